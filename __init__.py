@@ -1,0 +1,56 @@
+"""sfumato: a research compiler and simulated chip for Huawei's Ascend NPUs.
+
+What this package, `sfumato.dialects`, `sfumato.passes` and `sfumato.lowering` export is public.
+Everything else is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sfumato.errors import Fault, InputError
+
+if TYPE_CHECKING:
+    from sfumato import dialects, lowering, passes
+    from sfumato.frontends.load import load
+    from sfumato.frontends.loaded import Model
+    from sfumato.runtime.report import KernelReport, Report
+    from sfumato.tools.compiler import compile
+    from sfumato.tools.program import Program, Result
+
+__all__ = [
+    "Fault",
+    "InputError",
+    "KernelReport",
+    "Model",
+    "Program",
+    "Report",
+    "Result",
+    "compile",
+    "dialects",
+    "load",
+    "lowering",
+    "passes",
+]
+
+# Imported on first use, so that the commands start quickly.
+_HOMES = {
+    "load": "frontends.load",
+    "Model": "frontends.loaded",
+    "KernelReport": "runtime.report",
+    "Report": "runtime.report",
+    "compile": "tools.compiler",
+    "Program": "tools.program",
+    "Result": "tools.program",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"sfumato.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"sfumato.{name}")
+    raise AttributeError(f"module 'sfumato' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

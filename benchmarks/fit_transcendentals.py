@@ -1,0 +1,41 @@
+"""Fits the rational functions of passes/tile/expand_math.py, and measures them in f32."""
+
+import math
+
+import numpy as np
+
+
+def fit(function, limit, top_degree, bottom_degree):
+    """Minimax in relative error, by iteratively reweighted least squares. Q is monic."""
+    x = limit * np.sin(np.linspace(1e-3, math.pi / 2, 4000))
+    y, t = function(x) / x, (x / limit) ** 2
+    top, bottom = np.vander(t, top_degree + 1), np.vander(t, bottom_degree + 1)
+    weights, q = np.ones_like(x), np.ones_like(x)
+    for _ in range(400):
+        scale = np.sqrt(weights) / (y * q)
+        system = np.hstack([top, -y[:, None] * bottom[:, :-1]]) * scale[:, None]
+        solution = np.linalg.lstsq(system, y * scale, rcond=None)[0]
+        p, b = solution[: top_degree + 1], np.append(solution[top_degree + 1 :], 1.0)
+        q = bottom @ b
+        weights *= np.abs(top @ p / q / y - 1) + 1e-12
+        weights /= weights.sum()
+    p = p / limit ** (2 * np.arange(top_degree, -1, -1))
+    b = b / limit ** (2 * np.arange(bottom_degree, -1, -1))
+    return np.float32(p / b[0]), np.float32(b / b[0])
+
+
+def main():
+    cases = (("ERF", np.vectorize(math.erf), 3.925, 5, 5), ("TANH", np.tanh, 9.0, 4, 4))
+    for name, function, limit, *degrees in cases:
+        p, q = fit(function, limit, *degrees)
+        exact = np.linspace(1e-6, 12, 400_001, dtype=np.float32)
+        x = np.minimum(exact, np.float32(limit))
+        approximate = np.polyval(p, x * x) * x / np.polyval(q, x * x)
+        error = np.abs(approximate / function(exact.astype(np.float64)) - 1).max()
+        print(f"{name}_LIMIT = {limit}  # largest relative error {error:.1e}")
+        print(f"{name}_P = ({', '.join(map(str, p))})")
+        print(f"{name}_Q = ({', '.join(map(str, q))})")
+
+
+if __name__ == "__main__":
+    main()

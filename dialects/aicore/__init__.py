@@ -1,0 +1,97 @@
+"""What the chip does: buffers at byte addresses, instructions on pipes, flags and launches."""
+
+from xdsl.ir import Dialect
+
+from .capacity import check_capacity
+from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
+from .instruction import Address, Instruction
+from .structure import (
+    STRUCTURE,
+    BlockCountOp,
+    BlockIdOp,
+    BufferOp,
+    CallOp,
+    DisjointOp,
+    KernelOp,
+    LaunchOp,
+    OnOp,
+    RotateOp,
+    ScalarLoadOp,
+    SubBlockIdOp,
+    WrapIndexOp,
+)
+from .sync import (
+    SYNC,
+    FlagOp,
+    PipeBarrierOp,
+    SetCrossFlagOp,
+    SetFlagOp,
+    SyncOp,
+    WaitCrossFlagOp,
+    WaitFlagOp,
+)
+from .transfers import (
+    TRANSFERS,
+    ClearOp,
+    CopyOp,
+    FixpipeOp,
+    LoadBiasOp,
+    LoadFractalsOp,
+    MmadInitOp,
+    MmadOp,
+    Nd2NzOp,
+)
+from .vector import ARITHMETIC, VECTOR, VbrcbOp, VconvOp, VdupOp, VectorOp, VselOp, VtransposeOp
+
+AICore = Dialect(
+    "aicore",
+    [*STRUCTURE, *TRANSFERS, *VECTOR, *SYNC],
+    [BufferType, MemoryAttr, PipeAttr, UnitAttr],
+)
+
+__all__ = [
+    "ARITHMETIC",
+    "AICore",
+    "Address",
+    "BlockCountOp",
+    "BlockIdOp",
+    "BufferOp",
+    "BufferType",
+    "CallOp",
+    "ClearOp",
+    "CopyOp",
+    "DisjointOp",
+    "FixpipeOp",
+    "FlagOp",
+    "Instruction",
+    "KernelOp",
+    "LaunchOp",
+    "LoadBiasOp",
+    "LoadFractalsOp",
+    "Memory",
+    "MmadInitOp",
+    "MmadOp",
+    "Nd2NzOp",
+    "OnOp",
+    "Pipe",
+    "PipeBarrierOp",
+    "RotateOp",
+    "ScalarLoadOp",
+    "SetCrossFlagOp",
+    "SetFlagOp",
+    "SubBlockIdOp",
+    "SyncOp",
+    "Unit",
+    "UnitAttr",
+    "VbrcbOp",
+    "VconvOp",
+    "VdupOp",
+    "VectorOp",
+    "VselOp",
+    "VtransposeOp",
+    "WaitCrossFlagOp",
+    "WaitFlagOp",
+    "WrapIndexOp",
+    "check_capacity",
+    "memory_of",
+]

@@ -1,0 +1,134 @@
+"""The memories, pipes and units of an AI Core, and the facts about them that no chip varies."""
+
+from collections.abc import Sequence
+from enum import auto
+from typing import cast
+
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import (
+    Attribute,
+    ParametrizedAttribute,
+    SpacedOpaqueSyntaxAttribute,
+    SSAValue,
+    TypeAttribute,
+)
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.str_enum import StrEnum
+
+BLOCK_BYTES = 32
+"""The unit of UB and L1 addresses, and the width of a fractal's row."""
+REPEAT_BYTES = 256
+"""What a vector instruction covers in one repeat: 8 blocks."""
+FRACTAL_ROWS = 16
+FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
+MAX_REPEATS = 255
+MAX_REPEAT_STRIDE_BLOCKS = 255
+MAX_COPY_ROWS = 4095
+MAX_ND2NZ_STRIDE = 65535
+MAX_MMAD_SIZE = 4095
+SELF_ORDERED_FRACTALS = 10
+"""From this many result fractals on, an mmad may follow another without a barrier."""
+FLAG_IDS = 8
+CROSS_FLAG_IDS = 16
+CROSS_FLAG_MAX_COUNT = 15
+
+
+class Unit(StrEnum):
+    """A kind of core or, as `mix`, both kinds together."""
+
+    CUBE = auto()
+    VECTOR = auto()
+    MIX = auto()
+
+
+class Pipe(StrEnum):
+    S = auto()
+    V = auto()
+    M = auto()
+    MTE1 = auto()
+    MTE2 = auto()
+    MTE3 = auto()
+    FIX = auto()
+    ALL = auto()
+
+
+class Memory(StrEnum):
+    """`scratch` is the piece of global memory that a launch gives each cube core's group."""
+
+    GM = auto()
+    SCRATCH = auto()
+    UB = auto()
+    L1 = auto()
+    L0A = auto()
+    L0B = auto()
+    L0C = auto()
+    BIAS = auto()
+
+    @property
+    def is_global(self) -> bool:
+        return self in GLOBAL
+
+    @property
+    def alignment_bytes(self) -> int:
+        return _ALIGNMENT_BYTES[self]
+
+    @property
+    def unit(self) -> Unit:
+        return Unit.MIX if self.is_global else Unit.VECTOR if self is Memory.UB else Unit.CUBE
+
+
+GLOBAL = (Memory.GM, Memory.SCRATCH)
+_ALIGNMENT_BYTES = dict(zip(Memory, (1, 1, 32, 32, 512, 512, 64, 64), strict=True))
+
+PIPES = {
+    Unit.VECTOR: (Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3),
+    Unit.CUBE: (Pipe.S, Pipe.M, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX),
+}
+
+
+def has_flag(unit: Unit, source: Pipe, destination: Pipe) -> bool:
+    pair = {source, destination}
+    if len(pair) != 2 or not pair <= set(PIPES[unit]):
+        return False
+    return unit is Unit.VECTOR or (Pipe.S not in pair and pair != {Pipe.M, Pipe.MTE3})
+
+
+@irdl_attr_definition
+class UnitAttr(EnumAttribute[Unit], SpacedOpaqueSyntaxAttribute):
+    name = "aicore.unit"
+
+
+@irdl_attr_definition
+class PipeAttr(EnumAttribute[Pipe], SpacedOpaqueSyntaxAttribute):
+    name = "aicore.pipe"
+
+
+@irdl_attr_definition
+class MemoryAttr(EnumAttribute[Memory], SpacedOpaqueSyntaxAttribute):
+    name = "aicore.memory"
+
+
+@irdl_attr_definition
+class BufferType(ParametrizedAttribute, TypeAttribute):
+    """Untyped bytes in one memory: `!aicore.buffer<ub>`."""
+
+    name = "aicore.buffer"
+    memory: MemoryAttr
+
+    @staticmethod
+    def of(memory: Memory) -> "BufferType":
+        return BufferType(MemoryAttr(memory))
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            return [MemoryAttr(parser.parse_str_enum(Memory))]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.memory.data}>")
+
+
+def memory_of(buffer: SSAValue) -> Memory:
+    return cast(BufferType, buffer.type).memory.data

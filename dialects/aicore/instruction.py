@@ -1,0 +1,195 @@
+"""The form that every pipe instruction has: element types, addresses and range-checked fields.
+
+    aicore.NAME f32 %destination[offset], %source field=value field=%value
+
+An offset counts bytes from the start of the buffer, and is 0 if it is left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self, cast
+
+from xdsl.dialects.builtin import ArrayAttr, Float64Type, FloatAttr, f64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import opt_prop_def, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ..elements import Element, ElementAttr
+from ..syntax import (
+    ABSENT,
+    Item,
+    SlottedOp,
+    format_number,
+    parse_item,
+    parse_number,
+    print_parts,
+    require,
+)
+from .hardware import BufferType, Memory, Pipe, Unit, memory_of
+from .structure import expect_indices, require_unit
+
+Address = tuple[SSAValue, Item]
+"""A buffer and a byte offset in it."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """An integer of the instruction word. Without a default it must be given."""
+
+    name: str
+    high: int
+    default: int | None = None
+    low: int = 0
+
+
+@dataclass(frozen=True)
+class Role:
+    """What an instruction does with one of its addresses. The first is always written."""
+
+    name: str
+    memories: tuple[Memory, ...]
+    optional: bool = False
+
+
+class Instruction(SlottedOp):
+    elements = prop_def(ArrayAttr[ElementAttr])
+    scalar = opt_prop_def(FloatAttr[Float64Type])
+
+    PIPE: ClassVar[Pipe]
+    ROLES: ClassVar[tuple[Role, ...]]
+    FIELDS: ClassVar[tuple[Field, ...]]
+    TYPES: ClassVar[tuple[tuple[Element, ...], ...]] = ((),)
+    """Each permitted choice of element types; a conversion lists its source first."""
+    TAKES_SCALAR: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        elements: Sequence[Element],
+        addresses: Sequence[Address],
+        scalar: float | None = None,
+        **fields: Item,
+    ):
+        assert fields.keys() <= {field.name for field in self.FIELDS}, fields
+        properties: dict[str, Attribute] = {"elements": ArrayAttr(map(ElementAttr, elements))}
+        if scalar is not None:
+            properties["scalar"] = FloatAttr(scalar, f64)
+        defaults = [ABSENT if field.default is None else field.default for field in self.FIELDS]
+        values = [fields.get(f.name, d) for f, d in zip(self.FIELDS, defaults, strict=True)]
+        slots = [item for address in addresses for item in address]
+        super().__init__([*slots, *values], properties=properties)
+
+    @property
+    def types(self) -> tuple[Element, ...]:
+        return tuple(element.data for element in self.elements)
+
+    @property
+    def addresses(self) -> list[Address]:
+        slots = self.items[: -len(self.FIELDS)]
+        return list(zip(cast(list[SSAValue], slots[::2]), slots[1::2], strict=False))
+
+    @property
+    def fields(self) -> dict[str, Item]:
+        values = self.items[-len(self.FIELDS) :]
+        return {field.name: value for field, value in zip(self.FIELDS, values, strict=False)}
+
+    @property
+    def buffers(self) -> list[SSAValue]:
+        """The buffer that is written, then those that are read."""
+        return [value for value in self.operands if isinstance(value.type, BufferType)]
+
+    @property
+    def pipe(self) -> Pipe:
+        return self.PIPE
+
+    @property
+    def unit(self) -> Unit:
+        on_vector = any(memory_of(buffer) is Memory.UB for buffer in self.buffers)
+        return Unit.VECTOR if on_vector else Unit.CUBE
+
+    def check(self) -> None:
+        """Rules beyond those that the tables state."""
+
+    def verify_(self) -> None:
+        addresses, fields = self.addresses, self.fields
+        least = sum(not role.optional for role in self.ROLES)
+        require(
+            least <= len(addresses) <= len(self.ROLES)
+            and [buffer for buffer, _ in addresses] == self.buffers,
+            f"{self.name} takes the buffers {', '.join(role.name for role in self.ROLES)}",
+        )
+        expect_indices(self, [*(offset for _, offset in addresses), *fields.values()])
+        for role, (buffer, offset) in zip(self.ROLES, addresses, strict=False):
+            self._check_address(role, memory_of(buffer), offset)
+        if self.types not in self.TYPES:
+            choices = ", ".join(" to ".join(types) for types in self.TYPES)
+            require(False, f"{self.name} has no form for {' to '.join(self.types)}, only {choices}")
+        require(self.TAKES_SCALAR or self.scalar is None, f"{self.name} takes no scalar")
+        for field in self.FIELDS:
+            value = fields[field.name]
+            if value == ABSENT:
+                require(field.default is not None, f"{self.name} needs the field {field.name}")
+            elif isinstance(value, int) and not field.low <= value <= field.high:
+                require(False, field_range_message(self.name, field, value))
+        self.check()
+        require_unit(self, self.unit)
+
+    def _check_address(self, role: Role, memory: Memory, offset: Item) -> None:
+        if memory not in role.memories:
+            wanted = " or ".join(role.memories)
+            require(False, f"the {role.name} of {self.name} must be in {wanted}, not {memory}")
+        if isinstance(offset, int) and (offset < 0 or offset % memory.alignment_bytes):
+            require(
+                False,
+                f"the {role.name} of {self.name} is at offset {offset}, but an address in {memory} "
+                f"must be a multiple of {memory.alignment_bytes} bytes",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        elements: list[Element] = []
+        for index in range(len(cls.TYPES[0])):
+            if index:
+                parser.parse_keyword("to")
+            elements.append(parser.parse_str_enum(Element))
+
+        def parse_address() -> Address:
+            buffer = parser.parse_operand()
+            if parser.parse_optional_punctuation("[") is None:
+                return buffer, 0
+            offset = parse_item(parser)
+            parser.parse_punctuation("]")
+            return buffer, offset
+
+        addresses = parser.parse_comma_separated_list(parser.Delimiter.NONE, parse_address)
+        names = ["scalar", *(field.name for field in cls.FIELDS)]
+        scalar: float | None = None
+        fields: dict[str, Item] = {}
+        while (name := parser.parse_optional_keyword_in(names)) is not None:
+            parser.parse_punctuation("=")
+            if name == "scalar":
+                scalar = parse_number(parser)
+            else:
+                fields[name] = parse_item(parser)
+        return cls(elements, addresses, scalar, **fields)
+
+    def print(self, printer: Printer) -> None:
+        if self.types:
+            printer.print_string(f" {' to '.join(self.types)}")
+        for index, (buffer, offset) in enumerate(self.addresses):
+            print_parts(printer, ", " if index else " ", buffer, "" if offset == 0 else [offset])
+        if self.scalar is not None:
+            printer.print_string(f" scalar={format_number(self.scalar.value.data)}")
+        for field, value in zip(self.FIELDS, self.fields.values(), strict=True):
+            if value not in (field.default, ABSENT):
+                print_parts(printer, f" {field.name}=", value)
+
+
+def field_range_message(instruction: str, field: Field, value: int) -> str:
+    return (
+        f"{field.name} of {instruction} is {value}, but the field holds {field.low} to {field.high}"
+    )
+
+
+def each_of(*elements: Element) -> tuple[tuple[Element, ...], ...]:
+    return tuple((element,) for element in elements)

@@ -1,0 +1,406 @@
+"""Kernels, launches, buffers and the scalar operations of a core."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect, NoTerminator, Pure, RecursiveMemoryEffect
+
+from ..elements import Element, ElementAttr
+from ..kernels import InvocationBase, KernelBase
+from ..model import TensorType
+from ..syntax import (
+    ABSENT,
+    Item,
+    SlottedOp,
+    parse_body,
+    parse_item,
+    parse_parameters,
+    print_body,
+    print_parts,
+    require,
+)
+from .hardware import BufferType, Memory, Unit, UnitAttr
+
+
+@irdl_op_definition
+class KernelOp(KernelBase):
+    """A program for `vector` cores, for `cube` cores, or for a `mix` of both.
+
+    Its parameters are `gm` buffers and indices.
+
+        aicore.kernel vector @scale(%x: !aicore.buffer<gm>, %n: index) { ... }
+    """
+
+    name = "aicore.kernel"
+    unit = prop_def(UnitAttr)
+
+    def verify_(self) -> None:
+        for type in self.body.block.arg_types:
+            require(
+                type in (BufferType.of(Memory.GM), IndexType()),
+                f"a kernel's parameter is an !aicore.buffer<gm> or an index, not {type}",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        unit, name = UnitAttr(parser.parse_str_enum(Unit)), parser.parse_symbol_name().data
+        return cls(name, parse_body(parser, parse_parameters(parser)).detach_block(0), unit=unit)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.unit.data}")
+        self.print_signature_and_body(printer)
+
+
+def unit_around(op: Operation) -> Unit | None:
+    """The kind of core that reaches `op`; None outside a kernel."""
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, KernelOp | OnOp):
+        parent = parent.parent_op()
+    return parent.unit.data if parent is not None else None
+
+
+def require_unit(op: Operation, unit: Unit) -> None:
+    around = unit_around(op)
+    require(around is not None, f"{op.name} must be inside an aicore.kernel")
+    require(
+        Unit.MIX in (unit, around) or unit is around,
+        f"this {op.name} needs a {unit} core, but runs on a {around} core",
+    )
+
+
+@irdl_op_definition
+class LaunchOp(InvocationBase):
+    """Starts a kernel from the host on `blocks` blocks, once all earlier launches have finished.
+
+    A block is one core or, for a mix kernel, a cube core with its vector cores.
+
+        aicore.launch @scale(%x, %n) blocks 48 nodes ["Mul_3"]
+    """
+
+    name = "aicore.launch"
+    KERNEL: ClassVar = KernelOp
+
+    def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
+        if isinstance(argument.type, TensorType):
+            return isinstance(parameter, BufferType)
+        return parameter == argument.type
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(unit_around(self) is None, "a kernel cannot launch; use aicore.call")
+
+
+@irdl_op_definition
+class CallOp(InvocationBase):
+    """Runs a sub-kernel on the first `blocks` blocks of its kind. Other cores skip it.
+
+    It orders nothing. A sub-kernel makes no calls of its own.
+
+        aicore.call @scale(%x, %n) blocks 48 nodes ["Mul_3"]
+    """
+
+    name = "aicore.call"
+    KERNEL: ClassVar = KernelOp
+
+    def verify_(self) -> None:
+        super().verify_()
+        kernel = self.find_kernel()
+        assert isinstance(kernel, KernelOp)
+        require_unit(self, kernel.unit.data)
+        require(
+            kernel.unit.data is not Unit.MIX or unit_around(self) is Unit.MIX,
+            f"the mix kernel {self.callee} needs both kinds of core",
+        )
+
+
+class _BodyOp(IRDLOperation):
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+
+@irdl_op_definition
+class OnOp(_BodyOp):
+    """The part of a mix kernel that only `cube` or only `vector` cores run.
+
+    aicore.on cube { ... }
+    """
+
+    name = "aicore.on"
+    unit = prop_def(UnitAttr)
+
+    def __init__(self, unit: Unit, body: Block):
+        super().__init__(properties={"unit": UnitAttr(unit)}, regions=[Region(body)])
+
+    def verify_(self) -> None:
+        require(self.unit.data is not Unit.MIX, "aicore.on takes cube or vector")
+        require_unit(self, self.unit.data)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_str_enum(Unit), parse_body(parser).detach_block(0))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.unit.data}")
+        print_body(printer, self.body)
+
+
+@irdl_op_definition
+class DisjointOp(_BodyOp):
+    """Tells sync insertion that no instruction inside touches bytes that another one writes.
+
+    It costs nothing, and the race check does not trust it.
+
+        aicore.disjoint { scf.for ... }
+    """
+
+    name = "aicore.disjoint"
+
+    def __init__(self, body: Block):
+        super().__init__(regions=[Region(body)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parse_body(parser).detach_block(0))
+
+    def print(self, printer: Printer) -> None:
+        print_body(printer, self.body)
+
+
+class IdentityOp(IRDLOperation):
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__(result_types=[IndexType()])
+
+
+@irdl_op_definition
+class BlockIdOp(IdentityOp):
+    """Which block of the launch or call this core belongs to, from 0.
+
+    %id = aicore.block_id
+    """
+
+    name = "aicore.block_id"
+
+
+@irdl_op_definition
+class BlockCountOp(IdentityOp):
+    """How many blocks the launch or call has.
+
+    %count = aicore.block_count
+    """
+
+    name = "aicore.block_count"
+
+
+@irdl_op_definition
+class SubBlockIdOp(IdentityOp):
+    """Which of its block's vector cores this is, in a mix kernel. 0 everywhere else.
+
+    %half = aicore.sub_block_id
+    """
+
+    name = "aicore.sub_block_id"
+
+
+@irdl_op_definition
+class RotateOp(SlottedOp):
+    """Gives 0, 1, ... up to one below its period and then starts again, one step each time it runs.
+
+    Each core counts for itself, from 0 at the start of the kernel.
+
+        %slot = aicore.rotate 2
+    """
+
+    name = "aicore.rotate"
+    result = result_def(IndexType)
+    traits = traits_def(MemoryAllocEffect())
+
+    def __init__(self, period: int):
+        super().__init__([period], [IndexType()])
+
+    @property
+    def period(self) -> int:
+        return self.literals.get_values()[0]
+
+    def verify_(self) -> None:
+        require(len(self.literals) == 1 and self.period > 0, "the period must be at least 1")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_integer())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.period}")
+
+
+@irdl_op_definition
+class BufferOp(SlottedOp):
+    """Names bytes of an on-chip memory or of scratch. Its contents last for one run of its block.
+
+    `at` is the aligned byte address, which `aicore-allocate` fills in. With `slot`, which must come
+    from an `aicore.rotate`, there is one copy for each slot, one after another.
+
+        %t = aicore.buffer ub 8192 slot %slot at 16384
+    """
+
+    name = "aicore.buffer"
+    result = result_def(BufferType)
+    traits = traits_def(MemoryAllocEffect())
+
+    def __init__(
+        self, memory: Memory, size_bytes: int, slot: Item = ABSENT, address: int | None = None
+    ):
+        items = [size_bytes, ABSENT if address is None else address, slot]
+        super().__init__(items, [BufferType.of(memory)])
+
+    @property
+    def memory(self) -> Memory:
+        return self.result.type.memory.data
+
+    @property
+    def size_bytes(self) -> int:
+        return self.literals.get_values()[0]
+
+    @property
+    def address(self) -> int | None:
+        address = self.literals.get_values()[1]
+        return None if address == ABSENT else address
+
+    @property
+    def rotation(self) -> RotateOp | None:
+        owner = self.operands[0].owner if self.operands else None
+        return owner if isinstance(owner, RotateOp) else None
+
+    @property
+    def total_bytes(self) -> int:
+        return self.size_bytes * (self.rotation.period if self.rotation else 1)
+
+    def verify_(self) -> None:
+        require(self.memory is not Memory.GM, "gm buffers are a kernel's parameters")
+        require_unit(self, self.memory.unit)
+        require(
+            len(self.items) == 3 and (self.rotation is not None or self.items[2] == ABSENT),
+            "a buffer's slot must be the result of an aicore.rotate",
+        )
+        alignment = self.memory.alignment_bytes
+        for what, value in (("size", self.size_bytes), ("address", self.address or 0)):
+            require(
+                value >= 0 and value % alignment == 0,
+                f"the {what} of a buffer in {self.memory} must be a multiple of {alignment} bytes, "
+                f"not {value}",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        memory, size_bytes = parser.parse_str_enum(Memory), parser.parse_integer()
+        slot = parser.parse_operand() if parser.parse_optional_keyword("slot") else ABSENT
+        address = parser.parse_integer() if parser.parse_optional_keyword("at") else None
+        return cls(memory, size_bytes, slot, address)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.memory} {self.size_bytes}")
+        if self.operands:
+            print_parts(printer, " slot ", self.operands[0])
+        if self.address is not None:
+            printer.print_string(f" at {self.address}")
+
+
+def expect_indices(op: Operation, items: Sequence[Item]) -> None:
+    for item in items:
+        if not isinstance(item, int):
+            require(item.type == IndexType(), f"{op.name} expected an index, not {item.type}")
+
+
+@irdl_op_definition
+class ScalarLoadOp(SlottedOp):
+    """The scalar pipe reads one i32 or i64 of global memory at a byte offset, and waits for it.
+
+    It bypasses the data cache, so it needs no cache maintenance.
+
+        %id = aicore.scalar_load i64 %ids[%offset]
+    """
+
+    name = "aicore.scalar_load"
+    element = prop_def(ElementAttr)
+    result = result_def(IndexType)
+
+    def __init__(self, element: Element, buffer: SSAValue, offset: Item):
+        super().__init__([buffer, offset], [IndexType()], {"element": ElementAttr(element)})
+
+    def verify_(self) -> None:
+        require_unit(self, Unit.MIX)
+        require(
+            self.element.data in (Element.I32, Element.I64)
+            and len(self.items) == 2
+            and self.items[0] in self.operands[:1]
+            and self.operands[0].type == BufferType.of(Memory.GM),
+            "aicore.scalar_load reads an i32 or i64 from gm",
+        )
+        expect_indices(self, self.items[1:])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        element, buffer = parser.parse_str_enum(Element), parser.parse_operand()
+        with parser.in_square_brackets():
+            return cls(element, buffer, parse_item(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.element.data} ", self.items[0], self.items[1:])
+
+
+@irdl_op_definition
+class WrapIndexOp(SlottedOp):
+    """An index into an axis: a negative one counts from the end, one outside it is a fault.
+
+    %row = aicore.wrap_index %id, 30522
+    """
+
+    name = "aicore.wrap_index"
+    result = result_def(IndexType)
+
+    def __init__(self, index: Item, limit: Item):
+        super().__init__([index, limit], [IndexType()])
+
+    def verify_(self) -> None:
+        require(len(self.items) == 2, "aicore.wrap_index takes an index and a limit")
+        expect_indices(self, self.items)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        index = parse_item(parser)
+        parser.parse_punctuation(",")
+        return cls(index, parse_item(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.items[0], ", ", self.items[1])
+
+
+STRUCTURE: list[type[Operation]] = [
+    KernelOp,
+    LaunchOp,
+    CallOp,
+    OnOp,
+    DisjointOp,
+    BufferOp,
+    RotateOp,
+    BlockIdOp,
+    BlockCountOp,
+    SubBlockIdOp,
+    ScalarLoadOp,
+    WrapIndexOp,
+]

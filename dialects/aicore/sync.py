@@ -1,0 +1,192 @@
+"""Flags and barriers. Nothing else orders two instructions, not even on one pipe."""
+
+from typing import Self
+
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ..syntax import Item, SlottedOp, parse_item, print_parts, require
+from .hardware import CROSS_FLAG_IDS, FLAG_IDS, PIPES, Pipe, PipeAttr, Unit, has_flag
+from .structure import expect_indices, require_unit, unit_around
+
+ALL_OF_KIND, BOTH_VECTORS, CUBE_AND_VECTORS = 0, 1, 2
+"""The modes of a cross-core flag."""
+
+
+class SyncOp(SlottedOp):
+    def single_unit(self) -> Unit:
+        require_unit(self, Unit.MIX)
+        unit = unit_around(self)
+        require(unit is not Unit.MIX, f"in a mix kernel, {self.name} must be inside an aicore.on")
+        assert unit is not None
+        return unit
+
+    def expect_id(self, count: int) -> None:
+        expect_indices(self, self.items)
+        id = self.items[0]
+        require(
+            not isinstance(id, int) or 0 <= id < count,
+            f"flag ids go from 0 to {count - 1}, not {id}",
+        )
+
+
+def _parse_id(parser: Parser) -> Item:
+    parser.parse_keyword("id")
+    return parse_item(parser)
+
+
+class FlagOp(SyncOp):
+    source = prop_def(PipeAttr)
+    destination = prop_def(PipeAttr)
+
+    def __init__(self, source: Pipe, destination: Pipe, id: Item):
+        pipes: dict[str, Attribute] = {
+            "source": PipeAttr(source),
+            "destination": PipeAttr(destination),
+        }
+        super().__init__([id], properties=pipes)
+
+    def verify_(self) -> None:
+        unit, source, destination = self.single_unit(), self.source.data, self.destination.data
+        require(
+            has_flag(unit, source, destination),
+            f"a {unit} core has no flag from {source} to {destination}",
+        )
+        self.expect_id(FLAG_IDS)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source = parser.parse_str_enum(Pipe)
+        parser.parse_punctuation("->")
+        return cls(source, parser.parse_str_enum(Pipe), _parse_id(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.source.data} -> {self.destination.data} id ", self.items[0])
+
+
+@irdl_op_definition
+class SetFlagOp(FlagOp):
+    """Sets a one-bit flag once all earlier work of the source pipe is complete. It blocks nothing.
+
+    The previous set of this flag must have been waited for, and no flag may outlive a launch.
+
+        aicore.set_flag mte2 -> v id 0
+    """
+
+    name = "aicore.set_flag"
+
+
+@irdl_op_definition
+class WaitFlagOp(FlagOp):
+    """Blocks the destination pipe until the flag is set, then clears it.
+
+    aicore.wait_flag mte2 -> v id 0
+    """
+
+    name = "aicore.wait_flag"
+
+
+@irdl_op_definition
+class PipeBarrierOp(SyncOp):
+    """Earlier instructions of the pipe complete before later ones start. `all` drains the core.
+
+    aicore.pipe_barrier v
+    """
+
+    name = "aicore.pipe_barrier"
+    pipe = prop_def(PipeAttr)
+
+    def __init__(self, pipe: Pipe):
+        super().__init__([], properties={"pipe": PipeAttr(pipe)})
+
+    def verify_(self) -> None:
+        if self.pipe.data is Pipe.ALL:
+            require_unit(self, Unit.MIX)
+        else:
+            unit = self.single_unit()
+            require(
+                self.pipe.data in PIPES[unit][1:],
+                f"a {unit} core has no barrier for {self.pipe.data}",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_str_enum(Pipe))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.pipe.data}")
+
+
+@irdl_op_definition
+class SetCrossFlagOp(SyncOp):
+    """Signals other cores once all earlier work of the pipe is complete.
+
+    When every sender has signalled, each receiver's counter for the id goes up by 1, to at most 15.
+    Mode 0 goes from all launched cores of this kind to each of them, and mode 1 from a group's
+    vector cores to each of them. Mode 2 goes from a cube core to its vector cores, or back.
+
+        aicore.set_cross_flag fix mode 2 id 0
+    """
+
+    name = "aicore.set_cross_flag"
+    pipe = prop_def(PipeAttr)
+
+    def __init__(self, pipe: Pipe, mode: int, id: Item):
+        super().__init__([id, mode], properties={"pipe": PipeAttr(pipe)})
+
+    @property
+    def mode(self) -> int:
+        return self.literals.get_values()[1]
+
+    def verify_(self) -> None:
+        unit = self.single_unit()
+        require(
+            self.pipe.data in PIPES[unit][1:], f"a {unit} core cannot signal from {self.pipe.data}"
+        )
+        modes = (0, 1, 2) if unit is Unit.VECTOR else (0, 2)
+        require(self.mode in modes, f"a {unit} core has no cross-core mode {self.mode}")
+        self.expect_id(CROSS_FLAG_IDS)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        pipe = parser.parse_str_enum(Pipe)
+        parser.parse_keyword("mode")
+        return cls(pipe, parser.parse_integer(), _parse_id(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.pipe.data} mode {self.mode} id ", self.items[0])
+
+
+@irdl_op_definition
+class WaitCrossFlagOp(SyncOp):
+    """Stops issue to every pipe until the counter is above 0, then lowers it. Queued work goes on.
+
+    aicore.wait_cross_flag id 0
+    """
+
+    name = "aicore.wait_cross_flag"
+
+    def __init__(self, id: Item):
+        super().__init__([id])
+
+    def verify_(self) -> None:
+        self.single_unit()
+        self.expect_id(CROSS_FLAG_IDS)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(_parse_id(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " id ", self.items[0])
+
+
+SYNC: list[type[Operation]] = [
+    SetFlagOp,
+    WaitFlagOp,
+    PipeBarrierOp,
+    SetCrossFlagOp,
+    WaitCrossFlagOp,
+]

@@ -1,0 +1,239 @@
+"""Instructions that move data, and the cube's matrix multiply.
+
+Matrices on a cube core are tiled into fractals of 16 rows by 32 bytes. L1 holds them as NZ: column
+blocks of 32 bytes, one after another, each `pitch` rows long. L0C holds column blocks of 16 sums.
+"""
+
+from typing import ClassVar
+
+from xdsl.irdl import irdl_op_definition
+
+from ..elements import Element
+from ..syntax import require
+from .hardware import (
+    BLOCK_BYTES,
+    GLOBAL,
+    MAX_COPY_ROWS,
+    MAX_MMAD_SIZE,
+    MAX_ND2NZ_STRIDE,
+    Memory,
+    Pipe,
+    memory_of,
+)
+from .instruction import Field, Instruction, Role, each_of
+
+CUBE_INPUTS = each_of(Element.F16, Element.BF16, Element.F32, Element.I8)
+MAX_L1_GAP_BYTES = 65535 * BLOCK_BYTES
+_BYPASS = Field("bypass", 1, default=0)
+_PITCH = Field("pitch", 16384)
+
+
+@irdl_op_definition
+class CopyOp(Instruction):
+    """Copies `rows` runs of `bytes` bytes: GM to UB or L1 on mte2, UB to GM on mte3.
+
+    Strides are the bytes from one row's start to the next; on the chip they are multiples of 32.
+    A GM row on its way to L1 leaves a gap of at most 65535 blocks. With `bypass=1` the data is not
+    kept in L2.
+
+        aicore.copy %ub, %x[%offset] rows=4 bytes=504 dst_stride=512 src_stride=504
+    """
+
+    name = "aicore.copy"
+    ROLES: ClassVar = (
+        Role("destination", (Memory.UB, Memory.L1, *GLOBAL)),
+        Role("source", (Memory.UB, *GLOBAL)),
+    )
+    FIELDS: ClassVar = (
+        Field("rows", MAX_COPY_ROWS, default=1),
+        Field("bytes", 2**21 - 1),
+        Field("dst_stride", 2**32 - 1, default=0),
+        Field("src_stride", 2**32 - 1, default=0),
+        _BYPASS,
+    )
+
+    @property
+    def pipe(self) -> Pipe:
+        return Pipe.MTE3 if memory_of(self.operands[0]).is_global else Pipe.MTE2
+
+    def check(self) -> None:
+        destination, source = map(memory_of, self.buffers)
+        require(
+            source.is_global != destination.is_global
+            and {source, destination} != {Memory.UB, Memory.L1},
+            f"there is no data path from {source} to {destination}",
+        )
+        fields = self.fields
+        name = "dst_stride" if source.is_global else "src_stride"
+        stride, size = fields[name], fields["bytes"]
+        require(
+            not isinstance(stride, int) or stride % BLOCK_BYTES == 0,
+            f"{name} of aicore.copy is {stride}, but rows on the chip start at multiples of 32 bytes",
+        )
+        stride = fields["src_stride"]
+        if destination is Memory.L1 and isinstance(stride, int) and isinstance(size, int):
+            require(
+                stride - size <= MAX_L1_GAP_BYTES,
+                f"a copy to l1 leaves a gap of {(stride - size) // BLOCK_BYTES} blocks between "
+                "rows, but the field holds 0 to 65535",
+            )
+
+
+@irdl_op_definition
+class Nd2NzOp(Instruction):
+    """Loads a row-major matrix, whose rows are `stride` elements apart, from GM into L1 as NZ.
+
+    The last column block is filled up with zeros. Rows past `rows` are not written.
+
+        aicore.nd2nz f16 %l1, %a[%offset] rows=128 columns=200 stride=200 pitch=128
+    """
+
+    name = "aicore.nd2nz"
+    PIPE: ClassVar = Pipe.MTE2
+    TYPES: ClassVar = CUBE_INPUTS
+    ROLES: ClassVar = (Role("destination", (Memory.L1,)), Role("source", GLOBAL))
+    FIELDS: ClassVar = (
+        Field("rows", 16384),
+        Field("columns", 65535),
+        Field("stride", MAX_ND2NZ_STRIDE),
+        _PITCH,
+        _BYPASS,
+    )
+
+
+@irdl_op_definition
+class ClearOp(Instruction):
+    """Writes `rows` runs of zeros to L1, each `blocks` blocks long and `pitch` blocks apart.
+
+    aicore.clear %l1[%offset] rows=8 blocks=8 pitch=208
+    """
+
+    name = "aicore.clear"
+    PIPE: ClassVar = Pipe.MTE2
+    ROLES: ClassVar = (Role("destination", (Memory.L1,)),)
+    FIELDS: ClassVar = (Field("rows", 32767), Field("blocks", 32767), _PITCH)
+
+
+@irdl_op_definition
+class LoadFractalsOp(Instruction):
+    """Moves a matrix from L1 into L0A as a left operand, or into L0B as a right one.
+
+    `rows` and `columns` describe it as it lies in L1; with `transpose=1` the operand is its
+    transpose. Whole fractals move, padding included.
+
+        aicore.load_fractals f16 %l0a, %l1[%offset] rows=128 columns=64 pitch=128
+    """
+
+    name = "aicore.load_fractals"
+    PIPE: ClassVar = Pipe.MTE1
+    TYPES: ClassVar = CUBE_INPUTS
+    ROLES: ClassVar = (Role("destination", (Memory.L0A, Memory.L0B)), Role("source", (Memory.L1,)))
+    FIELDS: ClassVar = (
+        Field("rows", MAX_MMAD_SIZE),
+        Field("columns", MAX_MMAD_SIZE),
+        _PITCH,
+        Field("transpose", 1, default=0),
+    )
+
+
+@irdl_op_definition
+class LoadBiasOp(Instruction):
+    """Moves `count` values from L1 into the bias table, where each takes 32 bits.
+
+    aicore.load_bias f16 %bias, %l1 count=256
+    """
+
+    name = "aicore.load_bias"
+    PIPE: ClassVar = Pipe.MTE1
+    TYPES: ClassVar = each_of(Element.F16, Element.F32, Element.I32)
+    ROLES: ClassVar = (Role("destination", (Memory.BIAS,)), Role("source", (Memory.L1,)))
+    FIELDS: ClassVar = (Field("count", 65535),)
+
+
+@irdl_op_definition
+class MmadOp(Instruction):
+    """C += A x B; with `init=1`, C starts from the bias row, or from zero if there is none.
+
+    The operands must have been loaded with the same sizes. k is consumed in whole fractals, so its
+    padding must hold zeros in both. C's pitch is m rounded up to 16. An mmad needs no barrier
+    after another one on the same C if C has 10 fractals or more.
+
+        aicore.mmad f16 %c, %a, %b m=128 n=256 k=64 init=%first
+    """
+
+    name = "aicore.mmad"
+    PIPE: ClassVar = Pipe.M
+    TYPES: ClassVar = CUBE_INPUTS
+    ROLES: ClassVar = (
+        Role("sum", (Memory.L0C,)),
+        Role("left operand", (Memory.L0A,)),
+        Role("right operand", (Memory.L0B,)),
+        Role("bias", (Memory.BIAS,), optional=True),
+    )
+    FIELDS: ClassVar = (
+        Field("m", MAX_MMAD_SIZE),
+        Field("n", MAX_MMAD_SIZE),
+        Field("k", MAX_MMAD_SIZE),
+        Field("init", 1, default=0),
+    )
+
+
+@irdl_op_definition
+class MmadInitOp(Instruction):
+    """An mmad with no k and `init=1`: C becomes the bias row, or zero if there is none.
+
+    aicore.mmad_init f16 %c m=128 n=256
+    """
+
+    name = "aicore.mmad_init"
+    PIPE: ClassVar = Pipe.M
+    TYPES: ClassVar = CUBE_INPUTS
+    ROLES: ClassVar = (Role("sum", (Memory.L0C,)), Role("bias", (Memory.BIAS,), optional=True))
+    FIELDS: ClassVar = (Field("m", MAX_MMAD_SIZE), Field("n", MAX_MMAD_SIZE))
+
+
+@irdl_op_definition
+class FixpipeOp(Instruction):
+    """Stores sums from L0C to GM, row-major with rows `stride` elements apart.
+
+    On the way it multiplies by `scalar`, applies a ReLU if `relu=1`, and rounds.
+
+        aicore.fixpipe f32 to f16 %y[%offset], %c rows=128 columns=256 stride=4096 pitch=128
+    """
+
+    name = "aicore.fixpipe"
+    PIPE: ClassVar = Pipe.FIX
+    TYPES: ClassVar = (
+        (Element.F32, Element.F32),
+        (Element.F32, Element.F16),
+        (Element.F32, Element.BF16),
+        (Element.I32, Element.I32),
+        (Element.I32, Element.F16),
+    )
+    TAKES_SCALAR: ClassVar = True
+    ROLES: ClassVar = (Role("destination", GLOBAL), Role("source", (Memory.L0C,)))
+    FIELDS: ClassVar = (
+        Field("rows", 8192),
+        Field("columns", MAX_MMAD_SIZE),
+        Field("stride", 2**32 - 1),
+        _PITCH,
+        Field("relu", 1, default=0),
+        _BYPASS,
+    )
+
+    def check(self) -> None:
+        require(
+            self.scalar is None or self.types[1].is_float, "aicore.fixpipe scales only into a float"
+        )
+
+
+TRANSFERS: list[type[Instruction]] = [
+    CopyOp,
+    Nd2NzOp,
+    ClearOp,
+    LoadFractalsOp,
+    LoadBiasOp,
+    MmadOp,
+    MmadInitOp,
+    FixpipeOp,
+]

@@ -1,0 +1,272 @@
+"""Instructions of the vector pipe. All their operands are in UB.
+
+One repeat covers 8 blocks of 32 bytes. An instruction runs `repeats` repeats on the first `lanes`
+elements of each or, given `count`, on that many elements in all. For each operand, `_block` is the
+step between the blocks of a repeat and `_repeat` the step between repeats, both in blocks; they
+default to dense. A destination may be exactly a source, but must not overlap one in part, and no
+repeat may read what an earlier one wrote. The exception is a running total: a destination that is
+also source b, with both repeat strides 0.
+"""
+
+from typing import Any, ClassVar
+
+from xdsl.irdl import irdl_op_definition
+
+from ..elements import Element
+from ..syntax import ABSENT, require
+from .hardware import (
+    BLOCK_BYTES,
+    MAX_REPEAT_STRIDE_BLOCKS,
+    MAX_REPEATS,
+    REPEAT_BYTES,
+    Memory,
+    Pipe,
+)
+from .instruction import Field, Instruction, Role, each_of
+
+_F16, _F32, _BF16, _I32, _I64 = Element.F16, Element.F32, Element.BF16, Element.I32, Element.I64
+_FLOATS = each_of(_F16, _F32)
+_NUMBERS = each_of(_F16, _F32, _I32)
+_ANY_BITS = each_of(_F16, _BF16, _F32, _I32)
+_EXTENT = (
+    Field("count", 2**32 - 1, default=ABSENT),
+    Field("repeats", MAX_REPEATS, default=1),
+    Field("lanes", REPEAT_BYTES // 2, default=ABSENT),
+)
+
+
+def _roles(*names: str) -> tuple[Role, ...]:
+    return tuple(Role(name, (Memory.UB,)) for name in names)
+
+
+def _strides(*operands: str) -> tuple[Field, ...]:
+    return tuple(
+        field
+        for name in operands
+        for field in (
+            Field(f"{name}_block", 255, default=1),
+            Field(f"{name}_repeat", MAX_REPEAT_STRIDE_BLOCKS, default=ABSENT),
+        )
+    )
+
+
+class VectorOp(Instruction):
+    PIPE: ClassVar = Pipe.V
+    ROLES: ClassVar[tuple[Role, ...]] = _roles("destination", "source")
+    FIELDS: ClassVar[tuple[Field, ...]] = (*_EXTENT, *_strides("dst", "a"))
+
+    @property
+    def full_lanes(self) -> int:
+        return REPEAT_BYTES // max(element.size_bytes for element in self.types)
+
+    def check(self) -> None:
+        lanes = self.fields["lanes"]
+        require(
+            not isinstance(lanes, int) or lanes <= self.full_lanes,
+            f"lanes of {self.name} is {lanes}, but a repeat has {self.full_lanes}",
+        )
+        require(
+            self.fields["count"] == ABSENT or (self.fields["repeats"], lanes) == (1, ABSENT),
+            f"{self.name} takes either a count, or repeats and lanes",
+        )
+
+
+class UnaryOp(VectorOp):
+    """`aicore.NAME f32 %y, %x count=4096`"""
+
+
+class ScalarOperandOp(VectorOp):
+    """`aicore.NAME f32 %y, %x scalar=0.5 count=4096`"""
+
+    TAKES_SCALAR: ClassVar = True
+
+    def check(self) -> None:
+        super().check()
+        require(self.scalar is not None, f"{self.name} needs a scalar")
+
+
+class BinaryOp(VectorOp):
+    """`aicore.NAME f32 %y, %a, %b repeats=16 lanes=64 b_block=0 b_repeat=1`"""
+
+    ROLES: ClassVar = _roles("destination", "source a", "source b")
+    FIELDS: ClassVar = (*_EXTENT, *_strides("dst", "a", "b"))
+
+
+class CompareOp(VectorOp):
+    """`aicore.NAME f32 %bits, %a, %b count=4096`"""
+
+    ROLES: ClassVar = _roles("destination", "source a", "source b")
+    FIELDS: ClassVar = (*_EXTENT, *_strides("a", "b"))
+
+
+class ReduceRepeatOp(VectorOp):
+    """`aicore.NAME f32 %y, %x repeats=16 lanes=64`"""
+
+    FIELDS: ClassVar = (*_EXTENT, *_strides("a"))
+
+
+def _define(
+    base: type[VectorOp], types: tuple[tuple[Element, ...], ...], **summaries: str
+) -> dict[str, type[VectorOp]]:
+    classes: dict[str, type[VectorOp]] = {}
+    for name, summary in summaries.items():
+        example = (base.__doc__ or "").strip("`").replace("NAME", name)
+        namespace = {
+            "name": f"aicore.{name}",
+            "TYPES": types,
+            "__annotations__": {"TYPES": ClassVar[tuple[tuple[Element, ...], ...]]},
+            "__module__": __name__,
+            "__doc__": f"{summary}\n\n    {example}",
+        }
+        subclass: Any = type(f"{name.title().replace('_', '')}Op", (base,), namespace)
+        classes[name] = irdl_op_definition(subclass)
+    return classes
+
+
+ARITHMETIC = {
+    **_define(
+        BinaryOp,
+        _NUMBERS,
+        vadd="a + b.",
+        vsub="a - b.",
+        vmul="a * b.",
+        vmax="The larger of a and b.",
+        vmin="The smaller of a and b.",
+    ),
+    **_define(BinaryOp, _FLOATS, vdiv="a / b."),
+    **_define(
+        ScalarOperandOp,
+        _NUMBERS,
+        vadds="x + scalar.",
+        vmuls="x * scalar.",
+        vmaxs="The larger of x and the scalar.",
+        vmins="The smaller of x and the scalar.",
+    ),
+    **_define(UnaryOp, _NUMBERS, vrelu="The larger of x and 0."),
+    **_define(
+        UnaryOp,
+        _FLOATS,
+        vabs="The magnitude of x.",
+        vexp="e to the power x.",
+        vln="The natural logarithm of x.",
+        vsqrt="The square root of x.",
+    ),
+    **_define(UnaryOp, _ANY_BITS, vcopy="x, unchanged."),
+    **_define(CompareOp, _NUMBERS, vcmp_eq="One bit for each lane: whether a == b."),
+    **_define(
+        CompareOp,
+        _FLOATS,
+        vcmp_lt="One bit for each lane: whether a < b.",
+        vcmp_le="One bit for each lane: whether a <= b.",
+    ),
+    **_define(
+        ReduceRepeatOp,
+        _FLOATS,
+        vcadd="One value for each repeat, stored densely: the sum of its lanes, added in pairs.",
+        vcmax="One value for each repeat, stored densely: the largest of its lanes.",
+        vcmin="One value for each repeat, stored densely: the smallest of its lanes.",
+    ),
+}
+
+
+@irdl_op_definition
+class VconvOp(VectorOp):
+    """Converts to the nearest float, or towards zero and saturating to an integer.
+
+    A repeat covers 256 bytes of the wider type.
+
+        aicore.vconv f16 to f32 %y, %x count=4096
+    """
+
+    name = "aicore.vconv"
+    TYPES: ClassVar = (
+        *(pair for other in (_F16, _BF16, _I32, _I64) for pair in ((_F32, other), (other, _F32))),
+        *(
+            pair
+            for other in (Element.I8, Element.U8, _I32)
+            for pair in ((_F16, other), (other, _F16))
+        ),
+        (_BF16, _I32),
+        (_I32, _I64),
+        (_I64, _I32),
+    )
+
+
+@irdl_op_definition
+class VdupOp(VectorOp):
+    """Fills with the `scalar` or, if there is none, with the integer `value`.
+
+    aicore.vdup f32 %y scalar=0.0 count=64
+    """
+
+    name = "aicore.vdup"
+    TYPES: ClassVar = _ANY_BITS
+    TAKES_SCALAR: ClassVar = True
+    ROLES: ClassVar = _roles("destination")
+    FIELDS: ClassVar = (*_EXTENT, *_strides("dst"), Field("value", 2**31 - 1, 0, low=-(2**31)))
+
+
+@irdl_op_definition
+class VselOp(VectorOp):
+    """a where the lane's bit is set, else b.
+
+    aicore.vsel f32 %y, %a, %b, %bits count=4096
+    """
+
+    name = "aicore.vsel"
+    TYPES: ClassVar = _NUMBERS
+    ROLES: ClassVar = _roles("destination", "source a", "source b", "mask")
+    FIELDS: ClassVar = BinaryOp.FIELDS
+
+
+@irdl_op_definition
+class VbrcbOp(Instruction):
+    """Each repeat takes 8 values and fills one block with each.
+
+    aicore.vbrcb f32 %blocks, %x repeats=2
+    """
+
+    name = "aicore.vbrcb"
+    PIPE: ClassVar = Pipe.V
+    TYPES: ClassVar = _ANY_BITS
+    ROLES: ClassVar = _roles("destination", "source")
+    FIELDS: ClassVar = (Field("repeats", MAX_REPEATS, default=1),)
+
+
+@irdl_op_definition
+class VtransposeOp(Instruction):
+    """Transposes a matrix of `rows` by `columns`. Strides are bytes, in multiples of 32.
+
+    It stands for the chip's TransDataTo5HD, repeated over blocks of 16 rows by 32 bytes.
+
+        aicore.vtranspose f32 %y, %x rows=64 columns=16 dst_stride=256 src_stride=64
+    """
+
+    name = "aicore.vtranspose"
+    PIPE: ClassVar = Pipe.V
+    TYPES: ClassVar = each_of(Element.I8, Element.U8, _F16, _BF16, _F32, _I32)
+    ROLES: ClassVar = _roles("destination", "source")
+    FIELDS: ClassVar = (
+        Field("rows", 65535),
+        Field("columns", 65535),
+        Field("dst_stride", 65535 * BLOCK_BYTES),
+        Field("src_stride", 65535 * BLOCK_BYTES),
+    )
+
+    def check(self) -> None:
+        for name in ("dst_stride", "src_stride"):
+            stride = self.fields[name]
+            require(
+                not isinstance(stride, int) or stride % BLOCK_BYTES == 0,
+                f"{name} of aicore.vtranspose is {stride}, which is no multiple of 32 bytes",
+            )
+
+
+VECTOR: list[type[Instruction]] = [
+    *ARITHMETIC.values(),
+    VconvOp,
+    VdupOp,
+    VselOp,
+    VbrcbOp,
+    VtransposeOp,
+]

@@ -1,0 +1,193 @@
+"""Operations defined by their decomposition. No lowering knows any of them."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from xdsl.dialects.builtin import Float64Type, FloatAttr, StringAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, prop_def
+
+from ..elements import Element
+from ..model import tensor_type
+from ..syntax import require
+from .builder import GraphBuilder, shape_of
+from .primitives import AlongAxis, GraphOp, SplatOp, broadcast_shape, with_size
+
+
+class CompositeOp(GraphOp, ABC):
+    """Takes floats, computes in f32, and broadcasts its operands to the result's shape."""
+
+    @abstractmethod
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        """Build the same value out of other operations."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.type.element.is_float, f"{self.name} needs floats, not {self.type.element}")
+        self.expect_kind(self.operands)
+        shape = broadcast_shape([tensor_type(operand).shape for operand in self.operands])
+        require(shape is not None, f"the operands of {self.name} do not broadcast")
+        self.expect_shape(shape or ())
+
+
+def _mean(build: GraphBuilder, x: SSAValue, axis: int) -> SSAValue:
+    total = build.reduce("sum", x, axis)
+    return build.apply("div", total, build.size(shape_of(x)[axis], Element.F32))
+
+
+@irdl_op_definition
+class MeanOp(CompositeOp, AlongAxis):
+    """The mean along one axis, which stays in the result with size 1.
+
+    %y = graph.mean %x axis 1 : f32[2, 1]
+    """
+
+    name = "graph.mean"
+    SETTINGS: ClassVar = {"axis": int}
+
+    def verify_(self) -> None:
+        GraphOp.verify_(self)
+        require(self.type.element.is_float, f"graph.mean needs floats, not {self.type.element}")
+        self.expect_kind(self.operands)
+        self.expect_shape(with_size(self.input_type().shape, self.expect_axis(self.along), 1))
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        return _mean(build, self.operands[0], self.along)
+
+
+@irdl_op_definition
+class PowOp(CompositeOp):
+    """a to the power b. A negative base needs a whole exponent, or gives NaN.
+
+    %y = graph.pow %a, %b : f32[2, 3]
+    """
+
+    name = "graph.pow"
+    ARITY: ClassVar = range(2, 3)
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        base, exponent = self.operands
+        if isinstance(splat := exponent.owner, SplatOp) and (
+            splat.number == 0.5 or splat.number == -0.5 or splat.number in range(-16, 17)
+        ):
+            return build.broadcast(self._by_products(build, base, splat.number), self.type.shape)
+        f = build.apply
+
+        def is_whole(x: SSAValue) -> SSAValue:
+            # From 2^24 on every f32 is whole, and even.
+            small = f("max", f("min", x, 2.0**24), -(2.0**24))
+            return f("equal", build.cast(build.cast(small, Element.I32), Element.F32), small)
+
+        magnitude = f("exp", f("mul", exponent, f("log", f("abs", base))))
+        signed = f("where", is_whole(f("mul", exponent, 0.5)), magnitude, f("neg", magnitude))
+        of_negative = f("where", is_whole(exponent), signed, math.nan)
+        power = f("where", f("less", base, 0.0), of_negative, magnitude)
+        return f("where", f("equal", exponent, 0.0), 1.0, power)
+
+    @staticmethod
+    def _by_products(build: GraphBuilder, base: SSAValue, exponent: float) -> SSAValue:
+        if exponent < 0:
+            return build.apply("div", 1.0, PowOp._by_products(build, base, -exponent))
+        if exponent == 0:
+            return build.splat(1, Element.F32, shape_of(base))
+        if exponent == 0.5:
+            return build.apply("sqrt", base)
+        if exponent == 1:
+            return base
+        half = PowOp._by_products(build, base, exponent // 2)
+        square = build.apply("mul", half, half)
+        return build.apply("mul", square, base) if exponent % 2 else square
+
+
+@irdl_op_definition
+class GeluOp(CompositeOp):
+    """x times the normal distribution function of x, in its exact `erf` or its `tanh` form.
+
+    %y = graph.gelu %x form erf : f32[2, 3]
+    """
+
+    name = "graph.gelu"
+    form = prop_def(StringAttr)
+    SETTINGS: ClassVar = {"form": str}
+
+    def check(self) -> None:
+        require(self.form.data in ("erf", "tanh"), "the form of graph.gelu is erf or tanh")
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        x, f = self.operands[0], build.apply
+        if self.form.data == "erf":
+            return f("mul", x, f("add", f("mul", f("erf", f("mul", x, 0.5**0.5)), 0.5), 0.5))
+        # (1 + tanh u) / 2 is 1 / (1 + exp(-2u)), which takes fewer instructions.
+        scale = -2 * math.sqrt(2 / math.pi)
+        exponent = f("mul", x, f("add", f("mul", f("mul", x, x), 0.044715 * scale), scale))
+        return f("div", x, f("add", f("exp", exponent), 1.0))
+
+
+@irdl_op_definition
+class SoftmaxOp(CompositeOp, AlongAxis):
+    """exp(x) over its sum along an axis, with the maximum taken out first.
+
+    %y = graph.softmax %x axis 1 : f32[2, 3]
+    """
+
+    name = "graph.softmax"
+    SETTINGS: ClassVar = {"axis": int}
+
+    def check(self) -> None:
+        self.expect_axis(self.along)
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        x = self.operands[0]
+        powers = build.apply("exp", build.apply("sub", x, build.reduce("max", x, self.along)))
+        return build.apply("div", powers, build.reduce("sum", powers, self.along))
+
+
+class _NormOp(CompositeOp):
+    epsilon = prop_def(FloatAttr[Float64Type])
+    SETTINGS: ClassVar = {"epsilon": float}
+
+    @property
+    def last_axis(self) -> int:
+        return len(self.input_type().shape) - 1
+
+    def check(self) -> None:
+        self.expect_axis(self.last_axis)
+
+    def normalise(self, build: GraphBuilder, x: SSAValue) -> SSAValue:
+        mean_square = _mean(build, build.apply("mul", x, x), self.last_axis)
+        root = build.apply("sqrt", build.apply("add", mean_square, self.epsilon.value.data))
+        return build.apply("mul", build.apply("div", x, root), self.operands[1])
+
+
+@irdl_op_definition
+class LayerNormOp(_NormOp):
+    """(x - mean) / sqrt(variance + epsilon) * scale + shift over the last axis; shift is optional.
+
+    %y = graph.layer_norm %x, %scale, %shift epsilon 1.0e-05 : f32[2, 384]
+    """
+
+    name = "graph.layer_norm"
+    ARITY: ClassVar = range(2, 4)
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        x = self.operands[0]
+        scaled = self.normalise(build, build.apply("sub", x, _mean(build, x, self.last_axis)))
+        return build.apply("add", scaled, self.operands[2]) if len(self.operands) > 2 else scaled
+
+
+@irdl_op_definition
+class RmsNormOp(_NormOp):
+    """x / sqrt(mean of squares + epsilon) * scale over the last axis.
+
+    %y = graph.rms_norm %x, %scale epsilon 1.0e-05 : f32[2, 384]
+    """
+
+    name = "graph.rms_norm"
+    ARITY: ClassVar = range(2, 3)
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        return self.normalise(build, self.operands[0])
+
+
+COMPOSITES: list[type[GraphOp]] = [MeanOp, PowOp, GeluOp, SoftmaxOp, LayerNormOp, RmsNormOp]

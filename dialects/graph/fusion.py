@@ -1,0 +1,108 @@
+"""The group of primitives that becomes one kernel."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import ArrayAttr, StringAttr
+from xdsl.dialects.utils import AbstractYieldOperation
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    lazy_traits_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
+
+from ..model import TensorType
+from ..syntax import parse_body, parse_names, print_body, print_names, print_parts, require
+from .primitives import PRIMITIVES
+
+
+@irdl_op_definition
+class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends a fusion and gives its results.
+
+    graph.yield %y : !model.tensor<f32[2, 3]>
+    """
+
+    name = "graph.yield"
+    traits = lazy_traits_def(lambda: (IsTerminator(), Pure(), HasParent(FusionOp)))
+
+
+@irdl_op_definition
+class FusionOp(IRDLOperation):
+    """Primitives that run as one kernel. Only its operands and results are in global memory.
+
+    `nodes` names the model's operations that it holds, for reports.
+
+        %y = graph.fusion (%a = %x) nodes ["Exp_0"] {
+          %e = graph.exp %a : f32[2, 3]
+          graph.yield %e : !model.tensor<f32[2, 3]>
+        }
+    """
+
+    name = "graph.fusion"
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    nodes = prop_def(ArrayAttr[StringAttr])
+    body = region_def("single_block")
+    traits = traits_def(Pure(), IsolatedFromAbove())
+
+    def __init__(self, inputs: Sequence[SSAValue], body: Block, nodes: Sequence[str]):
+        last = body.last_op
+        super().__init__(
+            operands=[inputs],
+            result_types=[last.operand_types if isinstance(last, YieldOp) else ()],
+            properties={"nodes": ArrayAttr(map(StringAttr, nodes))},
+            regions=[Region(body)],
+        )
+
+    @property
+    def yielded(self) -> Sequence[SSAValue]:
+        last = self.body.block.last_op
+        return last.operands if isinstance(last, YieldOp) else ()
+
+    def verify_(self) -> None:
+        require(
+            self.yielded and tuple(value.type for value in self.yielded) == self.result_types,
+            "graph.fusion must end in a graph.yield of its results",
+        )
+        require(
+            self.body.block.arg_types == self.operand_types,
+            "graph.fusion needs one block argument for each operand, of the same type",
+        )
+        for op in self.body.ops:
+            require(
+                isinstance(op, (YieldOp, *PRIMITIVES)),
+                f"graph.fusion holds only primitives, not {op.name}",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_binding() -> tuple[Parser.Argument, SSAValue]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            value = parser.parse_operand()
+            return argument.resolve(value.type), value
+
+        bindings = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_binding)
+        nodes = parse_names(parser)
+        body = parse_body(parser, [argument for argument, _ in bindings])
+        return cls([value for _, value in bindings], body.detach_block(0), nodes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        with printer.in_parens():
+            printer.print_list(
+                zip(self.body.block.args, self.operands, strict=True),
+                lambda binding: print_parts(printer, binding[0], " = ", binding[1]),
+            )
+        print_names(printer, self.nodes)
+        print_body(printer, self.body)

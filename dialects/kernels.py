@@ -1,0 +1,125 @@
+"""What the kernels and launches of the tile and aicore dialects have in common."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import ArrayAttr, IndexType, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, prop_def, region_def, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, SymbolOpInterface
+
+from .syntax import (
+    Item,
+    SlottedOp,
+    parse_item,
+    parse_names,
+    print_body,
+    print_names,
+    print_parameters,
+    print_parts,
+    require,
+)
+
+
+class KernelBase(IRDLOperation):
+    sym_name = prop_def(StringAttr)
+    body = region_def("single_block")
+    traits = traits_def(
+        SymbolOpInterface(), IsolatedFromAbove(), NoTerminator(), HasParent(ModuleOp)
+    )
+
+    def __init__(self, name: str, body: Block, **properties: Attribute):
+        super().__init__(
+            properties={"sym_name": StringAttr(name), **properties}, regions=[Region(body)]
+        )
+
+    def print_signature_and_body(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name)
+        print_parameters(printer, self.body.block)
+        print_body(printer, self.body)
+
+
+class InvocationBase(SlottedOp):
+    """`NAME @kernel(%a, %b, 16) blocks %n nodes ["Add_1"]`"""
+
+    callee = prop_def(SymbolRefAttr)
+    nodes = prop_def(ArrayAttr[StringAttr])
+
+    KERNEL: ClassVar[type[KernelBase]]
+
+    def __init__(
+        self, callee: str, arguments: Sequence[Item], blocks: Item, nodes: Sequence[str] = ()
+    ):
+        super().__init__(
+            [blocks, *arguments],
+            properties={
+                "callee": SymbolRefAttr(callee),
+                "nodes": ArrayAttr(map(StringAttr, nodes)),
+            },
+        )
+
+    @property
+    def blocks(self) -> Item:
+        return self.items[0]
+
+    @property
+    def arguments(self) -> list[Item]:
+        return self.items[1:]
+
+    @property
+    def node_names(self) -> list[str]:
+        return [name.data for name in self.nodes]
+
+    def find_kernel(self) -> KernelBase | None:
+        scope: Operation | None = self
+        while scope is not None and not isinstance(scope, ModuleOp):
+            scope = scope.parent_op()
+        name = self.callee.root_reference
+        ops = scope.ops if scope is not None else ()
+        return next((op for op in ops if isinstance(op, self.KERNEL) and op.sym_name == name), None)
+
+    def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
+        return parameter == argument.type
+
+    def verify_(self) -> None:
+        kernel = self.find_kernel()
+        require(kernel is not None, f"there is no {self.KERNEL.name} named {self.callee}")
+        assert kernel is not None
+        parameters = (IndexType(), *kernel.body.block.arg_types)
+        items = self.items
+        require(
+            len(items) == len(parameters),
+            f"{self.callee} takes {len(parameters) - 1} arguments, not {len(items) - 1}",
+        )
+        for index, (parameter, item) in enumerate(zip(parameters, items, strict=True)):
+            is_literal = isinstance(item, int)
+            if not (parameter == IndexType() if is_literal else self.accepts(parameter, item)):
+                what = f"argument {index} of {self.callee}" if index else "the block count"
+                require(
+                    False, f"{what} must be {parameter}, not {item if is_literal else item.type}"
+                )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee = parser.parse_symbol_name().data
+        arguments = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: parse_item(parser)
+        )
+        parser.parse_keyword("blocks")
+        return cls(callee, arguments, parse_item(parser), parse_names(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.callee}")
+        with printer.in_parens():
+            printer.print_list(self.arguments, lambda item: print_parts(printer, item))
+        print_parts(printer, " blocks ", self.blocks)
+        print_names(printer, self.nodes)
+
+
+def unused_symbol(module: ModuleOp, stem: str) -> str:
+    taken = {op.properties.get("sym_name") for op in module.ops}
+    names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(taken) + 2))
+    return next(name for name in names if StringAttr(name) not in taken)

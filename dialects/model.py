@@ -1,0 +1,284 @@
+"""What a model keeps at every level: its tensors, dimensions, weights and global memory.
+
+These operations run on the host, before the first launch. A module holds one public `func.func`,
+whose arguments and results are the model's inputs and outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, Self, cast
+
+import numpy as np
+from xdsl.dialects.builtin import BytesAttr, IndexType, StringAttr
+from xdsl.ir import Attribute, Data, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect, Pure
+
+from . import sizes
+from .elements import Array, Element, ElementAttr
+from .sizes import Shape, Size
+from .syntax import format_number, parse_number, print_parts, require
+
+
+@irdl_attr_definition
+class ShapeAttr(Data[Shape]):
+    """A list of sizes: `#model.shape<[batch, 2*seq, 384]>`."""
+
+    name = "model.shape"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Shape:
+        with parser.in_angle_brackets():
+            return sizes.parse_shape(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{sizes.format_shape(self.data)}>")
+
+
+@irdl_attr_definition
+class TensorType(ParametrizedAttribute, TypeAttribute):
+    """A row-major tensor: `!model.tensor<f32[batch, 384]>`. Operations write just `f32[...]`."""
+
+    name = "model.tensor"
+    element_attr: ElementAttr
+    shape_attr: ShapeAttr
+
+    @staticmethod
+    def of(element: Element, shape: Sequence[Size]) -> TensorType:
+        return TensorType(ElementAttr(element), ShapeAttr(tuple(shape)))
+
+    @property
+    def element(self) -> Element:
+        return self.element_attr.data
+
+    @property
+    def shape(self) -> Shape:
+        return self.shape_attr.data
+
+    @property
+    def count(self) -> Size:
+        return sizes.product(self.shape)
+
+    @property
+    def size_bytes(self) -> Size:
+        return self.count * self.element.size_bytes
+
+    @property
+    def short(self) -> str:
+        return f"{self.element}{sizes.format_shape(self.shape)}"
+
+    @staticmethod
+    def parse_short(parser: AttrParser) -> TensorType:
+        element, shape = parser.parse_str_enum(Element), sizes.parse_shape(parser)
+        if any(isinstance(size, int) and size < 0 for size in shape):
+            parser.raise_error(f"the shape {sizes.format_shape(shape)} has a negative size")
+        return TensorType.of(element, shape)
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            return cls.parse_short(parser).parameters
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.short}>")
+
+
+def tensor_type(value: SSAValue) -> TensorType:
+    return cast(TensorType, value.type)
+
+
+def parse_result_type(parser: Parser) -> TensorType:
+    parser.parse_punctuation(":")
+    return TensorType.parse_short(parser)
+
+
+@irdl_op_definition
+class WeightOp(IRDLOperation):
+    """A read-only tensor, named in the safetensors file of the module's `model.weights` attribute.
+
+    It is converted to the result's element type when it is loaded, so no pass touches its data.
+
+        %w = model.weight "dense.weight" : f16[384, 1536]
+    """
+
+    name = "model.weight"
+    key = prop_def(StringAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    def __init__(self, key: str, type: TensorType):
+        super().__init__(properties={"key": StringAttr(key)}, result_types=[type])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_str_literal(), parse_result_type(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.key} : {self.result.type.short}")
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """A small read-only tensor, with one number for each element in row-major order.
+
+    %c = model.constant [1.0, 2.0, 3.0, 4.0] : f32[2, 2]
+    """
+
+    name = "model.constant"
+    data = prop_def(BytesAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    def __init__(self, values: Array, type: TensorType):
+        data = values.astype(np.float64 if type.element.is_float else np.int64).tobytes()
+        super().__init__(properties={"data": BytesAttr(data)}, result_types=[type])
+
+    @property
+    def values(self) -> Array:
+        """The flat values, as float64 or int64."""
+        is_float = self.result.type.element.is_float
+        return np.frombuffer(self.data.data, np.float64 if is_float else np.int64)
+
+    def verify_(self) -> None:
+        count, type = len(self.data.data) // 8, self.result.type
+        require(count == type.count, f"{type.short} needs {type.count} values, not {count}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        values = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE, lambda: parse_number(parser)
+        )
+        return cls(np.array(values), parse_result_type(parser))
+
+    def print(self, printer: Printer) -> None:
+        values = ", ".join(format_number(value) for value in self.values.tolist())
+        print_parts(printer, f" [{values}] : {self.result.type.short}")
+
+
+@irdl_op_definition
+class SizeOp(IRDLOperation):
+    """The value of a size expression in this run.
+
+    %rows = model.size [batch*seq]
+    """
+
+    name = "model.size"
+    expression = prop_def(ShapeAttr)
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+
+    def __init__(self, size: Size):
+        super().__init__(properties={"expression": ShapeAttr((size,))}, result_types=[IndexType()])
+
+    @property
+    def size(self) -> Size:
+        return self.expression.data[0]
+
+    def verify_(self) -> None:
+        require(len(self.expression.data) == 1, "model.size takes exactly one size")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_square_brackets():
+            return cls(sizes.parse(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" [{self.size}]")
+
+
+@irdl_op_definition
+class RequireOp(IRDLOperation):
+    """Refuses a run unless the first size is at most the second. The text says who needs that.
+
+    model.require [seq, 512] "node 'positions'"
+    """
+
+    name = "model.require"
+    bounds = prop_def(ShapeAttr)
+    reason = prop_def(StringAttr)
+
+    def __init__(self, low: Size, high: Size, reason: str):
+        super().__init__(
+            properties={"bounds": ShapeAttr((low, high)), "reason": StringAttr(reason)}
+        )
+
+    def verify_(self) -> None:
+        require(len(self.bounds.data) == 2, "model.require takes exactly two sizes")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_square_brackets():
+            low = sizes.parse(parser)
+            parser.parse_punctuation(",")
+            high = sizes.parse(parser)
+        return cls(low, high, parser.parse_str_literal())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {sizes.format_shape(self.bounds.data)} {self.reason}")
+
+
+@irdl_op_definition
+class AllocOp(IRDLOperation):
+    """Fresh global memory for a tensor that kernels write. Its bytes start out undefined.
+
+    %y = model.alloc : f32[batch, 384]
+    """
+
+    name = "model.alloc"
+    result = result_def(TensorType)
+    traits = traits_def(MemoryAllocEffect())
+
+    def __init__(self, type: TensorType):
+        super().__init__(result_types=[type])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parse_result_type(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" : {self.result.type.short}")
+
+
+@irdl_op_definition
+class PlaceOp(IRDLOperation):
+    """A tensor at a byte offset in the workspace, a multiple of 512.
+
+    The workspace is as large as its placed tensors need. Tensors may share bytes.
+
+        %t = model.place %offset : f32[batch, 384]
+    """
+
+    name = "model.place"
+    offset = operand_def(IndexType)
+    result = result_def(TensorType)
+    traits = traits_def(MemoryAllocEffect())
+
+    ALIGNMENT_BYTES: ClassVar = 512
+
+    def __init__(self, offset: SSAValue, type: TensorType):
+        super().__init__(operands=[offset], result_types=[type])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_operand(), parse_result_type(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.offset, f" : {self.result.type.short}")
+
+
+Model = Dialect(
+    "model",
+    [WeightOp, ConstantOp, SizeOp, RequireOp, AllocOp, PlaceOp],
+    [ElementAttr, ShapeAttr, TensorType],
+)

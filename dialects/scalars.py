@@ -1,0 +1,44 @@
+"""The `arith` operations that scalar code may use, and what they compute on 64-bit integers."""
+
+import operator
+from collections.abc import Callable
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation
+
+
+def _truncated_quotient(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+BINARY: dict[str, Callable[[int, int], int]] = {
+    "addi": operator.add,
+    "subi": operator.sub,
+    "muli": operator.mul,
+    "divsi": _truncated_quotient,
+    "remsi": lambda a, b: a - b * _truncated_quotient(a, b),
+    "floordivsi": operator.floordiv,
+    "ceildivsi": lambda a, b: -(-a // b),
+    "minsi": min,
+    "maxsi": max,
+    "andi": operator.and_,
+    "ori": operator.or_,
+    "xori": operator.xor,
+    "eq": lambda a, b: int(a == b),
+    "ne": lambda a, b: int(a != b),
+    "slt": lambda a, b: int(a < b),
+    "sle": lambda a, b: int(a <= b),
+    "sgt": lambda a, b: int(a > b),
+    "sge": lambda a, b: int(a >= b),
+}
+COMPARISONS = ("eq", "ne", "slt", "sle", "sgt", "sge")
+DIVISIONS = ("divsi", "remsi", "floordivsi", "ceildivsi")
+
+
+def binary_kind(op: Operation) -> str | None:
+    """The key in `BINARY` of what `op` computes, if it has one."""
+    if isinstance(op, arith.CmpiOp):
+        kind = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    else:
+        kind = op.name.removeprefix("arith.")
+    return kind if kind in BINARY else None

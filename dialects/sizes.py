@@ -1,0 +1,275 @@
+"""Tensor sizes: integers, or sympy expressions in named dimensions.
+
+This is the only module that touches sympy. It imports it on first use and memoises every
+operation, so a static model never pays for it and a symbolic one pays once for each expression.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeAlias
+
+from xdsl.parser import AttrParser
+
+NOMINAL_DIMENSION = 64
+"""What heuristics take a named dimension to be when they must rank sizes at compile time."""
+
+
+@cache
+def _sympy() -> Any:
+    return importlib.import_module("sympy")
+
+
+@dataclass(frozen=True)
+class Symbolic:
+    """A size that depends on named dimensions, each of which is at least 1."""
+
+    text: str
+    expression: Any = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __add__(self, other: Size) -> Size:
+        return _apply("Add", self, other)
+
+    def __mul__(self, other: Size) -> Size:
+        return _apply("Mul", self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: Size) -> Size:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return _floor_divide(other, self)
+
+
+Size: TypeAlias = int | Symbolic
+Shape: TypeAlias = tuple[Size, ...]
+
+
+def dimension(name: str) -> Size:
+    return _wrap(_sympy().Symbol(name, integer=True, positive=True))
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def row_major_strides(shape: Shape) -> Shape:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def minimum(a: Size, b: Size) -> Size:
+    return a if surely_at_most(a, b) else b if surely_at_most(b, a) else _apply("Min", a, b)
+
+
+def maximum(a: Size, b: Size) -> Size:
+    return b if surely_at_most(a, b) else a if surely_at_most(b, a) else _apply("Max", a, b)
+
+
+def exact_quotient(a: Size, b: Size) -> Size | None:
+    """`a / b` if that is a whole number for all dimensions, else None."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b if b and a % b == 0 else None
+    return _symbolic_quotient(a, b)
+
+
+def surely_at_most(a: Size, b: Size) -> bool:
+    """Whether `a <= b` can be shown for all dimensions. False means unknown."""
+    slack = b - a
+    return slack >= 0 if isinstance(slack, int) else _nonnegative(slack.expression)
+
+
+def dimensions_of(size: Size) -> set[str]:
+    return set() if isinstance(size, int) else {s.name for s in size.expression.free_symbols}
+
+
+def dimension_name(size: Size) -> str | None:
+    """The dimension's name, if `size` is nothing but one dimension."""
+    return size.expression.name if not isinstance(size, int) and size.expression.is_Symbol else None
+
+
+def minimum_operands(size: Size) -> Shape:
+    """The sizes of which `size` is the least; just itself if it is no `min`."""
+    if isinstance(size, int) or size.expression.func is not _sympy().Min:
+        return (size,)
+    return tuple(_wrap(argument) for argument in size.expression.args)
+
+
+def substitute(size: Size, dimensions: Mapping[str, int]) -> Size:
+    if isinstance(size, int):
+        return size
+    known = dimensions_of(size) & dimensions.keys()
+    return _substitute(size, tuple(sorted((name, dimensions[name]) for name in known)))
+
+
+def evaluate(size: Size, dimensions: Mapping[str, int]) -> int:
+    value = substitute(size, dimensions)
+    assert isinstance(value, int), f"{value} has unbound dimensions"
+    return value
+
+
+def nominal(size: Size) -> int:
+    return evaluate(size, dict.fromkeys(dimensions_of(size), NOMINAL_DIMENSION))
+
+
+def format_shape(shape: Iterable[Size]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def parse_shape(parser: AttrParser) -> Shape:
+    return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse(parser)))
+
+
+def parse(parser: AttrParser) -> Size:
+    """Parse sums and products of integers, names, `min`, `max` and `floordiv`."""
+    total = -_parse_term(parser) if parser.parse_optional_punctuation("-") else _parse_term(parser)
+    while True:
+        if parser.parse_optional_punctuation("+"):
+            total = total + _parse_term(parser)
+        elif parser.parse_optional_punctuation("-"):
+            total = total - _parse_term(parser)
+        else:
+            return total
+
+
+def _parse_term(parser: AttrParser) -> Size:
+    term = _parse_factor(parser)
+    while parser.parse_optional_punctuation("*"):
+        term = term * _parse_factor(parser)
+    return term
+
+
+def _parse_factor(parser: AttrParser) -> Size:
+    if (number := parser.parse_optional_integer(False, False)) is not None:
+        return number
+    if parser.parse_optional_punctuation("("):
+        inner = parse(parser)
+        parser.parse_punctuation(")")
+        return inner
+    if (quoted := parser.parse_optional_str_literal()) is not None:
+        return dimension(quoted)
+    name = parser.parse_identifier(context_msg=" or a number, as a size")
+    if name not in _FUNCTION_NAMES:
+        return dimension(name)
+    with parser.in_parens():
+        a = parse(parser)
+        parser.parse_punctuation(",")
+        b = parse(parser)
+    if name == "floordiv" and b == 0:
+        parser.raise_error("a size divides by zero")
+    return a // b if name == "floordiv" else minimum(a, b) if name == "min" else maximum(a, b)
+
+
+_FUNCTION_NAMES = ("min", "max", "floordiv")
+
+
+def _unwrap(size: Size) -> Any:
+    return _sympy().Integer(size) if isinstance(size, int) else size.expression
+
+
+def _wrap(expression: Any) -> Size:
+    expression = _sympy().expand(expression, deep=expression.is_Add or expression.is_Mul)
+    return int(expression) if expression.is_Integer else Symbolic(_format(expression), expression)
+
+
+@cache
+def _apply(function: str, a: Size, b: Size) -> Size:
+    return _wrap(getattr(_sympy(), function)(_unwrap(a), _unwrap(b)))
+
+
+@cache
+def _floor_divide(a: Size, b: Size) -> Size:
+    exact = exact_quotient(a, b)
+    return exact if exact is not None else _wrap(_sympy().floor(_unwrap(a) / _unwrap(b)))
+
+
+@cache
+def _symbolic_quotient(a: Size, b: Size) -> Size | None:
+    if b == 0:
+        return None
+    sympy = _sympy()
+    quotient = _unwrap(a) / _unwrap(b)
+    if not quotient.is_integer and _unwrap(b).is_Add:
+        atoms = {atom: sympy.Dummy(integer=True) for atom in _opaque_atoms(quotient)}
+        cancelled = sympy.cancel(quotient.xreplace(atoms))
+        quotient = cancelled.xreplace({dummy: atom for atom, dummy in atoms.items()})
+    quotient = sympy.expand(quotient)
+    whole = all(term.as_numer_denom()[1] == 1 for term in sympy.Add.make_args(quotient))
+    return _wrap(quotient) if whole else None
+
+
+def _opaque_atoms(expression: Any) -> set[Any]:
+    sympy = _sympy()
+    return expression.atoms(sympy.Min, sympy.Max, sympy.floor)
+
+
+@cache
+def _nonnegative(expression: Any) -> bool:
+    sympy = _sympy()
+    shift = {s: sympy.Dummy(integer=True, nonnegative=True) + 1 for s in expression.free_symbols}
+    if sympy.expand(expression.xreplace(shift)).is_nonnegative:
+        return True
+    for atom in sorted(expression.atoms(sympy.Min, sympy.Max), key=str)[:1]:
+        cases = [_nonnegative(sympy.expand(expression.xreplace({atom: a}))) for a in atom.args]
+        weight = expression.coeff(atom)
+        linear = weight.is_number and not (expression - weight * atom).has(atom)
+        # Adding a max, or taking away a min, is at least as good as any one of its cases.
+        best_case_counts = linear and bool(weight > 0) == (atom.func is sympy.Max)
+        return any(cases) if best_case_counts else all(cases)
+    return False
+
+
+@cache
+def _substitute(size: Symbolic, dimensions: tuple[tuple[str, int], ...]) -> Size:
+    values = {_unwrap(dimension(name)): _sympy().Integer(value) for name, value in dimensions}
+    result = size.expression.xreplace(values)
+    # A division by a size that came out as 0 belongs to an empty tensor.
+    return 0 if result.has(_sympy().zoo, math.nan) else _wrap(result)
+
+
+def _format(expression: Any) -> str:
+    sympy = _sympy()
+    if expression.is_Symbol:
+        name = expression.name
+        plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name not in _FUNCTION_NAMES
+        return name if plain else json.dumps(name, ensure_ascii=False)
+    if expression.is_Add:
+        terms = sorted(map(_format, expression.args), key=lambda t: (t[0] == "-", t.isdigit(), t))
+        return " + ".join(terms).replace("+ -", "- ")
+    if expression.is_Mul:
+        coefficient, factors = expression.as_coeff_mul()
+        prefix = {1: "", -1: "-"}.get(coefficient, f"{coefficient}*")
+        return prefix + "*".join(sorted(map(_format, factors)))
+    if expression.is_Pow:
+        return "*".join([_format(expression.base)] * int(expression.exp))
+    if expression.func is sympy.floor:
+        top, bottom = expression.args[0].as_numer_denom()
+        return f"floordiv({_format(sympy.expand(top))}, {_format(sympy.expand(bottom))})"
+    if expression.func in (sympy.Min, sympy.Max):
+        text, *others = sorted(map(_format, expression.args))
+        for other in others:
+            text = f"{expression.func.__name__.lower()}({text}, {other})"
+        return text
+    return str(expression)

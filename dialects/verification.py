@@ -1,0 +1,33 @@
+"""Verifies a module and names the first broken operation by its line, with no module dump."""
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import DiagnosticException
+
+from .diagnostics import error_at
+
+
+def verify(root: Operation) -> None:
+    _verify(root, set())
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    # xDSL does not check this itself.
+    if not visible.issuperset(op.operands):
+        raise error_at(op, f"{op.name} uses a value before it is defined")
+    for region in op.regions:
+        for block in region.blocks:
+            _verify_block(block, visible)
+    try:
+        op.verify(verify_nested_ops=False)
+    except DiagnosticException as error:
+        raise error_at(op, str(error).split("\n\n")[0]) from None
+
+
+def _verify_block(block: Block, visible: set[SSAValue]) -> None:
+    defined: list[SSAValue] = list(block.args)
+    visible.update(defined)
+    for op in block.ops:
+        _verify(op, visible)
+        defined += op.results
+        visible.update(op.results)
+    visible.difference_update(defined)

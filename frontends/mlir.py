@@ -1,0 +1,163 @@
+"""Reads IR text so that every operation knows its line."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, scf
+from xdsl.dialects.builtin import (
+    Builtin,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Block, Operation
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from ..dialects import aicore, graph, interface, model, tile
+from ..dialects.elements import Array
+from ..dialects.verification import verify
+from ..errors import InputError
+from .loaded import Model
+
+MAX_NESTING = 64
+MAX_TEXT_BYTES = 2**26
+
+
+def new_context() -> Context:
+    context = Context()
+    for dialect in (
+        Builtin,
+        func.Func,
+        arith.Arith,
+        scf.Scf,
+        model.Model,
+        graph.Graph,
+        tile.Tile,
+        aicore.AICore,
+    ):
+        context.load_dialect(dialect)
+    return context
+
+
+class _LocatingParser(Parser):
+    def __init__(self, context: Context, text: str, name: str, first_line: int):
+        self.file, self.first_line, self.depth = StringAttr(name), first_line, 0
+        self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        super().__init__(context, text, name)
+
+    def location_at(self, position: int) -> FileLineColLoc:
+        line = bisect_right(self.line_starts, position)
+        column = position - self.line_starts[line - 1] + 1
+        return FileLineColLoc(self.file, IntAttr(self.first_line + line), IntAttr(column))
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            self.raise_error(f"operations nest more than {MAX_NESTING} deep")
+        try:
+            op = super().parse_operation()
+        except (DiagnosticException, ValueError, OverflowError) as error:
+            self.raise_error(str(error).split("\n")[0], start)
+        except ParseError as error:
+            if "is not registered" not in error.msg or error.span.start < start:
+                raise
+            # xDSL points at the token after an unknown operation's name.
+            self.raise_error(error.msg.replace("is not registered", "is unknown"), start)
+        self.depth -= 1
+        here = self.location_at(start)
+        op.location = (
+            here
+            if isinstance(op.location, UnknownLoc)
+            else FusedLoc([here, op.location], NoneAttr())
+        )
+        if isinstance(op, scf.IfOp) and not op.true_region.blocks:
+            op.true_region.add_block(Block([scf.YieldOp()]))
+        return op
+
+
+def parse(data: bytes, name: str, context: Context | None = None, first_line: int = 0) -> ModuleOp:
+    """Parse, without verifying."""
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{name} has {len(data)} bytes, over the limit of {MAX_TEXT_BYTES}")
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not a text file: byte {error.start} is not UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        parser = _LocatingParser(context or new_context(), text, name, first_line)
+        module = parser.parse_module()
+    except ParseError as error:
+        before = text[: error.span.start]
+        line, column = first_line + before.count("\n") + 1, len(before) - before.rfind("\n")
+        raise InputError(f"{name}:{line}:{column}: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{name}: brackets nest too deeply") from None
+    except (DiagnosticException, ValueError) as error:
+        raise InputError(f"{name}: {str(error).splitlines()[0]}") from None
+    if isinstance(module.location, UnknownLoc):
+        module.location = parser.location_at(0)
+    return module
+
+
+def load_mlir(path: Path) -> Model:
+    module = parse(read_bytes(path), str(path))
+    verify(module)
+    interface.entry_function(module)
+    name = interface.text_of(module, interface.WEIGHTS)
+    if name is None:
+        return Model(module, {})
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise InputError(f"{path}: the weights file '{name}' must lie in the folder of this file")
+    return Model(module, _LazyWeights(lambda: _read_safetensors(path.parent / name)))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read_safetensors(path: Path) -> dict[str, Array]:
+    import ml_dtypes  # noqa: F401  # pyright: ignore[reportUnusedImport]  # lets NumPy read bf16
+    from safetensors import SafetensorError, numpy
+
+    try:
+        return numpy.load_file(path)
+    except FileNotFoundError:
+        raise InputError(
+            f"cannot read the weights file {path}: No such file or directory"
+        ) from None
+    except (SafetensorError, OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a valid safetensors file: {error}") from None
+
+
+class _LazyWeights(Mapping[str, Array]):
+    """Read on first use, so that timing needs no weights file."""
+
+    def __init__(self, read: Callable[[], dict[str, Array]]):
+        self._read = read
+
+    @cached_property
+    def _arrays(self) -> dict[str, Array]:
+        return self._read()
+
+    def __getitem__(self, key: str) -> Array:
+        return self._arrays[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)

@@ -1,0 +1,205 @@
+"""Reads an ONNX file and converts its graph node by node."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from ...dialects import graph, interface, sizes
+from ...dialects.diagnostics import node_location
+from ...dialects.elements import Array
+from ...dialects.interface import Port
+from ...dialects.model import TensorType, tensor_type
+from ...errors import InputError
+from ..loaded import Model
+from ..mlir import read_bytes
+from . import math_operations, shape_operations
+from .node import Node
+from .values import Value, Values, element_for
+
+CONVERTERS = {**shape_operations.CONVERTERS, **math_operations.CONVERTERS}
+MIN_OPSET = 7
+_NAMES_SHOWN = 8
+_STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def read_onnx(path: Path) -> Model:
+    proto = onnx.ModelProto()
+    try:
+        proto.ParseFromString(read_bytes(path))
+    except DecodeError:
+        raise InputError(f"{path} is not a valid ONNX file: it is damaged or cut short") from None
+    try:
+        onnx.load_external_data_for_model(proto, str(path.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"{path}: cannot read its external weights: {error}") from None
+    try:
+        return import_proto(proto)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def import_proto(proto: Any) -> Model:
+    if not isinstance(proto, onnx.ModelProto):
+        raise InputError(
+            f"a model is a path, a hub id or an onnx.ModelProto, not a {type(proto).__name__}"
+        )
+    opset = next((o.version for o in proto.opset_import if o.domain in _STANDARD_DOMAINS), None)
+    if not proto.graph.output:
+        raise InputError("this is not a valid ONNX model: it has no graph with outputs")
+    names = _node_names(proto.graph)
+    _refuse_unsupported(proto.graph, names)
+    if opset is None or opset < MIN_OPSET:
+        raise InputError(f"the model has ONNX opset {opset}, but {MIN_OPSET} or later is needed")
+    return _Importer(opset).run(proto.graph, names)
+
+
+def _node_names(source: onnx.GraphProto) -> list[str]:
+    """ONNX lets nodes go unnamed, or share a name. Locations must tell them apart."""
+    counts = Counter(node.name for node in source.node)
+    return [
+        str(node.name)
+        if node.name and counts[node.name] == 1
+        else f"{node.name or node.op_type}#{index}"
+        for index, node in enumerate(source.node)
+    ]
+
+
+def _refuse_unsupported(source: onnx.GraphProto, names: list[str]) -> None:
+    unsupported: dict[str, list[str]] = {}
+    for node, name in zip(source.node, names, strict=True):
+        kind = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+        if kind not in CONVERTERS:
+            unsupported.setdefault(kind, []).append(name)
+    lines = [
+        f"\n  {kind}: {', '.join(map(repr, nodes[:_NAMES_SHOWN]))}"
+        + (f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else "")
+        for kind, nodes in unsupported.items()
+    ]
+    if lines:
+        raise InputError(f"these operations are not supported (with their nodes):{''.join(lines)}")
+
+
+def _array(tensor: onnx.TensorProto) -> Array:
+    if onnx.external_data_helper.uses_external_data(tensor):
+        raise InputError(
+            f"tensor '{tensor.name}' has external data that is not loaded; load the model by its path"
+        )
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"tensor '{tensor.name}' is damaged: {error}") from None
+
+
+def _input_type(info: onnx.ValueInfoProto) -> TensorType:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        raise InputError(f"input '{info.name}' must be a tensor of known rank")
+    shape = [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else sizes.dimension(str(dim.dim_param or f"{info.name}_{axis}"))
+        for axis, dim in enumerate(tensor.shape.dim)
+    ]
+    try:
+        return TensorType.of(
+            element_for(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)), shape
+        )
+    except (InputError, KeyError) as error:
+        raise InputError(f"input '{info.name}': {error}") from None
+
+
+class _Importer:
+    def __init__(self, opset: int):
+        self.opset, self.block = opset, Block()
+        self.values = Values(self.block)
+        self.named: dict[str, Value] = {}
+
+    def define(self, name: str, value: Value) -> None:
+        self.named[name] = value
+        if not isinstance(value, SSAValue):
+            self.values.names.setdefault(id(value), str(name))
+
+    def look_up(self, name: str) -> Value:
+        if name not in self.named:
+            raise InputError(f"'{name}' is used, but no earlier node or input gives it")
+        return self.named[name]
+
+    def run(self, source: onnx.GraphProto, names: list[str]) -> Model:
+        for tensor in source.initializer:
+            self.define(tensor.name, _array(tensor))
+        inputs: list[Port] = []
+        for info in source.input:
+            if info.name not in self.named:
+                type = _input_type(info)
+                inputs.append(Port(str(info.name), type, type.element))
+                self.named[info.name] = self.block.insert_arg(type, len(self.block.args))
+        used = {name for node in source.node for name in node.input} | {
+            o.name for o in source.output
+        }
+        for node, name in zip(source.node, names, strict=True):
+            self.values.node_name, self.values.build.location = name, node_location(name)
+            try:
+                self.convert(node, used)
+            # A damaged attribute or a wrong rank surfaces as one of Python's own errors.
+            except (
+                InputError,
+                VerifyException,
+                ValueError,
+                TypeError,
+                IndexError,
+                AttributeError,
+                OverflowError,
+            ) as error:
+                raise InputError(f"node '{name}' ({node.op_type}): {error}") from None
+        names = list(dict.fromkeys(output.name for output in source.output))
+        results = [self.values.tensor(self.look_up(name)) for name in names]
+        self.block.add_op(func.ReturnOp(*results))
+        function = func.FuncOp("main", ((), ()), Region(self.block))
+        interface.set_ports(
+            function,
+            [
+                replace(port, limit=_index_limit(arg))
+                for port, arg in zip(inputs, self.block.args, strict=True)
+            ],
+            [
+                Port(str(n), tensor_type(r), tensor_type(r).element)
+                for n, r in zip(names, results, strict=True)
+            ],
+        )
+        return Model(ModuleOp([function]), self.values.weights)
+
+    def convert(self, node: onnx.NodeProto, used: set[str]) -> None:
+        attributes = {
+            a.name: _array(a.t) if a.type == a.TENSOR else onnx.helper.get_attribute_value(a)
+            for a in node.attribute
+        }
+        inputs = [self.look_up(name) if name else None for name in node.input]
+        results = CONVERTERS[node.op_type](
+            Node(self.values, self.opset, inputs, attributes, len(node.output))
+        )
+        results = results if isinstance(results, list) else [results]
+        if extra := [name for name in node.output[len(results) :] if name and name in used]:
+            raise InputError(f"its further output '{extra[0]}' is not supported")
+        for name, value in zip(node.output, results, strict=False):
+            self.define(name, value)
+
+
+def _index_limit(value: SSAValue) -> int | None:
+    """The shortest axis that `value` indexes, directly or through views and casts."""
+    limits: list[int | None] = []
+    for use in value.uses:
+        op = use.operation
+        if isinstance(op, graph.GatherOp) and use.index == 1:
+            size = op.input_type().shape[op.along]
+            limits.append(size if isinstance(size, int) else 1)
+        elif isinstance(op, graph.ViewOp | graph.CastOp) and not op.type.element.is_float:
+            limits.append(_index_limit(op.result))
+    return min((limit for limit in limits if limit), default=None)

@@ -1,0 +1,174 @@
+"""Converters for the operations that make constants or rearrange elements."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...dialects import sizes
+from ...dialects.graph.primitives import broadcast_shape
+from ...dialects.sizes import Size
+from ...errors import InputError
+from .node import Converter, Node, wrap_axis
+from .values import Value, known_sizes, shape_of
+
+_UNBOUNDED = 2**31 - 1
+"""Exporters write this, or more, for "up to the end"."""
+_MAX_RANGE = 2**26
+
+
+def _constant(node: Node) -> Value:
+    for name, dtype in (
+        ("value", None),
+        ("value_float", np.float32),
+        ("value_floats", np.float32),
+        ("value_int", np.int64),
+        ("value_ints", np.int64),
+    ):
+        if name in node.attributes:
+            return np.asarray(node.attributes[name], dtype)
+    raise InputError(f"its attribute {', '.join(node.attributes)} is not supported")
+
+
+def _constant_of_shape(node: Node) -> Value:
+    value = node.attributes.get("value", np.zeros(1, np.float32))
+    return node.values.broadcast(value.reshape(()), node.sizes(0) or [])
+
+
+def _range(node: Node) -> Value:
+    bounds: list[Any] = [node.known(index).reshape(-1).tolist()[0] for index in range(3)]
+    if any(isinstance(bound, sizes.Symbolic) for bound in bounds):
+        raise InputError("its bounds must be fixed; fix dimensions with --dim")
+    if bounds[2] == 0 or (bounds[1] - bounds[0]) / bounds[2] > _MAX_RANGE:
+        raise InputError(f"it would have more than {_MAX_RANGE} elements")
+    return np.arange(*bounds).astype(node.known(0).dtype)
+
+
+def _shape(node: Node) -> Value:
+    return known_sizes(
+        shape_of(node[0])[node.attributes.get("start", 0) : node.attributes.get("end")]
+    )
+
+
+def _reshape(node: Node) -> Value:
+    old, shape = shape_of(node[0]), node.sizes(1, "shape") or []
+    if not node.attributes.get("allowzero"):
+        shape = [
+            old[axis] if size == 0 and axis < len(old) else size for axis, size in enumerate(shape)
+        ]
+    if shape.count(-1) == 1:
+        rest = sizes.product(size for size in shape if size != -1)
+        shape[shape.index(-1)] = sizes.product(old) // rest if rest != 0 else 0
+    node.values.agree(sizes.product(old), sizes.product(shape))
+    if sizes.product(old) == sizes.product(shape):
+        return node.values.reshape(node[0], shape)
+    flat = node.values.reshape(node[0], [sizes.product(old)])
+    return node.values.reshape(node.values.resize(flat, 0, sizes.product(shape)), shape)
+
+
+def _flatten(node: Node) -> Value:
+    shape, axis = shape_of(node[0]), node.attributes.get("axis", 1)
+    return node.values.reshape(node[0], [sizes.product(shape[:axis]), sizes.product(shape[axis:])])
+
+
+def _unsqueeze(node: Node) -> Value:
+    shape, axes = list(shape_of(node[0])), node.integers(1, "axes") or []
+    for axis in sorted([wrap_axis(axis, len(shape) + len(axes)) for axis in axes]):
+        shape.insert(axis, 1)
+    return node.values.reshape(node[0], shape)
+
+
+def _squeeze(node: Node) -> Value:
+    x, shape, axes = node[0], shape_of(node[0]), node.integers(1, "axes")
+    dropped = (
+        [wrap_axis(a, len(shape)) for a in axes]
+        if axes
+        else [a for a, size in enumerate(shape) if size == 1]
+    )
+    for axis in dropped:
+        x = node.values.resize(x, axis, node.values.agree(shape[axis], 1))
+    return node.values.reshape(x, [size for axis, size in enumerate(shape) if axis not in dropped])
+
+
+def _transpose(node: Node) -> Value:
+    reverse = list(reversed(range(len(shape_of(node[0])))))
+    return node.values.transpose(node[0], node.attributes.get("perm", reverse))
+
+
+def _expand(node: Node) -> Value:
+    x, wanted = node[0], node.sizes(1) or []
+    for back in range(1, min(len(wanted), len(shape_of(x))) + 1):
+        if 1 not in (wanted[-back], shape_of(x)[-back]):
+            wanted[-back] = node.values.agree(wanted[-back], shape_of(x)[-back])
+            x = node.values.resize(x, len(shape_of(x)) - back, wanted[-back])
+    return node.values.broadcast(x, broadcast_shape([shape_of(x), tuple(wanted)]) or ())
+
+
+def _clamped(node: Node, index: Size, length: Size, backwards: bool) -> Size:
+    low, high = (-1, length - 1) if backwards else (0, length)
+    if isinstance(index, int) and abs(index) >= _UNBOUNDED:
+        return high if index > 0 else low
+    if sizes.surely_at_most(index, -1):
+        return sizes.maximum(length + index, low)
+    node.values.require(0, index)
+    return sizes.minimum(index, high)
+
+
+def _slice(node: Node) -> Value:
+    x, starts, ends = node[0], node.sizes(1, "starts") or [], node.sizes(2, "ends") or []
+    axes = node.integers(3, "axes") or range(len(starts))
+    for axis, start, end, step in zip(
+        axes, starts, ends, node.integers(4) or [1] * len(starts), strict=True
+    ):
+        axis = wrap_axis(axis, len(shape_of(x)))
+        if step == 0:
+            raise InputError("a step is 0")
+        first, last = (_clamped(node, index, shape_of(x)[axis], step < 0) for index in (start, end))
+        first = sizes.maximum(first, 0)
+        distance = sizes.maximum(last - first if step > 0 else first - last, 0)
+        x = node.values.slice(x, axis, first, (distance + abs(step) - 1) // abs(step), step)
+    return x
+
+
+def _split(node: Node) -> list[Value]:
+    axis, parts = node.axis(0), node.output_count
+    length, lengths = shape_of(node[0])[axis], node.sizes(1, "split")
+    if lengths is None:
+        each = (length + parts - 1) // parts
+        lengths = [*[each] * (parts - 1), length - each * (parts - 1)]
+    results: list[Value] = []
+    start: Size = 0
+    for count in lengths:
+        results.append(node.values.slice(node[0], axis, start, count, 1))
+        start = start + count
+    node.values.agree(start, length)
+    return results
+
+
+def _cast(node: Node) -> Value:
+    try:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(node.attribute("to"))
+    except KeyError:
+        raise InputError(f"it casts to the unknown type {node.attribute('to')}") from None
+    return node.values.cast(node[0], dtype)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Cast": _cast,
+    "Concat": lambda node: node.values.concat(node.operands, node.axis(0)),
+    "Constant": _constant,
+    "ConstantOfShape": _constant_of_shape,
+    "Expand": _expand,
+    "Flatten": _flatten,
+    "Gather": lambda node: node.values.gather(node[0], node[1], node.axis(0)),
+    "Identity": lambda node: node[0],
+    "Range": _range,
+    "Reshape": _reshape,
+    "Shape": _shape,
+    "Size": lambda node: known_sizes(sizes.product(shape_of(node[0]))),
+    "Slice": _slice,
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Transpose": _transpose,
+    "Unsqueeze": _unsqueeze,
+}

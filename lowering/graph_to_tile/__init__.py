@@ -1,0 +1,1 @@
+"""Tiling: which core does which tile, in what order."""

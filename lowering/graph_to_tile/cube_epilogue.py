@@ -1,0 +1,70 @@
+"""Finds the part of an epilogue that the cube and the fixpipe do on the way."""
+
+from dataclasses import dataclass, replace
+
+from ...dialects.aicore import FixpipeOp, LoadBiasOp
+from ...passes.graph.axis_roles import Roles
+from ...passes.graph.space import Node, Space
+from .frame import compute_element
+
+
+@dataclass(frozen=True)
+class CubeEpilogue:
+    """relu((sums + bias) * scale), which is the value of the node `last`."""
+
+    last: int
+    bias: int | None = None
+    scale: float | None = None
+    relu: bool = False
+    is_complete: bool = False
+    """Whether the fixpipe can store the result, so that no vector core is needed."""
+
+
+def match_cube_epilogue(space: Space, roles: Roles) -> CubeEpilogue:
+    assert space.dot is not None
+    sums = compute_element(space.nodes[space.dot].element)
+    stored = {store.node for store in space.stores}
+    found = CubeEpilogue(space.dot)
+    while found.last not in stored:
+        readers = [i for i, node in enumerate(space.nodes) if found.last in node.arguments]
+        longer = (
+            _extend(found, space.nodes[readers[0]], space, roles) if len(readers) == 1 else None
+        )
+        if longer is None:
+            break
+        found = replace(longer, last=readers[0])
+    store, final = space.stores[0], space.nodes[space.stores[0].node]
+    rounds_only = (
+        final.kind == "cast" and final.arguments == (found.last,) and final.element == store.element
+    )
+    is_complete = (
+        len(space.stores) == 1
+        and (store.node == found.last or rounds_only)
+        and (sums, store.element) in FixpipeOp.TYPES
+    )
+    return replace(found, is_complete=is_complete)
+
+
+def _extend(found: CubeEpilogue, node: Node, space: Space, roles: Roles) -> CubeEpilogue | None:
+    if node.kind != "map" or found.relu:
+        return None
+    if node.function == "relu":
+        return replace(found, relu=True)
+    others = [argument for argument in node.arguments if argument != found.last]
+    if len(node.arguments) != 2 or len(others) != 1 or found.scale is not None:
+        return None
+    other = space.nodes[others[0]]
+    is_bias_row = (
+        other.kind == "load"
+        and (other.element,) in LoadBiasOp.TYPES
+        and other.access.stride(roles.columns) == 1
+        and roles.rows not in other.access.axes
+    )
+    if node.function == "add" and is_bias_row and found.bias is None:
+        return replace(found, bias=others[0])
+    if other.kind == "splat" and node.element.is_float and (number := float(other.number)):
+        if node.function == "mul":
+            return replace(found, scale=number)
+        if node.function == "div" and node.arguments[0] == found.last:
+            return replace(found, scale=1 / number)
+    return None

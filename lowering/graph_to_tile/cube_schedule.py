@@ -1,0 +1,176 @@
+"""Tiles a matmul over the cube cores, with its prologue and epilogue."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from xdsl.ir import SSAValue
+
+from ...dialects import tile
+from ...dialects.aicore.hardware import MAX_REPEATS
+from ...dialects.elements import Element
+from ...dialects.syntax import Item
+from ...dialects.tile import TileType, tile_type
+from ...errors import InputError
+from ...passes.emitter import Int, ceil_divide, item, least, most
+from ...passes.graph.axis_roles import Roles
+from ...passes.graph.indexing import Access
+from ...passes.graph.space import Space
+from .cube_epilogue import CubeEpilogue, match_cube_epilogue
+from .cube_tiling import CubeTiling, Problem, choose_tiling
+from .frame import Frame, compute_element
+from .kernel import KernelBuilder, Machine
+from .ub_budget import UbBudget
+
+
+class CubeSchedule:
+    def __init__(
+        self,
+        kernel: KernelBuilder,
+        machine: Machine,
+        space: Space,
+        roles: Roles,
+        forced: Sequence[int] = (),
+    ):
+        assert space.dot is not None and space.inner is not None
+        self.kernel, self.machine, self.space, self.roles = kernel, machine, space, roles
+        self.dot, self.k_axis, self.forced = space.dot, space.inner, forced
+        self.element = Element(space.nodes[self.dot].function)
+        self.epilogue = match_cube_epilogue(space, roles)
+        prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
+        self.vector_stages = prologues + (not self.epilogue.is_complete)
+
+    def emit(self) -> Int:
+        """Emit the kernel's body, and return the number of blocks that it can use."""
+        kernel, space, roles, host = self.kernel, self.space, self.roles, self.kernel.host
+        batch: Int = 1
+        for axis in roles.outer:
+            batch = batch * host.size(space.extents[axis])
+        m, n, k = (host.size(space.extent(a)) for a in (roles.rows, roles.columns, self.k_axis))
+        result_bytes = space.stores[0].element.size_bytes if self.epilogue.is_complete else 4
+        if self.forced:
+            rows, columns, k_step = self.forced
+            tiling = CubeTiling((rows, columns), (rows, columns), k_step)
+        else:
+            problem = Problem(batch, m, n, k, self.element, result_bytes)
+            tiling = choose_tiling(host, self.machine, problem)
+        steps = [kernel.parameter(step, "step") for step in tiling.steps]
+        axes = [*roles.outer, roles.rows, roles.columns]
+        bounds = [kernel.size(space.extent(axis)) for axis in axes]
+        with kernel.grid(bounds, [1] * len(roles.outer) + steps) as at:
+            position = dict(zip(axes, at, strict=True))
+            frame = self._frame((roles.rows, roles.columns), tiling.shape, steps, position)
+            self._finish(frame, self._multiply(frame, tiling.k_step), self.epilogue)
+        items = batch * ceil_divide(m, tiling.steps[0]) * ceil_divide(n, tiling.steps[1])
+        return most(least(items, self.machine.cube_cores), 1)
+
+    def _frame(
+        self,
+        axes: tuple[int, int],
+        shape: Sequence[int],
+        steps: Sequence[Int],
+        position: dict[int, Int],
+    ) -> Frame:
+        return Frame(
+            self.kernel, self.space, axes, (shape[0], shape[1]), (steps[0], steps[1]), position
+        )
+
+    def _multiply(self, frame: Frame, k_step: int) -> SSAValue:
+        body, roles = self.kernel.body, self.roles
+        body.location = self.space.nodes[self.dot].location
+        type = TileType.of(compute_element(self.element), frame.shape)
+        if self.epilogue.bias is None:
+            start = frame.splat(0, type.element, type.shape)
+        else:
+            bias = frame.value(self.epilogue.bias, type.element)
+            start = body.emit(tile.BroadcastOp([bias], None, type)).result
+
+        def add_part(at: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
+            position = {**frame.position, self.k_axis: at}
+            rows, columns = frame.shape
+            left = self._frame(
+                (roles.rows, self.k_axis), (rows, k_step), (frame.steps[0], k_step), position
+            )
+            right = self._frame(
+                (self.k_axis, roles.columns), (k_step, columns), (k_step, frame.steps[1]), position
+            )
+            operands = [
+                self._operand(left, roles.operands[0]),
+                self._operand(right, roles.operands[1]),
+            ]
+            return [body.emit(tile.MatmulOp([*operands, sums[0]], type)).result]
+
+        length = self.kernel.size(self.space.extent(self.k_axis))
+        return body.carry(0, length, k_step, [start], add_part)[0]
+
+    def _operand(self, frame: Frame, index: int) -> SSAValue:
+        node, emit = self.space.nodes[index], self.kernel.body.emit
+        if node.kind == "load":
+            address = frame.address(self.kernel.sources[node.source], node.access)
+            type = TileType.of(self.element, frame.shape)
+            return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
+        nodes = self.space.needed_for([index])
+        loads = [self.space.nodes[n].access for n in nodes if self.space.nodes[n].reads]
+        if flipped := any(
+            a.stride(frame.axes[0]) == 1 != a.stride(frame.axes[1]) != 0 for a in loads
+        ):
+            frame = replace(
+                frame, axes=frame.axes[::-1], shape=frame.shape[::-1], steps=frame.steps[::-1]
+            )
+        scratch = emit(tile.ScratchOp(TileType.of(self.element, frame.shape)))
+        dense = Access(0, ((frame.axes[0], frame.shape[1]), (frame.axes[1], 1)))
+        with self._parts(frame, nodes, [(index, self.element, dense)]) as (part, row):
+            value = part.spread(index, frozenset(frame.axes), self.element)
+            emit(tile.StoreOp([value, scratch.result, row, 0]))
+        size = [item(frame.extent(side)) for side in (0, 1)]
+        value = emit(tile.LoadOp([scratch.result, 0, 0], size, scratch.holds)).result
+        if flipped:
+            value = emit(
+                tile.TransposeOp([value], TileType.of(self.element, frame.shape[::-1]))
+            ).result
+        return value
+
+    @contextmanager
+    def _parts(
+        self, frame: Frame, nodes: Sequence[int], stores: Sequence[tuple[int, Element, Access]]
+    ) -> Generator[tuple[Frame, Item]]:
+        """Share a tile's rows among the vector cores, in parts that fit UB."""
+        target = self.machine.target
+        capacity = target.memory.ub_bytes // self.vector_stages
+        budget = UbBudget(self.space, frame.axes, nodes, stores, capacity)
+        share = min(-(-frame.shape[0] // target.chip.vector_cores_per_cube), MAX_REPEATS)
+        most_rows = budget.largest(lambda rows: (rows, frame.shape[1]), share)
+        if not most_rows:
+            raise InputError(f"no row of this matmul's vector work fits {capacity} bytes of ub")
+        most_rows = -(-share // -(-share // most_rows))
+        height = frame.extent(0)
+        step = most(least(most_rows, ceil_divide(height, target.chip.vector_cores_per_cube)), 1)
+        with self.kernel.grid([height], [step]) as (row,):
+            axis = frame.axes[0]
+            position = {**frame.position, axis: frame.position.get(axis, 0) + row}
+            steps = least(step, height - row), frame.steps[1]
+            yield self._frame(frame.axes, (most_rows, frame.shape[1]), steps, position), item(row)
+
+    def _finish(self, frame: Frame, sums: SSAValue, epilogue: CubeEpilogue) -> None:
+        space, emit = self.space, self.kernel.body.emit
+        if epilogue.scale is not None:
+            sums = frame.apply("mul", sums, frame.splat(epilogue.scale, Element.F32))
+        if epilogue.relu:
+            sums = frame.apply("relu", sums)
+        if epilogue.is_complete:
+            store = space.stores[0]
+            address = frame.address(self.kernel.outputs[0], store.access)
+            emit(tile.StoreOp([frame.cast(sums, store.element), *address]))
+            return
+        scratch = emit(tile.ScratchOp(tile_type(sums))).result
+        emit(tile.StoreOp([sums, scratch, 0, 0]))
+        results = [store.node for store in space.stores]
+        nodes = [n for n in space.needed_for(results, [epilogue.last]) if n != epilogue.last]
+        stores = [(store.node, store.element, store.access) for store in space.stores]
+        with self._parts(frame, [self.dot, *nodes], stores) as (part, row):
+            size = [item(part.steps[0]), item(frame.extent(1))]
+            type = TileType.of(tile_type(sums).element, part.shape_along(space.axes_of[self.dot]))
+            part.values[epilogue.last] = emit(tile.LoadOp([scratch, row, 0], size, type)).result
+            part.compute(results)
+            for store in space.stores:
+                part.store(store)

@@ -1,0 +1,189 @@
+"""Turns the nodes of an iteration space into tile operations, for one tile at one position."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from xdsl.ir import SSAValue
+
+from ...dialects import tile
+from ...dialects.elements import Element
+from ...dialects.functions import FUNCTIONS
+from ...dialects.syntax import Item
+from ...dialects.tile import TileType, tile_type
+from ...passes.emitter import Int, item, least
+from ...passes.graph.axis_roles import NO_COLUMNS
+from ...passes.graph.indexing import Access
+from ...passes.graph.space import Node, Space, Store
+from .kernel import KernelBuilder
+
+_EXACT_IN_F16 = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
+"""One of these on f16 operands rounds just as it would by way of f32."""
+
+
+def compute_element(element: Element) -> Element:
+    return Element.F32 if element.is_float or element is Element.BOOL else Element.I32
+
+
+@dataclass
+class Frame:
+    """A tile of `shape` over two axes, which starts at `position` and takes `steps` along them."""
+
+    kernel: KernelBuilder
+    space: Space
+    axes: tuple[int, int]
+    shape: tuple[int, int]
+    steps: tuple[Int, Int]
+    position: Mapping[int, Int]
+    values: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
+    casts: dict[tuple[SSAValue, Element], SSAValue] = field(
+        default_factory=dict[tuple[SSAValue, Element], SSAValue]
+    )
+
+    def at(self, position: Mapping[int, Int]) -> Frame:
+        """A frame inside this one, which sees the values computed so far."""
+        position = {**self.position, **position}
+        return replace(self, position=position, values=dict(self.values), casts=dict(self.casts))
+
+    def shape_along(self, axes: frozenset[int]) -> list[int]:
+        return [
+            size if axis in axes else 1 for axis, size in zip(self.axes, self.shape, strict=True)
+        ]
+
+    def size_along(self, axes: frozenset[int]) -> list[Item]:
+        return [
+            item(s) if axis in axes else 1 for axis, s in zip(self.axes, self.steps, strict=True)
+        ]
+
+    def extent(self, side: int) -> Int:
+        """How many rows (side 0) or columns (side 1) of the tile are inside the space."""
+        axis = self.axes[side]
+        remaining = self.kernel.size(self.space.extent(axis)) - self.position.get(axis, 0)
+        return least(self.steps[side], remaining)
+
+    def address(
+        self, pointer: SSAValue, access: Access, tiled: Sequence[int] | None = None
+    ) -> list[Item]:
+        """A view, then the indices at which the tile starts in it."""
+        tiled = tiled or self.axes
+        axes = [*sorted(access.axes - set(tiled)), *tiled]
+        indices = [item(self.position.get(a, 0)) if a in access.axes else 0 for a in axes]
+        return [self.kernel.view(pointer, self.space, access, axes), *indices]
+
+    def compute(self, roots: Iterable[int]) -> None:
+        """Emit what `roots` need. Loads go first, so that the transfers overlap the arithmetic."""
+        needed = [
+            n for n in self.space.needed_for(list(roots), self.values) if n not in self.values
+        ]
+        outer = self.kernel.body.location
+        for index in sorted(needed, key=lambda n: not self.space.nodes[n].reads):
+            node = self.space.nodes[index]
+            self.kernel.body.location = outer if node.kind == "load" else node.location
+            self.values[index] = self._emit(index, node)
+        self.kernel.body.location = outer
+
+    def value(self, node: int, element: Element) -> SSAValue:
+        self.compute([node])
+        return self.cast(self.values[node], element)
+
+    def cast(self, value: SSAValue, element: Element) -> SSAValue:
+        type = tile_type(value)
+        if type.element != element and (value, element) not in self.casts:
+            wanted = TileType.of(element, type.shape)
+            if isinstance(splat := value.owner, tile.SplatOp) and element == compute_element(
+                element
+            ):
+                op = tile.SplatOp(splat.number, wanted)
+            else:
+                op = tile.CastOp([value], wanted)
+            self.casts[value, element] = self.kernel.body.emit(op).result
+        return self.casts.get((value, element), value)
+
+    def splat(self, number: float, element: Element, shape: Sequence[int] = (1, 1)) -> SSAValue:
+        return self.kernel.body.emit(tile.SplatOp(number, TileType.of(element, shape))).result
+
+    def apply(self, function: str, *operands: SSAValue) -> SSAValue:
+        types = [tile_type(operand) for operand in operands]
+        shape = [max(type.shape[side] for type in types) for side in (0, 1)]
+        op = tile.ELEMENTWISE[function](operands, TileType.of(types[0].element, shape))
+        return self.kernel.body.emit(op).result
+
+    def spread(self, node: int, axes: frozenset[int], element: Element) -> SSAValue:
+        """The node's value as `element`, repeated along those of `axes` that it lacks."""
+        self.compute([node])
+        value, shape = self.values[node], self.shape_along(axes)
+        if list(tile_type(value).shape) != shape:
+            value = self.cast(value, compute_element(element))
+            size = [item(self.extent(side)) if shape[side] > 1 else 1 for side in (0, 1)]
+            type = TileType.of(compute_element(element), shape)
+            value = self.kernel.body.emit(tile.BroadcastOp([value], size, type)).result
+        return self.cast(value, element)
+
+    def store(self, store: Store) -> None:
+        value = self.spread(store.node, store.access.axes, store.element)
+        address = self.address(self.kernel.outputs[store.output], store.access)
+        self.kernel.body.emit(tile.StoreOp([value, *address]))
+
+    def reduce(self, index: int) -> SSAValue:
+        """The reduction of this tile's part of the inner axis."""
+        node = self.space.nodes[index]
+        source = self.value(node.arguments[0], compute_element(node.element))
+        type = TileType.of(
+            compute_element(node.element), self.shape_along(self.space.axes_of[index])
+        )
+        return self.kernel.body.emit(tile.ReduceOp(node.function, source, type)).result
+
+    def _emit(self, index: int, node: Node) -> SSAValue:
+        emit, axes = self.kernel.body.emit, self.space.axes_of[index]
+        type = TileType.of(node.element, self.shape_along(axes))
+        match node.kind:
+            case "load":
+                address = self.address(self.kernel.sources[node.source], node.access)
+                return emit(tile.LoadOp(address, self.size_along(axes), type)).result
+            case "gather":
+                return self._gather(node, axes, type)
+            case "splat":
+                return self.splat(float(node.number), compute_element(node.element))
+            case "size":
+                size = self.kernel.body.value(self.kernel.size(node.sizes[0]))
+                return emit(tile.FromIndexOp([size], TileType.of(Element.I32, (1, 1)))).result
+            case "cast" if node.element is Element.BOOL:
+                source = self.value(node.arguments[0], Element.F32)
+                is_zero = self.apply("equal", source, self.splat(0, Element.F32))
+                return self.apply("sub", self.splat(1, Element.F32), is_zero)
+            case "cast":
+                return self.cast(self.values[node.arguments[0]], node.element)
+            case "reduce":
+                return self.reduce(index)
+            case _:
+                element = self._operand_element(index, node)
+                operands = [self.value(argument, element) for argument in node.arguments]
+                return self.apply(node.function, *operands)
+
+    def _operand_element(self, index: int, node: Node) -> Element:
+        nodes = self.space.nodes
+        if FUNCTIONS[node.function].is_comparison:
+            return compute_element(nodes[node.arguments[0]].element)
+        stays_f16 = (
+            node.function in _EXACT_IN_F16
+            and all(nodes[a].reads and nodes[a].element is Element.F16 for a in node.arguments)
+            and all(s.element is Element.F16 for s in self.space.stores if s.node == index)
+            and not any(index in other.arguments for other in nodes)
+        )
+        return Element.F16 if stays_f16 else compute_element(node.element)
+
+    def _gather(self, node: Node, axes: frozenset[int], type: TileType) -> SSAValue:
+        # Rows that differ only in their index must still count as rows of the table's view.
+        rows, access = self.axes[0], node.access
+        if rows in axes and rows not in access.axes:
+            access = access.plus(rows, 0)
+        index_access = node.index_access
+        if rows in axes and rows not in index_access.axes:
+            index_access = index_access.plus(rows, 0)
+        items = [
+            *self.address(self.kernel.sources[node.source], access),
+            *self.address(self.kernel.sources[node.index_source], index_access, (rows, NO_COLUMNS)),
+            *(item(self.kernel.size(size)) for size in node.sizes),
+        ]
+        return self.kernel.body.emit(tile.GatherOp(items, self.size_along(axes), type)).result

@@ -1,0 +1,235 @@
+"""Tiles elementwise work and reductions over the vector cores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.ir import SSAValue
+
+from ...dialects.aicore.hardware import MAX_COPY_ROWS, MAX_REPEATS
+from ...dialects.functions import REDUCTIONS, reduction_identity
+from ...errors import InputError
+from ...passes.emitter import Int, aligned, ceil_divide, compute, least, most, round_up
+from ...passes.graph.axis_roles import Roles
+from ...passes.graph.space import Space
+from .frame import Frame, compute_element
+from .kernel import KernelBuilder, Machine
+from .ub_budget import UbBudget
+
+_LANES = 64
+_MAX_TILE_ELEMENTS = 16384
+_MIN_ITEM_ELEMENTS = 1024
+"""Less than this on a core is not worth starting the core."""
+_ROW_BUCKETS = (128, 512, 2048)
+"""A row whose length is symbolic gets one variant for each of these, chosen at launch."""
+_STRIDED_COLUMNS = 128
+_SYMBOLIC_COLUMNS = 512
+
+
+@dataclass(frozen=True)
+class _Variant:
+    shape: tuple[int, int]
+    streams: bool = False
+    """Whether the reduced axis is longer than the tile, so that each reduction is a loop."""
+
+
+class VectorSchedule:
+    def __init__(
+        self,
+        kernel: KernelBuilder,
+        machine: Machine,
+        space: Space,
+        roles: Roles,
+        forced: Sequence[int] = (),
+    ):
+        self.kernel, self.machine, self.space, self.roles = kernel, machine, space, roles
+        self.axes, self.forced = (roles.rows, roles.columns), forced
+        self.reduced_side = self.axes.index(space.inner) if space.inner is not None else None
+        self.reductions = [i for i, node in enumerate(space.nodes) if node.kind == "reduce"]
+        stores = [(store.node, store.element, store.access) for store in space.stores]
+        capacity = machine.target.memory.ub_bytes
+        self.budget = UbBudget(space, self.axes, range(len(space.nodes)), stores, capacity)
+
+    def emit(self) -> Int:
+        """Emit the kernel's body, and return the number of blocks that it can use."""
+        return self._emit_variants(self._variants())
+
+    def _bound(self, side: int) -> int | None:
+        extent = self.space.extent(self.axes[side])
+        return extent if isinstance(extent, int) else self.machine.upper_bounds.get(extent)
+
+    def _with_rows(self, columns: int, budget: UbBudget) -> tuple[int, int]:
+        limit = MAX_COPY_ROWS if columns == 1 else MAX_REPEATS
+        high = min(self._bound(0) or limit, limit, max(_MAX_TILE_ELEMENTS // columns, 1))
+        return budget.largest(lambda rows: (rows, columns), high), columns
+
+    def _variants(self) -> list[_Variant]:
+        if self.forced:
+            rows, columns = (
+                min(size, self._bound(s) or size) for s, size in enumerate(self.forced)
+            )
+            side = self.reduced_side
+            streams = side is not None and self._bound(side) != (rows, columns)[side]
+            return [_Variant((rows, columns), streams)]
+        variants = self._row_variants() if self.reduced_side == 1 else [self._plain_variant()]
+        if 0 in variants[-1].shape:
+            raise InputError(
+                f"no tile of this kernel fits {self.budget.capacity_bytes} bytes of ub"
+            )
+        return variants
+
+    def _widest_columns(self, budget: UbBudget, high: int) -> int:
+        """As many columns as fit beside one row, evened out over the tiles of a row."""
+        bound = self._bound(1)
+        if self._is_strided():
+            high = min(high, _STRIDED_COLUMNS)
+        if bound is not None and bound <= high and budget.fits(1, bound):
+            return bound
+        widest = budget.largest(lambda columns: (1, columns), high, _LANES)
+        if bound is None or not widest:
+            return widest
+        return min(widest, aligned(-(-bound // -(-bound // widest)), 4 * _LANES))
+
+    def _is_strided(self) -> bool:
+        accesses = [node.access for node in self.space.nodes] + [
+            s.access for s in self.space.stores
+        ]
+        return any(access.stride(self.roles.columns) not in (0, 1) for access in accesses)
+
+    def _streaming_budget(self) -> UbBudget:
+        return replace(self.budget, passes=len(self.reductions) + 1)
+
+    def _plain_variant(self) -> _Variant:
+        if self.reduced_side is None:
+            symbolic = self._bound(1) is None and self.roles.rows >= 0
+            high = _SYMBOLIC_COLUMNS if symbolic else _MAX_TILE_ELEMENTS
+            return _Variant(
+                self._with_rows(max(self._widest_columns(self.budget, high), 1), self.budget)
+            )
+        length = self._bound(0)
+        if length is not None and length <= MAX_REPEATS:
+            high = min(self._bound(1) or _SYMBOLIC_COLUMNS, _SYMBOLIC_COLUMNS)
+            if columns := self.budget.largest(lambda n: (max(length, 1), n), high, _LANES):
+                return _Variant((max(length, 1), min(columns, high)))
+        columns = min(self._bound(1) or 2 * _LANES, 2 * _LANES)
+        return _Variant(self._with_rows(columns, self._streaming_budget()), streams=True)
+
+    def _row_variants(self) -> list[_Variant]:
+        bound, variants = self._bound(1), list[_Variant]()
+        symbolic = not isinstance(self.space.extent(self.roles.columns), int)
+        lengths = [n for n in _ROW_BUCKETS if symbolic and (bound is None or n < bound)]
+        for length in (*lengths, *([] if bound is None else [max(bound, 1)])):
+            if self.budget.fits(1, length):
+                variants.append(_Variant(self._with_rows(length, self.budget)))
+                if length >= (bound or 0) and bound is not None:
+                    return variants
+        budget = self._streaming_budget()
+        columns = self._widest_columns(budget, _MAX_TILE_ELEMENTS)
+        shape = self._with_rows(columns, budget) if columns else (0, 0)
+        return [*variants, _Variant(shape, streams=True)]
+
+    def _emit_variants(self, variants: Sequence[_Variant]) -> Int:
+        first, *others = variants
+        if not others:
+            return self._emit_variant(first)
+        blocks: list[Int] = []
+        length = self.space.extent(self.roles.columns)
+        self.kernel.body.branch(
+            compute("sle", self.kernel.size(length), first.shape[1]),
+            lambda: blocks.append(self._emit_variant(first)),
+            lambda: blocks.append(self._emit_variants(others)),
+        )
+        fits = compute("sle", self.kernel.host.size(length), first.shape[1])
+        return self.kernel.host.select(fits, blocks[0], blocks[-1])
+
+    def _steps(self, shape: tuple[int, int]) -> tuple[list[Int], Int]:
+        """On the host: steps that spread the items evenly over the cores, and the item count."""
+        host, cores = self.kernel.host, self.machine.vector_cores
+        extents = [host.size(self.space.extent(axis)) for axis in self.axes]
+        outer: Int = 1
+        for axis in self.roles.outer:
+            outer = outer * host.size(self.space.extents[axis])
+        steps: list[Int] = list(shape)
+
+        def tiles(side: int) -> Int:
+            return 1 if side == self.reduced_side else ceil_divide(extents[side], steps[side])
+
+        for side, granule in ((0, 1 if shape[1] > 1 else 8), (1, _LANES)):
+            if side != self.reduced_side and not self.forced and shape[side] > 1:
+                others = most(outer * tiles(1 - side), 1)
+                waves = ceil_divide(tiles(side) * others, cores)
+                wanted = most(tiles(side), waves * cores // others, 1)
+                across = most(least(steps[1 - side], extents[1 - side]), 1)
+                even = most(
+                    ceil_divide(extents[side], wanted), ceil_divide(_MIN_ITEM_ELEMENTS, across)
+                )
+                steps[side] = least(round_up(most(even, 1), granule), shape[side])
+        return steps, outer * tiles(0) * tiles(1)
+
+    def _emit_variant(self, variant: _Variant) -> Int:
+        kernel, space = self.kernel, self.space
+        host_steps, items = self._steps(variant.shape)
+        # A step that is known now needs no more room than itself.
+        rows, columns = (
+            step if isinstance(step, int) else size
+            for step, size in zip(host_steps, variant.shape, strict=True)
+        )
+        steps = [kernel.parameter(step, "step") for step in host_steps]
+        top = Frame(kernel, space, self.axes, (rows, columns), (steps[0], steps[1]), {})
+        sides = [side for side in (0, 1) if side != self.reduced_side]
+        axes = [*self.roles.outer, *(self.axes[side] for side in sides)]
+        walked = set(self.roles.outer) | ({space.inner} if variant.streams else set[int]())
+        for side in sides:
+            if not isinstance(step := steps[side], int) or (self._bound(side) or step + 1) > step:
+                walked.add(self.axes[side])
+        top.compute(
+            index
+            for index, node in enumerate(space.nodes)
+            if node.kind == "load" and walked.isdisjoint(space.axes_of[index])
+        )
+        bounds = [kernel.size(space.extent(axis)) for axis in axes]
+        with kernel.grid(bounds, [1] * len(self.roles.outer) + [steps[s] for s in sides]) as at:
+            frame = top.at(dict(zip(axes, at, strict=True)))
+            if variant.streams:
+                self._stream(frame)
+            else:
+                frame.compute(store.node for store in space.stores)
+                for store in space.stores:
+                    frame.store(store)
+        return most(least(items, self.machine.vector_cores), 1)
+
+    def _stream(self, frame: Frame) -> None:
+        """One pass over the reduced axis for each reduction, and one for the full-length results."""
+        space, body = self.space, self.kernel.body
+        inner, side = space.inner, self.reduced_side
+        assert inner is not None and side is not None
+        length, step = self.kernel.size(space.extent(inner)), frame.shape[side]
+
+        def compute_constant_part(roots: list[int]) -> None:
+            needed = space.needed_for(roots, frame.values)
+            frame.compute(index for index in needed if inner not in space.axes_of[index])
+
+        def accumulate(index: int) -> SSAValue:
+            node = space.nodes[index]
+            element = compute_element(node.element)
+            identity = reduction_identity(node.function, node.element)
+            start = frame.splat(identity, element, frame.shape_along(space.axes_of[index]))
+
+            def add_part(at: Int, totals: Sequence[SSAValue]) -> list[SSAValue]:
+                part = frame.at({inner: at})
+                return [part.apply(REDUCTIONS[node.function], totals[0], part.reduce(index))]
+
+            return body.carry(0, length, step, [start], add_part)[0]
+
+        for index in self.reductions:
+            compute_constant_part(list(space.nodes[index].arguments))
+            frame.values[index] = accumulate(index)
+        compute_constant_part([store.node for store in space.stores])
+        for store in space.stores:
+            if inner not in store.access.axes:
+                frame.store(store)
+        if long := [store for store in space.stores if inner in store.access.axes]:
+            with body.loop(0, length, step) as at:
+                part = frame.at({inner: at})
+                part.compute(store.node for store in long)
+                for store in long:
+                    part.store(store)

@@ -1,0 +1,1 @@
+"""Gives each tile a memory and each operation its instructions. It places no flag or barrier."""

@@ -1,0 +1,149 @@
+"""Lowers a tile kernel's scalar code, grids, loops and branches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
+
+from ...dialects import aicore, scalars, tile
+from ...dialects.diagnostics import error_at
+from ...dialects.syntax import Item
+from ...passes.emitter import Int, bounds, ceil_divide, compute, most, runs_once
+from .core import CoreEmitter
+
+
+class ControlLowering(ABC):
+    def __init__(self, core: CoreEmitter, vector_cores_per_block: int):
+        self.core, self.vector_cores_per_block = core, vector_cores_per_block
+        self.ints: dict[SSAValue, Int] = {}
+        self.grid_depth = 0
+
+    @abstractmethod
+    def lower_tile_operation(self, op: Operation) -> None: ...
+
+    @abstractmethod
+    def lower_loop(self, op: scf.ForOp, start: Int, stop: Int, step: Int) -> None: ...
+
+    def int_of(self, item: Item) -> Int:
+        return item if isinstance(item, int) else self.ints[item]
+
+    def identity(
+        self, op: Callable[[], Operation], low: int = 0, high: float = float("inf")
+    ) -> Int:
+        return self.core.shared(op, 0, op, low, high)
+
+    def sub_block_id(self) -> Int:
+        last = self.vector_cores_per_block - 1
+        return self.identity(aicore.SubBlockIdOp, 0, last) if last else 0
+
+    def lower_block(self, block: Block) -> None:
+        for op in block.ops:
+            self.core.location = op.location
+            if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
+                number = op.value.value.data
+                self.ints[op.result] = abs(number) if op.result.type == i1 else number
+            elif (kind := scalars.binary_kind(op)) is not None:
+                self.ints[op.results[0]] = self._binary(op, kind)
+            elif isinstance(op, arith.SelectOp) and op.result.type == IndexType():
+                self.ints[op.result] = self.core.select(*map(self.int_of, op.operands))
+            elif isinstance(op, tile.GridOp):
+                self._grid(op)
+            elif isinstance(op, scf.ForOp):
+                self.lower_loop(op, *map(self.int_of, op.operands[:3]))
+            elif isinstance(op, scf.IfOp):
+                self._branch(op)
+            elif not isinstance(op, scf.YieldOp):
+                self.lower_tile_operation(op)
+
+    def _binary(self, op: Operation, kind: str) -> Int:
+        a, b = map(self.int_of, op.operands)
+        if kind in scalars.DIVISIONS and b == 0:
+            raise error_at(op, f"{op.name} divides by zero")
+        if op.operands[0].type == i1 and isinstance(a, int) != isinstance(b, int):
+            known, other = (a, b) if isinstance(a, int) else (b, a)
+            if kind in ("andi", "ori"):
+                return other if known == (kind == "andi") else known
+            return compute("eq", self.core.select(other, 1, 0), int(known == (kind == "eq")))
+        return compute(kind, a, b)
+
+    def _grid(self, op: tile.GridOp) -> None:
+        steps = [self.int_of(step) for step in op.steps]
+        counts = [
+            ceil_divide(most(self.int_of(bound), 0), step)
+            for bound, step in zip(op.bounds, steps, strict=True)
+        ]
+        total: Int = 1
+        for count in counts:
+            total = total * count
+        if self.grid_depth == 0:
+            first, stride = self.identity(aicore.BlockIdOp), self.identity(aicore.BlockCountOp, 1)
+        elif self.grid_depth == 1:
+            first, stride = self.sub_block_id(), self.vector_cores_per_block
+        else:
+            first, stride = 0, 1
+        self.grid_depth += 1
+
+        def run_item(number: Int) -> None:
+            for axis in reversed(range(len(counts))):
+                count = most(counts[axis], 1)
+                self.ints[op.body.block.args[axis]] = (number % count if axis else number) * steps[
+                    axis
+                ]
+                number = number // count if axis else number
+            self.lower_block(op.body.block)
+
+        if bounds(total)[1] <= 1:
+            self.core.branch(compute("slt", first, total), lambda: run_item(0))
+        else:
+            with self.core.loop(first, total, stride) as number:
+                run_item(number)
+        self.grid_depth -= 1
+
+    def _branch(self, op: scf.IfOp) -> None:
+        if any(type != IndexType() for type in op.result_types):
+            raise error_at(op, "an scf.if in a kernel can give indices only; store tiles inside it")
+        condition = self.int_of(op.cond)
+        if isinstance(condition, int):
+            for block in op.regions[0 if condition else 1].blocks:
+                self.lower_block(block)
+                self.ints.update(zip(op.results, map(self.int_of, yielded_by(block)), strict=True))
+            return
+        regions = [Region(), Region()]
+        for source, region in zip(op.regions, regions, strict=True):
+            for block in source.blocks:
+                with self.core.block() as lowered:
+                    self.lower_block(block)
+                    values = [self.core.value(self.int_of(value)) for value in yielded_by(block)]
+                    self.core.emit(scf.YieldOp(*values))
+                region.add_block(lowered)
+        branch = self.core.emit(scf.IfOp(condition.value, op.result_types, regions[0], regions[1]))
+        self.ints.update(zip(op.results, map(self.core.index, branch.results), strict=True))
+
+    def carry_ints(
+        self,
+        limits: tuple[Int, Int, Int],
+        initial: Sequence[Int],
+        body: Callable[[Int, Sequence[Int]], Sequence[Int]],
+    ) -> Sequence[Int]:
+        core = self.core
+        if runs_once(*limits):
+            return body(limits[0], initial)
+        last: list[Int] = []
+
+        def step(counter: Int, values: Sequence[SSAValue]) -> list[SSAValue]:
+            last.extend(body(counter, [core.index(value) for value in values]))
+            return [core.value(value) for value in last]
+
+        results = core.carry(*limits, [core.value(value) for value in initial], step)
+        surely_runs = compute("slt", limits[0], limits[1]) == 1
+        return [
+            final if surely_runs and isinstance(final, int) else core.index(result)
+            for final, result in zip(last, results, strict=True)
+        ]
+
+
+def yielded_by(block: Block) -> Sequence[SSAValue]:
+    return block.last_op.operands if isinstance(block.last_op, scf.YieldOp) else ()

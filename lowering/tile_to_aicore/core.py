@@ -1,0 +1,79 @@
+"""An emitter that also knows buffers, instructions and windows on global memory."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from xdsl.ir import SSAValue
+
+from ...dialects import aicore
+from ...dialects.aicore import Memory
+from ...dialects.elements import Element
+from ...passes.emitter import Emitter, Int, aligned, item
+
+Location = tuple[SSAValue, Int]
+"""A buffer and a byte offset."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """Rows and columns of global memory. The offset and strides count elements."""
+
+    buffer: SSAValue
+    element: Element
+    offset: Int
+    strides: tuple[Int, Int]
+    extents: tuple[Int, Int]
+
+    @property
+    def start(self) -> Location:
+        return self.buffer, self.offset * self.element.size_bytes
+
+    def stride_bytes(self, side: int) -> Int:
+        return self.strides[side] * self.element.size_bytes
+
+    def transposed(self) -> "Window":
+        return replace(self, strides=self.strides[::-1], extents=self.extents[::-1])
+
+    def row(self, row: Int) -> "Window":
+        return replace(
+            self, offset=self.offset + row * self.strides[0], extents=(1, self.extents[1])
+        )
+
+
+class CoreEmitter(Emitter):
+    def buffer(self, memory: Memory, size_bytes: int) -> SSAValue:
+        # Whole rows of banks, so that both slots of a large buffer meet the same ones.
+        granule = 512 if size_bytes >= 2048 or memory.is_global else memory.alignment_bytes
+        result = self.emit(aicore.BufferOp(memory, aligned(size_bytes, granule))).result
+        result.name_hint = f"{memory}_"
+        return result
+
+    def issue(
+        self,
+        instruction: type[aicore.Instruction],
+        elements: Sequence[Element],
+        locations: Sequence[Location],
+        scalar: float | None = None,
+        **fields: Int,
+    ) -> None:
+        addresses = [(buffer, item(offset)) for buffer, offset in locations]
+        items = {name: item(value) for name, value in fields.items()}
+        self.emit(instruction(elements, addresses, scalar, **items))
+
+    @contextmanager
+    def disjoint(self) -> Generator[None]:
+        with self.block() as block:
+            yield
+        ops = [op for op in block.ops if isinstance(op, aicore.Instruction) or op.regions]
+        if len(ops) > 1 or any(op.regions for op in ops):
+            self.emit(aicore.DisjointOp(block))
+        else:
+            for op in list(block.ops):
+                op.detach()
+                self.emit(op)
+
+    @contextmanager
+    def disjoint_loop(self, start: Int, stop: Int, step: int = 1) -> Generator[Int]:
+        with self.disjoint(), self.loop(start, stop, step) as counter:
+            yield counter

@@ -1,0 +1,174 @@
+"""A matmul's way through the cube core: GM, L1, L0A and L0B, L0C, fixpipe."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from xdsl.ir import SSAValue
+
+from ...dialects import aicore
+from ...dialects.aicore import Memory
+from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, MAX_ND2NZ_STRIDE
+from ...dialects.elements import Element
+from ...dialects.tile import TileType
+from ...passes.emitter import Int, aligned, bounds, ceil_divide, compute, least, round_up
+from ...targets import Target
+from .core import CoreEmitter, Location, Window
+
+
+@dataclass(frozen=True)
+class L1Tile:
+    """A matrix in L1. `shape` and `extents` are the tile's; L1 may hold its transpose."""
+
+    buffer: SSAValue
+    element: Element
+    shape: tuple[int, int]
+    extents: tuple[Int, Int]
+    pitch: int
+    holds_transpose: bool
+
+    def transposed(self) -> "L1Tile":
+        flipped = not self.holds_transpose
+        return replace(
+            self, shape=self.shape[::-1], extents=self.extents[::-1], holds_transpose=flipped
+        )
+
+
+@dataclass(frozen=True)
+class Sums:
+    """A matmul's result in L0C. While `fresh` is 1, no mmad has written it yet."""
+
+    buffer: SSAValue
+    type: TileType
+    extents: tuple[Int, Int]
+    fresh: Int
+    bias: SSAValue | None
+
+
+class Cube:
+    def __init__(self, core: CoreEmitter, target: Target):
+        self.core, self.target = core, target
+
+    def load(self, window: Window, shape: tuple[int, int], summed_sides: Collection[int]) -> L1Tile:
+        core, element = self.core, window.element
+        holds_transpose = window.strides[1] != 1
+        tile_shape, extents = shape, window.extents
+        if holds_transpose:
+            window, shape = window.transposed(), shape[::-1]
+        width = BLOCK_BYTES // element.size_bytes
+        pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
+        buffer = core.buffer(Memory.L1, pitch * aligned(shape[1], width) * element.size_bytes)
+        rows, columns = window.extents
+
+        def issue(row: Int, count: Int, stride: Int) -> None:
+            locations = [(buffer, row * BLOCK_BYTES), window.row(row).start]
+            core.issue(
+                aicore.Nd2NzOp,
+                [element],
+                locations,
+                rows=count,
+                columns=columns,
+                stride=stride,
+                pitch=pitch,
+            )
+
+        def row_by_row() -> None:
+            with core.loop(0, rows) as row:
+                issue(row, 1, 0)
+
+        with core.disjoint():
+            stride = window.strides[0]
+            core.branch(
+                compute("sle", stride, MAX_ND2NZ_STRIDE), lambda: issue(0, rows, stride), row_by_row
+            )
+            # The cube reads k in whole fractals, and 0 times stale bytes can be NaN.
+            if int(holds_transpose) in summed_sides:
+                padding = 0 if round_up(rows, width) is rows else round_up(rows, width) - rows
+                core.branch(
+                    compute("sgt", padding, 0),
+                    lambda: core.issue(
+                        aicore.ClearOp,
+                        [],
+                        [(buffer, rows * BLOCK_BYTES)],
+                        rows=ceil_divide(columns, width),
+                        blocks=padding,
+                        pitch=pitch,
+                    ),
+                )
+        return L1Tile(buffer, element, tile_shape, extents, pitch, holds_transpose)
+
+    def load_bias(self, window: Window, columns: int) -> SSAValue:
+        core, size = self.core, window.element.size_bytes
+        staged = core.buffer(Memory.L1, columns * size)
+        core.issue(aicore.CopyOp, [], [(staged, 0), window.start], bytes=window.extents[1] * size)
+        table = core.buffer(Memory.BIAS, aligned(columns, FRACTAL_ROWS) * 4)
+        core.issue(
+            aicore.LoadBiasOp, [window.element], [(table, 0), (staged, 0)], count=window.extents[1]
+        )
+        return table
+
+    def start(self, type: TileType, bias: SSAValue | None) -> Sums:
+        rows, columns = (aligned(size, FRACTAL_ROWS) for size in type.shape)
+        return Sums(self.core.buffer(Memory.L0C, rows * columns * 4), type, type.shape, 1, bias)
+
+    def multiply(self, a: L1Tile, b: L1Tile, sums: Sums) -> Sums:
+        core, element, memory = self.core, a.element, self.target.memory
+        m, n, k = a.extents[0], b.extents[1], least(a.extents[1], b.extents[0])
+        granule = max(FRACTAL_ROWS, BLOCK_BYTES // element.size_bytes)
+        left_bytes, right_bytes = (
+            aligned(s, FRACTAL_ROWS) * element.size_bytes for s in (a.shape[0], b.shape[1])
+        )
+        # Half of each L0 buffer, so that the next step can load meanwhile.
+        step = min(memory.l0a_bytes // (2 * left_bytes), memory.l0b_bytes // (2 * right_bytes))
+        step = min(max(step // granule, 1) * granule, aligned(a.shape[1], granule))
+        with core.loop(0, k, step) as at:
+            depth = least(step, k - at)
+            left = core.buffer(Memory.L0A, left_bytes * step)
+            right = core.buffer(Memory.L0B, right_bytes * step)
+            self._load_fractals(left, a, 1, at, (m, depth))
+            self._load_fractals(right, b, 0, at, (depth, n))
+            locations = [(sums.buffer, 0), (left, 0), (right, 0), *_bias(sums)]
+            init = core.select(compute("eq", at, 0), sums.fresh, 0)
+            core.issue(aicore.MmadOp, [element], locations, m=m, n=n, k=depth, init=init)
+        fresh = 0 if bounds(k)[0] > 0 else core.select(compute("sle", k, 0), sums.fresh, 0)
+        return replace(sums, extents=(m, n), fresh=fresh)
+
+    def _load_fractals(
+        self, to: SSAValue, tile: L1Tile, summed_side: int, at: Int, extents: tuple[Int, Int]
+    ) -> None:
+        along_rows = summed_side == int(tile.holds_transpose)
+        offset = at * (BLOCK_BYTES if along_rows else tile.pitch * tile.element.size_bytes)
+        rows, columns = extents[::-1] if tile.holds_transpose else extents
+        self.core.issue(
+            aicore.LoadFractalsOp,
+            [tile.element],
+            [(to, 0), (tile.buffer, offset)],
+            rows=rows,
+            columns=columns,
+            pitch=tile.pitch,
+            transpose=int(tile.holds_transpose),
+        )
+
+    def store(self, sums: Sums, window: Window, scale: float | None, relu: bool) -> None:
+        core, (m, n) = self.core, sums.extents
+        inputs = [Element.F32 if sums.type.element.is_float else Element.I8]
+        core.branch(
+            compute("ne", sums.fresh, 0),
+            lambda: core.issue(
+                aicore.MmadInitOp, inputs, [(sums.buffer, 0), *_bias(sums)], m=m, n=n
+            ),
+        )
+        core.issue(
+            aicore.FixpipeOp,
+            [sums.type.element, window.element],
+            [window.start, (sums.buffer, 0)],
+            scale,
+            rows=window.extents[0],
+            columns=window.extents[1],
+            stride=window.strides[0],
+            pitch=round_up(m, FRACTAL_ROWS),
+            relu=int(relu),
+        )
+
+
+def _bias(sums: Sums) -> list[Location]:
+    return [] if sums.bias is None else [(sums.bias, 0)]

@@ -1,0 +1,324 @@
+"""Lowers the tile operations of one kernel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import aicore, tile
+from ...dialects.aicore import Memory, Unit
+from ...dialects.diagnostics import error_at
+from ...dialects.elements import Element
+from ...dialects.syntax import Item
+from ...dialects.tile import TileType, tile_type
+from ...passes.editing import ancestor_in, remove_dead_code, users
+from ...passes.emitter import Index, Int, compute, item, least, most
+from ...passes.tile import units
+from ...targets import Target
+from . import vector_math, vector_transfers
+from .control import ControlLowering, yielded_by
+from .core import CoreEmitter, Window
+from .cube import Cube, L1Tile, Sums
+from .ub import Matrix, Spread, Ub, with_extents
+from .vector_math import VectorTile, in_memory, physical
+from .vector_reduce import reduce_columns, reduce_rows
+
+
+@dataclass(frozen=True)
+class _View:
+    buffer: SSAValue
+    element: Element
+    offset: Int
+    shape: Sequence[Int]
+    strides: Sequence[Int]
+
+
+def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
+    vector_values = units.vector_values(kernel)
+    unit = Unit.VECTOR
+    if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()):
+        unit = Unit.MIX if vector_values else Unit.CUBE
+    pointer = aicore.BufferType.of(Memory.GM)
+    block = Block(
+        arg_types=[t if t == IndexType() else pointer for t in kernel.body.block.arg_types]
+    )
+    sharers = target.chip.vector_cores_per_cube if unit is Unit.MIX else 1
+    lowering = _KernelLowering(CoreEmitter(block.add_op), sharers, kernel, vector_values, target)
+    for old, new in zip(kernel.body.block.args, block.args, strict=True):
+        new.name_hint = old.name_hint
+        lowering.pointers[old], lowering.ints[old] = new, lowering.core.index(new)
+    lowering.lower_block(kernel.body.block)
+    remove_dead_code(block)
+    result = aicore.KernelOp(kernel.sym_name.data, block, unit=aicore.UnitAttr(unit))
+    result.location = kernel.location
+    return result
+
+
+class _KernelLowering(ControlLowering):
+    def __init__(
+        self,
+        core: CoreEmitter,
+        sharers: int,
+        kernel: tile.KernelOp,
+        on_vector: set[SSAValue],
+        target: Target,
+    ):
+        super().__init__(core, sharers)
+        self.on_vector = on_vector
+        narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
+        self.ub, self.cube = Ub(core, min(narrowest, 2)), Cube(core, target)
+        self.position = {op: index for index, op in enumerate(kernel.walk())}
+        self.pointers: dict[SSAValue, SSAValue] = {}
+        self.views: dict[SSAValue, _View] = {}
+        self.tiles: dict[SSAValue, VectorTile] = {}
+        self.computed: set[SSAValue] = set()
+        """The buffers that the vector pipe wrote for one tile alone."""
+        self.in_l1: dict[Operation, L1Tile] = {}
+        self.sums: dict[SSAValue, Sums] = {}
+        self.summed_sides: dict[Operation, set[int]] = {}
+        for op in self.position:
+            for index in (0, 1) if isinstance(op, tile.MatmulOp) else ():
+                load, transposed = self.operand_load(op, index)
+                self.summed_sides.setdefault(load, set()).add((1 - index) ^ transposed)
+
+    def operand_load(self, op: Operation, index: int) -> tuple[tile.LoadOp, bool]:
+        if (found := units.match_operand(op.operands[index])) is None:
+            raise error_at(op, "this operand is not loaded from memory; run tile-stage-transfers")
+        return found
+
+    def window(
+        self, view: Item, position: Sequence[Item], limits: Sequence[Sequence[Int]]
+    ) -> Window:
+        assert not isinstance(view, int)
+        known, at = self.views[view], [self.int_of(index) for index in position]
+        offset = known.offset
+        for index, stride in zip(at, known.strides, strict=True):
+            offset = offset + index * stride
+        rows, columns = (
+            most(least(*(limit[side] for limit in limits), known.shape[side] - at[side]), 0)
+            for side in (-2, -1)
+        )
+        strides = known.strides[-2], known.strides[-1]
+        return Window(known.buffer, known.element, offset, strides, (rows, columns))
+
+    def loaded_window(self, op: tile.LoadOp | tile.GatherOp) -> Window:
+        return self.window(
+            op.items[0], op.position, [op.type.shape, list(map(self.int_of, op.size))]
+        )
+
+    def lower_tile_operation(self, op: Operation) -> None:
+        if isinstance(op, tile.ViewOp):
+            shape, strides = (list(map(self.int_of, items)) for items in (op.shape, op.strides))
+            element = op.result.type.element_attr.data
+            buffer = self.pointers[op.operands[0]]
+            self.views[op.result] = _View(buffer, element, self.int_of(op.offset), shape, strides)
+        elif isinstance(op, tile.ScratchOp):
+            (rows, columns), element = op.holds.shape, op.holds.element
+            buffer = self.core.buffer(Memory.SCRATCH, rows * columns * element.size_bytes)
+            self.views[op.result] = _View(buffer, element, 0, (rows, columns), (columns, 1))
+        elif isinstance(op, tile.StoreOp):
+            self.store(op)
+        elif isinstance(op, tile.MatmulOp):
+            self.multiply(op)
+        elif isinstance(op, tile.TileOp):
+            if isinstance(op, tile.LoadOp) and op in self.summed_sides:
+                window = self.loaded_window(op)
+                self.in_l1[op] = self.cube.load(window, op.type.shape, self.summed_sides[op])
+            if op.result in self.on_vector:
+                self.tiles[op.result] = self.vector_tile(op)
+        else:
+            raise error_at(op, f"{op.name} cannot run in a kernel")
+
+    def starting_sums(self, value: SSAValue, user: Operation) -> Sums:
+        if units.continues_sums(value, user):
+            return self.sums[value]
+        if not units.starts_sums(value):
+            raise error_at(
+                user, "the cube cannot start its sums from this tile; run tile-stage-transfers"
+            )
+        load = units.match_bias(value)
+        bias = load and self.cube.load_bias(self.loaded_window(load), load.type.shape[1])
+        return self.cube.start(tile_type(value), bias)
+
+    def multiply(self, op: tile.MatmulOp) -> None:
+        loads = [self.operand_load(op, index) for index in (0, 1)]
+        a, b = (self.in_l1[load].transposed() if flip else self.in_l1[load] for load, flip in loads)
+        self.sums[op.result] = self.cube.multiply(a, b, self.starting_sums(op.operands[2], op))
+
+    def store(self, op: tile.StoreOp) -> None:
+        view = op.operands[1]
+        if (fixpipe := units.match_fixpipe(op)) is not None:
+            sums = self.sums[fixpipe.sums]
+            window = self.window(view, op.position, [sums.extents])
+            self.cube.store(sums, window, fixpipe.scale, fixpipe.relu)
+        else:
+            value = self.operand(op, 0)
+            window = self.window(view, op.position, [value.extents])
+            flipped = window.transposed() if value.shape[1] == 1 < value.shape[0] else window
+            # Outside an inner grid all of a block's vector cores have the tile, and one stores it.
+            self.core.branch(
+                1 if self.grid_depth > 1 else compute("eq", self.sub_block_id(), 0),
+                lambda: vector_transfers.store(self.ub, in_memory(self.ub, value), flipped),
+            )
+        scratch = view.owner
+        whole = isinstance(scratch, tile.ScratchOp) and scratch.holds == op.operands[0].type
+        if whole and op.position == [0, 0] and scratch.parent is op.parent:
+            self.views[view] = replace(self.views[view], shape=window.extents)
+
+    def operand(self, op: Operation, index: int) -> VectorTile:
+        value = op.operands[index]
+        if value not in self.tiles:
+            raise error_at(op, "this tile is still on the cube core; run tile-stage-transfers")
+        known, block = self.tiles[value], op.parent
+        assert block is not None
+        is_spare = (
+            known.matrix is not None
+            and known.matrix.buffer in self.computed
+            and isinstance(value.owner, Operation)
+            and value.owner.parent is block
+            and all(
+                self.position[ancestor_in(block, user) or user] <= self.position[op]
+                and not isinstance(user, tile.StoreOp)
+                for user in users(value)
+            )
+        )
+        return replace(known, is_spare=is_spare)
+
+    def vector_tile(self, op: tile.TileOp) -> VectorTile:
+        shape, element = op.type.shape, op.type.element
+        if isinstance(op, tile.SplatOp):
+            return VectorTile(shape, element, number=op.number)
+        if isinstance(op, tile.LoadOp | tile.GatherOp):
+            # An i64 may arrive narrowed; each reader converts from what the matrix really holds.
+            return VectorTile(shape, element, self.load(op))
+        if isinstance(op, tile.FromIndexOp):
+            matrix = self.ub.matrix(element, shape, shape)
+            self.core.issue(
+                aicore.VdupOp, [element], [matrix.at()], count=1, value=self.int_of(op.items[0])
+            )
+            return VectorTile(shape, element, matrix)
+        count = len(op.operands) if isinstance(op, tile.ElementwiseOp) else 1
+        operands = [self.operand(op, index) for index in range(count)]
+        matrix = self.compute(op, operands)
+        aliases = any(
+            t.matrix and t.matrix.buffer is matrix.buffer and not t.is_spare for t in operands
+        )
+        (self.computed.discard if aliases else self.computed.add)(matrix.buffer)
+        return VectorTile(shape, element, matrix)
+
+    def load(self, op: tile.LoadOp | tile.GatherOp) -> Matrix:
+        window, shape = self.loaded_window(op), op.type.shape
+        if isinstance(op, tile.LoadOp):
+            window = window.transposed() if shape[1] == 1 < shape[0] else window
+            return vector_transfers.load(self.ub, window, physical(shape, shape))
+        indices = self.window(op.indices, op.indices_position, [window.extents])
+
+        def shift(row: Int) -> Int:
+            buffer, offset = indices.row(row).start
+            index = self.core.emit(
+                aicore.ScalarLoadOp(indices.element, buffer, item(offset))
+            ).result
+            wrapped = self.core.emit(aicore.WrapIndexOp(index, item(self.int_of(op.limit)))).result
+            return self.core.index(wrapped, 0) * self.int_of(op.stride)
+
+        window = replace(window, extents=(indices.extents[0], window.extents[1]))
+        return vector_transfers.gather(self.ub, window, shape, shift)
+
+    def compute(self, op: tile.TileOp, operands: Sequence[VectorTile]) -> Matrix:
+        ub, shape, source = self.ub, op.type.shape, operands[0]
+        if isinstance(op, tile.ElementwiseOp):
+            if op.FUNCTION in ("erf", "tanh", "sigmoid"):
+                raise error_at(
+                    op, f"the chip has no {op.FUNCTION} instruction; run tile-expand-math"
+                )
+            return vector_math.apply(ub, op.FUNCTION, operands, shape)
+        if isinstance(op, tile.BroadcastOp):
+            rows, columns = vector_math.common_extents(operands, shape)
+            size = [most(self.int_of(limit), 0) for limit in op.size]
+            return vector_math.broadcast(
+                ub, source, shape, (least(rows, size[0]), least(columns, size[1]))
+            )
+        matrix = in_memory(ub, source)
+        if isinstance(op, tile.CastOp):
+            return ub.convert(matrix, op.type.element)
+        if isinstance(op, tile.TransposeOp):
+            return matrix if 1 in shape else ub.transposed(matrix)
+        assert isinstance(op, tile.ReduceOp)
+        if shape[0] == 1 and matrix.shape[0] > 1:
+            matrix = reduce_columns(ub, op.kind.data, matrix)
+        if shape[1] == 1 and (
+            matrix.shape[0] > 1 or matrix.shape[1] > shape[0] or source.shape[1] > 1
+        ):
+            matrix = reduce_rows(ub, op.kind.data, matrix)
+        return matrix
+
+    def lower_loop(self, op: scf.ForOp, start: Int, stop: Int, step: Int) -> None:
+        """Tiles are carried in place; indices, and whether sums are fresh, as loop arguments."""
+        block, depth = op.body.block, self.core.depth
+        slots = list(zip(block.args[1:], op.iter_args, yielded_by(block), op.results, strict=True))
+        ints = [slot for slot in slots if not isinstance(slot[0].type, TileType)]
+        sums = [slot for slot in slots if slot not in ints and units.is_sums(slot[0])]
+        tiles = [slot for slot in slots if slot not in sums and slot[0] in self.on_vector]
+        for argument, initial, _, _ in sums:
+            self.sums[argument] = self.starting_sums(initial, op)
+        for argument, initial, _, _ in tiles:
+            self.tiles[argument] = self.copy_of(self.operand(op, op.operands.index(initial)), op)
+
+        def body(counter: Int, values: Sequence[Int]) -> list[Int]:
+            self.ints[block.args[0]] = counter
+            self.ints.update((slot[0], value) for slot, value in zip(ints, values, strict=False))
+            for (argument, *_), fresh in zip(sums, values[len(ints) :], strict=True):
+                self.sums[argument] = replace(self.sums[argument], fresh=fresh)
+            self.lower_block(block)
+            self.update_in_place([(slot[0], slot[2]) for slot in tiles], op)
+            return [self.ints[slot[2]] for slot in ints] + [
+                self.sums[slot[2]].fresh for slot in sums
+            ]
+
+        initial = [self.ints[slot[1]] for slot in ints] + [
+            self.sums[slot[0]].fresh for slot in sums
+        ]
+        results = self.carry_ints((start, stop, step), initial, body)
+        self.ints.update((slot[3], value) for slot, value in zip(ints, results, strict=False))
+
+        def outlives(extent: Int) -> bool:
+            return not isinstance(extent, Index) or extent.depth <= depth
+
+        for (argument, _, last, result), fresh in zip(sums, results[len(ints) :], strict=True):
+            final = self.sums[last]
+            if final.buffer is not self.sums[argument].buffer or not all(
+                map(outlives, final.extents)
+            ):
+                raise error_at(op, "each trip must add to the same sums, with the same valid part")
+            self.sums[result] = replace(final, fresh=fresh)
+        for argument, _, last, result in tiles:
+            kept = self.tiles[argument]
+            assert kept.matrix is not None
+            pairs = zip(kept.extents, self.tiles[last].extents, strict=True)
+            rows, columns = (least(old, new) if outlives(new) else old for old, new in pairs)
+            matrix = with_extents(kept.matrix, physical(kept.shape, (rows, columns)))
+            self.tiles[result] = replace(kept, matrix=matrix)
+
+    def copy_of(self, value: VectorTile, loop: scf.ForOp) -> VectorTile:
+        if (value.element,) not in aicore.VdupOp.TYPES:
+            raise error_at(loop, f"a loop cannot carry a tile of {value.element}")
+        if value.matrix is None:
+            return VectorTile(value.shape, value.element, in_memory(self.ub, value))
+        matrix = vector_math.broadcast(self.ub, value, value.shape, value.extents)
+        return VectorTile(value.shape, value.element, matrix)
+
+    def update_in_place(self, pairs: Sequence[tuple[SSAValue, SSAValue]], loop: scf.ForOp) -> None:
+        changed = [(self.tiles[old], self.tiles[new]) for old, new in pairs if old is not new]
+        kept = {old.matrix.buffer for old, _ in changed if old.matrix}
+        # A tile that moves to another slot must be saved before its own slot is overwritten.
+        news = [
+            self.copy_of(new, loop) if new.matrix and new.matrix.buffer in kept else new
+            for _, new in changed
+        ]
+        for (old, _), new in zip(changed, news, strict=True):
+            assert old.matrix is not None
+            source = in_memory(self.ub, new)
+            into = with_extents(old.matrix, source.extents)
+            self.ub.sweep(aicore.ARITHMETIC["vcopy"], into, [(source, Spread.FULL)])

@@ -1,0 +1,177 @@
+"""Elementwise functions of tiles, as vector instructions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ...dialects import aicore
+from ...dialects.aicore.hardware import MAX_REPEATS
+from ...dialects.elements import Element
+from ...passes.emitter import Int, aligned, ceil_divide, least
+from .ub import Matrix, Operand, Spread, Ub, with_extents
+
+_T = TypeVar("_T")
+_V = aicore.ARITHMETIC
+_UNARY = {"abs": "vabs", "relu": "vrelu", "exp": "vexp", "log": "vln", "sqrt": "vsqrt"}
+_COMPARISONS = {"equal": "vcmp_eq", "less": "vcmp_lt", "less_equal": "vcmp_le"}
+_VALUES_PER_BRCB = 8
+
+
+@dataclass(frozen=True)
+class VectorTile:
+    """A tile in UB or, if `matrix` is None, a `number` that needs no memory yet.
+
+    A single column lies in UB as a single row, since that is how reductions leave it.
+    """
+
+    shape: tuple[int, int]
+    element: Element
+    matrix: Matrix | None = None
+    number: float = 0.0
+    is_spare: bool = False
+    """Whether the operation that is being lowered may overwrite it."""
+
+    @property
+    def extents(self) -> tuple[Int, Int]:
+        return self.shape if self.matrix is None else physical(self.shape, self.matrix.extents)
+
+
+def physical(shape: tuple[int, int], pair: tuple[_T, _T]) -> tuple[_T, _T]:
+    """Swaps between a tile's rows and columns and those of its matrix."""
+    return pair[::-1] if shape[1] == 1 < shape[0] else pair
+
+
+def new_tile(ub: Ub, element: Element, shape: tuple[int, int], extents: tuple[Int, Int]) -> Matrix:
+    return ub.matrix(element, physical(shape, shape), physical(shape, extents))
+
+
+def in_memory(ub: Ub, tile: VectorTile) -> Matrix:
+    if tile.matrix is not None:
+        return tile.matrix
+    held = tile.element if (tile.element,) in aicore.VdupOp.TYPES else Element.I32
+    return ub.convert(
+        ub.fill(new_tile(ub, held, tile.shape, tile.shape), tile.number), tile.element
+    )
+
+
+def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
+    if tile.matrix is None:
+        return ub.fill(ub.blocks(tile.element, 1, 1), tile.number), Spread.SCALAR
+    if tile.shape == shape:
+        return tile.matrix, Spread.FULL
+    if tile.shape[1] > 1:
+        return tile.matrix, Spread.ROW
+    rows, valid = aligned(tile.shape[0], _VALUES_PER_BRCB), tile.extents[0]
+    blocks = ub.blocks(tile.element, rows, valid)
+    most_rows = MAX_REPEATS // 2 * 2 * _VALUES_PER_BRCB
+    with ub.core.disjoint_loop(0, rows, most_rows) as row:
+        repeats = ceil_divide(least(most_rows, valid - least(row, valid)), _VALUES_PER_BRCB)
+        locations = [blocks.at(row), tile.matrix.at(0, row)]
+        ub.core.issue(aicore.VbrcbOp, [tile.element], locations, repeats=repeats)
+    return blocks, Spread.BLOCKS if tile.shape[0] > 1 else Spread.SCALAR
+
+
+def broadcast(ub: Ub, tile: VectorTile, shape: tuple[int, int], extents: tuple[Int, Int]) -> Matrix:
+    if (tile.element,) not in _V["vcopy"].TYPES:
+        wide = VectorTile(tile.shape, Element.I32, ub.convert(in_memory(ub, tile), Element.I32))
+        return ub.convert(broadcast(ub, wide, shape, extents), tile.element)
+    operand = _as_operand(ub, tile, shape)
+    return ub.sweep(_V["vcopy"], new_tile(ub, tile.element, shape, extents), [operand])
+
+
+def common_extents(tiles: Sequence[VectorTile], shape: tuple[int, int]) -> tuple[Int, Int]:
+    def along(side: int) -> Int:
+        return least(shape[side], *(t.extents[side] for t in tiles if t.shape[side] == shape[side]))
+
+    return along(0), along(1)
+
+
+def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, int]) -> Matrix:
+    element, extents = tiles[0].element, common_extents(tiles, shape)
+    if element is Element.BF16:
+        wide = [
+            replace(t, element=Element.F32, matrix=t.matrix and ub.convert(t.matrix, Element.F32))
+            for t in tiles
+        ]
+        return ub.convert(apply(ub, function, wide, shape), element)
+    spare = [t.matrix for t in tiles if t.is_spare and t.matrix and t.shape == shape]
+    if spare:
+        result = with_extents(spare[0], physical(shape, extents))
+    else:
+        result = new_tile(ub, element, shape, extents)
+    if function in _COMPARISONS or function == "where":
+        return _choose(ub, function, tiles, shape, result)
+    if function == "neg":
+        return ub.sweep(_V["vmuls"], result, [_as_operand(ub, tiles[0], shape)], -1.0)
+    if function == "abs" and not element.is_float:
+        operand = _as_operand(ub, tiles[0], shape)
+        negated = ub.sweep(_V["vmuls"], ub.like(result), [operand], -1.0)
+        return ub.sweep(_V["vmax"], result, [operand, (negated, Spread.FULL)])
+    if function in _UNARY:
+        return ub.sweep(_V[_UNARY[function]], result, [_as_operand(ub, tiles[0], shape)])
+    if (immediate := _with_immediate(function, tiles[0], tiles[1])) is not None:
+        name, tile, number = immediate
+        return ub.sweep(_V[name], result, [_as_operand(ub, tile, shape)], number)
+    return ub.sweep(_V[f"v{function}"], result, [_as_operand(ub, tile, shape) for tile in tiles])
+
+
+def _with_immediate(
+    function: str, a: VectorTile, b: VectorTile
+) -> tuple[str, VectorTile, float] | None:
+    if a.matrix is None and function in ("add", "mul", "max", "min"):
+        a, b = b, a
+    if b.matrix is not None:
+        return None
+    if function == "sub":
+        return "vadds", a, -b.number
+    if function == "div":
+        # Only the reciprocal of a power of two is exact.
+        exact = abs(math.frexp(b.number)[0]) == 0.5 and 2**-14 <= abs(b.number) <= 2**14
+        return ("vmuls", a, 1 / b.number) if exact else None
+    return f"v{function}s", a, b.number
+
+
+def _choose(
+    ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, int], result: Matrix
+) -> Matrix:
+    """A comparison into a bit mask, then a selection. Both run densely, so that their bits agree."""
+    element = result.element
+    (rows, _), (m, n) = result.shape, result.extents
+    count = n if rows == 1 else m * result.pitch
+
+    def dense(tile: VectorTile) -> Operand:
+        operand = _as_operand(ub, tile, shape)
+        if operand[1] in (Spread.FULL, Spread.SCALAR):
+            return operand
+        return ub.sweep(_V["vcopy"], ub.like(result), [operand]), Spread.FULL
+
+    def number(value: float) -> Operand:
+        return dense(VectorTile((1, 1), element, number=value))
+
+    def issue(
+        instruction: type[aicore.Instruction], to: Matrix, a: Operand, b: Operand, *mask: Matrix
+    ) -> None:
+        held = {
+            f"{name}_{stride}": 0
+            for name, (_, spread) in (("a", a), ("b", b))
+            for stride in ("block", "repeat")
+            if spread is Spread.SCALAR
+        }
+        locations = [matrix.at() for matrix in (to, a[0], b[0], *mask)]
+        ub.core.issue(instruction, [element], locations, None, count=count, **held)
+
+    operands = [dense(tile) for tile in tiles]
+    if function == "where":
+        comparison, compared, chosen = "vcmp_eq", [operands[0], number(0)], operands[:0:-1]
+    else:
+        comparison, compared, chosen = _COMPARISONS[function], operands, [number(1), number(0)]
+    if comparison != "vcmp_eq" and not element.is_float:
+        # Integers can only be tested for equality, so compare their minimum with one of them.
+        smaller = ub.sweep(_V["vmin"], ub.like(result), operands), Spread.FULL
+        compared = [smaller, operands[function == "less"]]
+        comparison, chosen = "vcmp_eq", chosen[::-1] if function == "less" else chosen
+    bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(rows * result.pitch, 256) // 8)
+    issue(_V[comparison], bits, compared[0], compared[1])
+    issue(aicore.VselOp, result, chosen[0], chosen[1], bits)
+    return result

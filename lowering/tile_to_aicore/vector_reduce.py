@@ -1,0 +1,71 @@
+"""Reductions of a matrix in UB. Both forms of each add in the same order."""
+
+from ...dialects import aicore
+from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
+from ...dialects.functions import REDUCTIONS, reduction_identity
+from ...passes.emitter import least
+from .ub import Matrix, Ub
+
+_LANES = REPEAT_BYTES // 4
+_MAX_STRIPS = 4
+"""Strips wait for each other, so beyond a few of them one instruction for each row is faster."""
+
+
+def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
+    """One value for each row, side by side in a single row."""
+    if not source.element.is_float:
+        return reduce_columns(ub, kind, ub.transposed(source))
+    (rows, columns), (m, n) = source.shape, source.extents
+    issue, element = ub.core.issue, [source.element]
+    finish = aicore.ARITHMETIC[f"vc{REDUCTIONS[kind]}"]
+    result = ub.matrix(source.element, (1, rows), (1, m))
+    step = source.pitch_bytes // BLOCK_BYTES
+    if columns <= _LANES and source.takes_strips:
+        issue(finish, element, [result.at(), source.at()], repeats=m, lanes=n, a_repeat=step)
+        return result
+    join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
+    lanes = ub.matrix(source.element, (rows, _LANES), (m, _LANES))
+    if source.takes_strips and columns <= min(_MAX_STRIPS, rows) * _LANES:
+        width = least(n, _LANES)
+        copy = aicore.ARITHMETIC["vcopy"]
+        issue(copy, element, [lanes.at(), source.at()], repeats=m, lanes=width, a_repeat=step)
+        with ub.core.loop(_LANES, n, _LANES) as column:
+            operands = [lanes.at(), source.at(0, column), lanes.at()]
+            issue(
+                join, element, operands, repeats=m, lanes=least(_LANES, n - column), a_repeat=step
+            )
+        issue(finish, element, [result.at(), lanes.at()], repeats=m, lanes=width)
+        return result
+    ub.fill(lanes, reduction_identity(kind, source.element))
+    with ub.core.disjoint_loop(0, m) as row:
+        operands = [lanes.at(row), source.at(row), lanes.at(row)]
+        issue(join, element, operands, count=n, dst_repeat=0, b_repeat=0)
+    issue(finish, element, [result.at(), lanes.at()], count=m * _LANES)
+    return result
+
+
+def reduce_columns(ub: Ub, kind: str, source: Matrix) -> Matrix:
+    m, n = source.extents
+    issue, element = ub.core.issue, [source.element]
+    join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
+    result = ub.matrix(source.element, (1, source.shape[1]), (1, n))
+    ub.fill(result, reduction_identity(kind, source.element))
+    if source.takes_strips:
+        step = source.pitch_bytes // BLOCK_BYTES
+        with ub.core.disjoint_loop(0, n, _LANES) as column:
+            total, lanes = result.at(0, column), least(_LANES, n - column)
+            operands = [total, source.at(0, column), total]
+            issue(
+                join,
+                element,
+                operands,
+                repeats=m,
+                lanes=lanes,
+                a_repeat=step,
+                dst_repeat=0,
+                b_repeat=0,
+            )
+    else:
+        with ub.core.loop(0, m) as row:
+            issue(join, element, [result.at(), source.at(row), result.at()], count=n)
+    return result

@@ -1,0 +1,92 @@
+"""Loads and stores between global memory and UB, for any strides."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...dialects import aicore
+from ...dialects.elements import Element
+from ...passes.emitter import Int
+from .core import Window
+from .ub import Matrix, Ub, with_extents
+
+
+def _copy(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:
+    """Move rows whose elements are contiguous."""
+    (rows, columns), on_chip = window.extents, matrix.at(row)
+    stride = window.stride_bytes(0)
+    if columns == matrix.pitch and stride == matrix.pitch_bytes:
+        rows, columns = 1, rows * columns
+    strides: dict[str, Int] = {}
+    if rows != 1:
+        chip, far = ("dst_stride", "src_stride") if to_ub else ("src_stride", "dst_stride")
+        strides = {chip: matrix.pitch_bytes, far: stride}
+    locations = [on_chip, window.start] if to_ub else [window.start, on_chip]
+    size = columns * window.element.size_bytes
+    ub.core.issue(aicore.CopyOp, [], locations, rows=rows, bytes=size, **strides)
+
+
+def _is_contiguous(shape: tuple[int, int], window: Window) -> bool:
+    return shape[1] == 1 or window.strides[1] == 1
+
+
+def _is_transposed(shape: tuple[int, int], window: Window) -> bool:
+    return shape[0] > 1 and window.strides[0] == 1 and window.element is not Element.I64
+
+
+def _transposable(element: Element) -> Element:
+    # Of an i64, the transpose takes the low word.
+    return Element.I32 if element is Element.I64 else element
+
+
+def _load_scattered_row(ub: Ub, result: Matrix, row: Int, window: Window) -> None:
+    """Each element arrives in a block of its own, and a transpose closes the gaps."""
+    blocks = ub.blocks(result.element, result.shape[1], window.extents[1])
+    _copy(ub, blocks, window.transposed(), to_ub=True)
+    ub.transpose(blocks, result, row)
+
+
+def load(ub: Ub, window: Window, shape: tuple[int, int]) -> Matrix:
+    if _is_contiguous(shape, window):
+        result = ub.matrix(window.element, shape, window.extents)
+        _copy(ub, result, window, to_ub=True)
+        return result
+    if _is_transposed(shape, window):
+        return ub.transposed(load(ub, window.transposed(), shape[::-1]))
+    result = ub.matrix(_transposable(window.element), shape, window.extents)
+    with ub.core.loop(0, window.extents[0]) as row:
+        _load_scattered_row(ub, result, row, window.row(row))
+    return result
+
+
+def gather(ub: Ub, window: Window, shape: tuple[int, int], shift: Callable[[Int], Int]) -> Matrix:
+    """Like `load`, with each row moved on by `shift(row)` elements. A column comes back as a row."""
+
+    def row_window(row: Int) -> Window:
+        return replace(window, offset=window.offset + shift(row)).row(row)
+
+    rows = window.extents[0]
+    if not _is_contiguous(shape, window):
+        result = ub.matrix(_transposable(window.element), shape, window.extents)
+        with ub.core.loop(0, rows) as row:
+            _load_scattered_row(ub, result, row, row_window(row))
+        return result
+    if is_column := shape[1] == 1 < shape[0]:
+        result = ub.blocks(_transposable(window.element), shape[0], rows)
+    else:
+        result = ub.matrix(window.element, shape, window.extents)
+    with ub.core.disjoint_loop(0, rows) as row:
+        _copy(ub, result, row_window(row), to_ub=True, row=row)
+    return ub.transposed(result) if is_column else result
+
+
+def store(ub: Ub, matrix: Matrix, window: Window) -> None:
+    matrix = with_extents(matrix, window.extents)
+    if _is_contiguous(matrix.shape, window):
+        _copy(ub, ub.convert(matrix, window.element), window, to_ub=False)
+    elif _is_transposed(matrix.shape, window):
+        _copy(ub, ub.transposed(matrix), window.transposed(), to_ub=False)
+    else:
+        matrix = ub.convert(matrix, _transposable(window.element))
+        with ub.core.loop(0, window.extents[0]) as row:
+            blocks = ub.convert(ub.row_to_blocks(matrix, row), window.element)
+            _copy(ub, blocks, window.row(row).transposed(), to_ub=False)

@@ -1,0 +1,35 @@
+"""Rewrites within one level."""
+
+from .aicore.allocate import AllocatePass
+from .aicore.double_buffer import DoubleBufferPass
+from .aicore.insert_sync import InsertSyncPass
+from .aicore.split_mix import SplitMixPass
+from .graph.decompose import DecomposePass
+from .graph.fix_dimensions import FixDimensionsPass
+from .graph.fold import FoldPass
+from .graph.fuse import FusePass
+from .graph.inline_fusions import InlineFusionsPass
+from .graph.set_storage import SetStoragePass
+from .set_target import SetTargetPass
+from .superkernel.merge import MergePass
+from .tile.expand_math import ExpandMathPass
+from .tile.plan_memory import PlanMemoryPass
+from .tile.stage_transfers import StageTransfersPass
+
+__all__ = [
+    "AllocatePass",
+    "DecomposePass",
+    "DoubleBufferPass",
+    "ExpandMathPass",
+    "FixDimensionsPass",
+    "FoldPass",
+    "FusePass",
+    "InlineFusionsPass",
+    "InsertSyncPass",
+    "MergePass",
+    "PlanMemoryPass",
+    "SetStoragePass",
+    "SetTargetPass",
+    "SplitMixPass",
+    "StageTransfersPass",
+]

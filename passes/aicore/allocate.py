@@ -1,0 +1,56 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import aicore
+from ...dialects.diagnostics import InputError, error_at, kibibytes, place
+from ...targets import Target
+from ..set_target import target_of
+from .layout import DoesNotFit, Layout
+
+
+@dataclass(frozen=True)
+class AllocatePass(ModulePass):
+    """Give each buffer an address. Buffers that are never live together share bytes.
+
+        %t = aicore.buffer ub 8192   ->   %t = aicore.buffer ub 8192 at 16640
+
+    A buffer is live from its first use to its last, and through all of any loop that uses it. In
+    UB, operands of one instruction start half a row of banks apart where there is room. Addresses
+    that are given stay, and nothing is shared in a kernel that has flags already.
+    """
+
+    name = "aicore-allocate"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = target_of(op)
+        for kernel in op.ops:
+            if not isinstance(kernel, aicore.KernelOp):
+                continue
+            layout, addresses = Layout(kernel, target), dict[aicore.BufferOp, int]()
+            for memory in dict.fromkeys(buffer.memory for buffer in layout.buffers):
+                try:
+                    addresses.update(layout.plan(memory))
+                except DoesNotFit as failure:
+                    raise _overflow(failure, kernel, target) from None
+            for buffer, address in addresses.items():
+                placed = aicore.BufferOp(buffer.memory, buffer.size_bytes, buffer.items[2], address)
+                placed.location = buffer.location
+                Rewriter.replace_op(buffer, placed)
+
+
+def _overflow(failure: DoesNotFit, kernel: aicore.KernelOp, target: Target) -> InputError:
+    buffer = failure.buffer
+    message = (
+        f"a buffer of @{kernel.sym_name.data} needs {kibibytes(failure.needed_bytes)} of "
+        f"{buffer.memory}, but only {failure.free_bytes} of {target.capacity_bytes(buffer.memory)} "
+        "bytes are free"
+    )
+    if (other := failure.largest_neighbour) is not None:
+        message += (
+            f"\n{place(other)}: note: the largest live buffer has {kibibytes(other.total_bytes)}"
+        )
+    return error_at(buffer, f"{message}\nhint: use a smaller tile")

@@ -1,0 +1,125 @@
+"""Plans the addresses of a kernel's buffers from their lifetimes."""
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.ir import Operation
+
+from ...dialects import aicore
+from ...dialects.aicore import Memory
+from ...dialects.aicore.hardware import REPEAT_BYTES
+from ...targets import Target
+from ..editing import ancestor_in, users
+from ..packing import Tenant, lowest_address
+
+_BANK_ROW_BYTES = 2 * REPEAT_BYTES
+
+
+@dataclass
+class DoesNotFit(Exception):
+    buffer: aicore.BufferOp
+    needed_bytes: int
+    free_bytes: int
+    largest_neighbour: aicore.BufferOp | None
+
+
+def pipes_of(buffer: aicore.BufferOp) -> set[tuple[aicore.Unit, aicore.Pipe]]:
+    return {(op.unit, op.pipe) for op in users(buffer.result) if isinstance(op, aicore.Instruction)}
+
+
+def is_synchronised(kernel: Operation) -> bool:
+    return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in kernel.walk())
+
+
+class Layout:
+    def __init__(self, kernel: aicore.KernelOp, target: Target):
+        self.target, ops = target, list(kernel.walk())
+        self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
+        self.start = {op: index for index, op in enumerate(ops)}
+        self.end = dict(self.start)
+        for op in reversed(ops):
+            if (parent := op.parent_op()) in self.end and parent is not None:
+                self.end[parent] = max(self.end[parent], self.end[op])
+        # Flags that are already there know nothing of bytes that buffers would share.
+        self.may_share = not is_synchronised(kernel)
+        self.together: Counter[frozenset[object]] = Counter()
+        for op in ops:
+            if isinstance(op, aicore.VectorOp):
+                self.together.update(map(frozenset, itertools.combinations(set(op.buffers), 2)))
+
+    def plan(
+        self, memory: Memory, doubled: Collection[aicore.BufferOp] = (), thrifty: bool = True
+    ) -> dict[aicore.BufferOp, int]:
+        """Addresses for `memory`, with two slots for each of `doubled`.
+
+        If `thrifty`, it gives up speed before it gives up: first bank staggering, then the rule
+        that buffers which pipes hand to each other share bytes with nothing in their loop.
+        """
+        attempts = [(True, memory is Memory.UB), (True, False), *([(False, False)] * thrifty)]
+        failure: DoesNotFit | None = None
+        for private, stagger in dict.fromkeys(attempts):
+            tenants = {
+                op: self._tenant(op, 2 if op in doubled else 1, private)
+                for op in self.buffers
+                if op.memory is memory
+            }
+            try:
+                return self._place(tenants, memory, stagger)
+            except DoesNotFit as error:
+                failure = error
+        assert failure is not None
+        raise failure
+
+    def _tenant(self, op: aicore.BufferOp, copies: int, private: bool) -> Tenant:
+        size, block = op.total_bytes * copies, op.parent
+        assert block is not None
+        if op.memory is Memory.SCRATCH or not self.may_share:
+            return Tenant(size, 0, len(self.start))
+        # A use inside a loop keeps the buffer alive for the whole of that loop.
+        spans = [ancestor_in(block, user) or user for user in users(op.result)] or [op]
+        if private and len(pipes_of(op)) > 1:
+            outer = op.parent_op()
+            while outer is not None:
+                spans = [outer] if isinstance(outer, scf.ForOp) else spans
+                outer = outer.parent_op()
+        return Tenant(size, min(self.start[s] for s in spans), max(self.end[s] for s in spans))
+
+    def _place(
+        self, tenants: Mapping[aicore.BufferOp, Tenant], memory: Memory, stagger: bool
+    ) -> dict[aicore.BufferOp, int]:
+        capacity = self.target.capacity_bytes(memory)
+        placed = {op: tenant for op, tenant in tenants.items() if op.address is not None}
+        for op, tenant in placed.items():
+            tenant.address = op.address or 0
+        for op, tenant in sorted(tenants.items(), key=lambda entry: -entry[1].size_bytes):
+            if op in placed:
+                continue
+            if stagger:
+                choices = [
+                    lowest_address(tenant, placed.values(), _BANK_ROW_BYTES, phase)
+                    for phase in (0, REPEAT_BYTES)
+                ]
+                tenant.address = min(choices, key=lambda at: (self._conflicts(op, at, placed), at))
+            else:
+                alignment = _BANK_ROW_BYTES if memory.is_global else memory.alignment_bytes
+                tenant.address = lowest_address(tenant, placed.values(), alignment)
+            if tenant.address + tenant.size_bytes > capacity:
+                neighbours = [other for other in placed if placed[other].meets(tenant)]
+                largest = max(neighbours, key=lambda other: other.total_bytes, default=None)
+                raise DoesNotFit(op, tenant.size_bytes, max(capacity - tenant.address, 0), largest)
+            placed[op] = tenant
+        return {op: tenant.address for op, tenant in placed.items()}
+
+    def _conflicts(
+        self, op: aicore.BufferOp, at: int, placed: Mapping[aicore.BufferOp, Tenant]
+    ) -> int:
+        """How much work would find both operands in the same bank groups."""
+        return sum(
+            self.together[frozenset((op.result, other.result))]
+            * min(op.size_bytes, other.size_bytes)
+            for other, tenant in placed.items()
+            if (tenant.address - at) % _BANK_ROW_BYTES == 0
+        )

@@ -1,0 +1,157 @@
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import aicore
+from ...dialects.aicore import Memory, Unit
+from ...dialects.aicore.sync import CUBE_AND_VECTORS
+from ...dialects.diagnostics import error_at
+from ..editing import ancestor_in, erase, remove_dead_code, users
+
+USER_CROSS_FLAG_IDS = 11
+"""The ids above these belong to the barriers between sub-kernels."""
+
+
+@dataclass(frozen=True)
+class SplitMixPass(ModulePass):
+    """Split a mix kernel into its cube and vector programs, with flags for what they hand over.
+
+        aicore.fixpipe %scratch, %c        on cube   { wait free; fixpipe; set ready }
+        aicore.copy %ub, %scratch     ->   on vector { wait ready; copy; set free }
+
+    Each scratch buffer that passes between the two gets a cross-core flag for "ready" and, in a
+    loop, one for "free" that starts at the number of slots. So neither side can run ahead. A
+    kernel that has an `aicore.on` already is left alone. Run `aicore-allocate` first.
+    """
+
+    name = "aicore-split-mix"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, aicore.KernelOp) and kernel.unit.data is Unit.MIX:
+                ops = list(kernel.walk())
+                if not any(isinstance(inner, aicore.OnOp | aicore.CallOp) for inner in ops):
+                    handover = _Handover()
+                    for inner in ops:
+                        if isinstance(inner, aicore.BufferOp) and inner.memory is Memory.SCRATCH:
+                            handover.add_flags(inner)
+                    _split(kernel, handover.unit_of)
+
+
+@dataclass
+class _Turn:
+    """Neighbouring uses of a buffer by one kind of core."""
+
+    unit: Unit
+    first: Operation
+    last: Operation
+
+
+@dataclass
+class _Handover:
+    unit_of: dict[Operation, Unit] = field(default_factory=dict[Operation, Unit])
+    next_id: int = 0
+
+    def add_flags(self, buffer: aicore.BufferOp) -> None:
+        if buffer.address is None:
+            raise error_at(buffer, "this buffer has no address; run aicore-allocate first")
+        turns = _turns(buffer)
+        for before, after in itertools.pairwise(turns):
+            self._connect(buffer, before, after)
+        loop = _outermost_loop(buffer)
+        if loop is not None and len(turns) > 1 and turns[0].unit is not turns[-1].unit:
+            set_free, wait_free = self._connect(buffer, turns[-1], turns[0])
+            for _ in range(buffer.rotation.period if buffer.rotation else 1):
+                self._put(set_free(), turns[-1].unit, InsertPoint.before(loop), buffer)
+                self._put(wait_free(), turns[0].unit, InsertPoint.after(loop), buffer)
+
+    def _connect(
+        self, buffer: aicore.BufferOp, before: _Turn, after: _Turn
+    ) -> tuple[Callable[[], Operation], Callable[[], Operation]]:
+        id, self.next_id = self.next_id, self.next_id + 1
+        if id >= USER_CROSS_FLAG_IDS:
+            raise error_at(
+                buffer, f"this kernel needs more than {USER_CROSS_FLAG_IDS} cross-core flags"
+            )
+        # A store into the buffer is ordered after this core's own loads of it, and the reverse.
+        pipe = next(op.pipe for op in reversed(_instructions_in(before.last, buffer)))
+
+        def make_set() -> Operation:
+            return aicore.SetCrossFlagOp(pipe, CUBE_AND_VECTORS, id)
+
+        def make_wait() -> Operation:
+            return aicore.WaitCrossFlagOp(id)
+
+        self._put(make_set(), before.unit, InsertPoint.after(before.last), buffer)
+        self._put(make_wait(), after.unit, InsertPoint.before(after.first), buffer)
+        return make_set, make_wait
+
+    def _put(self, op: Operation, unit: Unit, point: InsertPoint, buffer: aicore.BufferOp) -> None:
+        op.location, self.unit_of[op] = buffer.location, unit
+        Rewriter.insert_op(op, point)
+
+
+def _instructions_in(op: Operation, buffer: aicore.BufferOp) -> list[aicore.Instruction]:
+    return [
+        i for i in op.walk() if isinstance(i, aicore.Instruction) and buffer.result in i.operands
+    ]
+
+
+def _turns(buffer: aicore.BufferOp) -> list[_Turn]:
+    block = buffer.parent
+    assert block is not None
+    using = {ancestor_in(block, user) for user in users(buffer.result)}
+    turns: list[_Turn] = []
+    for op in (op for op in block.ops if op in using):
+        instructions = _instructions_in(op, buffer)
+        unit = instructions[0].unit
+        if any(instruction.unit is not unit for instruction in instructions):
+            raise error_at(op, "both kinds of core use a scratch buffer in here; declare it inside")
+        if turns and turns[-1].unit is unit:
+            turns[-1].last = op
+        else:
+            turns.append(_Turn(unit, op, op))
+    return turns
+
+
+def _outermost_loop(op: Operation) -> Operation | None:
+    loop, parent = None, op.parent_op()
+    while parent is not None:
+        loop, parent = parent if isinstance(parent, scf.ForOp) else loop, parent.parent_op()
+    return loop
+
+
+def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
+    body = kernel.body.block
+    whole = list(body.ops)
+    for unit in (Unit.CUBE, Unit.VECTOR):
+        values: dict[SSAValue, SSAValue] = {}
+        program = Block([op.clone(values) for op in whole])
+        originals = [inner for op in whole for inner in op.walk()]
+        for original, copy in zip(originals, list(program.walk()), strict=True):
+            owner = (
+                original.unit if isinstance(original, aicore.Instruction) else unit_of.get(original)
+            )
+            if owner not in (unit, None):
+                erase(copy)
+        _remove_unused_loads(program)
+        part = aicore.OnOp(unit, program)
+        part.location = kernel.location
+        body.add_op(part)
+    for op in reversed(whole):
+        erase(op)
+
+
+def _remove_unused_loads(program: Block) -> None:
+    remove_dead_code(program)
+    for op in reversed(list(program.walk())):
+        if isinstance(op, aicore.ScalarLoadOp | aicore.WrapIndexOp) and op.result.first_use is None:
+            erase(op)
+    remove_dead_code(program)

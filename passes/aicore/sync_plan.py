@@ -1,0 +1,126 @@
+"""Chooses the fewest flags and barriers that cover one block's dependences. It touches no IR."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ...dialects.aicore import Pipe
+from .dependences import Dependence
+
+_NOTHING = -(10**9)
+Knowledge = dict[Pipe, int]
+"""For each pipe, the last step that is known to be complete on it, counted across runs."""
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A set after step `link.before` and a wait before step `link.after`, in `ids` rotating ids."""
+
+    link: Dependence
+    ids: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    flags: Sequence[Flag]
+    barriers: Collection[tuple[int, Pipe]]
+    """Each stands before its step."""
+
+
+class _Order:
+    """What each pipe knows at each step of the last of several runs, given some links."""
+
+    def __init__(self, steps: int, runs: int, links: Collection[Dependence]):
+        self.steps, self.runs = steps, runs
+        self.at_step: dict[int, dict[Pipe, Knowledge]] = {}
+        waits: dict[int, list[Dependence]] = {}
+        for link in links:
+            waits.setdefault(link.after, []).append(link)
+        known: dict[Pipe, Knowledge] = {}
+        for now in range(runs * steps):
+            for link in waits.get(now % steps, ()):
+                if (then := self.source_time(link, now)) >= 0:
+                    mine = dict(known.get(link.destination, {}))
+                    for pipe, time in (
+                        *self.at_step[then].get(link.source, {}).items(),
+                        (link.source, then),
+                    ):
+                        mine[pipe] = max(mine.get(pipe, _NOTHING), time)
+                    known = {**known, link.destination: mine}
+            self.at_step[now] = known
+
+    def source_time(self, link: Dependence, now: int) -> int:
+        return now - link.after + link.before - link.distance * self.steps
+
+    def covers(self, need: Dependence) -> bool:
+        now = (self.runs - 1) * self.steps + need.after
+        known = self.at_step[now].get(need.destination, {})
+        return known.get(need.source, _NOTHING) >= self.source_time(need, now)
+
+
+def plan_block(
+    steps: int, needs: Sequence[Dependence], periods: Collection[int], repeats: bool, merge: bool
+) -> Plan | None:
+    """None if flags cannot be shown to be safe. `merge` trades some overlap for fewer ids."""
+    runs = max([*periods, 1]) + 1 if repeats else 1
+    across = [need for need in needs if need.source is not need.destination]
+    links = _merged(across) if merge else list(across)
+    for link in sorted(links, key=lambda link: (-link.distance, link.before - link.after)):
+        others = [other for other in links if other is not link]
+        if all(map(_Order(steps, runs, others).covers, across)):
+            links = others
+    order = _Order(steps, runs, links)
+    flags: list[Flag] = []
+    for link in links:
+        ids = _ids_needed(link, order, periods) if repeats else 1
+        if ids is None:
+            return None
+        flags.append(Flag(link, ids))
+    return Plan(flags, _barriers(order, [need for need in needs if need not in across]))
+
+
+def _ids_needed(link: Dependence, order: _Order, periods: Collection[int]) -> int | None:
+    """A flag is one bit, so its wait must be known to have run before it is set again."""
+    for ids in [link.distance] if link.distance else sorted({1, *periods}):
+        back = Dependence(
+            link.after, link.before, link.destination, link.source, ids - link.distance
+        )
+        if order.covers(back):
+            return ids
+    return None
+
+
+def _barriers(order: _Order, needs: Sequence[Dependence]) -> list[tuple[int, Pipe]]:
+    barriers: list[tuple[int, Pipe]] = []
+    for need in sorted(needs, key=lambda need: (need.distance > 0, need.after)):
+        source = need.before - need.distance * order.steps
+        between = any(
+            pipe is need.source and source < step - back * order.steps <= need.after
+            for step, pipe in barriers
+            for back in range(need.distance + 1)
+        )
+        if not between and not order.covers(need):
+            barriers.append((need.after, need.source))
+    return barriers
+
+
+def _merged(links: Sequence[Dependence]) -> list[Dependence]:
+    merged: list[Dependence] = []
+    for link in links:
+        for index, other in enumerate(merged):
+            joined = replace(
+                link,
+                before=max(link.before, other.before),
+                after=min(link.after, other.after),
+                distance=min(link.distance, other.distance),
+            )
+            alike = (link.source, link.destination) == (other.source, other.destination)
+            if (
+                alike
+                and bool(link.distance) == bool(other.distance)
+                and (link.distance or joined.before < joined.after)
+            ):
+                merged[index] = joined
+                break
+        else:
+            merged.append(link)
+    return merged

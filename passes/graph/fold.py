@@ -1,0 +1,119 @@
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import graph, interface
+from ...dialects.elements import Element
+from ...dialects.functions import FUNCTIONS, reduction_identity
+from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
+from ...dialects.model import WeightOp
+from ..editing import inserter_before, remove_dead_code, replace_by
+
+_NEUTRAL = {"add": 0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
+
+
+@dataclass(frozen=True)
+class FoldPass(ModulePass):
+    """Remove work that needs no data: functions of splats, neutral operands, views of views, sums
+    over nothing, repeated and unused operations.
+
+        %1 = graph.transpose %0 order [1, 0]
+        %2 = graph.transpose %1 order [1, 0]   ->   %3 = graph.exp %0
+        %3 = graph.exp %2
+
+    It never reorders arithmetic, and leaves `x * 0` alone, since x may be NaN.
+    """
+
+    name = "graph-fold"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in interface.functions(op):
+            block = function.body.block
+            for inner in list(block.ops):
+                if isinstance(inner, graph.GraphOp):
+                    build = GraphBuilder(inserter_before(inner), inner.location)
+                    if (value := _fold(inner, build)) is not None:
+                        replace_by(inner, value)
+            _share_equal_operations(block)
+            remove_dead_code(block)
+
+
+def _number(value: SSAValue) -> float | None:
+    return value.owner.number if isinstance(value.owner, graph.SplatOp) else None
+
+
+def _fold(op: graph.GraphOp, build: GraphBuilder) -> SSAValue | None:
+    if (number := _uniform_value(op)) is not None:
+        return build.splat(number, op.type.element, op.type.shape)
+    if (same := _same_as_operand(op)) is not None and same.type == op.type:
+        return same
+    inner = op.operands[0].owner if op.operands else None
+    if isinstance(op, graph.ReshapeOp) and isinstance(inner, graph.ReshapeOp):
+        merged = graph.ReshapeOp(inner.operands, op.type)
+    elif isinstance(op, graph.TransposeOp) and isinstance(inner, graph.TransposeOp):
+        order = [inner.order.get_values()[axis] for axis in op.order.get_values()]
+        merged = graph.TransposeOp(inner.operands, op.type, order=order)
+    else:
+        return None
+    value = build.add(merged)
+    return _fold(merged, build) or value
+
+
+def _uniform_value(op: graph.GraphOp) -> float | None:
+    """The number that every element of the result has, if that is known."""
+    if isinstance(op, graph.SplatOp):
+        return None
+    if op.type.count == 0 or (isinstance(op, graph.MatmulOp) and op.input_type().shape[-1] == 0):
+        return 0.0
+    if isinstance(op, graph.ReduceOp) and op.input_type().shape[op.along] == 0:
+        return reduction_identity(op.kind.data, op.type.element)
+    if isinstance(op, graph.SizeOp) and isinstance(size := op.expression.data[0], int):
+        return size
+    numbers = [n for operand in op.operands if (n := _number(operand)) is not None]
+    if not numbers or len(numbers) != len(op.operands):
+        return None
+    with np.errstate(all="ignore"):
+        if isinstance(op, graph.ElementwiseOp) and op.type.element.is_float:
+            return float(FUNCTIONS[op.FUNCTION].reference(*map(np.float64, numbers)))
+        if isinstance(op, graph.CastOp):
+            return float(np.array(numbers[0]).astype(op.type.element.dtype))
+    return numbers[0] if isinstance(op, graph.ViewOp) else None
+
+
+def _same_as_operand(op: graph.GraphOp) -> SSAValue | None:
+    """An operand that the result equals, provided that their types are equal too."""
+    match op:
+        case graph.ReshapeOp() | graph.BroadcastOp() | graph.CastOp() | graph.ReduceOp():
+            return op.operands[0]
+        case graph.TransposeOp():
+            order = op.order.get_values()
+            return op.operands[0] if list(order) == sorted(order) else None
+        case graph.SliceOp():
+            whole = set(op.starts.data) <= {0} and set(op.steps.get_values()) <= {1}
+            return op.operands[0] if whole else None
+        case graph.ConcatOp():
+            parts = [part for part in op.operands if shape_of(part)[op.along] != 0]
+            return parts[0] if len(parts) == 1 else None
+        case graph.ElementwiseOp() if op.FUNCTION in _NEUTRAL:
+            a, b = op.operands
+            if _number(b) == _NEUTRAL[op.FUNCTION]:
+                return a
+            commutes = op.FUNCTION in ("add", "mul") and element_of(a) is not Element.BOOL
+            return b if commutes and _number(a) == _NEUTRAL[op.FUNCTION] else None
+        case _:
+            return None
+
+
+def _share_equal_operations(block: Block) -> None:
+    seen: dict[object, SSAValue] = {}
+    for op in list(block.ops):
+        if isinstance(op, graph.GraphOp | WeightOp):
+            sign = math.copysign(1, op.number) if isinstance(op, graph.SplatOp) else 0
+            key = op.name, tuple(op.operands), op.result.type, tuple(op.properties.items()), sign
+            if seen.setdefault(key, op.result) is not op.result:
+                replace_by(op, seen[key])

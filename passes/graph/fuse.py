@@ -1,0 +1,213 @@
+import heapq
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import graph, interface, sizes
+from ...dialects.diagnostics import error_at, origin_name
+from ..editing import erase, inserter_before, users
+from .axis_roles import Roles, assign_roles
+from .indexing import NotFusable
+from .space import Space, describe
+
+_FREE = (graph.ViewOp, graph.SplatOp, graph.SizeOp)
+"""These cost nothing inside a kernel, so every kernel that needs one gets its own copy."""
+_PROLOGUE_TILE = 256
+_SMALL_PROLOGUE_ELEMENTS = 2**21
+
+
+@dataclass(frozen=True)
+class FusePass(ModulePass):
+    """Group primitives into `graph.fusion` operations, each of which becomes one kernel.
+
+        %1 = graph.add %0, %bias        %2 = graph.fusion (...) {
+        %2 = graph.exp %1          ->     add, exp
+                                        }
+
+    A group grows from its last operation towards its producers for as long as it stays one
+    expression over one iteration space: elementwise work, gathers and views; reductions along one
+    axis; or one matmul with its epilogue. A producer that others need too becomes a second result.
+    An elementwise group then joins the matmul that it feeds, if little of it is computed twice.
+
+    With `across-operations=false` only the primitives of one source operation fuse, and reshapes.
+    Run `graph-decompose` first.
+    """
+
+    name = "graph-fuse"
+
+    across_operations: bool = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in interface.functions(op):
+            _Fuser(function, self.across_operations).run()
+
+
+@dataclass(eq=False)
+class _Group:
+    root: graph.GraphOp
+    members: set[Operation]
+    outputs: list[SSAValue]
+    plan: list[tuple[Space, Roles]] = field(default_factory=list[tuple[Space, Roles]])
+
+    def inputs(self) -> set[SSAValue]:
+        return {v for op in self.members for v in op.operands if v.owner not in self.members}
+
+
+def _plan(members: set[Operation], outputs: list[SSAValue]) -> list[tuple[Space, Roles]]:
+    return [(space, assign_roles(space)) for space in describe(members, outputs)[0]]
+
+
+class _Fuser:
+    def __init__(self, function: func.FuncOp, across_operations: bool):
+        self.function, self.across_operations = function, across_operations
+        self.position = {op: index for index, op in enumerate(function.body.ops)}
+        self.groups: list[_Group] = []
+        self.readers: dict[SSAValue, list[_Group]] = {}
+        self.computed: set[Operation] = set()
+
+    def run(self) -> None:
+        for op in reversed(self.position):
+            if isinstance(op, graph.CompositeOp):
+                raise error_at(op, f"{op.name} must be decomposed first; run graph-decompose")
+            if isinstance(op, graph.GraphOp) and op not in self.computed and self.is_needed(op):
+                self.grow(op)
+        if self.across_operations:
+            self.join_prologues()
+        replacements: dict[SSAValue, SSAValue] = {}
+        for group in reversed(self.groups):
+            self.outline(group, replacements)
+        for old, new in replacements.items():
+            old.replace_all_uses_with(new)
+        for op in reversed(self.position):
+            if isinstance(op, graph.GraphOp):
+                erase(op)
+
+    def is_needed(self, op: graph.GraphOp) -> bool:
+        outside = any(not isinstance(user, graph.GraphOp) for user in users(op.result))
+        return outside or bool(self.readers.get(op.result))
+
+    def grow(self, root: graph.GraphOp) -> None:
+        group = _Group(root, {root}, [root.result])
+        try:
+            group.plan = _plan(group.members, group.outputs)
+        except NotFusable as reason:
+            raise error_at(root, f"{root.name} cannot be tiled: {reason}") from None
+        # Latest first, so that all the users of a producer are settled before it is.
+        pending: list[tuple[int, graph.GraphOp]] = []
+        seen: set[Operation] = set()
+        newest: graph.GraphOp | None = root
+        while newest is not None or pending:
+            for operand in newest.operands if newest is not None else ():
+                if isinstance(owner := operand.owner, graph.GraphOp) and owner not in seen:
+                    seen.add(owner)
+                    heapq.heappush(pending, (-self.position[owner], owner))
+            producer = heapq.heappop(pending)[1] if pending else None
+            newest = producer if producer is not None and self.absorb(group, producer) else None
+        self.groups.append(group)
+        self.computed.update(op for op in group.members if not isinstance(op, _FREE))
+        for value in group.inputs():
+            self.readers.setdefault(value, []).append(group)
+
+    def absorb(self, group: _Group, op: graph.GraphOp) -> bool:
+        always = isinstance(op, graph.ReshapeOp | graph.SplatOp | graph.SizeOp)
+        if not (self.across_operations or always or op.location == group.root.location):
+            return False
+        outputs = group.outputs
+        if not isinstance(op, _FREE):
+            others = self.outside_users(op.result, group)
+            if op in self.computed or any(self.runs_before(user, group) for user in others):
+                return False
+            outputs = [*outputs, op.result] if others else outputs
+        try:
+            plan = _plan(group.members | {op}, outputs)
+        except NotFusable:
+            return False
+        if any(_has_prologue(*part) for part in plan):
+            return False
+        group.members.add(op)
+        group.outputs, group.plan = outputs, plan
+        return True
+
+    def outside_users(self, value: SSAValue, group: _Group) -> list[Operation]:
+        """Who else needs `value`, directly or through a view that this group holds a copy of."""
+        found: list[Operation] = []
+        for user in users(value):
+            if user not in group.members:
+                found.append(user)
+            elif isinstance(user, _FREE) and user is not group.root:
+                found += self.outside_users(user.result, group)
+        return found
+
+    def runs_before(self, user: Operation, group: _Group) -> bool:
+        if isinstance(user, _FREE) and self.position[user] < self.position[group.root]:
+            return any(self.runs_before(next_user, group) for next_user in users(user.result))
+        return self.position[user] < self.position[group.root]
+
+    def join_prologues(self) -> None:
+        for producer in list(self.groups):
+            value, readers = producer.root.result, self.readers.get(producer.root.result, [])
+            if (
+                len(producer.outputs) > 1
+                or len(readers) != 1
+                or readers[0].plan[0][0].dot is None
+                or all(isinstance(op, _FREE) for op in producer.members)
+                or any(not isinstance(user, graph.GraphOp) for user in users(value))
+            ):
+                continue
+            consumer = readers[0]
+            try:
+                plan = _plan(consumer.members | producer.members, consumer.outputs)
+            except NotFusable:
+                continue
+            if _prologue_pays(*plan[0]):
+                consumer.members |= producer.members
+                consumer.plan = plan
+                self.groups.remove(producer)
+                for source in producer.inputs():
+                    others = [g for g in self.readers[source] if g not in (producer, consumer)]
+                    self.readers[source] = [*others, consumer]
+
+    def outline(self, group: _Group, replacements: dict[SSAValue, SSAValue]) -> None:
+        members = sorted(group.members, key=self.position.__getitem__)
+        read = (v for op in members for v in op.operands if v.owner not in group.members)
+        inputs = list(dict.fromkeys(read))
+        block = Block(arg_types=[value.type for value in inputs])
+        mapping: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
+        block.add_ops(op.clone(mapping) for op in members)
+        block.add_op(graph.YieldOp(*(mapping[value] for value in group.outputs)))
+        working = [op for op in members if not isinstance(op, _FREE)] or members
+        names = dict.fromkeys(name for op in working if (name := origin_name(op.location)))
+        fusion = graph.FusionOp(inputs, block, list(names))
+        fusion.location = group.root.location
+        inserter_before(group.root)(fusion)
+        for old, new in zip(group.outputs, fusion.results, strict=True):
+            new.name_hint = old.name_hint
+            replacements[old] = new
+
+
+def _has_prologue(space: Space, roles: Roles) -> bool:
+    return any(space.nodes[operand].kind != "load" for operand in roles.operands)
+
+
+def _prologue_pays(space: Space, roles: Roles) -> bool:
+    """A prologue runs again for each tile of the other operand, but saves a kernel and a pass."""
+    for operand in roles.operands:
+        if space.nodes[operand].kind == "load":
+            continue
+        own = space.axes_of[operand]
+        repeats = 1
+        for axis in set(space.parallel_axes) - own:
+            if not isinstance(extent := space.extents[axis], int):
+                return False
+            repeats *= (
+                -(-extent // _PROLOGUE_TILE) if axis in (roles.rows, roles.columns) else extent
+            )
+        elements = sizes.product(space.extents[axis] for axis in own)
+        small = isinstance(elements, int) and elements * repeats <= _SMALL_PROLOGUE_ELEMENTS
+        if repeats > 1 and not small:
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Rewrites that join kernels into one launch, one mechanism a pass."""

@@ -1,0 +1,97 @@
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import tile
+from ...dialects.tile import tile_type
+from . import units
+
+
+@dataclass(frozen=True)
+class StageTransfersPass(ModulePass):
+    """Send tiles through scratch memory wherever they pass between the cube and the vector cores.
+
+        %c = tile.matmul %a, %b, %zero        %s = tile.scratch
+        %y = tile.exp %c                 ->   tile.store %c, %s[0, 0]
+                                              %y = tile.exp (tile.load %s[0, 0])
+
+    A sum that the cube cannot start from is added afterwards. Plain loads into a matmul stay as
+    they are, and so does a store of its result through a scale, a ReLU and a cast.
+    """
+
+    name = "tile-stage-transfers"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, tile.KernelOp):
+                matmuls = [inner for inner in kernel.walk() if isinstance(inner, tile.MatmulOp)]
+                for matmul in matmuls:
+                    _add_afterwards(matmul)
+                for matmul in matmuls:
+                    _stage_operands(matmul)
+                if matmuls:
+                    _stage_results(kernel)
+
+
+def _insert(ops: list[Operation], point: InsertPoint, location: LocationAttr) -> SSAValue:
+    for op in ops:
+        op.location = location
+    Rewriter.insert_op(ops, point)
+    return ops[-1].results[0]
+
+
+def _through_scratch(value: SSAValue, point: InsertPoint, location: LocationAttr) -> SSAValue:
+    scratch = tile.ScratchOp(tile_type(value))
+    store = tile.StoreOp([value, scratch.result, 0, 0])
+    load = tile.LoadOp([scratch.result, 0, 0], None, tile_type(value))
+    return _insert([scratch, store, load], point, location)
+
+
+def _can_start_from(value: SSAValue, user: Operation) -> bool:
+    if units.starts_sums(value):
+        return True
+    if not units.continues_sums(value, user):
+        return False
+    found = units.carried(value)
+    is_argument = found is not None and value.owner is not found[0]
+    return (
+        found is None or not is_argument or _can_start_from(found[0].iter_args[found[1]], found[0])
+    )
+
+
+def _add_afterwards(matmul: tile.MatmulOp) -> None:
+    start = matmul.operands[2]
+    if not _can_start_from(start, matmul):
+        zero = tile.SplatOp(0, matmul.type)
+        matmul.operands[2] = _insert([zero], InsertPoint.before(matmul), matmul.location)
+        add = tile.ELEMENTWISE["add"]([matmul.result, start], matmul.type)
+        _insert([add], InsertPoint.after(matmul), matmul.location)
+        matmul.result.replace_uses_with_if(add.result, lambda use: use.operation is not add)
+
+
+def _stage_operands(matmul: tile.MatmulOp) -> None:
+    for index in (0, 1):
+        if units.match_operand(operand := matmul.operands[index]) is None:
+            point = InsertPoint.before(matmul)
+            matmul.operands[index] = _through_scratch(operand, point, matmul.location)
+
+
+def _stage_results(kernel: tile.KernelOp) -> None:
+    needed = units.vector_values(kernel)
+    for op in list(kernel.walk()):
+        is_vector_store = isinstance(op, tile.StoreOp) and units.match_fixpipe(op) is None
+        for index, operand in enumerate(op.operands):
+            if isinstance(op, scf.ForOp):
+                on_vector = index >= 3 and op.body.block.args[index - 2] in needed
+                on_vector = on_vector and not units.is_sums(op.results[index - 3])
+            else:
+                on_vector = is_vector_store or (
+                    not isinstance(op, tile.MatmulOp) and not needed.isdisjoint(op.results)
+                )
+            if on_vector and operand in needed and units.is_sums(operand):
+                op.operands[index] = _through_scratch(operand, InsertPoint.before(op), op.location)

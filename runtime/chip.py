@@ -1,0 +1,152 @@
+"""Allocates the engine's state for a target."""
+
+import mmap
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..dialects.aicore import Memory
+from ..dialects.elements import Array, Element
+from ..targets import Target
+from .decode import Code
+from .engine import accesses, records, values
+from .engine import codes as c
+from .engine.costs import WORK_WORDS
+from .engine.cross_core import MODES
+from .engine.memory_system import REQUEST_SLOTS
+from .engine.races import FLAGS_PER_CORE
+from .engine.vector_unit import WORK_BYTES
+from .global_memory import GlobalMemory, host_address, poisoned
+
+TRACE_LENGTH = 4096
+_FIRST_POOL_NODES = 2**16
+
+
+def core_count(target: Target) -> int:
+    return target.max_blocks("cube") + target.max_blocks("vector")
+
+
+def constants_of(target: Target) -> Any:
+    sections = (
+        target.chip,
+        target.bandwidth,
+        target.transfer,
+        target.cube,
+        target.vector,
+        target.scalar,
+        target.icache,
+    )
+    known: dict[str, Any] = {
+        key: value for section in sections for key, value in asdict(section).items()
+    }
+    # A cube core has no UB and a vector core nothing else, so both start at byte 0.
+    cube_sizes = [target.capacity_bytes(memory) for memory in list(Memory)[c.L1 :]]
+    icache, bandwidth = target.icache, target.bandwidth
+    known.update(
+        macs_per_cycle=[target.cube.macs_per_cycle(element) for element in list(Element)[: c.U8]],
+        hbm_read_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s),
+        hbm_write_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_write_gb_per_s),
+        l2_bytes_per_cycle=target.bytes_per_cycle(bandwidth.l2_gb_per_s),
+        l2_ways=target.memory.l2_ways,
+        l2_sets=max(target.memory.l2_bytes // (c.LINE * target.memory.l2_ways), 1),
+        icache_lines=np.clip(
+            np.array([icache.cube_bytes, icache.vector_bytes]) // icache.line_bytes,
+            1,
+            records.ICACHE_LINES,
+        ),
+        cross_core_latency_cycles=target.cycles(target.sync.cross_core_latency_us),
+        all_core_signal_cycles=target.cycles(target.sync.all_core_signal_us),
+        memory_start=[0] * c.L1 + list(np.cumsum([0, *cube_sizes[:-1]])),
+        core_bytes=max(sum(cube_sizes), target.memory.ub_bytes),
+    )
+    constants = records.Constants.zeros(1)
+    for name in constants.dtype.names:
+        constants[name] = known[name]
+    return constants
+
+
+def empty_l2(target: Target) -> Array:
+    return np.zeros(max(target.memory.l2_bytes // c.LINE, target.memory.l2_ways), np.int64)
+
+
+def new_machine(
+    target: Target, code: Code, memory: GlobalMemory, tasks: int, l2: Array
+) -> records.Machine:
+    cores = core_count(target)
+    machine = records.Machine(
+        constants=constants_of(target),
+        progress=records.Progress.zeros(1),
+        code=code.steps,
+        sites=code.sites,
+        buffers=memory.table,
+        tasks=records.Task.zeros(tasks),
+        cores=records.Core.zeros(cores),
+        registers=np.tile(code.registers, (cores, 1)),
+        queues=records.Instruction.zeros(cores, c.PIPES, target.scalar.queue_depth),
+        signals=records.Signals.zeros(cores, MODES, c.CROSS_FLAG_IDS),
+        counters=records.Counter.zeros(cores, c.CROSS_FLAG_IDS),
+        ready=np.zeros(cores, np.int64),
+        events=records.Event.zeros(cores * (c.PIPES + 1) + 1),
+        l2=l2,
+        requests=records.Request.zeros(REQUEST_SLOTS),
+        lines_read=np.zeros((memory.code_address - memory.writable_bytes) // c.LINE, np.uint8),
+        work=np.zeros(WORK_WORDS, np.int64),
+        trace=records.Instruction.zeros(TRACE_LENGTH),
+    )
+    cubes = target.chip.cube_cores
+    machine.cores["unit"][cubes:] = c.VECTOR
+    machine.cores["index"] = [*range(cubes), *range(cores - cubes)]
+    machine.tasks["start"] = np.inf
+    machine.progress["scratch_buffer"] = memory.first_scratch
+    machine.progress["code_address"] = memory.code_address
+    machine.progress["read_only_line"] = memory.writable_bytes // c.LINE
+    return machine
+
+
+def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) -> accesses.Checker:
+    cores = core_count(target)
+    agents, tokens = cores * c.PIPES, cores * MODES * c.CROSS_FLAG_IDS * c.ROUNDS
+    blocks = [target.capacity_bytes(m) // m.alignment_bytes for m in list(Memory)[c.UB :]]
+    return accesses.Checker(
+        state=accesses.CheckerState.zeros(1),
+        sites=machine.sites,
+        buffers=machine.buffers,
+        clocks=np.zeros((agents, agents), np.int32),
+        counts=np.zeros(agents, np.int32),
+        flags=accesses.FlagState.zeros(cores * FLAGS_PER_CORE),
+        flag_clocks=_sparse((cores * FLAGS_PER_CORE, agents), np.int32),
+        token_clocks=_sparse((tokens, agents), np.int32),
+        token_waits=_sparse((tokens, cores), np.int32),
+        first_block=np.array([0] * c.L1 + list(np.cumsum([0, *blocks[1:-1]]))),
+        stamps=_sparse((cores * accesses.PLANES, max(blocks[0], sum(blocks[1:]))), np.int64),
+        heads=np.zeros((memory.writable_bytes // c.LINE + 1, 2), np.int32),
+        nodes=np.zeros((_FIRST_POOL_NODES, accesses.NODE_WORDS), np.int32),
+    )
+
+
+def _sparse(shape: tuple[int, int], dtype: Any) -> Array:
+    """Zeros of which few are ever touched. NumPy would ask for huge pages, and so pay for all."""
+    pages = mmap.mmap(-1, shape[0] * shape[1] * np.dtype(dtype).itemsize)
+    return np.frombuffer(pages, dtype).reshape(shape)
+
+
+class OnChipMemories:
+    """Every core's poisoned memories, and what keeps their arrays alive."""
+
+    def __init__(self, target: Target, machine: records.Machine, shadow: bool):
+        size = core_count(target) * int(machine.constants["core_bytes"][0])
+        widened = 4 * (target.memory.l0a_bytes + target.memory.l0b_bytes)
+        self._work = np.zeros(values.ADDRESS_BYTES + WORK_BYTES + widened + 2**16, np.uint8)
+        self._bytes, self._shadow = (
+            poisoned(size),
+            np.full(size * shadow, c.NEVER_WRITTEN, np.uint8),
+        )
+        hosts = values.Hosts.zeros(1)
+        hosts["chip"] = host_address(self._bytes)
+        hosts["work"] = -(-host_address(self._work) // 64) * 64
+        hosts["chip_shadow"] = host_address(self._shadow) if shadow else 0
+        readers = np.full(c.NEVER_WRITTEN + 1, -1, np.int64)
+        self.state = values.Memories(
+            machine.constants, hosts, machine.sites, machine.buffers, machine.tasks, readers
+        )

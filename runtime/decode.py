@@ -1,0 +1,343 @@
+"""Turns aicore kernels into the flat arrays that the engine runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, i1, i64
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from ..dialects import aicore, scalars
+from ..dialects.aicore import Memory, Pipe, Unit
+from ..dialects.aicore.instruction import Field
+from ..dialects.aicore.structure import unit_around
+from ..dialects.diagnostics import error_at
+from ..dialects.elements import Array, Element
+from ..dialects.syntax import ABSENT, Item
+from ..targets import Target
+from .engine import codes as c
+from .engine.records import Site, Step
+
+_PIPES, _MEMORIES, _ELEMENTS = list(Pipe), list(Memory), list(Element)
+UNITS = list(Unit)
+_BINARY = list(scalars.BINARY)
+_IDENTITIES = {
+    aicore.BlockIdOp: c.BLOCK_ID,
+    aicore.BlockCountOp: c.BLOCK_COUNT,
+    aicore.SubBlockIdOp: c.SUB_BLOCK_ID,
+}
+_CODE_ALIGNMENT_BYTES = 512
+
+
+@dataclass
+class Kernel:
+    op: aicore.KernelOp
+    parameters: list[int]
+    """The register of each."""
+    calls: list[aicore.CallOp]
+    entries: dict[tuple[Unit, bool], int] = field(default_factory=dict[tuple[Unit, bool], int])
+    """Where its code starts, for each kind of core and for whether it is called."""
+
+
+@dataclass(frozen=True)
+class Code:
+    kernels: dict[str, Kernel]
+    steps: Array
+    sites: Array
+    operations: Sequence[Operation]
+    """The operation of each site."""
+    registers: Array
+    """At the start: the constants are in place."""
+    size_bytes: int
+    scratch_bytes: int
+
+
+def fields_of(op: Operation) -> list[tuple[Field, Item]]:
+    """Each field with the range that it must keep to at run time."""
+    if isinstance(op, aicore.FlagOp):
+        return [(Field("id", c.FLAG_IDS - 1), op.items[0])]
+    if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp):
+        return list(
+            zip((Field("id", c.CROSS_FLAG_IDS - 1), Field("mode", 2)), op.items, strict=False)
+        )
+    if not isinstance(op, aicore.Instruction):
+        return []
+    lanes = op.full_lanes if isinstance(op, aicore.VectorOp) else 0
+    ranges = [Field(f.name, lanes) if f.name == "lanes" else f for f in op.FIELDS]
+    return list(zip(ranges, op.fields.values(), strict=True))
+
+
+def decode(module: ModuleOp, target: Target) -> Code:
+    decoder = _Decoder(module, target)
+    for op in module.walk():
+        if isinstance(op, aicore.LaunchOp):
+            kernel = decoder.kernels[op.callee.root_reference.data]
+            for unit in (Unit.CUBE, Unit.VECTOR):
+                if kernel.op.unit.data in (unit, Unit.MIX):
+                    decoder.entry(kernel, unit, is_called=False)
+    sites = Site.zeros(max(len(decoder.operations), 1))
+    for name, column in decoder.columns.items():
+        for index, value in column:
+            if isinstance(value, list):
+                sites[name][index, : len(value)] = value
+            else:
+                sites[name][index] = value
+    registers = np.zeros(decoder.register_count, np.int64)
+    registers[list(decoder.constants.values())] = list(decoder.constants)
+    steps = np.array([tuple(step) for step in decoder.steps], Step.dtype())
+    return Code(
+        decoder.kernels,
+        steps,
+        sites,
+        decoder.operations,
+        registers,
+        decoder.address,
+        decoder.scratch_bytes,
+    )
+
+
+class _Decoder:
+    def __init__(self, module: ModuleOp, target: Target):
+        self.icache = target.icache
+        self.steps: list[list[int]] = []
+        self.operations: list[Operation] = []
+        self.columns: dict[str, list[tuple[int, float | list[int]]]] = {}
+        self.constants: dict[int, int] = {0: 0}
+        self.registers: dict[SSAValue, int] = {}
+        self.register_count, self.address, self.scratch_bytes = 1, 0, 0
+        self.kernels = {
+            op.sym_name.data: Kernel(
+                op,
+                [self.define(argument) for argument in op.body.block.args],
+                [inner for inner in op.walk() if isinstance(inner, aicore.CallOp)],
+            )
+            for op in module.ops
+            if isinstance(op, aicore.KernelOp)
+        }
+
+    def define(self, value: SSAValue | None = None) -> int:
+        self.register_count += 1
+        if value is not None:
+            self.registers[value] = self.register_count - 1
+        return self.register_count - 1
+
+    def register(self, item: Item) -> int:
+        if not isinstance(item, int):
+            return self.registers[item]
+        if item not in self.constants:
+            self.constants[item] = self.define()
+        return self.constants[item]
+
+    def site(self, op: Operation, **values: Any) -> int:
+        self.operations.append(op)
+        for name, value in values.items():
+            self.columns.setdefault(name, []).append((len(self.operations) - 1, value))
+        return len(self.operations) - 1
+
+    def emit(
+        self, operation: int, result: int = 0, a: int = 0, b: int = 0, third: int = 0, site: int = 0
+    ) -> list[int]:
+        """The step is returned as a list, so that a jump's target can be filled in later."""
+        self.steps.append(
+            [operation, result, a, b, third, site, self.address // self.icache.line_bytes]
+        )
+        is_wide = operation == c.ISSUE and isinstance(self.operations[site], aicore.Instruction)
+        self.address += (
+            self.icache.instruction_code_bytes if is_wide else self.icache.scalar_code_bytes
+        )
+        return self.steps[-1]
+
+    def entry(self, kernel: Kernel, unit: Unit, is_called: bool) -> int:
+        if (unit, is_called) not in kernel.entries:
+            if is_called and kernel.calls:
+                raise error_at(kernel.calls[0], "a sub-kernel cannot call another")
+            for call in kernel.calls:
+                callee = self.kernels[call.callee.root_reference.data]
+                if callee.op.unit.data in (unit, Unit.MIX):
+                    self.entry(callee, unit, is_called=True)
+            self.address += -self.address % _CODE_ALIGNMENT_BYTES
+            kernel.entries[unit, is_called] = len(self.steps)
+            self.start_rotations(kernel.op.body.block, unit)
+            self.block(kernel.op.body.block, kernel, unit)
+            if is_called:
+                self.emit(c.RETURN)
+            else:
+                self.emit(c.END, site=self.site(kernel.op, opcode=c.DRAIN))
+        return kernel.entries[unit, is_called]
+
+    def start_rotations(self, block: Block, unit: Unit) -> None:
+        for op in block.walk():
+            if isinstance(op, aicore.RotateOp) and unit_around(op) in (unit, Unit.MIX):
+                self.emit(c.MOVE, self.define(op.result), self.register(op.period - 1))
+
+    def block(self, block: Block, kernel: Kernel, unit: Unit) -> None:
+        for op in block.ops:
+            if isinstance(op, aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp):
+                if not isinstance(op, aicore.Instruction) or op.unit is unit:
+                    self.instruction(op)
+            elif isinstance(op, aicore.OnOp | aicore.DisjointOp):
+                if not isinstance(op, aicore.OnOp) or op.unit.data is unit:
+                    self.block(op.body.block, kernel, unit)
+            elif isinstance(op, scf.ForOp):
+                self.loop(op, kernel, unit)
+            elif isinstance(op, scf.IfOp):
+                self.branch(op, kernel, unit)
+            elif isinstance(op, aicore.CallOp):
+                self.call(op, kernel, unit)
+            elif isinstance(op, aicore.BufferOp):
+                self.buffer(op)
+            elif not isinstance(op, scf.YieldOp):
+                self.scalar(op)
+
+    def scalar(self, op: Operation) -> None:
+        if any(type not in (IndexType(), i64, i1) for type in op.result_types):
+            raise error_at(
+                op, f"scalar code computes in index, i64 and i1, not {op.result_types[0]}"
+            )
+        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
+            number = op.value.value.data
+            self.registers[op.result] = self.register(
+                abs(number) if op.result.type == i1 else number
+            )
+        elif isinstance(op, aicore.RotateOp):
+            self.emit(
+                c.ROTATE,
+                self.registers[op.result],
+                self.registers[op.result],
+                self.register(op.period),
+            )
+        elif isinstance(op, aicore.WrapIndexOp):
+            self.emit(
+                c.WRAP, self.define(op.result), *map(self.register, op.items), site=self.site(op)
+            )
+        elif isinstance(op, arith.SelectOp):
+            self.emit(c.SELECT, self.define(op.result), *map(self.register, op.operands))
+        elif type(op) in _IDENTITIES:
+            self.emit(_IDENTITIES[type(op)], self.define(op.results[0]))
+        elif (kind := scalars.binary_kind(op)) is not None:
+            site = self.site(op) if kind in scalars.DIVISIONS else 0
+            self.emit(
+                _BINARY.index(kind),
+                self.define(op.results[0]),
+                *map(self.register, op.operands),
+                site=site,
+            )
+        else:
+            raise error_at(op, f"an AI Core cannot run {op.name}")
+
+    def buffer(self, op: aicore.BufferOp) -> None:
+        if op.address is None:
+            raise error_at(op, "this buffer has no address; run aicore-allocate first")
+        if op.memory is Memory.SCRATCH:
+            self.scratch_bytes = max(self.scratch_bytes, op.address + op.total_bytes)
+        if op.rotation is None:
+            self.registers[op.result] = self.register(op.address)
+        else:
+            operands = map(self.register, (op.rotation.result, op.size_bytes, op.address))
+            self.emit(c.MULTIPLY_ADD, self.define(op.result), *operands)
+
+    def assign(self, to: Sequence[int], values: Sequence[Item]) -> None:
+        sources = [self.register(value) for value in values]
+        pairs = [(a, b) for a, b in zip(to, sources, strict=True) if a != b]
+        saved = {b: self.define() for _, b in pairs if b in to}
+        for a, b in (
+            *((new, old) for old, new in saved.items()),
+            *((a, saved.get(b, b)) for a, b in pairs),
+        ):
+            self.emit(c.MOVE, a, b)
+
+    def body(self, block: Block, results: Sequence[int], kernel: Kernel, unit: Unit) -> None:
+        self.block(block, kernel, unit)
+        if isinstance(block.last_op, scf.YieldOp):
+            self.assign(results, block.last_op.operands)
+
+    def loop(self, op: scf.ForOp, kernel: Kernel, unit: Unit) -> None:
+        self.expect_scalars(op)
+        counter, *carried = map(self.define, op.body.block.args)
+        start, stop, step = op.operands[:3]
+        self.assign([counter, *carried], [start, *op.iter_args])
+        top = len(self.steps)
+        leave = self.emit(
+            c.EXIT_LOOP, 0, counter, self.register(stop), self.register(step), self.site(op)
+        )
+        self.body(op.body.block, carried, kernel, unit)
+        self.emit(c.ADD, counter, counter, self.register(step))
+        self.emit(c.JUMP, top)
+        leave[1] = len(self.steps)
+        self.registers.update(zip(op.results, carried, strict=True))
+
+    def branch(self, op: scf.IfOp, kernel: Kernel, unit: Unit) -> None:
+        self.expect_scalars(op)
+        results = [self.define(result) for result in op.results]
+        skip = self.emit(c.JUMP_UNLESS, 0, self.register(op.cond))
+        for block in op.true_region.blocks:
+            self.body(block, results, kernel, unit)
+        for block in op.false_region.blocks:
+            after_then = self.emit(c.JUMP)
+            skip[1], skip = len(self.steps), after_then
+            self.body(block, results, kernel, unit)
+        skip[1] = len(self.steps)
+
+    @staticmethod
+    def expect_scalars(op: Operation) -> None:
+        if any(isinstance(type, aicore.BufferType) for type in op.result_types):
+            raise error_at(op, f"{op.name} cannot give a buffer; compute an offset instead")
+
+    def call(self, op: aicore.CallOp, kernel: Kernel, unit: Unit) -> None:
+        callee = self.kernels[op.callee.root_reference.data]
+        if callee.op.unit.data in (unit, Unit.MIX):
+            self.assign(callee.parameters, op.arguments)
+            kind, task = UNITS.index(callee.op.unit.data), 1 + kernel.calls.index(op)
+            self.emit(
+                c.CALL,
+                callee.entries[unit, True],
+                self.register(op.blocks),
+                kind,
+                task,
+                self.site(op),
+            )
+
+    def instruction(self, op: aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp) -> None:
+        name = op.name.removeprefix("aicore.")
+        pipe, other, elements = Pipe.S, Pipe.S, [Element.U8]
+        addresses: Sequence[aicore.Address] = ()
+        scalar: dict[str, float] = {}
+        if isinstance(op, aicore.Instruction):
+            pipe, elements, addresses = op.pipe, list(op.types) or elements, op.addresses
+            scalar = (
+                {"scalar": op.scalar.value.data, "has_scalar": 1} if op.scalar is not None else {}
+            )
+        elif isinstance(op, aicore.ScalarLoadOp):
+            elements, addresses = [op.element.data], [(op.operands[0], op.items[1])]
+        elif isinstance(op, aicore.FlagOp):
+            pipes = op.source.data, op.destination.data
+            pipe, other = pipes if isinstance(op, aicore.SetFlagOp) else pipes[::-1]
+        elif isinstance(op, aicore.PipeBarrierOp | aicore.SetCrossFlagOp):
+            name, pipe = ("drain", Pipe.S) if op.pipe.data is Pipe.ALL else (name, op.pipe.data)
+        fields = fields_of(op)
+        owners = [buffer.owner for buffer, _ in addresses]
+        site = self.site(
+            op,
+            opcode=c.INSTRUCTIONS.index(name),
+            pipe=_PIPES.index(pipe),
+            other_pipe=_PIPES.index(other),
+            element=_ELEMENTS.index(elements[0]),
+            result_element=_ELEMENTS.index(elements[-1]),
+            operands=len(addresses),
+            memory=[_MEMORIES.index(aicore.memory_of(buffer)) for buffer, _ in addresses],
+            base=[self.register(buffer) for buffer, _ in addresses],
+            offset=[self.register(offset) for _, offset in addresses],
+            buffer_bytes=[
+                owner.size_bytes if isinstance(owner, aicore.BufferOp) else 0 for owner in owners
+            ],
+            field_count=len(fields),
+            slot=[c.FIELD_SLOTS[spec.name] for spec, _ in fields],
+            register=[-1 if value == ABSENT else self.register(value) for _, value in fields],
+            low=[spec.low for spec, _ in fields],
+            high=[spec.high for spec, _ in fields],
+            **scalar,
+        )
+        self.emit(c.ISSUE, self.define(op.results[0]) if op.results else 0, site=site)

@@ -1,0 +1,92 @@
+"""The numbers by which the engine knows operations, pipes, memories and faults."""
+
+from ...dialects.aicore import hardware
+
+BLOCK, REPEAT = hardware.BLOCK_BYTES, hardware.REPEAT_BYTES
+FRACTAL_ROWS, FRACTAL = hardware.FRACTAL_ROWS, hardware.FRACTAL_BYTES
+FLAG_IDS, CROSS_FLAG_IDS = hardware.FLAG_IDS, hardware.CROSS_FLAG_IDS
+CROSS_FLAG_MAX_COUNT = hardware.CROSS_FLAG_MAX_COUNT
+SELF_ORDERED_FRACTALS = hardware.SELF_ORDERED_FRACTALS
+LINE = 512
+"""The bytes of an L2 line, which is also the range within which requests queue."""
+SECTOR = 128
+"""The smallest request to global memory."""
+ROUNDS = CROSS_FLAG_MAX_COUNT + 1
+
+# These four follow the order of their enumerations in the dialects.
+S, V, M, MTE1, MTE2, MTE3, FIX, PIPES = range(8)
+GM, SCRATCH, UB, L1, L0A, L0B, L0C, BIAS, MEMORIES = range(9)
+F32, F16, BF16, I8, U8, I32, I64, BOOL = range(8)
+CUBE, VECTOR, MIX = range(3)
+ELEMENT_BYTES = (4, 2, 2, 1, 1, 4, 8, 1)
+ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
+
+# Scalar operations. The binary ones follow `scalars.BINARY`.
+ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
+EQ, NE, LT, LE, GT, GE = range(12, 18)
+SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, JUMP, JUMP_UNLESS, EXIT_LOOP = range(18, 26)
+BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, CALL, RETURN, ISSUE, END = range(26, 33)
+
+# Pipe instructions, by their names in the dialect.
+INSTRUCTIONS = (
+    *("set_flag", "wait_flag", "pipe_barrier", "drain", "set_cross_flag", "wait_cross_flag"),
+    *("scalar_load", "copy", "nd2nz", "clear", "load_fractals", "load_bias"),
+    *("mmad", "mmad_init", "fixpipe", "vbrcb", "vtranspose"),
+    *("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vcmp_eq", "vcmp_lt", "vcmp_le", "vsel"),
+    *(
+        "vadds",
+        "vmuls",
+        "vmaxs",
+        "vmins",
+        "vrelu",
+        "vabs",
+        "vexp",
+        "vln",
+        "vsqrt",
+        "vcopy",
+        "vconv",
+    ),
+    *("vcadd", "vcmax", "vcmin", "vdup"),
+)
+SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, SET_CROSS, WAIT_CROSS = range(6)
+SCALAR_LOAD, COPY, ND2NZ, CLEAR, LOAD_FRACTALS, LOAD_BIAS = range(6, 12)
+MMAD, MMAD_INIT, FIXPIPE, VBRCB, VTRANSPOSE = range(12, 17)
+VADD, VSUB, VMUL, VDIV, VMAX, VMIN, VCMP_EQ, VCMP_LT, VCMP_LE, VSEL = range(17, 27)
+VADDS, VMULS, VMAXS, VMINS, VRELU, VABS, VEXP, VLN, VSQRT, VCOPY, VCONV = range(27, 38)
+VCADD, VCMAX, VCMIN, VDUP = range(38, 42)
+
+# Where an instruction keeps each field. Fields that no instruction has together share a slot.
+ROWS = REPEATS = FLAG_ID = 0
+COLUMNS = LANES = MODE = 1
+DEPTH = COUNT = TOKEN = 2
+DST_STRIDE = PITCH = ROUND = 3
+SRC_STRIDE = FIRST_RECEIVER = 4
+B_REPEAT = SWITCH = RECEIVERS = 5
+DST_BLOCK = BYPASS = 6
+A_BLOCK, B_BLOCK, FIELDS = 7, 8, 9
+FIELD_SLOTS = {
+    **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
+    **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode"), COLUMNS),
+    **dict.fromkeys(("k", "count"), COUNT),
+    **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
+    **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
+    **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value"), SWITCH),
+    **dict.fromkeys(("dst_block", "bypass"), DST_BLOCK),
+    "a_block": A_BLOCK,
+    "b_block": B_BLOCK,
+}
+UNSET = -1
+OPERANDS = 4
+
+# Why the sequencer returned.
+RUNNING, FINISHED, PAUSED, STUCK, FAULTED = range(5)
+
+# Faults.
+NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = range(7)
+BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW = range(7, 12)
+RACE, SET_TWICE, UNDEFINED_SCALAR = range(12, 15)
+
+# What the shadow of a byte says. Other values name the instruction that first read it unwritten.
+DEFINED, UNKNOWN_READER, NEVER_WRITTEN = 0, 254, 255
+POISON = 0xFF
+"""NaN in every float type."""

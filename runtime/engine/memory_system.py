@@ -1,0 +1,145 @@
+"""L2 and HBM, which all cores share. Requests are served in the order of simulated time."""
+
+from typing import Any
+
+from . import codes as c
+from .costs import global_path
+from .jit import compiled
+from .records import Constants, Core, Instruction, Machine, Span, Task
+
+CHUNK_BYTES = 8192
+"""A transfer asks for this much at a time, so that long ones share the bandwidth with short ones."""
+REQUEST_SLOTS = 2**14
+_HIT, _MISS, _MISS_EVICTS_DIRTY = range(3)
+
+
+@compiled
+def schedule(machine: Machine, time: float, core: int, pipe: int) -> None:
+    """Add to the binary heap of waiting requests."""
+    progress, events = machine.progress[0], machine.events
+    at = progress.events
+    progress.events += 1
+    while at and events[(at - 1) // 2].time > time:
+        events[at] = events[(at - 1) // 2]
+        at = (at - 1) // 2
+    events[at].time, events[at].core, events[at].pipe = time, core, pipe
+
+
+@compiled
+def take_earliest(machine: Machine) -> tuple[float, int, int]:
+    progress, events = machine.progress[0], machine.events
+    earliest = events[0].time, events[0].core, events[0].pipe
+    progress.events -= 1
+    last, at = progress.events, 0
+    while 2 * at + 1 < last:
+        child = 2 * at + 1
+        child += child + 1 < last and events[child + 1].time < events[child].time
+        if events[child].time >= events[last].time:
+            break
+        events[at] = events[child]
+        at = child
+    events[at] = events[last]
+    return earliest
+
+
+@compiled
+def _look_up(constants: Constants, l2: Any, line: int, writes: int, bypass: int) -> int:
+    """A set-associative LRU cache. An entry is twice (line + 1), plus 1 if it is dirty."""
+    sets, ways = constants.l2_sets, constants.l2_ways
+    # Each stretch of memory starts at a set of its own, so that no stride meets only a few.
+    first = (line + (line // sets * 2654435761 >> 7)) % sets * ways
+    tag, way = line + 1, 0
+    while way < ways - 1 and l2[first + way] >> 1 != tag:
+        way += 1
+    entry = l2[first + way]
+    hit = entry >> 1 == tag
+    if bypass and not hit:
+        return _MISS
+    for index in range(first + way, first, -1):
+        l2[index] = l2[index - 1]
+    l2[first] = tag << 1 | writes | (entry & 1 if hit else 0)
+    return _HIT if hit else _MISS_EVICTS_DIRTY if entry & 1 else _MISS
+
+
+@compiled
+def _request(
+    machine: Machine, task: Task, now: float, address: int, size: int, writes: int, bypass: int
+) -> tuple[float, int, int]:
+    """When one contiguous range has passed, the bytes requested for it, and whether it missed."""
+    constants, progress = machine.constants[0], machine.progress[0]
+    done, missed = now, 0
+    for line in range(address // c.LINE, (address + size - 1) // c.LINE + 1):
+        outcome = _look_up(constants, machine.l2, line, writes, bypass)
+        slot = machine.requests[(line ^ line >> 14) & (REQUEST_SLOTS - 1)]
+        ready = max(now, slot.free_at) if slot.line == line else now
+        fetches = outcome != _HIT and not writes
+        evicts = outcome == _MISS_EVICTS_DIRTY or (outcome == _MISS and writes == 1 and bypass == 1)
+        if fetches or evicts:
+            cycles = (
+                fetches * constants.hbm_read_line_cycles + evicts * constants.hbm_write_line_cycles
+            )
+            progress.hbm_free_at = max(progress.hbm_free_at, now) + cycles
+            ready = max(ready, progress.hbm_free_at)
+            task.hbm_bytes += (int(fetches) + int(evicts)) * c.LINE
+            missed |= fetches
+        slot.line, slot.free_at = line, ready + constants.same_line_cycles
+        done = max(done, ready)
+        unwritten = line - progress.read_only_line
+        if 0 <= unwritten < len(machine.lines_read) and not machine.lines_read[unwritten]:
+            machine.lines_read[unwritten] = 1
+            progress.compulsory_lines += 1
+    requested = ((address + size - 1) // c.SECTOR - address // c.SECTOR + 1) * c.SECTOR
+    progress.l2_free_at = max(progress.l2_free_at, now) + requested / constants.l2_bytes_per_cycle
+    return max(done, progress.l2_free_at), requested, missed
+
+
+@compiled
+def global_span(machine: Machine, instruction: Instruction) -> Span:
+    return instruction.spans[0 if instruction.spans[0].memory <= c.SCRATCH else 1]
+
+
+@compiled
+def serve_transfer(
+    machine: Machine, core: Core, instruction: Instruction, now: float
+) -> tuple[float, float]:
+    """Move one chunk. Returns when the pipe can go on and, after the last chunk, the latency."""
+    constants, site = machine.constants[0], machine.sites[instruction.site]
+    pipe, task, span = (
+        core.pipes[site.pipe],
+        machine.tasks[instruction.task],
+        global_span(machine, instruction),
+    )
+    writes = int(site.opcode != c.SCALAR_LOAD and site.memory[0] <= c.SCRATCH)
+    bypass = 0 if site.opcode == c.SCALAR_LOAD else instruction.fields[c.BYPASS]
+    rows, size = span.rows, span.size
+    if span.stride == size:
+        rows, size = 1, rows * size
+    done, moved = now, 0
+    while pipe.row < rows and moved < CHUNK_BYTES:
+        address = span.address + pipe.row * span.stride + pipe.row_offset
+        part = min(size - pipe.row_offset, CHUNK_BYTES - address % c.LINE)
+        passed, requested, missed = _request(machine, task, now, address, part, writes, bypass)
+        done, moved = max(done, passed), moved + requested
+        pipe.missed |= missed
+        pipe.row_offset += part
+        if pipe.row_offset == size:
+            pipe.row, pipe.row_offset = pipe.row + 1, 0
+    rate, latency = global_path(constants, site)
+    done = max(done, now + moved / rate)
+    if pipe.row < rows:
+        return done, -1.0
+    task.gm_bytes += rows * size
+    done = max(done, instruction.started + constants.min_gm_cycles)
+    return done, latency + pipe.missed * constants.hbm_latency_cycles
+
+
+@compiled
+def serve_fetch(machine: Machine, core: Core, now: float) -> float:
+    """Fill one ICache line. Returns when the scalar unit can go on."""
+    constants = machine.constants[0]
+    address = machine.progress[0].code_address + core.code_line * constants.line_bytes
+    done, size, missed = _request(
+        machine, machine.tasks[core.task], now, address, constants.line_bytes, 0, 0
+    )
+    done = max(done, now + size / constants.fill_bytes_per_cycle)
+    return done + constants.load_latency_cycles + missed * constants.hbm_latency_cycles

@@ -1,0 +1,140 @@
+"""The in-order queues of a core, and the trace that they leave."""
+
+from . import codes as c
+from .costs import local_cost
+from .cross_core import send_signal
+from .jit import compiled
+from .memory_system import global_span, schedule
+from .records import Core, Instruction, Machine, Site
+
+
+@compiled
+def flag_index(site: Site, instruction: Instruction) -> int:
+    is_set = site.opcode == c.SET_FLAG
+    source, destination = (site.pipe, site.other_pipe) if is_set else (site.other_pipe, site.pipe)
+    return (source * c.PIPES + destination) * c.FLAG_IDS + instruction.fields[c.FLAG_ID]
+
+
+@compiled
+def queued(machine: Machine, core: int, pipe: int, number: int) -> Instruction:
+    return machine.queues[core, pipe, number % machine.constants[0].queue_depth]
+
+
+@compiled
+def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool:
+    site, progress = machine.sites[instruction.site], machine.progress[0]
+    if site.opcode <= c.WAIT_FLAG:
+        flag = flag_index(site, instruction)
+        if site.opcode == c.WAIT_FLAG and core.flag_published[flag] == 0:
+            return False
+        core.flag_published[flag] += 1 if site.opcode == c.SET_FLAG else -1
+    if progress.keeps_trace:
+        machine.trace[progress.traced] = instruction
+        progress.traced += 1
+    return True
+
+
+@compiled
+def publish(machine: Machine, number: int) -> None:
+    """Append queued instructions to the trace, in an order that the chip could run them in.
+
+    That is program order, except that what stands behind a wait is held back until its set is out.
+    Instructions of the scalar pipe go out when they complete.
+    """
+    core = machine.cores[number]
+    again = True
+    while again:
+        moved = held = False
+        for index in range(1, c.PIPES):
+            pipe = core.pipes[index]
+            while pipe.published < pipe.tail:
+                if not _publish_one(machine, core, queued(machine, number, index, pipe.published)):
+                    held = True
+                    break
+                pipe.published += 1
+                moved = True
+        again = moved and held
+
+
+@compiled
+def retire(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
+    site, core = machine.sites[instruction.site], machine.cores[instruction.core]
+    pipe, task = core.pipes[site.pipe], machine.tasks[instruction.task]
+    pipe.free_at, pipe.done_at = free_at, max(pipe.done_at, free_at + latency)
+    pipe.head += 1
+    if site.opcode >= c.SCALAR_LOAD:
+        task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
+        task.end = max(task.end, free_at + latency)
+    if site.pipe == c.S:
+        core.time = max(core.time, pipe.done_at)
+        _publish_one(machine, core, instruction)
+        publish(machine, instruction.core)
+
+
+@compiled
+def _synchronise(
+    machine: Machine, core: Core, site: Site, instruction: Instruction, start: float
+) -> float:
+    """When the pipe can go on after this instruction, or a negative number while it is blocked."""
+    done = max(start, core.pipes[site.pipe].done_at)
+    if site.opcode == c.SET_FLAG:
+        flag = flag_index(site, instruction)
+        core.flag_count[flag] += 1
+        core.flag_time[flag], core.flag_site[flag] = done, instruction.site
+    elif site.opcode == c.WAIT_FLAG:
+        flag = flag_index(site, instruction)
+        if core.flag_count[flag] == 0:
+            return -1.0
+        core.flag_count[flag] -= 1
+        return max(start, core.flag_time[flag])
+    elif site.opcode == c.BARRIER:
+        return done
+    elif site.opcode == c.DRAIN:
+        for index in range(1, c.PIPES):
+            if core.pipes[index].head < core.pipes[index].tail:
+                return -1.0
+            done = max(done, core.pipes[index].done_at)
+        return done
+    elif site.opcode == c.SET_CROSS:
+        return start if send_signal(machine, instruction, done) else -1.0
+    else:
+        counter = machine.counters[instruction.core, instruction.fields[c.FLAG_ID]]
+        if counter.raised == counter.lowered:
+            return -1.0
+        slot = counter.lowered % c.ROUNDS
+        counter.lowered += 1
+        instruction.fields[c.TOKEN] = counter.tokens[slot]
+        return max(start, counter.times[slot])
+    return start
+
+
+@compiled
+def run_pipe(machine: Machine, number: int, index: int) -> bool:
+    """Start instructions until one must wait. Returns whether any left the queue."""
+    core, constants = machine.cores[number], machine.constants[0]
+    pipe = core.pipes[index]
+    before = pipe.head
+    while pipe.head < pipe.tail and not pipe.awaits_memory:
+        instruction = queued(machine, number, index, pipe.head)
+        site = machine.sites[instruction.site]
+        start = instruction.started = max(instruction.issued, pipe.free_at)
+        if site.opcode < c.SCALAR_LOAD:
+            free_at = _synchronise(machine, core, site, instruction, start)
+            if free_at < 0:
+                break
+            instruction.started = free_at
+            retire(machine, instruction, free_at, 0.0)
+        elif site.memory[0] > c.SCRATCH and (site.operands == 1 or site.memory[1] > c.SCRATCH):
+            cycles, latency = local_cost(constants, site, instruction, machine.work)
+            if site.opcode == c.MMAD:
+                task, fields = machine.tasks[instruction.task], instruction.fields
+                macs = fields[c.ROWS] * fields[c.COLUMNS] * fields[c.DEPTH]
+                task.macs += macs
+                task.cube_cycles += macs / constants.macs_per_cycle[site.element]
+            retire(machine, instruction, start + cycles, latency)
+        elif global_span(machine, instruction).rows == 0:
+            retire(machine, instruction, start, 0.0)
+        else:
+            pipe.awaits_memory, pipe.row, pipe.row_offset, pipe.missed = 1, 0, 0, 0
+            schedule(machine, start, number, index)
+    return pipe.head != before

@@ -1,0 +1,279 @@
+"""The engine's data. Times are cycles; host addresses are addresses of this process."""
+
+from typing import Any, NamedTuple
+
+from .codes import FIELDS, FLAG_IDS, MEMORIES, OPERANDS, PIPES, ROUNDS
+from .jit import Record, array
+
+ICACHE_LINES = 256
+
+
+class Step(Record):
+    """One operation of the scalar unit. Its operands are register numbers, or a jump's target."""
+
+    operation: int
+    result: int
+    a: int
+    b: int
+    c: int
+    site: int
+    code_line: int
+    """Which ICache line holds it, counted from the start of all code."""
+
+
+class Site(Record):
+    """An instruction of the program text, with a register for everything that may vary."""
+
+    opcode: int
+    pipe: int
+    other_pipe: int
+    element: int
+    result_element: int
+    scalar: float
+    has_scalar: int
+    operands: int
+    memory: list[int] = array(OPERANDS)
+    base: list[int] = array(OPERANDS)
+    offset: list[int] = array(OPERANDS)
+    buffer_bytes: list[int] = array(OPERANDS)
+    field_count: int
+    slot: list[int] = array(FIELDS)
+    register: list[int] = array(FIELDS)
+    low: list[int] = array(FIELDS)
+    high: list[int] = array(FIELDS)
+
+
+class Span(Record):
+    """The bytes that one operand covers: `rows` rows, `stride` apart, of which the last may be
+    shorter. Within a row, blocks of 32 bytes are `block_step` apart."""
+
+    memory: int
+    buffer: int
+    address: int
+    rows: int
+    stride: int
+    size: int
+    last_size: int
+    block_step: int
+
+
+class Instruction(Record):
+    """One execution of a site. The first span is written and the others are read."""
+
+    site: int
+    core: int
+    task: int
+    issued: float
+    started: float
+    fields: list[int] = array(FIELDS)
+    spans: list[Span] = array(OPERANDS)
+
+
+class Buffer(Record):
+    """A range of global memory. Without a host address it has no values."""
+
+    address: int
+    size: int
+    host: int
+    shadow: int
+    writable: int
+
+
+class Pipe(Record):
+    """A queue. Instructions are counted from 0: `head` runs next, `tail` is issued next."""
+
+    head: int
+    published: int
+    tail: int
+    free_at: float
+    done_at: float
+    awaits_memory: int
+    row: int
+    row_offset: int
+    missed: int
+
+
+class Core(Record):
+    unit: int
+    index: int
+    """Among the cores of its kind."""
+    active: int
+    finished: int
+    is_ready: int
+    pc: int
+    return_pc: int
+    time: float
+    task: int
+    block_id: int
+    block_count: int
+    sub_block_id: int
+    code_line: int
+    fetching: int
+    icache_used: int
+    icache: list[int] = array(ICACHE_LINES)
+    pipes: list[Pipe] = array(PIPES)
+    flag_count: list[int] = array(PIPES * PIPES * FLAG_IDS)
+    flag_published: list[int] = array(PIPES * PIPES * FLAG_IDS)
+    flag_time: list[float] = array(PIPES * PIPES * FLAG_IDS)
+    flag_site: list[int] = array(PIPES * PIPES * FLAG_IDS)
+
+
+class Signals(Record):
+    """One core's sets of one cross-core flag in one mode."""
+
+    issued: int
+    sent: int
+    delivered: int
+    site: int
+    times: list[float] = array(ROUNDS)
+
+
+class Counter(Record):
+    """One core's counter for one cross-core flag."""
+
+    raised: int
+    lowered: int
+    site: int
+    times: list[float] = array(ROUNDS)
+    tokens: list[int] = array(ROUNDS)
+
+
+class Task(Record):
+    """One run of a kernel, launched or called."""
+
+    start: float
+    end: float
+    instructions: int
+    gm_bytes: int
+    hbm_bytes: int
+    macs: int
+    cube_cycles: float
+    """What the cube would need for these MACs with no padding and no head."""
+    icache_misses: int
+    sets: int
+    barriers: int
+    busy: list[float] = array(2 * PIPES)
+    computes_values: int
+
+
+class Violation(Record):
+    kind: int
+    site: int
+    core: int
+    other_site: int
+    other_core: int
+    operand: int
+    other_writes: int
+    memory: int
+    buffer: int
+    start: int
+    stop: int
+    limit: int
+
+
+class Constants(Record):
+    """The target, in cycles and bytes per cycle."""
+
+    cube_cores: int
+    vector_cores_per_cube: int
+    queue_depth: int
+    operation_cycles: float
+    issue_cycles: float
+    sync_issue_cycles: float
+    load_latency_cycles: float
+    gm_to_ub_bytes_per_cycle: float
+    gm_to_ub_latency_cycles: float
+    ub_to_gm_bytes_per_cycle: float
+    ub_to_gm_latency_cycles: float
+    gm_to_l1_bytes_per_cycle: float
+    gm_to_l1_latency_cycles: float
+    nd2nz_bytes_per_cycle: float
+    nd2nz_latency_cycles: float
+    l0c_to_gm_bytes_per_cycle: float
+    l0c_to_gm_latency_cycles: float
+    l1_to_l0a_bytes_per_cycle: float
+    l1_to_l0b_bytes_per_cycle: float
+    l1_to_bias_bytes_per_cycle: float
+    l1_latency_cycles: float
+    min_gm_cycles: float
+    macs_per_cycle: list[float] = array(4)
+    head_cycles: float
+    repeat_cycles: float
+    f32_transcendental_repeat_cycles: float
+    f16_transcendental_repeat_cycles: float
+    divide_repeat_cycles: float
+    reduce_repeat_cycles: float
+    latency_cycles: float
+    bank_groups: int
+    bank_span_bytes: int
+    hbm_read_line_cycles: float
+    hbm_write_line_cycles: float
+    l2_bytes_per_cycle: float
+    hbm_latency_cycles: float
+    same_line_cycles: float
+    l2_ways: int
+    l2_sets: int
+    icache_lines: list[int] = array(2)
+    line_bytes: int
+    fill_bytes_per_cycle: float
+    cross_core_latency_cycles: float
+    all_core_signal_cycles: float
+    memory_start: list[int] = array(MEMORIES)
+    """Where each on-chip memory starts in a core's bytes."""
+    core_bytes: int
+
+
+class Progress(Record):
+    """What the sequencer must remember between calls."""
+
+    ready: int
+    events: int
+    traced: int
+    keeps_trace: int
+    steps: int
+    pause_at_step: int
+    launch_unit: int
+    launch_blocks: int
+    launch_task: int
+    scratch_buffer: int
+    code_address: int
+    read_only_line: int
+    """The first line of the inputs and weights."""
+    compulsory_lines: int
+    l2_free_at: float
+    hbm_free_at: float
+    fault: Violation
+
+
+class Event(Record):
+    time: float
+    core: int
+    pipe: int
+
+
+class Request(Record):
+    line: int
+    free_at: float
+
+
+class Machine(NamedTuple):
+    """Everything that the sequencer reads and writes. One-element arrays stand for records."""
+
+    constants: Any
+    progress: Any
+    code: Any
+    sites: Any
+    buffers: Any
+    tasks: Any
+    cores: Any
+    registers: Any
+    queues: Any
+    signals: Any
+    counters: Any
+    ready: Any
+    events: Any
+    l2: Any
+    requests: Any
+    lines_read: Any
+    work: Any
+    trace: Any

@@ -1,0 +1,201 @@
+"""Runs a core's scalar code, which issues every other instruction to its pipe."""
+
+from . import codes as c
+from .cross_core import group_of, label_signal
+from .jit import as_i32, as_i64, compiled
+from .memory_system import schedule
+from .pipes import publish, queued
+from .records import Core, Machine, Step
+from .spans import fail, resolve
+
+FETCH = c.PIPES
+"""Stands for the pipe in the event of an ICache miss."""
+_BLOCKED = -1
+
+
+@compiled
+def _binary(operation: int, a: int, b: int) -> int:
+    if operation <= c.MUL:
+        return a + b if operation == c.ADD else a - b if operation == c.SUB else a * b
+    if operation <= c.CEIL_DIV:
+        if operation == c.CEIL_DIV:
+            return -(-a // b)
+        quotient = a // b
+        if operation != c.FLOOR_DIV and quotient < 0 and quotient * b != a:
+            quotient += 1
+        return a - quotient * b if operation == c.REM else quotient
+    if operation <= c.MAX:
+        return min(a, b) if operation == c.MIN else max(a, b)
+    if operation <= c.XOR:
+        return a & b if operation == c.AND else a | b if operation == c.OR else a ^ b
+    if operation <= c.NE:
+        return int((a == b) == (operation == c.EQ))
+    return int(
+        a < b
+        if operation == c.LT
+        else a <= b
+        if operation == c.LE
+        else a > b
+        if operation == c.GT
+        else a >= b
+    )
+
+
+@compiled
+def _is_cached(machine: Machine, core: Core, line: int) -> bool:
+    """Look in the core's LRU ICache, and make `line` its newest entry."""
+    capacity, at = machine.constants[0].icache_lines[core.unit], 0
+    while at < core.icache_used and core.icache[at] != line:
+        at += 1
+    hit = at < core.icache_used
+    if not hit:
+        core.icache_used = min(core.icache_used + 1, capacity)
+    for index in range(min(at, capacity - 1), 0, -1):
+        core.icache[index] = core.icache[index - 1]
+    core.icache[0] = core.code_line = line
+    return hit
+
+
+@compiled
+def _issue(machine: Machine, number: int, step: Step) -> int:
+    constants, progress, core = machine.constants[0], machine.progress[0], machine.cores[number]
+    site = machine.sites[step.site]
+    pipe = core.pipes[site.pipe]
+    if pipe.tail - pipe.head == constants.queue_depth:
+        return _BLOCKED
+    if progress.traced + c.PIPES * (constants.queue_depth + 1) > len(machine.trace):
+        return c.PAUSED
+    instruction = queued(machine, number, site.pipe, pipe.tail)
+    instruction.site, instruction.core, instruction.task = step.site, number, core.task
+    if not resolve(machine, instruction, group_of(machine, number)):
+        return c.FAULTED
+    if site.opcode == c.SCALAR_LOAD:
+        buffer = machine.buffers[instruction.spans[0].buffer]
+        if buffer.writable and progress.traced:
+            return c.PAUSED  # The value is there once the trace so far has run.
+        at, value = buffer.host + instruction.spans[0].address - buffer.address, 0
+        if buffer.host:
+            value = as_i64(at)[0] if site.element == c.I64 else as_i32(at)[0]
+        machine.registers[number, step.result] = value
+    elif site.opcode == c.SET_CROSS:
+        label_signal(machine, instruction)
+    task = machine.tasks[core.task]
+    task.sets += site.opcode == c.SET_FLAG
+    task.barriers += c.BARRIER <= site.opcode <= c.DRAIN and step.operation == c.ISSUE
+    cycles = constants.sync_issue_cycles if site.opcode < c.SCALAR_LOAD else constants.issue_cycles
+    task.busy[core.unit * c.PIPES] += cycles
+    # The slot is free once the instruction that last held it has started.
+    core.time = instruction.issued = max(core.time, instruction.started) + cycles
+    pipe.tail += 1
+    publish(machine, number)
+    return c.RUNNING
+
+
+@compiled
+def enter(machine: Machine, core: Core, unit: int, blocks: int) -> bool:
+    """Take this core's place in a kernel of `blocks` blocks, if it has one."""
+    pair = (
+        machine.constants[0].vector_cores_per_cube if unit == c.MIX and core.unit == c.VECTOR else 1
+    )
+    if core.index // pair >= blocks:
+        return False
+    core.block_id, core.sub_block_id, core.block_count = (
+        core.index // pair,
+        core.index % pair,
+        blocks,
+    )
+    return True
+
+
+@compiled
+def _call(machine: Machine, number: int, step: Step) -> bool:
+    progress, core = machine.progress[0], machine.cores[number]
+    blocks, limit = machine.registers[number, step.a], progress.launch_blocks
+    if step.b == c.VECTOR and progress.launch_unit == c.MIX:
+        limit *= machine.constants[0].vector_cores_per_cube
+    if blocks > limit:
+        return fail(progress.fault, c.TOO_MANY_BLOCKS, step.site, number, blocks, 0, limit)
+    if enter(machine, core, step.b, blocks):
+        core.return_pc, core.pc = core.pc, step.result
+        core.task = progress.launch_task + step.c
+        task = machine.tasks[core.task]
+        task.start = min(task.start, core.time)
+    return True
+
+
+@compiled
+def _execute(machine: Machine, number: int, step: Step) -> bool:
+    """One operation that stays in the scalar unit. False if it faults."""
+    progress, core, operation = machine.progress[0], machine.cores[number], step.operation
+    registers = machine.registers
+    if operation == c.CALL:
+        return _call(machine, number, step)
+    a, b = registers[number, step.a], registers[number, step.b]
+    if operation <= c.GE:
+        if b == 0 and c.DIV <= operation <= c.CEIL_DIV:
+            return fail(progress.fault, c.DIVISION_BY_ZERO, step.site, number, 0, 0, 0)
+        registers[number, step.result] = _binary(operation, a, b)
+    elif operation == c.SELECT:
+        registers[number, step.result] = b if a else registers[number, step.c]
+    elif operation == c.MOVE:
+        registers[number, step.result] = a
+    elif operation == c.MULTIPLY_ADD:
+        registers[number, step.result] = a * b + registers[number, step.c]
+    elif operation == c.ROTATE:
+        registers[number, step.result] = a + 1 if a + 1 < b else 0
+    elif operation == c.WRAP:
+        if not -b <= a < b:
+            return fail(progress.fault, c.BAD_INDEX, step.site, number, a, 0, b)
+        registers[number, step.result] = a + b if a < 0 else a
+    elif operation == c.EXIT_LOOP:
+        if a >= b:
+            core.pc = step.result
+        elif registers[number, step.c] <= 0:
+            return fail(
+                progress.fault, c.BAD_STEP, step.site, number, registers[number, step.c], 0, 0
+            )
+    elif operation == c.JUMP or operation == c.JUMP_UNLESS:
+        if operation == c.JUMP or not a:
+            core.pc = step.result
+    elif operation == c.RETURN:
+        task = machine.tasks[core.task]
+        task.end = max(task.end, core.time)
+        core.pc, core.task = core.return_pc, progress.launch_task
+        enter(machine, core, progress.launch_unit, progress.launch_blocks)
+    else:
+        identity = core.block_id if operation == c.BLOCK_ID else core.block_count
+        registers[number, step.result] = (
+            core.sub_block_id if operation == c.SUB_BLOCK_ID else identity
+        )
+    return True
+
+
+@compiled
+def run_scalar(machine: Machine, number: int) -> int:
+    """Run ahead of the pipes until something blocks. Returns RUNNING, PAUSED or FAULTED."""
+    progress, core = machine.progress[0], machine.cores[number]
+    cycles, own = machine.constants[0].operation_cycles, core.pipes[c.S]
+    while not (core.finished or core.fetching) and own.head == own.tail:
+        step, task = machine.code[core.pc], machine.tasks[core.task]
+        if progress.steps >= progress.pause_at_step:
+            return c.PAUSED
+        if step.code_line != core.code_line and not _is_cached(machine, core, step.code_line):
+            task.icache_misses += 1
+            core.fetching = 1
+            schedule(machine, core.time, number, FETCH)
+            break
+        if step.operation >= c.ISSUE:
+            status = _issue(machine, number, step)
+            if status != c.RUNNING:
+                return c.RUNNING if status == _BLOCKED else status
+            core.pc += 1
+            core.finished = step.operation == c.END
+        else:
+            core.pc += 1
+            core.time += cycles
+            task.busy[core.unit * c.PIPES] += cycles
+            if not _execute(machine, number, step):
+                return c.FAULTED
+        task.instructions += 1
+        progress.steps += 1
+    return c.RUNNING

@@ -1,0 +1,186 @@
+"""An aicore module, decoded once and ready to run on a target at any size."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import aicore, binding, interface, model
+from ..dialects.diagnostics import InputError
+from ..dialects.elements import Array, Element
+from ..dialects.verification import verify
+from ..targets import Target
+from . import chip, report
+from .decode import decode
+from .engine import codes as c
+from .global_memory import GlobalMemory
+from .host import Schedule, Tensor, run_host
+from .report import Report
+from .seeded import seeded_array
+from .simulation import OnProgress, Simulation, task_labels
+from .steering import find_steering
+
+CACHE_STATES = ("cold", "warm")
+
+
+class Executable:
+    def __init__(self, module: ModuleOp, target: Target, weights: Mapping[str, Array]):
+        verify(module)
+        aicore.check_capacity(module, target)
+        self.module, self.target, self.weights = module, target, weights
+        self.function = interface.entry_function(module)
+        self.code = decode(module, target)
+        self._stored_weights: dict[object, Array] = {}
+
+    def run(
+        self,
+        inputs: Mapping[str, Array],
+        check: bool = True,
+        cache: str = "cold",
+        on_progress: OnProgress | None = None,
+    ) -> tuple[dict[str, Array], Report]:
+        arrays, dimensions = binding.bind_inputs(self.module, inputs)
+        schedule = run_host(self.function, dimensions)
+        memory = self._memory(schedule)
+        given = self._read_only(schedule.tensors, dict(zip(schedule.inputs, arrays, strict=True)))
+        memory.attach(given)
+        memory.back_writable(poison=True, shadow=check)
+        labels = task_labels(self.code, schedule)
+        l2 = self._l2(cache, schedule, given)
+        simulation = Simulation(
+            self.target, self.code, memory, labels, l2, range(len(labels)), check, on_progress
+        )
+        simulation.run(schedule)
+        outputs = {
+            port.name: (given[tensor] if tensor in given else memory.read(tensor)).astype(
+                port.given_as.dtype
+            )
+            for port, tensor in zip(interface.outputs(self.function), schedule.outputs, strict=True)
+        }
+        return outputs, self._report(simulation, schedule, dimensions, cache, with_values=True)
+
+    def time(
+        self,
+        dimensions: Mapping[str, int],
+        cache: str = "cold",
+        on_progress: OnProgress | None = None,
+    ) -> Report:
+        dimensions = binding.bind_dimensions(self.module, dimensions)
+        schedule = run_host(self.function, dimensions)
+        simulation = self._time(schedule, None, self._l2(cache, schedule, None), on_progress)
+        return self._report(simulation, schedule, dimensions, cache, with_values=False)
+
+    def _memory(self, schedule: Schedule) -> GlobalMemory:
+        return GlobalMemory(schedule, self.target, self.code.scratch_bytes, self.code.size_bytes)
+
+    def _time(
+        self,
+        schedule: Schedule,
+        given: Mapping[Tensor, Array] | None,
+        l2: Array,
+        on_progress: OnProgress | None = None,
+    ) -> Simulation:
+        memory = self._memory(schedule)
+        tasks, needed = find_steering(self.code, schedule)
+        if given is None:
+            generator = np.random.default_rng(0)
+            ports = zip(schedule.inputs, interface.inputs(self.function), strict=True)
+            seeded = {t: seeded_array(port, t.shape, generator) for t, port in ports if t in needed}
+            given = self._read_only(needed, seeded, missing_as_zeros=True)
+        memory.attach(given)
+        if tasks:
+            memory.back_writable(poison=False, shadow=False)
+        labels = task_labels(self.code, schedule)
+        simulation = Simulation(
+            self.target, self.code, memory, labels, l2, tasks, on_progress=on_progress
+        )
+        simulation.run(schedule)
+        return simulation
+
+    def _l2(self, cache: str, schedule: Schedule, given: Mapping[Tensor, Array] | None) -> Array:
+        if cache not in CACHE_STATES:
+            raise InputError(f"unknown cache state '{cache}'; use {' or '.join(CACHE_STATES)}")
+        l2 = chip.empty_l2(self.target)
+        if cache == "warm":
+            self._time(schedule, given, l2)
+        return l2
+
+    def _read_only(
+        self,
+        tensors: Iterable[Tensor],
+        inputs: Mapping[Tensor, Array],
+        missing_as_zeros: bool = False,
+    ) -> dict[Tensor, Array]:
+        arrays = {tensor: _stored(array, tensor) for tensor, array in inputs.items()}
+        for tensor in tensors:
+            op = tensor.source.owner
+            if isinstance(op, model.ConstantOp):
+                arrays[tensor] = _stored(op.values.reshape(tensor.shape), tensor)
+            elif (
+                isinstance(op, model.WeightOp)
+                and missing_as_zeros
+                and op.key.data not in self.weights
+            ):
+                arrays[tensor] = np.zeros(tensor.shape, tensor.element.dtype)
+            elif isinstance(op, model.WeightOp):
+                if op not in self._stored_weights:
+                    self._stored_weights[op] = _stored(
+                        binding.weight_array(op, self.weights), tensor
+                    )
+                arrays[tensor] = self._stored_weights[op]
+        return arrays
+
+    def _report(
+        self,
+        simulation: Simulation,
+        schedule: Schedule,
+        dimensions: Mapping[str, int],
+        cache: str,
+        with_values: bool,
+    ) -> Report:
+        target, machine, tasks = self.target, simulation.machine, simulation.machine.tasks
+        time_us = simulation.cycles / target.chip.clock_mhz
+        cube_us = float(tasks["cube_cycles"].sum()) / target.chip.cube_cores / target.chip.clock_mhz
+        read_bytes = int(machine.progress["compulsory_lines"][0]) * c.LINE
+        hbm_us = report.hbm_bound_us(
+            target, read_bytes, simulation.memory.output_bytes, cache == "warm"
+        )
+
+        def total(name: str) -> int:
+            return int(tasks[name].sum())
+
+        return Report(
+            time_us=time_us,
+            bound_us=max(cube_us, hbm_us),
+            launches=len(schedule.launches),
+            instructions=total("instructions"),
+            gm_bytes=total("gm_bytes"),
+            hbm_bytes=total("hbm_bytes"),
+            workspace_bytes=simulation.memory.workspace_bytes,
+            cube_utilization=cube_us / time_us if time_us else 0.0,
+            icache_misses=total("icache_misses"),
+            pipes=report.busy_shares(
+                tasks["busy"].sum(axis=0), simulation.cycles, simulation.most_cores
+            ),
+            kernels=report.kernel_rows(tasks, task_labels(self.code, schedule), target),
+            bound_by="cube" if cube_us > hbm_us else "hbm",
+            macs=total("macs"),
+            flag_sets=total("sets"),
+            pipe_barriers=total("barriers"),
+            target=target.name,
+            cache=cache,
+            dims=dict(dimensions),
+            race_check="clean" if simulation.checker is not None else "skipped",
+            values="all" if with_values else "steering integers only",
+        )
+
+
+def _stored(array: Array, tensor: Tensor) -> Array:
+    if tensor.element is Element.I64 and array.size:
+        extremes: Sequence[int] = int(array.min()), int(array.max())
+        if wide := [value for value in extremes if not -(2**31) <= value < 2**31]:
+            raise InputError(
+                f"{tensor.label} holds {wide[0]}, but the chip computes integers in 32 bits"
+            )
+    with np.errstate(over="ignore"):
+        return np.asarray(array, tensor.element.dtype, order="C")

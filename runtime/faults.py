@@ -1,0 +1,188 @@
+"""Words a fault: the instructions with their places, their pipes, and the bytes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..dialects import aicore
+from ..dialects.aicore import Memory, Pipe
+from ..dialects.aicore.instruction import field_range_message
+from ..dialects.diagnostics import Fault, place
+from ..dialects.elements import Array
+from .decode import Code, fields_of
+from .engine import codes as c
+from .engine.records import Machine
+from .global_memory import GlobalMemory
+from .host import Tensor
+
+_MAX_LINES = 8
+
+
+@dataclass(frozen=True)
+class FaultWriter:
+    code: Code
+    machine: Machine
+    memory: GlobalMemory
+
+    def core_name(self, core: int) -> str:
+        state = self.machine.cores[core]
+        return f"{'cube' if state['unit'] == c.CUBE else 'vector'} core {state['index']}"
+
+    def describe(self, site: int, core: int) -> str:
+        op, pipe = self.code.operations[site], list(Pipe)[self.code.sites["pipe"][site]]
+        pipes = (
+            f" {op.source.data} -> {op.destination.data}" if isinstance(op, aicore.FlagOp) else ""
+        )
+        return f"{place(op)}: {op.name}{pipes} on pipe {pipe} of {self.core_name(core)}"
+
+    def bytes_at(self, fault: Any) -> str:
+        start, stop = int(fault["start"]), int(fault["stop"])
+        if fault["memory"] > c.SCRATCH:
+            return f"{list(Memory)[fault['memory']]} bytes {start} to {stop - 1}"
+        base = int(self.memory.table["address"][fault["buffer"]])
+        return (
+            f"gm bytes {start - base} to {stop - base - 1} of {self.memory.labels[fault['buffer']]}"
+        )
+
+    def race(self, fault: Any) -> Fault:
+        site, other = int(fault["site"]), int(fault["other_site"])
+        writes = fault["operand"] == 0 and self.code.sites["opcode"][site] != c.SCALAR_LOAD
+        first, second = (list(Pipe)[self.code.sites["pipe"][index]] for index in (other, site))
+        remedy = (
+            f"a flag {first} -> {second}" if first != second else f"aicore.pipe_barrier {first}"
+        )
+        if fault["core"] != fault["other_core"]:
+            remedy = "a cross-core flag or barrier"
+        return Fault(
+            f"race on {self.bytes_at(fault)}\n"
+            f"{self.describe(other, fault['other_core'])} {'writes' if fault['other_writes'] else 'reads'} them\n"
+            f"{self.describe(site, fault['core'])} {'writes' if writes else 'reads'} them\n"
+            f"hint: nothing orders the two; {remedy} between them would"
+        )
+
+    def violation(self, fault: Any) -> Fault:
+        site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
+        op, who = self.code.operations[site], self.describe(site, fault["core"])
+        role = (
+            op.ROLES[fault["operand"]].name
+            if isinstance(op, aicore.Instruction) and fault["kind"] != c.FIELD_RANGE
+            else "source"
+        )
+        memory = list(Memory)[fault["memory"]]
+        buffer = (
+            self.memory.labels[fault["buffer"]]
+            if memory is Memory.GM
+            else f"its buffer in {memory}"
+        )
+        match int(fault["kind"]):
+            case c.FIELD_RANGE:
+                return Fault(
+                    f"{who}: {field_range_message(op.name, fields_of(op)[fault['operand']][0], start)}"
+                )
+            case c.OUT_OF_RANGE:
+                return Fault(
+                    f"out-of-range access\n{who}: the {role} covers bytes {start} to {stop - 1} of {buffer}, which has {limit}"
+                )
+            case c.MISALIGNED:
+                return Fault(
+                    f"{who}: the {role}, at offset {start}, has a row that is not aligned to {memory.alignment_bytes} bytes"
+                )
+            case c.READ_ONLY:
+                return Fault(f"{who}: it writes to {buffer}, which is read-only")
+            case c.OVERLAP:
+                return Fault(
+                    f"{who}: the {role} overlaps bytes that the same instruction has already written"
+                )
+            case c.WIDE_GAP:
+                return Fault(
+                    f"{who}: the gap between rows is more than the 65535 blocks that the field holds"
+                )
+            case c.BAD_INDEX:
+                return Fault(f"{who}: index {start} is outside an axis of size {limit}")
+            case c.BAD_STEP:
+                return Fault(f"{who}: the loop's step is {start}, so it would never end")
+            case c.DIVISION_BY_ZERO:
+                return Fault(f"{who}: division by zero")
+            case c.TOO_MANY_BLOCKS:
+                return Fault(f"{who}: the call asks for {start} blocks, but the launch has {limit}")
+            case c.COUNTER_OVERFLOW:
+                return Fault(
+                    f"{who}: the counter of cross-core flag {start} can pass {c.CROSS_FLAG_MAX_COUNT}, since nothing makes the sender wait"
+                )
+            case c.SET_TWICE:
+                return Fault(
+                    f"misused flag\n{who} may set id {start} again before it has been waited for\n"
+                    f"{self.describe(fault['other_site'], fault['core'])} set it before"
+                )
+            case _:
+                return Fault(f"{who}: it reads {self.bytes_at(fault)}, which hold no defined value")
+
+    def deadlock(self) -> Fault:
+        """Each blocked wait once. Those whose flag no core is about to set come first."""
+        blocked: dict[int, list[tuple[int, int]]] = {}
+        coming: set[tuple[int, int, int, int]] = set()
+        sites = self.code.sites
+        for number in np.flatnonzero(self.machine.cores["active"]).tolist():
+            for index, pipe in enumerate(self.machine.cores["pipes"][number]):
+                queue = self.machine.queues[number, index]
+                for position in range(pipe["head"], pipe["tail"]):
+                    site, id = (
+                        int(queue["site"][position % len(queue)]),
+                        int(queue["fields"][position % len(queue), c.FLAG_ID]),
+                    )
+                    if position == pipe["head"] and sites["opcode"][site] != c.DRAIN:
+                        blocked.setdefault(site, []).append((number, id))
+                    elif sites["opcode"][site] == c.SET_FLAG:
+                        coming.add((number, index, int(sites["other_pipe"][site]), id))
+
+        def rank(site: int) -> tuple[bool, bool]:
+            core, id = blocked[site][0]
+            flag = core, int(sites["other_pipe"][site]), int(sites["pipe"][site]), id
+            return bool(sites["opcode"][site] == c.WAIT_CROSS), flag in coming
+
+        lines = ["deadlock: these waits never end"]
+        for site in sorted(blocked, key=rank)[:_MAX_LINES]:
+            (core, id), others = blocked[site][0], len(blocked[site]) - 1
+            lines.append(
+                f"{self.describe(site, core)} waits for id {id}"
+                + (f", as on {others} more cores" if others else "")
+            )
+        return Fault("\n".join(lines))
+
+    def leftover_flag(self) -> Fault | None:
+        machine = self.machine
+        left = [
+            (machine.cores["flag_site"][core, flag], core)
+            for core, flag in np.argwhere(machine.cores["flag_count"])[:1]
+        ]
+        left += [
+            (machine.signals["site"][tuple(at)], at[0])
+            for at in np.argwhere(machine.signals["sent"] > machine.signals["delivered"])[:1]
+        ]
+        if left:
+            return Fault(
+                f"flag left set\n{self.describe(*left[0])} sets a flag that nothing waits for, so it would leak into the next kernel"
+            )
+        for core, id in np.argwhere(machine.counters["raised"] > machine.counters["lowered"])[:1]:
+            op = self.code.operations[machine.counters["site"][core, id]]
+            return Fault(
+                f"flag left set\n{place(op)}: {op.name} raises id {id} on {self.core_name(core)}, "
+                "which never waits for it, so it would leak into the next kernel"
+            )
+        return None
+
+    def undefined_output(self, tensor: Tensor, readers: Array) -> Fault | None:
+        shadow = self.memory.shadow_of(tensor)
+        if not shadow.any():
+            return None
+        first, size = int(np.flatnonzero(shadow)[0]), tensor.element.size_bytes
+        index = [int(i) for i in np.unravel_index(first // size, tensor.shape)]
+        what = f"element {index} of {tensor.label} (byte {first}), like {np.count_nonzero(shadow) // size - 1} more,"
+        if shadow[first] == c.NEVER_WRITTEN:
+            return Fault(f"undefined result\n{what} is never written")
+        message = f"undefined result\n{what} comes from bytes that were never written"
+        if (site := int(readers[shadow[first]])) >= 0:
+            op = self.code.operations[site]
+            message += f"\n{place(op)}: {op.name} on pipe {list(Pipe)[self.code.sites['pipe'][site]]} is the first to read them"
+        return Fault(message)

@@ -1,0 +1,147 @@
+"""Runs the entry function's scalar code, which gives the tensors and the launches of one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, cast
+
+from xdsl.dialects import arith, func, scf
+from xdsl.dialects.builtin import IntegerAttr, i1
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from ..dialects import aicore, binding, interface, model, scalars, sizes
+from ..dialects.diagnostics import error_at
+from ..dialects.elements import Element
+from ..dialects.syntax import Item
+
+MAX_HOST_STEPS = 10**7
+
+
+@dataclass(eq=False)
+class Tensor:
+    kind: Literal["input", "weight", "own", "placed"]
+    label: str
+    element: Element
+    shape: tuple[int, ...]
+    source: SSAValue
+    offset: int = 0
+    """In the workspace, if it is placed."""
+
+    @property
+    def size_bytes(self) -> int:
+        return cast(int, sizes.product(self.shape)) * self.element.size_bytes
+
+
+@dataclass(frozen=True)
+class Launch:
+    op: aicore.LaunchOp
+    blocks: int
+    arguments: Sequence[int | Tensor]
+
+
+@dataclass
+class Schedule:
+    tensors: list[Tensor] = field(default_factory=list[Tensor])
+    inputs: list[Tensor] = field(default_factory=list[Tensor])
+    outputs: list[Tensor] = field(default_factory=list[Tensor])
+    launches: list[Launch] = field(default_factory=list[Launch])
+
+
+def run_host(function: func.FuncOp, dimensions: Mapping[str, int]) -> Schedule:
+    host = _Host(dimensions)
+    for port, argument in zip(interface.inputs(function), function.body.block.args, strict=True):
+        host.schedule.inputs.append(host.tensor(argument, "input", f"input '{port.name}'"))
+    for port, value in zip(interface.outputs(function), host.run(function.body.block), strict=True):
+        assert isinstance(value, Tensor)
+        if value.kind in ("own", "placed"):
+            value.label = f"output '{port.name}'"
+        host.schedule.outputs.append(value)
+    return host.schedule
+
+
+class _Host:
+    def __init__(self, dimensions: Mapping[str, int]):
+        self.dimensions, self.schedule, self.steps = dimensions, Schedule(), 0
+        self.values: dict[SSAValue, int | Tensor] = {}
+
+    def get(self, item: Item) -> int | Tensor:
+        return item if isinstance(item, int) else self.values[item]
+
+    def number(self, item: Item) -> int:
+        return cast(int, self.get(item))
+
+    def tensor(
+        self, value: SSAValue, kind: Literal["input", "weight", "own", "placed"], label: str
+    ) -> Tensor:
+        type = model.tensor_type(value)
+        tensor = Tensor(
+            kind, label, type.element, binding.concrete_shape(type, self.dimensions), value
+        )
+        self.schedule.tensors.append(tensor)
+        self.values[value] = tensor
+        return tensor
+
+    def run(self, block: Block) -> list[int | Tensor]:
+        """Returns what the block's terminator gives."""
+        for op in block.ops:
+            self.steps += 1
+            if self.steps > MAX_HOST_STEPS:
+                raise error_at(op, f"the host code runs more than {MAX_HOST_STEPS} operations")
+            if isinstance(op, scf.YieldOp | func.ReturnOp):
+                return [self.get(operand) for operand in op.operands]
+            self.values.update(zip(op.results, self.execute(op), strict=True))
+        return []
+
+    def execute(self, op: Operation) -> Sequence[int | Tensor]:
+        if (kind := scalars.binary_kind(op)) is not None:
+            a, b = map(self.number, op.operands)
+            if b == 0 and kind in scalars.DIVISIONS:
+                raise error_at(op, f"{op.name} divides by zero")
+            return [(scalars.BINARY[kind](a, b) + 2**63) % 2**64 - 2**63]
+        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
+            return [abs(op.value.value.data) if op.result.type == i1 else op.value.value.data]
+        match op:
+            case arith.SelectOp():
+                return [self.get(op.lhs if self.number(op.cond) else op.rhs)]
+            case scf.ForOp():
+                return self.loop(op)
+            case scf.IfOp():
+                blocks = op.regions[0 if self.number(op.cond) else 1].blocks
+                return self.run(blocks[0]) if blocks else []
+            case model.SizeOp():
+                return [sizes.evaluate(op.size, self.dimensions)]
+            case model.RequireOp():
+                interface.check_requirement(op, self.dimensions)
+                return []
+            case model.WeightOp():
+                return [self.tensor(op.result, "weight", f"weight '{op.key.data}'")]
+            case model.ConstantOp():
+                return [self.tensor(op.result, "weight", "a constant")]
+            case model.AllocOp():
+                return [self.tensor(op.result, "own", "an intermediate tensor")]
+            case model.PlaceOp():
+                tensor = self.tensor(op.result, "placed", "a tensor of the workspace")
+                tensor.offset = self.number(op.offset)
+                if tensor.offset < 0 or tensor.offset % op.ALIGNMENT_BYTES:
+                    raise error_at(
+                        op,
+                        f"the offset {tensor.offset} is no multiple of {op.ALIGNMENT_BYTES} from 0 up",
+                    )
+                return [tensor]
+            case aicore.LaunchOp():
+                self.schedule.launches.append(
+                    Launch(op, self.number(op.blocks), [self.get(a) for a in op.arguments])
+                )
+                return []
+            case _:
+                raise error_at(op, f"the runtime executes aicore IR only, and cannot run {op.name}")
+
+    def loop(self, op: scf.ForOp) -> Sequence[int | Tensor]:
+        start, stop, step = map(self.number, op.operands[:3])
+        if step <= 0:
+            raise error_at(op, f"this loop's step is {step}, so it would never end")
+        carried = [self.get(value) for value in op.iter_args]
+        for counter in range(start, stop, step):
+            self.values.update(zip(op.body.block.args, (counter, *carried), strict=True))
+            carried = self.run(op.body.block)
+        return carried

@@ -1,0 +1,110 @@
+"""What a run measured. Every time in it is simulated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..dialects.aicore import Pipe
+from ..dialects.elements import Array
+from ..targets import Target
+from .engine import codes as c
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """One run of a sub-kernel, from its first core's start to the end of its last instruction."""
+
+    name: str
+    nodes: list[str]
+    unit: str
+    blocks: int
+    start_us: float
+    time_us: float
+    instructions: int
+    gm_bytes: int
+    hbm_bytes: int
+    pipes: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Report:
+    """docs/using.md gives the meaning of each attribute. They are also the keys of `--json`."""
+
+    time_us: float
+    bound_us: float
+    launches: int
+    instructions: int
+    gm_bytes: int
+    hbm_bytes: int
+    workspace_bytes: int
+    cube_utilization: float
+    icache_misses: int
+    pipes: dict[str, float]
+    kernels: list[KernelReport]
+    bound_by: Literal["hbm", "cube"]
+    macs: int
+    flag_sets: int
+    pipe_barriers: int
+    target: str
+    cache: str
+    dims: dict[str, int]
+    race_check: Literal["clean", "skipped"]
+    values: Literal["all", "steering integers only"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class TaskLabel:
+    name: str
+    nodes: list[str]
+    unit: str
+    blocks: int
+    has_calls: bool = False
+
+
+def busy_shares(busy: Array, cycles: float, cores: Sequence[int]) -> dict[str, float]:
+    """For each pipe, its mean over the cores of one kind; of the busier kind if both have it."""
+    shares = busy.reshape(2, c.PIPES) / (np.maximum(cores, 1)[:, None] * max(cycles, 1.0))
+    return {str(pipe): float(share) for pipe, share in zip(Pipe, shares.max(axis=0), strict=False)}
+
+
+def cores_of(unit: str, blocks: int, target: Target) -> tuple[int, int]:
+    """How many cube cores and vector cores."""
+    if unit == "mix":
+        return blocks, blocks * target.chip.vector_cores_per_cube
+    return (blocks, 0) if unit == "cube" else (0, blocks)
+
+
+def kernel_rows(tasks: Any, labels: Sequence[TaskLabel], target: Target) -> list[KernelReport]:
+    rows: list[KernelReport] = []
+    for task, label in zip(tasks, labels, strict=True):
+        if label.has_calls or not np.isfinite(task["start"]):
+            continue
+        cycles = max(float(task["end"] - task["start"]), 0.0)
+        counts: Mapping[str, int] = {
+            key: int(task[key]) for key in ("instructions", "gm_bytes", "hbm_bytes")
+        }
+        rows.append(
+            KernelReport(
+                label.name,
+                label.nodes,
+                label.unit,
+                label.blocks,
+                start_us=float(task["start"]) / target.chip.clock_mhz,
+                time_us=cycles / target.chip.clock_mhz,
+                pipes=busy_shares(task["busy"], cycles, cores_of(label.unit, label.blocks, target)),
+                **counts,
+            )
+        )
+    return rows
+
+
+def hbm_bound_us(target: Target, read_bytes: int, written_bytes: int, warm: bool) -> float:
+    """What no schedule can keep from HBM. Results may stay in L2, and so may a warm run's inputs."""
+    room, bandwidth = target.memory.l2_bytes, target.bandwidth
+    reads, writes = max(read_bytes - room * warm, 0), max(written_bytes - room, 0)
+    return (reads / bandwidth.hbm_read_gb_per_s + writes / bandwidth.hbm_write_gb_per_s) / 1e3

@@ -1,0 +1,184 @@
+"""One run on the simulated chip: the launches in turn, with their values, check and time."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..dialects.aicore import Unit
+from ..dialects.aicore.capacity import check_blocks
+from ..dialects.diagnostics import Fault, InputError, place
+from ..dialects.elements import Array
+from ..targets import Target
+from . import chip
+from .decode import UNITS, Code
+from .engine import codes as c
+from .engine.races import check_trace
+from .engine.sequencer import run_launch
+from .engine.values import execute_trace
+from .faults import FaultWriter
+from .global_memory import GlobalMemory
+from .host import Launch, Schedule, Tensor
+from .report import TaskLabel, cores_of
+
+MAX_INSTRUCTIONS = 2 * 10**9
+_STEPS_BETWEEN_PAUSES = 10**6
+
+OnProgress = Callable[[int, int], None]
+"""Is told how many kernels have started, and how many there are."""
+
+
+def task_labels(code: Code, schedule: Schedule) -> list[TaskLabel]:
+    """One task for each launch, followed by one for each call in its kernel."""
+    labels: list[TaskLabel] = []
+    for launch in schedule.launches:
+        kernel = code.kernels[launch.op.callee.root_reference.data]
+        given = dict(zip(kernel.op.body.block.args, launch.arguments, strict=True))
+        for op in (launch.op, *kernel.calls):
+            name = op.callee.root_reference.data
+            blocks = launch.blocks if op is launch.op else op.blocks
+            blocks = blocks if isinstance(blocks, int) else given.get(blocks)
+            callee = code.kernels[name]
+            count = blocks if isinstance(blocks, int) else launch.blocks
+            labels.append(
+                TaskLabel(name, op.node_names, callee.op.unit.data.value, count, bool(callee.calls))
+            )
+    return labels
+
+
+class Simulation:
+    def __init__(
+        self,
+        target: Target,
+        code: Code,
+        memory: GlobalMemory,
+        labels: Sequence[TaskLabel],
+        l2: Array,
+        computed_tasks: Collection[int] = (),
+        check: bool = False,
+        on_progress: OnProgress | None = None,
+    ):
+        self.target, self.code, self.memory, self.on_progress = target, code, memory, on_progress
+        self.machine = machine = chip.new_machine(target, code, memory, len(labels), l2)
+        machine.tasks["computes_values"][list(computed_tasks)] = 1
+        self.values = chip.OnChipMemories(target, machine, shadow=check) if computed_tasks else None
+        self.checker = chip.new_checker(target, machine, memory) if check else None
+        machine.progress["keeps_trace"] = bool(computed_tasks) or check
+        self.faults = FaultWriter(code, machine, memory)
+        self.cycles, self.next_task = 0.0, 0
+        self.most_cores = [0, 0]
+
+    def run(self, schedule: Schedule) -> None:
+        for index, launch in enumerate(schedule.launches):
+            self.cycles += self.target.cycles(self.target.launch.gap_us) if index else 0
+            self._start(launch)
+            self._run_to_end()
+            self._finish()
+        if self.checker is not None and self.values is not None:
+            for tensor in schedule.outputs:
+                if fault := self.faults.undefined_output(tensor, self.values.state.readers):
+                    raise fault
+
+    def _start(self, launch: Launch) -> None:
+        machine, target, timing = self.machine, self.target, self.target.launch
+        kernel = self.code.kernels[launch.op.callee.root_reference.data]
+        unit = kernel.op.unit.data
+        check_blocks(launch.op, launch.blocks, unit, target)
+        is_mix = unit is Unit.MIX
+        base_us, each_us = (
+            (timing.mix_base_us, timing.mix_per_block_us)
+            if is_mix
+            else (timing.base_us, timing.per_core_us)
+        )
+        arguments = [self.memory.index[a] if isinstance(a, Tensor) else a for a in launch.arguments]
+        machine.registers[:, kernel.parameters] = arguments
+        cores: Any = machine.cores
+        cores["active"] = cores["finished"] = 0
+        for state in (machine.signals, machine.counters):
+            state.view(np.uint8).fill(0)
+        counts = cores_of(unit, launch.blocks, target)
+        for kind, first, count in zip(
+            (Unit.CUBE, Unit.VECTOR), (0, target.chip.cube_cores), counts, strict=True
+        ):
+            if not count:
+                continue
+            chosen, pc = cores[first : first + count], kernel.entries[kind, False]
+            chosen["block_id"], chosen["sub_block_id"] = np.divmod(
+                np.arange(count), count // launch.blocks
+            )
+            chosen["time"] = self.cycles + target.cycles(1.0) * (
+                base_us + each_us * (chosen["block_id"] + 1)
+            )
+            chosen["active"] = chosen["is_ready"] = chosen["icache_used"] = 1
+            chosen["pc"], chosen["task"], chosen["block_count"] = pc, self.next_task, launch.blocks
+            # A launch leaves only the line of the entry point in the ICache.
+            chosen["code_line"] = chosen["icache"][:, 0] = self.code.steps["code_line"][pc]
+        active = np.flatnonzero(cores["active"])[::-1]
+        machine.ready[: len(active)] = active
+        progress = machine.progress[0]
+        progress["ready"], progress["launch_task"] = len(active), self.next_task
+        progress["launch_unit"], progress["launch_blocks"] = UNITS.index(unit), launch.blocks
+        machine.tasks["start"][self.next_task] = self.cycles
+        self.cycles += target.cycles(base_us)
+        self.next_task += 1 + len(kernel.calls)
+        self.most_cores = [max(pair) for pair in zip(self.most_cores, counts, strict=True)]
+
+    def _run_to_end(self) -> None:
+        machine, status = self.machine, c.PAUSED
+        progress = machine.progress[0]
+        while status == c.PAUSED:
+            progress["pause_at_step"] = progress["steps"] + _STEPS_BETWEEN_PAUSES
+            status = run_launch(machine)
+            self._consume_trace(report_races=status != c.STUCK)
+            if progress["steps"] > MAX_INSTRUCTIONS:
+                raise self._too_long()
+            if self.on_progress is not None:
+                self.on_progress(int(np.isfinite(machine.tasks["start"]).sum()), len(machine.tasks))
+        if status == c.STUCK:
+            raise self.faults.deadlock()
+        if status == c.FAULTED:
+            raise self.faults.violation(progress["fault"])
+
+    def _consume_trace(self, report_races: bool) -> None:
+        progress = self.machine.progress[0]
+        count, progress["traced"] = int(progress["traced"]), 0
+        while self.checker is not None and count:
+            status = check_trace(self.checker, self.machine.trace, count)
+            if status == c.FAULTED and report_races:
+                raise self.faults.race(self.checker.state[0]["race"])
+            if status != c.PAUSED:
+                break
+            nodes = self.checker.nodes
+            self.checker = self.checker._replace(
+                nodes=np.concatenate([nodes, np.zeros_like(nodes)])
+            )
+        if self.values is not None and count:
+            execute_trace(self.values.state, self.machine.trace, count)
+
+    def _finish(self) -> None:
+        machine = self.machine
+        self.cycles = max(self.cycles, float(machine.cores["time"].max()))
+        machine.tasks["end"][machine.progress["launch_task"]] = self.cycles
+        noted = [self.checker.state[0]["misuse"]] if self.checker else []
+        noted += [self.values.state.hosts[0]["fault"]] if self.values else []
+        fault: Fault | None = next((self.faults.violation(v) for v in noted if v["kind"]), None)
+        if fault := fault or self.faults.leftover_flag():
+            raise fault
+        if self.checker is not None:
+            self.checker.clocks[:] = self.checker.counts
+
+    def _too_long(self) -> InputError:
+        cores: Any = self.machine.cores
+        core = cores[np.flatnonzero(cores["active"] > cores["finished"])[0]]
+        ahead = self.code.steps[core["pc"] :]
+        loops = [
+            step for step in ahead if step["operation"] == c.JUMP and step["result"] <= core["pc"]
+        ]
+        where = (
+            place(self.code.operations[self.code.steps["site"][loops[0]["result"]]]) + ": "
+            if loops
+            else ""
+        )
+        return InputError(
+            f"{where}stopped in this loop, at the limit of {MAX_INSTRUCTIONS} instructions in one run"
+        )

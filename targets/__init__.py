@@ -1,0 +1,6 @@
+"""One TOML file for each chip, and its typed loader."""
+
+from .loader import BUILT_IN, DEFAULT_TARGET, load_target
+from .target import Target
+
+__all__ = ["BUILT_IN", "DEFAULT_TARGET", "Target", "load_target"]

@@ -1,0 +1,115 @@
+"""Reads target files, and refuses a missing, misspelt or impossible value by its key."""
+
+import difflib
+import math
+import os
+import tomllib
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from ..errors import InputError
+from .target import Provenance, Target
+
+BUILT_IN = ("910b1", "910b2", "910b3", "910b4")
+DEFAULT_TARGET = "910b2"
+_FOLDER = Path(__file__).parent
+_BASES = ("documented", "fitted", "assumed")
+_SECTIONS: dict[str, Any] = {f.name: f.type for f in fields(Target) if is_dataclass(f.type)}
+KEY_TYPES: dict[str, Any] = {
+    f"{section}.{constant.name}": constant.type
+    for section, kind in _SECTIONS.items()
+    for constant in fields(kind)
+}
+_HIGHEST = {
+    "chip.cube_cores": 64,
+    "chip.vector_cores_per_cube": 4,
+    "scalar.queue_depth": 256,
+    "sync.flag_ids": 8,
+    "vector.bank_groups": 64,
+    "memory.l2_bytes": 2**34,
+    **{f"memory.{name}_bytes": 2**24 for name in ("ub", "l1", "l0a", "l0b", "l0c", "bias")},
+}
+
+Constants = dict[str, tuple[Any, Provenance]]
+
+
+def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
+    """A built-in chip by name, or a TOML file by path."""
+    text = os.fspath(target)
+    if text.lower() in BUILT_IN:
+        return build_target(text.lower(), _read(_FOLDER / f"{text.lower()}.toml", ()))
+    if not text.lower().endswith(".toml") and not Path(text).is_file():
+        raise InputError(
+            f"unknown target '{text}'; use {', '.join(BUILT_IN)} or the path of a TOML file"
+        )
+    return build_target(str(Path(text).resolve()), _read(Path(text), ()))
+
+
+def build_target(name: str, constants: Constants) -> Target:
+    if missing := [key for key in KEY_TYPES if key not in constants]:
+        raise InputError(f"{name}: no value is given for {', '.join(missing)}")
+    sections = {
+        section: kind(**{f.name: constants[f"{section}.{f.name}"][0] for f in fields(kind)})
+        for section, kind in _SECTIONS.items()
+    }
+    provenance = {key: origin for key, (_, origin) in constants.items()}
+    return Target(name, provenance=provenance, **sections)
+
+
+def constants_of(target: Target) -> Constants:
+    return {
+        key: (getattr(getattr(target, key.split(".")[0]), key.split(".")[1]), origin)
+        for key, origin in target.provenance.items()
+    }
+
+
+def _read(path: Path, including: tuple[Path, ...]) -> Constants:
+    if path.resolve() in including:
+        raise InputError(f"{path}: this target is its own base")
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the target {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a valid TOML file: {error}") from None
+    constants: Constants = {}
+    if (base := document.pop("base", None)) is not None:
+        built_in = str(base).lower() in (*BUILT_IN, "910b")
+        base_path = _FOLDER / f"{str(base).lower()}.toml" if built_in else path.parent / str(base)
+        constants = _read(base_path, (*including, path.resolve()))
+    for section, entries in document.items():
+        if not isinstance(entries, dict):
+            raise InputError(f"{path}: '{section}' must stand in a section, such as [chip]")
+        for name, entry in cast(dict[str, Any], entries).items():
+            constants[f"{section}.{name}"] = _constant(path, f"{section}.{name}", entry)
+    return constants
+
+
+def _constant(path: Path, key: str, entry: Any) -> tuple[Any, Provenance]:
+    if key not in KEY_TYPES:
+        close = difflib.get_close_matches(key, KEY_TYPES, n=1)
+        raise InputError(f"{path}: unknown key {key}{f'; is {close[0]} meant?' if close else ''}")
+    table = cast(dict[str, Any], entry) if isinstance(entry, dict) else {"value": entry}
+    value, basis = table.get("value"), table.get("basis", "assumed")
+    if basis not in _BASES or not table.keys() <= {"value", "basis", "source"}:
+        raise InputError(f"{path}: {key} takes a value, a source and a basis: {', '.join(_BASES)}")
+    if (rule := _broken_rule(key, value)) is not None:
+        raise InputError(f"{path}: {key} is {value!r}, but must be {rule}")
+    return value, Provenance(basis, str(table.get("source", "")))
+
+
+def _broken_rule(key: str, value: Any) -> str | None:
+    kind = KEY_TYPES[key]
+    if choices := get_args(kind):
+        return None if value in choices else " or ".join(map(repr, choices))
+    if isinstance(value, bool) or not isinstance(value, int | kind) or not math.isfinite(value):
+        return "a whole number" if kind is int else "a number"
+    is_duration = key.endswith(("_cycles", "_us"))
+    if value < 0 or (value == 0 and not is_duration):
+        return "0 or more" if is_duration else "more than 0"
+    if value > _HIGHEST.get(key, math.inf):
+        return f"at most {_HIGHEST[key]}"
+    if key.startswith(("memory.", "icache.")) and key.endswith("_bytes") and "code" not in key:
+        return "a multiple of 512" if value % 512 else None
+    return None

@@ -1,0 +1,148 @@
+"""A chip's constants, section by section as its TOML file has them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Chip:
+    cube_cores: int
+    vector_cores_per_cube: int
+    clock_mhz: float
+
+
+@dataclass(frozen=True)
+class Memories:
+    ub_bytes: int
+    l1_bytes: int
+    l0a_bytes: int
+    l0b_bytes: int
+    l0c_bytes: int
+    bias_bytes: int
+    l2_bytes: int
+    gm_bytes: int
+    l2_ways: int
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    hbm_read_gb_per_s: float
+    hbm_write_gb_per_s: float
+    l2_gb_per_s: float
+    hbm_latency_cycles: float
+    same_line_cycles: float
+
+
+@dataclass(frozen=True)
+class Transfer:
+    gm_to_ub_bytes_per_cycle: float
+    gm_to_ub_latency_cycles: float
+    ub_to_gm_bytes_per_cycle: float
+    ub_to_gm_latency_cycles: float
+    gm_to_l1_bytes_per_cycle: float
+    gm_to_l1_latency_cycles: float
+    nd2nz_bytes_per_cycle: float
+    nd2nz_latency_cycles: float
+    l0c_to_gm_bytes_per_cycle: float
+    l0c_to_gm_latency_cycles: float
+    l1_to_l0a_bytes_per_cycle: float
+    l1_to_l0b_bytes_per_cycle: float
+    l1_to_bias_bytes_per_cycle: float
+    l1_latency_cycles: float
+    min_gm_cycles: float
+
+
+@dataclass(frozen=True)
+class Cube:
+    f16_macs_per_cycle: int
+    bf16_macs_per_cycle: int
+    f32_macs_per_cycle: int
+    i8_macs_per_cycle: int
+    head_cycles: float
+
+    def macs_per_cycle(self, element: str) -> int:
+        return getattr(self, f"{element}_macs_per_cycle")
+
+
+@dataclass(frozen=True)
+class Vector:
+    repeat_cycles: float
+    f32_transcendental_repeat_cycles: float
+    f16_transcendental_repeat_cycles: float
+    divide_repeat_cycles: float
+    reduce_repeat_cycles: float
+    latency_cycles: float
+    bank_groups: int
+    bank_span_bytes: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    operation_cycles: float
+    issue_cycles: float
+    sync_issue_cycles: float
+    load_latency_cycles: float
+    queue_depth: int
+
+
+@dataclass(frozen=True)
+class ICache:
+    cube_bytes: int
+    vector_bytes: int
+    line_bytes: int
+    fill_bytes_per_cycle: float
+    scalar_code_bytes: int
+    instruction_code_bytes: int
+
+
+@dataclass(frozen=True)
+class Sync:
+    flag_ids: int
+    flag_pool: Literal["pair", "source"]
+    cross_core_latency_us: float
+    all_core_signal_us: float
+
+
+@dataclass(frozen=True)
+class Launch:
+    base_us: float
+    per_core_us: float
+    mix_base_us: float
+    mix_per_block_us: float
+    gap_us: float
+
+
+@dataclass(frozen=True)
+class Provenance:
+    basis: str
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    chip: Chip
+    memory: Memories
+    bandwidth: Bandwidth
+    transfer: Transfer
+    cube: Cube
+    vector: Vector
+    scalar: Scalar
+    icache: ICache
+    sync: Sync
+    launch: Launch
+    provenance: Mapping[str, Provenance] = field(compare=False, repr=False)
+    """By `section.key`."""
+
+    def capacity_bytes(self, memory: str) -> int:
+        return getattr(self.memory, f"{'gm' if memory == 'scratch' else memory}_bytes")
+
+    def max_blocks(self, unit: str) -> int:
+        return self.chip.cube_cores * (self.chip.vector_cores_per_cube if unit == "vector" else 1)
+
+    def bytes_per_cycle(self, gb_per_s: float) -> float:
+        return gb_per_s * 1e3 / self.chip.clock_mhz
+
+    def cycles(self, microseconds: float) -> float:
+        return microseconds * self.chip.clock_mhz

@@ -1,0 +1,160 @@
+"""The `sfumato` command. Heavy imports wait until a command needs them."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import InputError
+from .exits import reporting_errors
+
+if TYPE_CHECKING:
+    from .program import Program
+    from .progress import Status
+
+app = typer.Typer(
+    help="Compile a model for an Ascend NPU, and run, check and time it on a simulated chip.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Source = Annotated[
+    str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
+]
+Target = Annotated[
+    str | None, typer.Option(metavar="CHIP", help="910b1 to 910b4, or a TOML file. Default: 910b2.")
+]
+Dtype = Annotated[
+    str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
+]
+Quantize = Annotated[str | None, typer.Option(hidden=True)]
+Cores = Annotated[
+    int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
+]
+Dims = Annotated[
+    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of a named dimension.")
+]
+Disable = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Turn off fusion, double-buffer or superkernel."),
+]
+
+
+def _dimensions(entries: list[str] | None) -> dict[str, int]:
+    from ..passes.graph.fix_dimensions import parse_dimension
+
+    dimensions: dict[str, int] = {}
+    for name, size in map(parse_dimension, entries or ()):
+        if dimensions.setdefault(name, size) != size:
+            raise InputError(f"dimension '{name}' is given twice, as {dimensions[name]} and {size}")
+    return dimensions
+
+
+def _compile(status: Status, model: str, **options: Any) -> Program:
+    status.say(f"loading {model}")
+    from .compiler import compile
+
+    return compile(model, on_pass=lambda step: status.say(f"compiling: {step.name}"), **options)
+
+
+@app.command("compile")
+def compile_command(
+    model: Source,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.mlir", help="Weights go beside it.")
+    ],
+    to: Annotated[str, typer.Option(metavar="LEVEL", help="graph, tile or aicore.")] = "aicore",
+    locations: Annotated[
+        bool, typer.Option("--locations", help="Print where each operation came from.")
+    ] = False,
+    target: Target = None,
+    dtype: Dtype = None,
+    quantize: Quantize = None,
+    cores: Cores = None,
+    dims: Dims = None,
+    disable: Disable = None,
+) -> None:
+    """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
+    from . import files
+    from .progress import Status
+
+    files.check_writable(output)
+    with Status() as status:
+        options = {"target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
+        program = _compile(
+            status, model, disable=disable or (), dims=_dimensions(dims), to=to, **options
+        )
+        status.say(f"writing {output}")
+        program.save(output, locations)
+
+
+@app.command("run")
+def run_command(
+    model: Source,
+    inputs: Annotated[
+        Path | None, typer.Option(metavar="IN.npz", help="Default: seeded random values.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs.")
+    ] = None,
+    time_only: Annotated[
+        bool, typer.Option("--time-only", help="Compute no values and skip the race check.")
+    ] = False,
+    check: Annotated[bool, typer.Option(help="Check for races and undefined values.")] = True,
+    cache: Annotated[
+        str, typer.Option(metavar="STATE", help="L2 starts cold, or warm from a previous run.")
+    ] = "cold",
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Save the whole report.")
+    ] = None,
+    target: Target = None,
+    dtype: Dtype = None,
+    quantize: Quantize = None,
+    cores: Cores = None,
+    dims: Dims = None,
+    disable: Disable = None,
+) -> None:
+    """Compile a model, then compute its values, check it for races and time it."""
+    from rich.console import Console
+
+    from ..dialects import binding
+    from . import files
+    from .compiler import choose
+    from .progress import Status
+    from .summary import print_summary
+
+    if time_only and output is not None:
+        raise InputError("--time-only computes no values, so there is nothing for --output")
+    for path in filter(None, (output, json_file)):
+        files.check_writable(path)
+    cache, dimensions = choose("cache state", cache, ("cold", "warm")), _dimensions(dims)
+    arrays = files.read_arrays(inputs) if inputs is not None else None
+    with Status() as status:
+        options = {"target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
+        program = _compile(status, model, disable=disable or (), **options)
+        if arrays is not None:
+            dimensions = binding.bind_inputs(program.module, arrays, dimensions)[1]
+        elif not time_only:
+            arrays = program.random_inputs(dimensions)
+        status.start_simulating()
+        if arrays is None or time_only:
+            report = program.time(dimensions, cache, status.simulated)
+        else:
+            result = program.run(arrays, check, cache, status.simulated)
+            report = result.report
+            if output is not None:
+                files.write_arrays(output, result.outputs)
+    if json_file is not None:
+        files.write_text(json_file, json.dumps(report.to_dict(), indent=2) + "\n")
+    console = Console(highlight=False)
+    print_summary(report, console if console.is_terminal else Console(highlight=False, width=160))
+
+
+def main() -> None:
+    with reporting_errors():
+        app()

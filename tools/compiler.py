@@ -1,0 +1,144 @@
+"""`sfumato.compile`: checks the options and applies a pipeline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from .. import passes
+from ..dialects import aicore, binding, interface, tile
+from ..dialects.verification import verify
+from ..errors import InputError
+from ..frontends.load import load
+from ..frontends.loaded import Model
+from ..frontends.mlir import new_context
+from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
+from ..lowering.pipeline import parse_switches
+from ..passes.set_target import target_of
+from ..targets import DEFAULT_TARGET
+from .program import Program
+
+if TYPE_CHECKING:
+    import onnx
+
+LEVELS = ("graph", "tile", "aicore")
+DTYPES: tuple[Literal["f32", "f16", "bf16"], ...] = ("f32", "f16", "bf16")
+_Choice = TypeVar("_Choice", bound=str)
+
+
+def compile(
+    model: Model | str | os.PathLike[str] | onnx.ModelProto,
+    target: str | os.PathLike[str] | None = None,
+    dtype: str | None = None,
+    quantize: str | None = None,
+    disable: Iterable[str] = (),
+    cores: int | None = None,
+    pipeline: Sequence[ModulePass] | None = None,
+    dims: Mapping[str, int] | None = None,
+    to: str = "aicore",
+    on_pass: Callable[[ModulePass], None] | None = None,
+) -> Program:
+    """Compile a model, which is left as it is.
+
+    `target` defaults to the one that the IR names, or else `910b2`. `dims` fixes dimensions now
+    instead of at launch. `to` stops at the end of a level. IR that is at the aicore level already
+    gets no passes, unless `pipeline` names some.
+    """
+    off, to = parse_switches(disable), choose("level", to, LEVELS)
+    storage = None if dtype is None else choose("dtype", dtype, DTYPES)
+    if quantize is not None:
+        raise InputError(f"cannot quantize to '{quantize}': this release has no quantisation")
+    if cores is not None and type(cores) is not int:
+        raise InputError(f"cores must be a whole number, not {cores!r}")
+    model = model if isinstance(model, Model) else load(model)
+    module, level = model.module.clone(), level_of(model.module)
+    if LEVELS.index(to) < LEVELS.index(level):
+        raise InputError(f"the model is at the {level} level, and cannot be raised to {to}")
+    chosen = os.fspath(target or interface.text_of(module, interface.TARGET) or DEFAULT_TARGET)
+    before: list[ModulePass] = []
+    if dims:
+        values = binding.check_dimension_values(
+            dims, [*binding.model_dimensions(module), *interface.fixed_dimensions(module)]
+        )
+        before.append(passes.FixDimensionsPass(tuple(f"{name}={n}" for name, n in values.items())))
+    if level != "graph":
+        _expect_settled(module, level, storage, off, cores)
+    elif storage is not None or "fusion" in off:
+        before.append(passes.InlineFusionsPass())
+        before += [passes.SetStoragePass(storage)] if storage else []
+    if pipeline is None:
+        steps = default_pipeline(chosen, off, cores)[: 1 if level == "aicore" else None]
+    else:
+        steps = _own_pipeline(
+            pipeline, passes.SetTargetPass(chosen, cores), target is not None, off
+        )
+    ends = {"graph": GraphToTilePass, "tile": TileToAICorePass}
+    context = new_context()
+    for step in (*before, *steps):
+        if to in ends and isinstance(step, ends[to]):
+            break
+        if on_pass is not None:
+            on_pass(step)
+        step.apply(context, module)
+    verify(module)
+    aicore.check_capacity(module, target_of(module))
+    return Program(module, model.weights)
+
+
+def choose(option: str, value: object, choices: Sequence[_Choice]) -> _Choice:
+    for choice in choices:
+        if str(value).lower() == choice:
+            return choice
+    raise InputError(f"unknown {option} '{value}'; use {', '.join(choices)}")
+
+
+def level_of(module: ModuleOp) -> str:
+    """The highest level that any operation of the module belongs to."""
+    dialects = {op.dialect_name() for op in module.walk()}
+    return next((level for level in LEVELS if level in dialects), "graph")
+
+
+def _own_pipeline(
+    pipeline: Sequence[ModulePass],
+    set_target: passes.SetTargetPass,
+    has_target: bool,
+    off: set[str],
+) -> list[ModulePass]:
+    if off:
+        raise InputError(
+            "disable has no effect on a pipeline of your own; give it to default_pipeline"
+        )
+    steps = [
+        step for step in pipeline if not (has_target and isinstance(step, passes.SetTargetPass))
+    ]
+    return [set_target, *steps]
+
+
+def _expect_settled(
+    module: ModuleOp, level: str, storage: str | None, off: set[str], cores: int | None
+) -> None:
+    """An option that comes too late is fine only if the IR agrees with it already."""
+    function, kinds = interface.entry_function(module), {type(op) for op in module.walk()}
+    floats = {
+        p.type.element
+        for p in interface.inputs(function) + interface.outputs(function)
+        if p.type.element.is_float
+    }
+    compiled_cores = interface.integer_of(module.attributes.get(interface.CORES))
+    too_late = {
+        "change its dtype": storage is not None and bool(floats) and storage not in floats,
+        "disable fusion": "fusion" in off
+        and not {tile.KernelOp, aicore.KernelOp}.isdisjoint(kinds),
+        "disable double-buffer": "double-buffer" in off and aicore.RotateOp in kinds,
+        "disable superkernel": "superkernel" in off and aicore.CallOp in kinds,
+        "change its cores": level == "aicore" and cores not in (None, compiled_cores),
+    }
+    if refused := [what for what, is_late in too_late.items() if is_late]:
+        raise InputError(
+            f"the model is at the {level} level, which is too late to {' or '.join(refused)}; "
+            "compile it again from its source"
+        )

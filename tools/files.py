@@ -1,0 +1,76 @@
+"""The files that the commands read and write. An output appears whole or not at all."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ..dialects.elements import Array
+from ..errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse before the work what would fail after it."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+@contextmanager
+def writing(path: Path) -> Generator[IO[bytes]]:
+    check_writable(path)
+    is_device = path.exists() and not path.is_file()
+    final = path if is_device else path.resolve()
+    partial = final if is_device else final.with_name(f".{final.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        if not is_device:
+            partial.replace(final)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if not is_device:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode())
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    try:
+        with path.open("rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise InputError(f"{path} is not a valid .npz file; write one with numpy.savez")
+            file.seek(0)
+            archive: Any = np.load(file, allow_pickle=False)
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except (
+        ValueError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+        NotImplementedError,
+        MemoryError,
+    ) as error:
+        raise InputError(f"{path} is not a valid .npz file: {error}") from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """As `numpy.savez` does, but for any names. The format has no bf16, so that becomes f32."""
+    with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(
+                    member, array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+                )

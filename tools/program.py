@@ -1,0 +1,95 @@
+"""A compiled program, and what running it gives."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.printer import Printer
+
+from ..dialects import binding, interface, model
+from ..dialects.elements import Array
+from ..errors import InputError
+from ..passes.set_target import target_of
+from . import files
+
+if TYPE_CHECKING:
+    from ..runtime.executable import Executable
+    from ..runtime.report import Report
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: dict[str, Array]
+    """By the model's own names and types."""
+    report: Report
+
+
+class Program:
+    """An aicore module with its weights. One program serves every size of its dimensions."""
+
+    def __init__(self, module: ModuleOp, weights: Mapping[str, Array]):
+        self.module, self.weights = module, weights
+
+    @cached_property
+    def _executable(self) -> Executable:
+        from ..runtime.executable import Executable  # numba is slow to import
+
+        return Executable(self.module, target_of(self.module), self.weights)
+
+    def run(
+        self,
+        inputs: Mapping[str, Array],
+        check: bool = True,
+        cache: str = "cold",
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Result:
+        """Compute the outputs, check for races and time the run. Sizes come from the arrays."""
+        _expect_mapping(inputs, "inputs", "arrays")
+        return Result(*self._executable.run(inputs, check, cache, on_progress))
+
+    def time(
+        self,
+        dims: Mapping[str, int] | None = None,
+        cache: str = "cold",
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Report:
+        """Time a run of these sizes, with no values, no weights and no race check."""
+        _expect_mapping(dims or {}, "dims", "sizes")
+        return self._executable.time(dims or {}, cache, on_progress)
+
+    def random_inputs(
+        self, dims: Mapping[str, int] | None = None, seed: int = 0
+    ) -> dict[str, Array]:
+        from ..runtime.seeded import seeded_inputs
+
+        return seeded_inputs(self.module, dims or {}, seed)
+
+    def save(self, path: str | os.PathLike[str], locations: bool = False) -> None:
+        """Write the IR as text and, if it has weights, NAME.weights.safetensors beside it."""
+        path, module = Path(path), self.module.clone()
+        files.check_writable(path)
+        module.attributes.pop(interface.WEIGHTS, None)
+        used = [op for op in module.walk() if isinstance(op, model.WeightOp)]
+        if used:
+            from safetensors import numpy
+
+            arrays = {op.key.data: binding.weight_array(op, self.weights) for op in used}
+            beside = path.with_name(f"{path.stem}.weights.safetensors")
+            module.attributes[interface.WEIGHTS] = StringAttr(beside.name)
+            with files.writing(beside) as file:
+                file.write(numpy.save(arrays))
+        text = io.StringIO()
+        Printer(text, print_debuginfo=locations).print_op(module)
+        files.write_text(path, f"{text.getvalue()}\n\n")
+
+
+def _expect_mapping(given: object, name: str, values: str) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name} must map names to {values}, not be a {type(given).__name__}")

@@ -1,0 +1,51 @@
+"""The table that `sfumato run` prints."""
+
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..runtime.report import Report
+
+_PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
+
+
+def _busiest(pipes: Mapping[str, float], count: int) -> str:
+    ranked = sorted(pipes.items(), key=lambda entry: -entry[1])[:count]
+    return ", ".join(f"{pipe} {share:.0%}" for pipe, share in ranked if share) or "none"
+
+
+def print_summary(report: Report, console: Console) -> None:
+    sizes = ", ".join(f"{name}={size}" for name, size in report.dims.items())
+    limit = "cube work" if report.bound_by == "cube" else "HBM traffic"
+    rows = {
+        "target": f"{report.target}, {report.cache} L2{f', {sizes}' if sizes else ''}",
+        "simulated time": f"{report.time_us:.2f} us",
+        "lower bound": f"{report.bound_us:.2f} us, from {limit}",
+        "launches": f"{report.launches}, with {len(report.kernels)} kernels and {report.instructions:,} instructions",
+        "busiest pipes": _busiest(report.pipes, _PIPES_SHOWN),
+        "race check": report.race_check,
+        "values": report.values,
+    }
+    overview = Table.grid(padding=(0, 2))
+    for name, value in rows.items():
+        overview.add_row(name, Text(value))
+    console.print(overview)
+    if not report.kernels:
+        return
+    table = Table(box=None, pad_edge=False)
+    table.add_column("slowest kernels", no_wrap=True)
+    table.add_column("simulated us", justify="right", no_wrap=True)
+    table.add_column("busiest pipe", no_wrap=True)
+    table.add_column("last node", overflow="fold")
+    for kernel in sorted(report.kernels, key=lambda kernel: -kernel.time_us)[:_KERNELS_SHOWN]:
+        cells = (
+            kernel.name,
+            f"{kernel.time_us:.2f}",
+            _busiest(kernel.pipes, 1),
+            "".join(kernel.nodes[-1:]),
+        )
+        table.add_row(*map(Text, cells))
+    console.print()
+    console.print(table)
