@@ -7,15 +7,14 @@ Everything else is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sfumato.errors import Fault, InputError
-
 if TYPE_CHECKING:
-    from sfumato import dialects, lowering, passes
-    from sfumato.frontends.load import load
-    from sfumato.frontends.loaded import Model
-    from sfumato.runtime.report import KernelReport, Report
-    from sfumato.tools.compiler import compile
-    from sfumato.tools.program import Program, Result
+    from . import dialects, lowering, passes
+    from .errors import Fault, InputError
+    from .frontends.load import load
+    from .frontends.loaded import Model
+    from .runtime.report import KernelReport, Report
+    from .tools.compiler import compile
+    from .tools.program import Program, Result
 
 __all__ = [
     "Fault",
@@ -34,6 +33,8 @@ __all__ = [
 
 # Imported on first use, so that the commands start quickly.
 _HOMES = {
+    "Fault": "errors",
+    "InputError": "errors",
     "load": "frontends.load",
     "Model": "frontends.loaded",
     "KernelReport": "runtime.report",

@@ -28,11 +28,14 @@ def main():
     cases = (("ERF", np.vectorize(math.erf), 3.925, 5, 5), ("TANH", np.tanh, 9.0, 4, 4))
     for name, function, limit, *degrees in cases:
         p, q = fit(function, limit, *degrees)
+        # Clamp where f32 gives exactly 1, so that a large x in x (1 + erf x) leaves no residue.
+        near = np.float32(np.round(limit - np.arange(200) / 1000, 3))
+        limit = near[np.polyval(p, near * near) * near / np.polyval(q, near * near) == 1][0]
         exact = np.linspace(1e-6, 12, 400_001, dtype=np.float32)
         x = np.minimum(exact, np.float32(limit))
         approximate = np.polyval(p, x * x) * x / np.polyval(q, x * x)
         error = np.abs(approximate / function(exact.astype(np.float64)) - 1).max()
-        print(f"{name}_LIMIT = {limit}  # largest relative error {error:.1e}")
+        print(f"{name}_LIMIT = {limit!s}  # largest relative error {error:.1e}")
         print(f"{name}_P = ({', '.join(map(str, p))})")
         print(f"{name}_Q = ({', '.join(map(str, q))})")
 

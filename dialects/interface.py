@@ -1,5 +1,6 @@
 """A module's entry function, and the attributes that describe it to the outside."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -75,12 +76,13 @@ def returned(function: func.FuncOp) -> func.ReturnOp:
     return terminator
 
 
-def inputs(function: func.FuncOp) -> list[Port]:
-    return _ports(function, function.body.block.args, function.arg_attrs, "input")
+def inputs(function: func.FuncOp, names: Mapping[SSAValue, str] | None = None) -> list[Port]:
+    """`names` are for the values that have no `model.name`."""
+    return _ports(function, function.body.block.args, function.arg_attrs, "input", names or {})
 
 
-def outputs(function: func.FuncOp) -> list[Port]:
-    return _ports(function, returned(function).operands, function.res_attrs, "output")
+def outputs(function: func.FuncOp, names: Mapping[SSAValue, str] | None = None) -> list[Port]:
+    return _ports(function, returned(function).operands, function.res_attrs, "output", names or {})
 
 
 def set_ports(function: func.FuncOp, ins: Sequence[Port], outs: Sequence[Port]) -> None:
@@ -94,6 +96,7 @@ def _ports(
     values: Sequence[SSAValue],
     attributes: ArrayAttr[DictionaryAttr] | None,
     kind: str,
+    names: Mapping[SSAValue, str],
 ) -> list[Port]:
     ports: list[Port] = []
     for index, value in enumerate(values):
@@ -103,14 +106,16 @@ def _ports(
         name, given_as = entries.get(NAME), entries.get(GIVEN_AS)
         ports.append(
             Port(
-                name.data if isinstance(name, StringAttr) else value.name_hint or f"{kind}{index}",
+                name.data
+                if isinstance(name, StringAttr)
+                else names.get(value) or value.name_hint or f"{kind}{index}",
                 value.type,
                 given_as.data if isinstance(given_as, ElementAttr) else value.type.element,
                 integer_of(entries.get(LIMIT)),
             )
         )
-    names = [port.name for port in ports]
-    if twice := next((name for name in names if names.count(name) > 1), None):
+    counts = Counter(port.name for port in ports)
+    if twice := next((name for name, count in counts.items() if count > 1), None):
         raise error_at(function, f"two {kind}s are named '{twice}'; set their {NAME} attributes")
     return ports
 

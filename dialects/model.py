@@ -28,7 +28,7 @@ from xdsl.traits import MemoryAllocEffect, Pure
 from . import sizes
 from .elements import Array, Element, ElementAttr
 from .sizes import Shape, Size
-from .syntax import format_number, parse_number, print_parts, require
+from .syntax import format_number, parse_number, parse_operand, print_parts, require
 
 
 @irdl_attr_definition
@@ -271,7 +271,7 @@ class PlaceOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(parser.parse_operand(), parse_result_type(parser))
+        return cls(parse_operand(parser), parse_result_type(parser))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.offset, f" : {self.result.type.short}")

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerType, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, prop_def, var_operand_def
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
@@ -61,9 +61,21 @@ def integers(values: Iterable[int]) -> DenseArrayBase[IntegerType]:
     return DenseArrayBase.from_list(i64, list(values))
 
 
+def _defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+    """No operation here has forward references, so operands need no types in the text."""
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"%{operand.operand_name} is not defined here", operand.span)
+    return values[operand.index]
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    return _defined_value(parser, parser.parse_unresolved_operand("expected a value such as %x"))
+
+
 def parse_item(parser: Parser) -> Item:
-    if (operand := parser.parse_optional_operand()) is not None:
-        return operand
+    if (operand := parser.parse_optional_unresolved_operand()) is not None:
+        return _defined_value(parser, operand)
     number = parser.parse_integer(False, True, " or a value")
     if not ABSENT < number < 2**63:
         parser.raise_error(f"{number} does not fit 64 bits")
@@ -98,7 +110,7 @@ def print_parts(printer: Printer, *parts: str | Item | list[Item]) -> None:
 
 
 def parse_operands(parser: Parser) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_operand(parser))
 
 
 def print_operands(printer: Printer, operands: Iterable[SSAValue]) -> None:
@@ -144,7 +156,7 @@ def parse_parameters(parser: Parser) -> list[Parser.Argument]:
 
 def print_parameters(printer: Printer, block: Block) -> None:
     with printer.in_parens():
-        printer.print_list(block.args, printer.print_block_argument)
+        printer.print_list(block.args, lambda value: print_parts(printer, value, f": {value.type}"))
 
 
 def parse_names(parser: Parser) -> list[str]:

@@ -52,6 +52,7 @@ from .syntax import (
     parse_item,
     parse_items,
     parse_number,
+    parse_operand,
     parse_operands,
     parse_parameters,
     print_body,
@@ -305,7 +306,7 @@ class ViewOp(SlottedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        pointer = parser.parse_operand()
+        pointer = parse_operand(parser)
         if not isinstance(pointer.type, PointerType):
             parser.raise_error(f"tile.view needs a !tile.ptr, not {pointer.type}")
         with parser.in_square_brackets():
@@ -421,7 +422,7 @@ class LoadOp(SizedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls([parser.parse_operand(), *parse_items(parser)], *cls.parse_size_and_type(parser))
+        return cls([parse_operand(parser), *parse_items(parser)], *cls.parse_size_and_type(parser))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0], self.position)
@@ -474,9 +475,9 @@ class GatherOp(SizedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        items = [parser.parse_operand(), *parse_items(parser)]
+        items = [parse_operand(parser), *parse_items(parser)]
         parser.parse_keyword("by")
-        items += [parser.parse_operand(), *parse_items(parser)]
+        items += [parse_operand(parser), *parse_items(parser)]
         for keyword in ("stride", "limit"):
             parser.parse_keyword(keyword)
             items.append(parse_item(parser))
@@ -510,9 +511,9 @@ class StoreOp(SlottedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_operand(parser)
         parser.parse_punctuation(",")
-        return cls([value, parser.parse_operand(), *parse_items(parser)])
+        return cls([value, parse_operand(parser), *parse_items(parser)])
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0], ", ", self.items[1], self.position)
@@ -665,7 +666,7 @@ class BroadcastOp(SizedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls([parser.parse_operand()], *cls.parse_size_and_type(parser))
+        return cls([parse_operand(parser)], *cls.parse_size_and_type(parser))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0])
@@ -702,7 +703,7 @@ class ReduceOp(TileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(parser.parse_identifier(), parser.parse_operand(), _parse_type(parser))
+        return cls(parser.parse_identifier(), parse_operand(parser), _parse_type(parser))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, f" {self.kind.data} ", self.items[0])

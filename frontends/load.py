@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from .loaded import Model
@@ -18,7 +19,7 @@ _IN_FOLDER = ("onnx/model.onnx", "model.onnx")
 
 
 def load(source: str | os.PathLike[str] | onnx.ModelProto) -> Model:
-    """Load an .onnx or .mlir file, a model folder, a Hugging Face hub id or an `onnx.ModelProto`."""
+    """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`."""
     if isinstance(source, str | os.PathLike):
         path = _find(os.fspath(source))
         if path.suffix.lower() == ".mlir":
@@ -49,15 +50,13 @@ def _find(text: str) -> Path:
 
 def download(repository: str, *names: str) -> Path:
     """The first of these files that a hub repository has, from the local cache if it is there."""
-    import huggingface_hub
+    hub: Any = importlib.import_module("huggingface_hub")
 
     reason = ""
     for offline in (True, False):
         for name in names:
             try:
-                return Path(
-                    huggingface_hub.hf_hub_download(repository, name, local_files_only=offline)
-                )  # pyright: ignore[reportUnknownMemberType]
+                return Path(hub.hf_hub_download(repository, name, local_files_only=offline))
             except Exception as error:  # The hub's errors have no common base across its versions.
                 reason = (str(error).splitlines() or [type(error).__name__])[0]
     raise InputError(

@@ -2,9 +2,10 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, scf
@@ -18,7 +19,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
@@ -52,7 +53,13 @@ class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, name: str, first_line: int):
         self.file, self.first_line, self.depth = StringAttr(name), first_line, 0
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self.names: dict[SSAValue, str] = {}
         super().__init__(context, text, name)
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Any) -> None:
+        # A value's own name hint loses a suffix such as `_2`.
+        self.names.update((value, name) for value in values if not name.isdigit())
+        super()._register_ssa_definition(name, values, span)
 
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self.line_starts, position)
@@ -78,7 +85,7 @@ class _LocatingParser(Parser):
         op.location = (
             here
             if isinstance(op.location, UnknownLoc)
-            else FusedLoc([here, op.location], NoneAttr())
+            else FusedLoc((here, op.location), NoneAttr())
         )
         if isinstance(op, scf.IfOp) and not op.true_region.blocks:
             op.true_region.add_block(Block([scf.YieldOp()]))
@@ -87,6 +94,12 @@ class _LocatingParser(Parser):
 
 def parse(data: bytes, name: str, context: Context | None = None, first_line: int = 0) -> ModuleOp:
     """Parse, without verifying."""
+    return _parse(data, name, context, first_line)[0]
+
+
+def _parse(
+    data: bytes, name: str, context: Context | None, first_line: int
+) -> tuple[ModuleOp, dict[SSAValue, str]]:
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{name} has {len(data)} bytes, over the limit of {MAX_TEXT_BYTES}")
     try:
@@ -107,13 +120,16 @@ def parse(data: bytes, name: str, context: Context | None = None, first_line: in
         raise InputError(f"{name}: {str(error).splitlines()[0]}") from None
     if isinstance(module.location, UnknownLoc):
         module.location = parser.location_at(0)
-    return module
+    return module, parser.names
 
 
 def load_mlir(path: Path) -> Model:
-    module = parse(read_bytes(path), str(path))
+    module, names = _parse(read_bytes(path), str(path), None, 0)
     verify(module)
-    interface.entry_function(module)
+    function = interface.entry_function(module)
+    interface.set_ports(
+        function, interface.inputs(function, names), interface.outputs(function, names)
+    )
     name = interface.text_of(module, interface.WEIGHTS)
     if name is None:
         return Model(module, {})
@@ -134,7 +150,7 @@ def _read_safetensors(path: Path) -> dict[str, Array]:
     from safetensors import SafetensorError, numpy
 
     try:
-        return numpy.load_file(path)
+        return cast(Any, numpy).load_file(path)
     except FileNotFoundError:
         raise InputError(
             f"cannot read the weights file {path}: No such file or directory"

@@ -57,6 +57,7 @@ def parse_switches(disable: Iterable[str]) -> set[str]:
     names = {name.strip().lower() for entry in entries for name in str(entry).split(",")} - {""}
     if unknown := sorted(names - set(SWITCHES)):
         raise InputError(
-            f"cannot disable {', '.join(map(repr, unknown))}; the switches are {', '.join(SWITCHES)}"
+            f"cannot disable {', '.join(map(repr, unknown))}; the switches are "
+            f"{', '.join(SWITCHES)}"
         )
     return names

@@ -24,7 +24,7 @@ from .engine.records import Site, Step
 _PIPES, _MEMORIES, _ELEMENTS = list(Pipe), list(Memory), list(Element)
 UNITS = list(Unit)
 _BINARY = list(scalars.BINARY)
-_IDENTITIES = {
+_IDENTITIES: dict[type[Operation], int] = {
     aicore.BlockIdOp: c.BLOCK_ID,
     aicore.BlockCountOp: c.BLOCK_COUNT,
     aicore.SubBlockIdOp: c.SUB_BLOCK_ID,

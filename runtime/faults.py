@@ -29,8 +29,11 @@ class FaultWriter:
         state = self.machine.cores[core]
         return f"{'cube' if state['unit'] == c.CUBE else 'vector'} core {state['index']}"
 
+    def pipe_of(self, site: int) -> Pipe:
+        return list(Pipe)[int(self.code.sites["pipe"][site])]
+
     def describe(self, site: int, core: int) -> str:
-        op, pipe = self.code.operations[site], list(Pipe)[self.code.sites["pipe"][site]]
+        op, pipe = self.code.operations[site], self.pipe_of(site)
         pipes = (
             f" {op.source.data} -> {op.destination.data}" if isinstance(op, aicore.FlagOp) else ""
         )
@@ -48,7 +51,7 @@ class FaultWriter:
     def race(self, fault: Any) -> Fault:
         site, other = int(fault["site"]), int(fault["other_site"])
         writes = fault["operand"] == 0 and self.code.sites["opcode"][site] != c.SCALAR_LOAD
-        first, second = (list(Pipe)[self.code.sites["pipe"][index]] for index in (other, site))
+        first, second = (self.pipe_of(index) for index in (other, site))
         remedy = (
             f"a flag {first} -> {second}" if first != second else f"aicore.pipe_barrier {first}"
         )
@@ -56,7 +59,8 @@ class FaultWriter:
             remedy = "a cross-core flag or barrier"
         return Fault(
             f"race on {self.bytes_at(fault)}\n"
-            f"{self.describe(other, fault['other_core'])} {'writes' if fault['other_writes'] else 'reads'} them\n"
+            f"{self.describe(other, fault['other_core'])} "
+            f"{'writes' if fault['other_writes'] else 'reads'} them\n"
             f"{self.describe(site, fault['core'])} {'writes' if writes else 'reads'} them\n"
             f"hint: nothing orders the two; {remedy} between them would"
         )
@@ -65,38 +69,41 @@ class FaultWriter:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
         op, who = self.code.operations[site], self.describe(site, fault["core"])
         role = (
-            op.ROLES[fault["operand"]].name
+            op.ROLES[int(fault["operand"])].name
             if isinstance(op, aicore.Instruction) and fault["kind"] != c.FIELD_RANGE
             else "source"
         )
-        memory = list(Memory)[fault["memory"]]
+        memory = list(Memory)[int(fault["memory"])]
         buffer = (
-            self.memory.labels[fault["buffer"]]
+            self.memory.labels[int(fault["buffer"])]
             if memory is Memory.GM
             else f"its buffer in {memory}"
         )
         match int(fault["kind"]):
             case c.FIELD_RANGE:
-                return Fault(
-                    f"{who}: {field_range_message(op.name, fields_of(op)[fault['operand']][0], start)}"
-                )
+                field, _ = fields_of(op)[int(fault["operand"])]
+                return Fault(f"{who}: {field_range_message(op.name, field, start)}")
             case c.OUT_OF_RANGE:
                 return Fault(
-                    f"out-of-range access\n{who}: the {role} covers bytes {start} to {stop - 1} of {buffer}, which has {limit}"
+                    f"out-of-range access\n{who}: the {role} covers bytes {start} to "
+                    f"{stop - 1} of {buffer}, which has {limit}"
                 )
             case c.MISALIGNED:
                 return Fault(
-                    f"{who}: the {role}, at offset {start}, has a row that is not aligned to {memory.alignment_bytes} bytes"
+                    f"{who}: the {role}, at offset {start}, has a row that is not aligned "
+                    f"to {memory.alignment_bytes} bytes"
                 )
             case c.READ_ONLY:
                 return Fault(f"{who}: it writes to {buffer}, which is read-only")
             case c.OVERLAP:
                 return Fault(
-                    f"{who}: the {role} overlaps bytes that the same instruction has already written"
+                    f"{who}: the {role} overlaps bytes that the same instruction has "
+                    "already written"
                 )
             case c.WIDE_GAP:
                 return Fault(
-                    f"{who}: the gap between rows is more than the 65535 blocks that the field holds"
+                    f"{who}: the gap between rows is more than the 65535 blocks that the "
+                    "field holds"
                 )
             case c.BAD_INDEX:
                 return Fault(f"{who}: index {start} is outside an axis of size {limit}")
@@ -108,7 +115,8 @@ class FaultWriter:
                 return Fault(f"{who}: the call asks for {start} blocks, but the launch has {limit}")
             case c.COUNTER_OVERFLOW:
                 return Fault(
-                    f"{who}: the counter of cross-core flag {start} can pass {c.CROSS_FLAG_MAX_COUNT}, since nothing makes the sender wait"
+                    f"{who}: the counter of cross-core flag {start} can pass "
+                    f"{c.CROSS_FLAG_MAX_COUNT}, since nothing makes the sender wait"
                 )
             case c.SET_TWICE:
                 return Fault(
@@ -162,10 +170,11 @@ class FaultWriter:
         ]
         if left:
             return Fault(
-                f"flag left set\n{self.describe(*left[0])} sets a flag that nothing waits for, so it would leak into the next kernel"
+                f"flag left set\n{self.describe(*left[0])} sets a flag that nothing waits "
+                "for, so it would leak into the next kernel"
             )
         for core, id in np.argwhere(machine.counters["raised"] > machine.counters["lowered"])[:1]:
-            op = self.code.operations[machine.counters["site"][core, id]]
+            op = self.code.operations[int(machine.counters["site"][core, id])]
             return Fault(
                 f"flag left set\n{place(op)}: {op.name} raises id {id} on {self.core_name(core)}, "
                 "which never waits for it, so it would leak into the next kernel"
@@ -178,11 +187,16 @@ class FaultWriter:
             return None
         first, size = int(np.flatnonzero(shadow)[0]), tensor.element.size_bytes
         index = [int(i) for i in np.unravel_index(first // size, tensor.shape)]
-        what = f"element {index} of {tensor.label} (byte {first}), like {np.count_nonzero(shadow) // size - 1} more,"
+        what = (
+            f"element {index} of {tensor.label} (byte {first}), like "
+            f"{np.count_nonzero(shadow) // size - 1} more,"
+        )
         if shadow[first] == c.NEVER_WRITTEN:
             return Fault(f"undefined result\n{what} is never written")
         message = f"undefined result\n{what} comes from bytes that were never written"
         if (site := int(readers[shadow[first]])) >= 0:
             op = self.code.operations[site]
-            message += f"\n{place(op)}: {op.name} on pipe {list(Pipe)[self.code.sites['pipe'][site]]} is the first to read them"
+            message += (
+                f"\n{place(op)}: {op.name} on pipe {self.pipe_of(site)} is the first to read them"
+            )
         return Fault(message)

@@ -125,7 +125,8 @@ class _Host:
                 if tensor.offset < 0 or tensor.offset % op.ALIGNMENT_BYTES:
                     raise error_at(
                         op,
-                        f"the offset {tensor.offset} is no multiple of {op.ALIGNMENT_BYTES} from 0 up",
+                        f"the offset {tensor.offset} is no multiple of "
+                        f"{op.ALIGNMENT_BYTES} from 0 up",
                     )
                 return [tensor]
             case aicore.LaunchOp():

@@ -104,7 +104,7 @@ def kernel_rows(tasks: Any, labels: Sequence[TaskLabel], target: Target) -> list
 
 
 def hbm_bound_us(target: Target, read_bytes: int, written_bytes: int, warm: bool) -> float:
-    """What no schedule can keep from HBM. Results may stay in L2, and so may a warm run's inputs."""
+    """What no schedule can keep from HBM. Results may stay in L2, as may a warm run's inputs."""
     room, bandwidth = target.memory.l2_bytes, target.bandwidth
     reads, writes = max(read_bytes - room * warm, 0), max(written_bytes - room, 0)
     return (reads / bandwidth.hbm_read_gb_per_s + writes / bandwidth.hbm_write_gb_per_s) / 1e3

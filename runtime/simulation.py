@@ -33,7 +33,9 @@ def task_labels(code: Code, schedule: Schedule) -> list[TaskLabel]:
     labels: list[TaskLabel] = []
     for launch in schedule.launches:
         kernel = code.kernels[launch.op.callee.root_reference.data]
-        given = dict(zip(kernel.op.body.block.args, launch.arguments, strict=True))
+        given: dict[object, object] = dict(
+            zip(kernel.op.body.block.args, launch.arguments, strict=True)
+        )
         for op in (launch.op, *kernel.calls):
             name = op.callee.root_reference.data
             blocks = launch.blocks if op is launch.op else op.blocks
@@ -41,7 +43,7 @@ def task_labels(code: Code, schedule: Schedule) -> list[TaskLabel]:
             callee = code.kernels[name]
             count = blocks if isinstance(blocks, int) else launch.blocks
             labels.append(
-                TaskLabel(name, op.node_names, callee.op.unit.data.value, count, bool(callee.calls))
+                TaskLabel(name, op.node_names, str(callee.op.unit.data), count, bool(callee.calls))
             )
     return labels
 
@@ -175,10 +177,11 @@ class Simulation:
             step for step in ahead if step["operation"] == c.JUMP and step["result"] <= core["pc"]
         ]
         where = (
-            place(self.code.operations[self.code.steps["site"][loops[0]["result"]]]) + ": "
+            place(self.code.operations[int(self.code.steps["site"][loops[0]["result"]])]) + ": "
             if loops
             else ""
         )
         return InputError(
-            f"{where}stopped in this loop, at the limit of {MAX_INSTRUCTIONS} instructions in one run"
+            f"{where}stopped in this loop, at the limit of {MAX_INSTRUCTIONS} "
+            "instructions in one run"
         )

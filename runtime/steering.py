@@ -1,4 +1,4 @@
-"""Finds what a run without values must compute all the same: the integers that scalar code loads."""
+"""Finds what a run without values must still compute: the integers that scalar code loads."""
 
 from collections.abc import Iterator, Sequence
 

@@ -23,9 +23,7 @@ class Opt(xDSLOptMain):
         try:
             super().setup_pipeline()
         except ArgSpecParseError as error:
-            raise InputError(
-                f"cannot read the pipeline '{self.args.passes}': {error.msg}"
-            ) from None
+            raise InputError(str(error)) from None
         except (ValueError, TypeError) as error:
             raise InputError(f"cannot build the pipeline '{self.args.passes}': {error}") from None
         report, verifies = self.pipeline.callback, not self.args.disable_verify

@@ -23,7 +23,11 @@ def print_summary(report: Report, console: Console) -> None:
         "target": f"{report.target}, {report.cache} L2{f', {sizes}' if sizes else ''}",
         "simulated time": f"{report.time_us:.2f} us",
         "lower bound": f"{report.bound_us:.2f} us, from {limit}",
-        "launches": f"{report.launches}, with {len(report.kernels)} kernels and {report.instructions:,} instructions",
+        "launches": (
+            f"{report.launches}, with {len(report.kernels)} "
+            f"kernel{'s' * (len(report.kernels) != 1)} and "
+            f"{report.instructions:,} instructions"
+        ),
         "busiest pipes": _busiest(report.pipes, _PIPES_SHOWN),
         "race check": report.race_check,
         "values": report.values,

@@ -23,6 +23,7 @@ from ..syntax import (
     format_number,
     parse_item,
     parse_number,
+    parse_operand,
     print_parts,
     require,
 )
@@ -154,7 +155,7 @@ class Instruction(SlottedOp):
             elements.append(parser.parse_str_enum(Element))
 
         def parse_address() -> Address:
-            buffer = parser.parse_operand()
+            buffer = parse_operand(parser)
             if parser.parse_optional_punctuation("[") is None:
                 return buffer, 0
             offset = parse_item(parser)

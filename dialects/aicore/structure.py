@@ -26,6 +26,7 @@ from ..syntax import (
     SlottedOp,
     parse_body,
     parse_item,
+    parse_operand,
     parse_parameters,
     print_body,
     print_parts,
@@ -308,7 +309,7 @@ class BufferOp(SlottedOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         memory, size_bytes = parser.parse_str_enum(Memory), parser.parse_integer()
-        slot = parser.parse_operand() if parser.parse_optional_keyword("slot") else ABSENT
+        slot = parse_operand(parser) if parser.parse_optional_keyword("slot") else ABSENT
         address = parser.parse_integer() if parser.parse_optional_keyword("at") else None
         return cls(memory, size_bytes, slot, address)
 
@@ -355,7 +356,7 @@ class ScalarLoadOp(SlottedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        element, buffer = parser.parse_str_enum(Element), parser.parse_operand()
+        element, buffer = parser.parse_str_enum(Element), parse_operand(parser)
         with parser.in_square_brackets():
             return cls(element, buffer, parse_item(parser))
 

@@ -68,7 +68,8 @@ class CopyOp(Instruction):
         stride, size = fields[name], fields["bytes"]
         require(
             not isinstance(stride, int) or stride % BLOCK_BYTES == 0,
-            f"{name} of aicore.copy is {stride}, but rows on the chip start at multiples of 32 bytes",
+            f"{name} of aicore.copy is {stride}, but rows on the chip start at multiples "
+            "of 32 bytes",
         )
         stride = fields["src_stride"]
         if destination is Memory.L1 and isinstance(stride, int) and isinstance(size, int):

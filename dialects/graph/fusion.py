@@ -21,7 +21,15 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
 
 from ..model import TensorType
-from ..syntax import parse_body, parse_names, print_body, print_names, print_parts, require
+from ..syntax import (
+    parse_body,
+    parse_names,
+    parse_operand,
+    print_body,
+    print_names,
+    print_parts,
+    require,
+)
 from .primitives import PRIMITIVES
 
 
@@ -89,7 +97,7 @@ class FusionOp(IRDLOperation):
         def parse_binding() -> tuple[Parser.Argument, SSAValue]:
             argument = parser.parse_argument(expect_type=False)
             parser.parse_punctuation("=")
-            value = parser.parse_operand()
+            value = parse_operand(parser)
             return argument.resolve(value.type), value
 
         bindings = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_binding)

@@ -88,9 +88,10 @@ def _refuse_unsupported(source: onnx.GraphProto, names: list[str]) -> None:
 
 
 def _array(tensor: onnx.TensorProto) -> Array:
-    if onnx.external_data_helper.uses_external_data(tensor):
+    if tensor.data_location == tensor.EXTERNAL:
         raise InputError(
-            f"tensor '{tensor.name}' has external data that is not loaded; load the model by its path"
+            f"tensor '{tensor.name}' has external data that is not loaded; load the model "
+            "by its path"
         )
     try:
         return onnx.numpy_helper.to_array(tensor)

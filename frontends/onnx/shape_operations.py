@@ -41,7 +41,7 @@ def _range(node: Node) -> Value:
         raise InputError("its bounds must be fixed; fix dimensions with --dim")
     if bounds[2] == 0 or (bounds[1] - bounds[0]) / bounds[2] > _MAX_RANGE:
         raise InputError(f"it would have more than {_MAX_RANGE} elements")
-    return np.arange(*bounds).astype(node.known(0).dtype)
+    return np.asarray(np.arange(bounds[0], bounds[1], bounds[2]), node.known(0).dtype)
 
 
 def _shape(node: Node) -> Value:

@@ -32,7 +32,8 @@ class CubeSchedule:
         roles: Roles,
         forced: Sequence[int] = (),
     ):
-        assert space.dot is not None and space.inner is not None
+        assert space.dot is not None
+        assert space.inner is not None
         self.kernel, self.machine, self.space, self.roles = kernel, machine, space, roles
         self.dot, self.k_axis, self.forced = space.dot, space.inner, forced
         self.element = Element(space.nodes[self.dot].function)

@@ -198,10 +198,11 @@ class VectorSchedule:
         return most(least(items, self.machine.vector_cores), 1)
 
     def _stream(self, frame: Frame) -> None:
-        """One pass over the reduced axis for each reduction, and one for the full-length results."""
+        """One pass over the reduced axis for each reduction, and one for the long results."""
         space, body = self.space, self.kernel.body
         inner, side = space.inner, self.reduced_side
-        assert inner is not None and side is not None
+        assert inner is not None
+        assert side is not None
         length, step = self.kernel.size(space.extent(inner)), frame.shape[side]
 
         def compute_constant_part(roots: list[int]) -> None:

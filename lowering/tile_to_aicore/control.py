@@ -89,9 +89,9 @@ class ControlLowering(ABC):
         def run_item(number: Int) -> None:
             for axis in reversed(range(len(counts))):
                 count = most(counts[axis], 1)
-                self.ints[op.body.block.args[axis]] = (number % count if axis else number) * steps[
-                    axis
-                ]
+                self.ints[op.body.block.args[axis]] = (
+                    compute("remsi", number, count) if axis else number
+                ) * steps[axis]
                 number = number // count if axis else number
             self.lower_block(op.body.block)
 

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from xdsl.ir import SSAValue
 
@@ -13,6 +14,13 @@ from ...passes.emitter import Emitter, Int, aligned, item
 
 Location = tuple[SSAValue, Int]
 """A buffer and a byte offset."""
+
+
+_T = TypeVar("_T")
+
+
+def swapped(pair: tuple[_T, _T]) -> tuple[_T, _T]:
+    return pair[1], pair[0]
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Window:
         return self.strides[side] * self.element.size_bytes
 
     def transposed(self) -> "Window":
-        return replace(self, strides=self.strides[::-1], extents=self.extents[::-1])
+        return replace(self, strides=swapped(self.strides), extents=swapped(self.extents))
 
     def row(self, row: Int) -> "Window":
         return replace(

@@ -12,7 +12,7 @@ from ...dialects.elements import Element
 from ...dialects.tile import TileType
 from ...passes.emitter import Int, aligned, bounds, ceil_divide, compute, least, round_up
 from ...targets import Target
-from .core import CoreEmitter, Location, Window
+from .core import CoreEmitter, Location, Window, swapped
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class L1Tile:
     def transposed(self) -> "L1Tile":
         flipped = not self.holds_transpose
         return replace(
-            self, shape=self.shape[::-1], extents=self.extents[::-1], holds_transpose=flipped
+            self, shape=swapped(self.shape), extents=swapped(self.extents), holds_transpose=flipped
         )
 
 
@@ -53,7 +53,7 @@ class Cube:
         holds_transpose = window.strides[1] != 1
         tile_shape, extents = shape, window.extents
         if holds_transpose:
-            window, shape = window.transposed(), shape[::-1]
+            window, shape = window.transposed(), swapped(shape)
         width = BLOCK_BYTES // element.size_bytes
         pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
         buffer = core.buffer(Memory.L1, pitch * aligned(shape[1], width) * element.size_bytes)
@@ -137,7 +137,7 @@ class Cube:
     ) -> None:
         along_rows = summed_side == int(tile.holds_transpose)
         offset = at * (BLOCK_BYTES if along_rows else tile.pitch * tile.element.size_bytes)
-        rows, columns = extents[::-1] if tile.holds_transpose else extents
+        rows, columns = swapped(extents) if tile.holds_transpose else extents
         self.core.issue(
             aicore.LoadFractalsOp,
             [tile.element],

@@ -16,7 +16,7 @@ from ...dialects.aicore.hardware import (
 )
 from ...dialects.elements import Element
 from ...passes.emitter import Int, aligned, least
-from .core import CoreEmitter, Location
+from .core import CoreEmitter, Location, swapped
 
 _MIN_ROWS_FOR_STRIPS = 8
 
@@ -163,7 +163,7 @@ class Ub:
     def transposed(self, source: Matrix) -> Matrix:
         if source.element is Element.I64:
             source = self.convert(source, Element.I32)
-        result = self.matrix(source.element, source.shape[::-1], source.extents[::-1])
+        result = self.matrix(source.element, swapped(source.shape), swapped(source.extents))
         return self.transpose(source, result)
 
     def row_to_blocks(self, source: Matrix, row: Int = 0) -> Matrix:

@@ -9,6 +9,7 @@ from ...dialects import aicore
 from ...dialects.aicore.hardware import MAX_REPEATS
 from ...dialects.elements import Element
 from ...passes.emitter import Int, aligned, ceil_divide, least
+from .core import swapped
 from .ub import Matrix, Operand, Spread, Ub, with_extents
 
 _T = TypeVar("_T")
@@ -39,7 +40,7 @@ class VectorTile:
 
 def physical(shape: tuple[int, int], pair: tuple[_T, _T]) -> tuple[_T, _T]:
     """Swaps between a tile's rows and columns and those of its matrix."""
-    return pair[::-1] if shape[1] == 1 < shape[0] else pair
+    return swapped(pair) if shape[1] == 1 < shape[0] else pair
 
 
 def new_tile(ub: Ub, element: Element, shape: tuple[int, int], extents: tuple[Int, Int]) -> Matrix:
@@ -135,7 +136,7 @@ def _with_immediate(
 def _choose(
     ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, int], result: Matrix
 ) -> Matrix:
-    """A comparison into a bit mask, then a selection. Both run densely, so that their bits agree."""
+    """A comparison into a bit mask, then a selection. Both run densely, so their bits agree."""
     element = result.element
     (rows, _), (m, n) = result.shape, result.extents
     count = n if rows == 1 else m * result.pitch

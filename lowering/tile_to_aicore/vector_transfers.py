@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...dialects import aicore
 from ...dialects.elements import Element
 from ...passes.emitter import Int
-from .core import Window
+from .core import Window, swapped
 from .ub import Matrix, Ub, with_extents
 
 
@@ -22,7 +22,7 @@ def _copy(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> 
         strides = {chip: matrix.pitch_bytes, far: stride}
     locations = [on_chip, window.start] if to_ub else [window.start, on_chip]
     size = columns * window.element.size_bytes
-    ub.core.issue(aicore.CopyOp, [], locations, rows=rows, bytes=size, **strides)
+    ub.core.issue(aicore.CopyOp, [], locations, None, rows=rows, bytes=size, **strides)
 
 
 def _is_contiguous(shape: tuple[int, int], window: Window) -> bool:
@@ -51,7 +51,7 @@ def load(ub: Ub, window: Window, shape: tuple[int, int]) -> Matrix:
         _copy(ub, result, window, to_ub=True)
         return result
     if _is_transposed(shape, window):
-        return ub.transposed(load(ub, window.transposed(), shape[::-1]))
+        return ub.transposed(load(ub, window.transposed(), swapped(shape)))
     result = ub.matrix(_transposable(window.element), shape, window.extents)
     with ub.core.loop(0, window.extents[0]) as row:
         _load_scattered_row(ub, result, row, window.row(row))
@@ -59,7 +59,7 @@ def load(ub: Ub, window: Window, shape: tuple[int, int]) -> Matrix:
 
 
 def gather(ub: Ub, window: Window, shape: tuple[int, int], shift: Callable[[Int], Int]) -> Matrix:
-    """Like `load`, with each row moved on by `shift(row)` elements. A column comes back as a row."""
+    """Like `load`, with each row moved on by `shift(row)`. A column comes back as a row."""
 
     def row_window(row: Int) -> Window:
         return replace(window, offset=window.offset + shift(row)).row(row)

@@ -123,8 +123,12 @@ class _Synchroniser:
         return None not in plans and max(taken.values(), default=0) <= self.limit
 
     def _insert(self, body: _Body, plan: Plan, taken: Counter[object], root: Block) -> None:
+        firsts: dict[Flag, int] = {}
         for flag in plan.flags:
-            link, first = flag.link, taken[self._pool_of(flag.link)]
+            link = flag.link
+            first = firsts[flag] = (
+                firsts[flag.follows] if flag.follows else taken[self._pool_of(link)]
+            )
             taken[self._pool_of(link)] += flag.ids
             pipes, id = (link.source, link.destination), item(_rotating_id(body, flag, first))
             _put_after(body.steps[link.before], aicore.SetFlagOp(*pipes, id))
@@ -142,7 +146,11 @@ class _Synchroniser:
         drained: dict[Pipe, int] = dict.fromkeys(Pipe, 0)
         for index, step in enumerate(body.steps):
             needs = [n for n in body.needs if n.after == index and not n.distance]
-            pending = [n for n in needs if n.before >= drained[n.source]]
+            pending = [
+                n
+                for n in needs
+                if n.before >= drained[n.source if n.source is n.destination else Pipe.ALL]
+            ]
             shares_ids = is_compound(step) and any(
                 map(is_compound, body.steps[drained[Pipe.ALL] : index])
             )
@@ -168,7 +176,7 @@ def _put_after(anchor: Operation, op: Operation) -> None:
 
 
 def _rotating_id(body: _Body, flag: Flag, first: int) -> Int:
-    if flag.ids == 1:
+    if flag.ids <= 1:
         return first
     rotation = body.rotations[flag.ids]
     if rotation is not body.block.first_op:

@@ -11,12 +11,14 @@ Knowledge = dict[Pipe, int]
 """For each pipe, the last step that is known to be complete on it, counted across runs."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Flag:
     """A set after step `link.before` and a wait before step `link.after`, in `ids` rotating ids."""
 
     link: Dependence
     ids: int
+    follows: "Flag | None" = None
+    """An earlier flag whose id is free again by now. Then this one needs none of its own."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,26 @@ def plan_block(
         if ids is None:
             return None
         flags.append(Flag(link, ids))
+    flags = flags if repeats else _sharing_ids(links, order)
     return Plan(flags, _barriers(order, [need for need in needs if need not in across]))
+
+
+def _sharing_ids(links: Sequence[Dependence], order: _Order) -> list[Flag]:
+    flags: list[Flag] = []
+    latest: list[Flag] = []
+    for link in sorted(links, key=lambda link: link.before):
+        free = (
+            flag
+            for flag in latest
+            if (flag.link.source, flag.link.destination) == (link.source, link.destination)
+            and order.covers(
+                Dependence(flag.link.after, link.before, link.destination, link.source)
+            )
+        )
+        earlier = next(free, None)
+        flags.append(Flag(link, 0 if earlier else 1, earlier))
+        latest = [*(flag for flag in latest if flag is not earlier), flags[-1]]
+    return flags
 
 
 def _ids_needed(link: Dependence, order: _Order, periods: Collection[int]) -> int | None:

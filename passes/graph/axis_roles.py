@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...dialects import sizes
+from ...dialects.elements import Element
 from .indexing import Access, NotFusable
 from .space import Space
 
@@ -107,7 +108,7 @@ def _cube_roles(space: Space, dot: int) -> Roles:
             contiguous = 1 in (node.access.stride(axis), node.access.stride(space.inner))
             if not (contiguous or axis < 0 or space.extent(space.inner) == 1):
                 raise NotFusable("an operand is contiguous along neither of its axes")
-            if node.element != space.nodes[dot].function:
+            if node.element is not Element(space.nodes[dot].function):
                 raise NotFusable("an operand is stored in another type")
         elif any(space.nodes[n].kind == "gather" for n in space.needed_for([operand])):
             raise NotFusable("a gather cannot feed a matmul")

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import graph, interface, sizes
 from ...dialects.diagnostics import error_at, origin_name
-from ..editing import erase, inserter_before, users
+from ..editing import erase, inserter_before, remove_dead_code, users
 from .axis_roles import Roles, assign_roles
 from .indexing import NotFusable
 from .space import Space, describe
@@ -53,9 +53,6 @@ class _Group:
     outputs: list[SSAValue]
     plan: list[tuple[Space, Roles]] = field(default_factory=list[tuple[Space, Roles]])
 
-    def inputs(self) -> set[SSAValue]:
-        return {v for op in self.members for v in op.operands if v.owner not in self.members}
-
 
 def _plan(members: set[Operation], outputs: list[SSAValue]) -> list[tuple[Space, Roles]]:
     return [(space, assign_roles(space)) for space in describe(members, outputs)[0]]
@@ -78,13 +75,39 @@ class _Fuser:
         if self.across_operations:
             self.join_prologues()
         replacements: dict[SSAValue, SSAValue] = {}
-        for group in reversed(self.groups):
-            self.outline(group, replacements)
+        for group, anchor in self.in_running_order():
+            self.outline(group, anchor, replacements)
         for old, new in replacements.items():
             old.replace_all_uses_with(new)
         for op in reversed(self.position):
             if isinstance(op, graph.GraphOp):
                 erase(op)
+        remove_dead_code(self.function.body.block)
+
+    def in_running_order(self) -> list[tuple[_Group, Operation]]:
+        """Each group, and the operation before which it goes.
+
+        That is its root, but a view of another group's second result waits for that group.
+        """
+        makers = {value: group for group in self.groups for value in group.outputs}
+        anchors: dict[_Group, Operation] = {}
+
+        def place(group: _Group) -> Operation:
+            if group not in anchors:
+                earlier = [
+                    place(makers[value]) for value in self.inputs_of(group) if value in makers
+                ]
+                anchors[group] = max([group.root, *earlier], key=self.position.__getitem__)
+            return anchors[group]
+
+        for group in reversed(self.groups):
+            place(group)
+        return list(anchors.items())
+
+    def inputs_of(self, group: _Group) -> list[SSAValue]:
+        members = sorted(group.members, key=self.position.__getitem__)
+        read = (v for op in members for v in op.operands if v.owner not in group.members)
+        return list(dict.fromkeys(read))
 
     def is_needed(self, op: graph.GraphOp) -> bool:
         outside = any(not isinstance(user, graph.GraphOp) for user in users(op.result))
@@ -109,7 +132,7 @@ class _Fuser:
             newest = producer if producer is not None and self.absorb(group, producer) else None
         self.groups.append(group)
         self.computed.update(op for op in group.members if not isinstance(op, _FREE))
-        for value in group.inputs():
+        for value in self.inputs_of(group):
             self.readers.setdefault(value, []).append(group)
 
     def absorb(self, group: _Group, op: graph.GraphOp) -> bool:
@@ -119,6 +142,7 @@ class _Fuser:
         outputs = group.outputs
         if not isinstance(op, _FREE):
             others = self.outside_users(op.result, group)
+            others += [reader.root for reader in self.readers.get(op.result, ())]
             if op in self.computed or any(self.runs_before(user, group) for user in others):
                 return False
             outputs = [*outputs, op.result] if others else outputs
@@ -167,14 +191,17 @@ class _Fuser:
                 consumer.members |= producer.members
                 consumer.plan = plan
                 self.groups.remove(producer)
-                for source in producer.inputs():
+                for source in self.inputs_of(producer):
                     others = [g for g in self.readers[source] if g not in (producer, consumer)]
                     self.readers[source] = [*others, consumer]
 
-    def outline(self, group: _Group, replacements: dict[SSAValue, SSAValue]) -> None:
-        members = sorted(group.members, key=self.position.__getitem__)
-        read = (v for op in members for v in op.operands if v.owner not in group.members)
-        inputs = list(dict.fromkeys(read))
+    def outline(
+        self, group: _Group, anchor: Operation, replacements: dict[SSAValue, SSAValue]
+    ) -> None:
+        members, inputs = (
+            sorted(group.members, key=self.position.__getitem__),
+            self.inputs_of(group),
+        )
         block = Block(arg_types=[value.type for value in inputs])
         mapping: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
         block.add_ops(op.clone(mapping) for op in members)
@@ -183,7 +210,7 @@ class _Fuser:
         names = dict.fromkeys(name for op in working if (name := origin_name(op.location)))
         fusion = graph.FusionOp(inputs, block, list(names))
         fusion.location = group.root.location
-        inserter_before(group.root)(fusion)
+        inserter_before(anchor)(fusion)
         for old, new in zip(group.outputs, fusion.results, strict=True):
             new.name_hint = old.name_hint
             replacements[old] = new

@@ -19,7 +19,7 @@ _KEEPS_MAGNITUDE = ("add", "sub", "mul", "neg", "abs", "max", "min", "where")
 
 @dataclass(frozen=True)
 class SetStoragePass(ModulePass):
-    """Store the model's floating-point tensors as `dtype`. Users still give and get their own types.
+    """Store the model's floats as `dtype`. Users still give and get their own types.
 
         graph.exp %x : f32[4]   ->   graph.exp %x : f16[4]
 

@@ -12,10 +12,10 @@ from ...dialects.tile import TileType
 from ..editing import inserter_before, replace_by
 
 # Fitted by benchmarks/fit_transcendentals.py. Each is x P(x^2) / Q(x^2), highest power first.
-ERF_LIMIT = 3.925
+ERF_LIMIT = 3.918
 ERF_P = (0.05377495, 7.486522, 99.155, 1386.9293, 5009.3765, 29656.932)
 ERF_Q = (1.0, 30.589878, 393.80383, 3001.057, 13200.353, 26282.771)
-TANH_LIMIT = 9.0
+TANH_LIMIT = 8.999
 TANH_P = (0.017172955, 26.50157, 4495.042, 172069.2, 1.2859196e06)
 TANH_Q = (1.0, 422.50568, 33275.707, 600708.9, 1.2859196e06)
 

@@ -42,7 +42,18 @@ def intrinsic(result: Any, arguments: tuple[Any, ...], generate: Callable[..., A
         return generate(builder, *values)
 
     typed = result(*arguments), lower
-    forms: list[Any] = [lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed]
+
+    # numba counts the parameters of the function that gives the types.
+    def one(_context: Any, a: Any) -> Any:
+        return typed
+
+    def two(_context: Any, a: Any, b: Any) -> Any:
+        return typed
+
+    def three(_context: Any, a: Any, b: Any, c: Any) -> Any:
+        return typed
+
+    forms = one, two, three
     return extending.intrinsic(forms[len(arguments) - 1])
 
 

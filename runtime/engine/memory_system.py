@@ -5,10 +5,10 @@ from typing import Any
 from . import codes as c
 from .costs import global_path
 from .jit import compiled
-from .records import Constants, Core, Instruction, Machine, Span, Task
+from .records import Constants, Core, Instruction, Machine, Site, Span, Task
 
 CHUNK_BYTES = 8192
-"""A transfer asks for this much at a time, so that long ones share the bandwidth with short ones."""
+"""A transfer asks for this much at a time, so long ones share the bandwidth with short ones."""
 REQUEST_SLOTS = 2**14
 _HIT, _MISS, _MISS_EVICTS_DIRTY = range(3)
 
@@ -103,7 +103,8 @@ def serve_transfer(
     machine: Machine, core: Core, instruction: Instruction, now: float
 ) -> tuple[float, float]:
     """Move one chunk. Returns when the pipe can go on and, after the last chunk, the latency."""
-    constants, site = machine.constants[0], machine.sites[instruction.site]
+    constants: Constants = machine.constants[0]
+    site: Site = machine.sites[instruction.site]
     pipe, task, span = (
         core.pipes[site.pipe],
         machine.tasks[instruction.task],

@@ -64,10 +64,10 @@ def _signal(checker: Checker, instruction: Instruction, agent: int) -> None:
     if round >= c.CROSS_FLAG_MAX_COUNT:
         oldest = token - round % c.ROUNDS + (round + 1) % c.ROUNDS
         for core in range(fields[c.FIRST_RECEIVER], fields[c.FIRST_RECEIVER] + fields[c.RECEIVERS]):
-            if not 0 < checker.token_waits[oldest, core] <= checker.clocks[agent, core * c.PIPES]:
+            # This token's own entry is from one round before the oldest, so it must be earlier.
+            before, waited = checker.token_waits[token, core], checker.token_waits[oldest, core]
+            if not before < waited <= checker.clocks[agent, core * c.PIPES]:
                 _note_misuse(checker, c.COUNTER_OVERFLOW, instruction, instruction.site)
-    for core in range(fields[c.FIRST_RECEIVER], fields[c.FIRST_RECEIVER] + fields[c.RECEIVERS]):
-        checker.token_waits[token, core] = 0
     _learn(checker.token_clocks, token, checker.clocks, agent)
     checker.token_clocks[token, agent] = checker.counts[agent]
 
@@ -130,9 +130,11 @@ def check_trace(checker: Checker, trace: Any, count: int) -> int:
         checker.counts[agent] += 1
         if site.opcode < c.SCALAR_LOAD:
             _synchronise(checker, site, instruction, agent)
-        elif (status := _access(checker, site, instruction, agent)) != c.RUNNING:
-            checker.counts[agent] -= 1
-            return status
+        else:
+            status = _access(checker, site, instruction, agent)
+            if status != c.RUNNING:
+                checker.counts[agent] -= 1
+                return status
         state.position += 1
     state.position = 0
     return c.FINISHED

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint docs bench
+
+demo: $(READY)
+	$(BIN)/python examples/embed_sentences.py
+
+# The first run builds the simulator, which the test processes then share through numba's cache.
+test: $(READY)
+	$(BIN)/sfumato run examples/bias_gelu.mlir --dim rows=1 > /dev/null
+	$(BIN)/pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m sfumato.tools.reference > docs/reference.md
+
+bench: $(READY)
+	$(BIN)/python benchmarks/minilm.py
+
+$(READY): pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@

@@ -1,0 +1,197 @@
+// RUN: DIAGNOSTICS | filecheck %s
+
+// One broken rule in each chunk.
+// CHECK: aicore-invalid.mlir:{{.*}}: there is no data path from gm to gm
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.copy %x, %x bytes=32
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: the destination of aicore.copy is at offset 16, but an address in ub must be a multiple of 32 bytes
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.copy %ub[16], %x bytes=32
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: dst_stride of aicore.copy is 8, but rows on the chip start at multiples of 32 bytes
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.copy %ub, %x rows=2 bytes=8 dst_stride=8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: rows of aicore.copy is 4096, but the field holds 0 to 4095
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.copy %ub, %x rows=4096 bytes=1
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.copy needs the field bytes
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.copy %ub, %x
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.vadd has no form for bf16, only f16, f32, i32
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.vadd bf16 %ub, %ub, %ub count=8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.vadd takes the buffers destination, source a, source b
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.vadd f32 %ub, %ub count=8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: the source of aicore.vexp must be in ub, not gm
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.vexp f32 %ub, %x count=8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: lanes of aicore.vexp is 65, but a repeat has 64
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.vexp f32 %ub, %ub lanes=65
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.vexp takes either a count, or repeats and lanes
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.vexp f32 %ub, %ub count=8 repeats=2
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.vmuls needs a scalar
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.vmuls f32 %ub, %ub count=8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: the address of a buffer in ub must be a multiple of 32 bytes, not 8
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  %b = aicore.buffer ub 64 at 8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: this buffer ends at byte 229376 of ub, but 910b2 has 196608 bytes (192 KiB)
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  %b = aicore.buffer ub 65536 at 163840
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: this aicore.buffer needs a cube core, but runs on a vector core
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  %b = aicore.buffer l1 64
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a vector core has no flag from v to v
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.set_flag v -> v id 0
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: flag ids go from 0 to 7, not 8
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.set_flag mte2 -> v id 8
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a vector core has no barrier for s
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.pipe_barrier s
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a vector core cannot signal from fix
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  %ub = aicore.buffer ub 4096
+  aicore.set_cross_flag fix mode 0 id 0
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a cube core has no flag from m to mte3
+aicore.kernel cube @k(%x: !aicore.buffer<gm>) {
+  %l1 = aicore.buffer l1 8192
+  %a = aicore.buffer l0a 512
+  aicore.set_flag m -> mte3 id 0
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a cube core has no cross-core mode 1
+aicore.kernel cube @k(%x: !aicore.buffer<gm>) {
+  %l1 = aicore.buffer l1 8192
+  %a = aicore.buffer l0a 512
+  aicore.set_cross_flag fix mode 1 id 0
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: the source of aicore.load_fractals must be in l1, not gm
+aicore.kernel cube @k(%x: !aicore.buffer<gm>) {
+  %l1 = aicore.buffer l1 8192
+  %a = aicore.buffer l0a 512
+  aicore.load_fractals f16 %a, %x rows=16 columns=16 pitch=16
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a copy to l1 leaves a gap of 65536 blocks between rows, but the field holds 0 to 65535
+aicore.kernel cube @k(%x: !aicore.buffer<gm>) {
+  %l1 = aicore.buffer l1 8192
+  %a = aicore.buffer l0a 512
+  aicore.copy %l1, %x rows=2 bytes=4096 dst_stride=4096 src_stride=2101248
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: in a mix kernel, aicore.wait_cross_flag must be inside an aicore.on
+aicore.kernel mix @k() {
+  aicore.wait_cross_flag id 0
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: this launch asks for 25 cube blocks, but 910b2 has 24
+aicore.kernel cube @k() {
+}
+func.func @main() {
+  aicore.launch @k() blocks 25
+  func.return
+}

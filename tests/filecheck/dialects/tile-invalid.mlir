@@ -1,0 +1,112 @@
+// RUN: DIAGNOSTICS | filecheck %s
+
+// One broken rule in each chunk.
+// CHECK: tile-invalid.mlir:{{.*}}: tile.view needs at least two sizes, and one stride for each
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %w = tile.view %x[0] shape [8] strides [1]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.load needs 2 indices for this view, not 1
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.load %v[0] : f16[8, 4]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.load has a tile of f32 and a view of f16
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.load %v[0, 0] : f32[8, 4]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: expected a tile, not !tile.view<f16, 2>
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  tile.store %v, %v[0, 0]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: indices are i32 or i64, not f16
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.gather %v[0, 0] by %v[0, 0] stride 8 limit 8 : f16[8, 4]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.transpose gives f16[4, 8], not f16[8, 4]
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.transpose %t : f16[8, 4]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.broadcast cannot turn f16[8, 4] into f16[8, 8]
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.broadcast %t : f16[8, 8]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.reduce takes f32 or i32, not f16; use tile.cast
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.reduce sum %t : f16[8, 1]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.matmul cannot multiply f16[8, 4] by f16[8, 4]
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  %u = tile.matmul %t, %t, %t : f32[8, 4]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: the steps of tile.grid must be positive
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  tile.grid (%i) to [8] step [0] {
+  }
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: there is no tile.kernel named @k
+func.func @main() {
+  tile.launch @k() blocks 1
+  func.return
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: argument 1 of @k must be !tile.ptr<f16>, not !model.tensor<f32[64]>
+tile.kernel @k(%x: !tile.ptr<f16>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f16[8, 4]
+  
+}
+func.func @main(%x: !model.tensor<f32[64]>) {
+  tile.launch @k(%x) blocks 1
+  func.return
+}

@@ -1,0 +1,39 @@
+// RUN: sfumato-opt %s -p graph-fold | filecheck %s
+
+// Views that cancel leave nothing.
+// CHECK-LABEL: @views
+// CHECK-NEXT: %y = graph.exp %x
+// CHECK-NEXT: func.return %y
+func.func @views(%x: !model.tensor<f32[n, 4]>) -> !model.tensor<f32[n, 4]> {
+  %0 = graph.transpose %x order [1, 0] : f32[4, n]
+  %1 = graph.transpose %0 order [1, 0] : f32[n, 4]
+  %y = graph.exp %1 : f32[n, 4]
+  func.return %y : !model.tensor<f32[n, 4]>
+}
+
+// sqrt(1) is 1, a product with it is no work, and equal operations are shared.
+// CHECK-LABEL: @constants
+// CHECK-NEXT: %a = graph.exp %x
+// CHECK-NEXT: graph.add %a, %a
+func.func @constants(%x: !model.tensor<f32[4]>) -> !model.tensor<f32[4]> {
+  %one = graph.splat 1.0 : f32[]
+  %root = graph.sqrt %one : f32[]
+  %same = graph.mul %root, %x : f32[4]
+  %a = graph.exp %same : f32[4]
+  %b = graph.exp %x : f32[4]
+  %y = graph.add %a, %b : f32[4]
+  func.return %y : !model.tensor<f32[4]>
+}
+
+// x may be NaN, 0 - x is not x, and a square transpose is still a transpose.
+// CHECK-LABEL: @left_alone
+// CHECK: graph.mul %x, %zero
+// CHECK-NEXT: graph.sub %zero
+// CHECK-NEXT: graph.transpose
+func.func @left_alone(%x: !model.tensor<f32[4, 4]>) -> !model.tensor<f32[4, 4]> {
+  %zero = graph.splat 0.0 : f32[]
+  %0 = graph.mul %x, %zero : f32[4, 4]
+  %1 = graph.sub %zero, %0 : f32[4, 4]
+  %2 = graph.transpose %1 order [1, 0] : f32[4, 4]
+  func.return %2 : !model.tensor<f32[4, 4]>
+}

@@ -1,0 +1,183 @@
+"""Each ONNX operation through the whole compiler, against onnxruntime."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+from onnx_models import make_model, node, normal, reference, run
+
+import sfumato
+from sfumato.frontends.onnx.reader import CONVERTERS
+
+X, ROW, COLUMN = normal(3, 5, 70), normal(70), normal(5, 1)
+POSITIVE, INTEGERS, FLAGS = np.abs(X) + 0.1, (X * 9).astype(np.int64), X > 0
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def case(op, inputs, constants=(), opset=23, outputs="y", **attributes):
+    given = {f"x{i}": array for i, array in enumerate(inputs)}
+    fixed = {f"c{i}": array for i, array in enumerate(constants)}
+    nodes = [node(op, " ".join([*given, *fixed]), outputs, **attributes)]
+    return pytest.param(make_model(nodes, given, fixed, outputs.split(), opset), given, id=op)
+
+
+CASES = [
+    *(
+        case(op, [X])
+        for op in (
+            "Neg",
+            "Abs",
+            "Relu",
+            "Exp",
+            "Erf",
+            "Tanh",
+            "Sigmoid",
+            "Gelu",
+            "LeakyRelu",
+            "Identity",
+            "Shape",
+            "Size",
+            "Transpose",
+        )
+    ),
+    *(case(op, [POSITIVE]) for op in ("Log", "Sqrt", "Reciprocal")),
+    *(
+        case(op, [X, other])
+        for op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Sum")
+        for other in (ROW, COLUMN)
+    ),
+    *(case(op, [INTEGERS, INTEGERS[0]]) for op in ("Add", "Sub", "Mul", "Max", "Min")),
+    *(
+        case(op, [x, x[0]])
+        for op in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+        for x in (X, INTEGERS)
+    ),
+    *(case(op, [FLAGS, FLAGS[0]]) for op in ("And", "Or")),
+    *(
+        case(f"Reduce{kind}", [X], [axes], keepdims=keep)
+        for kind in ("Sum", "Mean", "Max", "Min")
+        for axes, keep in ((ints(-1), 1), (ints(0, 2), 0))
+    ),
+    *(case("Pow", [X], [np.float32(exponent)]) for exponent in (0, 1, 2, 3, -2)),
+    *(
+        case("Cast", [x], to=to)
+        for x in (X * 9, INTEGERS, FLAGS)
+        for to in (
+            TensorProto.FLOAT,
+            TensorProto.FLOAT16,
+            TensorProto.INT32,
+            TensorProto.INT64,
+            TensorProto.BOOL,
+        )
+    ),
+    *(case("Transpose", [x], perm=[0, 2, 1]) for x in (X.astype(np.float16), INTEGERS, FLAGS)),
+    case("Abs", [INTEGERS]),
+    case("ReduceSum", [INTEGERS], [ints(2)]),
+    case("ReduceMean", [X], opset=11, axes=[1]),
+    case("ReduceSum", [X]),
+    case("Not", [FLAGS]),
+    case("IsNaN", [np.where(FLAGS, X, np.float32("nan"))]),
+    case("Where", [FLAGS[0], X, ROW]),
+    case("Where", [FLAGS, INTEGERS], [np.int64(7)]),
+    case("Clip", [X], [np.float32(-0.5), np.float32(1)]),
+    case("Pow", [POSITIVE, ROW]),
+    case("Pow", [X, np.round(ROW)]),
+    case("Gelu", [X * 30], approximate="tanh"),
+    case("Gelu", [X * 3000]),
+    case("Softmax", [X], axis=1),
+    case("Softmax", [X], opset=11, axis=1),
+    case("Softmax", [normal(700, 3)], axis=0),
+    case("LayerNormalization", [X, ROW, ROW]),
+    case("LayerNormalization", [X, X[0]], axis=1),
+    case("LayerNormalization", [normal(2, 60001) + 5, normal(60001)]),
+    case("RMSNormalization", [X, ROW]),
+    case("MatMul", [X, ROW]),
+    case("MatMul", [COLUMN[:, 0], X]),
+    case("MatMul", [normal(2, 1, 5, 7), normal(3, 7, 4)]),
+    case("Gemm", [normal(7, 5), normal(9, 7), normal(9)], transA=1, transB=1, alpha=0.5, beta=2.0),
+    case("Gather", [X, ints(4, -1, 0)], axis=1),
+    case("Gather", [INTEGERS, ints(69, -70)], axis=2),
+    case("Gather", [X], [np.int64(-1)], axis=1),
+    case("Reshape", [X], [ints(0, -1, 7)]),
+    case("Flatten", [X], axis=2),
+    case("Unsqueeze", [X], [ints(0, -1)]),
+    case("Squeeze", [COLUMN]),
+    case("Expand", [COLUMN], [ints(2, 1, 9)]),
+    case("Slice", [X], [ints(1, -3), ints(2**63 - 1, 2), ints(1, 2), ints(2, -4)]),
+    case("Slice", [X], [ints(9), ints(9)]),
+    case("Split", [X], outputs="y z", axis=1, num_outputs=2),
+    case("Concat", [X, X[:, :2], X[:, :0]], axis=1),
+    case("Constant", [], value_floats=[1.0, 2.5]),
+    case("ConstantOfShape", [], [ints(70, 90)]),
+    case("Range", [], [np.int64(3), np.int64(99), np.int64(4)]),
+]
+
+
+@pytest.mark.parametrize(("model", "inputs"), CASES)
+def test_operation(model, inputs):
+    outputs = run(model, inputs).outputs
+    for name, expected in reference(model, inputs).items():
+        assert (outputs[name].dtype, outputs[name].shape) == (expected.dtype, expected.shape)
+        np.testing.assert_allclose(outputs[name], expected, rtol=2e-5, atol=1e-5)
+
+
+def test_every_converter_has_a_case():
+    assert {entry.id for entry in CASES} == set(CONVERTERS)
+
+
+def test_shape_arithmetic_folds_and_can_reach_a_kernel():
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Gather", "shape zero", "n"),
+        node("Mul", "n two", "twice"),
+        node("Concat", "twice minus_one", "wanted", axis=0),
+        node("Reshape", "x wanted", "folded"),
+        node("Slice", "folded two end zero", "rest"),
+        node("Cast", "n", "count", to=TensorProto.FLOAT),
+        node("Div", "rest count"),
+    ]
+    constants = {"zero": ints(0), "two": ints(2), "minus_one": ints(-1), "end": ints(2**63 - 1)}
+    model = make_model(nodes, {"x": (np.float32, ["a batch", 6])}, constants)
+    program = sfumato.compile(model)
+    for rows in (1, 2, 333):
+        result, expected = (
+            program.run({"x": normal(rows, 6)}),
+            reference(model, {"x": normal(rows, 6)}),
+        )
+        np.testing.assert_allclose(result.outputs["y"], expected["y"], rtol=1e-6)
+        assert len(result.report.kernels) == 1
+
+
+@pytest.mark.parametrize("length", [1, 128, 129, 512, 513, 2048, 2049, 70001])
+def test_a_symbolic_row_takes_the_variant_that_fits(length):
+    model = make_model([node("Softmax", "x")], {"x": (np.float32, ["rows", "length"])})
+    inputs = {"x": normal(3, length) * 5}
+    np.testing.assert_allclose(
+        run(model, inputs).outputs["y"], reference(model, inputs)["y"], rtol=3e-5
+    )
+
+
+def test_dimensions_that_must_agree_are_checked_at_launch():
+    program = sfumato.compile(
+        make_model([node("Add", "a b")], {"a": (np.float32, ["n"]), "b": (np.float32, [None])})
+    )
+    np.testing.assert_array_equal(program.run({"a": ROW, "b": ROW}).outputs["y"], 2 * ROW)
+    with pytest.raises(sfumato.InputError, match="but b_0 is 3 and n is 70"):
+        program.run({"a": ROW, "b": ROW[:3]})
+
+
+def test_indices_computed_on_the_chip_steer_a_gather():
+    inputs = {"table": normal(50, 20), "ids": ints(3, 40, 7)}
+    model = make_model(
+        [node("Add", "ids one", "next"), node("Gather", "table next")], inputs, {"one": ints(1)}
+    )
+    program = sfumato.compile(model)
+    np.testing.assert_array_equal(program.run(inputs).outputs["y"], inputs["table"][[4, 41, 8]])
+    assert program.time().instructions == program.run(inputs).report.instructions
+
+
+def test_integers_beyond_32_bits_are_refused():
+    with pytest.raises(sfumato.InputError, match="input 'x' holds 4294967296"):
+        run(make_model([node("Neg", "x")], {"x": ints(0)}), {"x": ints(2**32)})

@@ -1,0 +1,50 @@
+"""Random graphs, targets and switches against the float64 evaluator, with the race check on."""
+
+import numpy as np
+import pytest
+from onnx_models import pipeline_with, reference
+from random_graphs import RandomGraph
+
+import sfumato
+from sfumato.passes import InsertSyncPass
+
+SWITCHES = ("fusion", "double-buffer", "superkernel")
+
+
+def check_seed(seed):
+    graph = RandomGraph(seed)
+    rng = graph.rng
+    options = {
+        "target": graph.pick(("910b1", "910b2", "910b3", "910b4")),
+        "cores": graph.pick((None, None, 1, 3)),
+        "disable": [name for name in SWITCHES if rng.random() < 0.2],
+    }
+    dtype, sync = (
+        graph.pick((None, None, None, "f16", "bf16")),
+        InsertSyncPass(graph.pick((None, None, 2, 1))),
+    )
+    model = sfumato.load(graph.model)
+    inputs = graph.inputs
+    result = sfumato.compile(model, dtype=dtype, pipeline=pipeline_with(sync, **options)).run(
+        inputs
+    )
+    tolerance = {None: 2e-5, "f16": 1e-2, "bf16": 8e-2}[dtype]
+    assert result.report.race_check == "clean"
+    assert result.report.bound_us <= result.report.time_us
+    assert result.report.launches <= 1 or "superkernel" in options["disable"]
+    for name, expected in model.evaluate(inputs).items():
+        scale = max(np.abs(expected).max(), 1)
+        np.testing.assert_allclose(result.outputs[name], expected, rtol=0, atol=tolerance * scale)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_compiled_graph_agrees_with_the_evaluator(seed):
+    check_seed(seed)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_evaluator_agrees_with_onnxruntime(seed):
+    graph = RandomGraph(seed)
+    evaluated = sfumato.load(graph.model).evaluate(graph.inputs)
+    for name, expected in reference(graph.model, graph.inputs).items():
+        np.testing.assert_allclose(evaluated[name], expected, rtol=1e-4, atol=1e-4)

@@ -1,0 +1,72 @@
+"""The package and the generated docs keep up with the code."""
+
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import sfumato
+from sfumato.targets import BUILT_IN, load_target
+from sfumato.tools.reference import reference
+from sfumato.tools.universe import UNIVERSE
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = ("dialects", "frontends", "lowering", "passes", "runtime", "targets", "tools")
+
+
+def test_the_package_list_is_complete():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {
+        path.parent.relative_to(ROOT) for name in FOLDERS for path in (ROOT / name).rglob("*.py")
+    }
+    assert set(listed) == {"sfumato", *(".".join(("sfumato", *folder.parts)) for folder in found)}
+
+
+def test_a_wheel_works_outside_the_checkout(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build")
+    )
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source],
+        check=True,
+        capture_output=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    script = (
+        "import sfumato, sys; sfumato.compile(sys.argv[1], target='910b4'); "
+        "print(sfumato.lowering.__file__)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, ROOT / "examples/feed_forward.mlir"],
+        cwd=tmp_path / "site",
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.startswith(str(tmp_path)), done.stderr
+
+
+def test_every_pass_is_registered_and_has_a_lit_test():
+    exported = [
+        getattr(m, name)
+        for m in (sfumato.passes, sfumato.lowering)
+        for name in m.__all__
+        if name.endswith("Pass")
+    ]
+    assert {step.name: step for step in exported} == {
+        name: load() for name, load in UNIVERSE.all_passes.items()
+    }
+    tested = {path.stem for path in (ROOT / "tests/filecheck").rglob("*.mlir")}
+    assert set(UNIVERSE.all_passes) <= tested
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == reference(), "run `make docs`"
+
+
+def test_every_measured_constant_names_its_source():
+    for name in BUILT_IN:
+        for key, origin in load_target(name).provenance.items():
+            assert origin.source or origin.basis == "assumed", key
