@@ -24,7 +24,29 @@ def fit(function, limit, top_degree, bottom_degree):
     return np.float32(p / b[0]), np.float32(b / b[0])
 
 
+def fit_logistic(limit, degree):
+    """P such that 1 + erf(x) is 2 / (1 + exp(x P(x^2))), minimax in absolute error."""
+    x = np.linspace(1e-3, limit, 4000)
+    tail = np.vectorize(math.erfc)(x)
+    y, slope = np.log(tail / (2 - tail)) / x, x * tail * (2 - tail)
+    powers, weights = np.vander((x / limit) ** 2, degree + 1), np.ones_like(x)
+    for _ in range(400):
+        scale = np.sqrt(weights) * slope
+        p = np.linalg.lstsq(powers * scale[:, None], y * scale, rcond=None)[0]
+        weights *= np.abs(powers @ p - y) * slope + 1e-15
+        weights /= weights.sum()
+    return np.float32(p / limit ** (2 * np.arange(degree, -1, -1)))
+
+
 def main():
+    limit, x = 4.0, np.linspace(-8, 8, 400_001, dtype=np.float32)
+    p = fit_logistic(limit, 6)
+    with np.errstate(over="ignore"):
+        approximate = 2 / (1 + np.exp(x * np.polyval(p, np.minimum(x * x, limit**2))))
+    error = np.abs(approximate - np.vectorize(math.erfc)(-x.astype(np.float64))).max()
+    print(f"LOGISTIC_LIMIT = {limit}  # largest absolute error {error:.1e}")
+    print(f"LOGISTIC_P = ({', '.join(map(str, p))})")
+
     cases = (("ERF", np.vectorize(math.erf), 3.925, 5, 5), ("TANH", np.tanh, 9.0, 4, 4))
     for name, function, limit, *degrees in cases:
         p, q = fit(function, limit, *degrees)

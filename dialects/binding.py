@@ -112,7 +112,29 @@ def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
         raise error_at(op, f"there is no weight named '{op.key.data}'")
     array, type = weights[op.key.data], op.result.type
     stored_as_float = array.dtype.kind not in "iub"
-    if array.shape != type.shape or stored_as_float != type.element.is_float:
+    fits = (
+        array.shape == type.shape
+        if op.packed is None
+        else array.size == sizes.product(op.packed.data)
+    )
+    if not fits or stored_as_float != type.element.is_float:
         stored = f"{array.dtype.name}{list(array.shape)}"
         raise error_at(op, f"weight '{op.key.data}' is stored as {stored}, not {type.short}")
     return array
+
+
+def laid_out_weight(op: WeightOp, weights: Mapping[str, Array]) -> Array:
+    """The weight in the shape of the operation's result."""
+    array, type = weight_array(op, weights), op.result.type
+    if op.packed is None:
+        return array
+    rows, columns = (sizes.evaluate(size, {}) for size in op.packed.data)
+    blocks, height, width = concrete_shape(type, {})
+    padded = np.zeros((height, blocks * width), type.element.dtype)
+    with np.errstate(over="ignore"):
+        padded[:rows, :columns] = (
+            array.reshape(rows, columns)
+            if op.transposed is None
+            else array.reshape(columns, rows).T
+        )
+    return padded.reshape(height, blocks, width).transpose(1, 0, 2)

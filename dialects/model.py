@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from typing import ClassVar, Self, cast
 
 import numpy as np
-from xdsl.dialects.builtin import BytesAttr, IndexType, StringAttr
+from xdsl.dialects.builtin import BytesAttr, IndexType, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Data, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -108,24 +109,54 @@ class WeightOp(IRDLOperation):
     """A read-only tensor, named in the safetensors file of the module's `model.weights` attribute.
 
     It is converted to the result's element type when it is loaded, so no pass touches its data.
+    With `packed [rows, columns]` it is a matrix, stored `transposed` or not, that is laid out as
+    `tile.packed_view` describes.
 
         %w = model.weight "dense.weight" : f16[384, 1536]
     """
 
     name = "model.weight"
     key = prop_def(StringAttr)
+    packed = opt_prop_def(ShapeAttr)
+    transposed = opt_prop_def(UnitAttr)
     result = result_def(TensorType)
     traits = traits_def(Pure())
 
-    def __init__(self, key: str, type: TensorType):
-        super().__init__(properties={"key": StringAttr(key)}, result_types=[type])
+    def __init__(self, key: str, type: TensorType, packed: Shape = (), transposed: bool = False):
+        properties = {
+            "key": StringAttr(key),
+            "packed": ShapeAttr(packed) if packed else None,
+            "transposed": UnitAttr() if transposed else None,
+        }
+        super().__init__(properties=properties, result_types=[type])
+
+    def verify_(self) -> None:
+        type = self.result.type
+        if self.packed is not None:
+            matrix = [size for size in self.packed.data if isinstance(size, int)]
+            require(
+                len(matrix) == len(self.packed.data) == 2, "a packed weight has two fixed sizes"
+            )
+            wanted = packed_type(type.element, *matrix)
+            require(type == wanted, f"this packed weight is {wanted.short}, not {type.short}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(parser.parse_str_literal(), parse_result_type(parser))
+        key = parser.parse_str_literal()
+        packed = sizes.parse_shape(parser) if parser.parse_optional_keyword("packed") else ()
+        transposed = bool(packed and parser.parse_optional_keyword("transposed"))
+        return cls(key, parse_result_type(parser), packed, transposed)
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.key} : {self.result.type.short}")
+        packed = "" if self.packed is None else f" packed {sizes.format_shape(self.packed.data)}"
+        packed += "" if self.transposed is None else " transposed"
+        print_parts(printer, f" {self.key}{packed} : {self.result.type.short}")
+
+
+def packed_type(element: Element, rows: int, columns: int) -> TensorType:
+    """Column blocks of 32 bytes, each with all the rows, padded with zeros to a multiple of 32."""
+    width = 32 // element.size_bytes
+    return TensorType.of(element, (-(-columns // width), -(-rows // 32) * 32, width))
 
 
 @irdl_op_definition

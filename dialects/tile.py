@@ -158,6 +158,13 @@ def _expect_indices(items: Sequence[Item]) -> None:
             require(item.type == IndexType(), f"expected an index, not {item.type}")
 
 
+def _parse_pointer(parser: Parser) -> SSAValue:
+    pointer = parse_operand(parser)
+    if not isinstance(pointer.type, PointerType):
+        parser.raise_error(f"a view needs a !tile.ptr, not {pointer.type}")
+    return pointer
+
+
 def _parse_type(parser: Parser) -> TileType:
     parser.parse_punctuation(":")
     return TileType.parse_short(parser)
@@ -306,9 +313,7 @@ class ViewOp(SlottedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        pointer = parse_operand(parser)
-        if not isinstance(pointer.type, PointerType):
-            parser.raise_error(f"tile.view needs a !tile.ptr, not {pointer.type}")
+        pointer = _parse_pointer(parser)
         with parser.in_square_brackets():
             offset = parse_item(parser)
         parser.parse_keyword("shape")
@@ -319,6 +324,45 @@ class ViewOp(SlottedOp):
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.operands[0], [self.offset])
         print_parts(printer, " shape ", self.shape, " strides ", self.strides)
+
+
+@irdl_op_definition
+class PackedViewOp(SlottedOp):
+    """A matrix that lies in memory as the cube wants it, so that plain copies load it.
+
+    It is cut into column blocks of 32 bytes. Each has all the rows, padded with zeros to a multiple
+    of 32. Only a matmul's operands load from it, from a column that starts a block.
+
+        %v = tile.packed_view %w shape [384, 1536]
+    """
+
+    name = "tile.packed_view"
+    result = result_def(ViewType)
+    traits = traits_def(Pure())
+
+    def __init__(self, pointer: SSAValue, shape: Sequence[int]):
+        element = cast(PointerType, pointer.type).element_attr
+        super().__init__([pointer, *shape], [ViewType(element, IntAttr(2))])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.literals.get_values()[1:]
+
+    def verify_(self) -> None:
+        require(
+            self.operand_types == (PointerType(self.result.type.element_attr),)
+            and len(self.shape) == 2,
+            "tile.packed_view needs a pointer to its element type, and two fixed sizes",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        pointer = _parse_pointer(parser)
+        parser.parse_keyword("shape")
+        return cls(pointer, parse_integers(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.operands[0], f" shape {list(self.shape)}")
 
 
 @irdl_op_definition
@@ -740,6 +784,7 @@ Tile = Dialect(
         LaunchOp,
         GridOp,
         ViewOp,
+        PackedViewOp,
         ScratchOp,
         LoadOp,
         GatherOp,

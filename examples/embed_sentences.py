@@ -36,7 +36,7 @@ def compile_and_run(source, make_inputs):
         status.say("compiling")
         program = sfumato.compile(source, target="910b2", dtype="f16")
         status.start_simulating()
-        return program.run(make_inputs(program), on_progress=status.simulated)
+        return program.run(make_inputs(program), on_progress=status.counting("simulating kernel"))
 
 
 def main():

@@ -38,6 +38,7 @@ def default_pipeline(
         passes.FoldPass(),
         passes.DecomposePass(),
         passes.FoldPass(),
+        *([] if "fusion" in off else [passes.PlanMatmulsPass()]),
         passes.FusePass(across_operations="fusion" not in off),
         GraphToTilePass(),
         passes.PlanMemoryPass(),
@@ -48,6 +49,7 @@ def default_pipeline(
         passes.AllocatePass(),
         passes.SplitMixPass(),
         passes.InsertSyncPass(),
+        passes.UnitFlagsPass(),
         *([] if "superkernel" in off else [passes.MergePass()]),
     ]
 

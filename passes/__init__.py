@@ -4,11 +4,13 @@ from .aicore.allocate import AllocatePass
 from .aicore.double_buffer import DoubleBufferPass
 from .aicore.insert_sync import InsertSyncPass
 from .aicore.split_mix import SplitMixPass
+from .aicore.unit_flags import UnitFlagsPass
 from .graph.decompose import DecomposePass
 from .graph.fix_dimensions import FixDimensionsPass
 from .graph.fold import FoldPass
 from .graph.fuse import FusePass
 from .graph.inline_fusions import InlineFusionsPass
+from .graph.plan_matmuls import PlanMatmulsPass
 from .graph.set_storage import SetStoragePass
 from .set_target import SetTargetPass
 from .superkernel.merge import MergePass
@@ -27,9 +29,11 @@ __all__ = [
     "InlineFusionsPass",
     "InsertSyncPass",
     "MergePass",
+    "PlanMatmulsPass",
     "PlanMemoryPass",
     "SetStoragePass",
     "SetTargetPass",
     "SplitMixPass",
     "StageTransfersPass",
+    "UnitFlagsPass",
 ]

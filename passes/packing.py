@@ -16,7 +16,7 @@ class Tenant:
 
 
 def lowest_address(tenant: Tenant, placed: Iterable[Tenant], alignment: int, phase: int = 0) -> int:
-    """The lowest free address that is `phase` more than a multiple of `alignment`."""
+    """The lowest free address from `phase` on, in steps of `alignment`."""
     address = phase
     for other in sorted(filter(tenant.meets, placed), key=lambda other: other.address):
         if address + tenant.size_bytes <= other.address:

@@ -27,6 +27,11 @@ def core_count(target: Target) -> int:
     return target.max_blocks("cube") + target.max_blocks("vector")
 
 
+def _l2_sets(target: Target) -> int:
+    memory = target.memory
+    return max(int(memory.l2_bytes * memory.l2_usable_share) // (c.LINE * memory.l2_ways), 1)
+
+
 def constants_of(target: Target) -> Any:
     sections = (
         target.chip,
@@ -49,7 +54,7 @@ def constants_of(target: Target) -> Any:
         hbm_write_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_write_gb_per_s),
         l2_bytes_per_cycle=target.bytes_per_cycle(bandwidth.l2_gb_per_s),
         l2_ways=target.memory.l2_ways,
-        l2_sets=max(target.memory.l2_bytes // (c.LINE * target.memory.l2_ways), 1),
+        l2_sets=_l2_sets(target),
         icache_lines=np.clip(
             np.array([icache.cube_bytes, icache.vector_bytes]) // icache.line_bytes,
             1,
@@ -67,7 +72,7 @@ def constants_of(target: Target) -> Any:
 
 
 def empty_l2(target: Target) -> Array:
-    return np.zeros(max(target.memory.l2_bytes // c.LINE, target.memory.l2_ways), np.int64)
+    return np.zeros(_l2_sets(target) * target.memory.l2_ways, np.int32)
 
 
 def new_machine(

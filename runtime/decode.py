@@ -338,6 +338,7 @@ class _Decoder:
             register=[-1 if value == ABSENT else self.register(value) for _, value in fields],
             low=[spec.low for spec, _ in fields],
             high=[spec.high for spec, _ in fields],
+            per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
             **scalar,
         )
         self.emit(c.ISSUE, self.define(op.results[0]) if op.results else 0, site=site)

@@ -125,7 +125,7 @@ class Executable:
             elif isinstance(op, model.WeightOp):
                 if op not in self._stored_weights:
                     self._stored_weights[op] = _stored(
-                        binding.weight_array(op, self.weights), tensor
+                        binding.laid_out_weight(op, self.weights), tensor
                     )
                 arrays[tensor] = self._stored_weights[op]
         return arrays

@@ -28,6 +28,9 @@ _HIGHEST = {
     "sync.flag_ids": 8,
     "vector.bank_groups": 64,
     "memory.l2_bytes": 2**34,
+    "memory.gm_bytes": 2**38,
+    "memory.l2_usable_share": 1,
+    "memory.l2_ways": 4096,
     **{f"memory.{name}_bytes": 2**24 for name in ("ub", "l1", "l0a", "l0b", "l0c", "bias")},
 }
 

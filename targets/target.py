@@ -22,6 +22,7 @@ class Memories:
     bias_bytes: int
     l2_bytes: int
     gm_bytes: int
+    l2_usable_share: float
     l2_ways: int
 
 
@@ -50,6 +51,9 @@ class Transfer:
     l1_to_l0b_bytes_per_cycle: float
     l1_to_bias_bytes_per_cycle: float
     l1_latency_cycles: float
+    request_cycles: float
+    miss_bytes_per_cycle: float
+    nd2nz_miss_bytes_per_cycle: float
     min_gm_cycles: float
 
 
@@ -110,6 +114,7 @@ class Launch:
     per_core_us: float
     mix_base_us: float
     mix_per_block_us: float
+    replay_us: float
     gap_us: float
 
 

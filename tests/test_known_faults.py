@@ -192,6 +192,30 @@ def test_a_forced_tile_that_cannot_fit_names_the_numbers(from_text):
         from_text(VOCABULARY, pipeline=pipeline_with(GraphToTilePass(vector_tile=(1, 151936))))
 
 
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_gap_too_wide_for_its_field(packed):
+    """hw-native-sys/pto-isa#317: column blocks of W lie 65536 blocks further apart than a tile."""
+    w = np.ones((65664, 32), np.float16)
+    w[:, 16:] = 2
+    x = np.ones((1, 32), np.float16)
+    # As the left operand, W is packed with its long side down the column blocks.
+    nodes = [node("Transpose", "x", "column"), node("MatMul", "w column")]
+    tiling = GraphToTilePass(matmul_tile=(128, 16, 32), pack_weights=packed)
+    program = sfumato.compile(make_model(nodes, {"x": x}, {"w": w}), pipeline=pipeline_with(tiling))
+    np.testing.assert_array_equal(program.run({"x": x}).outputs["y"], np.full((65664, 1), 48))
+    assert ("packed [65664, 32]" in str(program.module)) == packed
+    nodes = [node("Gemm", "x w", transB=1)]
+    np.testing.assert_array_equal(
+        run(make_model(nodes, {"x": x}, {"w": w}), {"x": x}).outputs["y"], np.full((1, 65664), 48)
+    )
+
+
+def test_rows_further_apart_than_nd2nz_can_step():
+    a, b = np.ones((3, 2), np.float16), np.ones((2, 65600), np.float16)
+    b[1] = np.arange(65600) % 7
+    np.testing.assert_array_equal(matmul(a, b, (16, 256, 16)).outputs["y"], a @ b)
+
+
 @pytest.mark.parametrize("disable", [(), ("fusion",)])
 @pytest.mark.parametrize(("width", "value"), [(16, 300), (576, 11)])
 def test_squares_are_summed_in_f32(width, value, disable):

@@ -97,6 +97,7 @@ CASES = [
     case("MatMul", [COLUMN[:, 0], X]),
     case("MatMul", [normal(2, 1, 5, 7), normal(3, 7, 4)]),
     case("Gemm", [normal(7, 5), normal(9, 7), normal(9)], transA=1, transB=1, alpha=0.5, beta=2.0),
+    case("MatMulInteger", [(X * 40).astype(np.int8), (normal(70, 33) * 40).astype(np.int8)]),
     case("Gather", [X, ints(4, -1, 0)], axis=1),
     case("Gather", [INTEGERS, ints(69, -70)], axis=2),
     case("Gather", [X], [np.int64(-1)], axis=1),

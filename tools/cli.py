@@ -120,13 +120,11 @@ def run_command(
     disable: Disable = None,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
-    from rich.console import Console
-
     from ..dialects import binding
     from . import files
     from .compiler import choose
     from .progress import Status
-    from .summary import print_summary
+    from .summary import print_summary, standard_output
 
     if time_only and output is not None:
         raise InputError("--time-only computes no values, so there is nothing for --output")
@@ -143,16 +141,53 @@ def run_command(
             arrays = program.random_inputs(dimensions)
         status.start_simulating()
         if arrays is None or time_only:
-            report = program.time(dimensions, cache, status.simulated)
+            report = program.time(dimensions, cache, status.counting("simulating kernel"))
         else:
-            result = program.run(arrays, check, cache, status.simulated)
+            result = program.run(arrays, check, cache, status.counting("simulating kernel"))
             report = result.report
             if output is not None:
                 files.write_arrays(output, result.outputs)
     if json_file is not None:
         files.write_text(json_file, json.dumps(report.to_dict(), indent=2) + "\n")
-    console = Console(highlight=False)
-    print_summary(report, console if console.is_terminal else Console(highlight=False, width=160))
+    print_summary(report, standard_output())
+
+
+@app.command("calibrate")
+def calibrate_command(
+    measured: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MEASURED.csv",
+            help="A table of shapes, or msprof's op_summary or kernel_details.",
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="TARGET.toml", help="Fit a target's constants and save it."
+        ),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="CHIP", help="Simulate on this target. Default: by each row's label."),
+    ] = None,
+    chip: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Take only this source's rows.")
+    ] = None,
+    op: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Take only these operations.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a plot: .png, .svg or .pdf.")
+    ] = None,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Save each row's result.")
+    ] = None,
+) -> None:
+    """Compare simulated with measured kernel times, and fit a target to them."""
+    from .calibration.command import calibrate
+
+    calibrate(measured, target, chip, op or (), output, plot, json_file)
 
 
 def main() -> None:

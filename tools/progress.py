@@ -1,6 +1,7 @@
 """Shows what long work is doing, on a terminal only."""
 
 import sys
+from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
@@ -42,6 +43,9 @@ class Status:
     def start_simulating(self) -> None:
         self.say("starting the simulator (the first run builds it, in about a minute)")
 
-    def simulated(self, started: int, kernels: int) -> None:
-        text = f"simulating kernel {started} of {kernels}"
-        self._progress.update(self._task, description=text, completed=started, total=kernels + 1)
+    def counting(self, what: str) -> Callable[[int, int], None]:
+        def show(done: int, total: int) -> None:
+            text = f"{what} {done} of {total}"
+            self._progress.update(self._task, description=text, completed=done, total=total + 1)
+
+        return show

@@ -1,5 +1,6 @@
 """The table that `sfumato run` prints."""
 
+import sys
 from collections.abc import Mapping
 
 from rich.console import Console
@@ -9,6 +10,11 @@ from rich.text import Text
 from ..runtime.report import Report
 
 _PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
+
+
+def standard_output() -> Console:
+    """In a pipe or a file, lines are not folded to a terminal's width."""
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
 
 
 def _busiest(pipes: Mapping[str, float], count: int) -> str:

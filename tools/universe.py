@@ -13,6 +13,7 @@ PASSES = {
     "graph-set-storage": "passes.SetStoragePass",
     "graph-fold": "passes.FoldPass",
     "graph-decompose": "passes.DecomposePass",
+    "graph-plan-matmuls": "passes.PlanMatmulsPass",
     "graph-fuse": "passes.FusePass",
     "graph-inline-fusions": "passes.InlineFusionsPass",
     "convert-graph-to-tile": "lowering.GraphToTilePass",
@@ -24,6 +25,7 @@ PASSES = {
     "aicore-allocate": "passes.AllocatePass",
     "aicore-split-mix": "passes.SplitMixPass",
     "aicore-insert-sync": "passes.InsertSyncPass",
+    "aicore-unit-flags": "passes.UnitFlagsPass",
     "superkernel-merge": "passes.MergePass",
 }
 

@@ -2,8 +2,9 @@
 
 from typing import Self
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation
-from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -72,10 +73,32 @@ class SetFlagOp(FlagOp):
 
     The previous set of this flag must have been waited for, and no flag may outlive a launch.
 
+    Between `m` and `fix`, `per_block` stands for the chip's unit flag, a bit for each 512 bytes of
+    L0C: the instruction after the wait follows the one before the set block by block.
+
         aicore.set_flag mte2 -> v id 0
     """
 
     name = "aicore.set_flag"
+    per_block = opt_prop_def(UnitAttr)
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(
+            self.per_block is None
+            or {self.source.data, self.destination.data} == {Pipe.M, Pipe.FIX},
+            "only a flag between m and fix can be per_block",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        op.per_block = UnitAttr() if parser.parse_optional_keyword("per_block") else None
+        return op
+
+    def print(self, printer: Printer) -> None:
+        super().print(printer)
+        printer.print_string("" if self.per_block is None else " per_block")
 
 
 @irdl_op_definition

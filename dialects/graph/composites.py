@@ -117,7 +117,7 @@ class GeluOp(CompositeOp):
     def decompose(self, build: GraphBuilder) -> SSAValue:
         x, f = self.operands[0], build.apply
         if self.form.data == "erf":
-            return f("mul", x, f("add", f("mul", f("erf", f("mul", x, 0.5**0.5)), 0.5), 0.5))
+            return f("mul", f("mul", f("add", f("erf", f("mul", x, 0.5**0.5)), 1.0), x), 0.5)
         # (1 + tanh u) / 2 is 1 / (1 + exp(-2u)), which takes fewer instructions.
         scale = -2 * math.sqrt(2 / math.pi)
         exponent = f("mul", x, f("add", f("mul", f("mul", x, x), 0.044715 * scale), scale))

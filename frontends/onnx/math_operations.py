@@ -113,7 +113,7 @@ def _multiply(node: Node, a: Value, b: Value) -> Value:
     values, left, right = node.values, shape_of(a), shape_of(b)
     if not left or not right:
         raise InputError("it cannot multiply a scalar")
-    if not element_of(a).is_float:
+    if not element_of(a).is_float and element_of(a) is not Element.I8:
         raise InputError(f"the cube cannot multiply {element_of(a)} matrices")
     a, b = values.align(
         [
@@ -132,6 +132,12 @@ def _multiply(node: Node, a: Value, b: Value) -> Value:
     return values.reshape(
         product, [*batch, *([rows] if left[1:] else []), *([columns] if right[1:] else [])]
     )
+
+
+def _matmul_integer(node: Node) -> Value:
+    if any(node.optional(index) is not None and node.known(index).any() for index in (2, 3)):
+        raise InputError("zero points other than 0 are not supported")
+    return _multiply(node, node[0], node[1])
 
 
 def _gemm(node: Node) -> Value:
@@ -196,5 +202,6 @@ CONVERTERS: dict[str, Converter] = {
     "LayerNormalization": partial(_norm, graph.LayerNormOp),
     "RMSNormalization": partial(_norm, graph.RmsNormOp),
     "MatMul": lambda node: _multiply(node, node[0], node[1]),
+    "MatMulInteger": _matmul_integer,
     "Gemm": _gemm,
 }

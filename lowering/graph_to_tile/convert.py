@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import graph, interface, model, tile
@@ -18,6 +18,7 @@ from ...passes.editing import erase, inserter_before, remove_dead_code
 from ...passes.emitter import Emitter, Int, item, most
 from ...passes.graph.axis_roles import assign_roles
 from ...passes.graph.indexing import NotFusable
+from ...passes.graph.matmul_cost import is_plain_weight
 from ...passes.graph.space import Space, describe
 from ...passes.set_target import cube_cores_of, target_of
 from .cube_schedule import CubeSchedule
@@ -36,13 +37,15 @@ class GraphToTilePass(ModulePass):
 
     Tile capacities are fixed now. Steps and block counts that depend on named dimensions become
     scalar code before the launch. `vector-tile=ROWS,COLUMNS` and `matmul-tile=M,N,K` force the
-    tiles instead. Run `graph-fuse` first.
+    tiles instead. A weight that a matmul
+    reads whole is packed for the cube, unless `pack-weights=false`. Run `graph-fuse` first.
     """
 
     name = "convert-graph-to-tile"
 
     vector_tile: tuple[int, ...] = ()
     matmul_tile: tuple[int, ...] = ()
+    pack_weights: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for name, sizes_given, count in (
@@ -62,6 +65,7 @@ class _Compiled:
     name: str
     scalars: list[Item]
     blocks: Item
+    packed: dict[int, tuple[int, int, bool]]
 
 
 class _Converter:
@@ -95,10 +99,20 @@ class _Converter:
             spaces, sources = describe(set(op.body.ops), op.yielded)
             reads = tuple(tensor_type(source).element for source in sources)
             writes = tuple(result.type.element for result in results)
-            if (spaces, reads, writes) not in self.compiled:
-                self.compiled[spaces, reads, writes] = self.compile(spaces, reads, writes)
-            compiled = self.compiled[spaces, reads, writes]
             operands = [op.operands[op.body.block.args.index(source)] for source in sources]
+            weights = {
+                index: tensor_type(v).count
+                for index, v in enumerate(operands)
+                if self.options.pack_weights and is_plain_weight(v)
+            }
+            key = spaces, reads, writes, tuple(weights.items())
+            if key not in self.compiled:
+                self.compiled[key] = self.compile(
+                    spaces, KernelBuilder(self.host, reads, writes, weights)
+                )
+            compiled = self.compiled[key]
+            for index, packing in compiled.packed.items():
+                operands[index] = self.packed_weight(operands[index], *packing)
             arguments = [*operands, *results, *compiled.scalars]
             nodes = [name.data for name in op.nodes]
             self.host.emit(tile.LaunchOp(compiled.name, arguments, compiled.blocks, nodes))
@@ -107,10 +121,18 @@ class _Converter:
             old.replace_all_uses_with(new)
         erase(op)
 
-    def compile(
-        self, spaces: Sequence[Space], reads: Sequence[Element], writes: Sequence[Element]
-    ) -> _Compiled:
-        kernel = KernelBuilder(self.host, reads, writes)
+    def packed_weight(
+        self, weight: SSAValue, rows: int, columns: int, transposed: bool
+    ) -> SSAValue:
+        op = weight.owner
+        assert isinstance(op, model.WeightOp)
+        type = model.packed_type(op.result.type.element, rows, columns)
+        key = weight, rows, columns, transposed
+        return self.host.shared(
+            key, 0, lambda: model.WeightOp(op.key.data, type, (rows, columns), transposed)
+        ).value
+
+    def compile(self, spaces: Sequence[Space], kernel: KernelBuilder) -> _Compiled:
         blocks: Int = 1
         for space in spaces:
             _refuse_wrapping_bytes(space)
@@ -130,7 +152,10 @@ class _Converter:
         op.location = self.host.location
         inserter_before(self.function)(op)
         return _Compiled(
-            op.sym_name.data, [item(value) for value in kernel.parameters], item(blocks)
+            op.sym_name.data,
+            [item(value) for value in kernel.parameters],
+            item(blocks),
+            kernel.packed,
         )
 
 

@@ -7,6 +7,10 @@ from ...passes.graph.axis_roles import Roles
 from ...passes.graph.space import Node, Space
 from .frame import compute_element
 
+_LONG_SUM = 2048
+"""From this k on, vector cores that run an epilogue have time to spare, and add the bias too. That
+saves the cube a wait for the bias table, which has room for one tile only."""
+
 
 @dataclass(frozen=True)
 class CubeEpilogue:
@@ -42,6 +46,9 @@ def match_cube_epilogue(space: Space, roles: Roles) -> CubeEpilogue:
         and (store.node == found.last or rounds_only)
         and (sums, store.element) in FixpipeOp.TYPES
     )
+    depth = space.extent(space.inner or 0)
+    if not is_complete and found.bias is not None and isinstance(depth, int) and depth >= _LONG_SUM:
+        return CubeEpilogue(space.dot)
     return replace(found, is_complete=is_complete)
 
 

@@ -7,20 +7,22 @@ from dataclasses import replace
 from xdsl.ir import SSAValue
 
 from ...dialects import tile
-from ...dialects.aicore.hardware import MAX_REPEATS
+from ...dialects.aicore.hardware import BLOCK_BYTES, MAX_REPEATS
 from ...dialects.elements import Element
 from ...dialects.syntax import Item
 from ...dialects.tile import TileType, tile_type
 from ...errors import InputError
-from ...passes.emitter import Int, ceil_divide, item, least, most
+from ...passes.emitter import Int, bounds, ceil_divide, compute, item, least, most
 from ...passes.graph.axis_roles import Roles
 from ...passes.graph.indexing import Access
+from ...passes.graph.matmul_cost import CubeTiling, Operand, Problem, choose_tiling
 from ...passes.graph.space import Space
 from .cube_epilogue import CubeEpilogue, match_cube_epilogue
-from .cube_tiling import CubeTiling, Problem, choose_tiling
 from .frame import Frame, compute_element
 from .kernel import KernelBuilder, Machine
 from .ub_budget import UbBudget
+
+_BAND_TILES = 8
 
 
 class CubeSchedule:
@@ -49,21 +51,76 @@ class CubeSchedule:
             batch = batch * host.size(space.extents[axis])
         m, n, k = (host.size(space.extent(a)) for a in (roles.rows, roles.columns, self.k_axis))
         result_bytes = space.stores[0].element.size_bytes if self.epilogue.is_complete else 4
+        left, right = (self._layout(side) for side in (0, 1))
+        problem = Problem(
+            batch, m, n, k, self.element, result_bytes, left, right, self.epilogue.bias is not None
+        )
         if self.forced:
             rows, columns, k_step = self.forced
             tiling = CubeTiling((rows, columns), (rows, columns), k_step)
         else:
-            problem = Problem(batch, m, n, k, self.element, result_bytes)
-            tiling = choose_tiling(host, self.machine, problem)
-        steps = [kernel.parameter(step, "step") for step in tiling.steps]
-        axes = [*roles.outer, roles.rows, roles.columns]
-        bounds = [kernel.size(space.extent(axis)) for axis in axes]
-        with kernel.grid(bounds, [1] * len(roles.outer) + steps) as at:
-            position = dict(zip(axes, at, strict=True))
+            tiling = choose_tiling(host, self.machine.target, self.machine.cube_cores, problem)
+        steps = [
+            kernel.multiple(step, 1 if self.forced else problem.granule, "step")
+            for step in tiling.steps
+        ]
+        with self._tiles(steps) as position:
             frame = self._frame((roles.rows, roles.columns), tiling.shape, steps, position)
             self._finish(frame, self._multiply(frame, tiling.k_step), self.epilogue)
         items = batch * ceil_divide(m, tiling.steps[0]) * ceil_divide(n, tiling.steps[1])
         return most(least(items, self.machine.cube_cores), 1)
+
+    def _layout(self, side: int) -> Operand:
+        """How an operand lies in memory. If it is a whole weight, this has it packed."""
+        space, roles = self.space, self.roles
+        node = space.nodes[roles.operands[side]]
+        if node.kind != "load":
+            return Operand("k" if side == 0 else "side", 0)
+        axes = (self.k_axis, roles.columns) if side else (roles.rows, self.k_axis)
+        (rows, columns), strides = map(space.extent, axes), tuple(map(node.access.stride, axes))
+        is_aligned = (
+            not self.forced or self.forced[2 - side] * self.element.size_bytes % BLOCK_BYTES == 0
+        )
+        if (
+            isinstance(rows, int)
+            and isinstance(columns, int)
+            and self.kernel.weights.get(node.source) == rows * columns
+            and strides in ((columns, 1), (1, rows))
+            and sum(other.source == node.source for other in space.nodes) == 1
+            and roles.operands[0] != roles.operands[1]
+            and roles.operands[side]
+            not in space.needed_for([store.node for store in space.stores], [self.dot])
+            and is_aligned
+        ):
+            self.kernel.packed[node.source] = rows, columns, strides[1] != 1
+            return Operand("packed", 0)
+        stride = self.kernel.host.size(strides[0] if strides[1] == 1 else strides[1])
+        return Operand("k" if node.access.stride(self.k_axis) == 1 else "side", stride)
+
+    @contextmanager
+    def _tiles(self, steps: Sequence[Int]) -> Generator[dict[int, Int]]:
+        """Walk the result in bands of a few columns of tiles.
+
+        The cores then work on a compact block at any time. Each operand's panel is shared by a few
+        of them, not one by all, and a band's panels of B stay in L2 while A passes by.
+        """
+        kernel, space, roles = self.kernel, self.space, self.roles
+        outer = [kernel.size(space.extent(axis)) for axis in roles.outer]
+        m, n = (kernel.size(space.extent(axis)) for axis in (roles.rows, roles.columns))
+        down, across = ceil_divide(m, steps[0]), ceil_divide(n, steps[1])
+        axes, ones = [*roles.outer, roles.rows, roles.columns], [1] * len(outer)
+        if bounds(across)[1] <= _BAND_TILES or down == 1:
+            with kernel.grid([*outer, m, n], [*ones, *steps]) as at:
+                yield dict(zip(axes, at, strict=True))
+            return
+        with kernel.grid([*outer, down * across], [*ones, 1]) as (*at, number):
+            band_size = most(down, 1) * _BAND_TILES
+            first, within = number // band_size * _BAND_TILES, compute("remsi", number, band_size)
+            width = most(least(across - first, _BAND_TILES), 1)
+            row, column = within // width, first + compute("remsi", within, width)
+            # The clamps change nothing, but show that a whole number of tiles has no tail.
+            place = least(row, down - 1) * steps[0], least(column, across - 1) * steps[1]
+            yield dict(zip(axes, (*at, *place), strict=True))
 
     def _frame(
         self,
@@ -107,7 +164,14 @@ class CubeSchedule:
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node, emit = self.space.nodes[index], self.kernel.body.emit
         if node.kind == "load":
-            address = frame.address(self.kernel.sources[node.source], node.access)
+            pointer = self.kernel.sources[node.source]
+            if (packed := self.kernel.packed.get(node.source)) is None:
+                address = frame.address(pointer, node.access)
+            else:
+                view = self.kernel.body.shared(
+                    pointer, 0, lambda: tile.PackedViewOp(pointer, packed[:2])
+                )
+                address = [view.value, *(item(frame.position[axis]) for axis in frame.axes)]
             type = TileType.of(self.element, frame.shape)
             return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
         nodes = self.space.needed_for([index])

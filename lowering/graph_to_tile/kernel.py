@@ -29,7 +29,14 @@ class Machine:
 
 
 class KernelBuilder:
-    def __init__(self, host: Emitter, sources: Sequence[Element], outputs: Sequence[Element]):
+    def __init__(
+        self,
+        host: Emitter,
+        sources: Sequence[Element],
+        outputs: Sequence[Element],
+        weights: Mapping[int, Size],
+    ):
+        """`weights` gives the element count of each source that may be packed."""
         elements = (*sources, *outputs)
         self.block = Block(arg_types=[tile.PointerType(ElementAttr(e)) for e in elements])
         self.sources, self.outputs = (
@@ -41,6 +48,9 @@ class KernelBuilder:
                 pointer.name_hint = f"{prefix}{index}"
         self.host, self.body = host, Emitter(self.block.add_op)
         self.parameters: dict[Index, Index] = {}
+        self.weights = weights
+        self.packed: dict[int, tuple[int, int, bool]] = {}
+        """For each weight that the kernel wants packed: rows, columns, and whether it is transposed."""
 
     def parameter(self, on_host: Int, name: str) -> Int:
         """A host value as the kernel sees it."""
@@ -53,6 +63,10 @@ class KernelBuilder:
                 self.body, argument, 0, on_host.low, on_host.high, on_host.divisor
             )
         return self.parameters[on_host]
+
+    def multiple(self, on_host: Int, granule: int, name: str) -> Int:
+        """A parameter that is passed in granules, so that the kernel's IR shows it to be a multiple."""
+        return self.parameter(on_host // granule, name) * granule
 
     def size(self, size: Size) -> Int:
         return self.parameter(self.host.size(size), "size")

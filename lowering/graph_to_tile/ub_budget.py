@@ -23,7 +23,7 @@ def _helper_tiles(node: Node) -> int:
         return 0
     if FUNCTIONS[node.function].is_comparison or node.function == "where":
         return 5
-    return {"erf": 3, "tanh": 3, "sigmoid": 1, "abs": 1}.get(node.function, 0)
+    return {"erf": 3, "tanh": 2, "abs": 1}.get(node.function, 0)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class UbBudget:
                     live[used] = tile_bytes(space.axes_of[used], width) + BLOCK_BYTES * aligned(
                         rows, 8
                     )
-            helpers = (_helper_tiles(node) + 1) * tile_bytes(axes, 4)
+            helpers = _helper_tiles(node) * tile_bytes(axes, 4)
             if node.kind == "reduce":
                 helpers += (REPEAT_BYTES + BLOCK_BYTES) * rows
                 fixed += tile_bytes(axes, 4)

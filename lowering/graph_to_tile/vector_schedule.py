@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from ...dialects import sizes
 from ...dialects.aicore.hardware import MAX_COPY_ROWS, MAX_REPEATS
 from ...dialects.functions import REDUCTIONS, reduction_identity
 from ...errors import InputError
@@ -110,7 +111,15 @@ class VectorSchedule:
             high = min(self._bound(1) or _SYMBOLIC_COLUMNS, _SYMBOLIC_COLUMNS)
             if columns := self.budget.largest(lambda n: (max(length, 1), n), high, _LANES):
                 return _Variant((max(length, 1), min(columns, high)))
-        columns = min(self._bound(1) or 2 * _LANES, 2 * _LANES)
+        # Wide enough for long runs in memory, unless that would leave cores without work.
+        width = self._bound(1) or 2 * _LANES
+        outer = sizes.nominal(sizes.product(self.space.extents[a] for a in self.roles.outer))
+        share = aligned(-(-width * outer // self.machine.vector_cores), _LANES)
+        columns = min(
+            width,
+            max(share, 2 * _LANES),
+            _STRIDED_COLUMNS if self._is_strided() else _SYMBOLIC_COLUMNS,
+        )
         return _Variant(self._with_rows(columns, self._streaming_budget()), streams=True)
 
     def _row_variants(self) -> list[_Variant]:

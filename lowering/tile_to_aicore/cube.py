@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, MAX_ND2NZ_STRIDE
+from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES
 from ...dialects.elements import Element
 from ...dialects.tile import TileType
 from ...passes.emitter import Int, aligned, bounds, ceil_divide, compute, least, round_up
@@ -95,6 +96,37 @@ class Cube:
                     ),
                 )
         return L1Tile(buffer, element, tile_shape, extents, pitch, holds_transpose)
+
+    def load_packed(self, window: Window, shape: tuple[int, int]) -> L1Tile:
+        """The window's strides are a block's width and height, which is right at block starts."""
+        core, element, (rows, columns) = self.core, window.element, window.extents
+        width = BLOCK_BYTES // element.size_bytes
+        pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
+        buffer = core.buffer(Memory.L1, pitch * aligned(shape[1], width) * element.size_bytes)
+        blocks, size, stride = (
+            ceil_divide(columns, width),
+            round_up(rows, width) * BLOCK_BYTES,
+            window.strides[1] * BLOCK_BYTES,
+        )
+        source, start = window.start
+        if bounds(stride - size)[1] <= MAX_L1_GAP_BYTES:
+            core.issue(
+                aicore.CopyOp,
+                [],
+                [(buffer, 0), window.start],
+                rows=blocks,
+                bytes=size,
+                dst_stride=pitch * BLOCK_BYTES,
+                src_stride=stride,
+            )
+        else:
+            with core.disjoint_loop(0, blocks) as block:
+                locations = [
+                    (buffer, block * pitch * BLOCK_BYTES),
+                    (source, start + block * stride),
+                ]
+                core.issue(aicore.CopyOp, [], locations, bytes=size)
+        return L1Tile(buffer, element, shape, window.extents, pitch, False)
 
     def load_bias(self, window: Window, columns: int) -> SSAValue:
         core, size = self.core, window.element.size_bytes

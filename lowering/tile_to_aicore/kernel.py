@@ -9,12 +9,15 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory, Unit
+from ...dialects.aicore.hardware import BLOCK_BYTES
+from ...dialects.binding import concrete_shape
 from ...dialects.diagnostics import error_at
 from ...dialects.elements import Element
+from ...dialects.model import packed_type
 from ...dialects.syntax import Item
 from ...dialects.tile import TileType, tile_type
 from ...passes.editing import ancestor_in, remove_dead_code, users
-from ...passes.emitter import Index, Int, compute, item, least, most
+from ...passes.emitter import Index, Int, compute, divisor, item, least, most
 from ...passes.tile import units
 from ...targets import Target
 from . import vector_math, vector_transfers
@@ -114,6 +117,8 @@ class _KernelLowering(ControlLowering):
             element = op.result.type.element_attr.data
             buffer = self.pointers[op.operands[0]]
             self.views[op.result] = _View(buffer, element, self.int_of(op.offset), shape, strides)
+        elif isinstance(op, tile.PackedViewOp):
+            self.packed_view(op)
         elif isinstance(op, tile.ScratchOp):
             (rows, columns), element = op.holds.shape, op.holds.element
             buffer = self.core.buffer(Memory.SCRATCH, rows * columns * element.size_bytes)
@@ -124,12 +129,31 @@ class _KernelLowering(ControlLowering):
             self.multiply(op)
         elif isinstance(op, tile.TileOp):
             if isinstance(op, tile.LoadOp) and op in self.summed_sides:
-                window = self.loaded_window(op)
-                self.in_l1[op] = self.cube.load(window, op.type.shape, self.summed_sides[op])
+                self.in_l1[op] = self.load_operand(op)
             if op.result in self.on_vector:
                 self.tiles[op.result] = self.vector_tile(op)
         else:
             raise error_at(op, f"{op.name} cannot run in a kernel")
+
+    def packed_view(self, op: tile.PackedViewOp) -> None:
+        for user in users(op.result):
+            if user not in self.summed_sides or user.results[0] in self.on_vector:
+                raise error_at(user, "only a matmul's operands can use a tile.packed_view")
+        element = op.result.type.element_attr.data
+        _, height, width = concrete_shape(packed_type(element, *op.shape), {})
+        self.views[op.result] = _View(
+            self.pointers[op.operands[0]], element, 0, op.shape, (width, height)
+        )
+
+    def load_operand(self, op: tile.LoadOp) -> L1Tile:
+        window = self.loaded_window(op)
+        if not isinstance(op.operands[0].owner, tile.PackedViewOp):
+            return self.cube.load(window, op.type.shape, self.summed_sides[op])
+        if divisor(self.int_of(op.position[1])) * window.element.size_bytes % BLOCK_BYTES:
+            raise error_at(
+                op, "cannot show that this load's first column starts a block of 32 bytes"
+            )
+        return self.cube.load_packed(window, op.type.shape)
 
     def starting_sums(self, value: SSAValue, user: Operation) -> Sums:
         if units.continues_sums(value, user):

@@ -1,12 +1,12 @@
 """Plans the addresses of a kernel's buffers from their lifetimes."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory
@@ -45,10 +45,15 @@ class Layout:
                 self.end[parent] = max(self.end[parent], self.end[op])
         # Flags that are already there know nothing of bytes that buffers would share.
         self.may_share = not is_synchronised(kernel)
-        self.together: Counter[frozenset[object]] = Counter()
+        self.partners: dict[SSAValue, Counter[tuple[SSAValue, bool, bool]]] = defaultdict(Counter)
+        """Who shares an instruction with each buffer: whether one is written, and if widths differ."""
         for op in ops:
             if isinstance(op, aicore.VectorOp):
-                self.together.update(map(frozenset, itertools.combinations(set(op.buffers), 2)))
+                converts = len({element.size_bytes for element in op.types}) > 1
+                for a, b in itertools.permutations(dict.fromkeys(op.buffers), 2):
+                    self.partners[a][b, op.buffers[0] in (a, b), converts] += 1
+                    if op.buffers[0] in (a, b) and op.buffers[0] in op.buffers[1:]:
+                        self.partners[a][b, False, converts] += 1
 
     def plan(
         self, memory: Memory, doubled: Collection[aicore.BufferOp] = (), thrifty: bool = True
@@ -98,11 +103,16 @@ class Layout:
             if op in placed:
                 continue
             if stagger:
+                starts = range(0, capacity, self.target.vector.bank_span_bytes)
                 choices = [
-                    lowest_address(tenant, placed.values(), _BANK_ROW_BYTES, phase)
+                    lowest_address(tenant, placed.values(), _BANK_ROW_BYTES, start + phase)
+                    for start in starts
                     for phase in (0, REPEAT_BYTES)
                 ]
-                tenant.address = min(choices, key=lambda at: (self._conflicts(op, at, placed), at))
+                fitting = [at for at in choices if at + tenant.size_bytes <= capacity] or choices
+                tenant.address = min(
+                    fitting, key=lambda at: (self._conflicts(op, at, tenant, placed), at)
+                )
             else:
                 alignment = _BANK_ROW_BYTES if memory.is_global else memory.alignment_bytes
                 tenant.address = lowest_address(tenant, placed.values(), alignment)
@@ -114,12 +124,19 @@ class Layout:
         return {op: tenant.address for op, tenant in placed.items()}
 
     def _conflicts(
-        self, op: aicore.BufferOp, at: int, placed: Mapping[aicore.BufferOp, Tenant]
-    ) -> int:
-        """How much work would find both operands in the same bank groups."""
-        return sum(
-            self.together[frozenset((op.result, other.result))]
-            * min(op.size_bytes, other.size_bytes)
-            for other, tenant in placed.items()
-            if (tenant.address - at) % _BANK_ROW_BYTES == 0
-        )
+        self, op: aicore.BufferOp, at: int, tenant: Tenant, placed: Mapping[aicore.BufferOp, Tenant]
+    ) -> float:
+        """How much work would wait for a bank: two reads in one group, or a read and a write in
+        one bank. Operands of different widths drift in and out of step."""
+        span, total = self.target.vector.bank_span_bytes, 0.0
+        for (partner, writes, converts), count in self.partners[op.result].items():
+            if isinstance(partner.owner, aicore.BufferOp) and (other := placed.get(partner.owner)):
+                in_step = 0.5 if converts else float((other.address - at) % _BANK_ROW_BYTES == 0)
+                same_span = sum(
+                    (at + tenant.size_bytes * eighth // 8) // span
+                    == (other.address + other.size_bytes * eighth // 8) // span
+                    for eighth in (1, 3, 5, 7)
+                )
+                size = min(op.size_bytes, partner.owner.size_bytes)
+                total += count * size * in_step * (same_span / 4 if writes else 1)
+        return total

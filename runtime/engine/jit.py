@@ -19,7 +19,9 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True}
 
 def compiled(function: _Function) -> _Function:
     """For a function that only other compiled functions call."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(
+        function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
+    )
 
 
 def entry_point(function: _Function) -> _Function:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from . import codes as c
 from .costs import global_path
 from .jit import compiled
@@ -10,6 +12,7 @@ from .records import Constants, Core, Instruction, Machine, Site, Span, Task
 CHUNK_BYTES = 8192
 """A transfer asks for this much at a time, so long ones share the bandwidth with short ones."""
 REQUEST_SLOTS = 2**14
+_SECTORS = c.LINE // c.SECTOR
 _HIT, _MISS, _MISS_EVICTS_DIRTY = range(3)
 
 
@@ -47,7 +50,10 @@ def _look_up(constants: Constants, l2: Any, line: int, writes: int, bypass: int)
     """A set-associative LRU cache. An entry is twice (line + 1), plus 1 if it is dirty."""
     sets, ways = constants.l2_sets, constants.l2_ways
     # Each stretch of memory starts at a set of its own, so that no stride meets only a few.
-    first = (line + (line // sets * 2654435761 >> 7)) % sets * ways
+    stretch = np.uint32(line) // np.uint32(sets)
+    first = (
+        np.int64(np.uint32(line + (np.uint32(stretch * 2654435761) >> 7)) % np.uint32(sets)) * ways
+    )
     tag, way = line + 1, 0
     while way < ways - 1 and l2[first + way] >> 1 != tag:
         way += 1
@@ -63,34 +69,61 @@ def _look_up(constants: Constants, l2: Any, line: int, writes: int, bypass: int)
 
 @compiled
 def _request(
-    machine: Machine, task: Task, now: float, address: int, size: int, writes: int, bypass: int
-) -> tuple[float, int, int]:
-    """When one contiguous range has passed, the bytes requested for it, and whether it missed."""
+    machine: Machine,
+    task: Task,
+    now: float,
+    rates: tuple[float, float],
+    address: int,
+    rows: int,
+    stride: int,
+    size: int,
+    writes: int,
+    bypass: int,
+) -> tuple[float, int]:
+    """When these rows have passed, and whether any missed L2.
+
+    `rates` are the port's bytes per cycle for hits and for misses.
+    """
     constants, progress = machine.constants[0], machine.progress[0]
-    done, missed = now, 0
-    for line in range(address // c.LINE, (address + size - 1) // c.LINE + 1):
-        outcome = _look_up(constants, machine.l2, line, writes, bypass)
-        slot = machine.requests[(line ^ line >> 14) & (REQUEST_SLOTS - 1)]
-        ready = max(now, slot.free_at) if slot.line == line else now
-        fetches = outcome != _HIT and not writes
-        evicts = outcome == _MISS_EVICTS_DIRTY or (outcome == _MISS and writes == 1 and bypass == 1)
-        if fetches or evicts:
-            cycles = (
-                fetches * constants.hbm_read_line_cycles + evicts * constants.hbm_write_line_cycles
+    l2, requests, lines_read = machine.l2, machine.requests, machine.lines_read
+    done, port_cycles, missed, requested = now, 0.0, 0, 0
+    byte_cycles, miss_cycles = 1 / rates[0], 1 / rates[1]
+    for row in range(rows):
+        first = (address + row * stride) // c.SECTOR
+        last = (address + row * stride + size - 1) // c.SECTOR
+        for line in range(first // _SECTORS, last // _SECTORS + 1):
+            part = (min(last + 1, (line + 1) * _SECTORS) - max(first, line * _SECTORS)) * c.SECTOR
+            cycles = max(part * byte_cycles, constants.request_cycles)
+            outcome = _look_up(constants, l2, line, writes, bypass)
+            slot = requests[(line ^ line >> 14) & (REQUEST_SLOTS - 1)]
+            ready = max(now, slot.free_at) if slot.line == line else now
+            fetches = outcome != _HIT and not writes
+            evicts = outcome == _MISS_EVICTS_DIRTY or (
+                outcome == _MISS and writes == 1 and bypass == 1
             )
-            progress.hbm_free_at = max(progress.hbm_free_at, now) + cycles
-            ready = max(ready, progress.hbm_free_at)
-            task.hbm_bytes += (int(fetches) + int(evicts)) * c.LINE
-            missed |= fetches
-        slot.line, slot.free_at = line, ready + constants.same_line_cycles
-        done = max(done, ready)
-        unwritten = line - progress.read_only_line
-        if 0 <= unwritten < len(machine.lines_read) and not machine.lines_read[unwritten]:
-            machine.lines_read[unwritten] = 1
-            progress.compulsory_lines += 1
-    requested = ((address + size - 1) // c.SECTOR - address // c.SECTOR + 1) * c.SECTOR
+            # L2 fills and evicts whole lines. What passes it by is only what was asked for.
+            moved = part if bypass else c.LINE
+            if fetches or evicts:
+                line_cycles = (
+                    fetches * constants.hbm_read_line_cycles
+                    + evicts * constants.hbm_write_line_cycles
+                )
+                progress.hbm_free_at = max(progress.hbm_free_at, now) + line_cycles * (
+                    moved / c.LINE
+                )
+                ready = max(ready, progress.hbm_free_at)
+                task.hbm_bytes += (int(fetches) + int(evicts)) * moved
+            if fetches:
+                # A core has few requests in flight, so the slower answers also come less often.
+                missed, cycles = 1, max(cycles, moved * miss_cycles)
+            slot.line, slot.free_at = line, ready + constants.same_line_cycles
+            done, port_cycles, requested = max(done, ready), port_cycles + cycles, requested + part
+            unwritten = line - progress.read_only_line
+            if 0 <= unwritten < len(lines_read) and not lines_read[unwritten]:
+                lines_read[unwritten] = 1
+                progress.compulsory_lines += 1
     progress.l2_free_at = max(progress.l2_free_at, now) + requested / constants.l2_bytes_per_cycle
-    return max(done, progress.l2_free_at), requested, missed
+    return max(done, progress.l2_free_at, now + port_cycles), missed
 
 
 @compiled
@@ -115,18 +148,24 @@ def serve_transfer(
     rows, size = span.rows, span.size
     if span.stride == size:
         rows, size = 1, rows * size
-    done, moved = now, 0
-    while pipe.row < rows and moved < CHUNK_BYTES:
-        address = span.address + pipe.row * span.stride + pipe.row_offset
-        part = min(size - pipe.row_offset, CHUNK_BYTES - address % c.LINE)
-        passed, requested, missed = _request(machine, task, now, address, part, writes, bypass)
-        done, moved = max(done, passed), moved + requested
-        pipe.missed |= missed
-        pipe.row_offset += part
-        if pipe.row_offset == size:
-            pipe.row, pipe.row_offset = pipe.row + 1, 0
     rate, latency = global_path(constants, site)
-    done = max(done, now + moved / rate)
+    address = span.address + pipe.row * span.stride + pipe.row_offset
+    if size > CHUNK_BYTES:
+        count, part = 1, min(size - pipe.row_offset, CHUNK_BYTES - address % c.LINE)
+    else:
+        count, part = min(rows - pipe.row, CHUNK_BYTES // max(size, c.SECTOR)), size
+    miss_rate = (
+        constants.nd2nz_miss_bytes_per_cycle
+        if site.opcode == c.ND2NZ
+        else constants.miss_bytes_per_cycle
+    )
+    done, missed = _request(
+        machine, task, now, (rate, miss_rate), address, count, span.stride, part, writes, bypass
+    )
+    pipe.missed |= missed
+    pipe.row_offset += part
+    if pipe.row_offset == size:
+        pipe.row, pipe.row_offset = pipe.row + count, 0
     if pipe.row < rows:
         return done, -1.0
     task.gm_bytes += rows * size
@@ -139,8 +178,7 @@ def serve_fetch(machine: Machine, core: Core, now: float) -> float:
     """Fill one ICache line. Returns when the scalar unit can go on."""
     constants = machine.constants[0]
     address = machine.progress[0].code_address + core.code_line * constants.line_bytes
-    done, size, missed = _request(
-        machine, machine.tasks[core.task], now, address, constants.line_bytes, 0, 0
-    )
-    done = max(done, now + size / constants.fill_bytes_per_cycle)
+    task = machine.tasks[core.task]
+    rates = constants.fill_bytes_per_cycle, constants.miss_bytes_per_cycle
+    done, missed = _request(machine, task, now, rates, address, 1, 0, constants.line_bytes, 0, 0)
     return done + constants.load_latency_cycles + missed * constants.hbm_latency_cycles

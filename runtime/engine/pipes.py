@@ -60,11 +60,12 @@ def publish(machine: Machine, number: int) -> None:
 def retire(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
     site, core = machine.sites[instruction.site], machine.cores[instruction.core]
     pipe, task = core.pipes[site.pipe], machine.tasks[instruction.task]
-    pipe.free_at, pipe.done_at = free_at, max(pipe.done_at, free_at + latency)
-    pipe.head += 1
     if site.opcode >= c.SCALAR_LOAD:
         task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
+        free_at, pipe.last_started = max(free_at, pipe.trails_until), instruction.started
         task.end = max(task.end, free_at + latency)
+    pipe.free_at, pipe.done_at = free_at, max(pipe.done_at, free_at + latency)
+    pipe.head += 1
     if site.pipe == c.S:
         core.time = max(core.time, pipe.done_at)
         _publish_one(machine, core, instruction)
@@ -80,12 +81,19 @@ def _synchronise(
     if site.opcode == c.SET_FLAG:
         flag = flag_index(site, instruction)
         core.flag_count[flag] += 1
-        core.flag_time[flag], core.flag_site[flag] = done, instruction.site
+        core.flag_site[flag], core.flag_trails_until[flag] = instruction.site, done
+        first_block = max(
+            core.pipes[site.pipe].last_started + machine.constants[0].head_cycles,
+            instruction.issued,
+        )
+        core.flag_time[flag] = min(first_block, done) if site.per_block else done
     elif site.opcode == c.WAIT_FLAG:
         flag = flag_index(site, instruction)
         if core.flag_count[flag] == 0:
             return -1.0
         core.flag_count[flag] -= 1
+        pipe = core.pipes[site.pipe]
+        pipe.trails_until = max(pipe.trails_until, core.flag_trails_until[flag])
         return max(start, core.flag_time[flag])
     elif site.opcode == c.BARRIER:
         return done

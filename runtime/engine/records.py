@@ -31,6 +31,7 @@ class Site(Record):
     result_element: int
     scalar: float
     has_scalar: int
+    per_block: int
     operands: int
     memory: list[int] = array(OPERANDS)
     base: list[int] = array(OPERANDS)
@@ -87,6 +88,9 @@ class Pipe(Record):
     tail: int
     free_at: float
     done_at: float
+    last_started: float
+    trails_until: float
+    """The next instruction follows another block by block, and cannot end before this."""
     awaits_memory: int
     row: int
     row_offset: int
@@ -115,6 +119,7 @@ class Core(Record):
     flag_count: list[int] = array(PIPES * PIPES * FLAG_IDS)
     flag_published: list[int] = array(PIPES * PIPES * FLAG_IDS)
     flag_time: list[float] = array(PIPES * PIPES * FLAG_IDS)
+    flag_trails_until: list[float] = array(PIPES * PIPES * FLAG_IDS)
     flag_site: list[int] = array(PIPES * PIPES * FLAG_IDS)
 
 
@@ -195,6 +200,9 @@ class Constants(Record):
     l1_to_l0b_bytes_per_cycle: float
     l1_to_bias_bytes_per_cycle: float
     l1_latency_cycles: float
+    request_cycles: float
+    miss_bytes_per_cycle: float
+    nd2nz_miss_bytes_per_cycle: float
     min_gm_cycles: float
     macs_per_cycle: list[float] = array(4)
     head_cycles: float

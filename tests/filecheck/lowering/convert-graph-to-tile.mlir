@@ -44,3 +44,19 @@ func.func @main(%x: !model.tensor<f32[8, 9]>) -> !model.tensor<f32[1, 1]> {
   }
   func.return %y : !model.tensor<f32[1, 1]>
 }
+
+// -----
+
+// A weight is packed, transposed on the way, and the plain one is no longer loaded.
+// CHECK:     tile.packed_view %{{.*}} shape [300, 200]
+// CHECK-NOT: model.weight "w" :
+// CHECK:     model.weight "w" packed [300, 200] transposed : f16[13, 320, 16]
+func.func @main(%a: !model.tensor<f16[n, 300]>) -> !model.tensor<f16[n, 200]> {
+  %w = model.weight "w" : f16[200, 300]
+  %y = graph.fusion (%x = %a, %stored = %w) {
+    %b = graph.transpose %stored order [1, 0] : f16[300, 200]
+    %product = graph.matmul %x, %b : f16[n, 200]
+    graph.yield %product : !model.tensor<f16[n, 200]>
+  }
+  func.return %y : !model.tensor<f16[n, 200]>
+}

@@ -1,0 +1,30 @@
+// RUN: sfumato-opt %s -p aicore-insert-sync,aicore-unit-flags | filecheck %s
+
+// With one slot, the store and the next tile's mmad each follow block by block.
+// CHECK-LABEL: @one_slot
+// CHECK:      aicore.set_flag fix -> m id 0{{$}}
+// CHECK:      aicore.set_flag m -> fix id 0 per_block
+// CHECK:      aicore.set_flag fix -> m id 0 per_block
+aicore.kernel cube @one_slot(%y: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 16384 at 0
+  %b = aicore.buffer l0b 32768 at 0
+  scf.for %i = %n to %n step %n {
+    %c = aicore.buffer l0c 131072 at 0
+    aicore.mmad f16 %c, %a, %b m=128 n=256 k=64 init=1
+    aicore.fixpipe f32 to f16 %y[%i], %c rows=128 columns=256 stride=256 pitch=128
+  }
+}
+
+// Two slots overlap anyway.
+// CHECK-LABEL: @two_slots
+// CHECK-NOT: per_block
+aicore.kernel cube @two_slots(%y: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 16384 at 0
+  %b = aicore.buffer l0b 16384 at 0
+  scf.for %i = %n to %n step %n {
+    %slot = aicore.rotate 2
+    %c = aicore.buffer l0c 65536 slot %slot at 0
+    aicore.mmad f16 %c, %a, %b m=128 n=128 k=64 init=1
+    aicore.fixpipe f32 to f16 %y[%i], %c rows=128 columns=128 stride=128 pitch=128
+  }
+}

@@ -1,0 +1,1 @@
+"""`sfumato calibrate`: measured kernel times against simulated ones."""

@@ -1,0 +1,103 @@
+"""Compiles and times the kernel of each measured row."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import VerifyException
+
+from ...errors import InputError
+from ...runtime.executable import Executable
+from ...targets import BUILT_IN, DEFAULT_TARGET, Target, load_target
+from ..compiler import compile
+from . import tutorial
+from .graphs import model_of
+from .measurements import Measurement
+from .msprof import Unsupported
+
+
+@dataclass(frozen=True)
+class Comparison:
+    row: Measurement
+    module: ModuleOp
+    target: Target
+    simulated_us: float
+
+    @property
+    def error(self) -> float:
+        return self.simulated_us / self.row.duration_us - 1
+
+
+def target_for(row: Measurement) -> Target:
+    """The chip that the row's label names, or else the nearest by cores and clock."""
+    label = row.chip.lower()
+    if named := [name for name in BUILT_IN if name in label]:
+        return load_target(named[0])
+    default = load_target(DEFAULT_TARGET).chip
+    stated = re.search(r"(\d+) ?mhz", label)
+    # The tutorials were run on a 910B1.
+    clock = (
+        int(stated[1])
+        if stated
+        else load_target("910b1").chip.clock_mhz
+        if "case" in row.shape
+        else default.clock_mhz
+    )
+    cores = row.cube_cores or default.cube_cores
+    nearest = min(
+        map(load_target, BUILT_IN),
+        key=lambda t: (
+            abs(t.chip.cube_cores - cores),
+            abs(t.chip.clock_mhz - clock),
+            t.chip.clock_mhz,
+        ),
+    )
+    return replace(nearest, chip=replace(nearest.chip, clock_mhz=clock or nearest.chip.clock_mhz))
+
+
+def _module(row: Measurement, target: Target) -> ModuleOp:
+    if "case" not in row.shape:
+        fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
+        return compile(model_of(row), target.name, cores=row.cube_cores if fewer else None).module
+    case, *sizes = (int(row.shape.get(key, "0")) for key in ("case", "m", "n", "k"))
+    if row.op == "add":
+        return tutorial.add_kernel(case, math.isqrt(sizes[1]), math.isqrt(sizes[1]))
+    return tutorial.matmul_kernel(case, *sizes)
+
+
+def simulate(row: Measurement, module: ModuleOp, target: Target) -> float:
+    """The time that the row's own method of measuring would show."""
+    report = Executable(module, target, {}).time({}, "warm" if row.cache == "warm" else "cold")
+    return report.time_us + (target.launch.replay_us if row.timing == "host" else 0)
+
+
+def compare(
+    path: Path,
+    rows: Sequence[Measurement],
+    target: Target | None,
+    skipped: list[str],
+    on_row: Callable[[int, int], None],
+) -> list[Comparison]:
+    """Adds to `skipped` the reason for each row that it leaves out."""
+    comparisons: list[Comparison] = []
+    for index, row in enumerate(rows):
+        on_row(index, len(rows))
+        chip = target or target_for(row)
+        try:
+            module = _module(row, chip)
+            simulated_us = simulate(row, module, chip)
+        except Unsupported as reason:
+            skipped.append(str(reason))
+        except (InputError, VerifyException) as error:
+            skipped.append(f"{row.op} on {row.dtype}: {str(error).removeprefix('<unknown>: ')}")
+        except ValueError as error:
+            raise InputError(f"{path}:{row.line}: {error}") from None
+        else:
+            if simulated_us:
+                comparisons.append(Comparison(row, module, chip, simulated_us))
+            else:
+                skipped.append(f"{row.op} with nothing to do")
+    return comparisons

@@ -1,0 +1,189 @@
+"""The graph that a measured row describes. Every operand is an input, as it was on the chip."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region, SSAValue
+
+from ...dialects import graph, interface
+from ...dialects.elements import Element
+from ...dialects.graph.primitives import Setting
+from ...dialects.interface import Port
+from ...dialects.model import TensorType, tensor_type
+from ...frontends.loaded import Model
+from .measurements import Measurement
+from .msprof import Unsupported
+
+_ELEMENTS = {
+    **{str(element): element for element in Element},
+    **{"fp32": Element.F32, "fp16": Element.F16, "int8": Element.I8, "uint8": Element.U8},
+    **{"int32": Element.I32, "int64": Element.I64},
+}
+
+
+def _element(name: str) -> Element:
+    if name not in _ELEMENTS:
+        raise Unsupported(f"the type {name}")
+    return _ELEMENTS[name]
+
+
+class _Row(graph.GraphBuilder):
+    def __init__(self, row: Measurement):
+        self.block, self.row, self.element = Block(), row, _element(row.dtype)
+        self.limit: int | None = None
+        super().__init__(self.block.add_op)
+
+    def text(self, key: str) -> str:
+        if key not in self.row.shape:
+            raise ValueError(f"the shape of {self.row.op} lacks {key}")
+        return self.row.shape[key]
+
+    def numbers(self, key: str) -> list[int]:
+        if not all(part.isdecimal() for part in self.text(key).split("x")):
+            raise ValueError(f"{key} is '{self.text(key)}', which is not a whole number")
+        return [int(part) for part in self.text(key).split("x")]
+
+    def __getitem__(self, key: str) -> int:
+        return self.numbers(key)[0]
+
+    def flag(self, key: str) -> bool:
+        return self.row.shape.get(key) == "1"
+
+    def input(self, *shape: int | str, element: Element | None = None) -> SSAValue:
+        sizes = [self[size] if isinstance(size, str) else size for size in shape]
+        return self.block.insert_arg(
+            TensorType.of(element or self.element, sizes), len(self.block.args)
+        )
+
+    def composite(
+        self, kind: type[graph.GraphOp], *operands: SSAValue, **settings: Setting
+    ) -> SSAValue:
+        return self.add(kind(operands, tensor_type(operands[0]), **settings))
+
+
+def _matrix(
+    r: _Row, rows: str, columns: str, transposed: str, element: Element | None = None
+) -> SSAValue:
+    batch = [r["b"]] if r.row.op == "batch_matmul" else []
+    if not r.flag(transposed):
+        return r.input(*batch, rows, columns, element=element)
+    return r.transpose(
+        r.input(*batch, columns, rows, element=element), [0, 2, 1] if batch else [1, 0]
+    )
+
+
+def _matmul(r: _Row) -> list[SSAValue]:
+    product = r.matmul(_matrix(r, "m", "k", "ta"), _matrix(r, "k", "n", "tb"))
+    return [r.apply("add", product, r.input("n")) if r.flag("bias") else product]
+
+
+def _quantise(r: _Row, x: SSAValue) -> list[SSAValue]:
+    scale = r.apply("div", r.reduce("max", r.apply("abs", r.cast(x, Element.F32)), 1), 127.0)
+    return [r.cast(r.apply("div", x, scale), Element.I8), scale]
+
+
+def _quant_matmul(r: _Row) -> list[SSAValue]:
+    if r.flag("dynq"):
+        a, row_scale = _quantise(r, r.input("m", "k", element=Element.BF16))
+    else:
+        a, row_scale = r.input("m", "k"), r.input("m", 1, element=Element.F32)
+    y = r.apply(
+        "mul",
+        r.cast(r.matmul(a, _matrix(r, "k", "n", "tb")), Element.F32),
+        r.input("n", element=Element.F32),
+    )
+    y = r.apply("mul", y, row_scale) if r.flag("pertoken") else y
+    y = r.apply("add", y, r.input("n", element=Element.F32)) if r.flag("bias") else y
+    return [r.cast(y, _element(r.text("out")))]
+
+
+def _binary(function: str, r: _Row) -> list[SSAValue]:
+    logical = "min" if function == "mul" else "max"
+    return [
+        r.apply(logical if r.element is Element.BOOL else function, r.input("n"), r.input("nb"))
+    ]
+
+
+def _add_rms_norm(r: _Row) -> list[SSAValue]:
+    total = r.apply("add", r.input("rows", "cols"), r.input("rows", "cols"))
+    return [r.composite(graph.RmsNormOp, total, r.input("cols"), epsilon=1e-6), total]
+
+
+def _swiglu(r: _Row) -> list[SSAValue]:
+    x, half = r.input("rows", "cols"), r["cols"] // 2
+    gate = r.slice(x, 1, 0, half)
+    return [
+        r.apply("mul", r.apply("mul", gate, r.apply("sigmoid", gate)), r.slice(x, 1, half, half))
+    ]
+
+
+def _rope(r: _Row) -> list[SSAValue]:
+    x, half = r.input("tokens", "heads", "d"), r["d"] // 2
+    low, high = r.slice(x, 2, 0, half), r.slice(x, 2, half, half)
+    cos, sin = r.input("tokens", 1, half), r.input("tokens", 1, half)
+    first = r.apply("sub", r.apply("mul", low, cos), r.apply("mul", high, sin))
+    return [
+        r.concat([first, r.apply("add", r.apply("mul", high, cos), r.apply("mul", low, sin))], 2)
+    ]
+
+
+def _gather(r: _Row) -> list[SSAValue]:
+    r.limit = r["table"]
+    return [r.gather(r.input("table", "cols"), r.input("rows", element=Element.I64), 0)]
+
+
+_GRAPHS: dict[str, Callable[[_Row], Sequence[SSAValue]]] = {
+    "matmul": _matmul,
+    "batch_matmul": _matmul,
+    "quant_matmul": _quant_matmul,
+    "add": partial(_binary, "add"),
+    "mul": partial(_binary, "mul"),
+    "maximum": partial(_binary, "max"),
+    "cast": lambda r: [
+        r.add(graph.CastOp([r.input("n")], TensorType.of(_element(r.text("to")), [r["n"]])))
+    ],
+    "gelu": lambda r: [
+        r.composite(graph.GeluOp, r.input("n"), form="tanh" if r.flag("tanh") else "erf")
+    ],
+    "sigmoid": lambda r: [r.apply("sigmoid", r.input("n"))],
+    "rms_norm": lambda r: [
+        r.composite(graph.RmsNormOp, r.input("rows", "cols"), r.input("cols"), epsilon=1e-6)
+    ],
+    "add_rms_norm": _add_rms_norm,
+    "layer_norm": lambda r: [
+        r.composite(
+            graph.LayerNormOp,
+            r.input("rows", "cols"),
+            r.input("cols"),
+            r.input("cols"),
+            epsilon=1e-5,
+        )
+    ],
+    "dynamic_quant": lambda r: _quantise(r, r.input("rows", "cols")),
+    "swiglu": _swiglu,
+    "softmax": lambda r: [r.composite(graph.SoftmaxOp, r.input("rows", "cols", "inner"), axis=1)],
+    "reduce_sum": lambda r: [r.reduce("sum", r.input("rows", "cols", "inner"), 1)],
+    "rope": _rope,
+    "gather": _gather,
+    "transpose": lambda r: [r.transpose(r.input(*r.numbers("dims")), r.numbers("perm"))],
+}
+
+
+def model_of(row: Measurement) -> Model:
+    if row.op not in _GRAPHS:
+        raise Unsupported(f"no graph for {row.op}")
+    builder = _Row(row)
+    results = _GRAPHS[row.op](builder)
+    builder.block.add_op(func.ReturnOp(*results))
+    function = func.FuncOp("main", ((), ()), Region(builder.block))
+    ins, outs = (
+        [
+            Port(f"t{i}", tensor_type(v), tensor_type(v).element, builder.limit)
+            for i, v in enumerate(side)
+        ]
+        for side in (builder.block.args, results)
+    )
+    interface.set_ports(function, ins, outs)
+    return Model(ModuleOp([function]), {})
