@@ -1,4 +1,4 @@
-"""Generated matmuls on a simulated 910B2, and the wall time of timing one beside NumPy's product."""
+"""Generated matmuls on a simulated 910B2, and the wall time of timing one beside NumPy's."""
 
 import time
 

@@ -31,6 +31,9 @@ from .loaded import Model
 
 MAX_NESTING = 64
 MAX_TEXT_BYTES = 2**26
+_COMMENT_OR_STRING = re.compile(
+    r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9a-fA-F]{2})*+"|(?P<broken>")'
+)
 
 
 def new_context() -> Context:
@@ -107,13 +110,19 @@ def _parse(
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not a text file: byte {error.start} is not UTF-8") from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # xDSL's lexer takes exponential time to give up on a broken string.
+    for match in _COMMENT_OR_STRING.finditer(text):
+        if match["broken"]:
+            raise InputError(
+                f"{_place(text, match.start(), name, first_line)}: this string has no end, or an unknown escape"
+            )
     try:
         parser = _LocatingParser(context or new_context(), text, name, first_line)
         module = parser.parse_module()
     except ParseError as error:
-        before = text[: error.span.start]
-        line, column = first_line + before.count("\n") + 1, len(before) - before.rfind("\n")
-        raise InputError(f"{name}:{line}:{column}: {error.msg}") from None
+        raise InputError(
+            f"{_place(text, error.span.start, name, first_line)}: {error.msg}"
+        ) from None
     except RecursionError:
         raise InputError(f"{name}: brackets nest too deeply") from None
     except (DiagnosticException, ValueError) as error:
@@ -121,6 +130,12 @@ def _parse(
     if isinstance(module.location, UnknownLoc):
         module.location = parser.location_at(0)
     return module, parser.names
+
+
+def _place(text: str, position: int, name: str, first_line: int) -> str:
+    line = first_line + text.count("\n", 0, position) + 1
+    column = position - text.rfind("\n", 0, position)
+    return f"{name}:{line}:{column}"
 
 
 def load_mlir(path: Path) -> Model:

@@ -38,6 +38,7 @@ def _files(tmp_path):
         np.savez(tmp_path / f"{name}.npz", **arrays)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "in.npz").read_bytes()[:200])
     (tmp_path / "bad.mlir").write_text("\n\n  graph.nonsense\n\n%x")
+    (tmp_path / "quote.mlir").write_text('// "\nmodule attributes {a = "' + "x" * 99 + "} {}")
     (tmp_path / "bad.toml").write_text('base = "910b2"\n[memory]\nub_byts = 512')
 
 
@@ -88,6 +89,7 @@ REFUSALS = {
     "run empty.onnx": "not a valid ONNX model",
     "run in.npz": "a model file ends in .onnx or .mlir",
     "run bad.mlir": "bad.mlir:3:3: Operation graph.nonsense is unknown",
+    "run quote.mlir": "quote.mlir:2:24: this string has no end",
     "run odd.onnx": "Sin: 'first', 'third'\n  Det: 'second'",
     "run m.onnx": "no size was given for n; add --dim n=N",
     "run m.onnx --dim m=3": "no dimension 'm'; its dimensions are n",

@@ -50,7 +50,7 @@ class KernelBuilder:
         self.parameters: dict[Index, Index] = {}
         self.weights = weights
         self.packed: dict[int, tuple[int, int, bool]] = {}
-        """For each weight that the kernel wants packed: rows, columns, and whether it is transposed."""
+        """For each weight to pack: its rows and columns, and whether it is stored transposed."""
 
     def parameter(self, on_host: Int, name: str) -> Int:
         """A host value as the kernel sees it."""
@@ -65,7 +65,7 @@ class KernelBuilder:
         return self.parameters[on_host]
 
     def multiple(self, on_host: Int, granule: int, name: str) -> Int:
-        """A parameter that is passed in granules, so that the kernel's IR shows it to be a multiple."""
+        """A parameter that is passed in granules, so that the IR shows it to be a multiple."""
         return self.parameter(on_host // granule, name) * granule
 
     def size(self, size: Size) -> Int:

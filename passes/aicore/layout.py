@@ -46,7 +46,7 @@ class Layout:
         # Flags that are already there know nothing of bytes that buffers would share.
         self.may_share = not is_synchronised(kernel)
         self.partners: dict[SSAValue, Counter[tuple[SSAValue, bool, bool]]] = defaultdict(Counter)
-        """Who shares an instruction with each buffer: whether one is written, and if widths differ."""
+        """Each buffer's fellow operands, with whether one is written and whether widths differ."""
         for op in ops:
             if isinstance(op, aicore.VectorOp):
                 converts = len({element.size_bytes for element in op.types}) > 1

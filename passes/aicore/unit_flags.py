@@ -10,7 +10,7 @@ from ...dialects.aicore import Memory, Pipe
 
 @dataclass(frozen=True)
 class UnitFlagsPass(ModulePass):
-    """Let the fixpipe follow the last mmad block by block, and the next tile's first mmad follow it.
+    """Let the fixpipe follow the last mmad block by block, and the next first mmad follow it.
 
         aicore.set_flag m -> fix id 0   ->   aicore.set_flag m -> fix id 0 per_block
 
@@ -28,7 +28,9 @@ class UnitFlagsPass(ModulePass):
             users = [o for o in ops if isinstance(o, aicore.MmadOp | aicore.FixpipeOp)]
             if len(sums) != 1 or sums[0].rotation is not None or len(users) != 2:
                 continue
-            for flag in ops:
-                if isinstance(flag, aicore.SetFlagOp) and flag.parent is users[1].parent:
-                    if {flag.source.data, flag.destination.data} == {Pipe.M, Pipe.FIX}:
-                        flag.per_block = UnitAttr()
+            flags = [
+                o for o in ops if isinstance(o, aicore.SetFlagOp) and o.parent is users[1].parent
+            ]
+            for flag in flags:
+                if {flag.source.data, flag.destination.data} == {Pipe.M, Pipe.FIX}:
+                    flag.per_block = UnitAttr()

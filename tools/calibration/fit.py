@@ -42,7 +42,7 @@ def with_constants(target: Target, values: dict[str, float], source: str) -> Tar
 
 
 def _sample(comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """Rows spread evenly over the range of durations, leaving out those that take long to simulate."""
+    """Rows spread evenly over the range of durations, less those that take long to simulate."""
     ranked = sorted(comparisons, key=lambda entry: entry.row.duration_us)
     quick = [entry for entry in ranked if entry.simulated_us <= _MAX_SIMULATED_US] or ranked[:1]
     return [quick[index] for index in sorted({i * len(quick) // MAX_ROWS for i in range(MAX_ROWS)})]

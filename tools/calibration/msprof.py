@@ -18,7 +18,7 @@ _BY_ROWS = {
 
 
 class Unsupported(Exception):
-    """A row that cannot be simulated. The message says why, and is the same for rows of one kind."""
+    """A row that cannot be simulated. The message says why, alike for rows of one kind."""
 
 
 def _parts(cell: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The kernels of the vendor's two tuning tutorials, as aicore IR with the same tiles and buffers.
 
 They follow the descriptions in add_high_performance and matmul_high_performance of
-cannmirror/asc-devkit. A row with `case=` runs these, so it tests the simulator without the compiler.
+cannmirror/asc-devkit. A row with `case=` runs these, so it tests the simulator alone.
 """
 
 from dataclasses import dataclass
@@ -52,10 +52,11 @@ class _Kernel(CoreEmitter):
         self.emit(aicore.WaitFlagOp(source, destination, item(id)))
 
     def module(
-        self, unit: Unit, blocks: int, counts: tuple[int, int, int], *steps: ModulePass
+        self, unit: Unit, blocks: int, counts: tuple[int, ...], *steps: ModulePass
     ) -> ModuleOp:
         a, b, y = (f"f16[{count}]" for count in counts)
-        host = f"""func.func @main(%a: !model.tensor<{a}>, %b: !model.tensor<{b}>) -> !model.tensor<{y}> {{
+        host = f"""func.func @main(%a: !model.tensor<{a}>, %b: !model.tensor<{b}>)
+            -> !model.tensor<{y}> {{
           %tiling = model.constant {[0] * _TILING_WORDS} : i32[{_TILING_WORDS}]
           %y = model.alloc : {y}
           aicore.launch @tutorial(%a, %b, %y, %tiling) blocks {blocks}
