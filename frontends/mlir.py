@@ -114,7 +114,8 @@ def _parse(
     for match in _COMMENT_OR_STRING.finditer(text):
         if match["broken"]:
             raise InputError(
-                f"{_place(text, match.start(), name, first_line)}: this string has no end, or an unknown escape"
+                f"{_place(text, match.start(), name, first_line)}: this string has no "
+                "end, or an unknown escape"
             )
     try:
         parser = _LocatingParser(context or new_context(), text, name, first_line)

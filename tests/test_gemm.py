@@ -101,6 +101,18 @@ def test_packed_weights_at_any_number_of_rows(name, tb, n, k):
         check(program, name, 0, tb, "bias, relu", m, n, k, is_weight=True)
 
 
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
+def test_bias_scale_and_relu_need_no_vector_core(dtype):
+    x, w, bias = normal(40, 70), normal(70, 90) / 8, normal(90)
+    nodes = [node("Gemm", "x w bias", "p"), node("Mul", "p half", "s"), node("Relu", "s")]
+    model = make_model(nodes, {"x": x}, {"w": w, "bias": bias, "half": np.float32(0.5)})
+    result = sfumato.compile(model, dtype=dtype).run({"x": x})
+    np.testing.assert_allclose(
+        result.outputs["y"], np.maximum(x @ w + bias, 0) / 2, atol=4 * ROUNDING[dtype]
+    )
+    assert [kernel.unit for kernel in result.report.kernels] == ["cube"]
+
+
 @pytest.mark.parametrize("name", TYPES)
 @pytest.mark.parametrize(("ta", "tb"), [(0, 0), (1, 1)])
 def test_split_k(name, ta, tb):

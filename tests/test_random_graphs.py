@@ -11,11 +11,15 @@ from sfumato.passes import InsertSyncPass
 SWITCHES = ("fusion", "double-buffer", "superkernel")
 
 
-def check_seed(seed):
+@pytest.mark.parametrize("seed", range(150))
+def test_compiled_graph_agrees_with_the_evaluator(seed, target_with):
+    small_chip = target_with(
+        memory__ub_bytes=98304, memory__l1_bytes=262144, memory__l0b_bytes=32768
+    )
     graph = RandomGraph(seed)
     rng = graph.rng
     options = {
-        "target": graph.pick(("910b1", "910b2", "910b3", "910b4")),
+        "target": graph.pick(("910b1", "910b2", "910b3", "910b4", small_chip)),
         "cores": graph.pick((None, None, 1, 3)),
         "disable": [name for name in SWITCHES if rng.random() < 0.2],
     }
@@ -35,11 +39,6 @@ def check_seed(seed):
     for name, expected in model.evaluate(inputs).items():
         scale = max(np.abs(expected).max(), 1)
         np.testing.assert_allclose(result.outputs[name], expected, rtol=0, atol=tolerance * scale)
-
-
-@pytest.mark.parametrize("seed", range(150))
-def test_compiled_graph_agrees_with_the_evaluator(seed):
-    check_seed(seed)
 
 
 @pytest.mark.parametrize("seed", range(40))

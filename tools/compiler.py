@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -113,7 +114,10 @@ def _own_pipeline(
             "disable has no effect on a pipeline of your own; give it to default_pipeline"
         )
     steps = [
-        step for step in pipeline if not (has_target and isinstance(step, passes.SetTargetPass))
+        replace(step, target=set_target.target)
+        if has_target and isinstance(step, passes.SetTargetPass)
+        else step
+        for step in pipeline
     ]
     return [set_target, *steps]
 

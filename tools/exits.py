@@ -10,6 +10,9 @@ from ..errors import Fault, InputError
 
 @contextmanager
 def reporting_errors() -> Generator[None]:
+    # A node's name may have letters that the terminal's encoding lacks.
+    if (reconfigure := getattr(sys.stdout, "reconfigure", None)) is not None:
+        reconfigure(errors="backslashreplace")
     try:
         yield
         sys.stdout.flush()

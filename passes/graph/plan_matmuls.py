@@ -9,10 +9,12 @@ from xdsl.passes import ModulePass
 
 from ...dialects import graph, interface
 from ...dialects.diagnostics import error_at
+from ...dialects.elements import Element
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.graph.primitives import with_size
+from ...dialects.model import TensorType, WeightOp
 from ...targets import Target
-from ..editing import inserter_before, replace_by
+from ..editing import inserter_before, replace_by, users
 from ..emitter import Emitter, aligned
 from ..set_target import cube_cores_of, target_of
 from .matmul_cost import LINE_BYTES, Layout, Operand, Problem, choose_tiling, is_plain_weight
@@ -41,7 +43,8 @@ class PlanMatmulsPass(ModulePass):
       Twice as many cores then share the streaming.
 
     It takes a right operand of rank 2. Unless it is forced it leaves symbolic sizes alone, so that
-    a row's value does not depend on how many rows there are.
+    a row's value does not depend on how many rows there are. At any size, a bf16 bias that is a
+    weight is loaded as f32, since the bias table does not take bf16.
     """
 
     name = "graph-plan-matmuls"
@@ -55,6 +58,7 @@ class PlanMatmulsPass(ModulePass):
             for matmul in [
                 inner for inner in function.body.ops if isinstance(inner, graph.MatmulOp)
             ]:
+                _widen_bias(matmul)
                 rewrite = (
                     planner.best(matmul) if self.split_k is None else _forced(matmul, self.split_k)
                 )
@@ -63,6 +67,19 @@ class PlanMatmulsPass(ModulePass):
                     replace_by(
                         matmul, build.add(graph.ReshapeOp([rewrite(matmul, build)], matmul.type))
                     )
+
+
+def _widen_bias(op: graph.MatmulOp) -> None:
+    for add in list(users(op.result)):
+        for index, bias in enumerate(
+            add.operands if isinstance(add, graph.ELEMENTWISE["add"]) else ()
+        ):
+            weight = bias.owner
+            if not isinstance(weight, WeightOp) or element_of(bias) is not Element.BF16:
+                continue
+            if weight.result.type.count == op.type.shape[-1] and weight.packed is None:
+                wide = WeightOp(weight.key.data, TensorType.of(Element.F32, shape_of(bias)))
+                add.operands[index] = GraphBuilder(inserter_before(add), weight.location).add(wide)
 
 
 def _forced(op: graph.MatmulOp, parts: int) -> Rewrite | None:

@@ -166,7 +166,10 @@ def _from_table(line: int, record: Mapping[str, str]) -> Measurement:
 def _from_msprof(line: int, record: Mapping[str, str], chip: str) -> Measurement:
     kind = next(record[name] for name in _TYPE_COLUMNS if name in record)
     op, dtype, shape = describe_task(kind, record)
-    duration = _duration(next(record[name] for name in _DURATIONS if name in record))
+    text = next(record[name] for name in _DURATIONS if name in record)
+    if text.upper() == "N/A":
+        raise Unsupported("no duration was recorded")
+    duration = _duration(text)
     return Measurement(
         line, chip, op, dtype, {key: str(value) for key, value in shape.items()}, duration
     )
