@@ -56,6 +56,9 @@ def download(repository: str, *names: str) -> Path:
     for offline in (True, False):
         for name in names:
             try:
+                if not offline:
+                    # Without a network this fails at once, while a download would retry for long.
+                    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name))
                 return Path(hub.hf_hub_download(repository, name, local_files_only=offline))
             except Exception as error:  # The hub's errors have no common base across its versions.
                 reason = (str(error).splitlines() or [type(error).__name__])[0]

@@ -158,7 +158,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
 def test_the_demo_without_a_network(examples, tmp_path):
     offline = {
         **os.environ,
-        "HF_HUB_OFFLINE": "1",
+        "HF_ENDPOINT": "http://127.0.0.1:9",
         "HF_HOME": str(tmp_path),
         "HF_HUB_CACHE": str(tmp_path),
     }
@@ -170,4 +170,5 @@ def test_the_demo_without_a_network(examples, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "No network" in done.stdout
+    assert "Retrying" not in done.stderr
     assert "simulated time" in done.stdout

@@ -128,7 +128,7 @@ def test_split_k(name, ta, tb):
     [
         (8, 64, 32768, 0, ["cube", "vector"]),
         (1, 14000, 1000, 0, ["vector"]),
-        (2001, 2049, 2051, 1, ["vector", "vector", "cube"]),
+        (3001, 3073, 3075, 1, ["vector", "vector", "cube"]),
         (16, 9000, 300, 0, ["cube"]),
     ],
     ids=["split k", "vector cores", "padded copies", "wide tiles"],
