@@ -1,6 +1,6 @@
 """Evaluates the graph level with NumPy in float64: the oracle for every level below."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from xdsl.dialects import func
@@ -31,14 +31,6 @@ def evaluate(
         port.name: np.array(evaluator.values[value])
         for port, value in zip(interface.outputs(function), results, strict=True)
     }
-
-
-def evaluate_operation(op: graph.GraphOp, operands: Sequence[Array]) -> Array:
-    """The result of one operation whose sizes are all numbers."""
-    evaluator = _Evaluator({}, {})
-    evaluator.values.update(zip(op.operands, map(_widen, operands), strict=True))
-    evaluator.run([op])
-    return evaluator.values[op.result]
 
 
 def _widen(array: Array) -> Array:
