@@ -49,6 +49,13 @@ class Cube:
     def __init__(self, core: CoreEmitter, target: Target):
         self.core, self.target = core, target
 
+    def _nz_buffer(self, element: Element, shape: tuple[int, int]) -> tuple[SSAValue, int]:
+        """Room in L1 for a matrix padded to whole fractals, and its pitch."""
+        width = BLOCK_BYTES // element.size_bytes
+        pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
+        size_bytes = pitch * aligned(shape[1], width) * element.size_bytes
+        return self.core.buffer(Memory.L1, size_bytes), pitch
+
     def load(self, window: Window, shape: tuple[int, int], summed_sides: Collection[int]) -> L1Tile:
         core, element = self.core, window.element
         holds_transpose = window.strides[1] != 1
@@ -56,8 +63,7 @@ class Cube:
         if holds_transpose:
             window, shape = window.transposed(), swapped(shape)
         width = BLOCK_BYTES // element.size_bytes
-        pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
-        buffer = core.buffer(Memory.L1, pitch * aligned(shape[1], width) * element.size_bytes)
+        buffer, pitch = self._nz_buffer(element, shape)
         rows, columns = window.extents
 
         def issue(row: Int, count: Int, stride: Int) -> None:
@@ -101,8 +107,7 @@ class Cube:
         """The window's strides are a block's width and height, which is right at block starts."""
         core, element, (rows, columns) = self.core, window.element, window.extents
         width = BLOCK_BYTES // element.size_bytes
-        pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
-        buffer = core.buffer(Memory.L1, pitch * aligned(shape[1], width) * element.size_bytes)
+        buffer, pitch = self._nz_buffer(element, shape)
         blocks, size, stride = (
             ceil_divide(columns, width),
             round_up(rows, width) * BLOCK_BYTES,
