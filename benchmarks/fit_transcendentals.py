@@ -38,7 +38,32 @@ def fit_logistic(limit, degree):
     return np.float32(p / limit ** (2 * np.arange(degree, -1, -1)))
 
 
+def normal_tail(x):
+    return np.vectorize(math.erfc)(np.asarray(x, np.float64) / math.sqrt(2)) / 2
+
+
+def fit_tail(limit, degree):
+    """P such that GELU(x) is relu(x) - |x| exp(P(|x|)), minimax in absolute error. A small weight
+    on the tail itself keeps the relative error near 0 down."""
+    x = np.linspace(0, limit, 8000)
+    tail = normal_tail(x)
+    y, slope = np.log(tail), (x + 0.1) * tail
+    powers, weights = np.vander(x, degree + 1), np.ones_like(x)
+    for _ in range(400):
+        scale = np.sqrt(weights) * slope
+        p = np.linalg.lstsq(powers * scale[:, None], y * scale, rcond=None)[0]
+        weights *= np.abs(powers @ p - y) * slope + 1e-15
+        weights /= weights.sum()
+    return np.float32(p)
+
+
 def main():
+    limit, x = 7.0, np.linspace(-12, 12, 400_001, dtype=np.float32)
+    p, size = fit_tail(limit, 5), np.minimum(np.abs(x), limit)
+    error = np.abs(np.maximum(x, 0) - size * np.exp(np.polyval(p, size)) - x * normal_tail(-x))
+    print(f"TAIL_LIMIT = {limit}  # largest absolute error {error.max():.1e}")
+    print(f"TAIL_P = ({', '.join(map(str, p))})")
+
     limit, x = 4.0, np.linspace(-8, 8, 400_001, dtype=np.float32)
     p = fit_logistic(limit, 6)
     with np.errstate(over="ignore"):

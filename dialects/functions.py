@@ -63,6 +63,8 @@ FUNCTIONS = {
     "erf": Function(1, "The Gauss error function of a", _erf),
     "tanh": Function(1, "The hyperbolic tangent of a", np.tanh),
     "sigmoid": Function(1, "1 / (1 + exp(-a))", _sigmoid),
+    "sin": Function(1, "The sine of a", np.sin),
+    "cos": Function(1, "The cosine of a", np.cos),
     "equal": Function(2, "Whether a == b", np.equal, True, True),
     "less": Function(2, "Whether a < b", np.less, True, True),
     "less_equal": Function(2, "Whether a <= b", np.less_equal, True, True),

@@ -20,7 +20,8 @@ from xdsl.utils.hints import isa
 from . import sizes
 from .diagnostics import InputError, error_at
 from .elements import Element, ElementAttr
-from .model import RequireOp, TensorType
+from .model import RequireOp, ShapeAttr, TensorType
+from .sizes import Size
 
 NAME = "model.name"
 """On an input or output: the name that users know it by."""
@@ -28,6 +29,10 @@ GIVEN_AS = "model.given_as"
 """On an input or output: its element type outside the chip, where that differs from its storage."""
 LIMIT = "model.limit"
 """On an integer input: values below this one are valid. Seeded random inputs keep to it."""
+EXAMPLE = "model.example"
+"""On an integer input with a limit: seeded values are `distinct`, or the `largest` valid one."""
+UPDATES = "model.updates"
+"""On an output: the name of the input that it is the next state of. Kernels may overwrite that."""
 WEIGHTS = "model.weights"
 """On the module: the safetensors file, relative to the folder of the .mlir file."""
 TARGET = "model.target"
@@ -45,14 +50,21 @@ class Port:
     name: str
     type: TensorType
     given_as: Element
-    limit: int | None = None
+    limit: Size | None = None
+    example: str | None = None
+    updates: str | None = None
 
     def attributes(self) -> DictionaryAttr:
         entries: dict[str, Attribute] = {NAME: StringAttr(self.name)}
         if self.given_as != self.type.element:
             entries[GIVEN_AS] = ElementAttr(self.given_as)
-        if self.limit is not None:
-            entries[LIMIT] = IntegerAttr(self.limit, i64)
+        if (limit := self.limit) is not None:
+            entries[LIMIT] = (
+                IntegerAttr(limit, i64) if isinstance(limit, int) else ShapeAttr((limit,))
+            )
+        for key, text in ((EXAMPLE, self.example), (UPDATES, self.updates)):
+            if text is not None:
+                entries[key] = StringAttr(text)
         return DictionaryAttr(entries)
 
 
@@ -85,6 +97,22 @@ def outputs(function: func.FuncOp, names: Mapping[SSAValue, str] | None = None) 
     return _ports(function, returned(function).operands, function.res_attrs, "output", names or {})
 
 
+def states(function: func.FuncOp) -> list[SSAValue]:
+    """The arguments that an output updates."""
+    by_name = dict(
+        zip((port.name for port in inputs(function)), function.body.block.args, strict=True)
+    )
+    updating = [port for port in outputs(function) if port.updates is not None]
+    for port in updating:
+        if port.updates not in by_name or by_name[port.updates].type != port.type:
+            raise error_at(
+                function,
+                f"output '{port.name}' updates '{port.updates}', but no input of that name is "
+                f"{port.type.short}",
+            )
+    return [by_name[port.updates or ""] for port in updating]
+
+
 def set_ports(function: func.FuncOp, ins: Sequence[Port], outs: Sequence[Port]) -> None:
     function.function_type = FunctionType.from_lists([p.type for p in ins], [p.type for p in outs])
     function.arg_attrs = ArrayAttr(port.attributes() for port in ins) if ins else None
@@ -111,7 +139,13 @@ def _ports(
                 else names.get(value) or value.name_hint or f"{kind}{index}",
                 value.type,
                 given_as.data if isinstance(given_as, ElementAttr) else value.type.element,
-                integer_of(entries.get(LIMIT)),
+                limit.data[0]
+                if isinstance(limit := entries.get(LIMIT), ShapeAttr) and limit.data
+                else integer_of(limit),
+                *(
+                    text.data if isinstance(text := entries.get(key), StringAttr) else None
+                    for key in (EXAMPLE, UPDATES)
+                ),
             )
         )
     counts = Counter(port.name for port in ports)
@@ -133,6 +167,12 @@ def fixed_dimensions(module: ModuleOp) -> dict[str, int]:
     fixed = module.attributes.get(FIXED)
     entries: Mapping[str, Attribute] = fixed.data if isinstance(fixed, DictionaryAttr) else {}
     return {name: n for name, entry in entries.items() if (n := integer_of(entry)) is not None}
+
+
+def upper_bounds(function: func.FuncOp) -> dict[Size, int]:
+    """What the model's requirements say of its sizes."""
+    requirements = (op.bounds.data for op in function.body.ops if isinstance(op, RequireOp))
+    return {size: limit for size, limit in requirements if isinstance(limit, int)}
 
 
 def check_requirement(op: RequireOp, dimensions: Mapping[str, int]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerType, StringAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntegerType, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, prop_def, var_operand_def
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
@@ -55,6 +55,12 @@ class SlottedOp(IRDLOperation):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise VerifyException(message)
+
+
+def expect_indices(op: Operation, items: Sequence[Item]) -> None:
+    for item in items:
+        if not isinstance(item, int):
+            require(item.type == IndexType(), f"{op.name} expected an index, not {item.type}")
 
 
 def integers(values: Iterable[int]) -> DenseArrayBase[IntegerType]:

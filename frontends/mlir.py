@@ -27,6 +27,7 @@ from ..dialects import aicore, graph, interface, model, tile
 from ..dialects.elements import Array
 from ..dialects.verification import verify
 from ..errors import InputError
+from .indices import with_valid_range
 from .loaded import Model
 
 MAX_NESTING = 64
@@ -143,9 +144,9 @@ def load_mlir(path: Path) -> Model:
     module, names = _parse(read_bytes(path), str(path), None, 0)
     verify(module)
     function = interface.entry_function(module)
-    interface.set_ports(
-        function, interface.inputs(function, names), interface.outputs(function, names)
-    )
+    inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
+    interface.set_ports(function, list(inputs), interface.outputs(function, names))
+    interface.states(function)
     name = interface.text_of(module, interface.WEIGHTS)
     if name is None:
         return Model(module, {})

@@ -38,7 +38,11 @@ def default_pipeline(
         passes.FoldPass(),
         passes.DecomposePass(),
         passes.FoldPass(),
-        *([] if "fusion" in off else [passes.PlanMatmulsPass()]),
+        *(
+            []
+            if "fusion" in off
+            else [passes.SinkConcatPass(), passes.PlanAttentionPass(), passes.PlanMatmulsPass()]
+        ),
         passes.FusePass(across_operations="fusion" not in off),
         GraphToTilePass(),
         passes.PlanMemoryPass(),
@@ -48,6 +52,7 @@ def default_pipeline(
         *([] if "double-buffer" in off else [passes.DoubleBufferPass()]),
         passes.AllocatePass(),
         passes.SplitMixPass(),
+        passes.OverlapMixPass(),
         passes.InsertSyncPass(),
         passes.UnitFlagsPass(),
         *([] if "superkernel" in off else [passes.MergePass()]),

@@ -3,6 +3,7 @@
 from .aicore.allocate import AllocatePass
 from .aicore.double_buffer import DoubleBufferPass
 from .aicore.insert_sync import InsertSyncPass
+from .aicore.overlap_mix import OverlapMixPass
 from .aicore.split_mix import SplitMixPass
 from .aicore.unit_flags import UnitFlagsPass
 from .graph.decompose import DecomposePass
@@ -10,8 +11,10 @@ from .graph.fix_dimensions import FixDimensionsPass
 from .graph.fold import FoldPass
 from .graph.fuse import FusePass
 from .graph.inline_fusions import InlineFusionsPass
+from .graph.plan_attention import PlanAttentionPass
 from .graph.plan_matmuls import PlanMatmulsPass
 from .graph.set_storage import SetStoragePass
+from .graph.sink_concat import SinkConcatPass
 from .set_target import SetTargetPass
 from .superkernel.merge import MergePass
 from .tile.expand_math import ExpandMathPass
@@ -29,10 +32,13 @@ __all__ = [
     "InlineFusionsPass",
     "InsertSyncPass",
     "MergePass",
+    "OverlapMixPass",
+    "PlanAttentionPass",
     "PlanMatmulsPass",
     "PlanMemoryPass",
     "SetStoragePass",
     "SetTargetPass",
+    "SinkConcatPass",
     "SplitMixPass",
     "StageTransfersPass",
     "UnitFlagsPass",

@@ -212,6 +212,12 @@ class Emitter:
         multiple = next(m for m in (512, 32, 16, 1) if sizes.exact_quotient(size, m) is not None)
         return self.shared(size, 0, lambda: model.SizeOp(size), low, math.inf, multiple)
 
+    def signed(self, number: sizes.Size) -> Int:
+        """On the host: an expression in the dimensions that is no size, and may be negative."""
+        if isinstance(number, int) or sizes.surely_at_most(0, number):
+            return self.size(number)
+        return self.shared(("signed", number), 0, lambda: model.SizeOp(number))
+
     def binary(self, kind: str, a: Int, b: Int, low: float, high: float, multiple: int) -> Index:
         def build() -> Operation:
             if kind in scalars.COMPARISONS:
@@ -243,6 +249,13 @@ class Emitter:
         yield block
         self._scopes.pop()
         self.location = location
+
+    @contextmanager
+    def outermost(self) -> Generator[None]:
+        """Emit ahead of all the blocks that are open."""
+        scopes, self._scopes = self._scopes, self._scopes[:1]
+        yield
+        self._scopes = scopes
 
     def counter(self, value: SSAValue, start: Int, stop: Int, step: Int) -> Index:
         high = bounds(stop)[1] - 1
@@ -277,7 +290,10 @@ class Emitter:
         with self.block([IndexType()]) as block:
             yield self.counter(block.args[0], start, stop, step)
             self.emit(scf.YieldOp())
-        self.emit(scf.ForOp(limits[0], limits[1], limits[2], [], block))
+        if bounds(start)[0] < bounds(stop)[1]:
+            self.emit(scf.ForOp(limits[0], limits[1], limits[2], [], block))
+        else:
+            block.drop_all_references()
 
     def branch(
         self,

@@ -95,7 +95,7 @@ def new_machine(
         events=records.Event.zeros(cores * (c.PIPES + 1) + 1),
         l2=l2,
         requests=records.Request.zeros(REQUEST_SLOTS),
-        lines_read=np.zeros((memory.code_address - memory.writable_bytes) // c.LINE, np.uint8),
+        lines_read=np.zeros((memory.code_address - memory.state_address) // c.LINE, np.uint8),
         work=np.zeros(WORK_WORDS, np.int64),
         trace=records.Instruction.zeros(TRACE_LENGTH),
     )
@@ -105,7 +105,7 @@ def new_machine(
     machine.tasks["start"] = np.inf
     machine.progress["scratch_buffer"] = memory.first_scratch
     machine.progress["code_address"] = memory.code_address
-    machine.progress["read_only_line"] = memory.writable_bytes // c.LINE
+    machine.progress["read_only_line"] = memory.state_address // c.LINE
     return machine
 
 

@@ -209,10 +209,10 @@ class _Decoder:
                 self.registers[op.result],
                 self.register(op.period),
             )
-        elif isinstance(op, aicore.WrapIndexOp):
-            self.emit(
-                c.WRAP, self.define(op.result), *map(self.register, op.items), site=self.site(op)
-            )
+        elif isinstance(op, aicore.IndexCheck):
+            index, limit = map(self.register, op.items)
+            wraps = isinstance(op, aicore.WrapIndexOp)
+            self.emit(c.WRAP, self.define(op.result), index, limit, int(wraps), self.site(op))
         elif isinstance(op, arith.SelectOp):
             self.emit(c.SELECT, self.define(op.result), *map(self.register, op.operands))
         elif type(op) in _IDENTITIES:

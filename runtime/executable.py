@@ -52,9 +52,9 @@ class Executable:
         )
         simulation.run(schedule)
         outputs = {
-            port.name: (given[tensor] if tensor in given else memory.read(tensor)).astype(
-                port.given_as.dtype
-            )
+            port.name: (
+                given[tensor] if tensor.kind in ("input", "weight") else memory.read(tensor)
+            ).astype(port.given_as.dtype)
             for port, tensor in zip(interface.outputs(self.function), schedule.outputs, strict=True)
         }
         return outputs, self._report(simulation, schedule, dimensions, cache, with_values=True)
@@ -85,7 +85,11 @@ class Executable:
         if given is None:
             generator = np.random.default_rng(0)
             ports = zip(schedule.inputs, interface.inputs(self.function), strict=True)
-            seeded = {t: seeded_array(port, t.shape, generator) for t, port in ports if t in needed}
+            seeded = {
+                t: seeded_array(port, schedule.dimensions, generator)
+                for t, port in ports
+                if t in needed
+            }
             given = self._read_only(needed, seeded, missing_as_zeros=True)
         memory.attach(given)
         if tasks:

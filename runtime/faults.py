@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Operation
 
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe
@@ -65,6 +66,20 @@ class FaultWriter:
             f"hint: nothing orders the two; {remedy} between them would"
         )
 
+    def origin(self, check: Operation, core: int) -> str:
+        """Which element of which tensor an index was loaded from, if it was."""
+        load = check.operands[0].owner if check.operands else None
+        if not isinstance(load, aicore.ScalarLoadOp):
+            return ""
+        for site, op in enumerate(self.code.operations):
+            base, offset = (int(self.code.sites[key][site, 0]) for key in ("base", "offset"))
+            if op is load:
+                tensor = self.memory.tensors[int(self.machine.registers[core, base])]
+                element = int(self.machine.registers[core, offset]) // tensor.element.size_bytes
+                entry = [int(i) for i in np.unravel_index(element, tensor.shape)]
+                return f"; it is entry {entry} of {tensor.label}"
+        return ""
+
     def violation(self, fault: Any) -> Fault:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
         op, who = self.code.operations[site], self.describe(site, fault["core"])
@@ -106,7 +121,10 @@ class FaultWriter:
                     "field holds"
                 )
             case c.BAD_INDEX:
-                return Fault(f"{who}: index {start} is outside an axis of size {limit}")
+                return Fault(
+                    f"{who}: index {start} is outside an axis of size "
+                    f"{limit}{self.origin(op, int(fault['core']))}"
+                )
             case c.BAD_STEP:
                 return Fault(f"{who}: the loop's step is {start}, so it would never end")
             case c.DIVISION_BY_ZERO:

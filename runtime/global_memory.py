@@ -45,10 +45,15 @@ class GlobalMemory:
         end += groups * _lines(scratch_bytes)
         for tensor in (t for t in self.tensors if t.kind == "own"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
+        self.state_address = end
+        for tensor in (t for t in self.tensors if t.kind == "state"):
+            addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.writable_bytes = end
         outputs = {tensor for tensor in schedule.outputs if tensor.kind == "own"}
         self.output_bytes = sum(tensor.size_bytes for tensor in outputs)
-        self.workspace_bytes = end - sum(_lines(tensor.size_bytes) for tensor in outputs)
+        self.workspace_bytes = self.state_address - sum(
+            _lines(tensor.size_bytes) for tensor in outputs
+        )
         for tensor in (t for t in self.tensors if t not in addresses):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.code_address = end
@@ -61,11 +66,14 @@ class GlobalMemory:
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes
         self._kept: list[Array] = []
+        self._states: dict[Tensor, Array] = {}
         self._bytes = self._shadow = np.zeros(0, np.uint8)
 
     def attach(self, arrays: Mapping[Tensor, Array]) -> None:
         """Back inputs and weights. They are read in place, so a memory-mapped one stays on disk."""
         for tensor, array in arrays.items():
+            if tensor.kind == "state":
+                self._states[tensor] = array
             self._kept.append(array)
             self.table["host"][self.index[tensor]] = host_address(array)
 
@@ -82,6 +90,9 @@ class GlobalMemory:
                 "a run with --time-only needs none"
             ) from None
         self.table["host"][writable] = host_address(self._bytes) + self.table["address"][writable]
+        for tensor, array in self._states.items():
+            self.read(tensor)[...] = array
+            self.shadow_of(tensor)[...] = c.DEFINED
         if shadow:
             self.table["shadow"][writable] = (
                 host_address(self._shadow) + self.table["address"][writable]

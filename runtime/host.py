@@ -15,11 +15,13 @@ from ..dialects.elements import Element
 from ..dialects.syntax import Item
 
 MAX_HOST_STEPS = 10**7
+Kind = Literal["input", "state", "weight", "own", "placed"]
+"""A state is an input that kernels may write."""
 
 
 @dataclass(eq=False)
 class Tensor:
-    kind: Literal["input", "weight", "own", "placed"]
+    kind: Kind
     label: str
     element: Element
     shape: tuple[int, ...]
@@ -41,6 +43,7 @@ class Launch:
 
 @dataclass
 class Schedule:
+    dimensions: Mapping[str, int]
     tensors: list[Tensor] = field(default_factory=list[Tensor])
     inputs: list[Tensor] = field(default_factory=list[Tensor])
     outputs: list[Tensor] = field(default_factory=list[Tensor])
@@ -48,9 +51,10 @@ class Schedule:
 
 
 def run_host(function: func.FuncOp, dimensions: Mapping[str, int]) -> Schedule:
-    host = _Host(dimensions)
+    host, states = _Host(dimensions), interface.states(function)
     for port, argument in zip(interface.inputs(function), function.body.block.args, strict=True):
-        host.schedule.inputs.append(host.tensor(argument, "input", f"input '{port.name}'"))
+        kind = "state" if argument in states else "input"
+        host.schedule.inputs.append(host.tensor(argument, kind, f"input '{port.name}'"))
     for port, value in zip(interface.outputs(function), host.run(function.body.block), strict=True):
         assert isinstance(value, Tensor)
         if value.kind in ("own", "placed"):
@@ -61,7 +65,7 @@ def run_host(function: func.FuncOp, dimensions: Mapping[str, int]) -> Schedule:
 
 class _Host:
     def __init__(self, dimensions: Mapping[str, int]):
-        self.dimensions, self.schedule, self.steps = dimensions, Schedule(), 0
+        self.dimensions, self.schedule, self.steps = dimensions, Schedule(dimensions), 0
         self.values: dict[SSAValue, int | Tensor] = {}
 
     def get(self, item: Item) -> int | Tensor:
@@ -70,9 +74,7 @@ class _Host:
     def number(self, item: Item) -> int:
         return cast(int, self.get(item))
 
-    def tensor(
-        self, value: SSAValue, kind: Literal["input", "weight", "own", "placed"], label: str
-    ) -> Tensor:
+    def tensor(self, value: SSAValue, kind: Kind, label: str) -> Tensor:
         type = model.tensor_type(value)
         tensor = Tensor(
             kind, label, type.element, binding.concrete_shape(type, self.dimensions), value

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import binding, interface
+from ..dialects import binding, interface, sizes
 from ..dialects.diagnostics import InputError
 from ..dialects.elements import Array
 
@@ -14,12 +14,18 @@ MAX_SEEDED_BYTES = 2**33
 
 
 def seeded_array(
-    port: interface.Port, shape: tuple[int, ...], generator: np.random.Generator
+    port: interface.Port, dimensions: Mapping[str, int], generator: np.random.Generator
 ) -> Array:
     """Standard normal floats; integers below the port's limit, or else 0 and 1."""
+    shape, dtype = binding.concrete_shape(port.type, dimensions), port.given_as.dtype
     if port.given_as.is_float:
-        return generator.standard_normal(shape, np.float32).astype(port.given_as.dtype, copy=False)
-    return generator.integers(0, port.limit or 2, shape).astype(port.given_as.dtype)
+        return generator.standard_normal(shape, np.float32).astype(dtype, copy=False)
+    limit = sizes.evaluate(port.limit or 2, dimensions)
+    if port.example == "largest":
+        return np.full(shape, limit - 1, dtype)
+    if port.example == "distinct":
+        return np.resize(generator.permutation(limit), shape).astype(dtype)
+    return generator.integers(0, limit, shape).astype(dtype)
 
 
 def seeded_inputs(
@@ -36,4 +42,4 @@ def seeded_inputs(
             f"random inputs of these sizes need {size_bytes} bytes, over the limit of "
             f"{MAX_SEEDED_BYTES}; a run with --time-only needs none"
         )
-    return {p.name: seeded_array(p, s, generator) for p, s in zip(ports, shapes, strict=True)}
+    return {port.name: seeded_array(port, dimensions, generator) for port in ports}

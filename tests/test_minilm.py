@@ -59,7 +59,10 @@ def test_the_reference_embedding(programs):
 def test_layers_share_kernels_and_memory(programs):
     report = programs["f32"].time({"batch_size": 1, "sequence_length": 128})
     assert len({kernel.name for kernel in report.kernels}) <= 12 < len(report.kernels)
-    assert report.workspace_bytes < 10 * 2**20
+    assert [kernel.name for kernel in report.kernels].count("flash_attention") == 6
+    longer = programs["f32"].time({"batch_size": 1, "sequence_length": 256})
+    # Beside the fixed scratch, a few tensors of one layer are alive at a time, and no scores.
+    assert longer.workspace_bytes - report.workspace_bytes < 3 * 128 * 1536 * 4
 
 
 def test_a_length_past_the_positions_is_refused(programs):

@@ -183,11 +183,15 @@ def calibrate_command(
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Save each row's result.")
     ] = None,
+    long: Annotated[
+        bool,
+        typer.Option("--long", help="Include the largest attentions, which take minutes each."),
+    ] = False,
 ) -> None:
     """Compare simulated with measured kernel times, and fit a target to them."""
     from .calibration.command import calibrate
 
-    calibrate(measured, target, chip, op or (), output, plot, json_file)
+    calibrate(measured, target, chip, op or (), output, plot, json_file, long)
 
 
 def main() -> None:

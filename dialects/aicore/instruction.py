@@ -20,6 +20,7 @@ from ..syntax import (
     ABSENT,
     Item,
     SlottedOp,
+    expect_indices,
     format_number,
     parse_item,
     parse_number,
@@ -28,7 +29,7 @@ from ..syntax import (
     require,
 )
 from .hardware import BufferType, Memory, Pipe, Unit, memory_of
-from .structure import expect_indices, require_unit
+from .structure import require_unit
 
 Address = tuple[SSAValue, Item]
 """A buffer and a byte offset in it."""

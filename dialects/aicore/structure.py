@@ -1,6 +1,5 @@
 """Kernels, launches, buffers and the scalar operations of a core."""
 
-from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import IndexType
@@ -24,6 +23,7 @@ from ..syntax import (
     ABSENT,
     Item,
     SlottedOp,
+    expect_indices,
     parse_body,
     parse_item,
     parse_operand,
@@ -321,12 +321,6 @@ class BufferOp(SlottedOp):
             printer.print_string(f" at {self.address}")
 
 
-def expect_indices(op: Operation, items: Sequence[Item]) -> None:
-    for item in items:
-        if not isinstance(item, int):
-            require(item.type == IndexType(), f"{op.name} expected an index, not {item.type}")
-
-
 @irdl_op_definition
 class ScalarLoadOp(SlottedOp):
     """The scalar pipe reads one i32 or i64 of global memory at a byte offset, and waits for it.
@@ -364,21 +358,14 @@ class ScalarLoadOp(SlottedOp):
         print_parts(printer, f" {self.element.data} ", self.items[0], self.items[1:])
 
 
-@irdl_op_definition
-class WrapIndexOp(SlottedOp):
-    """An index into an axis: a negative one counts from the end, one outside it is a fault.
-
-    %row = aicore.wrap_index %id, 30522
-    """
-
-    name = "aicore.wrap_index"
+class IndexCheck(SlottedOp):
     result = result_def(IndexType)
 
     def __init__(self, index: Item, limit: Item):
         super().__init__([index, limit], [IndexType()])
 
     def verify_(self) -> None:
-        require(len(self.items) == 2, "aicore.wrap_index takes an index and a limit")
+        require(len(self.items) == 2, f"{self.name} takes an index and a limit")
         expect_indices(self, self.items)
 
     @classmethod
@@ -389,6 +376,26 @@ class WrapIndexOp(SlottedOp):
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0], ", ", self.items[1])
+
+
+@irdl_op_definition
+class WrapIndexOp(IndexCheck):
+    """An index into an axis: a negative one counts from the end, one outside it is a fault.
+
+    %row = aicore.wrap_index %id, 30522
+    """
+
+    name = "aicore.wrap_index"
+
+
+@irdl_op_definition
+class CheckIndexOp(IndexCheck):
+    """The index as it is. It is a fault unless it is from 0 to below the limit.
+
+    %block = aicore.check_index %entry, 512
+    """
+
+    name = "aicore.check_index"
 
 
 STRUCTURE: list[type[Operation]] = [
@@ -404,4 +411,5 @@ STRUCTURE: list[type[Operation]] = [
     SubBlockIdOp,
     ScalarLoadOp,
     WrapIndexOp,
+    CheckIndexOp,
 ]

@@ -8,9 +8,9 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..syntax import Item, SlottedOp, parse_item, print_parts, require
+from ..syntax import Item, SlottedOp, expect_indices, parse_item, print_parts, require
 from .hardware import CROSS_FLAG_IDS, FLAG_IDS, PIPES, Pipe, PipeAttr, Unit, has_flag
-from .structure import expect_indices, require_unit, unit_around
+from .structure import require_unit, unit_around
 
 ALL_OF_KIND, BOTH_VECTORS, CUBE_AND_VECTORS = 0, 1, 2
 """The modes of a cross-core flag."""

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from .attention import ATTENTION, AttentionOp, PagedAttentionOp
 from .builder import GraphBuilder
 from .composites import (
     COMPOSITES,
@@ -11,10 +12,13 @@ from .composites import (
     MeanOp,
     PowOp,
     RmsNormOp,
+    RopeOp,
     SoftmaxOp,
+    SwigluOp,
 )
 from .evaluator import evaluate
 from .fusion import FusionOp, YieldOp
+from .indexed import INDEXED, IotaOp, PagesOp, ScatterOp, SkipMaskedOp
 from .primitives import (
     ELEMENTWISE,
     PRIMITIVES,
@@ -34,10 +38,11 @@ from .primitives import (
     ViewOp,
 )
 
-Graph = Dialect("graph", [*PRIMITIVES, *COMPOSITES, FusionOp, YieldOp])
+Graph = Dialect("graph", [*PRIMITIVES, *INDEXED, *COMPOSITES, *ATTENTION, FusionOp, YieldOp])
 
 __all__ = [
     "ELEMENTWISE",
+    "AttentionOp",
     "BroadcastOp",
     "CastOp",
     "CompositeOp",
@@ -49,17 +54,24 @@ __all__ = [
     "Graph",
     "GraphBuilder",
     "GraphOp",
+    "IotaOp",
     "LayerNormOp",
     "MatmulOp",
     "MeanOp",
+    "PagedAttentionOp",
+    "PagesOp",
     "PowOp",
     "ReduceOp",
     "ReshapeOp",
     "RmsNormOp",
+    "RopeOp",
+    "ScatterOp",
     "SizeOp",
+    "SkipMaskedOp",
     "SliceOp",
     "SoftmaxOp",
     "SplatOp",
+    "SwigluOp",
     "TransposeOp",
     "ViewOp",
     "YieldOp",

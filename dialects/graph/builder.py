@@ -12,6 +12,7 @@ from ..functions import FUNCTIONS
 from ..model import ShapeAttr, TensorType, tensor_type
 from ..sizes import Shape, Size
 from . import primitives as graph
+from .indexed import IotaOp
 from .primitives import broadcast_shape, with_size
 
 Operand = SSAValue | float
@@ -56,6 +57,9 @@ class GraphBuilder:
             return self.splat(size, element)
         op = graph.SizeOp([], TensorType.of(Element.I64, ()), expression=ShapeAttr((size,)))
         return self.cast(self.add(op), element)
+
+    def iota(self, count: Size, element: Element = Element.I32) -> SSAValue:
+        return self.add(IotaOp([], TensorType.of(element, (count,))))
 
     def apply(self, function: str, *operands: Operand) -> SSAValue:
         """An elementwise function. Numbers take the type of the other operands."""

@@ -10,6 +10,7 @@ from xdsl.irdl import irdl_op_definition, prop_def
 
 from ..elements import Element
 from ..model import tensor_type
+from ..sizes import format_shape
 from ..syntax import require
 from .builder import GraphBuilder, shape_of
 from .primitives import AlongAxis, GraphOp, SplatOp, broadcast_shape, with_size
@@ -190,4 +191,70 @@ class RmsNormOp(_NormOp):
         return self.normalise(build, self.operands[0])
 
 
-COMPOSITES: list[type[GraphOp]] = [MeanOp, PowOp, GeluOp, SoftmaxOp, LayerNormOp, RmsNormOp]
+@irdl_op_definition
+class SwigluOp(CompositeOp):
+    """gate * sigmoid(gate) * up.
+
+    %y = graph.swiglu %gate, %up : f16[tokens, 14336]
+    """
+
+    name = "graph.swiglu"
+    ARITY: ClassVar = range(2, 3)
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        (gate, up), f = self.operands, build.apply
+        return f("mul", f("div", gate, f("add", f("exp", f("neg", gate)), 1.0)), up)
+
+
+def rotated(
+    build: GraphBuilder, x: SSAValue, y: SSAValue, cos: SSAValue, sin: SSAValue
+) -> list[SSAValue]:
+    f = build.apply
+    return [
+        f("sub", f("mul", x, cos), f("mul", y, sin)),
+        f("add", f("mul", y, cos), f("mul", x, sin)),
+    ]
+
+
+@irdl_op_definition
+class RopeOp(CompositeOp):
+    """Rotary position embedding: each element of the last axis turns with the one half of it away.
+
+    The cosines and sines broadcast to one half.
+
+        %y = graph.rope %x, %cos, %sin : f16[tokens, 32, 128]
+    """
+
+    name = "graph.rope"
+    ARITY: ClassVar = range(3, 4)
+
+    def verify_(self) -> None:
+        GraphOp.verify_(self)
+        require(self.type.element.is_float, f"graph.rope needs floats, not {self.type.element}")
+        self.expect_kind(self.operands)
+        shape = self.input_type().shape
+        require(shape and shape[-1] // 2 * 2 == shape[-1], "graph.rope needs an even last axis")
+        half = (*shape[:-1], shape[-1] // 2)
+        require(
+            broadcast_shape([half, *map(shape_of, self.operands[1:])]) == half,
+            f"the cosines and sines of graph.rope must broadcast to {format_shape(half)}",
+        )
+        self.expect_shape(shape)
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        x, cos, sin = self.operands
+        axis, half = len(shape_of(x)) - 1, shape_of(x)[-1] // 2
+        low, high = (build.slice(x, axis, start, half) for start in (0, half))
+        return build.concat(rotated(build, low, high, cos, sin), axis)
+
+
+COMPOSITES: list[type[GraphOp]] = [
+    MeanOp,
+    PowOp,
+    GeluOp,
+    SwigluOp,
+    SoftmaxOp,
+    LayerNormOp,
+    RmsNormOp,
+    RopeOp,
+]

@@ -1,5 +1,6 @@
 """Evaluates the graph level with NumPy in float64: the oracle for every level below."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -11,6 +12,7 @@ from .. import binding, interface, model, sizes
 from ..diagnostics import error_at
 from ..elements import Array, Element
 from ..functions import FUNCTIONS, reduction_identity
+from . import indexed
 from . import primitives as graph
 from .builder import GraphBuilder
 from .composites import CompositeOp
@@ -39,6 +41,30 @@ def _widen(array: Array) -> Array:
 
 def _held_as(array: Array, element: Element) -> Array:
     return np.asarray(array, np.float64 if element.is_float else element.dtype)
+
+
+def _expect_below(op: Operation, indices: Array, limit: int) -> None:
+    if (outside := indices[(indices < 0) | (indices >= limit)]).size:
+        raise error_at(op, f"index {outside[0]} is outside an axis of size {limit}")
+
+
+def _pages(op: Operation, cache: Array, table: Array, lengths: Array) -> Array:
+    size = cache.shape[1]
+    _expect_below(op, lengths, table.shape[1] * size + 1)
+    result = np.zeros((len(table), table.shape[1] * size, *cache.shape[2:]), cache.dtype)
+    for tokens, entries, length in zip(result, table, lengths, strict=True):
+        positions = np.arange(int(length))
+        _expect_below(op, entries[positions // size], len(cache))
+        tokens[:length] = cache[entries[positions // size], positions % size]
+    return result
+
+
+def _scatter(op: Operation, whole: Array, slots: Array, rows: Array) -> Array:
+    result, kept = whole.copy(), slots >= 0
+    leading = whole.shape[: whole.ndim - rows.ndim + slots.ndim]
+    _expect_below(op, slots[kept], math.prod(leading))
+    result[np.unravel_index(slots[kept], leading)] = rows[kept]
+    return result
 
 
 class _Evaluator:
@@ -103,6 +129,14 @@ class _Evaluator:
                 if (outside := x[1][(x[1] < -limit) | (x[1] >= limit)]).size:
                     raise error_at(op, f"index {outside[0]} is outside an axis of size {limit}")
                 return np.take(x[0], x[1], op.along)
+            case indexed.IotaOp():
+                return np.arange(shape[0])
+            case indexed.PagesOp():
+                return _pages(op, *x).reshape(shape)
+            case indexed.ScatterOp():
+                return _scatter(op, *x)
+            case indexed.SkipMaskedOp():
+                return x[0]
             case graph.ReshapeOp():
                 return x[0].reshape(shape)
             case graph.BroadcastOp():

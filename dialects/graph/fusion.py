@@ -30,6 +30,7 @@ from ..syntax import (
     print_parts,
     require,
 )
+from .indexed import INDEXED
 from .primitives import PRIMITIVES
 
 
@@ -88,7 +89,7 @@ class FusionOp(IRDLOperation):
         )
         for op in self.body.ops:
             require(
-                isinstance(op, (YieldOp, *PRIMITIVES)),
+                isinstance(op, (YieldOp, *PRIMITIVES, *INDEXED)),
                 f"graph.fusion holds only primitives, not {op.name}",
             )
 

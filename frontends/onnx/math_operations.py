@@ -175,6 +175,8 @@ _SAME_NAME = (
     "Erf",
     "Tanh",
     "Sigmoid",
+    "Sin",
+    "Cos",
     "Equal",
     "Less",
     "Where",

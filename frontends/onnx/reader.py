@@ -1,7 +1,6 @@
 """Reads an ONNX file and converts its graph node by node."""
 
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,25 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ...dialects import graph, interface, sizes
+from ...dialects import interface, sizes
 from ...dialects.diagnostics import node_location
 from ...dialects.elements import Array
 from ...dialects.interface import Port
 from ...dialects.model import TensorType, tensor_type
 from ...errors import InputError
+from ..indices import with_valid_range
 from ..loaded import Model
 from ..mlir import read_bytes
-from . import math_operations, shape_operations
+from . import attention, gathers, math_operations, shape_operations
 from .node import Node
 from .values import Value, Values, element_for
 
-CONVERTERS = {**shape_operations.CONVERTERS, **math_operations.CONVERTERS}
+CONVERTERS = {
+    **shape_operations.CONVERTERS,
+    **math_operations.CONVERTERS,
+    **attention.CONVERTERS,
+    **gathers.CONVERTERS,
+}
 MIN_OPSET = 7
 _NAMES_SHOWN = 8
 _STANDARD_DOMAINS = ("", "ai.onnx")
@@ -167,7 +172,7 @@ class _Importer:
         interface.set_ports(
             function,
             [
-                replace(port, limit=_index_limit(arg))
+                with_valid_range(port, arg)
                 for port, arg in zip(inputs, self.block.args, strict=True)
             ],
             [
@@ -191,16 +196,3 @@ class _Importer:
             raise InputError(f"its further output '{extra[0]}' is not supported")
         for name, value in zip(node.output, results, strict=False):
             self.define(name, value)
-
-
-def _index_limit(value: SSAValue) -> int | None:
-    """The shortest axis that `value` indexes, directly or through views and casts."""
-    limits: list[int | None] = []
-    for use in value.uses:
-        op = use.operation
-        if isinstance(op, graph.GatherOp) and use.index == 1:
-            size = op.input_type().shape[op.along]
-            limits.append(size if isinstance(size, int) else 1)
-        elif isinstance(op, graph.ViewOp | graph.CastOp) and not op.type.element.is_float:
-            limits.append(_index_limit(op.result))
-    return min((limit for limit in limits if limit), default=None)

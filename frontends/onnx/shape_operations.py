@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+from xdsl.ir import SSAValue
 
 from ...dialects import sizes
+from ...dialects.elements import Element
 from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.sizes import Size
 from ...errors import InputError
+from .bands import band
 from .node import Converter, Node, wrap_axis
 from .values import Value, known_sizes, shape_of
 
@@ -35,10 +38,29 @@ def _constant_of_shape(node: Node) -> Value:
     return node.values.broadcast(value.reshape(()), node.sizes(0) or [])
 
 
+def _symbolic_range(node: Node, start: Size, stop: Size, step: Size) -> Value:
+    if not isinstance(step, int) or step == 0:
+        raise InputError("its step must be fixed and not 0; fix dimensions with --dim")
+    build, distance = node.values.build, stop - start if step > 0 else start - stop
+    count = (sizes.maximum(distance, 0) + abs(step) - 1) // abs(step)
+    steps = build.apply("mul", build.iota(count, Element.I64), step)
+    return build.apply("add", steps, build.size(start, Element.I64))
+
+
+def _trilu(node: Node) -> Value:
+    x, build, (diagonal,) = node[0], node.values.build, node.integers(1) or [0]
+    is_upper = node.attributes.get("upper", 1)
+    if not isinstance(x, SSAValue):
+        return (np.triu if is_upper else np.tril)(x, diagonal)
+    rows, columns = shape_of(x)[-2:]
+    kept = band(build, rows, columns, *((diagonal, None) if is_upper else (None, diagonal)))
+    return build.apply("where", kept, x, 0)
+
+
 def _range(node: Node) -> Value:
     bounds: list[Any] = [node.known(index).reshape(-1).tolist()[0] for index in range(3)]
     if any(isinstance(bound, sizes.Symbolic) for bound in bounds):
-        raise InputError("its bounds must be fixed; fix dimensions with --dim")
+        return _symbolic_range(node, *bounds)
     if bounds[2] == 0 or (bounds[1] - bounds[0]) / bounds[2] > _MAX_RANGE:
         raise InputError(f"it would have more than {_MAX_RANGE} elements")
     return np.asarray(np.arange(bounds[0], bounds[1], bounds[2]), node.known(0).dtype)
@@ -170,5 +192,6 @@ CONVERTERS: dict[str, Converter] = {
     "Split": _split,
     "Squeeze": _squeeze,
     "Transpose": _transpose,
+    "Trilu": _trilu,
     "Unsqueeze": _unsqueeze,
 }

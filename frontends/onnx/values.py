@@ -18,6 +18,7 @@ from ...dialects.graph.primitives import with_size
 from ...dialects.model import TensorType, tensor_type
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
+from .bands import as_band
 
 Value: TypeAlias = SSAValue | Array
 
@@ -119,6 +120,8 @@ class Values:
             return build.splat(float(array.flat[0]) if array.size else 0, type.element, array.shape)
         if array.size <= _MAX_INLINE_ELEMENTS:
             return build.add(model.ConstantOp(array, type))
+        if (mask := as_band(build, array, type.element)) is not None:
+            return mask
         name = self.names.get(id(array), f"{self.node_name}.constant")
         while name in self.weights or name == "__metadata__":
             name += "_"

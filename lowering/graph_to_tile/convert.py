@@ -11,17 +11,20 @@ from ...dialects import graph, interface, model, tile
 from ...dialects.diagnostics import error_at
 from ...dialects.elements import Element
 from ...dialects.kernels import unused_symbol
-from ...dialects.model import tensor_type
+from ...dialects.model import TensorType, tensor_type
 from ...dialects.syntax import Item
 from ...errors import InputError
 from ...passes.editing import erase, inserter_before, remove_dead_code
-from ...passes.emitter import Emitter, Int, item, most
+from ...passes.emitter import Emitter, item, most
 from ...passes.graph.axis_roles import assign_roles
-from ...passes.graph.indexing import NotFusable
+from ...passes.graph.indexing import Access, NotFusable
 from ...passes.graph.matmul_cost import is_plain_weight
-from ...passes.graph.space import Space, describe
+from ...passes.graph.space import Node, Space, Store
+from ...passes.graph.tracing import describe
 from ...passes.set_target import cube_cores_of, target_of
+from .chain_schedule import ChainSchedule
 from .cube_schedule import CubeSchedule
+from .in_place import may_overwrite
 from .kernel import KernelBuilder, Machine
 from .vector_schedule import VectorSchedule
 
@@ -36,9 +39,10 @@ class GraphToTilePass(ModulePass):
                                                    tile.launch @exp(%x, %y, %step) blocks %n
 
     Tile capacities are fixed now. Steps and block counts that depend on named dimensions become
-    scalar code before the launch. `vector-tile=ROWS,COLUMNS` and `matmul-tile=M,N,K` force the
-    tiles instead. A weight that a matmul
-    reads whole is packed for the cube, unless `pack-weights=false`. Run `graph-fuse` first.
+    scalar code before the launch. `vector-tile=ROWS,COLUMNS`, `matmul-tile=M,N,K` and
+    `attention-tile=QUERIES,KEYS` force the tiles instead. A weight that a matmul reads whole is
+    packed for the cube, unless `pack-weights=false`. A few long rows, or a long context with few
+    queries, are split between cores, and a further launch joins the parts. Run `graph-fuse` first.
     """
 
     name = "convert-graph-to-tile"
@@ -46,11 +50,13 @@ class GraphToTilePass(ModulePass):
     vector_tile: tuple[int, ...] = ()
     matmul_tile: tuple[int, ...] = ()
     pack_weights: bool = True
+    attention_tile: tuple[int, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for name, sizes_given, count in (
             ("vector", self.vector_tile, 2),
             ("matmul", self.matmul_tile, 3),
+            ("attention", self.attention_tile, 2),
         ):
             if sizes_given and (len(sizes_given) != count or min(sizes_given) < 1):
                 raise InputError(
@@ -61,21 +67,24 @@ class GraphToTilePass(ModulePass):
 
 
 @dataclass(frozen=True)
-class _Compiled:
+class _Launch:
     name: str
     scalars: list[Item]
     blocks: Item
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    launches: list[_Launch]
     packed: dict[int, tuple[int, int, bool]]
+    partial_count: int
 
 
 class _Converter:
     def __init__(self, options: GraphToTilePass, module: ModuleOp, function: func.FuncOp):
         self.options, self.module, self.function = options, module, function
         target = target_of(module)
-        requirements = [
-            op.bounds.data for op in function.body.ops if isinstance(op, model.RequireOp)
-        ]
-        bounds = {size: limit for size, limit in requirements if isinstance(limit, int)}
+        bounds = interface.upper_bounds(function)
         self.machine = Machine(target, cube_cores_of(module, target), bounds)
         self.current: Operation = function
         self.host = Emitter(lambda op: inserter_before(self.current)(op))
@@ -94,32 +103,72 @@ class _Converter:
         remove_dead_code(self.function.body.block)
 
     def convert(self, op: graph.FusionOp) -> None:
-        results = [self.host.emit(model.AllocOp(result.type)).result for result in op.outputs]
-        if any(result.type.count != 0 for result in results):
+        nodes, root = [name.data for name in op.nodes], op.yielded[0].owner
+
+        def outside(argument: SSAValue) -> SSAValue:
+            return op.operands[op.body.block.args.index(argument)]
+
+        spaces: Sequence[Space] = ()
+        sources: list[SSAValue] = []
+        is_scatter = isinstance(root, graph.ScatterOp)
+        written = root.operands[2:] if is_scatter else op.outputs
+        if any(tensor_type(value).count != 0 for value in written):
             spaces, sources = describe(set(op.body.ops), op.yielded)
-            reads = tuple(tensor_type(source).element for source in sources)
-            writes = tuple(result.type.element for result in results)
-            operands = [op.operands[op.body.block.args.index(source)] for source in sources]
-            weights = {
-                index: tensor_type(v).count
-                for index, v in enumerate(operands)
-                if self.options.pack_weights and is_plain_weight(v)
-            }
-            key = spaces, reads, writes, tuple(weights.items())
-            if key not in self.compiled:
-                self.compiled[key] = self.compile(
-                    spaces, KernelBuilder(self.host, reads, writes, weights)
-                )
-            compiled = self.compiled[key]
-            for index, packing in compiled.packed.items():
-                operands[index] = self.packed_weight(operands[index], *packing)
-            arguments = [*operands, *results, *compiled.scalars]
-            nodes = [name.data for name in op.nodes]
-            self.host.emit(tile.LaunchOp(compiled.name, arguments, compiled.blocks, nodes))
+        operands = [outside(source) for source in sources]
+        if is_scatter:
+            results = [self.writable(outside(root.operands[0]), op, operands, nodes)]
+        else:
+            results = [self.allocate(result.type) for result in op.outputs]
+        if spaces:
+            self.launch(spaces, operands, results, nodes)
         for old, new in zip(op.results, results, strict=True):
-            new.name_hint = old.name_hint
+            new.name_hint = new.name_hint or old.name_hint
             old.replace_all_uses_with(new)
         erase(op)
+
+    def allocate(self, type: TensorType) -> SSAValue:
+        return self.host.emit(model.AllocOp(type)).result
+
+    def writable(
+        self, old: SSAValue, op: graph.FusionOp, read: Sequence[SSAValue], nodes: Sequence[str]
+    ) -> SSAValue:
+        """`old` itself if a kernel may write into it, or else a copy."""
+        type = op.outputs[0].type
+        if old.type == type and old not in read and may_overwrite(self.function, old, op):
+            return old
+        copy, access = self.allocate(type), Access(0, ((0, 1),))
+        load = Node("load", tensor_type(old).element, source=0, access=access)
+        space = Space((type.count,), (load,), (Store(0, 0, type.element, access),), None)
+        self.launch([space], [old], [copy], nodes)
+        return copy
+
+    def launch(
+        self,
+        spaces: Sequence[Space],
+        operands: list[SSAValue],
+        results: Sequence[SSAValue],
+        nodes: Sequence[str],
+    ) -> None:
+        reads, writes = (tuple(tensor_type(v).element for v in vs) for vs in (operands, results))
+        weights = {
+            index: tensor_type(v).count
+            for index, v in enumerate(operands)
+            if self.options.pack_weights and is_plain_weight(v)
+        }
+        key = tuple(spaces), reads, writes, tuple(weights.items())
+        if key not in self.compiled:
+            self.compiled[key] = self.compile(
+                spaces, KernelBuilder(self.host, reads, writes, weights)
+            )
+        compiled = self.compiled[key]
+        for index, packing in compiled.packed.items():
+            operands[index] = self.packed_weight(operands[index], *packing)
+        tensors = [*operands, *results]
+        if compiled.partial_count:
+            tensors.append(self.allocate(TensorType.of(Element.F32, (compiled.partial_count,))))
+        for launch in compiled.launches:
+            arguments = [*tensors, *launch.scalars]
+            self.host.emit(tile.LaunchOp(launch.name, arguments, launch.blocks, nodes))
 
     def packed_weight(
         self, weight: SSAValue, rows: int, columns: int, transposed: bool
@@ -133,30 +182,30 @@ class _Converter:
         ).value
 
     def compile(self, spaces: Sequence[Space], kernel: KernelBuilder) -> _Compiled:
-        blocks: Int = 1
+        options = self.options
         for space in spaces:
             _refuse_wrapping_bytes(space)
             kernel.body.location = self.host.location
             roles = assign_roles(space)
-            if space.dot is None:
-                schedule = VectorSchedule(
-                    kernel, self.machine, space, roles, self.options.vector_tile
-                )
+            if roles.chain is not None:
+                schedule = ChainSchedule(kernel, self.machine, space, roles, options.attention_tile)
+            elif space.dot is None:
+                schedule = VectorSchedule(kernel, self.machine, space, roles, options.vector_tile)
             else:
-                schedule = CubeSchedule(
-                    kernel, self.machine, space, roles, self.options.matmul_tile
-                )
-            blocks = most(blocks, schedule.emit())
+                schedule = CubeSchedule(kernel, self.machine, space, roles, options.matmul_tile)
+            kernel.blocks = most(kernel.blocks, schedule.emit())
+        name = _describing_name(spaces)
+        launches = [self.finish(earlier, f"{name}_parts") for earlier in kernel.earlier]
+        return _Compiled(
+            [*launches, self.finish(kernel, name)], kernel.packed, kernel.partial_count
+        )
+
+    def finish(self, kernel: KernelBuilder, name: str) -> _Launch:
         remove_dead_code(kernel.block)
-        op = tile.KernelOp(unused_symbol(self.module, _describing_name(spaces)), kernel.block)
+        op = tile.KernelOp(unused_symbol(self.module, name), kernel.block)
         op.location = self.host.location
         inserter_before(self.function)(op)
-        return _Compiled(
-            op.sym_name.data,
-            [item(value) for value in kernel.parameters],
-            item(blocks),
-            kernel.packed,
-        )
+        return _Launch(op.sym_name.data, list(map(item, kernel.parameters)), item(kernel.blocks))
 
 
 def _refuse_wrapping_bytes(space: Space) -> None:
@@ -173,13 +222,16 @@ def _refuse_wrapping_bytes(space: Space) -> None:
 def _describing_name(spaces: Sequence[Space]) -> str:
     """The few most telling operations, such as `matmul_add_erf`."""
     nodes = [node for space in spaces for node in space.nodes]
+    if spaces[0].depth is not None:
+        return "paged_attention" if spaces[0].of_kind("pages") else "flash_attention"
     words = [
         {"dot": "matmul", "reduce": f"reduce_{node.function}", "map": node.function}.get(
             node.kind, node.kind
         )
         for node in nodes
-        if node.kind not in ("load", "splat", "size")
+        if node.kind not in ("load", "splat", "size", "skip")
     ]
+    words += ["scatter"] * (spaces[0].stores[0].index_source >= 0)
     words = list(dict.fromkeys(words))
     telling = [word for word in words if word not in ("add", "sub", "mul", "div", "cast")]
     return "_".join((words if len(words) <= 3 else telling or words)[:3]) or "copy"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...dialects.aicore import FixpipeOp, LoadBiasOp
 from ...passes.graph.axis_roles import Roles
-from ...passes.graph.space import Node, Space
+from ...passes.graph.space import Space
 from .frame import compute_element
 
 _LONG_SUM = 2048
@@ -29,11 +29,11 @@ def match_cube_epilogue(space: Space, roles: Roles) -> CubeEpilogue:
     sums = compute_element(space.nodes[space.dot].element)
     stored = {store.node for store in space.stores}
     found = CubeEpilogue(space.dot)
+    if roles.siblings:
+        return found
     while found.last not in stored:
-        readers = [i for i, node in enumerate(space.nodes) if found.last in node.arguments]
-        longer = (
-            _extend(found, space.nodes[readers[0]], space, roles) if len(readers) == 1 else None
-        )
+        readers = space.readers(found.last)
+        longer = _extend(found, readers[0], space, roles) if len(readers) == 1 else None
         if longer is None:
             break
         found = replace(longer, last=readers[0])
@@ -52,7 +52,8 @@ def match_cube_epilogue(space: Space, roles: Roles) -> CubeEpilogue:
     return replace(found, is_complete=is_complete)
 
 
-def _extend(found: CubeEpilogue, node: Node, space: Space, roles: Roles) -> CubeEpilogue | None:
+def _extend(found: CubeEpilogue, index: int, space: Space, roles: Roles) -> CubeEpilogue | None:
+    node = space.nodes[index]
     if node.kind != "map" or found.relu:
         return None
     if node.function == "relu":
@@ -69,9 +70,17 @@ def _extend(found: CubeEpilogue, node: Node, space: Space, roles: Roles) -> Cube
     )
     if node.function == "add" and is_bias_row and found.bias is None:
         return replace(found, bias=others[0])
-    if other.kind == "splat" and node.element.is_float and (number := float(other.number)):
-        if node.function == "mul":
-            return replace(found, scale=number)
-        if node.function == "div" and node.arguments[0] == found.last:
-            return replace(found, scale=1 / number)
-    return None
+    factor = constant_factor(space, index, found.last)
+    return None if factor is None else replace(found, scale=factor)
+
+
+def constant_factor(space: Space, index: int, operand: int) -> float | None:
+    """The number other than 0 that takes `operand` to the node, if there is one."""
+    node = space.nodes[index]
+    others = [argument for argument in node.arguments if argument != operand]
+    number = space.nodes[others[0]].constant if len(others) == 1 else None
+    if not number or not node.element.is_float:
+        return None
+    if node.applies("div") and node.arguments[0] == operand:
+        return 1 / number
+    return number if node.applies("mul") else None

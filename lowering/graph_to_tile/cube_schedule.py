@@ -9,7 +9,6 @@ from xdsl.ir import SSAValue
 from ...dialects import tile
 from ...dialects.aicore.hardware import BLOCK_BYTES, MAX_REPEATS
 from ...dialects.elements import Element
-from ...dialects.syntax import Item
 from ...dialects.tile import TileType, tile_type
 from ...errors import InputError
 from ...passes.emitter import Int, bounds, ceil_divide, compute, item, least, most
@@ -41,6 +40,7 @@ class CubeSchedule:
         self.element = Element(space.nodes[self.dot].function)
         self.epilogue = match_cube_epilogue(space, roles)
         prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
+        self.products = [(self.dot, roles.operands[1]), *roles.siblings]
         self.vector_stages = prologues + (not self.epilogue.is_complete)
 
     def emit(self) -> Int:
@@ -51,9 +51,22 @@ class CubeSchedule:
             batch = batch * host.size(space.extents[axis])
         m, n, k = (host.size(space.extent(a)) for a in (roles.rows, roles.columns, self.k_axis))
         result_bytes = space.stores[0].element.size_bytes if self.epilogue.is_complete else 4
-        left, right = (self._layout(side) for side in (0, 1))
+        left = self._layout(0, roles.operands[0])
+        right = min(
+            (self._layout(1, operand) for _, operand in self.products),
+            key=lambda x: x.layout == "packed",
+        )
         problem = Problem(
-            batch, m, n, k, self.element, result_bytes, left, right, self.epilogue.bias is not None
+            batch,
+            m,
+            n,
+            k,
+            self.element,
+            result_bytes,
+            left,
+            right,
+            self.epilogue.bias is not None,
+            len(self.products),
         )
         if self.forced:
             rows, columns, k_step = self.forced
@@ -70,10 +83,10 @@ class CubeSchedule:
         items = batch * ceil_divide(m, tiling.steps[0]) * ceil_divide(n, tiling.steps[1])
         return most(least(items, self.machine.cube_cores), 1)
 
-    def _layout(self, side: int) -> Operand:
+    def _layout(self, side: int, operand: int) -> Operand:
         """How an operand lies in memory. If it is a whole weight, this has it packed."""
         space, roles = self.space, self.roles
-        node = space.nodes[roles.operands[side]]
+        node = space.nodes[operand]
         if node.kind != "load":
             return Operand("k" if side == 0 else "side", 0)
         axes = (self.k_axis, roles.columns) if side else (roles.rows, self.k_axis)
@@ -88,8 +101,8 @@ class CubeSchedule:
             and strides in ((columns, 1), (1, rows))
             and sum(other.source == node.source for other in space.nodes) == 1
             and roles.operands[0] != roles.operands[1]
-            and roles.operands[side]
-            not in space.needed_for([store.node for store in space.stores], [self.dot])
+            and operand
+            not in space.needed_for([store.node for store in space.stores], space.of_kind("dot"))
             and is_aligned
         ):
             self.kernel.packed[node.source] = rows, columns, strides[1] != 1
@@ -133,7 +146,7 @@ class CubeSchedule:
             self.kernel, self.space, axes, (shape[0], shape[1]), (steps[0], steps[1]), position
         )
 
-    def _multiply(self, frame: Frame, k_step: int) -> SSAValue:
+    def _multiply(self, frame: Frame, k_step: int) -> Sequence[SSAValue]:
         body, roles = self.kernel.body, self.roles
         body.location = self.space.nodes[self.dot].location
         type = TileType.of(compute_element(self.element), frame.shape)
@@ -152,14 +165,15 @@ class CubeSchedule:
             right = self._frame(
                 (self.k_axis, roles.columns), (k_step, columns), (k_step, frame.steps[1]), position
             )
-            operands = [
-                self._operand(left, roles.operands[0]),
-                self._operand(right, roles.operands[1]),
+            a = self._operand(left, roles.operands[0])
+            others = [self._operand(right, operand) for _, operand in self.products]
+            return [
+                body.emit(tile.MatmulOp([a, b, c], type)).result
+                for b, c in zip(others, sums, strict=True)
             ]
-            return [body.emit(tile.MatmulOp([*operands, sums[0]], type)).result]
 
         length = self.kernel.size(self.space.extent(self.k_axis))
-        return body.carry(0, length, k_step, [start], add_part)[0]
+        return body.carry(0, length, k_step, [start] * len(self.products), add_part)
 
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node, emit = self.space.nodes[index], self.kernel.body.emit
@@ -186,7 +200,7 @@ class CubeSchedule:
         dense = Access(0, ((frame.axes[0], frame.shape[1]), (frame.axes[1], 1)))
         with self._parts(frame, nodes, [(index, self.element, dense)]) as (part, row):
             value = part.spread(index, frozenset(frame.axes), self.element)
-            emit(tile.StoreOp([value, scratch.result, row, 0]))
+            part.write(value, scratch.result, (row, 0))
         size = [item(frame.extent(side)) for side in (0, 1)]
         value = emit(tile.LoadOp([scratch.result, 0, 0], size, scratch.holds)).result
         if flipped:
@@ -198,7 +212,7 @@ class CubeSchedule:
     @contextmanager
     def _parts(
         self, frame: Frame, nodes: Sequence[int], stores: Sequence[tuple[int, Element, Access]]
-    ) -> Generator[tuple[Frame, Item]]:
+    ) -> Generator[tuple[Frame, Int]]:
         """Share a tile's rows among the vector cores, in parts that fit UB."""
         target = self.machine.target
         capacity = target.memory.ub_bytes // self.vector_stages
@@ -214,10 +228,10 @@ class CubeSchedule:
             axis = frame.axes[0]
             position = {**frame.position, axis: frame.position.get(axis, 0) + row}
             steps = least(step, height - row), frame.steps[1]
-            yield self._frame(frame.axes, (most_rows, frame.shape[1]), steps, position), item(row)
+            yield self._frame(frame.axes, (most_rows, frame.shape[1]), steps, position), row
 
-    def _finish(self, frame: Frame, sums: SSAValue, epilogue: CubeEpilogue) -> None:
-        space, emit = self.space, self.kernel.body.emit
+    def _finish(self, frame: Frame, products: Sequence[SSAValue], epilogue: CubeEpilogue) -> None:
+        space, emit, sums = self.space, self.kernel.body.emit, products[0]
         if epilogue.scale is not None:
             sums = frame.apply("mul", sums, frame.splat(epilogue.scale, Element.F32))
         if epilogue.relu:
@@ -227,15 +241,19 @@ class CubeSchedule:
             address = frame.address(self.kernel.outputs[0], store.access)
             emit(tile.StoreOp([frame.cast(sums, store.element), *address]))
             return
-        scratch = emit(tile.ScratchOp(tile_type(sums))).result
-        emit(tile.StoreOp([sums, scratch, 0, 0]))
+        dots = [dot for dot, _ in self.products]
+        delivered = dict(zip((epilogue.last, *dots[1:]), (sums, *products[1:]), strict=True))
+        scratches = {node: emit(tile.ScratchOp(tile_type(sums))).result for node in delivered}
+        for node, value in delivered.items():
+            frame.write(value, scratches[node], (0, 0))
         results = [store.node for store in space.stores]
-        nodes = [n for n in space.needed_for(results, [epilogue.last]) if n != epilogue.last]
+        nodes = [n for n in space.needed_for(results, delivered) if n not in delivered]
         stores = [(store.node, store.element, store.access) for store in space.stores]
-        with self._parts(frame, [self.dot, *nodes], stores) as (part, row):
-            size = [item(part.steps[0]), item(frame.extent(1))]
-            type = TileType.of(tile_type(sums).element, part.shape_along(space.axes_of[self.dot]))
-            part.values[epilogue.last] = emit(tile.LoadOp([scratch, row, 0], size, type)).result
-            part.compute(results)
-            for store in space.stores:
-                part.store(store)
+        with self._parts(frame, [*dots, *nodes], stores) as (part, row):
+            shape, size = (
+                part.shape_along(space.axes_of[self.dot]),
+                (part.steps[0], frame.extent(1)),
+            )
+            for node, scratch in scratches.items():
+                part.values[node] = part.read(scratch, (row, 0), shape, size)
+            part.store_all(space.stores)

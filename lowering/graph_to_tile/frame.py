@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from xdsl.ir import SSAValue
 
 from ...dialects import tile
 from ...dialects.elements import Element
 from ...dialects.functions import FUNCTIONS
-from ...dialects.syntax import Item
+from ...dialects.syntax import ABSENT, Item
 from ...dialects.tile import TileType, tile_type
+from ...dialects.tile.types import view_type
 from ...passes.emitter import Int, item, least
-from ...passes.graph.axis_roles import NO_COLUMNS
 from ...passes.graph.indexing import Access
-from ...passes.graph.space import Node, Space, Store
+from ...passes.graph.one_pass import match_powers
+from ...passes.graph.space import NO_COLUMNS, Node, Space, Store
 from .kernel import KernelBuilder
 
 _EXACT_IN_F16 = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
@@ -39,6 +42,9 @@ class Frame:
     values: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
     casts: dict[tuple[SSAValue, Element], SSAValue] = field(
         default_factory=dict[tuple[SSAValue, Element], SSAValue]
+    )
+    bypasses: Mapping[tuple[SSAValue, Access], Int] = field(
+        default_factory=dict[tuple[SSAValue, Access], Int]
     )
 
     def at(self, position: Mapping[int, Int]) -> Frame:
@@ -69,7 +75,8 @@ class Frame:
         tiled = tiled or self.axes
         axes = [*sorted(access.axes - set(tiled)), *tiled]
         indices = [item(self.position.get(a, 0)) if a in access.axes else 0 for a in axes]
-        return [self.kernel.view(pointer, self.space, access, axes), *indices]
+        view = self.kernel.view(pointer, self.space, access, axes)
+        return [self.kernel.uncached(view, self.bypasses.get((pointer, access), 0)), *indices]
 
     def compute(self, roots: Iterable[int]) -> None:
         """Emit what `roots` need. Loads go first, so that the transfers overlap the arithmetic."""
@@ -123,16 +130,67 @@ class Frame:
     def store(self, store: Store) -> None:
         value = self.spread(store.node, store.access.axes, store.element)
         address = self.address(self.kernel.outputs[store.output], store.access)
-        self.kernel.body.emit(tile.StoreOp([value, *address]))
+        if store.index_source < 0:
+            self.kernel.body.emit(tile.StoreOp([value, *address]))
+        else:
+            self.kernel.body.emit(
+                tile.ScatterOp([value, *address, *self._by_rows(store, store.access.axes)])
+            )
+
+    def store_all(self, stores: Sequence[Store]) -> None:
+        self.compute(store.node for store in stores)
+        for store in stores:
+            self.store(store)
+
+    def index(self, source: int, at: Int, limit: Int = ABSENT) -> Int:
+        """The integer at one position of a source, for scalar code."""
+        body, view = (
+            self.kernel.body,
+            self.kernel.strided(self.kernel.sources[source], at, (1, 1), (1, 1)),
+        )
+        value = body.emit(tile.IndexOp([view, 0, 0], item(limit))).result
+        return body.index(value) if limit == ABSENT else body.index(value, 0)
+
+    def number(self, number: Int, element: Element = Element.I32) -> SSAValue:
+        if isinstance(number, int):
+            return self.splat(number, element)
+        op = tile.FromIndexOp([number.value], TileType.of(Element.I32, (1, 1)))
+        return self.cast(self.kernel.body.emit(op).result, element)
+
+    def fold(self, kind: str, value: SSAValue, side: int) -> SSAValue:
+        """Reduce a tile along its rows (side 0) or columns (side 1)."""
+        type = tile_type(value)
+        shape = [1 if index == side else size for index, size in enumerate(type.shape)]
+        op = tile.ReduceOp(kind, value, TileType.of(type.element, shape))
+        return self.kernel.body.emit(op).result
+
+    def transposed(self, value: SSAValue) -> SSAValue:
+        type = tile_type(value)
+        op = tile.TransposeOp([value], TileType.of(type.element, type.shape[::-1]))
+        return self.kernel.body.emit(op).result
+
+    def read(
+        self, view: SSAValue, position: Sequence[Int], shape: Sequence[int], size: Sequence[Int]
+    ) -> SSAValue:
+        """A load from any view, such as one of scratch."""
+        type = TileType.of(view_type(view).element_attr.data, shape)
+        op = tile.LoadOp([view, *map(item, position)], list(map(item, size)), type)
+        return self.kernel.body.emit(op).result
+
+    def write(self, value: SSAValue, view: SSAValue, position: Sequence[Int]) -> None:
+        self.kernel.body.emit(tile.StoreOp([value, view, *map(item, position)]))
+
+    def start_of(self, access: Access) -> Int:
+        start = self.kernel.size(access.offset)
+        for axis, stride in access.terms:
+            start = start + self.position.get(axis, 0) * self.kernel.size(stride)
+        return start
 
     def reduce(self, index: int) -> SSAValue:
         """The reduction of this tile's part of the inner axis."""
         node = self.space.nodes[index]
         source = self.value(node.arguments[0], compute_element(node.element))
-        type = TileType.of(
-            compute_element(node.element), self.shape_along(self.space.axes_of[index])
-        )
-        return self.kernel.body.emit(tile.ReduceOp(node.function, source, type)).result
+        return self.fold(node.function, source, int(self.axes[1] == self.space.inner))
 
     def _emit(self, index: int, node: Node) -> SSAValue:
         emit, axes = self.kernel.body.emit, self.space.axes_of[index]
@@ -146,8 +204,11 @@ class Frame:
             case "splat":
                 return self.splat(float(node.number), compute_element(node.element))
             case "size":
-                size = self.kernel.body.value(self.kernel.size(node.sizes[0]))
-                return emit(tile.FromIndexOp([size], TileType.of(Element.I32, (1, 1)))).result
+                return self.number(self.kernel.signed(node.sizes[0]))
+            case "iota":
+                return self._iota(node.access)
+            case "skip":
+                return self.values[node.arguments[0]]
             case "cast" if node.element is Element.BOOL:
                 source = self.value(node.arguments[0], Element.F32)
                 is_zero = self.apply("equal", source, self.splat(0, Element.F32))
@@ -159,7 +220,36 @@ class Frame:
             case _:
                 element = self._operand_element(index, node)
                 operands = [self.value(argument, element) for argument in node.arguments]
+                if node.function == "div" and self._divides_by_a_norm(node, *operands):
+                    inverse = self.apply("div", self.splat(1, element), operands[1])
+                    return self.apply("mul", operands[0], inverse)
                 return self.apply(node.function, *operands)
+
+    def _divides_by_a_norm(self, node: Node, dividend: SSAValue, divisor: SSAValue) -> bool:
+        """A root or a softmax's sum has a reciprocal in range, and products are faster."""
+        norm = self.space.nodes[node.arguments[1]]
+        is_total = (norm.kind, norm.function) == ("reduce", "sum")
+        powers = match_powers(self.space, norm.arguments[0]) if is_total else None
+        is_norm = norm.applies("sqrt") or (powers is not None and powers.shift == powers.peak)
+        return is_norm and math.prod(tile_type(divisor).shape) < math.prod(
+            tile_type(dividend).shape
+        )
+
+    def _iota(self, access: Access) -> SSAValue:
+        body, shape = self.kernel.body, self.shape_along(access.axes)
+        size = [item(self.extent(side)) if shape[side] > 1 else 1 for side in (0, 1)]
+        start = self.number(self.start_of(access))
+        value = body.emit(tile.BroadcastOp([start], size, TileType.of(Element.I32, shape))).result
+        for axis in (axis for axis, size in zip(self.axes, shape, strict=True) if size > 1):
+            type = TileType.of(Element.I32, self.shape_along(frozenset([axis])))
+            count, step = (
+                body.shared(type, 0, partial(tile.IotaOp, type)).value,
+                access.stride(axis),
+            )
+            if step != 1:
+                count = self.apply("mul", count, self.number(self.kernel.size(step)))
+            value = self.apply("add", value, count)
+        return value
 
     def _operand_element(self, index: int, node: Node) -> Element:
         nodes = self.space.nodes
@@ -173,17 +263,21 @@ class Frame:
         )
         return Element.F16 if stays_f16 else compute_element(node.element)
 
+    def _by_rows(self, part: Node | Store, axes: frozenset[int]) -> list[Item]:
+        """The indices, the stride and the limit of a gather or a scatter."""
+        rows, access = self.axes[0], part.index_access
+        if rows in axes and rows not in access.axes:
+            access = access.plus(rows, 0)
+        address = self.address(self.kernel.sources[part.index_source], access, (rows, NO_COLUMNS))
+        return [*address, *(item(self.kernel.size(size)) for size in part.sizes)]
+
     def _gather(self, node: Node, axes: frozenset[int], type: TileType) -> SSAValue:
         # Rows that differ only in their index must still count as rows of the table's view.
         rows, access = self.axes[0], node.access
         if rows in axes and rows not in access.axes:
             access = access.plus(rows, 0)
-        index_access = node.index_access
-        if rows in axes and rows not in index_access.axes:
-            index_access = index_access.plus(rows, 0)
         items = [
             *self.address(self.kernel.sources[node.source], access),
-            *self.address(self.kernel.sources[node.index_source], index_access, (rows, NO_COLUMNS)),
-            *(item(self.kernel.size(size)) for size in node.sizes),
+            *self._by_rows(node, axes),
         ]
         return self.kernel.body.emit(tile.GatherOp(items, self.size_along(axes), type)).result

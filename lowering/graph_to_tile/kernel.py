@@ -3,6 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, SSAValue
@@ -26,6 +27,9 @@ class Machine:
     @property
     def vector_cores(self) -> int:
         return self.cube_cores * self.target.chip.vector_cores_per_cube
+
+    def bound(self, size: Size) -> int | None:
+        return size if isinstance(size, int) else self.upper_bounds.get(size)
 
 
 class KernelBuilder:
@@ -51,6 +55,42 @@ class KernelBuilder:
         self.weights = weights
         self.packed: dict[int, tuple[int, int, bool]] = {}
         """For each weight to pack: its rows and columns, and whether it is stored transposed."""
+        self.earlier: list[KernelBuilder] = []
+        """Kernels to launch before this one, which leave it partial results."""
+        self.blocks: Int = 1
+        self.partial_count = 0
+        self._elements = sources, outputs
+
+    def add_earlier(self, partial_count: int) -> "KernelBuilder":
+        """Another kernel on the same tensors. All share one array of that many f32."""
+        kernel = KernelBuilder(self.host, *self._elements, {})
+        kernel.body.location = self.body.location
+        self.earlier.append(kernel)
+        kernel.partial_count = self.partial_count = partial_count
+        return kernel
+
+    @cached_property
+    def _partials(self) -> SSAValue:
+        type = tile.PointerType(ElementAttr(Element.F32))
+        pointer = self.block.insert_arg(type, len(self.sources) + len(self.outputs))
+        pointer.name_hint = "partials"
+        return pointer
+
+    def partials(self, offset: Int, shape: Sequence[Int], strides: Sequence[Int]) -> SSAValue:
+        return self.strided(self._partials, offset, shape, strides)
+
+    def uncached(self, view: SSAValue, bypass: Int) -> SSAValue:
+        return view if bypass == 0 else self.body.emit(tile.UncachedOp(view, item(bypass))).result
+
+    def strided(
+        self, pointer: SSAValue, offset: Int, shape: Sequence[Int], strides: Sequence[Int]
+    ) -> SSAValue:
+        items = item(offset), list(map(item, shape)), list(map(item, strides))
+        depth = max(
+            (x.depth for x in (offset, *shape, *strides) if isinstance(x, Index)), default=0
+        )
+        key = ("view", pointer, items[0], *items[1], *items[2])
+        return self.body.shared(key, depth, lambda: tile.ViewOp(pointer, *items)).value
 
     def parameter(self, on_host: Int, name: str) -> Int:
         """A host value as the kernel sees it."""
@@ -71,14 +111,15 @@ class KernelBuilder:
     def size(self, size: Size) -> Int:
         return self.parameter(self.host.size(size), "size")
 
+    def signed(self, number: Size) -> Int:
+        return self.parameter(self.host.signed(number), "number")
+
     def view(
         self, pointer: SSAValue, space: Space, access: Access, axes: Sequence[int]
     ) -> SSAValue:
-        shape = [item(self.size(space.extent(a))) if a in access.axes else 1 for a in axes]
-        strides = [item(self.size(access.stride(a))) if a in access.axes else 1 for a in axes]
-        offset = item(self.size(access.offset))
-        key = ("view", pointer, offset, *shape, *strides)
-        return self.body.shared(key, 0, lambda: tile.ViewOp(pointer, offset, shape, strides)).value
+        shape = [self.size(space.extent(a)) if a in access.axes else 1 for a in axes]
+        strides = [self.size(access.stride(a)) if a in access.axes else 1 for a in axes]
+        return self.strided(pointer, self.size(access.offset), shape, strides)
 
     @contextmanager
     def grid(self, bounds: Sequence[Int], steps: Sequence[Int]) -> Generator[list[Int]]:

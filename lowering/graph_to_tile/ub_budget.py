@@ -1,6 +1,6 @@
 """Bounds the UB that a tile of some shape will need once it is lowered and double-buffered."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
@@ -10,7 +10,6 @@ from ...passes.emitter import aligned
 from ...passes.graph.indexing import Access
 from ...passes.graph.space import Node, Space
 
-_SLOTS = 2
 _STAGGER_BYTES = 2 * REPEAT_BYTES
 _FRAGMENTATION = 1.1
 
@@ -19,11 +18,17 @@ def _helper_tiles(node: Node) -> int:
     """The f32 tiles that a node needs for a moment, beside its operands and its result."""
     if node.kind == "cast":
         return 5 if node.element is Element.BOOL else 3
+    if node.kind == "iota":
+        return 3
     if node.kind != "map":
         return 0
     if FUNCTIONS[node.function].is_comparison or node.function == "where":
         return 5
-    return {"erf": 3, "tanh": 2, "abs": 1}.get(node.function, 0)
+    return {"erf": 2, "tanh": 2, "sin": 3, "cos": 3, "abs": 1}.get(node.function, 0)
+
+
+def _is_f32_load(node: Node) -> bool:
+    return node.reads and node.element is Element.F32
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class UbBudget:
     capacity_bytes: int
     passes: int = 1
     """How many loops load the operands, each into buffers of its own."""
+    slots: int = 2
 
     def fits(self, rows: int, columns: int) -> bool:
         return self.needed_bytes(rows, columns) <= self.capacity_bytes
@@ -48,6 +54,27 @@ class UbBudget:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if self.fits(*shape(middle * granule)) else (low, middle - 1)
         return low * granule
+
+    def _overwritten(self, index: int, last_use: Mapping[int, int]) -> int | None:
+        """The operand whose place a node's result takes, since nothing needs it afterwards."""
+        nodes, axes_of = self.space.nodes, self.space.axes_of
+        if nodes[index].kind != "map":
+            return None
+        spare = (
+            a
+            for a in nodes[index].arguments
+            if last_use[a] == index and axes_of[a] == axes_of[index] and not _is_f32_load(nodes[a])
+        )
+        return next(spare, None)
+
+    def _in_slots(self, last_use: Mapping[int, int]) -> set[int]:
+        """The nodes that lie in the buffers of transfers: f32 loads and f32 results-to-be."""
+        found = {index for index in self.nodes if _is_f32_load(self.space.nodes[index])}
+        for node in (node for node, element, _ in self.stores if element is Element.F32):
+            while node is not None and node in self.nodes:
+                found.add(node)
+                node = self._overwritten(node, last_use)
+        return found
 
     def needed_bytes(self, rows: int, columns: int) -> int:
         space = self.space
@@ -66,19 +93,20 @@ class UbBudget:
             (height, width), size = shape(axes), element.size_bytes
             along = self.axes[1] if width > 1 else self.axes[0]
             if height * width == 1 or (access.stride(along) == 1 and (width > 1 or not gathers)):
-                return _SLOTS * tile_bytes(axes, size)
+                return self.slots * tile_bytes(axes, size)
             if access.stride(self.axes[0]) == 1 and height > 1 and not gathers:
                 staging = width * aligned(height, 32) * size
             else:
                 staging = BLOCK_BYTES * (width if width > 1 else height)
             # A 64-bit tile is also narrowed on its way through the transpose.
-            return (_SLOTS + (size == 8)) * (staging + _STAGGER_BYTES + tile_bytes(axes, size))
+            return (self.slots + (size == 8)) * (staging + _STAGGER_BYTES + tile_bytes(axes, size))
 
         fixed = 0
         last_use = {a: index for index in self.nodes for a in space.nodes[index].arguments}
         for node, element, access in self.stores:
             fixed += transfer_bytes(access.axes, element, access, False)
             last_use[node] = len(space.nodes)
+        in_slots = self._in_slots(last_use)
         live: dict[int, int] = {}
         peak = 0
         for index in self.nodes:
@@ -87,18 +115,21 @@ class UbBudget:
                 gathers = node.kind == "gather"
                 fixed += self.passes * transfer_bytes(axes, node.element, node.access, gathers)
             elif node.kind == "dot":
-                fixed += _SLOTS * tile_bytes(axes, 4)
+                fixed += self.slots * tile_bytes(axes, 4)
             for used in (index, *node.arguments) if not node.reads else ():
                 source = space.nodes[used]
-                if used in self.nodes and not (source.reads and source.element is Element.F32):
+                if used in self.nodes and used not in in_slots and source.kind != "splat":
                     width = max(4, source.element.size_bytes)
                     live[used] = tile_bytes(space.axes_of[used], width) + BLOCK_BYTES * aligned(
                         rows, 8
                     )
             helpers = _helper_tiles(node) * tile_bytes(axes, 4)
+            if index in live and self._overwritten(index, last_use) in live:
+                helpers -= tile_bytes(axes, 4)
             if node.kind == "reduce":
                 helpers += (REPEAT_BYTES + BLOCK_BYTES) * rows
-                fixed += tile_bytes(axes, 4)
+                # A streamed reduction carries up to three states, and joins them in as many again.
+                fixed += tile_bytes(axes, 4) * (1 if self.passes == 1 else 6)
             peak = max(peak, sum(live.values()) + helpers)
             live = {n: size for n, size in live.items() if last_use.get(n, index) > index}
         converting = max(

@@ -1,20 +1,24 @@
 """Tiles elementwise work and reductions over the vector cores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from xdsl.ir import SSAValue
-
 from ...dialects import sizes
 from ...dialects.aicore.hardware import MAX_COPY_ROWS, MAX_REPEATS
-from ...dialects.functions import REDUCTIONS, reduction_identity
+from ...dialects.elements import Element
 from ...errors import InputError
 from ...passes.emitter import Int, aligned, ceil_divide, compute, least, most, round_up
 from ...passes.graph.axis_roles import Roles
 from ...passes.graph.space import Space
-from .frame import Frame, compute_element
+from .frame import Frame
 from .kernel import KernelBuilder, Machine
+from .l2_policy import bypasses
+from .running import passes_of
+from .split_rows import SplitRows
+from .streaming import Stream
 from .ub_budget import UbBudget
+from .vector_tiles import VectorTiles
 
 _LANES = 64
 _MAX_TILE_ELEMENTS = 16384
@@ -24,6 +28,8 @@ _ROW_BUCKETS = (128, 512, 2048)
 """A row whose length is symbolic gets one variant for each of these, chosen at launch."""
 _STRIDED_COLUMNS = 128
 _SYMBOLIC_COLUMNS = 512
+_TIGHT = 0.92
+"""With single slots there is nothing left to give up, so the estimate needs a margin."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class VectorSchedule:
         self.kernel, self.machine, self.space, self.roles = kernel, machine, space, roles
         self.axes, self.forced = (roles.rows, roles.columns), forced
         self.reduced_side = self.axes.index(space.inner) if space.inner is not None else None
-        self.reductions = [i for i, node in enumerate(space.nodes) if node.kind == "reduce"]
+        self.passes = passes_of(space)
         stores = [(store.node, store.element, store.access) for store in space.stores]
         capacity = machine.target.memory.ub_bytes
         self.budget = UbBudget(space, self.axes, range(len(space.nodes)), stores, capacity)
@@ -55,8 +61,7 @@ class VectorSchedule:
         return self._emit_variants(self._variants())
 
     def _bound(self, side: int) -> int | None:
-        extent = self.space.extent(self.axes[side])
-        return extent if isinstance(extent, int) else self.machine.upper_bounds.get(extent)
+        return self.machine.bound(self.space.extent(self.axes[side]))
 
     def _with_rows(self, columns: int, budget: UbBudget) -> tuple[int, int]:
         limit = MAX_COPY_ROWS if columns == 1 else MAX_REPEATS
@@ -97,7 +102,7 @@ class VectorSchedule:
         return any(access.stride(self.roles.columns) not in (0, 1) for access in accesses)
 
     def _streaming_budget(self) -> UbBudget:
-        return replace(self.budget, passes=len(self.reductions) + 1)
+        return replace(self.budget, passes=len(self.passes) + 1)
 
     def _plain_variant(self) -> _Variant:
         if self.reduced_side is None:
@@ -131,6 +136,12 @@ class VectorSchedule:
                 variants.append(_Variant(self._with_rows(length, self.budget)))
                 if length >= (bound or 0) and bound is not None:
                     return variants
+        # One pass with too little room for double buffering still beats two with it.
+        tight = replace(
+            self.budget, slots=1, capacity_bytes=int(_TIGHT * self.budget.capacity_bytes)
+        )
+        if bound is not None and tight.fits(1, bound):
+            return [*variants, _Variant((1, bound))]
         budget = self._streaming_budget()
         columns = self._widest_columns(budget, _MAX_TILE_ELEMENTS)
         shape = self._with_rows(columns, budget) if columns else (0, 0)
@@ -175,71 +186,56 @@ class VectorSchedule:
         return steps, outer * tiles(0) * tiles(1)
 
     def _emit_variant(self, variant: _Variant) -> Int:
-        kernel, space = self.kernel, self.space
         host_steps, items = self._steps(variant.shape)
         # A step that is known now needs no more room than itself.
         rows, columns = (
             step if isinstance(step, int) else size
             for step, size in zip(host_steps, variant.shape, strict=True)
         )
-        steps = [kernel.parameter(step, "step") for step in host_steps]
-        top = Frame(kernel, space, self.axes, (rows, columns), (steps[0], steps[1]), {})
-        sides = [side for side in (0, 1) if side != self.reduced_side]
-        axes = [*self.roles.outer, *(self.axes[side] for side in sides)]
-        walked = set(self.roles.outer) | ({space.inner} if variant.streams else set[int]())
-        for side in sides:
-            if not isinstance(step := steps[side], int) or (self._bound(side) or step + 1) > step:
-                walked.add(self.axes[side])
-        top.compute(
-            index
-            for index, node in enumerate(space.nodes)
-            if node.kind == "load" and walked.isdisjoint(space.axes_of[index])
-        )
-        bounds = [kernel.size(space.extent(axis)) for axis in axes]
-        with kernel.grid(bounds, [1] * len(self.roles.outer) + [steps[s] for s in sides]) as at:
-            frame = top.at(dict(zip(axes, at, strict=True)))
-            if variant.streams:
-                self._stream(frame)
-            else:
-                frame.compute(store.node for store in space.stores)
-                for store in space.stores:
-                    frame.store(store)
-        return most(least(items, self.machine.vector_cores), 1)
+        tiles = VectorTiles(self.space, self.roles, (rows, columns), host_steps, variant.streams)
+        blocks = most(least(items, self.machine.vector_cores), 1)
+
+        def emit_whole() -> None:
+            top = tiles.frame(self.kernel)
+            self._hoist(top, tiles)
+            with tiles.walk(top) as (frame, _):
+                if variant.streams:
+                    self._stream(frame)
+                else:
+                    frame.bypasses = bypasses(frame, self.machine)
+                    frame.store_all(self.space.stores)
+
+        if variant.streams and not self.forced and self.reduced_side is not None:
+            split = SplitRows(self.kernel, self.machine, tiles, self.reduced_side, self.passes)
+            if (shared := split.emit(items, emit_whole)) is not None:
+                return most(blocks, shared)
+        emit_whole()
+        return blocks
+
+    def _hoist(self, top: Frame, tiles: VectorTiles) -> None:
+        """Load once what all of a core's tiles have in common, and widen it once if UB has room."""
+        space, walked = self.space, set(self.roles.outer)
+        for side, (axis, step) in enumerate(zip(self.axes, tiles.steps, strict=True)):
+            if side == self.reduced_side:
+                walked.update([axis] * tiles.streams)
+            elif not isinstance(step, int) or (self._bound(side) or step + 1) > step:
+                walked.add(axis)
+        loads = [n for n in space.of_kind("load") if walked.isdisjoint(space.axes_of[n])]
+        top.compute(loads)
+        budget = self._streaming_budget() if tiles.streams else self.budget
+        room = budget.capacity_bytes - budget.needed_bytes(*top.shape)
+        for node in loads:
+            element = space.nodes[node].element
+            # The budget has two slots for a load, and this one needs only one.
+            extra = (4 - element.size_bytes) * math.prod(top.shape_along(space.axes_of[node]))
+            if element.is_float and (room := room - extra) >= 0:
+                top.value(node, Element.F32)
 
     def _stream(self, frame: Frame) -> None:
-        """One pass over the reduced axis for each reduction, and one for the long results."""
-        space, body = self.space, self.kernel.body
-        inner, side = space.inner, self.reduced_side
-        assert inner is not None
+        side = self.reduced_side
         assert side is not None
-        length, step = self.kernel.size(space.extent(inner)), frame.shape[side]
-
-        def compute_constant_part(roots: list[int]) -> None:
-            needed = space.needed_for(roots, frame.values)
-            frame.compute(index for index in needed if inner not in space.axes_of[index])
-
-        def accumulate(index: int) -> SSAValue:
-            node = space.nodes[index]
-            element = compute_element(node.element)
-            identity = reduction_identity(node.function, node.element)
-            start = frame.splat(identity, element, frame.shape_along(space.axes_of[index]))
-
-            def add_part(at: Int, totals: Sequence[SSAValue]) -> list[SSAValue]:
-                part = frame.at({inner: at})
-                return [part.apply(REDUCTIONS[node.function], totals[0], part.reduce(index))]
-
-            return body.carry(0, length, step, [start], add_part)[0]
-
-        for index in self.reductions:
-            compute_constant_part(list(space.nodes[index].arguments))
-            frame.values[index] = accumulate(index)
-        compute_constant_part([store.node for store in space.stores])
-        for store in space.stores:
-            if inner not in store.access.axes:
-                frame.store(store)
-        if long := [store for store in space.stores if inner in store.access.axes]:
-            with body.loop(0, length, step) as at:
-                part = frame.at({inner: at})
-                part.compute(store.node for store in long)
-                for store in long:
-                    part.store(store)
+        stream = Stream(frame, side, 0, self.kernel.size(self.space.extent(self.axes[side])))
+        for reductions in self.passes:
+            for reduction, state in zip(reductions, stream.reduce(reductions), strict=True):
+                reduction.finish(frame, state)
+        stream.store()

@@ -32,6 +32,7 @@ class Window:
     offset: Int
     strides: tuple[Int, Int]
     extents: tuple[Int, Int]
+    bypass: Int = 0
 
     @property
     def start(self) -> Location:

@@ -1,6 +1,6 @@
 """A matmul's way through the cube core: GM, L1, L0A and L0B, L0C, fixpipe."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
@@ -46,8 +46,10 @@ class Sums:
 
 
 class Cube:
-    def __init__(self, core: CoreEmitter, target: Target):
+    def __init__(self, core: CoreEmitter, target: Target, matmuls: int):
         self.core, self.target = core, target
+        # Two slots of L0 for each matmul, so that the next step can load meanwhile.
+        self.l0_slots = 2 * min(max(matmuls, 1), 2)
 
     def _nz_buffer(self, element: Element, shape: tuple[int, int]) -> tuple[SSAValue, int]:
         """Room in L1 for a matrix padded to whole fractals, and its pitch."""
@@ -57,51 +59,76 @@ class Cube:
         return self.core.buffer(Memory.L1, size_bytes), pitch
 
     def load(self, window: Window, shape: tuple[int, int], summed_sides: Collection[int]) -> L1Tile:
-        core, element = self.core, window.element
         holds_transpose = window.strides[1] != 1
-        tile_shape, extents = shape, window.extents
-        if holds_transpose:
-            window, shape = window.transposed(), swapped(shape)
-        width = BLOCK_BYTES // element.size_bytes
-        buffer, pitch = self._nz_buffer(element, shape)
-        rows, columns = window.extents
+        held = swapped(shape) if holds_transpose else shape
+        buffer, pitch = self._nz_buffer(window.element, held)
+        tile = L1Tile(buffer, window.element, shape, window.extents, pitch, holds_transpose)
+        with self.core.disjoint():
+            self._fill(tile, window.transposed() if holds_transpose else window, 0)
+            self._pad(tile, summed_sides)
+        return tile
+
+    def load_pieces(
+        self,
+        type: TileType,
+        rows: Int,
+        step: Int,
+        piece: Callable[[Int], Window],
+        summed_sides: Collection[int],
+    ) -> L1Tile:
+        buffer, pitch = self._nz_buffer(type.element, type.shape)
+        tile = L1Tile(buffer, type.element, type.shape, type.shape, pitch, False)
+        with self.core.disjoint():
+            with self.core.loop(0, rows, step) as row:
+                window = piece(row)
+                self._fill(tile, window, row)
+            tile = replace(tile, extents=(rows, window.extents[1]))
+            self._pad(tile, summed_sides)
+        return tile
+
+    def _fill(self, tile: L1Tile, window: Window, first: Int) -> None:
+        core, (rows, columns) = self.core, window.extents
 
         def issue(row: Int, count: Int, stride: Int) -> None:
-            locations = [(buffer, row * BLOCK_BYTES), window.row(row).start]
+            locations = [(tile.buffer, (first + row) * BLOCK_BYTES), window.row(row).start]
             core.issue(
                 aicore.Nd2NzOp,
-                [element],
+                [tile.element],
                 locations,
                 rows=count,
                 columns=columns,
                 stride=stride,
-                pitch=pitch,
+                pitch=tile.pitch,
+                bypass=window.bypass,
             )
 
         def row_by_row() -> None:
             with core.loop(0, rows) as row:
                 issue(row, 1, 0)
 
-        with core.disjoint():
-            stride = window.strides[0]
-            core.branch(
-                compute("sle", stride, MAX_ND2NZ_STRIDE), lambda: issue(0, rows, stride), row_by_row
-            )
-            # The cube reads k in whole fractals, and 0 times stale bytes can be NaN.
-            if int(holds_transpose) in summed_sides:
-                padding = 0 if round_up(rows, width) is rows else round_up(rows, width) - rows
-                core.branch(
-                    compute("sgt", padding, 0),
-                    lambda: core.issue(
-                        aicore.ClearOp,
-                        [],
-                        [(buffer, rows * BLOCK_BYTES)],
-                        rows=ceil_divide(columns, width),
-                        blocks=padding,
-                        pitch=pitch,
-                    ),
-                )
-        return L1Tile(buffer, element, tile_shape, extents, pitch, holds_transpose)
+        stride = window.strides[0]
+        core.branch(
+            compute("sle", stride, MAX_ND2NZ_STRIDE), lambda: issue(0, rows, stride), row_by_row
+        )
+
+    def _pad(self, tile: L1Tile, summed_sides: Collection[int]) -> None:
+        """The cube reads k in whole fractals, and 0 times stale bytes can be NaN."""
+        if int(tile.holds_transpose) not in summed_sides:
+            return
+        rows, columns = swapped(tile.extents) if tile.holds_transpose else tile.extents
+        width = BLOCK_BYTES // tile.element.size_bytes
+        padding = 0 if round_up(rows, width) is rows else round_up(rows, width) - rows
+        self.core.branch(
+            compute("sgt", padding, 0),
+            lambda: self.core.issue(
+                aicore.ClearOp,
+                [],
+                [(tile.buffer, rows * BLOCK_BYTES)],
+                rows=ceil_divide(columns, width),
+                blocks=padding,
+                pitch=tile.pitch,
+            ),
+        )
 
     def load_packed(self, window: Window, shape: tuple[int, int]) -> L1Tile:
         """The window's strides are a block's width and height, which is right at block starts."""
@@ -154,8 +181,7 @@ class Cube:
         left_bytes, right_bytes = (
             aligned(s, FRACTAL_ROWS) * element.size_bytes for s in (a.shape[0], b.shape[1])
         )
-        # Half of each L0 buffer, so that the next step can load meanwhile.
-        step = min(memory.l0a_bytes // (2 * left_bytes), memory.l0b_bytes // (2 * right_bytes))
+        step = min(memory.l0a_bytes // left_bytes, memory.l0b_bytes // right_bytes) // self.l0_slots
         step = min(max(step // granule, 1) * granule, aligned(a.shape[1], granule))
         with core.loop(0, k, step) as at:
             depth = least(step, k - at)
@@ -204,6 +230,7 @@ class Cube:
             stride=window.strides[0],
             pitch=round_up(m, FRACTAL_ROWS),
             relu=int(relu),
+            bypass=window.bypass,
         )
 
 

@@ -1,7 +1,7 @@
 """Lowers the tile operations of one kernel."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType
@@ -10,32 +10,23 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory, Unit
 from ...dialects.aicore.hardware import BLOCK_BYTES
-from ...dialects.binding import concrete_shape
 from ...dialects.diagnostics import error_at
 from ...dialects.elements import Element
-from ...dialects.model import packed_type
 from ...dialects.syntax import Item
 from ...dialects.tile import TileType, tile_type
-from ...passes.editing import ancestor_in, remove_dead_code, users
-from ...passes.emitter import Index, Int, compute, divisor, item, least, most
+from ...passes.editing import remove_dead_code, users
+from ...passes.emitter import Index, Int, compute, divisor, least, most
 from ...passes.tile import units
+from ...passes.tile.expand_math import EXPANDED
 from ...targets import Target
-from . import vector_math, vector_transfers
-from .control import ControlLowering, yielded_by
+from . import aliasing, vector_math, vector_positions, vector_transfers
+from .control import yielded_by
 from .core import CoreEmitter, Window
 from .cube import Cube, L1Tile, Sums
 from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
 from .vector_reduce import reduce_columns, reduce_rows
-
-
-@dataclass(frozen=True)
-class _View:
-    buffer: SSAValue
-    element: Element
-    offset: Int
-    shape: Sequence[Int]
-    strides: Sequence[Int]
+from .views import ViewLowering
 
 
 def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
@@ -59,7 +50,7 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     return result
 
 
-class _KernelLowering(ControlLowering):
+class _KernelLowering(ViewLowering):
     def __init__(
         self,
         core: CoreEmitter,
@@ -71,10 +62,11 @@ class _KernelLowering(ControlLowering):
         super().__init__(core, sharers)
         self.on_vector = on_vector
         narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
-        self.ub, self.cube = Ub(core, min(narrowest, 2)), Cube(core, target)
+        matmuls = sum(isinstance(op, tile.MatmulOp) for op in kernel.walk())
+        self.ub, self.cube = Ub(core, min(narrowest, 2)), Cube(core, target, matmuls)
         self.position = {op: index for index, op in enumerate(kernel.walk())}
-        self.pointers: dict[SSAValue, SSAValue] = {}
-        self.views: dict[SSAValue, _View] = {}
+        self.locals: dict[SSAValue, Matrix] = {}
+        self.ramps = vector_positions.Ramps(self.ub)
         self.tiles: dict[SSAValue, VectorTile] = {}
         self.computed: set[SSAValue] = set()
         """The buffers that the vector pipe wrote for one tile alone."""
@@ -86,64 +78,59 @@ class _KernelLowering(ControlLowering):
                 load, transposed = self.operand_load(op, index)
                 self.summed_sides.setdefault(load, set()).add((1 - index) ^ transposed)
 
-    def operand_load(self, op: Operation, index: int) -> tuple[tile.LoadOp, bool]:
+    def operand_load(self, op: Operation, index: int) -> tuple[tile.LoadOp | tile.StackOp, bool]:
         if (found := units.match_operand(op.operands[index])) is None:
             raise error_at(op, "this operand is not loaded from memory; run tile-stage-transfers")
         return found
 
-    def window(
-        self, view: Item, position: Sequence[Item], limits: Sequence[Sequence[Int]]
-    ) -> Window:
-        assert not isinstance(view, int)
-        known, at = self.views[view], [self.int_of(index) for index in position]
-        offset = known.offset
-        for index, stride in zip(at, known.strides, strict=True):
-            offset = offset + index * stride
-        rows, columns = (
-            most(least(*(limit[side] for limit in limits), known.shape[side] - at[side]), 0)
-            for side in (-2, -1)
-        )
-        strides = known.strides[-2], known.strides[-1]
-        return Window(known.buffer, known.element, offset, strides, (rows, columns))
-
-    def loaded_window(self, op: tile.LoadOp | tile.GatherOp) -> Window:
-        return self.window(
-            op.items[0], op.position, [op.type.shape, list(map(self.int_of, op.size))]
-        )
-
     def lower_tile_operation(self, op: Operation) -> None:
-        if isinstance(op, tile.ViewOp):
-            shape, strides = (list(map(self.int_of, items)) for items in (op.shape, op.strides))
-            element = op.result.type.element_attr.data
-            buffer = self.pointers[op.operands[0]]
-            self.views[op.result] = _View(buffer, element, self.int_of(op.offset), shape, strides)
-        elif isinstance(op, tile.PackedViewOp):
-            self.packed_view(op)
-        elif isinstance(op, tile.ScratchOp):
-            (rows, columns), element = op.holds.shape, op.holds.element
-            buffer = self.core.buffer(Memory.SCRATCH, rows * columns * element.size_bytes)
-            self.views[op.result] = _View(buffer, element, 0, (rows, columns), (columns, 1))
+        if isinstance(op, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp | tile.ScratchOp):
+            if isinstance(op, tile.PackedViewOp):
+                self.expect_cube_only(op)
+            self.views[op.result] = self.lower_view(op)
+        elif isinstance(op, tile.LocalOp):
+            self.locals[op.result] = self.ub.matrix(Element.F32, op.holds.shape, op.holds.shape)
+        elif isinstance(op, tile.IndexOp):
+            self.ints[op.result] = self.lower_index(op)
         elif isinstance(op, tile.StoreOp):
-            self.store(op)
+            (self.store_local if op.operands[1] in self.locals else self.store)(op)
+        elif isinstance(op, tile.ScatterOp):
+            self.scatter(op)
         elif isinstance(op, tile.MatmulOp):
             self.multiply(op)
+        elif isinstance(op, tile.StackOp):
+            self.in_l1[op] = self.load_stack(op)
         elif isinstance(op, tile.TileOp):
             if isinstance(op, tile.LoadOp) and op in self.summed_sides:
                 self.in_l1[op] = self.load_operand(op)
             if op.result in self.on_vector:
                 self.tiles[op.result] = self.vector_tile(op)
-        else:
+        elif not isinstance(op, tile.YieldOp):
             raise error_at(op, f"{op.name} cannot run in a kernel")
 
-    def packed_view(self, op: tile.PackedViewOp) -> None:
+    def expect_cube_only(self, op: tile.PackedViewOp) -> None:
         for user in users(op.result):
             if user not in self.summed_sides or user.results[0] in self.on_vector:
                 raise error_at(user, "only a matmul's operands can use a tile.packed_view")
-        element = op.result.type.element_attr.data
-        _, height, width = concrete_shape(packed_type(element, *op.shape), {})
-        self.views[op.result] = _View(
-            self.pointers[op.operands[0]], element, 0, op.shape, (width, height)
-        )
+
+    def load_stack(self, op: tile.StackOp) -> L1Tile:
+        if op.result in self.on_vector or op not in self.summed_sides:
+            raise error_at(op, "only a matmul can use the result of a tile.stack")
+        view, depth = op.piece.operands[0], self.core.depth
+        if isinstance(view.owner, tile.PackedViewOp) or units.last_strides(view)[1] != 1:
+            raise error_at(op.piece, "the rows of a piece must be contiguous in global memory")
+
+        def piece(row: Int) -> Window:
+            self.ints[op.body.block.args[0]] = row
+            self.lower_block(op.body.block)
+            window = self.loaded_window(op.piece)
+            if isinstance(width := window.extents[1], Index) and width.depth > depth:
+                raise error_at(op.piece, "cannot show that all the pieces are equally wide")
+            return window
+
+        bound, step = map(self.int_of, op.items)
+        rows = most(least(bound, op.type.shape[0]), 0)
+        return self.cube.load_pieces(op.type, rows, step, piece, self.summed_sides[op])
 
     def load_operand(self, op: tile.LoadOp) -> L1Tile:
         window = self.loaded_window(op)
@@ -181,32 +168,76 @@ class _KernelLowering(ControlLowering):
             value = self.operand(op, 0)
             window = self.window(view, op.position, [value.extents])
             flipped = window.transposed() if value.shape[1] == 1 < value.shape[0] else window
-            # Outside an inner grid all of a block's vector cores have the tile, and one stores it.
-            self.core.branch(
-                1 if self.grid_depth > 1 else compute("eq", self.sub_block_id(), 0),
-                lambda: vector_transfers.store(self.ub, in_memory(self.ub, value), flipped),
-            )
+            self.once(lambda: vector_transfers.store(self.ub, in_memory(self.ub, value), flipped))
         scratch = view.owner
         whole = isinstance(scratch, tile.ScratchOp) and scratch.holds == op.operands[0].type
         if whole and op.position == [0, 0] and scratch.parent is op.parent:
             self.views[view] = replace(self.views[view], shape=window.extents)
 
+    def once(self, store: Callable[[], None]) -> None:
+        """Outside an inner grid all of a block's vector cores have a tile, and one stores it."""
+        self.core.branch(1 if self.grid_depth > 1 else compute("eq", self.sub_block_id(), 0), store)
+
+    def scatter(self, op: tile.ScatterOp) -> None:
+        value = self.operand(op, 0)
+        window = self.window(op.items[1], op.position, [value.extents])
+        indices = self.window(op.indices, op.indices_position, [window.extents])
+        window = replace(window, extents=(indices.extents[0], window.extents[1]))
+
+        def with_shift(row: Int, store: Callable[[Int], None]) -> None:
+            index, stride = self.load_scalar(indices.row(row)), self.int_of(op.stride)
+            self.core.branch(
+                compute("sge", index, 0),
+                lambda: store(self.checked(aicore.CheckIndexOp, index, op.limit) * stride),
+            )
+
+        is_column = value.shape[1] == 1 < value.shape[0]
+        if value.shape[1] > 1 and window.strides[1] != 1:
+            raise error_at(op, "the rows of a tile.scatter must be contiguous")
+        self.once(
+            lambda: vector_transfers.scatter(
+                self.ub, in_memory(self.ub, value), window, is_column, with_shift
+            )
+        )
+
+    def local_rows(
+        self, view: SSAValue, row: Item, shape: tuple[int, int], size: Sequence[Int]
+    ) -> Matrix:
+        whole, first = self.locals[view], self.int_of(row)
+        rows, columns = least(size[0], shape[0], whole.shape[0] - first), least(size[1], shape[1])
+        return replace(
+            whole, shape=shape, extents=(most(rows, 0), most(columns, 0)), first_row=first
+        )
+
+    def load_local(self, op: tile.LoadOp) -> Matrix:
+        """The rows where they are, unless a store could change them while they are still needed."""
+        rows = self.local_rows(
+            op.operands[0], op.position[0], op.type.shape, list(map(self.int_of, op.size))
+        )
+        if op.type.shape[1] == 1 < op.type.shape[0]:
+            return self.ub.transposed(rows)
+        if aliasing.stays_unchanged(op, self.position):
+            return rows
+        return self.ub.sweep(aicore.ARITHMETIC["vcopy"], self.ub.like(rows), [(rows, Spread.FULL)])
+
+    def store_local(self, op: tile.StoreOp) -> None:
+        value = self.operand(op, 0)
+        rows = self.local_rows(op.operands[1], op.position[0], value.shape, value.extents)
+        source = with_extents(in_memory(self.ub, value), physical(value.shape, rows.extents))
+        if value.shape[1] == 1 < value.shape[0]:
+            self.ub.transpose(source, rows)
+        else:
+            self.ub.sweep(aicore.ARITHMETIC["vcopy"], rows, [(source, Spread.FULL)])
+
     def operand(self, op: Operation, index: int) -> VectorTile:
         value = op.operands[index]
         if value not in self.tiles:
             raise error_at(op, "this tile is still on the cube core; run tile-stage-transfers")
-        known, block = self.tiles[value], op.parent
-        assert block is not None
+        known = self.tiles[value]
         is_spare = (
             known.matrix is not None
             and known.matrix.buffer in self.computed
-            and isinstance(value.owner, Operation)
-            and value.owner.parent is block
-            and all(
-                self.position[ancestor_in(block, user) or user] <= self.position[op]
-                and not isinstance(user, tile.StoreOp)
-                for user in users(value)
-            )
+            and aliasing.is_last_use(value, op, self.position)
         )
         return replace(known, is_spare=is_spare)
 
@@ -216,7 +247,14 @@ class _KernelLowering(ControlLowering):
             return VectorTile(shape, element, number=op.number)
         if isinstance(op, tile.LoadOp | tile.GatherOp):
             # An i64 may arrive narrowed; each reader converts from what the matrix really holds.
-            return VectorTile(shape, element, self.load(op))
+            matrix = self.load(op)
+            if aliasing.may_work_in_place(op):
+                self.computed.add(matrix.buffer)
+            return VectorTile(shape, element, matrix)
+        if isinstance(op, tile.IotaOp):
+            return VectorTile(
+                shape, element, self.ramps.of(element, physical(shape, shape), (0, 1))
+            )
         if isinstance(op, tile.FromIndexOp):
             matrix = self.ub.matrix(element, shape, shape)
             self.core.issue(
@@ -233,6 +271,8 @@ class _KernelLowering(ControlLowering):
         return VectorTile(shape, element, matrix)
 
     def load(self, op: tile.LoadOp | tile.GatherOp) -> Matrix:
+        if isinstance(op, tile.LoadOp) and op.operands[0] in self.locals:
+            return self.load_local(op)
         window, shape = self.loaded_window(op), op.type.shape
         if isinstance(op, tile.LoadOp):
             window = window.transposed() if shape[1] == 1 < shape[0] else window
@@ -240,12 +280,8 @@ class _KernelLowering(ControlLowering):
         indices = self.window(op.indices, op.indices_position, [window.extents])
 
         def shift(row: Int) -> Int:
-            buffer, offset = indices.row(row).start
-            index = self.core.emit(
-                aicore.ScalarLoadOp(indices.element, buffer, item(offset))
-            ).result
-            wrapped = self.core.emit(aicore.WrapIndexOp(index, item(self.int_of(op.limit)))).result
-            return self.core.index(wrapped, 0) * self.int_of(op.stride)
+            index = self.load_scalar(indices.row(row))
+            return self.checked(aicore.WrapIndexOp, index, op.limit) * self.int_of(op.stride)
 
         window = replace(window, extents=(indices.extents[0], window.extents[1]))
         return vector_transfers.gather(self.ub, window, shape, shift)
@@ -253,7 +289,7 @@ class _KernelLowering(ControlLowering):
     def compute(self, op: tile.TileOp, operands: Sequence[VectorTile]) -> Matrix:
         ub, shape, source = self.ub, op.type.shape, operands[0]
         if isinstance(op, tile.ElementwiseOp):
-            if op.FUNCTION in ("erf", "tanh", "sigmoid"):
+            if op.FUNCTION in EXPANDED:
                 raise error_at(
                     op, f"the chip has no {op.FUNCTION} instruction; run tile-expand-math"
                 )
@@ -265,6 +301,13 @@ class _KernelLowering(ControlLowering):
                 ub, source, shape, (least(rows, size[0]), least(columns, size[1]))
             )
         matrix = in_memory(ub, source)
+        if isinstance(op, tile.MaskOp):
+            if source.matrix is not None and not source.is_spare:
+                matrix = vector_math.broadcast(ub, source, shape, source.extents)
+            bound, fill = self.int_of(op.items[3]), op.fill.value.data
+            return vector_positions.mask(
+                self.ramps, matrix, (op.steps[0], op.steps[1]), bound, fill
+            )
         if isinstance(op, tile.CastOp):
             return ub.convert(matrix, op.type.element)
         if isinstance(op, tile.TransposeOp):

@@ -19,6 +19,8 @@ from ...passes.emitter import Int, aligned, least
 from .core import CoreEmitter, Location, swapped
 
 _MIN_ROWS_FOR_STRIPS = 8
+_LONG_ROW = 1024
+"""An instruction for each such row hides the scalar work of issuing it."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,16 @@ class Matrix:
     shape: tuple[int, int]
     pitch: int
     extents: tuple[Int, Int]
+    first_row: Int = 0
 
     @property
     def pitch_bytes(self) -> int:
         return self.pitch * self.element.size_bytes
 
     def at(self, row: Int = 0, column: Int = 0) -> Location:
-        return self.buffer, row * self.pitch_bytes + column * self.element.size_bytes
+        return self.buffer, (
+            self.first_row + row
+        ) * self.pitch_bytes + column * self.element.size_bytes
 
     @property
     def takes_strips(self) -> bool:
@@ -136,7 +141,7 @@ class Ub:
             }
             with self.core.disjoint_loop(0, n, lanes) as column:
                 issue(0, column, repeats=m, lanes=least(lanes, n - column), **steps)
-        elif by_row:
+        elif by_row or (not isinstance(n, int) and columns >= _LONG_ROW):
             with self.core.disjoint_loop(0, m) as row:
                 issue(row, 0, count=n)
         else:

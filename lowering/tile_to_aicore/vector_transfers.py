@@ -22,7 +22,9 @@ def _copy(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> 
         strides = {chip: matrix.pitch_bytes, far: stride}
     locations = [on_chip, window.start] if to_ub else [window.start, on_chip]
     size = columns * window.element.size_bytes
-    ub.core.issue(aicore.CopyOp, [], locations, None, rows=rows, bytes=size, **strides)
+    ub.core.issue(
+        aicore.CopyOp, [], locations, None, rows=rows, bytes=size, bypass=window.bypass, **strides
+    )
 
 
 def _is_contiguous(shape: tuple[int, int], window: Window) -> bool:
@@ -90,3 +92,22 @@ def store(ub: Ub, matrix: Matrix, window: Window) -> None:
         with ub.core.loop(0, window.extents[0]) as row:
             blocks = ub.convert(ub.row_to_blocks(matrix, row), window.element)
             _copy(ub, blocks, window.row(row).transposed(), to_ub=False)
+
+
+def scatter(
+    ub: Ub,
+    matrix: Matrix,
+    window: Window,
+    is_column: bool,
+    with_shift: Callable[[Int, Callable[[Int], None]], None],
+) -> None:
+    """`with_shift(row, store)` calls `store` with how far the row moves, unless it is left out."""
+    if is_column:
+        matrix = ub.row_to_blocks(ub.convert(matrix, _transposable(window.element)))
+    matrix = ub.convert(matrix, window.element)
+    with ub.core.disjoint_loop(0, window.extents[0]) as row:
+
+        def store_row(shift: Int) -> None:
+            _copy(ub, matrix, replace(window, offset=window.offset + shift).row(row), False, row)
+
+        with_shift(row, store_row)

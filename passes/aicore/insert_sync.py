@@ -1,6 +1,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects import scf
@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import aicore
-from ...dialects.aicore import Pipe, Unit
+from ...dialects.aicore import Memory, Pipe, Unit
 from ...dialects.aicore.hardware import FLAG_IDS, FRACTAL_ROWS, SELF_ORDERED_FRACTALS, has_flag
 from ...dialects.aicore.structure import unit_around
 from ...dialects.diagnostics import InputError, error_at
@@ -34,7 +34,8 @@ class InsertSyncPass(ModulePass):
     A dependence between trips of a loop is a token: it is set before the loop nest, passed on in
     each trip, and taken back after it, so zero trips are no special case. What other flags imply
     is left out. If ids run short (`flag-ids` overrides the target's), flags between the same pipes
-    merge, and then the outermost block falls back on `pipe_barrier all`.
+    merge. Then blocks stop overlapping their trips, those with the smallest buffers first. Last,
+    the outermost block falls back on `pipe_barrier all`.
 
     Different runs of one store to global memory are taken not to overlap. A core's program that
     has a flag or barrier already is left alone. Run `aicore-allocate` and `aicore-split-mix` first.
@@ -75,6 +76,18 @@ class _Body:
         self.needs = find_dependences(block, self.steps, list(effects.values()), is_repeated)
         self.rotations = {op.period: op for op in block.ops if isinstance(op, aicore.RotateOp)}
 
+    def plan(self, merge: bool, has_slots: bool = True) -> Plan | None:
+        """Without slots, each trip waits for the one before, which takes one id for each flag."""
+        if has_slots:
+            return plan_block(len(self.steps), self.needs, self.rotations, self.is_repeated, merge)
+        needs = [replace(need, distance=min(need.distance, 1)) for need in self.needs]
+        return plan_block(len(self.steps), list(dict.fromkeys(needs)), (), self.is_repeated, merge)
+
+    @property
+    def bytes_in_slots(self) -> int:
+        buffers = (op for op in self.block.ops if isinstance(op, aicore.BufferOp) and op.rotation)
+        return sum(op.size_bytes for op in buffers if op.memory is not Memory.SCRATCH)
+
     def children(self) -> Iterator[tuple[Block, bool]]:
         for step in filter(is_compound, self.steps):
             for block in child_blocks(step):
@@ -83,6 +96,15 @@ class _Body:
     def nest(self) -> list["_Body"]:
         inner = (_Body(block, loops or self.is_repeated) for block, loops in self.children())
         return [self, *(body for child in inner for body in child.nest())]
+
+
+def _ever_thriftier_plans(nest: Sequence[_Body]) -> Iterator[list[Plan | None]]:
+    yield [body.plan(merge=False) for body in nest]
+    plans = [body.plan(merge=True) for body in nest]
+    yield plans
+    for body in sorted((b for b in nest if b.rotations), key=lambda b: b.bytes_in_slots):
+        plans[nest.index(body)] = body.plan(merge=True, has_slots=False)
+        yield plans
 
 
 @dataclass(frozen=True)
@@ -97,11 +119,7 @@ class _Synchroniser:
         # The branches of a lone scf.if never run together, so each can have all the ids.
         if is_repeated or [type(step) for step in root.steps] != [scf.IfOp]:
             nest = root.nest()
-            for merge in (False, True):
-                plans = [
-                    plan_block(len(b.steps), b.needs, b.rotations, b.is_repeated, merge)
-                    for b in nest
-                ]
+            for plans in _ever_thriftier_plans(nest):
                 if self._fits(plans):
                     taken: Counter[object] = Counter()
                     for body, plan in zip(nest, filter(None, plans), strict=True):

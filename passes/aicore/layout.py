@@ -30,6 +30,23 @@ def pipes_of(buffer: aicore.BufferOp) -> set[tuple[aicore.Unit, aicore.Pipe]]:
     return {(op.unit, op.pipe) for op in users(buffer.result) if isinstance(op, aicore.Instruction)}
 
 
+def is_handed_on(buffer: aicore.BufferOp) -> bool:
+    """Whether one pipe gives it to another, or its core keeps it while the other kind answers."""
+    pipes, block = pipes_of(buffer), buffer.parent
+    if len(pipes) != 1 or block is None or buffer.memory is not Memory.UB:
+        return len(pipes) > 1
+    using, steps = {ancestor_in(block, user) for user in users(buffer.result)}, list(block.ops)
+    places = [index for index, step in enumerate(steps) if step in using]
+    between = (op for step in steps[places[0] + 1 : places[-1]] for op in step.walk())
+    return any(isinstance(op, aicore.FixpipeOp) for op in between)
+
+
+def share_bytes(a: aicore.BufferOp, b: aicore.BufferOp) -> bool:
+    start, other = a.address or 0, b.address or 0
+    meet = start < other + b.total_bytes and other < start + a.total_bytes
+    return a is not b and a.memory is b.memory and meet
+
+
 def is_synchronised(kernel: Operation) -> bool:
     return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in kernel.walk())
 
@@ -38,6 +55,7 @@ class Layout:
     def __init__(self, kernel: aicore.KernelOp, target: Target):
         self.target, ops = target, list(kernel.walk())
         self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
+        self.handed_on = set(filter(is_handed_on, self.buffers))
         self.start = {op: index for index, op in enumerate(ops)}
         self.end = dict(self.start)
         for op in reversed(ops):
@@ -85,7 +103,7 @@ class Layout:
             return Tenant(size, 0, len(self.start))
         # A use inside a loop keeps the buffer alive for the whole of that loop.
         spans = [ancestor_in(block, user) or user for user in users(op.result)] or [op]
-        if private and len(pipes_of(op)) > 1:
+        if private and op in self.handed_on:
             outer = op.parent_op()
             while outer is not None:
                 spans = [outer] if isinstance(outer, scf.ForOp) else spans

@@ -152,6 +152,6 @@ def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
 def _remove_unused_loads(program: Block) -> None:
     remove_dead_code(program)
     for op in reversed(list(program.walk())):
-        if isinstance(op, aicore.ScalarLoadOp | aicore.WrapIndexOp) and op.result.first_use is None:
+        if isinstance(op, aicore.ScalarLoadOp | aicore.IndexCheck) and op.result.first_use is None:
             erase(op)
     remove_dead_code(program)

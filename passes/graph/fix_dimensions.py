@@ -64,7 +64,16 @@ class FixDimensionsPass(ModulePass):
                 if (type := fix(value.type)) != value.type:
                     Rewriter.replace_value_with_new_type(value, type)
         interface.set_ports(
-            function, *([replace(p, type=fix(p.type)) for p in side] for side in ports)
+            function,
+            *(
+                [
+                    replace(
+                        p, type=fix(p.type), limit=p.limit and sizes.substitute(p.limit, values)
+                    )
+                    for p in side
+                ]
+                for side in ports
+            ),
         )
         fixed = {name: IntegerAttr(value, i64) for name, value in {**before, **values}.items()}
         op.attributes[interface.FIXED] = DictionaryAttr(fixed)

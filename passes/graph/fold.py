@@ -13,6 +13,7 @@ from ...dialects.functions import FUNCTIONS, reduction_identity
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.model import WeightOp
 from ..editing import inserter_before, remove_dead_code, replace_by
+from .free import number_of
 
 _NEUTRAL = {"add": 0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
 
@@ -43,10 +44,6 @@ class FoldPass(ModulePass):
             remove_dead_code(block)
 
 
-def _number(value: SSAValue) -> float | None:
-    return value.owner.number if isinstance(value.owner, graph.SplatOp) else None
-
-
 def _fold(op: graph.GraphOp, build: GraphBuilder) -> SSAValue | None:
     if (number := _uniform_value(op)) is not None:
         return build.splat(number, op.type.element, op.type.shape)
@@ -74,7 +71,7 @@ def _uniform_value(op: graph.GraphOp) -> float | None:
         return reduction_identity(op.kind.data, op.type.element)
     if isinstance(op, graph.SizeOp) and isinstance(size := op.expression.data[0], int):
         return size
-    numbers = [n for operand in op.operands if (n := _number(operand)) is not None]
+    numbers = [n for operand in op.operands if (n := number_of(operand)) is not None]
     if not numbers or len(numbers) != len(op.operands):
         return None
     with np.errstate(all="ignore"):
@@ -101,10 +98,10 @@ def _same_as_operand(op: graph.GraphOp) -> SSAValue | None:
             return parts[0] if len(parts) == 1 else None
         case graph.ElementwiseOp() if op.FUNCTION in _NEUTRAL:
             a, b = op.operands
-            if _number(b) == _NEUTRAL[op.FUNCTION]:
+            if number_of(b) == _NEUTRAL[op.FUNCTION]:
                 return a
             commutes = op.FUNCTION in ("add", "mul") and element_of(a) is not Element.BOOL
-            return b if commutes and _number(a) == _NEUTRAL[op.FUNCTION] else None
+            return b if commutes and number_of(a) == _NEUTRAL[op.FUNCTION] else None
         case _:
             return None
 

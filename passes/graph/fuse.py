@@ -11,11 +11,13 @@ from ...dialects import graph, interface, sizes
 from ...dialects.diagnostics import error_at, origin_name
 from ..editing import erase, inserter_before, remove_dead_code, users
 from .axis_roles import Roles, assign_roles
+from .free import UNIFORM, free_operations
 from .indexing import NotFusable
-from .space import Space, describe
+from .links import links_to, looks_like_attention
+from .plan_matmuls import loads_well_in_narrow_tiles
+from .space import Space
+from .tracing import describe
 
-_FREE = (graph.ViewOp, graph.SplatOp, graph.SizeOp)
-"""These cost nothing inside a kernel, so every kernel that needs one gets its own copy."""
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21
 
@@ -30,8 +32,10 @@ class FusePass(ModulePass):
 
     A group grows from its last operation towards its producers for as long as it stays one
     expression over one iteration space: elementwise work, gathers and views; reductions along one
-    axis; or one matmul with its epilogue. A producer that others need too becomes a second result.
-    An elementwise group then joins the matmul that it feeds, if little of it is computed twice.
+    axis; a matmul, or two with one left operand, and their epilogue; or attention's two matmuls
+    with all that lies between them, unless `chains=false`. A producer that others need too becomes
+    a second result. An elementwise group then joins the matmul that it feeds, if little of it is
+    computed twice.
 
     With `across-operations=false` only the primitives of one source operation fuse, and reshapes.
     Run `graph-decompose` first.
@@ -40,10 +44,11 @@ class FusePass(ModulePass):
     name = "graph-fuse"
 
     across_operations: bool = True
+    chains: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
-            _Fuser(function, self.across_operations).run()
+            _Fuser(function, self.across_operations, self.chains).run()
 
 
 @dataclass(eq=False)
@@ -59,9 +64,10 @@ def _plan(members: set[Operation], outputs: list[SSAValue]) -> list[tuple[Space,
 
 
 class _Fuser:
-    def __init__(self, function: func.FuncOp, across_operations: bool):
+    def __init__(self, function: func.FuncOp, across_operations: bool, chains: bool):
         self.function, self.across_operations = function, across_operations
         self.position = {op: index for index, op in enumerate(function.body.ops)}
+        self.chains, self.free = chains, free_operations(function.body.ops)
         self.groups: list[_Group] = []
         self.readers: dict[SSAValue, list[_Group]] = {}
         self.computed: set[Operation] = set()
@@ -122,25 +128,73 @@ class _Fuser:
         # Latest first, so that all the users of a producer are settled before it is.
         pending: list[tuple[int, graph.GraphOp]] = []
         seen: set[Operation] = set()
-        newest: graph.GraphOp | None = root
-        while newest is not None or pending:
-            for operand in newest.operands if newest is not None else ():
+        newest = [root]
+        while newest or pending:
+            if self.chains and newest and isinstance(newest[0], graph.MatmulOp):
+                newest += self.absorb_chain(group, newest[0])
+            seen.update(newest)
+            for operand in (operand for op in newest for operand in op.operands):
                 if isinstance(owner := operand.owner, graph.GraphOp) and owner not in seen:
                     seen.add(owner)
                     heapq.heappush(pending, (-self.position[owner], owner))
             producer = heapq.heappop(pending)[1] if pending else None
-            newest = producer if producer is not None and self.absorb(group, producer) else None
+            joins = (
+                producer is not None
+                and producer not in group.members
+                and self.absorb(group, producer)
+            )
+            newest = [producer] if producer is not None and joins else []
         self.groups.append(group)
-        self.computed.update(op for op in group.members if not isinstance(op, _FREE))
+        self.computed.update(op for op in group.members if op not in self.free)
         for value in self.inputs_of(group):
             self.readers.setdefault(value, []).append(group)
 
+    def may_join(self, group: _Group, op: Operation) -> bool:
+        always = isinstance(op, (graph.ReshapeOp, *UNIFORM))
+        return self.across_operations or always or op.location == group.root.location
+
+    def absorb_chain(self, group: _Group, second: graph.MatmulOp) -> list[graph.GraphOp]:
+        """No kernel holds only a part of a chain, so all of it joins at once, or none."""
+        for first, between in links_to(second):
+            link = [first, *between]
+            inside = {second, *link}
+            if not looks_like_attention(first, between) or not all(
+                self.may_join(group, op)
+                and op not in self.computed
+                and inside.issuperset(users(op.result))
+                for op in link
+            ):
+                continue
+            for with_masks in (True, False):
+                joining = [*link, *self.free_inputs(group, between, with_masks)]
+                try:
+                    group.plan = _plan(group.members.union(joining), group.outputs)
+                except NotFusable:
+                    continue
+                group.members.update(joining)
+                return joining
+        return []
+
+    def free_inputs(
+        self, group: _Group, ops: list[graph.GraphOp], with_masks: bool
+    ) -> list[graph.GraphOp]:
+        found = list(ops)
+        for op in found:
+            found += dict.fromkeys(
+                owner
+                for x in op.operands[: 1 if isinstance(op, graph.SkipMaskedOp) else None]
+                if isinstance(owner := x.owner, graph.GraphOp if with_masks else UNIFORM)
+                and owner in self.free
+                and owner not in found
+                and self.may_join(group, owner)
+            )
+        return found[len(ops) :]
+
     def absorb(self, group: _Group, op: graph.GraphOp) -> bool:
-        always = isinstance(op, graph.ReshapeOp | graph.SplatOp | graph.SizeOp)
-        if not (self.across_operations or always or op.location == group.root.location):
+        if not self.may_join(group, op):
             return False
         outputs = group.outputs
-        if not isinstance(op, _FREE):
+        if op not in self.free:
             others = self.outside_users(op.result, group)
             others += [reader.root for reader in self.readers.get(op.result, ())]
             if op in self.computed or any(self.runs_before(user, group) for user in others):
@@ -150,7 +204,14 @@ class _Fuser:
             plan = _plan(group.members | {op}, outputs)
         except NotFusable:
             return False
-        if any(_has_prologue(*part) for part in plan):
+        is_chain = group.plan[0][1].chain is not None
+        if not is_chain and any(_has_prologue(*part) for part in plan):
+            return False
+        if (
+            isinstance(op, graph.MatmulOp)
+            and plan[0][1].siblings
+            and not loads_well_in_narrow_tiles(op)
+        ):
             return False
         group.members.add(op)
         group.outputs, group.plan = outputs, plan
@@ -162,13 +223,13 @@ class _Fuser:
         for user in users(value):
             if user not in group.members:
                 found.append(user)
-            elif isinstance(user, _FREE) and user is not group.root:
-                found += self.outside_users(user.result, group)
+            elif user in self.free and user is not group.root:
+                found += self.outside_users(user.results[0], group)
         return found
 
     def runs_before(self, user: Operation, group: _Group) -> bool:
-        if isinstance(user, _FREE) and self.position[user] < self.position[group.root]:
-            return any(self.runs_before(next_user, group) for next_user in users(user.result))
+        if user in self.free and self.position[user] < self.position[group.root]:
+            return any(self.runs_before(next_user, group) for next_user in users(user.results[0]))
         return self.position[user] < self.position[group.root]
 
     def join_prologues(self) -> None:
@@ -178,7 +239,7 @@ class _Fuser:
                 len(producer.outputs) > 1
                 or len(readers) != 1
                 or readers[0].plan[0][0].dot is None
-                or all(isinstance(op, _FREE) for op in producer.members)
+                or all(op in self.free for op in producer.members)
                 or any(not isinstance(user, graph.GraphOp) for user in users(value))
             ):
                 continue
@@ -187,7 +248,7 @@ class _Fuser:
                 plan = _plan(consumer.members | producer.members, consumer.outputs)
             except NotFusable:
                 continue
-            if _prologue_pays(*plan[0]):
+            if plan[0][1].chain is None and _prologue_pays(*plan[0]):
                 consumer.members |= producer.members
                 consumer.plan = plan
                 self.groups.remove(producer)
@@ -206,7 +267,7 @@ class _Fuser:
         mapping: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
         block.add_ops(op.clone(mapping) for op in members)
         block.add_op(graph.YieldOp(*(mapping[value] for value in group.outputs)))
-        working = [op for op in members if not isinstance(op, _FREE)] or members
+        working = [op for op in members if op not in self.free] or members
         names = dict.fromkeys(name for op in working if (name := origin_name(op.location)))
         fusion = graph.FusionOp(inputs, block, list(names))
         fusion.location = group.root.location

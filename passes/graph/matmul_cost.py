@@ -45,6 +45,8 @@ class Problem:
     left: Operand
     right: Operand
     has_bias: bool = False
+    products: int = 1
+    """How many right operands share the left one, each with a result of its own."""
 
     @property
     def granule(self) -> int:
@@ -69,7 +71,7 @@ def is_plain_weight(value: SSAValue) -> bool:
 
 
 def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -> CubeTiling:
-    sums, granule = target.memory.l0c_bytes // _SUM_BYTES, problem.granule
+    sums, granule = target.memory.l0c_bytes // (_SUM_BYTES * problem.products), problem.granule
 
     def side(extent: Int, high: int) -> int:
         high = max(high // granule, 1) * granule
@@ -92,11 +94,18 @@ def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -
 
     widest = _MAX_SIDE
     if problem.is_static and isinstance(problem.m, int) and problem.m <= 2 * granule:
-        widest = min(
-            _MAX_THIN_WIDTH, target.memory.l0b_bytes // (2 * granule * problem.element.size_bytes)
+        widest = (
+            min(
+                _MAX_THIN_WIDTH,
+                target.memory.l0b_bytes // (2 * granule * problem.element.size_bytes),
+            )
+            // problem.products
         )
         if problem.right.layout == "k":  # Two slots of L1 must still take a whole line of each row.
-            widest = min(widest, target.memory.l1_bytes // (2 * LINE_BYTES) - 4 * granule)
+            widest = min(
+                widest,
+                (target.memory.l1_bytes // (2 * LINE_BYTES) - 4 * granule) // problem.products,
+            )
     if problem.has_bias:
         widest = min(widest, target.memory.bias_bytes // _SUM_BYTES)
     # With symbolic sizes the buffers must hold every candidate, so rows and columns cannot trade.
@@ -167,14 +176,14 @@ def _cycles(target: Target, cores: int, problem: Problem, m_step: Int, n_step: I
     """Each core takes as long as its busiest pipe, unless L2 or HBM as a whole is slower still."""
     transfer, bandwidth, p = target.transfer, target.bandwidth, problem
     k_bytes = p.k * p.element.size_bytes
-    load = _load_cycles(target, p, p.left, m_step, p.m) + _load_cycles(
+    load = _load_cycles(target, p, p.left, m_step, p.m) + p.products * _load_cycles(
         target, p, p.right, n_step, p.n
     )
     items = p.batch * ceil_divide(p.m, m_step) * ceil_divide(p.n, n_step)
     # Each byte misses L2 once, and slows the port of whichever core asks for it first.
     for operand, side, sharers in (
         (p.left, least(m_step, p.m), ceil_divide(p.n, n_step)),
-        (p.right, least(n_step, p.n), ceil_divide(p.m, m_step)),
+        (p.right, p.products * least(n_step, p.n), ceil_divide(p.m, m_step)),
     ):
         load = load + _scaled(
             side * k_bytes // most(sharers, 1), _miss_penalty(target, operand.layout)
@@ -183,8 +192,8 @@ def _cycles(target: Target, cores: int, problem: Problem, m_step: Int, n_step: I
         n_step * k_bytes, 1 / transfer.l1_to_l0b_bytes_per_cycle
     )
     multiply = m_step * n_step * p.k // target.cube.macs_per_cycle(p.element)
-    rows = least(m_step, p.m)
-    store = most(
+    to_l0, multiply, rows = to_l0 * p.products, multiply * p.products, least(m_step, p.m)
+    store = p.products * most(
         _scaled(rows * n_step, p.result_bytes / transfer.l0c_to_gm_bytes_per_cycle),
         _scaled(rows, transfer.request_cycles),
     )
@@ -196,7 +205,10 @@ def _cycles(target: Target, cores: int, problem: Problem, m_step: Int, n_step: I
         + round(transfer.l0c_to_gm_latency_cycles)
     )
     waves, active = ceil_divide(items, cores), least(items, cores)
-    loaded, fetched = items * (rows + least(n_step, p.n)) * k_bytes, p.batch * (p.m + p.n) * k_bytes
+    loaded, fetched = (
+        items * (rows + p.products * least(n_step, p.n)) * k_bytes,
+        p.batch * (p.m + p.products * p.n) * k_bytes,
+    )
     shared = most(
         loaded // max(round(target.bytes_per_cycle(bandwidth.l2_gb_per_s)), 1),
         fetched // max(round(target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s)), 1),
@@ -214,7 +226,9 @@ def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
     """As deep as two copies of both operands fit in L1, in whole lines where that is possible."""
     memory, size = target.memory, problem.element.size_bytes
     room = (memory.l1_bytes - 2 * memory.bias_bytes) // 2
-    deepest = min(room // (aligned(rows, 32) + aligned(columns, 32)), _MAX_K_STEP_BYTES)
+    deepest = min(
+        room // (aligned(rows, 32) + problem.products * aligned(columns, 32)), _MAX_K_STEP_BYTES
+    )
     unit = LINE_BYTES if deepest >= LINE_BYTES else 32 * size
     step = max(deepest // unit, 1) * unit // size
     return min(problem.k, step) if isinstance(problem.k, int) else step

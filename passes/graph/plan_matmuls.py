@@ -17,9 +17,11 @@ from ...targets import Target
 from ..editing import inserter_before, replace_by, users
 from ..emitter import Emitter, aligned
 from ..set_target import cube_cores_of, target_of
+from .links import softmax_links
 from .matmul_cost import LINE_BYTES, Layout, Operand, Problem, choose_tiling, is_plain_weight
 
 _MIN_PART = 256
+_FEW_ROWS = 64
 _WORTHWHILE = 0.95
 """The model is rough, so another form must promise to take at most this share of the time."""
 _VECTOR_CYCLES_PER_ELEMENT = 5 / 64
@@ -42,9 +44,9 @@ class PlanMatmulsPass(ModulePass):
     - Products and a sum on the vector cores, for one row times a matrix that is not a weight.
       Twice as many cores then share the streaming.
 
-    It takes a right operand of rank 2. Unless it is forced it leaves symbolic sizes alone, so that
-    a row's value does not depend on how many rows there are. At any size, a bf16 bias that is a
-    weight is loaded as f32, since the bias table does not take bf16.
+    It takes a right operand of rank 2, outside attention. Unless it is forced it leaves symbolic
+    sizes alone, so that a row's value does not depend on how many rows there are. At any size, a
+    bf16 bias that is a weight is loaded as f32, since the bias table does not take bf16.
     """
 
     name = "graph-plan-matmuls"
@@ -55,10 +57,15 @@ class PlanMatmulsPass(ModulePass):
         target = target_of(op)
         planner = _Planner(target, cube_cores_of(op, target))
         for function in interface.functions(op):
+            in_attention = {
+                op for first, _, second in softmax_links(function) for op in (first, second)
+            }
             for matmul in [
                 inner for inner in function.body.ops if isinstance(inner, graph.MatmulOp)
             ]:
                 _widen_bias(matmul)
+                if matmul in in_attention and self.split_k is None:
+                    continue
                 rewrite = (
                     planner.best(matmul) if self.split_k is None else _forced(matmul, self.split_k)
                 )
@@ -95,6 +102,13 @@ def _stored(operand: SSAValue) -> tuple[SSAValue, bool]:
     if isinstance(op, graph.TransposeOp) and op.order.get_values() == (1, 0):
         return op.operands[0], True
     return operand, False
+
+
+def loads_well_in_narrow_tiles(op: graph.MatmulOp) -> bool:
+    """Two results in L0C halve a tile's width, which an operand with rows along it pays for."""
+    stored, is_transposed = _stored(op.operands[1])
+    rows = op.type.count // op.type.shape[-1]
+    return is_transposed or is_plain_weight(stored) or (isinstance(rows, int) and rows <= _FEW_ROWS)
 
 
 def _describe(operand: SSAValue, plain: Layout, transposed: Layout) -> Operand:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -30,6 +31,15 @@ LOGISTIC_P = (
     -0.20553097,
     -2.2567594,
 )
+
+# The normal distribution's tail beyond a is exp(P(a)).
+TAIL_LIMIT = 7.0
+TAIL_P = (-0.00033529283, 0.004965379, -0.036073748, -0.31866163, -0.7977587, -0.6931577)
+
+_SINE_P = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(6, -1, -1))
+_PI_PARTS = (3.125, 0.0164794921875, 0.00011157989501953125, 1.581507273584748e-06)
+"""The first three have 7 bits, so their products with up to 2^16 turns are exact."""
+_ROUNDER = 1.5 * 2**23
 
 
 class _Sequence:
@@ -69,9 +79,63 @@ def _odd_rational(
     return f("div", f("mul", _polynomial(f, square, top), x), _polynomial(f, square, bottom))
 
 
+def _without_factor(x: SSAValue) -> tuple[SSAValue, float]:
+    """x as a tile times a number."""
+    op = x.owner
+    if isinstance(op, tile.ElementwiseOp) and op.FUNCTION in ("mul", "div"):
+        for rest, other in (op.operands, op.operands[::-1])[: 2 if op.FUNCTION == "mul" else 1]:
+            if (
+                isinstance(splat := other.owner, tile.SplatOp)
+                and rest.type == x.type
+                and 2**-4 <= splat.number <= 2**4
+            ):
+                return rest, splat.number if op.FUNCTION == "mul" else 1 / splat.number
+    return x, 1.0
+
+
 def _one_plus_erf(f: _Sequence, x: SSAValue) -> SSAValue:
     exponent = f("mul", _polynomial(f, f("min", f("mul", x, x), LOGISTIC_LIMIT**2), LOGISTIC_P), x)
     return f("div", 2.0, f("add", f("exp", exponent), 1.0))
+
+
+def _sine(f: _Sequence, x: SSAValue, phase: float) -> SSAValue:
+    """sin(x + phase * pi), from what is left of x after its nearest multiple of pi."""
+
+    def nearest(y: SSAValue) -> SSAValue:
+        return f("sub", f("add", y, _ROUNDER), _ROUNDER)
+
+    turns = nearest(f("add", f("mul", x, 1 / math.pi), phase))
+    multiple = f("sub", turns, phase)
+    for part in _PI_PARTS:
+        x = f("sub", x, f("mul", multiple, part))
+    is_odd = f("sub", turns, f("mul", nearest(f("sub", f("mul", turns, 0.5), 0.25)), 2.0))
+    x = f("max", f("min", f("mul", x, f("add", f("mul", is_odd, -2.0), 1.0)), 2.0), -2.0)
+    return f("mul", _polynomial(f, f("mul", x, x), _SINE_P), x)
+
+
+def _gelu(f: _Sequence, x: SSAValue) -> SSAValue:
+    size = f("min", f("abs", x), TAIL_LIMIT)
+    shortfall = f("mul", f("exp", _polynomial(f, size, TAIL_P)), size)
+    return f("sub", f("relu", x), shortfall)
+
+
+def _match_gelu(erf: Operation, last: tile.ElementwiseOp) -> tuple[SSAValue, Operation] | None:
+    """x and the last product, if `last` is the 1 + erf of x (1 + erf(x / sqrt 2)) / 2, in any
+    order."""
+    x, scale = _without_factor(erf.operands[0])
+    factor, uses_of_x = 1.0, 0
+    while isinstance(user := last.result.get_user_of_unique_use(), tile.ELEMENTWISE["mul"]):
+        other = user.operands[user.operands[0] is last.result]
+        rest, own = (other, 1.0) if other is x else _without_factor(other)
+        if isinstance(other.owner, tile.SplatOp):
+            own = other.owner.number
+        elif rest is not x:
+            return None
+        last, factor, uses_of_x = user, factor * own, uses_of_x + (rest is x)
+        if (factor, uses_of_x) == (0.5, 1):
+            is_gelu = math.isclose(scale, 0.5**0.5, rel_tol=2e-7) and user.type == x.type
+            return (x, user) if is_gelu else None
+    return None
 
 
 def _adds_one(erf: tile.ElementwiseOp) -> tile.ElementwiseOp | None:
@@ -81,7 +145,7 @@ def _adds_one(erf: tile.ElementwiseOp) -> tile.ElementwiseOp | None:
         ones = [
             x for x in user.operands if isinstance(x.owner, tile.SplatOp) and x.owner.number == 1
         ]
-        return user if ones and user.type == erf.type else None
+        return user if ones and user.type == erf.type and erf.type.element is Element.F32 else None
     return None
 
 
@@ -89,7 +153,10 @@ _EXPANSIONS: dict[str, Callable[[_Sequence, SSAValue], SSAValue]] = {
     "erf": lambda f, x: _odd_rational(f, x, ERF_LIMIT, ERF_P, ERF_Q),
     "tanh": lambda f, x: _odd_rational(f, x, TANH_LIMIT, TANH_P, TANH_Q),
     "sigmoid": lambda f, x: f("div", 1.0, f("add", f("exp", f("neg", x)), 1.0)),
+    "sin": lambda f, x: _sine(f, x, 0.0),
+    "cos": lambda f, x: _sine(f, x, 0.5),
 }
+EXPANDED = frozenset(_EXPANSIONS)
 
 
 @dataclass(frozen=True)
@@ -98,8 +165,9 @@ class ExpandMathPass(ModulePass):
 
         %y = tile.sigmoid %x   ->   neg, exp, add 1, div
 
-    `erf` and `tanh` become rational functions of a clamped argument. `1 + erf`, which is all that
-    a GELU needs, has a shorter sequence of its own.
+    `erf` and `tanh` become rational functions of a clamped argument. `1 + erf` has a shorter
+    sequence of its own, and a whole GELU one that needs no division. `sin` and `cos` are
+    accurate for arguments up to 200,000.
     """
 
     name = "tile-expand-math"
@@ -108,9 +176,20 @@ class ExpandMathPass(ModulePass):
         for inner in list(op.walk()):
             if isinstance(inner, tile.ElementwiseOp) and inner.FUNCTION in _EXPANSIONS:
                 f = _Sequence(inner)
-                x = f.cast(inner.operands[0], Element.F32)
-                if (plus_one := _adds_one(inner)) is not None:
-                    replace_by(plus_one, f.cast(_one_plus_erf(f, x), inner.type.element))
-                    erase(inner)
+                plus_one = _adds_one(inner)
+                if plus_one is not None and (gelu := _match_gelu(inner, plus_one)) is not None:
+                    replace_by(gelu[1], _gelu(f, gelu[0]))
+                elif plus_one is not None:
+                    replace_by(plus_one, _one_plus_erf(f, inner.operands[0]))
                 else:
+                    x = f.cast(inner.operands[0], Element.F32)
                     replace_by(inner, f.cast(_EXPANSIONS[inner.FUNCTION](f, x), inner.type.element))
+        for kernel in op.ops:
+            if isinstance(kernel, tile.KernelOp):
+                _erase_unused_arithmetic(kernel)
+
+
+def _erase_unused_arithmetic(kernel: tile.KernelOp) -> None:
+    for op in reversed(list(kernel.walk())):
+        if isinstance(op, tile.ElementwiseOp | tile.SplatOp) and op.result.first_use is None:
+            erase(op)

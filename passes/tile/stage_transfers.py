@@ -84,7 +84,9 @@ def _stage_operands(matmul: tile.MatmulOp) -> None:
 def _stage_results(kernel: tile.KernelOp) -> None:
     needed = units.vector_values(kernel)
     for op in list(kernel.walk()):
-        is_vector_store = isinstance(op, tile.StoreOp) and units.match_fixpipe(op) is None
+        is_vector_store = isinstance(op, tile.ScatterOp) or (
+            isinstance(op, tile.StoreOp) and units.match_fixpipe(op) is None
+        )
         for index, operand in enumerate(op.operands):
             if isinstance(op, scf.ForOp):
                 on_vector = index >= 3 and op.body.block.args[index - 2] in needed

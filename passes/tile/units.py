@@ -35,16 +35,20 @@ def is_sums(value: SSAValue) -> bool:
 
 
 def last_strides(view: SSAValue) -> tuple[object, object]:
-    owner = view.owner
+    owner = view.owner.operands[0].owner if isinstance(view.owner, tile.UncachedOp) else view.owner
+    if isinstance(owner, tile.LocalOp):
+        return None, None
     return (owner.strides[-2], owner.strides[-1]) if isinstance(owner, tile.ViewOp) else (None, 1)
 
 
-def match_operand(value: SSAValue) -> tuple[tile.LoadOp, bool] | None:
+def match_operand(value: SSAValue) -> tuple[tile.LoadOp | tile.StackOp, bool] | None:
     """The load that a matmul's operand comes straight from, and whether it is transposed."""
     op, transposed = value.owner, False
     while isinstance(op, tile.TransposeOp):
         op, transposed = op.operands[0].owner, not transposed
-    if isinstance(op, tile.LoadOp) and 1 in last_strides(op.operands[0]):
+    if isinstance(op, tile.StackOp) or (
+        isinstance(op, tile.LoadOp) and 1 in last_strides(op.operands[0])
+    ):
         return op, transposed
     return None
 
@@ -113,6 +117,7 @@ def vector_values(kernel: tile.KernelOp) -> set[SSAValue]:
     needed: set[SSAValue] = set()
     stores = (op for op in kernel.walk() if isinstance(op, tile.StoreOp))
     pending = [op.operands[0] for op in stores if match_fixpipe(op) is None]
+    pending += [op.operands[0] for op in kernel.walk() if isinstance(op, tile.ScatterOp)]
     while pending:
         value = pending.pop()
         if value in needed or not isinstance(value.type, tile.TileType):

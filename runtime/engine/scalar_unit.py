@@ -144,7 +144,7 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
     elif operation == c.ROTATE:
         registers[number, step.result] = a + 1 if a + 1 < b else 0
     elif operation == c.WRAP:
-        if not -b <= a < b:
+        if not -b * step.c <= a < b:
             return fail(progress.fault, c.BAD_INDEX, step.site, number, a, 0, b)
         registers[number, step.result] = a + b if a < 0 else a
     elif operation == c.EXIT_LOOP:

@@ -1,6 +1,7 @@
 """What `sfumato calibrate` does, step by step."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -19,6 +20,9 @@ from .comparison import Comparison, compare
 from .fit import FITTED, fit, resimulate, target_text
 from .measurements import Measurement, read_measurements
 
+_MANY_SCORES = 2**29
+"""Such a row takes a few seconds to simulate, and the largest ones minutes."""
+
 
 def calibrate(
     path: Path,
@@ -28,6 +32,7 @@ def calibrate(
     output: Path | None,
     plot: Path | None,
     json_file: Path | None,
+    long: bool = False,
 ) -> None:
     for written in filter(None, (output, plot, json_file)):
         files.check_writable(written)
@@ -35,6 +40,10 @@ def calibrate(
         choose("plot format", plot.suffix[1:], display.PLOT_FORMATS)
     measurements = read_measurements(path)
     rows = _selected(_selected(measurements.rows, "chip", [chip] if chip else []), "op", operations)
+    if not long:
+        reason = f"attention with over {_MANY_SCORES} scores, which --long includes"
+        measurements.skipped.extend(reason for row in rows if _is_long(row))
+        rows = [row for row in rows if not _is_long(row)]
     with Status() as status:
         status.start_simulating()
         given = load_target(target) if target else None
@@ -61,6 +70,11 @@ def calibrate(
         )
     if output is not None:
         _fit(comparisons, path, output)
+
+
+def _is_long(row: Measurement) -> bool:
+    sizes = [row.shape.get(key, "") for key in ("b", "hq", "sq", "skv")]
+    return all(map(str.isdecimal, sizes)) and math.prod(map(int, sizes)) > _MANY_SCORES
 
 
 def _selected(rows: list[Measurement], column: str, wanted: Sequence[str]) -> list[Measurement]:

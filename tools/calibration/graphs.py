@@ -1,6 +1,7 @@
 """The graph that a measured row describes. Every operand is an input, as it was on the chip."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from xdsl.dialects import func
@@ -12,6 +13,7 @@ from ...dialects.elements import Element
 from ...dialects.graph.primitives import Setting
 from ...dialects.interface import Port
 from ...dialects.model import TensorType, tensor_type
+from ...frontends.indices import with_valid_range
 from ...frontends.loaded import Model
 from .measurements import Measurement
 from .msprof import Unsupported
@@ -32,7 +34,7 @@ def _element(name: str) -> Element:
 class _Row(graph.GraphBuilder):
     def __init__(self, row: Measurement):
         self.block, self.row, self.element = Block(), row, _element(row.dtype)
-        self.limit: int | None = None
+        self.lengths: tuple[SSAValue, int] | None = None
         super().__init__(self.block.add_op)
 
     def text(self, key: str) -> str:
@@ -121,16 +123,26 @@ def _swiglu(r: _Row) -> list[SSAValue]:
 
 def _rope(r: _Row) -> list[SSAValue]:
     x, half = r.input("tokens", "heads", "d"), r["d"] // 2
-    low, high = r.slice(x, 2, 0, half), r.slice(x, 2, half, half)
-    cos, sin = r.input("tokens", 1, half), r.input("tokens", 1, half)
-    first = r.apply("sub", r.apply("mul", low, cos), r.apply("mul", high, sin))
-    return [
-        r.concat([first, r.apply("add", r.apply("mul", high, cos), r.apply("mul", low, sin))], 2)
-    ]
+    return [r.composite(graph.RopeOp, x, r.input("tokens", 1, half), r.input("tokens", 1, half))]
+
+
+def _attention(r: _Row) -> list[SSAValue]:
+    query = r.input("b", "hq", "sq", "d")
+    key, value = (r.input("b", "hkv", "skv", "d") for _ in range(2))
+    keys = "causal" if r.flag("causal") else "all"
+    return [r.composite(graph.AttentionOp, query, key, value, scale=r["d"] ** -0.5, keys=keys)]
+
+
+def _paged_attention(r: _Row) -> list[SSAValue]:
+    query, entries = r.input("b", "hq", "sq", "d"), -(-r["skv"] // max(r["page"], 1))
+    caches = [r.input(r["b"] * entries, "page", "hkv", "d") for _ in range(2)]
+    table, lengths = r.input("b", entries, element=Element.I32), r.input("b", element=Element.I32)
+    r.lengths = lengths, r["skv"]
+    operands = query, *caches, table, lengths
+    return [r.composite(graph.PagedAttentionOp, *operands, scale=r["d"] ** -0.5)]
 
 
 def _gather(r: _Row) -> list[SSAValue]:
-    r.limit = r["table"]
     return [r.gather(r.input("table", "cols"), r.input("rows", element=Element.I64), 0)]
 
 
@@ -166,6 +178,8 @@ _GRAPHS: dict[str, Callable[[_Row], Sequence[SSAValue]]] = {
     "softmax": lambda r: [r.composite(graph.SoftmaxOp, r.input("rows", "cols", "inner"), axis=1)],
     "reduce_sum": lambda r: [r.reduce("sum", r.input("rows", "cols", "inner"), 1)],
     "rope": _rope,
+    "attention": _attention,
+    "paged_attention": _paged_attention,
     "gather": _gather,
     "transpose": lambda r: [r.transpose(r.input(*r.numbers("dims")), r.numbers("perm"))],
 }
@@ -178,12 +192,15 @@ def model_of(row: Measurement) -> Model:
     results = _GRAPHS[row.op](builder)
     builder.block.add_op(func.ReturnOp(*results))
     function = func.FuncOp("main", ((), ()), Region(builder.block))
+
+    def port(index: int, value: SSAValue) -> Port:
+        plain = Port(f"t{index}", tensor_type(value), tensor_type(value).element)
+        if builder.lengths is not None and value is builder.lengths[0]:
+            return replace(plain, limit=builder.lengths[1] + 1, example="largest")
+        return with_valid_range(plain, value)
+
     ins, outs = (
-        [
-            Port(f"t{i}", tensor_type(v), tensor_type(v).element, builder.limit)
-            for i, v in enumerate(side)
-        ]
-        for side in (builder.block.args, results)
+        [port(*entry) for entry in enumerate(side)] for side in (builder.block.args, results)
     )
     interface.set_ports(function, ins, outs)
     return Model(ModuleOp([function]), {})

@@ -1,0 +1,298 @@
+"""Accesses whose addresses depend on values in memory, or on a loop of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self, cast
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import (
+    Block,
+    Region,
+)
+from xdsl.irdl import (
+    irdl_op_definition,
+    lazy_traits_def,
+    region_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    HasParent,
+    IsTerminator,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    RecursiveMemoryEffect,
+)
+
+from ..elements import Element
+from ..syntax import (
+    ABSENT,
+    Item,
+    SlottedOp,
+    expect_indices,
+    parse_body,
+    parse_item,
+    parse_items,
+    parse_operand,
+    print_body,
+    print_parts,
+    require,
+)
+from .memory import LoadOp, LocalOp, check_access
+from .types import (
+    SizedOp,
+    TileOp,
+    TileType,
+    parse_type,
+    tile_type,
+    view_type,
+)
+
+
+def _expect_global(op: SlottedOp, view: Item) -> None:
+    require(
+        isinstance(view, int) or not isinstance(view.owner, LocalOp),
+        f"{op.name} cannot use a tile.local",
+    )
+
+
+def _check_indices(op: SlottedOp, view: Item, position: Sequence[Item]) -> None:
+    element = view_type(view).element_attr.data
+    require(element in (Element.I32, Element.I64), f"indices are i32 or i64, not {element}")
+    check_access(op, view, position, element)
+
+
+def _parse_by_rows(parser: Parser) -> list[Item]:
+    items = [parse_operand(parser), *parse_items(parser)]
+    parser.parse_keyword("by")
+    items += [parse_operand(parser), *parse_items(parser)]
+    for keyword in ("stride", "limit"):
+        parser.parse_keyword(keyword)
+        items.append(parse_item(parser))
+    return items
+
+
+@irdl_op_definition
+class GatherOp(SizedOp):
+    """A load in which each row moves on by `stride` elements times an index of its own.
+
+    Row r takes its index from row r of a column of i32 or i64. A negative index counts back from
+    `limit`, and one outside it is a fault.
+
+        %t = tile.gather %table[%i, 0] by %ids[%i, 0] stride 384 limit 30522 : f32[16, 384]
+    """
+
+    name = "tile.gather"
+    traits = traits_def(MemoryReadEffect())
+
+    @property
+    def _rank(self) -> int:
+        return view_type(self.items[0]).rank.data
+
+    @property
+    def position(self) -> list[Item]:
+        return self.items[1 : 1 + self._rank]
+
+    @property
+    def indices(self) -> Item:
+        return self.items[1 + self._rank]
+
+    @property
+    def indices_position(self) -> list[Item]:
+        return self.items[2 + self._rank : -4]
+
+    @property
+    def stride(self) -> Item:
+        return self.items[-4]
+
+    @property
+    def limit(self) -> Item:
+        return self.items[-3]
+
+    def verify_(self) -> None:
+        check_access(self, self.items[0], self.position, self.type.element)
+        _check_indices(self, self.indices, self.indices_position)
+        _expect_global(self, self.items[0])
+        expect_indices(self, self.items[-4:])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(_parse_by_rows(parser), *cls.parse_size_and_type(parser))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.items[0], self.position)
+        print_parts(printer, " by ", self.indices, self.indices_position)
+        print_parts(printer, " stride ", self.stride, " limit ", self.limit)
+        self.print_type(printer)
+
+
+@irdl_op_definition
+class ScatterOp(SlottedOp):
+    """A store in which each row moves on by `stride` elements times an index of its own.
+
+    A row with a negative index is left out. An index from `limit` on is a fault, and two rows
+    with one index are a race.
+
+        tile.scatter %t, %cache[%i, 0] by %slots[%i, 0] stride 1024 limit 65536
+    """
+
+    name = "tile.scatter"
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def _rank(self) -> int:
+        return view_type(self.items[1]).rank.data
+
+    @property
+    def position(self) -> list[Item]:
+        return self.items[2 : 2 + self._rank]
+
+    @property
+    def indices(self) -> Item:
+        return self.items[2 + self._rank]
+
+    @property
+    def indices_position(self) -> list[Item]:
+        return self.items[3 + self._rank : -2]
+
+    @property
+    def stride(self) -> Item:
+        return self.items[-2]
+
+    @property
+    def limit(self) -> Item:
+        return self.items[-1]
+
+    def verify_(self) -> None:
+        check_access(self, self.items[1], self.position, tile_type(self.items[0]).element)
+        _check_indices(self, self.indices, self.indices_position)
+        _expect_global(self, self.items[1])
+        expect_indices(self, self.items[-2:])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_operand(parser)
+        parser.parse_punctuation(",")
+        return cls([value, *_parse_by_rows(parser)])
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.items[0], ", ", self.items[1], self.position)
+        print_parts(printer, " by ", self.indices, self.indices_position)
+        print_parts(printer, " stride ", self.stride, " limit ", self.limit)
+
+
+@irdl_op_definition
+class IndexOp(SlottedOp):
+    """One i32 or i64 of a view, as an index. With `below`, it is a fault unless it is from 0 to
+    below that limit.
+
+        %page = tile.index %table[%sequence, %entry] below 512
+    """
+
+    name = "tile.index"
+    result = result_def(IndexType)
+    traits = traits_def(MemoryReadEffect())
+
+    def __init__(self, address: Sequence[Item], limit: Item = ABSENT):
+        super().__init__([*address, limit], [IndexType()])
+
+    @property
+    def position(self) -> list[Item]:
+        return self.items[1:-1]
+
+    @property
+    def limit(self) -> Item:
+        return self.items[-1]
+
+    def verify_(self) -> None:
+        _check_indices(self, self.items[0], self.position)
+        expect_indices(self, self.items[-1:])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        address = [parse_operand(parser), *parse_items(parser)]
+        return cls(
+            address, parse_item(parser) if parser.parse_optional_keyword("below") else ABSENT
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.items[0], self.position)
+        if self.limit != ABSENT:
+            print_parts(printer, " below ", self.limit)
+
+
+@irdl_op_definition
+class YieldOp(SlottedOp):
+    """Ends the body of a `tile.stack`, and gives its piece.
+
+    tile.yield %piece
+    """
+
+    name = "tile.yield"
+    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(StackOp)))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls([parse_operand(parser)])
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.items[0])
+
+
+@irdl_op_definition
+class StackOp(TileOp):
+    """A matmul's operand that is loaded in pieces, such as pages or heads.
+
+    The body runs for each first row of a piece, and yields a load of contiguous rows. Together the
+    pieces must fill the rows up to the bound, and be equally wide.
+
+        %k = tile.stack (%row) to %rows step 16 : f16[128, 64] {
+          %piece = tile.load ...
+          tile.yield %piece
+        }
+    """
+
+    name = "tile.stack"
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def __init__(self, bound: Item, step: Item, type: TileType, body: Block):
+        super().__init__([bound, step], [type], regions=[Region(body)])
+
+    @property
+    def piece(self) -> LoadOp:
+        last = self.body.block.last_op
+        owner = last.operands[0].owner if isinstance(last, YieldOp) and last.operands else None
+        require(
+            isinstance(owner, LoadOp) and owner.parent is self.body.block,
+            "tile.stack must end in a tile.yield of a load in its body",
+        )
+        return cast(LoadOp, owner)
+
+    def verify_(self) -> None:
+        require(len(self.items) == 2 and len(self.body.block.args) == 1, "tile.stack has one index")
+        expect_indices(self, [*self.items, *self.body.block.args])
+        piece = self.piece.type
+        require(
+            (piece.element, piece.shape[1]) == (self.type.element, self.type.shape[1]),
+            f"tile.stack cannot make {self.type.short} out of {piece.short}",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            row = parser.parse_argument(expect_type=False).resolve(IndexType())
+        parser.parse_keyword("to")
+        bound = parse_item(parser)
+        parser.parse_keyword("step")
+        step, type = parse_item(parser), parse_type(parser)
+        return cls(bound, step, type, parse_body(parser, [row]).detach_block(0))
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " (", self.body.block.args[0], ") to ", self.items[0])
+        print_parts(printer, " step ", self.items[1])
+        self.print_type(printer)
+        print_body(printer, self.body)

@@ -1,0 +1,142 @@
+"""Kernels, launches and grids."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import (
+    Attribute,
+    Block,
+    Region,
+    SSAValue,
+)
+from xdsl.irdl import (
+    irdl_op_definition,
+    region_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    NoTerminator,
+    RecursiveMemoryEffect,
+)
+
+from ..kernels import InvocationBase, KernelBase
+from ..model import TensorType
+from ..syntax import (
+    Item,
+    SlottedOp,
+    expect_indices,
+    parse_body,
+    parse_items,
+    parse_parameters,
+    print_body,
+    print_parts,
+    require,
+)
+from .types import (
+    PointerType,
+)
+
+
+@irdl_op_definition
+class KernelOp(KernelBase):
+    """A kernel. Every block of a launch runs its body, and `tile.grid` shares the work out.
+
+    Its parameters are pointers and indices.
+
+        tile.kernel @scale(%x: !tile.ptr<f32>, %y: !tile.ptr<f32>, %n: index) { ... }
+    """
+
+    name = "tile.kernel"
+
+    def verify_(self) -> None:
+        for type in self.body.block.arg_types:
+            require(
+                isinstance(type, PointerType | IndexType),
+                f"a kernel's parameter is a !tile.ptr or an index, not {type}",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_symbol_name().data
+        return cls(name, parse_body(parser, parse_parameters(parser)).detach_block(0))
+
+    def print(self, printer: Printer) -> None:
+        self.print_signature_and_body(printer)
+
+
+@irdl_op_definition
+class LaunchOp(InvocationBase):
+    """Runs a kernel on at most `blocks` blocks, once all earlier launches have finished.
+
+    A block is one vector core or, if the kernel has a matmul, a cube core with its vector cores.
+
+        tile.launch @scale(%x, %y, %n) blocks 48 nodes ["Mul_3"]
+    """
+
+    name = "tile.launch"
+    KERNEL: ClassVar = KernelOp
+
+    def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
+        if isinstance(argument.type, TensorType):
+            return parameter == PointerType(argument.type.element_attr)
+        return parameter == argument.type
+
+
+@irdl_op_definition
+class GridOp(SlottedOp):
+    """Independent work items: each index goes from 0 to below its bound, by a positive step.
+
+    Items are dealt to the blocks in turn, the last index fastest. A grid inside a grid deals its
+    items to the vector cores of one block.
+
+        tile.grid (%i, %j) to [%rows, 4096] step [16, 512] { ... }
+    """
+
+    name = "tile.grid"
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def __init__(self, bounds: Sequence[Item], steps: Sequence[Item], body: Block):
+        super().__init__([*bounds, *steps], regions=[Region(body)])
+
+    @property
+    def bounds(self) -> list[Item]:
+        return self.items[: len(self.body.block.args)]
+
+    @property
+    def steps(self) -> list[Item]:
+        return self.items[len(self.body.block.args) :]
+
+    def verify_(self) -> None:
+        require(
+            len(self.items) == 2 * len(self.body.block.args),
+            "tile.grid needs one bound and one step for each index",
+        )
+        expect_indices(self, [*self.items, *self.body.block.args])
+        require(
+            all(step > 0 for step in self.steps if isinstance(step, int)),
+            "the steps of tile.grid must be positive",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        indices = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN,
+            lambda: parser.parse_argument(expect_type=False).resolve(IndexType()),
+        )
+        parser.parse_keyword("to")
+        bounds = parse_items(parser)
+        parser.parse_keyword("step")
+        return cls(bounds, parse_items(parser), parse_body(parser, indices).detach_block(0))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        with printer.in_parens():
+            printer.print_list(self.body.block.args, printer.print_ssa_value)
+        print_parts(printer, " to ", self.bounds, " step ", self.steps)
+        print_body(printer, self.body)

@@ -1,0 +1,260 @@
+"""Shares attention's work out among the cores: which queries, and which of their keys."""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ...dialects.aicore.hardware import FRACTAL_ROWS
+from ...dialects.syntax import ABSENT
+from ...passes.emitter import Int, bounds, ceil_divide, compute, least, most, round_up
+from ...passes.graph.axis_roles import Roles
+from ...passes.graph.space import Space
+from .chain_blocks import Item, KeyBlocks, fixpipe_scale
+from .chain_results import PARTIAL_ROWS, Results
+from .chain_tiling import ChainPlanner
+from .frame import Frame
+from .kernel import KernelBuilder, Machine
+
+_SPLITS = (2, 3, 4, 6, 8, 12, 16, 24)
+_MIN_SPLIT_KEYS = 512
+"""A context up to this long is never split, so its kernel needs no second launch."""
+_MIN_HEIGHT = 32
+_ITEM_CYCLES = 1500
+_JOIN_CYCLES = 1500
+"""What a vector core takes to join the parts of one query."""
+_LAUNCH_CYCLES = 8000
+
+
+@dataclass(frozen=True)
+class _Sharing:
+    """Host values."""
+
+    row_step: Int
+    splits: Int
+    heads_in_l2: Int
+    blocks: Int
+
+
+class ChainSchedule:
+    def __init__(
+        self,
+        kernel: KernelBuilder,
+        machine: Machine,
+        space: Space,
+        roles: Roles,
+        forced: Sequence[int] = (),
+    ):
+        assert roles.chain is not None
+        assert space.inner is not None
+        self.last, self.kernel, self.machine, self.space = kernel, kernel, machine, space
+        self.chain, self.outer, self.keys, self.forced = (
+            roles.chain,
+            roles.outer,
+            space.inner,
+            forced,
+        )
+        self.planner = ChainPlanner(machine, space, roles.chain)
+        host = kernel.host
+        self.heads: Int = math.prod(host.size(space.extents[axis]) for axis in roles.outer)
+        self.queries, self.length = (host.size(space.extent(a)) for a in (roles.rows, self.keys))
+        scaled = fixpipe_scale(space, roles.chain)[0]
+        self.tiling = self.planner.choose(forced, False, [scaled])
+        self.sharing = self._share()
+        if self.sharing.splits != 1:
+            self.tiling = self.planner.choose(forced, True, [scaled])
+            self.sharing = self._share()
+
+    def _share(self) -> _Sharing:
+        tiling, cores, planner = self.tiling, self.machine.cube_cores, self.planner
+        groups = self.heads * -(-planner.group // tiling.stack)
+        step: Int = tiling.rows
+        if not self.forced:
+            # As many tiles as fill the last wave, unless they would get too short.
+            tiles = ceil_divide(self.queries, tiling.rows)
+            wanted = most(tiles, ceil_divide(tiles * groups, cores) * cores // most(groups, 1), 1)
+            even = most(ceil_divide(self.queries, wanted), -(-_MIN_HEIGHT // tiling.stack))
+            step = least(round_up(even, tiling.part_rows), tiling.rows)
+        items = groups * ceil_divide(self.queries, step)
+        splits = self._splits(items, step)
+        head_bytes = self.length * (planner.depth + planner.width) * planner.element_bytes
+        heads_in_l2 = most(self.machine.target.memory.l2_bytes // 4 // most(head_bytes, 1), 1)
+        return _Sharing(step, splits, heads_in_l2, most(least(items * splits, cores), 1))
+
+    def _splits(self, items: Int, step: Int) -> Int:
+        """Into how many stretches each item's keys are cut, so that more cores have work."""
+        planner, cores = self.planner, self.machine.cube_cores
+        if self.forced or (planner.keys is not None and planner.keys <= _MIN_SPLIT_KEYS):
+            return 1
+        rows = self.heads * planner.group * self.queries
+        for_each_key = round(
+            planner.item_cycles(min(int(bounds(step)[0]), planner.queries or 1) * self.tiling.stack)
+        )
+
+        def cost(splits: int) -> Int:
+            each = ceil_divide(self.length, splits) * for_each_key + _ITEM_CYCLES
+            cycles = ceil_divide(items * splits, cores) * each
+            if splits > 1:
+                joining = ceil_divide(rows, self.machine.vector_cores) * _JOIN_CYCLES
+                overflows = least(most(rows * splits - PARTIAL_ROWS, 0), 1)
+                cycles = cycles + joining + _LAUNCH_CYCLES + overflows * 2**40
+            return cycles * 32 + splits
+
+        return most(compute("remsi", least(*map(cost, (1, *_SPLITS))), 32), 1)
+
+    def emit(self) -> Int:
+        """Emit the kernel's body, and return the number of blocks that it can use."""
+        sharing, width = self.sharing, self.planner.width
+        if sharing.splits != 1:
+            self.kernel = self.last.add_earlier(PARTIAL_ROWS * (width + 2))
+        splits = self.kernel.parameter(sharing.splits, "splits")
+        results = Results(self.kernel, self.space, self.chain, self.outer, splits)
+        blocks = KeyBlocks(
+            self.kernel,
+            self.machine,
+            self.space,
+            self.chain,
+            self.tiling,
+            results,
+            self._bypasses(),
+        )
+        with self._items(splits) as work:
+            blocks.emit(work)
+        if sharing.splits == 1:
+            return sharing.blocks
+        self.kernel.blocks, host = sharing.blocks, self.last.host
+        splits = self.last.parameter(sharing.splits, "splits")
+        Results(self.last, self.space, self.chain, self.outer, splits).join(max(_SPLITS))
+        rows = host.select(
+            compute("sgt", sharing.splits, 1), self.heads * self.planner.group * self.queries, 1
+        )
+        return least(rows, self.machine.vector_cores)
+
+    def _bypasses(self) -> Int:
+        """Keys and values that are read once, and could not stay in L2 anyway, pass it by."""
+        planner, memory = self.planner, self.machine.target.memory
+        if planner.group > self.tiling.stack:
+            return 0
+        size = self.heads * self.length * (planner.depth + planner.width) * planner.element_bytes
+        room = int(memory.l2_bytes * memory.l2_usable_share)
+        is_large = least(most(size - room, 0), 1)
+        once = self.kernel.host.select(
+            compute("sle", self.queries, self.sharing.row_step), is_large, 0
+        )
+        return self.kernel.parameter(once, "bypass")
+
+    @contextmanager
+    def _items(self, splits: Int) -> Generator[Item]:
+        """The last queries come first, since a causal mask leaves them the most keys. Each other
+        wave is dealt backwards, which evens the cores' loads out, and the heads go in bands whose
+        keys stay in L2."""
+        kernel, space, chain, tiling = self.kernel, self.space, self.chain, self.tiling
+        step = kernel.parameter(self.sharing.row_step, "step")
+        queries, group = (kernel.size(space.extent(a)) for a in (chain.rows, chain.stack))
+        counts = [
+            *(kernel.size(space.extents[a]) for a in self.outer),
+            ceil_divide(group, tiling.stack),
+        ]
+        heads: Int = math.prod(counts)
+        tiles = ceil_divide(queries, step)
+        total = heads * tiles * splits
+        with kernel.grid([total], [1]) as (number,):
+            if chain.masked.limits or chain.masked.hints:
+                number = self._snaking(number, total)
+            number, split = number // splits, compute("remsi", number, splits)
+            band = least(kernel.parameter(self.sharing.heads_in_l2, "band"), most(heads, 1))
+            band_size = band * most(tiles, 1)
+            first, within = number // band_size * band, compute("remsi", number, band_size)
+            width = most(least(heads - first, band), 1)
+            head, row = (
+                first + compute("remsi", within, width),
+                most(tiles - 1 - within // width, 0) * step,
+            )
+            position: dict[int, Int] = {chain.rows: row}
+            for axis, count in reversed(list(zip((*self.outer, chain.stack), counts, strict=True))):
+                position[axis], head = (
+                    compute("remsi", head, most(count, 1)),
+                    head // most(count, 1),
+                )
+            position[chain.stack] = position[chain.stack] * tiling.stack
+            frame = Frame(
+                kernel,
+                space,
+                (chain.rows, self.keys),
+                (tiling.rows, tiling.keys),
+                (step, tiling.keys),
+                position,
+            )
+            stacked = (
+                tiling.stack
+                if self.planner.group % tiling.stack == 0
+                else least(tiling.stack, group - position[chain.stack])
+            )
+            yield self._item(
+                frame, {chain.rows: frame.extent(0), chain.stack: stacked}, split, splits
+            )
+
+    def _snaking(self, number: Int, total: Int) -> Int:
+        blocks = self.kernel.parameter(self.sharing.blocks, "blocks")
+        wave, place = number // blocks, compute("remsi", number, blocks)
+        backwards = compute("remsi", wave, 2) * least(total // blocks - wave, 1)
+        return most(number + backwards * (blocks - 1 - 2 * place), 0)
+
+    def _item(self, frame: Frame, counts: dict[int, Int], split: Int, splits: Int) -> Item:
+        """The keys that any query of the tile can see, and this item's share of them."""
+        kernel, space, masked = self.kernel, self.space, self.chain.masked
+        length = kernel.size(space.extent(self.keys))
+        start, stop = 0, length
+        limits = {space.nodes[n].arguments[0]: length + 1 for n in space.of_kind("pages")}
+        loaded = {
+            node: self._index(frame, node, limit=limits.get(node, ABSENT))
+            for node in dict.fromkeys(node for limit in masked.limits for node in limit.loads)
+        }
+        corners: list[Int] = []
+        for limit in masked.limits:
+            corner = kernel.signed(limit.constant)
+            for node, factor in limit.loads.items():
+                corner = corner + loaded[node] * kernel.signed(factor)
+            for axis, factor in limit.axes.items():
+                corner = corner + frame.position.get(axis, 0) * kernel.signed(factor)
+            corners.append(corner)
+            for axis, count in counts.items():
+                corner = corner + (count - 1) * most(kernel.size(limit.axes.get(axis, 0)), 0)
+            if limit.axes[self.keys] == 1:
+                start = most(start, 0 - corner)
+            else:
+                stop = least(stop, corner + 1)
+        for hint in masked.hints:
+            before, after = self._hinted(frame, hint, counts)
+            start, stop = most(start, before), least(stop, length - after)
+        granule = math.gcd(self.tiling.key_step, self.planner.page or FRACTAL_ROWS)
+        start = least(start, length) // granule * granule
+        if splits != 1:
+            share = round_up(ceil_divide(most(stop - start, 0), splits), granule)
+            start = start + split * share
+            stop = least(stop, start + share)
+        chain = self.chain
+        return Item(frame, counts[chain.rows], counts[chain.stack], start, stop, split, corners)
+
+    def _index(self, frame: Frame, node: int, offset: Int = 0, limit: Int = ABSENT) -> Int:
+        load = self.space.nodes[node]
+        return frame.index(load.source, frame.start_of(load.access) + offset, limit)
+
+    def _hinted(self, frame: Frame, hint: int, counts: dict[int, Int]) -> tuple[Int, Int]:
+        """The keys at each end that all the tile's groups of rows can do without."""
+        node, kernel, body = self.space.nodes[hint], self.kernel, self.kernel.body
+        if not node.access.axes.isdisjoint(counts):
+            return 0, 0
+        first = last = frame.start_of(node.index_access)
+        for axis, count in counts.items():
+            last = last + (count - 1) * kernel.size(node.index_access.stride(axis))
+        rows, length = kernel.size(node.sizes[0]), kernel.size(self.space.extent(self.keys))
+
+        def narrow(group: Int, ends: Sequence[SSAValue]) -> list[SSAValue]:
+            own = [self._index(frame, hint, 2 * group + side) for side in (0, 1)]
+            return [body.value(least(body.index(a), b)) for a, b in zip(ends, own, strict=True)]
+
+        ends = body.carry(first // rows, last // rows + 1, 1, [body.value(length)] * 2, narrow)
+        return body.index(ends[0]), body.index(ends[1])

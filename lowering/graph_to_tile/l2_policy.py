@@ -1,0 +1,48 @@
+"""Which transfers of a vector kernel pass L2 by.
+
+That is only safe to decide here for a kernel whose results alone overflow L2, since nothing that it
+reads would be left there anyway. Such a kernel keeps as much of its results as fits, and writes the
+rest through. That share is spread evenly, so that HBM has work while the vector unit does.
+"""
+
+from collections.abc import Mapping
+
+from xdsl.ir import SSAValue
+
+from ...dialects import sizes
+from ...passes.emitter import Int, compute, least, most
+from ...passes.graph.indexing import Access
+from .frame import Frame
+from .kernel import Machine
+
+_SHARES = 31
+_FILL = 0.95
+"""The sets of L2 fill unevenly."""
+
+
+def bypasses(frame: Frame, machine: Machine) -> Mapping[tuple[SSAValue, Access], Int]:
+    """For each pointer and access that may bypass L2, whether this tile's does."""
+    kernel, space = frame.kernel, frame.space
+    everywhere, memory = set(space.parallel_axes), machine.target.memory
+    result_bytes = sum(
+        sizes.product(space.extents[axis] for axis in store.access.axes) * store.element.size_bytes
+        for store in space.stores
+    )
+    room = int(memory.l2_bytes * memory.l2_usable_share)
+    size = most(kernel.host.size(result_bytes), 1)
+    fitting = int(_FILL * room * _SHARES) // size
+    kept = kernel.parameter(
+        kernel.host.select(compute("sle", size, room), _SHARES, fitting), "kept"
+    )
+    if kept == _SHARES:
+        return {}
+    # With a prime count, each core meets every turn. The factor keeps neighbouring tiles apart.
+    steps = dict(zip(frame.axes, frame.steps, strict=True))
+    tile = sum(at // steps.get(axis, 1) for axis, at in frame.position.items())
+    turn = compute("remsi", tile * 13, _SHARES)
+    reads, writes = least(_SHARES - kept, 1), kernel.body.select(compute("slt", turn, kept), 0, 1)
+    loads = [node for node in space.nodes if node.kind == "load" and everywhere <= node.access.axes]
+    return {
+        **{(kernel.sources[node.source], node.access): reads for node in loads},
+        **{(kernel.outputs[store.output], store.access): writes for store in space.stores},
+    }

@@ -1,0 +1,67 @@
+"""When a tile may share its buffer with the tile that it comes from."""
+
+from collections.abc import Iterator, Mapping
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import tile
+from ...dialects.elements import Element
+from ...passes.editing import ancestor_in, users
+
+Positions = Mapping[Operation, int]
+"""Each operation's place in a walk of the kernel."""
+
+
+def _leaves_the_core(op: Operation) -> bool:
+    is_store = isinstance(op, tile.StoreOp | tile.ScatterOp)
+    return is_store and not isinstance(op.operands[1].owner, tile.LocalOp)
+
+
+def is_last_use(value: SSAValue, op: Operation, position: Positions) -> bool:
+    block = op.parent
+    return (
+        block is not None
+        and isinstance(value.owner, Operation)
+        and value.owner.parent is block
+        and all(
+            position[ancestor_in(block, user) or user] <= position[op]
+            and not _leaves_the_core(user)
+            for user in users(value)
+        )
+    )
+
+
+def _users_through(value: SSAValue, kinds: tuple[type[Operation], ...]) -> Iterator[Operation]:
+    pending, seen = [value], set[Operation]()
+    while pending:
+        for user in set(users(pending.pop())) - seen:
+            seen.add(user)
+            yield user
+            pending += user.results if isinstance(user, kinds) else ()
+
+
+def may_work_in_place(load: tile.LoadOp | tile.GatherOp) -> bool:
+    """A matmul's result is the largest tile of a mix kernel, so the work on it stays in its buffer.
+
+    Not so if it is then stored from there, which would leave three pipes with two slots.
+    """
+    return (
+        isinstance(load.operands[0].owner, tile.ScratchOp)
+        and load.type.element is Element.F32
+        and not any(
+            map(_leaves_the_core, _users_through(load.result, (tile.ElementwiseOp, tile.MaskOp)))
+        )
+    )
+
+
+def stays_unchanged(load: tile.LoadOp, position: Positions) -> bool:
+    """Whether no store to a `tile.local` comes between a load of it and the load's last use."""
+    block = load.parent
+    assert block is not None
+    last = position[load]
+    for user in _users_through(load.result, (tile.TransposeOp, tile.CastOp, tile.ReduceOp)):
+        if _leaves_the_core(user):
+            return False
+        last = max(last, *map(position.__getitem__, (ancestor_in(block, user) or user).walk()))
+    stores = (user for user in users(load.operands[0]) if isinstance(user, tile.StoreOp))
+    return not any(position[load] < position[store] <= last for store in stores)

@@ -1,0 +1,79 @@
+"""Tiles that count, and masks by position. The vector unit has an instruction for neither."""
+
+from ...dialects import aicore
+from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
+from ...dialects.elements import Element
+from ...passes.emitter import Int, aligned, compute, least, most
+from .ub import Matrix, Ub
+
+_LANES = REPEAT_BYTES // 4
+_BLOCK_LANES = BLOCK_BYTES // 4
+_FAR = 2**30
+
+
+class Ramps:
+    """Matrices that hold a step for each row plus a step for each column, built once a kernel."""
+
+    def __init__(self, ub: Ub):
+        self.ub = ub
+        self._built: dict[object, Matrix] = {}
+
+    def of(self, element: Element, shape: tuple[int, int], steps: tuple[int, int]) -> Matrix:
+        if (element, shape, steps) not in self._built:
+            with self.ub.core.outermost():
+                self._built[element, shape, steps] = self._build(element, shape, steps)
+        return self._built[element, shape, steps]
+
+    def of_number(self, number: float) -> Matrix:
+        """One block of it."""
+        if repr(number) not in self._built:
+            with self.ub.core.outermost():
+                self._built[repr(number)] = self.ub.fill(self.ub.blocks(Element.F32, 1, 1), number)
+        return self._built[repr(number)]
+
+    def _build(self, element: Element, shape: tuple[int, int], steps: tuple[int, int]) -> Matrix:
+        """The first block by ever shorter fills, and then what there is, doubled."""
+        ramp, issue = self.ub.matrix(element, shape, shape), self.ub.core.issue
+        for lane in reversed(range(_BLOCK_LANES)):
+            issue(aicore.VdupOp, [element], [ramp.at()], lane * steps[1], count=lane + 1)
+        adds, done = aicore.ARITHMETIC["vadds"], _BLOCK_LANES
+        while done < ramp.pitch:
+            count = min(done, ramp.pitch - done)
+            issue(adds, [element], [ramp.at(0, done), ramp.at()], done * steps[1], count=count)
+            done *= 2
+        done = 1
+        while done < shape[0]:
+            count = min(done, shape[0] - done) * ramp.pitch
+            issue(adds, [element], [ramp.at(done), ramp.at()], done * steps[0], count=count)
+            done *= 2
+        return ramp
+
+
+def mask(ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill: float) -> Matrix:
+    """`tile.mask` in place, on those strips of 64 columns that it can change."""
+    ub, core, f32, (m, n) = ramps.ub, ramps.ub.core, [Element.F32], matrix.extents
+    height = matrix.shape[0] if matrix.takes_strips else 1
+    tightest = bound - most(m - 1, 0) * max(steps[0], 0)
+    start, stop = 0, least(0 - tightest, n)
+    if steps[1] == 1:
+        first = most(tightest + 1, 0)
+        start, stop = core.select(compute("slt", first, n), first // _LANES * _LANES, n), n
+    if compute("slt", start, stop) == 0:
+        return matrix
+    ramp, filler = ramps.of(Element.F32, (height, _LANES), steps), ramps.of_number(fill)
+    pitch = matrix.pitch_bytes // BLOCK_BYTES if height > 1 else 0
+    with core.loop(start, stop, _LANES) as column, core.loop(0, m, height) as row:
+        extent = {"repeats": least(m - row, height), "lanes": least(_LANES, n - column)}
+        limit, strip = ub.blocks(Element.F32, 1, 1), matrix.at(row, column)
+        bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(height * _LANES // 8, BLOCK_BYTES))
+        value = least(most(bound - row * steps[0] - column * steps[1], -_FAR), _FAR)
+        core.issue(aicore.VdupOp, f32, [limit.at()], count=_BLOCK_LANES, value=value)
+        compared = [bits.at(), ramp.at(), limit.at()]
+        core.issue(
+            aicore.ARITHMETIC["vcmp_le"], f32, compared, None, b_block=0, b_repeat=0, **extent
+        )
+        strides = {"dst_repeat": pitch, "a_repeat": pitch, "b_block": 0, "b_repeat": 0}
+        core.issue(
+            aicore.VselOp, f32, [strip, strip, filler.at(), bits.at()], None, **strides, **extent
+        )
+    return matrix

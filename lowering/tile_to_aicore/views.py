@@ -1,0 +1,86 @@
+"""Lowers views of global memory, and the scalar loads through them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.ir import SSAValue
+
+from ...dialects import aicore, tile
+from ...dialects.aicore import Memory
+from ...dialects.binding import concrete_shape
+from ...dialects.elements import Element
+from ...dialects.model import packed_type
+from ...dialects.syntax import ABSENT, Item
+from ...passes.emitter import Int, item, least, most
+from .control import ControlLowering
+from .core import CoreEmitter, Window
+
+
+@dataclass(frozen=True)
+class View:
+    buffer: SSAValue
+    element: Element
+    offset: Int
+    shape: Sequence[Int]
+    strides: Sequence[Int]
+    bypass: Int = 0
+
+
+class ViewLowering(ControlLowering):
+    def __init__(self, core: CoreEmitter, vector_cores_per_block: int):
+        super().__init__(core, vector_cores_per_block)
+        self.pointers: dict[SSAValue, SSAValue] = {}
+        self.views: dict[SSAValue, View] = {}
+
+    def lower_view(
+        self, op: tile.ViewOp | tile.PackedViewOp | tile.UncachedOp | tile.ScratchOp
+    ) -> View:
+        element = op.result.type.element_attr.data
+        if isinstance(op, tile.ViewOp):
+            shape, strides = (list(map(self.int_of, items)) for items in (op.shape, op.strides))
+            return View(
+                self.pointers[op.operands[0]], element, self.int_of(op.offset), shape, strides
+            )
+        if isinstance(op, tile.PackedViewOp):
+            _, height, width = concrete_shape(packed_type(element, *op.shape), {})
+            return View(self.pointers[op.operands[0]], element, 0, op.shape, (width, height))
+        if isinstance(op, tile.UncachedOp):
+            return replace(self.views[op.operands[0]], bypass=self.int_of(op.items[1]))
+        rows, columns = op.holds.shape
+        buffer = self.core.buffer(Memory.SCRATCH, rows * columns * element.size_bytes)
+        return View(buffer, element, 0, (rows, columns), (columns, 1))
+
+    def window(
+        self, view: Item, position: Sequence[Item], limits: Sequence[Sequence[Int]]
+    ) -> Window:
+        assert not isinstance(view, int)
+        known, at = self.views[view], [self.int_of(index) for index in position]
+        offset = known.offset
+        for index, stride in zip(at, known.strides, strict=True):
+            offset = offset + index * stride
+        rows, columns = (
+            most(least(*(limit[side] for limit in limits), known.shape[side] - at[side]), 0)
+            for side in (-2, -1)
+        )
+        strides = known.strides[-2], known.strides[-1]
+        return Window(known.buffer, known.element, offset, strides, (rows, columns), known.bypass)
+
+    def loaded_window(self, op: tile.LoadOp | tile.GatherOp) -> Window:
+        return self.window(
+            op.items[0], op.position, [op.type.shape, list(map(self.int_of, op.size))]
+        )
+
+    def load_scalar(self, window: Window) -> Int:
+        buffer, offset = window.start
+        return self.core.index(
+            self.core.emit(aicore.ScalarLoadOp(window.element, buffer, item(offset))).result
+        )
+
+    def checked(self, check: type[aicore.IndexCheck], index: Int, limit: Item) -> Int:
+        return self.core.index(
+            self.core.emit(check(item(index), item(self.int_of(limit)))).result, 0
+        )
+
+    def lower_index(self, op: tile.IndexOp) -> Int:
+        index = self.load_scalar(self.window(op.items[0], op.position, [(1, 1)]))
+        return index if op.limit == ABSENT else self.checked(aicore.CheckIndexOp, index, op.limit)

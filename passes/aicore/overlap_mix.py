@@ -1,0 +1,260 @@
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, i1
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import aicore
+from ...dialects.aicore import Memory, Pipe
+from ..editing import ancestor_in, erase, inserter_before, remove_dead_code, repeats, users
+from .layout import is_synchronised, share_bytes
+
+
+@dataclass(frozen=True)
+class OverlapMixPass(ModulePass):
+    """Where a core would wait for the answer to what it has just handed over, let it do the first
+    half of the next trip meanwhile.
+
+        scf.for {                       scf.for /* one more trip */ {
+          first; set ready                if is_real    { first; set ready }
+          wait answer; second     ->      if is_pending { wait answer; second /* of the last */ }
+        }                               }
+
+    The pending half carries over to the next run of the loop if nothing follows it in the loop
+    around it, so the cores stay busy from one work item to the next. The pass leaves a kernel alone
+    unless all its scratch has two slots, and a core's program if the two halves share a buffer
+    that has only one. Run it after `aicore-split-mix` and before `aicore-insert-sync`.
+    """
+
+    name = "aicore-overlap-mix"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if not isinstance(kernel, aicore.KernelOp) or is_synchronised(kernel):
+                continue
+            scratch = [b for b in _buffers(kernel) if b.memory is Memory.SCRATCH]
+            if not all(buffer.rotation and buffer.rotation.period > 1 for buffer in scratch):
+                continue
+            for program in [inner for inner in kernel.body.ops if isinstance(inner, aicore.OnOp)]:
+                halves = _find_halves(program)
+                if halves is not None and _are_independent(program, halves):
+                    _defer(halves)
+                    remove_dead_code(program.body.block)
+
+
+@dataclass(frozen=True)
+class _Halves:
+    loop: scf.ForOp
+    first: list[Operation]
+    second: list[Operation]
+
+
+def _buffers(root: Operation) -> list[aicore.BufferOp]:
+    return [op for op in root.walk() if isinstance(op, aicore.BufferOp)]
+
+
+def _find_halves(program: aicore.OnOp) -> _Halves | None:
+    """The one loop whose body waits for data after it has sent some."""
+    flags = [
+        op
+        for op in program.walk()
+        if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp)
+    ]
+    # The flags that say "free" are the ones that are also set or taken back outside all loops.
+    free = {op.items[0] for op in flags if not repeats(op.parent or program.body.block)}
+    ready = [op for op in flags if op.items[0] not in free]
+    sent = next(
+        (i for i, op in enumerate(ready) if isinstance(op, aicore.SetCrossFlagOp)), len(ready)
+    )
+    answer = next((op for op in ready[sent:] if isinstance(op, aicore.WaitCrossFlagOp)), None)
+    loop = answer.parent_op() if answer is not None else None
+    if answer is None or not isinstance(loop, scf.ForOp) or loop.iter_args:
+        return None
+    if any(ancestor_in(loop.body.block, op) is None for op in ready):
+        return None
+    ops = list(loop.body.ops)[:-1]
+    sets = [op for op in flags[: flags.index(answer)] if isinstance(op, aicore.SetCrossFlagOp)]
+    cut = ops.index(ancestor_in(loop.body.block, sets[-1]) or answer) + 1
+    return _Halves(loop, ops[:cut], ops[cut:])
+
+
+def _operands(ops: Iterable[Operation]) -> dict[SSAValue, None]:
+    return dict.fromkeys(x for op in ops for inner in op.walk() for x in inner.operands)
+
+
+def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
+    """Whether a first half can run between the halves of the trip before it."""
+    nest = _nest(halves.loop)
+    around = [op for loop in nest[1:] for op in loop.body.ops if op not in nest]
+    first, second = _operands([*around, *halves.first]), _operands(halves.second)
+    written = {
+        op.operands[0]
+        for top in halves.second
+        for op in top.walk()
+        if isinstance(op, aicore.Instruction)
+    }
+    if any(
+        isinstance(x.type, aicore.BufferType) and not isinstance(x.owner, aicore.BufferOp)
+        for x in written & first.keys()
+    ):
+        return False
+    buffers = _buffers(program)
+    for buffer in buffers:
+        if buffer.address is None:
+            return False
+        is_own = buffer.parent is halves.loop.body.block
+        if (
+            buffer.result in second
+            and buffer.parent_op() is not program
+            and not (is_own or ancestor_in(halves.loop.body.block, buffer))
+        ):
+            return False
+        if buffer.result in first and buffer.result in second:
+            has_slots = is_own and buffer.rotation is not None and buffer.rotation.period > 1
+            if not has_slots or any(share_bytes(buffer, other) for other in buffers):
+                return False
+    return True
+
+
+def _is_scalar(op: Operation) -> bool:
+    effects = aicore.Instruction | aicore.SyncOp
+    return not any(isinstance(inner, effects) for inner in op.walk())
+
+
+def _can_skip(op: Operation) -> bool:
+    """Whether it only loads, so that the idle trip can leave it out."""
+    loads = all(
+        inner.pipe is Pipe.MTE2
+        if isinstance(inner, aicore.Instruction)
+        else not isinstance(inner, aicore.SyncOp)
+        for inner in op.walk()
+    )
+    return loads and not op.results
+
+
+def _nest(loop: scf.ForOp) -> list[scf.ForOp]:
+    """`loop`, then those around it in which nothing but scalar code follows it."""
+    nest = [loop]
+    while isinstance(outer := nest[-1].parent_op(), scf.ForOp) and not outer.iter_args:
+        ops = list(outer.body.ops)
+        at = ops.index(nest[-1])
+        working = [op for op in ops[:at] if not _is_scalar(op)]
+        if not all(map(_is_scalar, ops[at + 1 :])) or not all(map(_can_skip, working)):
+            break
+        nest.append(outer)
+    return nest
+
+
+class _Builder:
+    def __init__(self, point: InsertPoint, like: Operation):
+        self.point, self.location = point, like.location
+
+    def __call__(self, op: Operation) -> SSAValue:
+        self.add(op)
+        return op.results[0]
+
+    def add(self, op: Operation) -> None:
+        op.location = self.location
+        Rewriter.insert_op(op, self.point)
+
+
+def _defer(halves: _Halves) -> None:
+    nest = _nest(halves.loop)
+    outermost, body = nest[-1], halves.loop.body.block
+    before = _Builder(InsertPoint.before(outermost), outermost)
+    true, one = (before(arith.ConstantOp(IntegerAttr(1, type))) for type in (i1, IndexType()))
+    is_real, second = _add_idle_trip(nest, one), _own_declarations(halves)
+    inside = {inner for op in second for inner in op.walk()}
+    saved = [
+        value
+        for value in _operands(second)
+        if (owner := value.owner if isinstance(value.owner, Operation) else value.owner.parent_op())
+        if owner not in inside and outermost.is_ancestor(owner)
+    ]
+    types = [i1, *(value.type for value in saved)]
+    initial = [
+        before(arith.ConstantOp(IntegerAttr(0, i1 if t == i1 else IndexType()))) for t in types
+    ]
+    carried: Sequence[SSAValue] = initial
+    for loop in reversed(nest):
+        around, carrying = loop.parent, _carry(loop, carried)
+        if loop is not outermost and around is not None and around.last_op is not None:
+            around.last_op.operands = carrying.results
+        carried = carrying.body.block.args[1:]
+    pending, *old = carried
+    for op in (*halves.first, *second):
+        if op.parent is not None:
+            op.detach()
+    renamed: dict[SSAValue, SSAValue] = dict(zip(saved, old, strict=True))
+    for op in inside:
+        op.operands = [renamed.get(value, value) for value in op.operands]
+    assert body.last_op is not None
+    at_end = _Builder(InsertPoint.before(body.last_op), outermost)
+    regions = (
+        Region(Block([*halves.first, scf.YieldOp(*saved)])),
+        Region(Block([scf.YieldOp(*old)])),
+    )
+    at_end.add(first := scf.IfOp(is_real, [value.type for value in saved], *regions))
+    at_end.add(scf.IfOp(pending, [], Region(Block([*second, scf.YieldOp()]))))
+    body.last_op.operands = [true, *first.results]
+
+
+def _own_declarations(halves: _Halves) -> list[Operation]:
+    """The second half, with its own copies of the buffers and slot counters that it uses."""
+    wanted = _operands(halves.second)
+    declared = [
+        op for op in halves.first if isinstance(op, aicore.BufferOp) and op.result in wanted
+    ]
+    wanted.update(_operands(declared))
+    counters = [
+        op for op in halves.first if isinstance(op, aicore.RotateOp) and op.result in wanted
+    ]
+    copies: dict[SSAValue, SSAValue] = {}
+    own: list[Operation] = [op.clone(copies) for op in (*counters, *declared)]
+    for op in (inner for top in halves.second for inner in top.walk()):
+        op.operands = [copies.get(value, value) for value in op.operands]
+    return [*own, *halves.second]
+
+
+def _add_idle_trip(nest: Sequence[scf.ForOp], one: SSAValue) -> SSAValue:
+    """Append a trip that repeats the first one's scalar code, with one run of each inner loop.
+    Gives whether a trip is real."""
+    outermost = nest[-1]
+    start, stop, step = outermost.operands
+    before = _Builder(InsertPoint.before(outermost), outermost)
+    runs = before(arith.CmpiOp(start, stop, "slt"))
+    outermost.operands[1] = before(arith.SelectOp(runs, before(arith.AddiOp(stop, step)), stop))
+    counter = outermost.body.block.args[0]
+    readers = set(users(counter))
+    assert outermost.body.block.first_op is not None
+    at_start = _Builder(InsertPoint.before(outermost.body.block.first_op), outermost)
+    is_real = at_start(arith.CmpiOp(counter, stop, "slt"))
+    safe = at_start(arith.SelectOp(is_real, counter, start))
+    counter.replace_uses_with_if(safe, lambda use: use.operation in readers)
+    for loop in nest[:-1]:
+        assert loop.parent is not None
+        for op in [op for op in loop.parent.ops if op is not loop and not _is_scalar(op)]:
+            _Builder(InsertPoint.before(op), op).add(scf.IfOp(is_real, [], Region(body := Block())))
+            op.detach()
+            body.add_ops([op, scf.YieldOp()])
+        build = _Builder(InsertPoint.before(loop), loop)
+        once = build(arith.AddiOp(loop.operands[0], one))
+        loop.operands[1] = build(arith.SelectOp(is_real, loop.operands[1], once))
+    return is_real
+
+
+def _carry(loop: scf.ForOp, initial: Sequence[SSAValue]) -> scf.ForOp:
+    """The same loop, with these as its carried values."""
+    block = loop.body.detach_block(0)
+    for value in initial:
+        block.insert_arg(value.type, len(block.args))
+    start, stop, step = loop.operands
+    new = scf.ForOp(start, stop, step, initial, block)
+    new.location = loop.location
+    inserter_before(loop)(new)
+    erase(loop)
+    return new

@@ -1,0 +1,64 @@
+"""Which operations cost so little inside a kernel that each kernel gets its own copy of them."""
+
+import math
+from collections.abc import Iterable
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import graph, sizes
+from ...dialects.elements import Element
+from ...dialects.functions import FUNCTIONS
+from ...dialects.model import tensor_type
+from ..editing import users
+
+UNIFORM = (graph.SplatOp, graph.SizeOp)
+
+
+def number_of(value: SSAValue) -> float | None:
+    return value.owner.number if isinstance(value.owner, graph.SplatOp) else None
+
+
+def free_operations(ops: Iterable[Operation]) -> set[Operation]:
+    """Views, numbers, and cheap functions of positions, such as a causal mask."""
+    free: set[Operation] = set()
+    uniform: set[SSAValue] = set()
+    positional: set[SSAValue] = set()
+    for op in ops:
+        if not isinstance(op, graph.GraphOp):
+            continue
+        others = [x for x in op.operands if x not in positional and x not in uniform]
+        is_simple = isinstance(op, graph.ViewOp | graph.CastOp) or (
+            isinstance(op, graph.ElementwiseOp) and FUNCTIONS[op.FUNCTION].takes_integers
+        )
+        if isinstance(op, graph.IotaOp) or (
+            is_simple
+            and not positional.isdisjoint(op.operands)
+            and all(_is_parameter(op, other) for other in others)
+        ):
+            positional.add(op.result)
+        elif isinstance(op, UNIFORM) or (is_simple and not others):
+            uniform.add(op.result)
+        elif not isinstance(op, graph.ViewOp | graph.PagesOp):
+            continue
+        free.add(op)
+    return free
+
+
+def _is_parameter(op: graph.GraphOp, operand: SSAValue) -> bool:
+    """Whether it is far smaller than the result, as a length or a head's slope is."""
+    type = tensor_type(operand)
+    if sizes.nominal(type.count) >= sizes.nominal(op.type.count):
+        return False
+    # Only -inf lets attention take a conjunction apart. Otherwise it is cheaper to load it.
+    return type.element is not Element.BOOL or _only_masks(op.result)
+
+
+def _only_masks(condition: SSAValue) -> bool:
+    return all(
+        -math.inf in map(number_of, user.operands)
+        if isinstance(user, graph.ELEMENTWISE["where"])
+        else isinstance(user, graph.ViewOp | graph.ElementwiseOp)
+        and user.type.element is Element.BOOL
+        and _only_masks(user.result)
+        for user in users(condition)
+    )

@@ -1,0 +1,56 @@
+"""Finds the operations that lead from one matmul to the left operand of another."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from ...dialects import graph
+
+_MAX_SEARCHED = 96
+_PASSABLE = (graph.ElementwiseOp, graph.CastOp, graph.ReduceOp, graph.ViewOp, graph.SkipMaskedOp)
+
+
+def links_to(second: graph.MatmulOp) -> Iterator[tuple[graph.MatmulOp, list[graph.GraphOp]]]:
+    """Each earlier matmul with a result as large as that operand, and what lies between the two."""
+    reached: list[graph.GraphOp] = []
+    pending = [second.operands[0].owner]
+    while pending and len(reached) < _MAX_SEARCHED:
+        op = pending.pop(0)
+        if isinstance(op, (*_PASSABLE, graph.MatmulOp)) and op not in reached:
+            reached.append(op)
+            pending += [x.owner for x in op.operands if not isinstance(op, graph.MatmulOp)]
+    for first in reached:
+        if isinstance(first, graph.MatmulOp) and first.type.count == second.input_type().count:
+            following: set[Operation] = {first}
+            while more := [
+                op
+                for op in reached
+                if op not in following
+                and not isinstance(op, graph.MatmulOp)
+                and any(x.owner in following for x in op.operands)
+            ]:
+                following.update(more)
+            yield first, [op for op in reached if op in following and op is not first]
+
+
+def looks_like_attention(first: graph.MatmulOp, between: list[graph.GraphOp]) -> bool:
+    """A feed-forward block is a chain too, but its weights load faster in two kernels."""
+    return len(first.input_type(1).shape) > 2 or any(map(_is_maximum, between))
+
+
+def _is_maximum(op: Operation) -> bool:
+    return isinstance(op, graph.ReduceOp) and op.kind.data == "max"
+
+
+def softmax_links(
+    function: func.FuncOp,
+) -> list[tuple[graph.MatmulOp, list[graph.GraphOp], graph.MatmulOp]]:
+    """The pairs of matmuls with a maximum between them, and all that lies there."""
+    return [
+        (first, between, second)
+        for second in function.body.ops
+        if isinstance(second, graph.MatmulOp)
+        for first, between in links_to(second)
+        if any(map(_is_maximum, between))
+    ]
