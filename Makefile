@@ -24,6 +24,7 @@ docs: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/minilm.py
 	$(BIN)/python benchmarks/gemm.py
+	$(BIN)/python benchmarks/kernels.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'

@@ -1,8 +1,11 @@
-"""Fits the rational functions of passes/tile/expand_math.py, and measures them in f32."""
+"""Fits the polynomials of passes/tile/expand_math.py, then measures each function as compiled."""
 
 import math
 
 import numpy as np
+
+import sfumato
+from sfumato.frontends.mlir import parse
 
 
 def fit(function, limit, top_degree, bottom_degree):
@@ -57,9 +60,44 @@ def fit_tail(limit, degree):
     return np.float32(p)
 
 
+def gelu_tanh(x):
+    return x / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+COMPILED = {
+    "erf %x": (np.vectorize(math.erf), 12),
+    "tanh %x": (np.tanh, 12),
+    "sigmoid %x": (lambda x: 1 / (1 + np.exp(-x)), 80),
+    "gelu %x form erf": (lambda x: x * normal_tail(-x), 12),
+    "gelu %x form tanh": (gelu_tanh, 12),
+    "sin %x": (np.sin, 1e5),
+    "cos %x": (np.cos, 1e5),
+}
+
+
+def measure():
+    """On the simulated chip, in f32, against float64."""
+    count = 400_000
+    type = f"!model.tensor<f32[{count}]>"
+    for operation, (exact, limit) in COMPILED.items():
+        text = f"""func.func @main(%x: {type}) -> {type} {{
+          %y = graph.{operation} : f32[{count}]
+          func.return %y : {type}
+        }}"""
+        x = np.linspace(-limit, limit, count, dtype=np.float32)
+        program = sfumato.compile(sfumato.Model(parse(text.encode(), operation), {}))
+        expected = exact(x.astype(np.float64))
+        error = np.abs(program.run({"x": x}).outputs["y"] - expected)
+        steps = sum(op.name.startswith("aicore.v") for op in program.module.walk())
+        print(
+            f"{operation:18} up to {limit:g}: {steps} instructions, absolute {error.max():.1e}, "
+            f"relative {(error / np.abs(expected).clip(1e-30)).max():.1e}"
+        )
+
+
 def main():
     limit, x = 7.0, np.linspace(-12, 12, 400_001, dtype=np.float32)
-    p, size = fit_tail(limit, 5), np.minimum(np.abs(x), limit)
+    p, size = fit_tail(limit, 6), np.minimum(np.abs(x), limit)
     error = np.abs(np.maximum(x, 0) - size * np.exp(np.polyval(p, size)) - x * normal_tail(-x))
     print(f"TAIL_LIMIT = {limit}  # largest absolute error {error.max():.1e}")
     print(f"TAIL_P = ({', '.join(map(str, p))})")
@@ -89,3 +127,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    measure()

@@ -20,7 +20,7 @@ from ...passes.graph.space import Space
 from .chain_operands import Operands
 from .chain_results import Results, Sums
 from .chain_tiling import ChainTiling
-from .cube_epilogue import constant_factor
+from .cube_epilogue import scaled_by_fixpipe
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
 from .running import across_tiles, finite, power, weighted_sum
@@ -49,13 +49,6 @@ class _Part:
     """In the block."""
     slot: Int
     """Among the core's parts."""
-
-
-def fixpipe_scale(space: Space, chain: Chain) -> tuple[int, float | None]:
-    """The node that the cube delivers, and the factor that takes the first product there."""
-    readers = space.readers(chain.scores)
-    factor = constant_factor(space, readers[0], chain.scores) if len(readers) == 1 else None
-    return (chain.scores if factor is None else readers[0]), factor
 
 
 class KeyBlocks:
@@ -151,13 +144,13 @@ class KeyBlocks:
 
     def _score(self, queries: SSAValue, frame: Frame, scores: SSAValue) -> None:
         """On the cube: queries times keys."""
-        step, factor = self.tiling.key_step, fixpipe_scale(self.space, self.chain)[1]
+        step, factor = self.tiling.key_step, scaled_by_fixpipe(self.space, self.chain.scores)[1]
         self.body.location = self.space.nodes[self.chain.scores].location
         with self.body.loop(0, frame.steps[1], step) as offset:
             keys = self.operands.keys(frame, offset, least(step, frame.steps[1] - offset))
             zero = frame.splat(0, Element.F32, (self.tiling.height, step))
             product = self._product(queries, frame.transposed(keys), zero)
-            if factor is not None:
+            if factor != 1:
                 product = frame.apply("mul", product, frame.splat(factor, Element.F32))
             frame.write(product, scores, (0, offset))
 
@@ -169,7 +162,7 @@ class KeyBlocks:
     ) -> None:
         """On the vector cores: scores to weights, with each row's peak and total."""
         space, chain, masked = self.space, self.chain, self.chain.masked
-        delivered, block = fixpipe_scale(space, chain)[0], block.at({})
+        delivered, block = scaled_by_fixpipe(space, chain.scores)[0], block.at({})
         block.values.update((n, block.splat(holds, Element.F32)) for n, holds in masked.assumed)
         varying = {delivered}
         for node in space.needed_for(

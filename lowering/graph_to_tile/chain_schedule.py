@@ -12,7 +12,7 @@ from ...dialects.syntax import ABSENT
 from ...passes.emitter import Int, bounds, ceil_divide, compute, least, most, round_up
 from ...passes.graph.axis_roles import Roles
 from ...passes.graph.space import Space
-from .chain_blocks import Item, KeyBlocks, fixpipe_scale
+from .chain_blocks import Item, KeyBlocks
 from .chain_results import PARTIAL_ROWS, Results
 from .chain_tiling import ChainPlanner
 from .frame import Frame
@@ -60,11 +60,10 @@ class ChainSchedule:
         host = kernel.host
         self.heads: Int = math.prod(host.size(space.extents[axis]) for axis in roles.outer)
         self.queries, self.length = (host.size(space.extent(a)) for a in (roles.rows, self.keys))
-        scaled = fixpipe_scale(space, roles.chain)[0]
-        self.tiling = self.planner.choose(forced, False, [scaled])
+        self.tiling = self.planner.choose(forced, False)
         self.sharing = self._share()
         if self.sharing.splits != 1:
-            self.tiling = self.planner.choose(forced, True, [scaled])
+            self.tiling = self.planner.choose(forced, True)
             self.sharing = self._share()
 
     def _share(self) -> _Sharing:

@@ -1,13 +1,14 @@
 """Chooses the tiles of attention: the cheapest that fit the cube core's memories and UB."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...dialects.aicore.hardware import FRACTAL_ROWS, MAX_REPEATS, REPEAT_BYTES
 from ...errors import InputError
 from ...passes.emitter import aligned
 from ...passes.graph.chain import Chain
 from ...passes.graph.space import Space
+from .cube_epilogue import scaled_by_fixpipe
 from .kernel import Machine
 from .ub_budget import UbBudget
 
@@ -68,20 +69,16 @@ class ChainPlanner:
             raise InputError("the keys and the values have blocks of different sizes")
         self.page = machine.bound(pages.pop()) if pages else None
         streamed = [*chain.masked.terms, *chain.weights.gates]
-        known = [chain.scores, *(node for node, _ in chain.masked.assumed)]
+        delivered = scaled_by_fixpipe(space, chain.scores)[0]
+        known = [delivered, *(node for node, _ in chain.masked.assumed)]
         on_scores = [n for n in space.needed_for(streamed, known) if n not in known]
-        self.scoring = UbBudget(space, (chain.rows, space.inner), on_scores, (), 0)
+        self.scoring = UbBudget(space, (chain.rows, space.inner), on_scores, (), 0, given=delivered)
         results = [store.node for store in space.stores]
         after = space.needed_for(results, [chain.product])
         stores = [(store.node, store.element, store.access) for store in space.stores]
         self.finishing = UbBudget(space, (chain.rows, chain.columns), after, stores, 0)
 
-    def choose(
-        self, forced: Sequence[int], is_split: bool, scaled_by_cube: Sequence[int]
-    ) -> ChainTiling:
-        """`scaled_by_cube` are nodes that the vector cores need not compute."""
-        nodes = [node for node in self.scoring.nodes if node not in scaled_by_cube]
-        self.scoring = replace(self.scoring, nodes=nodes)
+    def choose(self, forced: Sequence[int], is_split: bool) -> ChainTiling:
         capacity = self.target.memory.ub_bytes
         ranked = sorted(self._candidates(forced), key=self._cycles_per_score)
         fitting = (t for t in ranked if self._ub_bytes(t, is_split) <= capacity)

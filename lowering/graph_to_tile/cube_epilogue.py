@@ -70,11 +70,21 @@ def _extend(found: CubeEpilogue, index: int, space: Space, roles: Roles) -> Cube
     )
     if node.function == "add" and is_bias_row and found.bias is None:
         return replace(found, bias=others[0])
-    factor = constant_factor(space, index, found.last)
+    factor = _constant_factor(space, index, found.last)
     return None if factor is None else replace(found, scale=factor)
 
 
-def constant_factor(space: Space, index: int, operand: int) -> float | None:
+def scaled_by_fixpipe(space: Space, node: int) -> tuple[int, float]:
+    """The last node that is a matmul's result times a number, and that number."""
+    total = 1.0
+    while len(readers := space.readers(node)) == 1 and (
+        factor := _constant_factor(space, readers[0], node)
+    ):
+        node, total = readers[0], total * factor
+    return node, total
+
+
+def _constant_factor(space: Space, index: int, operand: int) -> float | None:
     """The number other than 0 that takes `operand` to the node, if there is one."""
     node = space.nodes[index]
     others = [argument for argument in node.arguments if argument != operand]

@@ -14,8 +14,9 @@ _STAGGER_BYTES = 2 * REPEAT_BYTES
 _FRAGMENTATION = 1.1
 
 
-def _helper_tiles(node: Node) -> int:
+def _helper_tiles(space: Space, index: int) -> float:
     """The f32 tiles that a node needs for a moment, beside its operands and its result."""
+    node = space.nodes[index]
     if node.kind == "cast":
         return 5 if node.element is Element.BOOL else 3
     if node.kind == "iota":
@@ -23,7 +24,13 @@ def _helper_tiles(node: Node) -> int:
     if node.kind != "map":
         return 0
     if FUNCTIONS[node.function].is_comparison or node.function == "where":
-        return 5
+        own = space.axes_of[index]
+        repeated = sum(space.axes_of[a] not in (own, frozenset()) for a in node.arguments)
+        on_integers = (
+            node.function != "where" and not space.nodes[node.arguments[0]].element.is_float
+        )
+        # Bits for the lanes, and a condition on its way from bytes to f32.
+        return repeated + on_integers + 0.6
     return {"erf": 2, "tanh": 2, "sin": 3, "cos": 3, "abs": 1}.get(node.function, 0)
 
 
@@ -43,6 +50,8 @@ class UbBudget:
     passes: int = 1
     """How many loops load the operands, each into buffers of its own."""
     slots: int = 2
+    given: int | None = None
+    """A node whose buffer is counted elsewhere, and which the others may overwrite."""
 
     def fits(self, rows: int, columns: int) -> bool:
         return self.needed_bytes(rows, columns) <= self.capacity_bytes
@@ -74,7 +83,10 @@ class UbBudget:
             while node is not None and node in self.nodes:
                 found.add(node)
                 node = self._overwritten(node, last_use)
-        return found
+        spare = {self.given} - {None}
+        for index in self.nodes:
+            spare.update([index] * (self._overwritten(index, last_use) in spare))
+        return found.union(index for index in self.nodes if index in spare)
 
     def needed_bytes(self, rows: int, columns: int) -> int:
         space = self.space
@@ -123,7 +135,7 @@ class UbBudget:
                     live[used] = tile_bytes(space.axes_of[used], width) + BLOCK_BYTES * aligned(
                         rows, 8
                     )
-            helpers = _helper_tiles(node) * tile_bytes(axes, 4)
+            helpers = int(_helper_tiles(space, index) * tile_bytes(axes, 4))
             if index in live and self._overwritten(index, last_use) in live:
                 helpers -= tile_bytes(axes, 4)
             if node.kind == "reduce":

@@ -26,6 +26,7 @@ _MIN_ITEM_ELEMENTS = 1024
 """Less than this on a core is not worth starting the core."""
 _ROW_BUCKETS = (128, 512, 2048)
 """A row whose length is symbolic gets one variant for each of these, chosen at launch."""
+_WHOLE_ROW = 4096
 _STRIDED_COLUMNS = 128
 _SYMBOLIC_COLUMNS = 512
 _TIGHT = 0.92
@@ -174,7 +175,13 @@ class VectorSchedule:
             return 1 if side == self.reduced_side else ceil_divide(extents[side], steps[side])
 
         for side, granule in ((0, 1 if shape[1] > 1 else 8), (1, _LANES)):
-            if side != self.reduced_side and not self.forced and shape[side] > 1:
+            # Whole rows of a known length make faster code than a step chosen at launch.
+            stays_whole = (
+                side
+                and extents[1] == shape[1] <= _WHOLE_ROW
+                and not isinstance(outer * extents[0], int)
+            )
+            if side != self.reduced_side and not (self.forced or stays_whole) and shape[side] > 1:
                 others = most(outer * tiles(1 - side), 1)
                 waves = ceil_divide(tiles(side) * others, cores)
                 wanted = most(tiles(side), waves * cores // others, 1)

@@ -238,6 +238,8 @@ class _Fuser:
             if (
                 len(producer.outputs) > 1
                 or len(readers) != 1
+                or producer.plan[0][0].dot is not None
+                or readers[0].plan[0][1].chain is not None
                 or readers[0].plan[0][0].dot is None
                 or all(op in self.free for op in producer.members)
                 or any(not isinstance(user, graph.GraphOp) for user in users(value))
@@ -248,7 +250,7 @@ class _Fuser:
                 plan = _plan(consumer.members | producer.members, consumer.outputs)
             except NotFusable:
                 continue
-            if plan[0][1].chain is None and _prologue_pays(*plan[0]):
+            if _prologue_pays(*plan[0]):
                 consumer.members |= producer.members
                 consumer.plan = plan
                 self.groups.remove(producer)

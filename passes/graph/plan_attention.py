@@ -30,7 +30,10 @@ class PlanAttentionPass(ModulePass):
         %t = graph.add %s, %mask                   ->   %t = graph.add (%s * 0.09), %mask
                                                         %u = graph.skip_masked %t, %ends
 
-    Factors move from the queries and keys to their product, where the fixpipe applies them. For a
+    Factors move from the queries and keys to their product, where the fixpipe applies them. A
+    `tanh` that caps the scores takes a short form, as an exponent needs only absolute accuracy.
+
+    For a
     mask that is data, small kernels count the keys that it hides at each end of each 32 rows, once
     for all the heads and layers. That is left out for up to 512 keys or 4 million scores, and for a
     mask that is not shared by several heads.
@@ -44,6 +47,8 @@ class PlanAttentionPass(ModulePass):
             for first, between, _ in softmax_links(function):
                 hints.add(first, between)
                 _move_factors(first)
+                for cap in [inner for inner in between if isinstance(inner, _F["tanh"])]:
+                    _shorten_tanh(cap)
             remove_dead_code(function.body.block)
 
 
@@ -66,6 +71,13 @@ def _move_factors(op: graph.MatmulOp) -> None:
     if (query, key) != tuple(op.operands):
         scaled = _F["mul"]([build.matmul(query, key), build.splat(a * b, Element.F32)], op.type)
         replace_by(op, build.add(scaled))
+
+
+def _shorten_tanh(op: graph.GraphOp) -> None:
+    build = GraphBuilder(inserter_before(op), op.location, widen=True)
+    f = build.apply
+    quotient = f("div", -2.0, f("add", f("exp", f("mul", op.operands[0], 2.0)), 1.0))
+    replace_by(op, build.add(_F["add"]([quotient, build.splat(1, Element.F32)], op.type)))
 
 
 class _Hints:

@@ -34,11 +34,19 @@ LOGISTIC_P = (
 
 # The normal distribution's tail beyond a is exp(P(a)).
 TAIL_LIMIT = 7.0
-TAIL_P = (-0.00033529283, 0.004965379, -0.036073748, -0.31866163, -0.7977587, -0.6931577)
+TAIL_P = (
+    2.1086114e-05,
+    -0.0005163459,
+    0.0055432217,
+    -0.0369277,
+    -0.31807166,
+    -0.7979251,
+    -0.6931455,
+)
 
 _SINE_P = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(6, -1, -1))
 _PI_PARTS = (3.125, 0.0164794921875, 0.00011157989501953125, 1.581507273584748e-06)
-"""The first three have 7 bits, so their products with up to 2^16 turns are exact."""
+"""The first three have 8 bits, so their products with up to 2^15 turns are exact."""
 _ROUNDER = 1.5 * 2**23
 
 
@@ -167,7 +175,7 @@ class ExpandMathPass(ModulePass):
 
     `erf` and `tanh` become rational functions of a clamped argument. `1 + erf` has a shorter
     sequence of its own, and a whole GELU one that needs no division. `sin` and `cos` are
-    accurate for arguments up to 200,000.
+    accurate for arguments up to 100,000.
     """
 
     name = "tile-expand-math"
@@ -178,18 +186,24 @@ class ExpandMathPass(ModulePass):
                 f = _Sequence(inner)
                 plus_one = _adds_one(inner)
                 if plus_one is not None and (gelu := _match_gelu(inner, plus_one)) is not None:
-                    replace_by(gelu[1], _gelu(f, gelu[0]))
+                    _replace(gelu[1], _gelu(f, gelu[0]))
                 elif plus_one is not None:
-                    replace_by(plus_one, _one_plus_erf(f, inner.operands[0]))
+                    _replace(plus_one, _one_plus_erf(f, inner.operands[0]))
                 else:
                     x = f.cast(inner.operands[0], Element.F32)
                     replace_by(inner, f.cast(_EXPANSIONS[inner.FUNCTION](f, x), inner.type.element))
-        for kernel in op.ops:
-            if isinstance(kernel, tile.KernelOp):
-                _erase_unused_arithmetic(kernel)
 
 
-def _erase_unused_arithmetic(kernel: tile.KernelOp) -> None:
-    for op in reversed(list(kernel.walk())):
-        if isinstance(op, tile.ElementwiseOp | tile.SplatOp) and op.result.first_use is None:
+def _replace(op: Operation, value: SSAValue) -> None:
+    """Also erases the arithmetic that only `op` needed."""
+    op.results[0].replace_all_uses_with(value)
+    pending = [op]
+    while pending:
+        op = pending.pop()
+        if op.parent is not None and op.results[0].first_use is None:
+            pending += [
+                x.owner
+                for x in op.operands
+                if isinstance(x.owner, tile.ElementwiseOp | tile.SplatOp)
+            ]
             erase(op)

@@ -167,3 +167,99 @@ func.func @f(%x: !model.tensor<f32[n, 4]>, %i: !model.tensor<i32[4]>) {
   %z = arith.constant 1 : index
   func.return
 }
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: 6 query heads cannot share 4 key and value heads evenly
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.attention %q, %k, %k scale 1.0 keys all : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: attention cannot combine the queries [1, 6, 2, 8], the keys [1, 4, 9, 8] and the values [1, 2, 9, 8]
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.attention %q, %k, %v scale 1.0 keys all : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.attention needs queries, keys and values of one float type, not f16, f16, f32
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.attention %q, %v, %w scale 1.0 keys all : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: the keys of graph.attention are all or causal
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.attention %q, %v, %v scale 1.0 keys some : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: the mask of graph.attention must be bool or floats that broadcast to [1, 6, 2, 9], not i32[9]
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.attention %q, %v, %v, %m scale 1.0 keys all : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: the cosines and sines of graph.rope must broadcast to [1, 6, 2, 4]
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.rope %q, %q, %q : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.iota has rank 1, not 2
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.iota : i32[2, 2]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.iota needs i32 or i64 results, not f32
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.iota : f32[2]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.skip_masked cannot take i32[9] for groups of 32 rows of f16[1, 6, 2, 8]
+func.func @f(%q: !model.tensor<f16[1, 6, 2, 8]>, %k: !model.tensor<f16[1, 4, 9, 8]>, %v: !model.tensor<f16[1, 2, 9, 8]>, %w: !model.tensor<f32[1, 2, 9, 8]>, %m: !model.tensor<i32[9]>) {
+  %y = graph.skip_masked %q, %m rows 32 : f16[1, 6, 2, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.pages needs a cache [blocks, block size, ...] with a fixed block size, not f16[4, n, 8]
+func.func @f(%c: !model.tensor<f16[4, 16, 8]>, %d: !model.tensor<f16[4, n, 8]>, %t: !model.tensor<i32[2, 3]>, %l: !model.tensor<i32[2]>, %r: !model.tensor<f16[2, 9]>) {
+  %y = graph.pages %d, %t, %l : f16[2, 3*n, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.pages needs a table [sequences, entries] and one length for each sequence, not i32[2, 3] and i32[2, 3]
+func.func @f(%c: !model.tensor<f16[4, 16, 8]>, %d: !model.tensor<f16[4, n, 8]>, %t: !model.tensor<i32[2, 3]>, %l: !model.tensor<i32[2]>, %r: !model.tensor<f16[2, 9]>) {
+  %y = graph.pages %c, %t, %t : f16[2, 48, 8]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.scatter cannot write f16[2, 9] to the slots i32[2] of f16[4, 16, 8]
+func.func @f(%c: !model.tensor<f16[4, 16, 8]>, %d: !model.tensor<f16[4, n, 8]>, %t: !model.tensor<i32[2, 3]>, %l: !model.tensor<i32[2]>, %r: !model.tensor<f16[2, 9]>) {
+  %y = graph.scatter %c, %l, %r : f16[4, 16, 8]
+  func.return
+}

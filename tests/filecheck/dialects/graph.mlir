@@ -41,3 +41,24 @@ func.func @main(%x: !model.tensor<f32["a b", 1 + n + n]>, %ids: !model.tensor<i6
   }
   func.return
 }
+
+// The forms of a transformer.
+func.func @transformer(%q: !model.tensor<f16[b, 4, n, 8]>, %cache: !model.tensor<f16[9, 16, 2, 8]>, %table: !model.tensor<i32[b, 3]>, %lengths: !model.tensor<i32[b]>, %row: !model.tensor<f16[b, 2, 8]>, %angle: !model.tensor<f32[n, 4]>, %ends: !model.tensor<i32[1, 2]>) {
+  // CHECK: %count = graph.iota : i32[n]
+  %count = graph.iota : i32[n]
+  // CHECK: %turned = graph.rope %q, %angle, %angle : f16[b, 4, n, 8]
+  %turned = graph.rope %q, %angle, %angle : f16[b, 4, n, 8]
+  // CHECK: %gated = graph.swiglu %q, %turned : f16[b, 4, n, 8]
+  %gated = graph.swiglu %q, %turned : f16[b, 4, n, 8]
+  // CHECK: %plain = graph.attention %q, %q, %q scale 0.5 keys causal : f16[b, 4, n, 8]
+  %plain = graph.attention %q, %q, %q scale 0.5 keys causal : f16[b, 4, n, 8]
+  // CHECK: %new = graph.scatter %cache, %lengths, %row : f16[9, 16, 2, 8]
+  %new = graph.scatter %cache, %lengths, %row : f16[9, 16, 2, 8]
+  // CHECK: %tokens = graph.pages %new, %table, %lengths : f16[b, 48, 2, 8]
+  %tokens = graph.pages %new, %table, %lengths : f16[b, 48, 2, 8]
+  // CHECK: %paged = graph.paged_attention %q, %new, %cache, %table, %lengths scale 0.5 : f16[b, 4, n, 8]
+  %paged = graph.paged_attention %q, %new, %cache, %table, %lengths scale 0.5 : f16[b, 4, n, 8]
+  // CHECK: %hinted = graph.skip_masked %q, %ends rows 32 : f16[b, 4, n, 8]
+  %hinted = graph.skip_masked %q, %ends rows 32 : f16[b, 4, n, 8]
+  func.return
+}

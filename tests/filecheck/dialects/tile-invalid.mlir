@@ -110,3 +110,96 @@ func.func @main(%x: !model.tensor<f32[64]>) {
   tile.launch @k(%x) blocks 1
   func.return
 }
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.local holds f32
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.local : f16[8, 8]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.store must take whole rows of a tile.local
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  tile.store %t, %own[0, 0]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.uncached takes the result of a tile.view, and an index
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.uncached %own if 1
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: indices are i32 or i64, not f32
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.index %v[0, 0]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: indices are i32 or i64, not f32
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  tile.scatter %t, %v[0, 0] by %v[0, 0] stride 8 limit 8
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.iota gives one row or column of i32, not i32[2, 2]
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.iota : i32[2, 2]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: columns of tile.mask is 1 or -1, not 2
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.mask %t rows 1 columns 2 up_to 0 else 0.0 : f32[8, 4]
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.stack must end in a tile.yield of a load in its body
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.stack (%r) to 16 step 8 : f32[16, 4] { tile.yield %t }
+}
+
+// -----
+
+// CHECK: tile-invalid.mlir:{{.*}}: tile.stack cannot make f32[16, 4] out of f32[8, 8]
+tile.kernel @k(%x: !tile.ptr<f32>) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %own = tile.local : f32[8, 8]
+  %t = tile.load %v[0, 0] : f32[8, 4]
+  %u = tile.stack (%r) to 16 step 8 : f32[16, 4] {
+    %p = tile.load %v[0, 0] : f32[8, 8]
+    tile.yield %p
+  }
+}

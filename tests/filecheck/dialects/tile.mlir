@@ -33,3 +33,34 @@ func.func @main(%x: !model.tensor<f32[64]>, %ids: !model.tensor<i64[4]>) {
   tile.launch @k(%x, %ids, 4) blocks 2 nodes ["a", "b"]
   func.return
 }
+
+// The forms that attention and the cache write use.
+tile.kernel @steered(%x: !tile.ptr<f32>, %ids: !tile.ptr<i32>, %n: index) {
+  // CHECK: %v = tile.view %x[0] shape [%n, 16] strides [16, 1]
+  %v = tile.view %x[0] shape [%n, 16] strides [16, 1]
+  // CHECK: %iv = tile.view %ids[0] shape [%n, 1] strides [1, 1]
+  %iv = tile.view %ids[0] shape [%n, 1] strides [1, 1]
+  // CHECK: %once = tile.uncached %v if %n
+  %once = tile.uncached %v if %n
+  // CHECK: %own = tile.local : f32[4, 16]
+  %own = tile.local : f32[4, 16]
+  // CHECK: %length = tile.index %iv[0, 0]
+  %length = tile.index %iv[0, 0]
+  // CHECK: %k = tile.stack (%row) to %length step 8 : f32[32, 16] {
+  %k = tile.stack (%row) to %length step 8 : f32[32, 16] {
+    // CHECK: %page = tile.index %iv[%row, 0] below %n
+    %page = tile.index %iv[%row, 0] below %n
+    // CHECK: %piece = tile.load %once[%page, 0] : f32[8, 16]
+    %piece = tile.load %once[%page, 0] : f32[8, 16]
+    // CHECK: tile.yield %piece
+    tile.yield %piece
+  }
+  // CHECK: %count = tile.iota : i32[1, 16]
+  %count = tile.iota : i32[1, 16]
+  // CHECK: %t = tile.load %own[0, 0] : f32[4, 16]
+  %t = tile.load %own[0, 0] : f32[4, 16]
+  // CHECK: %cut = tile.mask %t rows -1 columns 1 up_to %n else -inf : f32[4, 16]
+  %cut = tile.mask %t rows -1 columns 1 up_to %n else -inf : f32[4, 16]
+  // CHECK: tile.scatter %cut, %v[0, 0] by %iv[0, 0] stride 16 limit %n
+  tile.scatter %cut, %v[0, 0] by %iv[0, 0] stride 16 limit %n
+}
