@@ -25,6 +25,8 @@ bench: $(READY)
 	$(BIN)/python benchmarks/minilm.py
 	$(BIN)/python benchmarks/gemm.py
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/decode_layers.py
+	$(BIN)/python benchmarks/switches.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'

@@ -22,6 +22,9 @@ from .syntax import (
     require,
 )
 
+EARLY_SUFFIX = ".early"
+"""Ends the name of a kernel's variant with a barrier's waits inside. Reports leave it out."""
+
 
 class KernelBase(IRDLOperation):
     sym_name = prop_def(StringAttr)
@@ -40,6 +43,16 @@ class KernelBase(IRDLOperation):
         printer.print_symbol_name(self.sym_name)
         print_parameters(printer, self.body.block)
         print_body(printer, self.body)
+
+
+def find_kernel(user: Operation, name: SymbolRefAttr, kind: type[KernelBase]) -> KernelBase | None:
+    scope: Operation | None = user
+    while scope is not None and not isinstance(scope, ModuleOp):
+        scope = scope.parent_op()
+    ops = scope.ops if scope is not None else ()
+    return next(
+        (op for op in ops if isinstance(op, kind) and op.sym_name == name.root_reference), None
+    )
 
 
 class InvocationBase(SlottedOp):
@@ -74,12 +87,7 @@ class InvocationBase(SlottedOp):
         return [name.data for name in self.nodes]
 
     def find_kernel(self) -> KernelBase | None:
-        scope: Operation | None = self
-        while scope is not None and not isinstance(scope, ModuleOp):
-            scope = scope.parent_op()
-        name = self.callee.root_reference
-        ops = scope.ops if scope is not None else ()
-        return next((op for op in ops if isinstance(op, self.KERNEL) and op.sym_name == name), None)
+        return find_kernel(self, self.callee, self.KERNEL)
 
     def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
         return parameter == argument.type

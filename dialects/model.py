@@ -29,7 +29,7 @@ from xdsl.traits import MemoryAllocEffect, Pure
 from . import sizes
 from .elements import Array, Element, ElementAttr
 from .sizes import Shape, Size
-from .syntax import format_number, parse_number, parse_operand, print_parts, require
+from .syntax import format_number, parse_integers, parse_number, parse_operand, print_parts, require
 
 
 @irdl_attr_definition
@@ -285,7 +285,8 @@ class AllocOp(IRDLOperation):
 class PlaceOp(IRDLOperation):
     """A tensor at a byte offset in the workspace, a multiple of 512.
 
-    The workspace is as large as its placed tensors need. Tensors may share bytes.
+    The workspace is as large as its placed tensors need. Tensors may share bytes, but not two whose
+    steps `during [first, last]` meet. That lets `superkernel-dataflow-sync` tell them apart.
 
         %t = model.place %offset : f32[batch, 384]
     """
@@ -295,17 +296,30 @@ class PlaceOp(IRDLOperation):
     result = result_def(TensorType)
     traits = traits_def(MemoryAllocEffect())
 
+    during = opt_prop_def(ShapeAttr)
+
     ALIGNMENT_BYTES: ClassVar = 512
 
-    def __init__(self, offset: SSAValue, type: TensorType):
-        super().__init__(operands=[offset], result_types=[type])
+    def __init__(self, offset: SSAValue, type: TensorType, during: Sequence[int] = ()):
+        properties = {"during": ShapeAttr(tuple(during)) if during else None}
+        super().__init__(operands=[offset], result_types=[type], properties=properties)
+
+    @property
+    def steps(self) -> list[int]:
+        return [step for step in (self.during.data if self.during else ()) if isinstance(step, int)]
+
+    def verify_(self) -> None:
+        require(self.during is None or len(self.steps) == 2, "during takes a first and a last step")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(parse_operand(parser), parse_result_type(parser))
+        offset = parse_operand(parser)
+        during = parse_integers(parser) if parser.parse_optional_keyword("during") else ()
+        return cls(offset, parse_result_type(parser), during)
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.offset, f" : {self.result.type.short}")
+        during = f" during {self.steps}" if self.during else ""
+        print_parts(printer, " ", self.offset, f"{during} : {self.result.type.short}")
 
 
 Model = Dialect(

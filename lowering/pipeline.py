@@ -1,7 +1,7 @@
 """The passes that `sfumato.compile` applies, in order."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from xdsl.passes import ModulePass
 
@@ -23,16 +23,30 @@ SWITCHES = (
     "tiling-sink",
     "dataflow-sync",
 )
-"""What `disable` takes. Those after `superkernel` have no pass yet, so they are always off."""
+"""What `disable` takes."""
+WITHIN_A_SUPERKERNEL: dict[str, Callable[[], ModulePass]] = {
+    "dataflow-sync": passes.DataflowSyncPass,
+    "scoped-sync": passes.ScopedSyncPass,
+    "early-start": passes.EarlyStartPass,
+    "weight-prefetch": passes.WeightPrefetchPass,
+    "code-replication": passes.CodeReplicationPass,
+    "icache-preload": passes.ICachePreloadPass,
+}
 
 
 def default_pipeline(
     target: str | os.PathLike[str] = DEFAULT_TARGET,
     disable: Iterable[str] = (),
     cores: int | None = None,
+    superkernels: Iterable[str] = (),
 ) -> list[ModulePass]:
     """A new list each time, which a caller may edit and give to `compile(pipeline=...)`."""
     off = parse_switches(disable)
+    scopes = (superkernels,) if isinstance(superkernels, str) else tuple(superkernels)
+    if "superkernel" in off:
+        if scopes:
+            raise InputError("the scopes of SuperKernels need superkernel, which is disabled")
+        off.update(WITHIN_A_SUPERKERNEL)
     return [
         passes.SetTargetPass(load_target(target).name, cores),
         passes.FoldPass(),
@@ -44,8 +58,8 @@ def default_pipeline(
             else [passes.SinkConcatPass(), passes.PlanAttentionPass(), passes.PlanMatmulsPass()]
         ),
         passes.FusePass(across_operations="fusion" not in off),
-        GraphToTilePass(),
-        passes.PlanMemoryPass(),
+        GraphToTilePass(align_partitions="dataflow-sync" not in off),
+        passes.PlanMemoryPass(concurrent="dataflow-sync" not in off),
         passes.ExpandMathPass(),
         passes.StageTransfersPass(),
         TileToAICorePass(),
@@ -55,7 +69,9 @@ def default_pipeline(
         passes.OverlapMixPass(),
         passes.InsertSyncPass(),
         passes.UnitFlagsPass(),
-        *([] if "superkernel" in off else [passes.MergePass()]),
+        *([] if "tiling-sink" in off else [passes.TilingSinkPass()]),
+        *([] if "superkernel" in off else [passes.MergePass(scopes)]),
+        *(make() for name, make in WITHIN_A_SUPERKERNEL.items() if name not in off),
     ]
 
 

@@ -16,19 +16,30 @@ from .graph.plan_matmuls import PlanMatmulsPass
 from .graph.set_storage import SetStoragePass
 from .graph.sink_concat import SinkConcatPass
 from .set_target import SetTargetPass
+from .superkernel.code_replication import CodeReplicationPass
+from .superkernel.dataflow_sync import DataflowSyncPass
+from .superkernel.early_start import EarlyStartPass
+from .superkernel.icache_preload import ICachePreloadPass
 from .superkernel.merge import MergePass
+from .superkernel.scoped_sync import ScopedSyncPass
+from .superkernel.tiling_sink import TilingSinkPass
+from .superkernel.weight_prefetch import WeightPrefetchPass
 from .tile.expand_math import ExpandMathPass
 from .tile.plan_memory import PlanMemoryPass
 from .tile.stage_transfers import StageTransfersPass
 
 __all__ = [
     "AllocatePass",
+    "CodeReplicationPass",
+    "DataflowSyncPass",
     "DecomposePass",
     "DoubleBufferPass",
+    "EarlyStartPass",
     "ExpandMathPass",
     "FixDimensionsPass",
     "FoldPass",
     "FusePass",
+    "ICachePreloadPass",
     "InlineFusionsPass",
     "InsertSyncPass",
     "MergePass",
@@ -36,10 +47,13 @@ __all__ = [
     "PlanAttentionPass",
     "PlanMatmulsPass",
     "PlanMemoryPass",
+    "ScopedSyncPass",
     "SetStoragePass",
     "SetTargetPass",
     "SinkConcatPass",
     "SplitMixPass",
     "StageTransfersPass",
+    "TilingSinkPass",
     "UnitFlagsPass",
+    "WeightPrefetchPass",
 ]

@@ -1,8 +1,9 @@
 """Small edits that many passes make."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator, MemoryAllocEffect, MemoryReadEffect, NoMemoryEffect
@@ -20,6 +21,30 @@ def replace_by(op: Operation, value: SSAValue) -> None:
 def erase(op: Operation) -> None:
     op.detach()
     op.erase()
+
+
+def erase_unused(module: ModuleOp, kernels: Iterable[Operation]) -> None:
+    """Those of the kernels that nothing names any more."""
+    named = {op.properties.get("callee") for op in module.walk()}
+    for kernel in kernels:
+        name = kernel.properties["sym_name"]
+        if isinstance(name, StringAttr) and SymbolRefAttr(name) not in named:
+            erase(kernel)
+
+
+def carry(loop: scf.ForOp, initial: Sequence[SSAValue]) -> scf.ForOp:
+    """The same loop with further carried values, which the caller must then yield."""
+    block = loop.body.detach_block(0)
+    for value in initial:
+        block.insert_arg(value.type, len(block.args))
+    start, stop, step, *carried = loop.operands
+    new = scf.ForOp(start, stop, step, [*carried, *initial], block)
+    new.location = loop.location
+    inserter_before(loop)(new)
+    for old, result in zip(loop.results, new.results, strict=False):
+        old.replace_all_uses_with(result)
+    erase(loop)
+    return new
 
 
 def users(value: SSAValue) -> Iterator[Operation]:

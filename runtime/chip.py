@@ -19,12 +19,14 @@ from .engine.races import FLAGS_PER_CORE
 from .engine.vector_unit import WORK_BYTES
 from .global_memory import GlobalMemory, host_address, poisoned
 
+SIDE_UNITS = (c.AICPU, c.SDMA)
+"""Each is simulated as one more core, after the AI Cores."""
 TRACE_LENGTH = 4096
 _FIRST_POOL_NODES = 2**16
 
 
 def core_count(target: Target) -> int:
-    return target.max_blocks("cube") + target.max_blocks("vector")
+    return target.max_blocks("cube") + target.max_blocks("vector") + len(SIDE_UNITS)
 
 
 def _l2_sets(target: Target) -> int:
@@ -62,6 +64,8 @@ def constants_of(target: Target) -> Any:
         ),
         cross_core_latency_cycles=target.cycles(target.sync.cross_core_latency_us),
         all_core_signal_cycles=target.cycles(target.sync.all_core_signal_us),
+        event_latency_cycles=target.cycles(target.streams.event_latency_us),
+        sdma_bytes_per_cycle=target.bytes_per_cycle(target.streams.sdma_gb_per_s),
         memory_start=[0] * c.L1 + list(np.cumsum([0, *cube_sizes[:-1]])),
         core_bytes=max(sum(cube_sizes), target.memory.ub_bytes),
     )
@@ -91,8 +95,9 @@ def new_machine(
         queues=records.Instruction.zeros(cores, c.PIPES, target.scalar.queue_depth),
         signals=records.Signals.zeros(cores, MODES, c.CROSS_FLAG_IDS),
         counters=records.Counter.zeros(cores, c.CROSS_FLAG_IDS),
+        words=records.Word.zeros(c.EVENT_IDS),
         ready=np.zeros(cores, np.int64),
-        events=records.Event.zeros(cores * (c.PIPES + 1) + 1),
+        events=records.Event.zeros(cores * (c.PIPES + 2) + 1),
         l2=l2,
         requests=records.Request.zeros(REQUEST_SLOTS),
         lines_read=np.zeros((memory.code_address - memory.state_address) // c.LINE, np.uint8),
@@ -102,6 +107,10 @@ def new_machine(
     cubes = target.chip.cube_cores
     machine.cores["unit"][cubes:] = c.VECTOR
     machine.cores["index"] = [*range(cubes), *range(cores - cubes)]
+    machine.cores["unit"][-len(SIDE_UNITS) :], machine.cores["index"][-len(SIDE_UNITS) :] = (
+        SIDE_UNITS,
+        0,
+    )
     machine.tasks["start"] = np.inf
     machine.progress["scratch_buffer"] = memory.first_scratch
     machine.progress["code_address"] = memory.code_address
@@ -123,6 +132,7 @@ def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) 
         flag_clocks=_sparse((cores * FLAGS_PER_CORE, agents), np.int32),
         token_clocks=_sparse((tokens, agents), np.int32),
         token_waits=_sparse((tokens, cores), np.int32),
+        event_clocks=_sparse((c.EVENT_IDS, agents), np.int32),
         first_block=np.array([0] * c.L1 + list(np.cumsum([0, *blocks[1:-1]]))),
         stamps=_sparse((cores * accesses.PLANES, max(blocks[0], sum(blocks[1:]))), np.int64),
         heads=np.zeros((memory.writable_bytes // c.LINE + 1, 2), np.int32),

@@ -40,6 +40,8 @@ class Kernel:
     calls: list[aicore.CallOp]
     entries: dict[tuple[Unit, bool], int] = field(default_factory=dict[tuple[Unit, bool], int])
     """Where its code starts, for each kind of core and for whether it is called."""
+    lines: dict[Unit, tuple[int, int]] = field(default_factory=dict[Unit, tuple[int, int]])
+    """As a sub-kernel: the first ICache line of its first copy, and how many each has."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
         return list(
             zip((Field("id", c.CROSS_FLAG_IDS - 1), Field("mode", 2)), op.items, strict=False)
         )
+    if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp):
+        return [(Field("id", c.EVENT_IDS - 1), op.items[0])]
     if not isinstance(op, aicore.Instruction):
         return []
     lanes = op.full_lanes if isinstance(op, aicore.VectorOp) else 0
@@ -73,11 +77,11 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
 def decode(module: ModuleOp, target: Target) -> Code:
     decoder = _Decoder(module, target)
     for op in module.walk():
-        if isinstance(op, aicore.LaunchOp):
+        if isinstance(op, aicore.LaunchOp | aicore.TaskOp):
             kernel = decoder.kernels[op.callee.root_reference.data]
-            for unit in (Unit.CUBE, Unit.VECTOR):
-                if kernel.op.unit.data in (unit, Unit.MIX):
-                    decoder.entry(kernel, unit, is_called=False)
+            unit = kernel.op.unit.data
+            for part in (Unit.CUBE, Unit.VECTOR) if unit is Unit.MIX else (unit,):
+                decoder.entry(kernel, part, is_called=False)
     sites = Site.zeros(max(len(decoder.operations), 1))
     for name, column in decoder.columns.items():
         for index, value in column:
@@ -154,16 +158,24 @@ class _Decoder:
         if (unit, is_called) not in kernel.entries:
             if is_called and kernel.calls:
                 raise error_at(kernel.calls[0], "a sub-kernel cannot call another")
-            for call in kernel.calls:
+            preloads = [op for op in kernel.op.walk() if isinstance(op, aicore.PreloadOp)]
+            if is_called and preloads:
+                raise error_at(preloads[0], "a sub-kernel cannot preload another")
+            for call in (*kernel.calls, *preloads):
                 callee = self.kernels[call.callee.root_reference.data]
                 if callee.op.unit.data in (unit, Unit.MIX):
                     self.entry(callee, unit, is_called=True)
-            self.address += -self.address % _CODE_ALIGNMENT_BYTES
+            line_bytes = self.icache.line_bytes
+            self.address += -self.address % (line_bytes if is_called else _CODE_ALIGNMENT_BYTES)
+            first = self.address // line_bytes
             kernel.entries[unit, is_called] = len(self.steps)
             self.start_rotations(kernel.op.body.block, unit)
             self.block(kernel.op.body.block, kernel, unit)
             if is_called:
                 self.emit(c.RETURN)
+                count = -(-self.address // line_bytes) - first
+                kernel.lines[unit] = first, count
+                self.address = (first + count * kernel.op.copy_count) * line_bytes
             else:
                 self.emit(c.END, site=self.site(kernel.op, opcode=c.DRAIN))
         return kernel.entries[unit, is_called]
@@ -187,6 +199,8 @@ class _Decoder:
                 self.branch(op, kernel, unit)
             elif isinstance(op, aicore.CallOp):
                 self.call(op, kernel, unit)
+            elif isinstance(op, aicore.PreloadOp):
+                self.preload(op, unit)
             elif isinstance(op, aicore.BufferOp):
                 self.buffer(op)
             elif not isinstance(op, scf.YieldOp):
@@ -297,8 +311,18 @@ class _Decoder:
                 self.register(op.blocks),
                 kind,
                 task,
-                self.site(op),
+                self.code_site(op, callee, unit),
             )
+
+    def preload(self, op: aicore.PreloadOp, unit: Unit) -> None:
+        callee = self.kernels[op.callee.root_reference.data]
+        if callee.op.unit.data in (unit, Unit.MIX):
+            (blocks, lines), kind = map(self.register, op.items), UNITS.index(callee.op.unit.data)
+            self.emit(c.PRELOAD, 0, blocks, lines, kind, self.code_site(op, callee, unit))
+
+    def code_site(self, op: Operation, callee: Kernel, unit: Unit) -> int:
+        first, count = callee.lines[unit]
+        return self.site(op, first_line=first, code_lines=count, copies=callee.op.copy_count)
 
     def instruction(self, op: aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp) -> None:
         name = op.name.removeprefix("aicore.")
@@ -315,7 +339,7 @@ class _Decoder:
         elif isinstance(op, aicore.FlagOp):
             pipes = op.source.data, op.destination.data
             pipe, other = pipes if isinstance(op, aicore.SetFlagOp) else pipes[::-1]
-        elif isinstance(op, aicore.PipeBarrierOp | aicore.SetCrossFlagOp):
+        elif isinstance(op, aicore.PipeBarrierOp | aicore.SetCrossFlagOp | aicore.NotifyOp):
             name, pipe = ("drain", Pipe.S) if op.pipe.data is Pipe.ALL else (name, op.pipe.data)
         fields = fields_of(op)
         owners = [buffer.owner for buffer, _ in addresses]

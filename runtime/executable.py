@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import aicore, binding, interface, model
+from ..dialects.aicore.streams import ON_HOST
 from ..dialects.diagnostics import InputError
 from ..dialects.elements import Array, Element
 from ..dialects.verification import verify
@@ -153,10 +154,19 @@ class Executable:
         def total(name: str) -> int:
             return int(tasks[name].sum())
 
+        def mean_us(name: str) -> float:
+            return (
+                float(tasks[name].sum())
+                / max(sum(simulation.most_cores), 1)
+                / target.chip.clock_mhz
+            )
+
+        rows = report.kernel_rows(tasks, task_labels(self.code, schedule), target)
+        in_order = [x.op for x in schedule.launches if isinstance(x.op, aicore.TaskOp)]
         return Report(
             time_us=time_us,
             bound_us=max(cube_us, hbm_us),
-            launches=len(schedule.launches),
+            launches=len(schedule.launches) - len(in_order),
             instructions=total("instructions"),
             gm_bytes=total("gm_bytes"),
             hbm_bytes=total("hbm_bytes"),
@@ -166,7 +176,7 @@ class Executable:
             pipes=report.busy_shares(
                 tasks["busy"].sum(axis=0), simulation.cycles, simulation.most_cores
             ),
-            kernels=report.kernel_rows(tasks, task_labels(self.code, schedule), target),
+            kernels=[row for row in rows if aicore.Unit(row.unit).is_core],
             bound_by="cube" if cube_us > hbm_us else "hbm",
             macs=total("macs"),
             flag_sets=total("sets"),
@@ -176,6 +186,14 @@ class Executable:
             dims=dict(dimensions),
             race_check="clean" if simulation.checker is not None else "skipped",
             values="all" if with_values else "steering integers only",
+            tasks=[row for row in rows if not aicore.Unit(row.unit).is_core],
+            barrier_wait_us=mean_us("barrier_wait"),
+            fetch_wait_us=mean_us("fetch_wait"),
+            hbm_idle_us=max(
+                time_us - float(machine.progress["hbm_busy"][0]) / target.chip.clock_mhz, 0.0
+            ),
+            host_trips=sum(task.timing.data == ON_HOST for task in in_order),
+            code_bytes=self.code.size_bytes,
         )
 
 

@@ -1,5 +1,6 @@
 """Words a fault: the instructions with their places, their pipes, and the bytes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ..dialects import aicore
-from ..dialects.aicore import Memory, Pipe
+from ..dialects.aicore import Memory, Pipe, Unit
 from ..dialects.aicore.instruction import field_range_message
 from ..dialects.diagnostics import Fault, place
 from ..dialects.elements import Array
@@ -28,7 +29,8 @@ class FaultWriter:
 
     def core_name(self, core: int) -> str:
         state = self.machine.cores[core]
-        return f"{'cube' if state['unit'] == c.CUBE else 'vector'} core {state['index']}"
+        unit = list(Unit)[int(state["unit"])]
+        return f"{unit} core {state['index']}" if unit.is_core else f"the {unit}"
 
     def pipe_of(self, site: int) -> Pipe:
         return list(Pipe)[int(self.code.sites["pipe"][site])]
@@ -57,7 +59,10 @@ class FaultWriter:
             f"a flag {first} -> {second}" if first != second else f"aicore.pipe_barrier {first}"
         )
         if fault["core"] != fault["other_core"]:
-            remedy = "a cross-core flag or barrier"
+            on_cores = (
+                max(self.machine.cores["unit"][[fault["core"], fault["other_core"]]]) <= c.VECTOR
+            )
+            remedy = "a cross-core flag or barrier" if on_cores else "a notify and a wait_event"
         return Fault(
             f"race on {self.bytes_at(fault)}\n"
             f"{self.describe(other, fault['other_core'])} "
@@ -136,6 +141,11 @@ class FaultWriter:
                     f"{who}: the counter of cross-core flag {start} can pass "
                     f"{c.CROSS_FLAG_MAX_COUNT}, since nothing makes the sender wait"
                 )
+            case c.NOTIFIED_TWICE:
+                before = place(self.code.operations[int(fault["other_site"])])
+                return Fault(
+                    f"misused event\n{who} sets id {start}, which {before} has set already"
+                )
             case c.SET_TWICE:
                 return Fault(
                     f"misused flag\n{who} may set id {start} again before it has been waited for\n"
@@ -174,7 +184,25 @@ class FaultWriter:
                 f"{self.describe(site, core)} waits for id {id}"
                 + (f", as on {others} more cores" if others else "")
             )
-        return Fault("\n".join(lines))
+        return Fault("\n".join([*lines, *self._absent(blocked)]))
+
+    def _absent(self, blocked: Mapping[int, list[tuple[int, int]]]) -> list[str]:
+        """The cores that a barrier of all of them still waits for."""
+        lines: list[str] = []
+        cores, sent = self.machine.cores, self.machine.signals["sent"][:, 0]
+        waits = (
+            w for site, w in blocked.items() if self.code.sites["opcode"][site] == c.WAIT_CROSS
+        )
+        for unit, id in sorted({(int(cores["unit"][core]), id) for w in waits for core, id in w}):
+            peers = np.flatnonzero((cores["unit"] == unit) & (cores["active"] == 1))
+            late = peers[sent[peers, id] < sent[peers, id].max()]
+            if len(late):
+                others = f" and {len(late) - 1} more" if len(late) > 1 else ""
+                lines.append(
+                    f"hint: {self.core_name(int(late[0]))}{others} did not join the "
+                    f"barrier on id {id}"
+                )
+        return lines
 
     def leftover_flag(self) -> Fault | None:
         machine = self.machine

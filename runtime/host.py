@@ -1,7 +1,7 @@
 """Runs the entry function's scalar code, which gives the tensors and the launches of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 from xdsl.dialects import arith, func, scf
@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ..dialects import aicore, binding, interface, model, scalars, sizes
+from ..dialects.aicore.streams import BESIDE
 from ..dialects.diagnostics import error_at
 from ..dialects.elements import Element
 from ..dialects.syntax import Item
@@ -36,9 +37,10 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Launch:
-    op: aicore.LaunchOp
+    op: aicore.LaunchOp | aicore.TaskOp
     blocks: int
     arguments: Sequence[int | Tensor]
+    beside: Sequence["Launch"] = ()
 
 
 @dataclass
@@ -60,6 +62,8 @@ def run_host(function: func.FuncOp, dimensions: Mapping[str, int]) -> Schedule:
         if value.kind in ("own", "placed"):
             value.label = f"output '{port.name}'"
         host.schedule.outputs.append(value)
+    for task in host.beside:
+        raise error_at(task.op, "this task is to run beside the next launch, but none follows")
     return host.schedule
 
 
@@ -67,6 +71,7 @@ class _Host:
     def __init__(self, dimensions: Mapping[str, int]):
         self.dimensions, self.schedule, self.steps = dimensions, Schedule(dimensions), 0
         self.values: dict[SSAValue, int | Tensor] = {}
+        self.beside: list[Launch] = []
 
     def get(self, item: Item) -> int | Tensor:
         return item if isinstance(item, int) else self.values[item]
@@ -131,13 +136,22 @@ class _Host:
                         f"{op.ALIGNMENT_BYTES} from 0 up",
                     )
                 return [tensor]
-            case aicore.LaunchOp():
-                self.schedule.launches.append(
-                    Launch(op, self.number(op.blocks), [self.get(a) for a in op.arguments])
-                )
+            case aicore.LaunchOp() | aicore.TaskOp():
+                self.start(Launch(op, self.number(op.blocks), [self.get(a) for a in op.arguments]))
                 return []
             case _:
                 raise error_at(op, f"the runtime executes aicore IR only, and cannot run {op.name}")
+
+    def start(self, launch: Launch) -> None:
+        if isinstance(launch.op, aicore.TaskOp) and launch.op.timing.data == BESIDE:
+            self.beside.append(launch)
+            return
+        together = [launch, *self.beside]
+        kernels = [cast(aicore.KernelOp, task.op.find_kernel()) for task in together]
+        if len({kernel.unit.data for kernel in kernels}) < len(together):
+            raise error_at(together[-1].op, "two tasks of one kind cannot run at the same time")
+        self.schedule.launches.append(replace(launch, beside=self.beside))
+        self.beside = []
 
     def loop(self, op: scf.ForOp) -> Sequence[int | Tensor]:
         start, stop, step = map(self.number, op.operands[:3])

@@ -1,7 +1,7 @@
 """What a run measured. Every time in it is simulated."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from .engine import codes as c
 
 @dataclass(frozen=True)
 class KernelReport:
-    """One run of a sub-kernel, from its first core's start to the end of its last instruction."""
+    """One run of a sub-kernel, from when a core is past the barrier to its last instruction."""
 
     name: str
     nodes: list[str]
@@ -52,6 +52,12 @@ class Report:
     dims: dict[str, int]
     race_check: Literal["clean", "skipped"]
     values: Literal["all", "steering integers only"]
+    tasks: list[KernelReport] = field(default_factory=list[KernelReport])
+    barrier_wait_us: float = 0.0
+    fetch_wait_us: float = 0.0
+    hbm_idle_us: float = 0.0
+    host_trips: int = 0
+    code_bytes: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,15 +74,18 @@ class TaskLabel:
 
 def busy_shares(busy: Array, cycles: float, cores: Sequence[int]) -> dict[str, float]:
     """For each pipe, its mean over the cores of one kind; of the busier kind if both have it."""
-    shares = busy.reshape(2, c.PIPES) / (np.maximum(cores, 1)[:, None] * max(cycles, 1.0))
-    return {str(pipe): float(share) for pipe, share in zip(Pipe, shares.max(axis=0), strict=False)}
+    shares = busy.reshape(-1, c.PIPES)[:2] / (np.maximum(cores, 1)[:, None] * max(cycles, 1.0))
+    return {
+        str(pipe): min(float(share), 1.0)
+        for pipe, share in zip(Pipe, shares.max(axis=0), strict=False)
+    }
 
 
 def cores_of(unit: str, blocks: int, target: Target) -> tuple[int, int]:
     """How many cube cores and vector cores."""
     if unit == "mix":
         return blocks, blocks * target.chip.vector_cores_per_cube
-    return (blocks, 0) if unit == "cube" else (0, blocks)
+    return blocks * (unit == "cube"), blocks * (unit == "vector")
 
 
 def kernel_rows(tasks: Any, labels: Sequence[TaskLabel], target: Target) -> list[KernelReport]:

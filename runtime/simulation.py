@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.aicore import Unit
+from ..dialects.aicore import TaskOp, Unit
 from ..dialects.aicore.capacity import check_blocks
+from ..dialects.aicore.streams import ON_HOST
 from ..dialects.diagnostics import Fault, InputError, place
 from ..dialects.elements import Array
+from ..dialects.kernels import EARLY_SUFFIX
 from ..targets import Target
 from . import chip
 from .decode import UNITS, Code
@@ -29,21 +31,27 @@ OnProgress = Callable[[int, int], None]
 
 
 def task_labels(code: Code, schedule: Schedule) -> list[TaskLabel]:
-    """One task for each launch, followed by one for each call in its kernel."""
+    """One task for each launch, followed by one for each call in its kernel and each beside it."""
     labels: list[TaskLabel] = []
     for launch in schedule.launches:
         kernel = code.kernels[launch.op.callee.root_reference.data]
         given: dict[object, object] = dict(
             zip(kernel.op.body.block.args, launch.arguments, strict=True)
         )
-        for op in (launch.op, *kernel.calls):
+        for op in (launch.op, *kernel.calls, *(task.op for task in launch.beside)):
             name = op.callee.root_reference.data
             blocks = launch.blocks if op is launch.op else op.blocks
             blocks = blocks if isinstance(blocks, int) else given.get(blocks)
             callee = code.kernels[name]
             count = blocks if isinstance(blocks, int) else launch.blocks
             labels.append(
-                TaskLabel(name, op.node_names, str(callee.op.unit.data), count, bool(callee.calls))
+                TaskLabel(
+                    name.partition(EARLY_SUFFIX)[0],
+                    op.node_names,
+                    str(callee.op.unit.data),
+                    count,
+                    bool(callee.calls),
+                )
             )
     return labels
 
@@ -82,29 +90,50 @@ class Simulation:
                     raise fault
 
     def _start(self, launch: Launch) -> None:
-        machine, target, timing = self.machine, self.target, self.target.launch
-        kernel = self.code.kernels[launch.op.callee.root_reference.data]
-        unit = kernel.op.unit.data
-        check_blocks(launch.op, launch.blocks, unit, target)
-        is_mix = unit is Unit.MIX
-        base_us, each_us = (
-            (timing.mix_base_us, timing.mix_per_block_us)
-            if is_mix
-            else (timing.base_us, timing.per_core_us)
-        )
-        arguments = [self.memory.index[a] if isinstance(a, Tensor) else a for a in launch.arguments]
-        machine.registers[:, kernel.parameters] = arguments
+        machine = self.machine
         cores: Any = machine.cores
         cores["active"] = cores["finished"] = 0
-        for state in (machine.signals, machine.counters):
+        for state in (machine.signals, machine.counters, machine.words):
             state.view(np.uint8).fill(0)
+        progress, kernel = (
+            machine.progress[0],
+            self.code.kernels[launch.op.callee.root_reference.data],
+        )
+        progress["launch_task"] = self.next_task
+        progress["launch_unit"], progress["launch_blocks"] = (
+            UNITS.index(kernel.op.unit.data),
+            launch.blocks,
+        )
+        delays = [self._start_cores(task) for task in (launch, *launch.beside)]
+        active = np.flatnonzero(cores["active"])[::-1]
+        machine.ready[: len(active)], progress["ready"] = active, len(active)
+        self.cycles += self.target.cycles(delays[0])
+
+    def _start_us(self, launch: Launch, unit: Unit) -> tuple[float, float]:
+        """Before the first block starts, and for each block."""
+        timing, streams = self.target.launch, self.target.streams
+        if isinstance(launch.op, TaskOp):
+            on_host = launch.op.timing.data == ON_HOST
+            return streams.host_trip_us if on_host else streams.task_start_us, 0.0
+        check_blocks(launch.op, launch.blocks, unit, self.target)
+        if unit is Unit.MIX:
+            return timing.mix_base_us, timing.mix_per_block_us
+        return timing.base_us, timing.per_core_us
+
+    def _start_cores(self, launch: Launch) -> float:
+        machine, target = self.machine, self.target
+        kernel = self.code.kernels[launch.op.callee.root_reference.data]
+        unit = kernel.op.unit.data
+        base_us, each_us = self._start_us(launch, unit)
+        arguments = [self.memory.index[a] if isinstance(a, Tensor) else a for a in launch.arguments]
+        machine.registers[:, kernel.parameters] = arguments
         counts = cores_of(unit, launch.blocks, target)
-        for kind, first, count in zip(
-            (Unit.CUBE, Unit.VECTOR), (0, target.chip.cube_cores), counts, strict=True
-        ):
+        kinds = zip((Unit.CUBE, Unit.VECTOR), counts, strict=True) if unit.is_core else [(unit, 1)]
+        for kind, count in kinds:
             if not count:
                 continue
-            chosen, pc = cores[first : first + count], kernel.entries[kind, False]
+            first = int(np.argmax(machine.cores["unit"] == UNITS.index(kind)))
+            chosen, pc = machine.cores[first : first + count], kernel.entries[kind, False]
             chosen["block_id"], chosen["sub_block_id"] = np.divmod(
                 np.arange(count), count // launch.blocks
             )
@@ -115,15 +144,11 @@ class Simulation:
             chosen["pc"], chosen["task"], chosen["block_count"] = pc, self.next_task, launch.blocks
             # A launch leaves only the line of the entry point in the ICache.
             chosen["code_line"] = chosen["icache"][:, 0] = self.code.steps["code_line"][pc]
-        active = np.flatnonzero(cores["active"])[::-1]
-        machine.ready[: len(active)] = active
-        progress = machine.progress[0]
-        progress["ready"], progress["launch_task"] = len(active), self.next_task
-        progress["launch_unit"], progress["launch_blocks"] = UNITS.index(unit), launch.blocks
+            chosen["icache_ready"][:, 0] = 0
         machine.tasks["start"][self.next_task] = self.cycles
-        self.cycles += target.cycles(base_us)
         self.next_task += 1 + len(kernel.calls)
         self.most_cores = [max(pair) for pair in zip(self.most_cores, counts, strict=True)]
+        return base_us
 
     def _run_to_end(self) -> None:
         machine, status = self.machine, c.PAUSED

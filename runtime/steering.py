@@ -19,6 +19,8 @@ def _tasks(code: Code, schedule: Schedule) -> Iterator[tuple[Kernel, Sequence[ob
                 code.kernels[call.callee.root_reference.data],
                 [given.get(a) for a in call.arguments],
             )
+        for task in launch.beside:
+            yield code.kernels[task.op.callee.root_reference.data], task.arguments
 
 
 def find_steering(code: Code, schedule: Schedule) -> tuple[set[int], set[Tensor]]:
@@ -26,9 +28,9 @@ def find_steering(code: Code, schedule: Schedule) -> tuple[set[int], set[Tensor]
 
     A task with a float tensor is never among them, so an index that comes from floats reads as 0.
     """
-    tasks: set[int] = set()
     needed: set[Tensor] = set()
-    for index, (kernel, arguments) in reversed(list(enumerate(_tasks(code, schedule)))):
+    candidates: dict[int, tuple[set[Tensor], set[Tensor]]] = {}
+    for index, (kernel, arguments) in enumerate(_tasks(code, schedule)):
         written: set[Tensor] = set()
         used: set[Tensor] = set()
         for parameter, tensor in zip(kernel.op.body.block.args, arguments, strict=True):
@@ -38,9 +40,14 @@ def find_steering(code: Code, schedule: Schedule) -> tuple[set[int], set[Tensor]
                 assert isinstance(tensor, Tensor)
                 if isinstance(op, aicore.ScalarLoadOp):
                     needed.add(tensor)
-                elif isinstance(op, aicore.Instruction):
+                elif isinstance(op, aicore.Instruction) and not isinstance(op, aicore.PrefetchOp):
                     (written if op.operands[0] is parameter else used).add(tensor)
-        if written & needed and not any(tensor.element.is_float for tensor in written | used):
-            tasks.add(index)
-            needed |= used
+        if not any(tensor.element.is_float for tensor in written | used):
+            candidates[index] = written, used
+    tasks: set[int] = set()
+    while more := [
+        i for i, (written, _) in candidates.items() if i not in tasks and written & needed
+    ]:
+        tasks.update(more)
+        needed.update(*(candidates[index][1] for index in more))
     return tasks, needed

@@ -50,6 +50,10 @@ def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
 
 
 def build_target(name: str, constants: Constants) -> Target:
+    if any(key.startswith("streams.") and key not in constants for key in KEY_TYPES):
+        # All are assumed, and no chip is known to differ, so a file without a base may omit them.
+        shared = _read(_FOLDER / "910b.toml", ())
+        constants = {key: shared[key] for key in shared if key.startswith("streams.")} | constants
     if missing := [key for key in KEY_TYPES if key not in constants]:
         raise InputError(f"{name}: no value is given for {', '.join(missing)}")
     sections = {

@@ -119,6 +119,14 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Streams:
+    event_latency_us: float
+    task_start_us: float
+    host_trip_us: float
+    sdma_gb_per_s: float
+
+
+@dataclass(frozen=True)
 class Provenance:
     basis: str
     source: str = ""
@@ -137,6 +145,7 @@ class Target:
     icache: ICache
     sync: Sync
     launch: Launch
+    streams: Streams
     provenance: Mapping[str, Provenance] = field(compare=False, repr=False)
     """By `section.key`."""
 

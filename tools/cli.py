@@ -41,7 +41,18 @@ Dims = Annotated[
 ]
 Disable = Annotated[
     list[str] | None,
-    typer.Option(metavar="A,B", help="Turn off fusion, double-buffer or superkernel."),
+    typer.Option(metavar="A,B", help="Turn switches off; `sfumato compare` lists them."),
+]
+Scopes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--superkernel",
+        metavar="NODES",
+        help="Merge only the nodes that match, such as 'layer.0/*'.",
+    ),
+]
+Cache = Annotated[
+    str, typer.Option(metavar="STATE", help="L2 starts cold, or warm from a previous run.")
 ]
 
 
@@ -53,6 +64,17 @@ def _dimensions(entries: list[str] | None) -> dict[str, int]:
         if dimensions.setdefault(name, size) != size:
             raise InputError(f"dimension '{name}' is given twice, as {dimensions[name]} and {size}")
     return dimensions
+
+
+def _options(
+    target: str | None,
+    dtype: str | None,
+    quantize: str | None,
+    cores: int | None,
+    scopes: list[str] | None,
+) -> dict[str, Any]:
+    settings = {"target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
+    return {**settings, "superkernels": scopes or ()}
 
 
 def _compile(status: Status, model: str, **options: Any) -> Program:
@@ -78,6 +100,7 @@ def compile_command(
     cores: Cores = None,
     dims: Dims = None,
     disable: Disable = None,
+    scopes: Scopes = None,
 ) -> None:
     """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
     from . import files
@@ -85,7 +108,7 @@ def compile_command(
 
     files.check_writable(output)
     with Status() as status:
-        options = {"target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
+        options = _options(target, dtype, quantize, cores, scopes)
         program = _compile(
             status, model, disable=disable or (), dims=_dimensions(dims), to=to, **options
         )
@@ -106,9 +129,7 @@ def run_command(
         bool, typer.Option("--time-only", help="Compute no values and skip the race check.")
     ] = False,
     check: Annotated[bool, typer.Option(help="Check for races and undefined values.")] = True,
-    cache: Annotated[
-        str, typer.Option(metavar="STATE", help="L2 starts cold, or warm from a previous run.")
-    ] = "cold",
+    cache: Cache = "cold",
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Save the whole report.")
     ] = None,
@@ -118,6 +139,7 @@ def run_command(
     cores: Cores = None,
     dims: Dims = None,
     disable: Disable = None,
+    scopes: Scopes = None,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
     from ..dialects import binding
@@ -133,7 +155,7 @@ def run_command(
     cache, dimensions = choose("cache state", cache, ("cold", "warm")), _dimensions(dims)
     arrays = files.read_arrays(inputs) if inputs is not None else None
     with Status() as status:
-        options = {"target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
+        options = _options(target, dtype, quantize, cores, scopes)
         program = _compile(status, model, disable=disable or (), **options)
         if arrays is not None:
             dimensions = binding.bind_inputs(program.module, arrays, dimensions)[1]
@@ -150,6 +172,46 @@ def run_command(
     if json_file is not None:
         files.write_text(json_file, json.dumps(report.to_dict(), indent=2) + "\n")
     print_summary(report, standard_output())
+
+
+@app.command("compare")
+def compare_command(
+    model: Source,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Save the whole comparison.")
+    ] = None,
+    sensitivity: Annotated[
+        bool, typer.Option(help="Also halve and double the constants that each gain rests on.")
+    ] = True,
+    cache: Cache = "cold",
+    target: Target = None,
+    dtype: Dtype = None,
+    quantize: Quantize = None,
+    cores: Cores = None,
+    dims: Dims = None,
+    disable: Disable = None,
+    scopes: Scopes = None,
+) -> None:
+    """Time a model with each optimisation on and off."""
+    from ..frontends.load import load
+    from . import files
+    from .compare import compare, print_comparison
+    from .compiler import choose
+    from .progress import Status
+    from .summary import standard_output
+
+    if json_file is not None:
+        files.check_writable(json_file)
+    cache, dimensions = choose("cache state", cache, ("cold", "warm")), _dimensions(dims)
+    with Status() as status:
+        status.say(f"loading {model}")
+        options = _options(target, dtype, quantize, cores, scopes)
+        comparison = compare(
+            load(model), dimensions, cache, options, disable or (), sensitivity, status.say
+        )
+    if json_file is not None:
+        files.write_text(json_file, json.dumps(comparison.to_dict(), indent=2) + "\n")
+    print_comparison(comparison, standard_output())
 
 
 @app.command("calibrate")

@@ -12,6 +12,8 @@ from xdsl.passes import ModulePass
 
 from .. import passes
 from ..dialects import aicore, binding, interface, tile
+from ..dialects.aicore.streams import ON_HOST
+from ..dialects.kernels import EARLY_SUFFIX
 from ..dialects.verification import verify
 from ..errors import InputError
 from ..frontends.load import load
@@ -20,6 +22,8 @@ from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
 from ..lowering.pipeline import parse_switches
 from ..passes.set_target import target_of
+from ..passes.superkernel import sequence
+from ..passes.superkernel.barriers import full
 from ..targets import DEFAULT_TARGET
 from .program import Program
 
@@ -42,12 +46,14 @@ def compile(
     dims: Mapping[str, int] | None = None,
     to: str = "aicore",
     on_pass: Callable[[ModulePass], None] | None = None,
+    superkernels: Iterable[str] = (),
 ) -> Program:
     """Compile a model, which is left as it is.
 
     `target` defaults to the one that the IR names, or else `910b2`. `dims` fixes dimensions now
     instead of at launch. `to` stops at the end of a level. IR that is at the aicore level already
-    gets no passes, unless `pipeline` names some.
+    gets no passes, unless `pipeline` names some. `superkernels` are patterns of node names, each
+    of which marks the operations of one SuperKernel.
     """
     off, to = parse_switches(disable), choose("level", to, LEVELS)
     storage = None if dtype is None else choose("dtype", dtype, DTYPES)
@@ -55,6 +61,10 @@ def compile(
         raise InputError(f"cannot quantize to '{quantize}': this release has no quantisation")
     if cores is not None and type(cores) is not int:
         raise InputError(f"cores must be a whole number, not {cores!r}")
+    if superkernels and pipeline is not None:
+        raise InputError(
+            "superkernels has no effect on a pipeline of your own; give it to default_pipeline"
+        )
     model = model if isinstance(model, Model) else load(model)
     module, level = model.module.clone(), level_of(model.module)
     if LEVELS.index(to) < LEVELS.index(level):
@@ -67,12 +77,14 @@ def compile(
         )
         before.append(passes.FixDimensionsPass(tuple(f"{name}={n}" for name, n in values.items())))
     if level != "graph":
-        _expect_settled(module, level, storage, off, cores)
+        _expect_settled(module, level, storage, off, cores, bool(superkernels))
     elif storage is not None or "fusion" in off:
         before.append(passes.InlineFusionsPass())
         before += [passes.SetStoragePass(storage)] if storage else []
     if pipeline is None:
-        steps = default_pipeline(chosen, off, cores)[: 1 if level == "aicore" else None]
+        steps = default_pipeline(chosen, off, cores, superkernels)[
+            : 1 if level == "aicore" else None
+        ]
     else:
         steps = _own_pipeline(
             pipeline, passes.SetTargetPass(chosen, cores), target is not None, off
@@ -122,8 +134,37 @@ def _own_pipeline(
     return [set_target, *steps]
 
 
+def _mechanisms_in(module: ModuleOp) -> dict[str, bool]:
+    ops = list(module.walk())
+    kernels = [op for op in ops if isinstance(op, aicore.KernelOp)]
+    tasks = [op for op in ops if isinstance(op, aicore.TaskOp)]
+    on_aicpu = {kernel.sym_name for kernel in kernels if kernel.unit.data is aicore.Unit.AICPU}
+    return {
+        "early-start": any(EARLY_SUFFIX in kernel.sym_name.data for kernel in kernels),
+        "icache-preload": any(isinstance(op, aicore.PreloadOp) for op in ops),
+        "code-replication": any(kernel.copy_count > 1 for kernel in kernels),
+        "weight-prefetch": any(isinstance(op, aicore.PrefetchOp) for op in ops),
+        "tiling-sink": any(
+            t.timing.data != ON_HOST and t.callee.root_reference in on_aicpu for t in tasks
+        ),
+        **{
+            name: any(
+                step.barrier != full(merged.unit)
+                for merged in sequence.superkernels(module)
+                for step in merged.steps[1:]
+            )
+            for name in ("scoped-sync", "dataflow-sync")
+        },
+    }
+
+
 def _expect_settled(
-    module: ModuleOp, level: str, storage: str | None, off: set[str], cores: int | None
+    module: ModuleOp,
+    level: str,
+    storage: str | None,
+    off: set[str],
+    cores: int | None,
+    has_scopes: bool,
 ) -> None:
     """An option that comes too late is fine only if the IR agrees with it already."""
     function, kinds = interface.entry_function(module), {type(op) for op in module.walk()}
@@ -139,6 +180,11 @@ def _expect_settled(
         and not {tile.KernelOp, aicore.KernelOp}.isdisjoint(kinds),
         "disable double-buffer": "double-buffer" in off and aicore.RotateOp in kinds,
         "disable superkernel": "superkernel" in off and aicore.CallOp in kinds,
+        **{
+            f"disable {name}": name in off and is_there
+            for name, is_there in _mechanisms_in(module).items()
+        },
+        "mark its SuperKernels": has_scopes and level == "aicore",
         "change its cores": level == "aicore" and cores not in (None, compiled_cores),
     }
     if refused := [what for what, is_late in too_late.items() if is_late]:

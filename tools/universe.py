@@ -30,6 +30,13 @@ PASSES = {
     "aicore-insert-sync": "passes.InsertSyncPass",
     "aicore-unit-flags": "passes.UnitFlagsPass",
     "superkernel-merge": "passes.MergePass",
+    "superkernel-tiling-sink": "passes.TilingSinkPass",
+    "superkernel-dataflow-sync": "passes.DataflowSyncPass",
+    "superkernel-scoped-sync": "passes.ScopedSyncPass",
+    "superkernel-early-start": "passes.EarlyStartPass",
+    "superkernel-weight-prefetch": "passes.WeightPrefetchPass",
+    "superkernel-code-replication": "passes.CodeReplicationPass",
+    "superkernel-icache-preload": "passes.ICachePreloadPass",
 }
 
 

@@ -5,6 +5,7 @@ from xdsl.ir import Dialect
 from .capacity import check_capacity
 from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
 from .instruction import Address, Instruction
+from .streams import STREAMS, NotifyOp, PrefetchOp, ScalarStoreOp, TaskOp, WaitEventOp
 from .structure import (
     STRUCTURE,
     BlockCountOp,
@@ -17,6 +18,7 @@ from .structure import (
     KernelOp,
     LaunchOp,
     OnOp,
+    PreloadOp,
     RotateOp,
     ScalarLoadOp,
     SubBlockIdOp,
@@ -47,7 +49,7 @@ from .vector import ARITHMETIC, VECTOR, VbrcbOp, VconvOp, VdupOp, VectorOp, Vsel
 
 AICore = Dialect(
     "aicore",
-    [*STRUCTURE, *TRANSFERS, *VECTOR, *SYNC],
+    [*STRUCTURE, *TRANSFERS, *VECTOR, *SYNC, *STREAMS],
     [BufferType, MemoryAttr, PipeAttr, UnitAttr],
 )
 
@@ -76,15 +78,20 @@ __all__ = [
     "MmadInitOp",
     "MmadOp",
     "Nd2NzOp",
+    "NotifyOp",
     "OnOp",
     "Pipe",
     "PipeBarrierOp",
+    "PrefetchOp",
+    "PreloadOp",
     "RotateOp",
     "ScalarLoadOp",
+    "ScalarStoreOp",
     "SetCrossFlagOp",
     "SetFlagOp",
     "SubBlockIdOp",
     "SyncOp",
+    "TaskOp",
     "Unit",
     "UnitAttr",
     "VbrcbOp",
@@ -94,6 +101,7 @@ __all__ = [
     "VselOp",
     "VtransposeOp",
     "WaitCrossFlagOp",
+    "WaitEventOp",
     "WaitFlagOp",
     "WrapIndexOp",
     "check_capacity",

@@ -33,14 +33,24 @@ SELF_ORDERED_FRACTALS = 10
 FLAG_IDS = 8
 CROSS_FLAG_IDS = 16
 CROSS_FLAG_MAX_COUNT = 15
+FIRST_BARRIER_ID = 11
+"""The cross-core flags from this one on belong to the barriers between sub-kernels."""
+EVENT_IDS = 4096
+MAX_COPIES = 256
 
 
 class Unit(StrEnum):
-    """A kind of core or, as `mix`, both kinds together."""
+    """A kind of core, or as `mix` both kinds together, or one of the two engines beside them."""
 
     CUBE = auto()
     VECTOR = auto()
     MIX = auto()
+    AICPU = auto()
+    SDMA = auto()
+
+    @property
+    def is_core(self) -> bool:
+        return self not in (Unit.AICPU, Unit.SDMA)
 
 
 class Pipe(StrEnum):
@@ -85,6 +95,8 @@ _ALIGNMENT_BYTES = dict(zip(Memory, (1, 1, 32, 32, 512, 512, 64, 64), strict=Tru
 PIPES = {
     Unit.VECTOR: (Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3),
     Unit.CUBE: (Pipe.S, Pipe.M, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX),
+    Unit.AICPU: (Pipe.S,),
+    Unit.SDMA: (Pipe.S, Pipe.MTE2),
 }
 
 

@@ -2,11 +2,12 @@
 
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, IntAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
+    opt_prop_def,
     prop_def,
     region_def,
     result_def,
@@ -17,7 +18,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, NoTerminator, Pure, RecursiveMemoryEffect
 
 from ..elements import Element, ElementAttr
-from ..kernels import InvocationBase, KernelBase
+from ..kernels import InvocationBase, KernelBase, find_kernel
 from ..model import TensorType
 from ..syntax import (
     ABSENT,
@@ -32,22 +33,32 @@ from ..syntax import (
     print_parts,
     require,
 )
-from .hardware import BufferType, Memory, Unit, UnitAttr
+from .hardware import MAX_COPIES, BufferType, Memory, Unit, UnitAttr
 
 
 @irdl_op_definition
 class KernelOp(KernelBase):
-    """A program for `vector` cores, for `cube` cores, or for a `mix` of both.
+    """A program for `vector` cores, for `cube` cores, for a `mix` of both, or for a task.
 
-    Its parameters are `gm` buffers and indices.
+    Its parameters are `gm` buffers and indices. After the kind, `copies N` lays a sub-kernel's code
+    out N times. Each core calls the copy of its own number, modulo N.
 
         aicore.kernel vector @scale(%x: !aicore.buffer<gm>, %n: index) { ... }
     """
 
     name = "aicore.kernel"
     unit = prop_def(UnitAttr)
+    copies = opt_prop_def(IntAttr)
+
+    @property
+    def copy_count(self) -> int:
+        return 1 if self.copies is None else self.copies.data
 
     def verify_(self) -> None:
+        require(
+            1 <= self.copy_count <= MAX_COPIES,
+            f"a kernel has 1 to {MAX_COPIES} copies, not {self.copy_count}",
+        )
         for type in self.body.block.arg_types:
             require(
                 type in (BufferType.of(Memory.GM), IndexType()),
@@ -56,11 +67,15 @@ class KernelOp(KernelBase):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        unit, name = UnitAttr(parser.parse_str_enum(Unit)), parser.parse_symbol_name().data
-        return cls(name, parse_body(parser, parse_parameters(parser)).detach_block(0), unit=unit)
+        properties: dict[str, Attribute] = {"unit": UnitAttr(parser.parse_str_enum(Unit))}
+        if parser.parse_optional_keyword("copies"):
+            properties["copies"] = IntAttr(parser.parse_integer())
+        name = parser.parse_symbol_name().data
+        return cls(name, parse_body(parser, parse_parameters(parser)).detach_block(0), **properties)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.unit.data}")
+        printer.print_string("" if self.copies is None else f" copies {self.copies.data}")
         self.print_signature_and_body(printer)
 
 
@@ -81,6 +96,21 @@ def require_unit(op: Operation, unit: Unit) -> None:
     )
 
 
+def accepts_tensor(parameter: Attribute, argument: SSAValue) -> bool:
+    if isinstance(argument.type, TensorType):
+        return isinstance(parameter, BufferType)
+    return parameter == argument.type
+
+
+def _core_kernel(op: Operation, kernel: KernelBase | None) -> KernelOp:
+    assert isinstance(kernel, KernelOp)
+    require(
+        kernel.unit.data.is_core,
+        f"{op.name} cannot run an {kernel.unit.data} kernel; use aicore.task",
+    )
+    return kernel
+
+
 @irdl_op_definition
 class LaunchOp(InvocationBase):
     """Starts a kernel from the host on `blocks` blocks, once all earlier launches have finished.
@@ -94,13 +124,12 @@ class LaunchOp(InvocationBase):
     KERNEL: ClassVar = KernelOp
 
     def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
-        if isinstance(argument.type, TensorType):
-            return isinstance(parameter, BufferType)
-        return parameter == argument.type
+        return accepts_tensor(parameter, argument)
 
     def verify_(self) -> None:
         super().verify_()
         require(unit_around(self) is None, "a kernel cannot launch; use aicore.call")
+        _core_kernel(self, self.find_kernel())
 
 
 @irdl_op_definition
@@ -117,13 +146,46 @@ class CallOp(InvocationBase):
 
     def verify_(self) -> None:
         super().verify_()
-        kernel = self.find_kernel()
-        assert isinstance(kernel, KernelOp)
+        kernel = _core_kernel(self, self.find_kernel())
         require_unit(self, kernel.unit.data)
         require(
             kernel.unit.data is not Unit.MIX or unit_around(self) is Unit.MIX,
             f"the mix kernel {self.callee} needs both kinds of core",
         )
+
+
+@irdl_op_definition
+class PreloadOp(SlottedOp):
+    """Starts to fetch at most `lines` ICache lines of a sub-kernel, from its start, and goes on.
+
+    Only the cores that a call on `blocks` blocks would use do so, each for its own copy.
+
+        aicore.preload @scale blocks 48 lines 3
+    """
+
+    name = "aicore.preload"
+    callee = prop_def(SymbolRefAttr)
+
+    def __init__(self, callee: str, blocks: Item, lines: Item):
+        super().__init__([blocks, lines], properties={"callee": SymbolRefAttr(callee)})
+
+    def verify_(self) -> None:
+        require_unit(self, Unit.MIX)
+        expect_indices(self, self.items)
+        kernel = find_kernel(self, self.callee, KernelOp)
+        require(kernel is not None, f"there is no aicore.kernel named {self.callee}")
+        require_unit(self, _core_kernel(self, kernel).unit.data)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee, items = parser.parse_symbol_name().data, list[Item]()
+        for keyword in ("blocks", "lines"):
+            parser.parse_keyword(keyword)
+            items.append(parse_item(parser))
+        return cls(callee, *items)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.callee} blocks ", self.items[0], " lines ", self.items[1])
 
 
 class _BodyOp(IRDLOperation):
@@ -145,7 +207,7 @@ class OnOp(_BodyOp):
         super().__init__(properties={"unit": UnitAttr(unit)}, regions=[Region(body)])
 
     def verify_(self) -> None:
-        require(self.unit.data is not Unit.MIX, "aicore.on takes cube or vector")
+        require(self.unit.data in (Unit.CUBE, Unit.VECTOR), "aicore.on takes cube or vector")
         require_unit(self, self.unit.data)
 
     @classmethod
@@ -402,6 +464,7 @@ STRUCTURE: list[type[Operation]] = [
     KernelOp,
     LaunchOp,
     CallOp,
+    PreloadOp,
     OnOp,
     DisjointOp,
     BufferOp,

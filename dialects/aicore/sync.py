@@ -168,7 +168,7 @@ class SetCrossFlagOp(SyncOp):
         require(
             self.pipe.data in PIPES[unit][1:], f"a {unit} core cannot signal from {self.pipe.data}"
         )
-        modes = (0, 1, 2) if unit is Unit.VECTOR else (0, 2)
+        modes = {Unit.VECTOR: (0, 1, 2), Unit.CUBE: (0, 2)}.get(unit, ())
         require(self.mode in modes, f"a {unit} core has no cross-core mode {self.mode}")
         self.expect_id(CROSS_FLAG_IDS)
 

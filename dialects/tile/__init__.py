@@ -22,8 +22,8 @@ from .compute import (
     TransposeOp,
 )
 from .memory import LoadOp, LocalOp, PackedViewOp, ScratchOp, StoreOp, UncachedOp, ViewOp
-from .steered import GatherOp, IndexOp, ScatterOp, StackOp, YieldOp
-from .structure import GridOp, KernelOp, LaunchOp
+from .steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp, YieldOp
+from .structure import GridOp, KernelOp, LaunchOp, TilingOp
 from .types import PointerType, SizedOp, TileOp, TileType, ViewType, tile_type
 
 Tile = Dialect(
@@ -31,6 +31,7 @@ Tile = Dialect(
     [
         KernelOp,
         LaunchOp,
+        TilingOp,
         GridOp,
         ViewOp,
         PackedViewOp,
@@ -42,6 +43,7 @@ Tile = Dialect(
         GatherOp,
         ScatterOp,
         IndexOp,
+        StoreIndexOp,
         StackOp,
         YieldOp,
         SplatOp,
@@ -83,10 +85,12 @@ __all__ = [
     "SizedOp",
     "SplatOp",
     "StackOp",
+    "StoreIndexOp",
     "StoreOp",
     "Tile",
     "TileOp",
     "TileType",
+    "TilingOp",
     "TransposeOp",
     "UncachedOp",
     "ViewOp",

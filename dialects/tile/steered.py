@@ -225,6 +225,34 @@ class IndexOp(SlottedOp):
 
 
 @irdl_op_definition
+class StoreIndexOp(SlottedOp):
+    """Writes an index to a view of i32. It makes its kernel one for `tile.tiling`, with no tiles.
+
+    tile.store_index %splits, %plan[0, 0]
+    """
+
+    name = "tile.store_index"
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def position(self) -> list[Item]:
+        return self.items[2:]
+
+    def verify_(self) -> None:
+        expect_indices(self, self.items[:1])
+        check_access(self, self.items[1], self.position, Element.I32)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_item(parser)
+        parser.parse_punctuation(",")
+        return cls([value, parse_operand(parser), *parse_items(parser)])
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.items[0], ", ", self.items[1], self.position)
+
+
+@irdl_op_definition
 class YieldOp(SlottedOp):
     """Ends the body of a `tile.stack`, and gives its piece.
 

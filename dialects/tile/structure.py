@@ -69,8 +69,17 @@ class KernelOp(KernelBase):
         self.print_signature_and_body(printer)
 
 
+class _Invocation(InvocationBase):
+    KERNEL: ClassVar = KernelOp
+
+    def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
+        if isinstance(argument.type, TensorType):
+            return parameter == PointerType(argument.type.element_attr)
+        return parameter == argument.type
+
+
 @irdl_op_definition
-class LaunchOp(InvocationBase):
+class LaunchOp(_Invocation):
     """Runs a kernel on at most `blocks` blocks, once all earlier launches have finished.
 
     A block is one vector core or, if the kernel has a matmul, a cube core with its vector cores.
@@ -79,12 +88,18 @@ class LaunchOp(InvocationBase):
     """
 
     name = "tile.launch"
-    KERNEL: ClassVar = KernelOp
 
-    def accepts(self, parameter: Attribute, argument: SSAValue) -> bool:
-        if isinstance(argument.type, TensorType):
-            return parameter == PointerType(argument.type.element_attr)
-        return parameter == argument.type
+
+@irdl_op_definition
+class TilingOp(_Invocation):
+    """Runs a kernel of scalar code, which works a tiling out from tensor values, once.
+
+    It takes no AI Core, and runs after all earlier launches and before all later ones.
+
+        tile.tiling @splits(%lengths, %plan) blocks 1
+    """
+
+    name = "tile.tiling"
 
 
 @irdl_op_definition

@@ -7,25 +7,22 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from ...dialects import sizes
 from ...dialects.aicore.hardware import FRACTAL_ROWS
 from ...dialects.syntax import ABSENT
 from ...passes.emitter import Int, bounds, ceil_divide, compute, least, most, round_up
 from ...passes.graph.axis_roles import Roles
-from ...passes.graph.space import Space
+from ...passes.graph.space import Node, Space
 from .chain_blocks import Item, KeyBlocks
 from .chain_results import PARTIAL_ROWS, Results
+from .chain_splits import SPLITS, SplitCost
 from .chain_tiling import ChainPlanner
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
 
-_SPLITS = (2, 3, 4, 6, 8, 12, 16, 24)
 _MIN_SPLIT_KEYS = 512
 """A context up to this long is never split, so its kernel needs no second launch."""
 _MIN_HEIGHT = 32
-_ITEM_CYCLES = 1500
-_JOIN_CYCLES = 1500
-"""What a vector core takes to join the parts of one query."""
-_LAUNCH_CYCLES = 8000
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,9 @@ class _Sharing:
     """Host values."""
 
     row_step: Int
-    splits: Int
+    splits: Int | None
+    """None if they follow from the lengths of a paged cache."""
+    cost: SplitCost
     heads_in_l2: Int
     blocks: Int
 
@@ -77,38 +76,43 @@ class ChainSchedule:
             even = most(ceil_divide(self.queries, wanted), -(-_MIN_HEIGHT // tiling.stack))
             step = least(round_up(even, tiling.part_rows), tiling.rows)
         items = groups * ceil_divide(self.queries, step)
-        splits = self._splits(items, step)
         head_bytes = self.length * (planner.depth + planner.width) * planner.element_bytes
         heads_in_l2 = most(self.machine.target.memory.l2_bytes // 4 // most(head_bytes, 1), 1)
-        return _Sharing(step, splits, heads_in_l2, most(least(items * splits, cores), 1))
+        height = min(int(bounds(step)[0]), planner.queries or 1) * tiling.stack
+        queries = self.heads * planner.group * self.queries
+        cost = SplitCost(self.machine, round(planner.item_cycles(height)), items, queries)
+        is_short = planner.keys is not None and planner.keys <= _MIN_SPLIT_KEYS
+        splits: Int | None = 1
+        if not (self.forced or is_short or 2 * bounds(queries)[0] > PARTIAL_ROWS):
+            splits = None if self._lengths() else cost.best(self.length, self.length, items)
+        blocks = most(least(items * (splits or max(SPLITS)), cores), 1)
+        return _Sharing(step, splits, cost, heads_in_l2, blocks)
 
-    def _splits(self, items: Int, step: Int) -> Int:
-        """Into how many stretches each item's keys are cut, so that more cores have work."""
-        planner, cores = self.planner, self.machine.cube_cores
-        if self.forced or (planner.keys is not None and planner.keys <= _MIN_SPLIT_KEYS):
-            return 1
-        rows = self.heads * planner.group * self.queries
-        for_each_key = round(
-            planner.item_cycles(min(int(bounds(step)[0]), planner.queries or 1) * self.tiling.stack)
+    def _lengths(self) -> Node | None:
+        """The load of a paged cache's lengths, if it takes a whole tensor."""
+        nodes = self.space.nodes
+        load = next((nodes[nodes[n].arguments[0]] for n in self.space.of_kind("pages")), None)
+        is_whole = (
+            load and load.access.offset == 0 and [s for _, s in load.access.terms] in ([], [1])
         )
+        return load if is_whole else None
 
-        def cost(splits: int) -> Int:
-            each = ceil_divide(self.length, splits) * for_each_key + _ITEM_CYCLES
-            cycles = ceil_divide(items * splits, cores) * each
-            if splits > 1:
-                joining = ceil_divide(rows, self.machine.vector_cores) * _JOIN_CYCLES
-                overflows = least(most(rows * splits - PARTIAL_ROWS, 0), 1)
-                cycles = cycles + joining + _LAUNCH_CYCLES + overflows * 2**40
-            return cycles * 32 + splits
-
-        return most(compute("remsi", least(*map(cost, (1, *_SPLITS))), 32), 1)
+    def _splits_in(self, kernel: KernelBuilder) -> Int:
+        if self.sharing.splits is None:
+            return kernel.read_tiling(1, max(SPLITS))
+        return kernel.parameter(self.sharing.splits, "splits")
 
     def emit(self) -> Int:
         """Emit the kernel's body, and return the number of blocks that it can use."""
-        sharing, width = self.sharing, self.planner.width
+        sharing, host = self.sharing, self.last.host
+        if sharing.splits is None and (lengths := self._lengths()) is not None:
+            sequences = host.size(sizes.product(self.space.extents[a] for a in lengths.access.axes))
+            sharing.cost.emit_from_lengths(
+                self.last.add_tiling(lengths.source), sequences, self.length
+            )
         if sharing.splits != 1:
-            self.kernel = self.last.add_earlier(PARTIAL_ROWS * (width + 2))
-        splits = self.kernel.parameter(sharing.splits, "splits")
+            self.kernel = self.last.add_earlier(PARTIAL_ROWS * (self.planner.width + 2))
+        splits = self._splits_in(self.kernel)
         results = Results(self.kernel, self.space, self.chain, self.outer, splits)
         blocks = KeyBlocks(
             self.kernel,
@@ -123,13 +127,12 @@ class ChainSchedule:
             blocks.emit(work)
         if sharing.splits == 1:
             return sharing.blocks
-        self.kernel.blocks, host = sharing.blocks, self.last.host
-        splits = self.last.parameter(sharing.splits, "splits")
-        Results(self.last, self.space, self.chain, self.outer, splits).join(max(_SPLITS))
-        rows = host.select(
-            compute("sgt", sharing.splits, 1), self.heads * self.planner.group * self.queries, 1
+        self.kernel.blocks = sharing.blocks
+        Results(self.last, self.space, self.chain, self.outer, self._splits_in(self.last)).join(
+            max(SPLITS)
         )
-        return least(rows, self.machine.vector_cores)
+        is_split = 1 if sharing.splits is None else compute("sgt", sharing.splits, 1)
+        return least(host.select(is_split, sharing.cost.queries, 1), self.machine.vector_cores)
 
     def _bypasses(self) -> Int:
         """Keys and values that are read once, and could not stay in L2 anyway, pass it by."""

@@ -42,7 +42,9 @@ class GraphToTilePass(ModulePass):
     scalar code before the launch. `vector-tile=ROWS,COLUMNS`, `matmul-tile=M,N,K` and
     `attention-tile=QUERIES,KEYS` force the tiles instead. A weight that a matmul reads whole is
     packed for the cube, unless `pack-weights=false`. A few long rows, or a long context with few
-    queries, are split between cores, and a further launch joins the parts. Run `graph-fuse` first.
+    queries, are split between cores, and a further launch joins the parts. With
+    `align-partitions`, a vector kernel of fixed sizes deals its rows out as the one before it did,
+    if that is about as fast, so that each core reads its own output. Run `graph-fuse` first.
     """
 
     name = "convert-graph-to-tile"
@@ -51,6 +53,7 @@ class GraphToTilePass(ModulePass):
     matmul_tile: tuple[int, ...] = ()
     pack_weights: bool = True
     attention_tile: tuple[int, ...] = ()
+    align_partitions: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for name, sizes_given, count in (
@@ -78,6 +81,8 @@ class _Compiled:
     launches: list[_Launch]
     packed: dict[int, tuple[int, int, bool]]
     partial_count: int
+    tiling: tuple[_Launch, int] | None
+    chunk: int | None
 
 
 class _Converter:
@@ -88,6 +93,8 @@ class _Converter:
         self.machine = Machine(target, cube_cores_of(module, target), bounds)
         self.current: Operation = function
         self.host = Emitter(lambda op: inserter_before(self.current)(op))
+        self.tilings: dict[tuple[str, SSAValue], SSAValue] = {}
+        self.chunks: dict[SSAValue, int] = {}
         self.compiled: dict[object, _Compiled] = {}
 
     def run(self) -> None:
@@ -155,20 +162,48 @@ class _Converter:
             for index, v in enumerate(operands)
             if self.options.pack_weights and is_plain_weight(v)
         }
-        key = tuple(spaces), reads, writes, tuple(weights.items())
+        aligns = self.options.align_partitions and spaces[0].dot is None
+        chunks = {i: self.chunks[v] for i, v in enumerate(operands) if aligns and v in self.chunks}
+        last = (1, *tensor_type(results[0]).shape)[-1]
+        row = last if aligns and isinstance(last, int) else None
+        computed = [isinstance(v.owner, model.AllocOp) for v in operands]
+        has_matmul = spaces[0].dot is not None and spaces[0].depth is None
+        given = tuple(i for i, is_computed in enumerate(computed) if has_matmul and not is_computed)
+        key = (
+            tuple(spaces),
+            reads,
+            writes,
+            tuple(weights.items()),
+            tuple(chunks.items()),
+            given,
+            row,
+        )
         if key not in self.compiled:
-            self.compiled[key] = self.compile(
-                spaces, KernelBuilder(self.host, reads, writes, weights)
-            )
+            kernel = KernelBuilder(self.host, reads, writes, weights)
+            kernel.chunks, kernel.given, kernel.row_length = chunks, given, row
+            self.compiled[key] = self.compile(spaces, kernel)
         compiled = self.compiled[key]
         for index, packing in compiled.packed.items():
             operands[index] = self.packed_weight(operands[index], *packing)
         tensors = [*operands, *results]
         if compiled.partial_count:
             tensors.append(self.allocate(TensorType.of(Element.F32, (compiled.partial_count,))))
+        if compiled.tiling is not None:
+            tensors.append(self.tiling_of(compiled.tiling[0], operands[compiled.tiling[1]], nodes))
+        if compiled.chunk is not None:
+            self.chunks[results[0]] = compiled.chunk
         for launch in compiled.launches:
             arguments = [*tensors, *launch.scalars]
             self.host.emit(tile.LaunchOp(launch.name, arguments, launch.blocks, nodes))
+
+    def tiling_of(self, launch: _Launch, source: SSAValue, nodes: Sequence[str]) -> SSAValue:
+        """Layers with the same lengths share one."""
+        if (launch.name, source) not in self.tilings:
+            result = self.tilings[launch.name, source] = self.allocate(
+                TensorType.of(Element.I32, (1,))
+            )
+            self.host.emit(tile.TilingOp(launch.name, [source, result, *launch.scalars], 1, nodes))
+        return self.tilings[launch.name, source]
 
     def packed_weight(
         self, weight: SSAValue, rows: int, columns: int, transposed: bool
@@ -196,9 +231,12 @@ class _Converter:
             kernel.blocks = most(kernel.blocks, schedule.emit())
         name = _describing_name(spaces)
         launches = [self.finish(earlier, f"{name}_parts") for earlier in kernel.earlier]
-        return _Compiled(
-            [*launches, self.finish(kernel, name)], kernel.packed, kernel.partial_count
+        tiling = kernel.tiling and (
+            self.finish(kernel.tiling[0], f"{name}_tiling"),
+            kernel.tiling[1],
         )
+        launches.append(self.finish(kernel, name))
+        return _Compiled(launches, kernel.packed, kernel.partial_count, tiling, kernel.own_chunk)
 
     def finish(self, kernel: KernelBuilder, name: str) -> _Launch:
         remove_dead_code(kernel.block)

@@ -165,8 +165,12 @@ class CubeSchedule:
             right = self._frame(
                 (self.k_axis, roles.columns), (k_step, columns), (k_step, frame.steps[1]), position
             )
-            a = self._operand(left, roles.operands[0])
+            # A weight does not wait for the kernel before this one, so it goes first.
+            is_given = [self.space.nodes[x].source in self.kernel.given for x in roles.operands]
+            weight_first = is_given == [False, True]
+            a = None if weight_first else self._operand(left, roles.operands[0])
             others = [self._operand(right, operand) for _, operand in self.products]
+            a = a or self._operand(left, roles.operands[0])
             return [
                 body.emit(tile.MatmulOp([a, b, c], type)).result
                 for b, c in zip(others, sums, strict=True)

@@ -1,12 +1,12 @@
 """A tile kernel under construction, with the host values that its launch must pass."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 
 from ...dialects import tile
 from ...dialects.elements import Element, ElementAttr
@@ -60,6 +60,32 @@ class KernelBuilder:
         self.blocks: Int = 1
         self.partial_count = 0
         self._elements = sources, outputs
+        self.tiling: tuple[KernelBuilder, int] | None = None
+        """Scalar code that turns the source of this number into one i32, for all these kernels."""
+        self.given: Collection[int] = ()
+        """The sources that no kernel computes."""
+        self.chunks: Mapping[int, int] = {}
+        """For a source whose producer dealt it out in equal runs, their elements."""
+        self.row_length: int | None = None
+        """The result's last size, if its partition is to suit the kernels around it."""
+        self.own_chunk: int | None = None
+
+    def add_tiling(self, source: int) -> "KernelBuilder":
+        self.tiling = (
+            KernelBuilder(self.host, [self._elements[0][source]], [Element.I32], {}),
+            source,
+        )
+        self.tiling[0].body.location = self.body.location
+        return self.tiling[0]
+
+    def read_tiling(self, low: int, high: int) -> Int:
+        """Its pointer follows that of the partial results."""
+        pointer = self.block.insert_arg(
+            tile.PointerType(ElementAttr(Element.I32)), self._partials.index + 1
+        )
+        pointer.name_hint = "tiling"
+        view = self.strided(pointer, 0, (1, 1), (1, 1))
+        return self.body.index(self.body.emit(tile.IndexOp([view, 0, 0])).result, low, high)
 
     def add_earlier(self, partial_count: int) -> "KernelBuilder":
         """Another kernel on the same tensors. All share one array of that many f32."""
@@ -70,7 +96,7 @@ class KernelBuilder:
         return kernel
 
     @cached_property
-    def _partials(self) -> SSAValue:
+    def _partials(self) -> BlockArgument:
         type = tile.PointerType(ElementAttr(Element.F32))
         pointer = self.block.insert_arg(type, len(self.sources) + len(self.outputs))
         pointer.name_hint = "partials"

@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from ...dialects import sizes
 from ...passes.emitter import Int, compute, least, most
 from ...passes.graph.indexing import Access
+from ...passes.graph.matmul_cost import LINE_BYTES
 from .frame import Frame
 from .kernel import Machine
 
@@ -28,6 +29,15 @@ def bypasses(frame: Frame, machine: Machine) -> Mapping[tuple[SSAValue, Access],
         sizes.product(space.extents[axis] for axis in store.access.axes) * store.element.size_bytes
         for store in space.stores
     )
+    loads = [node for node in space.nodes if node.kind == "load" and everywhere <= node.access.axes]
+    # Without L2, each piece of a line would be a trip to HBM of its own.
+    if not all(
+        part.access.stride(frame.axes[1]) == 1
+        and frame.shape[1] * part.element.size_bytes >= LINE_BYTES
+        for part in (*loads, *space.stores)
+        if frame.axes[1] in part.access.axes
+    ):
+        return {}
     room = int(memory.l2_bytes * memory.l2_usable_share)
     size = most(kernel.host.size(result_bytes), 1)
     fitting = int(_FILL * room * _SHARES) // size
@@ -41,7 +51,6 @@ def bypasses(frame: Frame, machine: Machine) -> Mapping[tuple[SSAValue, Access],
     tile = sum(at // steps.get(axis, 1) for axis, at in frame.position.items())
     turn = compute("remsi", tile * 13, _SHARES)
     reads, writes = least(_SHARES - kept, 1), kernel.body.select(compute("slt", turn, kept), 0, 1)
-    loads = [node for node in space.nodes if node.kind == "load" and everywhere <= node.access.axes]
     return {
         **{(kernel.sources[node.source], node.access): reads for node in loads},
         **{(kernel.outputs[store.output], store.access): writes for store in space.stores},

@@ -14,6 +14,7 @@ from ...passes.graph.space import Space
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
 from .l2_policy import bypasses
+from .partitions import align
 from .running import passes_of
 from .split_rows import SplitRows
 from .streaming import Stream
@@ -194,6 +195,10 @@ class VectorSchedule:
 
     def _emit_variant(self, variant: _Variant) -> Int:
         host_steps, items = self._steps(variant.shape)
+        if not (variant.streams or self.forced):
+            host_steps, items = align(
+                self.kernel, self.space, self.roles, variant.shape, host_steps, items
+            )
         # A step that is known now needs no more room than itself.
         rows, columns = (
             step if isinstance(step, int) else size

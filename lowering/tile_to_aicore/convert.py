@@ -6,6 +6,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import aicore, graph, tile
+from ...dialects.aicore.streams import ON_HOST
 from ...dialects.diagnostics import error_at
 from ...passes.editing import inserter_before
 from ...passes.emitter import Emitter, Int, item, least
@@ -22,8 +23,8 @@ class TileToAICorePass(ModulePass):
                                         aicore.vexp f32 %ub_1, %ub count=2048
 
     A grid becomes a loop from the block's id in steps of the block count, and a launch gets no
-    more blocks than the chip has. Buffers have no addresses yet, and there is no synchronisation.
-    Run `tile-expand-math` and `tile-stage-transfers` first.
+    more blocks than the chip has. A tiling becomes a task on the host. Buffers have no addresses
+    yet, and there is no synchronisation. Run `tile-expand-math` and `tile-stage-transfers` first.
     """
 
     name = "convert-tile-to-aicore"
@@ -42,6 +43,11 @@ class TileToAICorePass(ModulePass):
         for inner in list(op.walk()):
             if isinstance(inner, graph.GraphOp | graph.FusionOp):
                 raise error_at(inner, f"{inner.name} is left over; run convert-graph-to-tile first")
+            if isinstance(inner, tile.TilingOp):
+                name = inner.callee.root_reference.data
+                task = aicore.TaskOp(name, inner.arguments, inner.blocks, inner.node_names, ON_HOST)
+                task.location = inner.location
+                Rewriter.replace_op(inner, task)
             if isinstance(inner, tile.LaunchOp):
                 name, host = inner.callee.root_reference.data, Emitter(inserter_before(inner))
                 host.location = inner.location

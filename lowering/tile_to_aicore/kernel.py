@@ -34,6 +34,10 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     unit = Unit.VECTOR
     if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()):
         unit = Unit.MIX if vector_values else Unit.CUBE
+    if any(isinstance(op, tile.StoreIndexOp) for op in kernel.walk()):
+        unit = Unit.AICPU
+        for op in (op for op in kernel.walk() if isinstance(op, tile.TileOp)):
+            raise error_at(op, "a kernel with a tile.store_index has scalar code only")
     pointer = aicore.BufferType.of(Memory.GM)
     block = Block(
         arg_types=[t if t == IndexType() else pointer for t in kernel.body.block.arg_types]
@@ -92,6 +96,11 @@ class _KernelLowering(ViewLowering):
             self.locals[op.result] = self.ub.matrix(Element.F32, op.holds.shape, op.holds.shape)
         elif isinstance(op, tile.IndexOp):
             self.ints[op.result] = self.lower_index(op)
+        elif isinstance(op, tile.StoreIndexOp):
+            start = self.window(op.items[1], op.position, [(1, 1)]).start
+            self.core.issue(
+                aicore.ScalarStoreOp, [Element.I32], [start], value=self.int_of(op.items[0])
+            )
         elif isinstance(op, tile.StoreOp):
             (self.store_local if op.operands[1] in self.locals else self.store)(op)
         elif isinstance(op, tile.ScatterOp):

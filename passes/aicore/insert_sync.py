@@ -51,7 +51,7 @@ class InsertSyncPass(ModulePass):
         if not 0 <= limit <= FLAG_IDS:
             raise InputError(f"flag-ids must be from 0 to {FLAG_IDS}, not {limit}")
         for scope in list(op.walk()):
-            if not isinstance(scope, aicore.KernelOp | aicore.OnOp):
+            if not isinstance(scope, aicore.KernelOp | aicore.OnOp) or not scope.unit.data.is_core:
                 continue
             if scope.unit.data is Unit.MIX:
                 _expect_split(scope)

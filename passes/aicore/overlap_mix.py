@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Pipe
-from ..editing import ancestor_in, erase, inserter_before, remove_dead_code, repeats, users
+from ..editing import ancestor_in, carry, remove_dead_code, repeats, users
 from .layout import is_synchronised, share_bytes
 
 
@@ -181,7 +181,7 @@ def _defer(halves: _Halves) -> None:
     ]
     carried: Sequence[SSAValue] = initial
     for loop in reversed(nest):
-        around, carrying = loop.parent, _carry(loop, carried)
+        around, carrying = loop.parent, carry(loop, carried)
         if loop is not outermost and around is not None and around.last_op is not None:
             around.last_op.operands = carrying.results
         carried = carrying.body.block.args[1:]
@@ -245,16 +245,3 @@ def _add_idle_trip(nest: Sequence[scf.ForOp], one: SSAValue) -> SSAValue:
         once = build(arith.AddiOp(loop.operands[0], one))
         loop.operands[1] = build(arith.SelectOp(is_real, loop.operands[1], once))
     return is_real
-
-
-def _carry(loop: scf.ForOp, initial: Sequence[SSAValue]) -> scf.ForOp:
-    """The same loop, with these as its carried values."""
-    block = loop.body.detach_block(0)
-    for value in initial:
-        block.insert_arg(value.type, len(block.args))
-    start, stop, step = loop.operands
-    new = scf.ForOp(start, stop, step, initial, block)
-    new.location = loop.location
-    inserter_before(loop)(new)
-    erase(loop)
-    return new

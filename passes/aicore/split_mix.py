@@ -11,12 +11,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Unit
+from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
 from ...dialects.diagnostics import error_at
 from ..editing import ancestor_in, erase, remove_dead_code, users
-
-USER_CROSS_FLAG_IDS = 11
-"""The ids above these belong to the barriers between sub-kernels."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +74,9 @@ class _Handover:
         self, buffer: aicore.BufferOp, before: _Turn, after: _Turn
     ) -> tuple[Callable[[], Operation], Callable[[], Operation]]:
         id, self.next_id = self.next_id, self.next_id + 1
-        if id >= USER_CROSS_FLAG_IDS:
+        if id >= FIRST_BARRIER_ID:
             raise error_at(
-                buffer, f"this kernel needs more than {USER_CROSS_FLAG_IDS} cross-core flags"
+                buffer, f"this kernel needs more than {FIRST_BARRIER_ID} cross-core flags"
             )
         # A store into the buffer is ordered after this core's own loads of it, and the reverse.
         pipe = next(op.pipe for op in reversed(_instructions_in(before.last, buffer)))

@@ -21,6 +21,8 @@ _SECTOR_BYTES = 128
 _MAX_SIDE = 256
 _MAX_THIN_WIDTH = 1024
 _MAX_K_STEP_BYTES = 1024
+_ENTRIES_PER_MOVE = 4
+"""Two loads and two flags."""
 _PACK = 2048
 """Cost, rows and columns are packed into one integer, so that the search is a plain minimum."""
 
@@ -231,4 +233,11 @@ def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
     )
     unit = LINE_BYTES if deepest >= LINE_BYTES else 32 * size
     step = max(deepest // unit, 1) * unit // size
+    if problem.products > 1 and problem.right.layout != "k":
+        # The next step's loads are issued only once all of this step's moves to L0 are queued.
+        in_l0 = memory.l0b_bytes // (2 * problem.products * aligned(columns, FRACTAL_ROWS) * size)
+        moves = target.scalar.queue_depth // (_ENTRIES_PER_MOVE * problem.products)
+        step = min(
+            step, aligned(max(in_l0 // problem.granule, 1) * problem.granule * max(moves, 1), 32)
+        )
     return min(problem.k, step) if isinstance(problem.k, int) else step

@@ -1,20 +1,28 @@
+import fnmatch
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
 
-from ...dialects import aicore, interface
-from ...dialects.aicore import Memory, Unit
-from ...dialects.diagnostics import error_at
+from ...dialects import aicore, interface, model
+from ...dialects.aicore import Memory, Pipe, Unit
+from ...dialects.aicore.streams import BESIDE, IN_ORDER
+from ...dialects.diagnostics import InputError, error_at
 from ...dialects.kernels import unused_symbol
 from ...dialects.syntax import Item
-from ..editing import erase, inserter_before
+from ..editing import erase, erase_unused, inserter_before
 from ..emitter import Emitter, Int, ceil_divide, item, most
+from ..footprints import Footprints
 from ..set_target import target_of
-from .barriers import barrier
+from . import barriers
+from .sequence import insert, notify_once
+
+_Work = aicore.LaunchOp | aicore.TaskOp
 
 
 @dataclass(frozen=True)
@@ -28,59 +36,181 @@ class MergePass(ModulePass):
                                                }
 
     It has the kinds and the number of cores that its widest sub-kernel needs. A single launch
-    stays as it is.
+    stays as it is. AICPU tasks among the launches move to a stream beside it, tied to it by events.
+    Any other task ends it, and another starts afterwards.
+
+    `scopes` makes one SuperKernel for each pattern of node names instead, from the first launch
+    with a node that matches to the last, and leaves the rest alone. `*` stands for any text, and
+    `|` separates alternatives.
     """
 
     name = "superkernel-merge"
 
+    scopes: tuple[str, ...] = ()
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
-            launches = [inner for inner in function.walk() if isinstance(inner, aicore.LaunchOp)]
-            if len(launches) > 1:
-                _merge(op, function, launches)
+            work = [inner for inner in function.walk() if isinstance(inner, _Work)]
+            merger = _Merger(op, function)
+            for scope in _scopes(work, self.scopes):
+                for run in merger.uninterrupted(scope):
+                    merger.merge(run)
 
 
-def _unit(function: func.FuncOp, launch: aicore.LaunchOp) -> Unit:
-    kernel = launch.find_kernel()
-    assert isinstance(kernel, aicore.KernelOp)
-    if launch.parent is not function.body.block:
-        raise error_at(launch, "a launch in a loop or branch cannot be merged; disable superkernel")
-    if any(isinstance(op, aicore.CallOp) for op in kernel.walk()):
-        raise error_at(launch, f"{launch.callee} is a SuperKernel already, and cannot be merged")
-    return kernel.unit.data
+def _scopes(work: Sequence[_Work], patterns: Sequence[str]) -> list[Sequence[_Work]]:
+    ranges: list[tuple[int, int]] = []
+    for pattern in patterns:
+        choices = [choice.strip().replace("[", "[[]") for choice in pattern.split("|")]
+        matching = [
+            index
+            for index, op in enumerate(work)
+            if any(fnmatch.fnmatchcase(n, choice) for n in op.node_names for choice in choices)
+        ]
+        if not matching:
+            names = list(dict.fromkeys(name for op in work for name in op.node_names))
+            some = ", ".join(map(repr, names[:: max(len(names) // 4, 1)]))
+            raise InputError(
+                f"no kernel has a node that matches '{pattern}'; there are nodes such as {some}"
+            )
+        ranges.append((matching[0], matching[-1] + 1))
+    scopes, taken = list[Sequence[_Work]](), 0
+    # A kernel that fuses nodes of two scopes goes to the earlier one.
+    for start, stop in sorted(ranges) or [(0, len(work))]:
+        scopes.append(work[max(start, taken) : stop])
+        taken = max(taken, stop)
+    return scopes
 
 
-def _merge(module: ModuleOp, function: func.FuncOp, launches: list[aicore.LaunchOp]) -> None:
-    units = [_unit(function, launch) for launch in launches]
-    unit = units[0] if len(set(units)) == 1 else Unit.MIX
-    operands = list(dict.fromkeys(value for launch in launches for value in launch.operands))
+def _parameters(operands: Sequence[SSAValue]) -> tuple[Block, dict[Item, Item]]:
     pointer = aicore.BufferType.of(Memory.GM)
     body = Block(arg_types=[v.type if v.type == IndexType() else pointer for v in operands])
-    inside: dict[SSAValue, SSAValue] = dict(zip(operands, body.args, strict=True))
+    return body, dict(zip(operands, body.args, strict=True))
 
-    def mapped(value: Item) -> Item:
-        return value if isinstance(value, int) else inside[value]
 
-    for launch in launches:
-        arguments = [mapped(argument) for argument in launch.arguments]
-        call = aicore.CallOp(
-            launch.callee.root_reference.data, arguments, mapped(launch.blocks), launch.node_names
+class _Merger:
+    def __init__(self, module: ModuleOp, function: func.FuncOp):
+        self.module, self.function, self.footprints = module, function, Footprints()
+        self.target = target_of(module)
+
+    def kernel(self, op: _Work) -> aicore.KernelOp:
+        kernel = self.footprints.kernel(op)
+        assert isinstance(kernel, aicore.KernelOp)
+        return kernel
+
+    def uninterrupted(self, scope: Sequence[_Work]) -> Iterator[list[_Work]]:
+        """The stretches that have two launches or more, or an AICPU task before a launch."""
+        run: list[_Work] = []
+        has_company = False
+        for op in (*scope, None):
+            is_task = isinstance(op, aicore.TaskOp)
+            if (
+                op is not None
+                and not has_company
+                and (
+                    not is_task
+                    or (op.timing.data == IN_ORDER and self.kernel(op).unit.data is Unit.AICPU)
+                )
+            ):
+                run.append(op)
+                continue
+            while run and isinstance(run[-1], aicore.TaskOp):
+                run.pop()
+            if len(run) > 1:
+                yield run
+            run, has_company = [], is_task and op.timing.data == BESIDE
+
+    def check(self, op: _Work) -> None:
+        if op.parent is not self.function.body.block:
+            raise error_at(op, "a launch in a loop or branch cannot be merged; disable superkernel")
+        if any(isinstance(inner, aicore.CallOp) for inner in self.kernel(op).walk()):
+            raise error_at(op, f"{op.callee} is a SuperKernel already, and cannot be merged")
+
+    def merge(self, run: Sequence[_Work]) -> None:
+        for op in run:
+            self.check(op)
+        launches = [op for op in run if isinstance(op, aicore.LaunchOp)]
+        units = [self.kernel(launch).unit.data for launch in launches]
+        unit = units[0] if len(set(units)) == 1 else Unit.MIX
+        operands = list(dict.fromkeys(value for launch in launches for value in launch.operands))
+        body, inside = _parameters(operands)
+        tasks = _Tasks(self, [op for op in run if isinstance(op, aicore.TaskOp)], run)
+        for launch in launches:
+            arguments = [inside.get(x, x) for x in launch.arguments]
+            blocks = inside.get(launch.blocks, launch.blocks)
+            call = aicore.CallOp(
+                launch.callee.root_reference.data, arguments, blocks, launch.node_names
+            )
+            barrier = barriers.operations(barriers.full(unit), unit) if body.ops else []
+            insert(
+                [*barrier, *tasks.events_before(launch, unit), call],
+                InsertPoint.at_end(body),
+                launch,
+            )
+        host = Emitter(inserter_before(launches[-1]))
+        tasks.start_beside(host)
+        per_block = self.target.chip.vector_cores_per_cube
+        widths: list[Int] = []
+        for blocks, kind in dict.fromkeys(zip((x.blocks for x in launches), units, strict=True)):
+            width = blocks if isinstance(blocks, int) else host.index(blocks, 0)
+            widths.append(
+                ceil_divide(width, per_block) if kind is Unit.VECTOR is not unit else width
+            )
+        host.emit(
+            aicore.LaunchOp(self.define("superkernel", body, unit), operands, item(most(*widths)))
         )
-        for op in (*(barrier(unit) if body.ops else ()), call):
-            body.add_op(op)
-            for inner in op.walk():
-                inner.location = launch.location
-    kernel = aicore.KernelOp(unused_symbol(module, "superkernel"), body, unit=aicore.UnitAttr(unit))
-    inserter_before(function)(kernel)
+        for op in run:
+            erase(op)
+        tasks.erase_kernels()
 
-    host = Emitter(inserter_before(launches[-1]))
-    per_block = target_of(module).chip.vector_cores_per_cube
-    widths: list[Int] = []
-    for blocks, kind in dict.fromkeys(
-        zip((launch.blocks for launch in launches), units, strict=True)
-    ):
-        width = blocks if isinstance(blocks, int) else host.index(blocks, 0)
-        widths.append(ceil_divide(width, per_block) if kind is Unit.VECTOR is not unit else width)
-    host.emit(aicore.LaunchOp(kernel.sym_name.data, operands, item(most(*widths))))
-    for launch in launches:
-        erase(launch)
+    def define(self, stem: str, body: Block, unit: Unit) -> str:
+        name = unused_symbol(self.module, stem)
+        inserter_before(self.function)(aicore.KernelOp(name, body, unit=aicore.UnitAttr(unit)))
+        return name
+
+
+class _Tasks:
+    """A SuperKernel's AICPU tasks. Task n waits for event 2n if it must, and sets 2n + 1."""
+
+    def __init__(self, merger: _Merger, tasks: Sequence[aicore.TaskOp], run: Sequence[_Work]):
+        self.merger, self.tasks, of = merger, tasks, merger.footprints.of
+        self.notifying: dict[_Work, list[int]] = {}
+        self.waiting: dict[_Work, list[int]] = {}
+        for number, task in enumerate(tasks):
+            at = run.index(task)
+            earlier, later = ([x for x in part if x not in tasks] for part in (run[:at], run[at:]))
+            # A tensor in the workspace may share its bytes with any other there.
+            is_placed = any(isinstance(x.owner, model.PlaceOp) for x in of(task).touched)
+            if earlier and (is_placed or any(of(task).conflicts_with(of(x)) for x in earlier)):
+                self.notifying.setdefault(later[0], []).append(2 * number)
+            needing = (x for x in later if is_placed or of(task).conflicts_with(of(x)))
+            if (first := next(needing, None)) is not None:
+                self.waiting.setdefault(first, []).append(2 * number + 1)
+
+    def events_before(self, launch: aicore.LaunchOp, unit: Unit) -> list[Operation]:
+        kind, ids = barriers.kinds_of(unit)[-1], self.notifying.get(launch, ())
+        notifies = [
+            op for id in ids for op in notify_once(kind, unit, Pipe.S, id, self.merger.target)
+        ]
+        return [*notifies, *map(aicore.WaitEventOp, self.waiting.get(launch, ()))]
+
+    def start_beside(self, host: Emitter) -> None:
+        if not self.tasks:
+            return
+        operands = list(dict.fromkeys(value for task in self.tasks for value in task.operands))
+        (body, inside), awaited = _parameters(operands), set[int]().union(*self.notifying.values())
+        scalars = Emitter(body.add_op)
+        for number, task in enumerate(self.tasks):
+            scalars.location, own = task.location, self.merger.kernel(task).body.block
+            if 2 * number in awaited:
+                scalars.emit(aicore.WaitEventOp(2 * number))
+            arguments = (inside.get(x, x) for x in task.arguments)
+            values = [scalars.value(x) if isinstance(x, int) else x for x in arguments]
+            mapping: dict[SSAValue, SSAValue] = dict(zip(own.args, values, strict=True))
+            body.add_ops([op.clone(mapping) for op in own.ops])
+            scalars.emit(aicore.NotifyOp(Pipe.S, 2 * number + 1))
+        nodes = [name for task in self.tasks for name in task.node_names]
+        name = self.merger.define("tiling_stream", body, Unit.AICPU)
+        host.emit(aicore.TaskOp(name, operands, 1, nodes, BESIDE))
+
+    def erase_kernels(self) -> None:
+        erase_unused(self.merger.module, {self.merger.kernel(task) for task in self.tasks})

@@ -53,6 +53,7 @@ class Checker(NamedTuple):
     flag_clocks: Any
     token_clocks: Any
     token_waits: Any
+    event_clocks: Any
     first_block: Any
     """For each on-chip memory, its first column in `stamps`."""
     stamps: Any

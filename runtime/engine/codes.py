@@ -6,6 +6,7 @@ BLOCK, REPEAT = hardware.BLOCK_BYTES, hardware.REPEAT_BYTES
 FRACTAL_ROWS, FRACTAL = hardware.FRACTAL_ROWS, hardware.FRACTAL_BYTES
 FLAG_IDS, CROSS_FLAG_IDS = hardware.FLAG_IDS, hardware.CROSS_FLAG_IDS
 CROSS_FLAG_MAX_COUNT = hardware.CROSS_FLAG_MAX_COUNT
+FIRST_BARRIER_ID, EVENT_IDS = hardware.FIRST_BARRIER_ID, hardware.EVENT_IDS
 SELF_ORDERED_FRACTALS = hardware.SELF_ORDERED_FRACTALS
 LINE = 512
 """The bytes of an L2 line, which is also the range within which requests queue."""
@@ -17,7 +18,7 @@ ROUNDS = CROSS_FLAG_MAX_COUNT + 1
 S, V, M, MTE1, MTE2, MTE3, FIX, PIPES = range(8)
 GM, SCRATCH, UB, L1, L0A, L0B, L0C, BIAS, MEMORIES = range(9)
 F32, F16, BF16, I8, U8, I32, I64, BOOL = range(8)
-CUBE, VECTOR, MIX = range(3)
+CUBE, VECTOR, MIX, AICPU, SDMA, UNITS = range(6)
 ELEMENT_BYTES = (4, 2, 2, 1, 1, 4, 8, 1)
 ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 
@@ -25,12 +26,22 @@ ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
 EQ, NE, LT, LE, GT, GE = range(12, 18)
 SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, JUMP, JUMP_UNLESS, EXIT_LOOP = range(18, 26)
-BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, CALL, RETURN, ISSUE, END = range(26, 33)
+BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, CALL, RETURN, PRELOAD, ISSUE, END = range(26, 34)
 
 # Pipe instructions, by their names in the dialect.
 INSTRUCTIONS = (
     *("set_flag", "wait_flag", "pipe_barrier", "drain", "set_cross_flag", "wait_cross_flag"),
-    *("scalar_load", "copy", "nd2nz", "clear", "load_fractals", "load_bias"),
+    *("notify", "wait_event"),
+    *(
+        "scalar_load",
+        "prefetch",
+        "scalar_store",
+        "copy",
+        "nd2nz",
+        "clear",
+        "load_fractals",
+        "load_bias",
+    ),
     *("mmad", "mmad_init", "fixpipe", "vbrcb", "vtranspose"),
     *("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vcmp_eq", "vcmp_lt", "vcmp_le", "vsel"),
     *(
@@ -48,12 +59,13 @@ INSTRUCTIONS = (
     ),
     *("vcadd", "vcmax", "vcmin", "vdup"),
 )
-SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, SET_CROSS, WAIT_CROSS = range(6)
-SCALAR_LOAD, COPY, ND2NZ, CLEAR, LOAD_FRACTALS, LOAD_BIAS = range(6, 12)
-MMAD, MMAD_INIT, FIXPIPE, VBRCB, VTRANSPOSE = range(12, 17)
-VADD, VSUB, VMUL, VDIV, VMAX, VMIN, VCMP_EQ, VCMP_LT, VCMP_LE, VSEL = range(17, 27)
-VADDS, VMULS, VMAXS, VMINS, VRELU, VABS, VEXP, VLN, VSQRT, VCOPY, VCONV = range(27, 38)
-VCADD, VCMAX, VCMIN, VDUP = range(38, 42)
+SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, SET_CROSS, WAIT_CROSS, NOTIFY, WAIT_EVENT = range(8)
+SCALAR_LOAD, PREFETCH, SCALAR_STORE, COPY, ND2NZ, CLEAR, LOAD_FRACTALS, LOAD_BIAS = range(8, 16)
+"""From SCALAR_STORE on, an instruction writes its first operand."""
+MMAD, MMAD_INIT, FIXPIPE, VBRCB, VTRANSPOSE = range(16, 21)
+VADD, VSUB, VMUL, VDIV, VMAX, VMIN, VCMP_EQ, VCMP_LT, VCMP_LE, VSEL = range(21, 31)
+VADDS, VMULS, VMAXS, VMINS, VRELU, VABS, VEXP, VLN, VSQRT, VCOPY, VCONV = range(31, 42)
+VCADD, VCMAX, VCMIN, VDUP = range(42, 46)
 
 # Where an instruction keeps each field. Fields that no instruction has together share a slot.
 ROWS = REPEATS = FLAG_ID = 0
@@ -84,7 +96,7 @@ RUNNING, FINISHED, PAUSED, STUCK, FAULTED = range(5)
 # Faults.
 NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = range(7)
 BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW = range(7, 12)
-RACE, SET_TWICE, UNDEFINED_SCALAR = range(12, 15)
+RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE = range(12, 16)
 
 # What the shadow of a byte says. Other values name the instruction that first read it unwritten.
 DEFINED, UNKNOWN_READER, NEVER_WRITTEN = 0, 254, 255

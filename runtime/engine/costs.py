@@ -19,7 +19,9 @@ def global_path(constants: Constants, site: Site) -> tuple[float, float]:
         return constants.nd2nz_bytes_per_cycle, constants.nd2nz_latency_cycles
     if site.opcode == c.FIXPIPE:
         return constants.l0c_to_gm_bytes_per_cycle, constants.l0c_to_gm_latency_cycles
-    if site.opcode == c.SCALAR_LOAD:
+    if site.opcode == c.PREFETCH:
+        return constants.sdma_bytes_per_cycle, 0.0
+    if site.opcode <= c.SCALAR_STORE:
         return float(c.SECTOR), constants.load_latency_cycles
     if site.memory[0] == c.UB:
         return constants.gm_to_ub_bytes_per_cycle, constants.gm_to_ub_latency_cycles

@@ -1,4 +1,4 @@
-"""Cross-core flags: who signals whom, and when a signal arrives.
+"""Cross-core flags and events: who signals whom, and when a signal arrives.
 
 Cores are numbered with the cube cores first, so senders and receivers are ranges.
 """
@@ -108,4 +108,20 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
         counter.raised += 1
         counter.site = instruction.site
         wake(machine, receiver)
+    return True
+
+
+@compiled
+def notify(machine: Machine, instruction: Instruction, time: float) -> bool:
+    """False if the event is set already."""
+    id = instruction.fields[c.FLAG_ID]
+    word, fault = machine.words[id], machine.progress[0].fault
+    if word.is_set:
+        fault.other_site = word.site
+        return fail(fault, c.NOTIFIED_TWICE, instruction.site, instruction.core, id, 0, 0)
+    word.is_set, word.site = 1, instruction.site
+    word.time = time + machine.constants[0].event_latency_cycles
+    for core in range(len(machine.cores)):
+        if machine.cores[core].active:
+            wake(machine, core)
     return True

@@ -72,28 +72,31 @@ def _request(
     machine: Machine,
     task: Task,
     now: float,
-    rates: tuple[float, float],
+    rates: tuple[float, float, float],
     address: int,
     rows: int,
     stride: int,
     size: int,
     writes: int,
     bypass: int,
+    is_needed: bool,
 ) -> tuple[float, int]:
     """When these rows have passed, and whether any missed L2.
 
-    `rates` are the port's bytes per cycle for hits and for misses.
+    `rates` are the port's bytes per cycle for hits and for misses, and its least cycles for a
+    request. Only what `is_needed` counts towards the lower bound.
     """
     constants, progress = machine.constants[0], machine.progress[0]
     l2, requests, lines_read = machine.l2, machine.requests, machine.lines_read
     done, port_cycles, missed, requested = now, 0.0, 0, 0
     byte_cycles, miss_cycles = 1 / rates[0], 1 / rates[1]
+    request_cycles = rates[2]
     for row in range(rows):
         first = (address + row * stride) // c.SECTOR
         last = (address + row * stride + size - 1) // c.SECTOR
         for line in range(first // _SECTORS, last // _SECTORS + 1):
             part = (min(last + 1, (line + 1) * _SECTORS) - max(first, line * _SECTORS)) * c.SECTOR
-            cycles = max(part * byte_cycles, constants.request_cycles)
+            cycles = max(part * byte_cycles, request_cycles)
             outcome = _look_up(constants, l2, line, writes, bypass)
             slot = requests[(line ^ line >> 14) & (REQUEST_SLOTS - 1)]
             ready = max(now, slot.free_at) if slot.line == line else now
@@ -108,9 +111,9 @@ def _request(
                     fetches * constants.hbm_read_line_cycles
                     + evicts * constants.hbm_write_line_cycles
                 )
-                progress.hbm_free_at = max(progress.hbm_free_at, now) + line_cycles * (
-                    moved / c.LINE
-                )
+                line_cycles *= moved / c.LINE
+                progress.hbm_free_at = max(progress.hbm_free_at, now) + line_cycles
+                progress.hbm_busy += line_cycles
                 ready = max(ready, progress.hbm_free_at)
                 task.hbm_bytes += (int(fetches) + int(evicts)) * moved
             if fetches:
@@ -119,7 +122,7 @@ def _request(
             slot.line, slot.free_at = line, ready + constants.same_line_cycles
             done, port_cycles, requested = max(done, ready), port_cycles + cycles, requested + part
             unwritten = line - progress.read_only_line
-            if 0 <= unwritten < len(lines_read) and not lines_read[unwritten]:
+            if is_needed and 0 <= unwritten < len(lines_read) and not lines_read[unwritten]:
                 lines_read[unwritten] = 1
                 progress.compulsory_lines += 1
     progress.l2_free_at = max(progress.l2_free_at, now) + requested / constants.l2_bytes_per_cycle
@@ -143,8 +146,8 @@ def serve_transfer(
         machine.tasks[instruction.task],
         global_span(machine, instruction),
     )
-    writes = int(site.opcode != c.SCALAR_LOAD and site.memory[0] <= c.SCRATCH)
-    bypass = 0 if site.opcode == c.SCALAR_LOAD else instruction.fields[c.BYPASS]
+    writes = int(site.opcode >= c.SCALAR_STORE and site.memory[0] <= c.SCRATCH)
+    bypass = 0 if site.opcode < c.COPY else instruction.fields[c.BYPASS]
     rows, size = span.rows, span.size
     if span.stride == size:
         rows, size = 1, rows * size
@@ -159,8 +162,10 @@ def serve_transfer(
         if site.opcode == c.ND2NZ
         else constants.miss_bytes_per_cycle
     )
+    is_needed = site.opcode != c.PREFETCH
+    rates = (rate, miss_rate, constants.request_cycles) if is_needed else (rate, rate, 0.0)
     done, missed = _request(
-        machine, task, now, (rate, miss_rate), address, count, span.stride, part, writes, bypass
+        machine, task, now, rates, address, count, span.stride, part, writes, bypass, is_needed
     )
     pipe.missed |= missed
     pipe.row_offset += part
@@ -168,17 +173,19 @@ def serve_transfer(
         pipe.row, pipe.row_offset = pipe.row + count, 0
     if pipe.row < rows:
         return done, -1.0
-    task.gm_bytes += rows * size
+    task.gm_bytes += rows * size * is_needed
     done = max(done, instruction.started + constants.min_gm_cycles)
     return done, latency + pipe.missed * constants.hbm_latency_cycles
 
 
 @compiled
-def serve_fetch(machine: Machine, core: Core, now: float) -> float:
-    """Fill one ICache line. Returns when the scalar unit can go on."""
+def fetch_code(machine: Machine, core: Core, line: int, now: float) -> tuple[float, float]:
+    """Fill one ICache line. Returns when the port is free again, and when the line is there."""
     constants = machine.constants[0]
-    address = machine.progress[0].code_address + core.code_line * constants.line_bytes
+    address = machine.progress[0].code_address + line * constants.line_bytes
     task = machine.tasks[core.task]
-    rates = constants.fill_bytes_per_cycle, constants.miss_bytes_per_cycle
-    done, missed = _request(machine, task, now, rates, address, 1, 0, constants.line_bytes, 0, 0)
-    return done + constants.load_latency_cycles + missed * constants.hbm_latency_cycles
+    rates = constants.fill_bytes_per_cycle, constants.miss_bytes_per_cycle, constants.request_cycles
+    done, missed = _request(
+        machine, task, now, rates, address, 1, 0, constants.line_bytes, 0, 0, False
+    )
+    return done, done + constants.load_latency_cycles + missed * constants.hbm_latency_cycles

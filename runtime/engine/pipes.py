@@ -2,7 +2,7 @@
 
 from . import codes as c
 from .costs import local_cost
-from .cross_core import send_signal
+from .cross_core import notify, send_signal
 from .jit import compiled
 from .memory_system import global_span, schedule
 from .records import Core, Instruction, Machine, Site
@@ -28,7 +28,7 @@ def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool
         if site.opcode == c.WAIT_FLAG and core.flag_published[flag] == 0:
             return False
         core.flag_published[flag] += 1 if site.opcode == c.SET_FLAG else -1
-    if progress.keeps_trace:
+    if progress.keeps_trace and site.opcode != c.PREFETCH:
         machine.trace[progress.traced] = instruction
         progress.traced += 1
     return True
@@ -105,6 +105,16 @@ def _synchronise(
         return done
     elif site.opcode == c.SET_CROSS:
         return start if send_signal(machine, instruction, done) else -1.0
+    elif site.opcode == c.NOTIFY:
+        return start if notify(machine, instruction, done) else -1.0
+    elif site.opcode == c.WAIT_EVENT:
+        word = machine.words[instruction.fields[c.FLAG_ID]]
+        # Even a word that is set already takes one load to see.
+        return (
+            max(start + machine.constants[0].load_latency_cycles, word.time)
+            if word.is_set
+            else -1.0
+        )
     else:
         counter = machine.counters[instruction.core, instruction.fields[c.FLAG_ID]]
         if counter.raised == counter.lowered:
@@ -112,6 +122,9 @@ def _synchronise(
         slot = counter.lowered % c.ROUNDS
         counter.lowered += 1
         instruction.fields[c.TOKEN] = counter.tokens[slot]
+        if instruction.fields[c.FLAG_ID] >= c.FIRST_BARRIER_ID:
+            machine.tasks[instruction.task].barrier_wait += max(counter.times[slot] - start, 0.0)
+            core.working_since = max(start, counter.times[slot])
         return max(start, counter.times[slot])
     return start
 

@@ -85,6 +85,11 @@ def _synchronise(checker: Checker, site: Site, instruction: Instruction, agent: 
             clocks[agent, other] = checker.counts[other]
     elif site.opcode == c.SET_CROSS:
         _signal(checker, instruction, agent)
+    elif site.opcode == c.NOTIFY:
+        _learn(checker.event_clocks, instruction.fields[c.FLAG_ID], clocks, agent)
+        checker.event_clocks[instruction.fields[c.FLAG_ID], agent] = checker.counts[agent]
+    elif site.opcode == c.WAIT_EVENT:
+        _learn(clocks, agent, checker.event_clocks, instruction.fields[c.FLAG_ID])
     else:
         _learn(clocks, agent, checker.token_clocks, instruction.fields[c.TOKEN])
         checker.token_waits[instruction.fields[c.TOKEN], instruction.core] = checker.counts[agent]

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from .codes import FIELDS, FLAG_IDS, MEMORIES, OPERANDS, PIPES, ROUNDS
+from .codes import FIELDS, FLAG_IDS, MEMORIES, OPERANDS, PIPES, ROUNDS, UNITS
 from .jit import Record, array
 
 ICACHE_LINES = 256
+PRELOAD_QUEUE = 8
 
 
 class Step(Record):
@@ -32,6 +33,10 @@ class Site(Record):
     scalar: float
     has_scalar: int
     per_block: int
+    first_line: int
+    code_lines: int
+    copies: int
+    """For a call or a preload: where the sub-kernel's code lies."""
     operands: int
     memory: list[int] = array(OPERANDS)
     base: list[int] = array(OPERANDS)
@@ -97,6 +102,12 @@ class Pipe(Record):
     missed: int
 
 
+class Preload(Record):
+    line: int
+    end: int
+    time: float
+
+
 class Core(Record):
     unit: int
     index: int
@@ -115,6 +126,14 @@ class Core(Record):
     fetching: int
     icache_used: int
     icache: list[int] = array(ICACHE_LINES)
+    icache_ready: list[float] = array(ICACHE_LINES)
+    working_since: float
+    """When it entered its sub-kernel, or passed a barrier inside it."""
+    code_offset: int
+    """In lines, to the copy of the sub-kernel that it runs."""
+    preloads_asked: int
+    preloads_done: int
+    preloads: list[Preload] = array(PRELOAD_QUEUE)
     pipes: list[Pipe] = array(PIPES)
     flag_count: list[int] = array(PIPES * PIPES * FLAG_IDS)
     flag_published: list[int] = array(PIPES * PIPES * FLAG_IDS)
@@ -143,6 +162,14 @@ class Counter(Record):
     tokens: list[int] = array(ROUNDS)
 
 
+class Word(Record):
+    """An event."""
+
+    is_set: int
+    site: int
+    time: float
+
+
 class Task(Record):
     """One run of a kernel, launched or called."""
 
@@ -157,7 +184,9 @@ class Task(Record):
     icache_misses: int
     sets: int
     barriers: int
-    busy: list[float] = array(2 * PIPES)
+    barrier_wait: float
+    fetch_wait: float
+    busy: list[float] = array(UNITS * PIPES)
     computes_values: int
 
 
@@ -226,6 +255,8 @@ class Constants(Record):
     fill_bytes_per_cycle: float
     cross_core_latency_cycles: float
     all_core_signal_cycles: float
+    event_latency_cycles: float
+    sdma_bytes_per_cycle: float
     memory_start: list[int] = array(MEMORIES)
     """Where each on-chip memory starts in a core's bytes."""
     core_bytes: int
@@ -250,6 +281,7 @@ class Progress(Record):
     compulsory_lines: int
     l2_free_at: float
     hbm_free_at: float
+    hbm_busy: float
     fault: Violation
 
 
@@ -278,6 +310,7 @@ class Machine(NamedTuple):
     queues: Any
     signals: Any
     counters: Any
+    words: Any
     ready: Any
     events: Any
     l2: Any

@@ -2,14 +2,13 @@
 
 from . import codes as c
 from .cross_core import group_of, label_signal
+from .icache import FETCH, copy_offset, start_preload, touch
 from .jit import as_i32, as_i64, compiled
 from .memory_system import schedule
 from .pipes import publish, queued
 from .records import Core, Machine, Step
 from .spans import fail, resolve
 
-FETCH = c.PIPES
-"""Stands for the pipe in the event of an ICache miss."""
 _BLOCKED = -1
 
 
@@ -39,21 +38,6 @@ def _binary(operation: int, a: int, b: int) -> int:
         if operation == c.GT
         else a >= b
     )
-
-
-@compiled
-def _is_cached(machine: Machine, core: Core, line: int) -> bool:
-    """Look in the core's LRU ICache, and make `line` its newest entry."""
-    capacity, at = machine.constants[0].icache_lines[core.unit], 0
-    while at < core.icache_used and core.icache[at] != line:
-        at += 1
-    hit = at < core.icache_used
-    if not hit:
-        core.icache_used = min(core.icache_used + 1, capacity)
-    for index in range(min(at, capacity - 1), 0, -1):
-        core.icache[index] = core.icache[index - 1]
-    core.icache[0] = core.code_line = line
-    return hit
 
 
 @compiled
@@ -92,11 +76,16 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
 
 
 @compiled
-def enter(machine: Machine, core: Core, unit: int, blocks: int) -> bool:
-    """Take this core's place in a kernel of `blocks` blocks, if it has one."""
-    pair = (
+def _cores_in_block(machine: Machine, core: Core, unit: int) -> int:
+    return (
         machine.constants[0].vector_cores_per_cube if unit == c.MIX and core.unit == c.VECTOR else 1
     )
+
+
+@compiled
+def enter(machine: Machine, core: Core, unit: int, blocks: int) -> bool:
+    """Take this core's place in a kernel of `blocks` blocks, if it has one."""
+    pair = _cores_in_block(machine, core, unit)
     if core.index // pair >= blocks:
         return False
     core.block_id, core.sub_block_id, core.block_count = (
@@ -118,8 +107,8 @@ def _call(machine: Machine, number: int, step: Step) -> bool:
     if enter(machine, core, step.b, blocks):
         core.return_pc, core.pc = core.pc, step.result
         core.task = progress.launch_task + step.c
-        task = machine.tasks[core.task]
-        task.start = min(task.start, core.time)
+        core.code_offset = copy_offset(core, machine.sites[step.site])
+        core.working_since = core.time
     return True
 
 
@@ -157,10 +146,15 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
     elif operation == c.JUMP or operation == c.JUMP_UNLESS:
         if operation == c.JUMP or not a:
             core.pc = step.result
+    elif operation == c.PRELOAD:
+        site = machine.sites[step.site]
+        if core.index // _cores_in_block(machine, core, step.c) < a:
+            first = site.first_line + copy_offset(core, site)
+            start_preload(machine, number, first, min(b, site.code_lines))
     elif operation == c.RETURN:
         task = machine.tasks[core.task]
-        task.end = max(task.end, core.time)
-        core.pc, core.task = core.return_pc, progress.launch_task
+        task.start, task.end = min(task.start, core.working_since), max(task.end, core.time)
+        core.pc, core.task, core.code_offset = core.return_pc, progress.launch_task, 0
         enter(machine, core, progress.launch_unit, progress.launch_blocks)
     else:
         identity = core.block_id if operation == c.BLOCK_ID else core.block_count
@@ -179,11 +173,15 @@ def run_scalar(machine: Machine, number: int) -> int:
         step, task = machine.code[core.pc], machine.tasks[core.task]
         if progress.steps >= progress.pause_at_step:
             return c.PAUSED
-        if step.code_line != core.code_line and not _is_cached(machine, core, step.code_line):
-            task.icache_misses += 1
-            core.fetching = 1
-            schedule(machine, core.time, number, FETCH)
-            break
+        if step.code_line + core.code_offset != core.code_line and core.unit <= c.VECTOR:
+            core.code_line = step.code_line + core.code_offset
+            ready = touch(machine, core, core.code_line)
+            if ready < 0:
+                core.fetching = 1
+                schedule(machine, core.time, number, FETCH)
+                break
+            task.fetch_wait += max(ready - core.time, 0.0)
+            core.time = max(core.time, ready)
         if step.operation >= c.ISSUE:
             status = _issue(machine, number, step)
             if status != c.RUNNING:

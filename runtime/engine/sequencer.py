@@ -6,11 +6,12 @@ all that it can do waits for memory or for another core.
 
 from . import codes as c
 from .cross_core import wake
+from .icache import FETCH, PRELOAD, serve_miss, serve_preload
 from .jit import compiled, entry_point
-from .memory_system import schedule, serve_fetch, serve_transfer, take_earliest
+from .memory_system import schedule, serve_transfer, take_earliest
 from .pipes import queued, retire, run_pipe
 from .records import Machine
-from .scalar_unit import FETCH, run_scalar
+from .scalar_unit import run_scalar
 
 
 @compiled
@@ -35,8 +36,12 @@ def _advance(machine: Machine, number: int) -> int:
 def _serve_memory(machine: Machine) -> None:
     now, number, index = take_earliest(machine)
     core = machine.cores[number]
+    if index == PRELOAD:
+        serve_preload(machine, number, now)
+        return
     if index == FETCH:
-        core.time, core.fetching = serve_fetch(machine, core, now), 0
+        core.time, core.fetching = serve_miss(machine, core, now), 0
+        machine.tasks[core.task].fetch_wait += core.time - now
     else:
         instruction = queued(machine, number, index, core.pipes[index].head)
         free_at, latency = serve_transfer(machine, core, instruction, now)

@@ -153,7 +153,9 @@ def _cover_all(site: Site, instruction: Instruction) -> None:
     rows, columns, size = fields[c.ROWS], fields[c.COLUMNS], c.ELEMENT_BYTES[site.element]
     if opcode >= c.VADD:
         _cover_vector(site, instruction)
-    elif opcode == c.SCALAR_LOAD:
+    elif opcode == c.PREFETCH:
+        _cover(spans[0], rows, fields[c.SRC_STRIDE], columns)
+    elif opcode <= c.SCALAR_STORE:
         _cover(spans[0], 1, 0, size)
     elif opcode == c.COPY:
         _cover(spans[0], rows, fields[c.DST_STRIDE], columns)
@@ -242,7 +244,7 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
             base, limit = machine.buffers[base].address, machine.buffers[base].size
             if (
                 index == 0
-                and site.opcode != c.SCALAR_LOAD
+                and site.opcode >= c.SCALAR_STORE
                 and not machine.buffers[span.buffer].writable
             ):
                 kind = c.READ_ONLY

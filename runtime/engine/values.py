@@ -6,7 +6,7 @@ from . import codes as c
 from .cube_unit import multiply, store_sums
 from .definedness import follow, is_tainted
 from .formats import read_floats
-from .jit import Record, as_i64, compiled, entry_point, move_bytes
+from .jit import Record, as_i32, as_i64, compiled, entry_point, move_bytes
 from .moves import move
 from .records import Instruction, Site, Violation
 from .vector_unit import execute
@@ -67,6 +67,8 @@ def _compute(site: Site, instruction: Instruction, addresses: int, work: int) ->
             at[last] if site.memory[last] == c.BIAS else 0,
             work,
         )
+    elif site.opcode == c.SCALAR_STORE:
+        as_i32(at[0])[0] = instruction.fields[c.SWITCH]
     elif site.opcode == c.FIXPIPE:
         store_sums(site, instruction, at[0], at[1], work)
     elif site.opcode == c.LOAD_BIAS and site.element == c.I32:

@@ -61,7 +61,9 @@ def target_for(row: Measurement) -> Target:
 def _module(row: Measurement, target: Target) -> ModuleOp:
     if "case" not in row.shape:
         fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
-        return compile(model_of(row), target.name, cores=row.cube_cores if fewer else None).module
+        cores = row.cube_cores if fewer else None
+        # A kernel that is measured by itself has nothing prefetched for it.
+        return compile(model_of(row), target.name, cores=cores, disable=["weight-prefetch"]).module
     case, *sizes = (int(row.shape.get(key, "0")) for key in ("case", "m", "n", "k"))
     if row.op == "add":
         return tutorial.add_kernel(case, math.isqrt(sizes[1]), math.isqrt(sizes[1]))

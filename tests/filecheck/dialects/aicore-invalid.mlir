@@ -195,3 +195,74 @@ func.func @main() {
   aicore.launch @k() blocks 25
   func.return
 }
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.prefetch runs only in an sdma kernel
+aicore.kernel mix @k(%x: !aicore.buffer<gm>) {
+  aicore.prefetch %x bytes=512
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.scalar_store runs only in an aicpu kernel
+aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+  aicore.scalar_store i32 %x value=1
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a vector core has no pipe fix
+aicore.kernel vector @k() {
+  aicore.notify fix id 0
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: flag ids go from 0 to 4095, not 4096
+aicore.kernel vector @k() {
+  aicore.wait_event id 4096
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a kernel has 1 to 256 copies, not 0
+aicore.kernel vector copies 0 @k() {
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: there is no aicore.kernel named @other
+aicore.kernel vector @k() {
+  aicore.preload @other blocks 1 lines 1
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.launch cannot run an sdma kernel; use aicore.task
+aicore.kernel sdma @k() {
+}
+func.func @main() {
+  aicore.launch @k() blocks 1
+  func.return
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.task runs an aicpu or sdma kernel, on 1 block
+aicore.kernel cube @k() {
+}
+func.func @main() {
+  aicore.task beside @k() blocks 1
+  func.return
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a task runs on_host, in_order or beside, not later
+aicore.kernel sdma @k() {
+}
+func.func @main() {
+  aicore.task later @k() blocks 1
+  func.return
+}

@@ -9,8 +9,8 @@
 // CHECK-NEXT:   tile.add %[[X]], %[[BIAS]]
 // CHECK-NOT:  tile.kernel
 // CHECK:      %[[N:.*]] = model.size [n]
-// CHECK:      tile.launch @add(%x, %bias, %a, %[[N]], %{{.*}}) blocks %
-// CHECK:      tile.launch @add(%a, %bias, %b, %[[N]], %{{.*}}) blocks %
+// CHECK:      tile.launch @add(%x, %bias, %a, %[[N]]) blocks %
+// CHECK:      tile.launch @add(%a, %bias, %b, %[[N]]) blocks %
 // UNFUSED: graph.add is in no graph.fusion; run graph-fuse first
 func.func @main(%x: !model.tensor<f32[n, 64]>, %bias: !model.tensor<f32[64]>) -> !model.tensor<f32[n, 64]> {
   %a = graph.add %x, %bias : f32[n, 64]

@@ -1,0 +1,58 @@
+"""What each SuperKernel switch does to every benchmark, and forced against chosen code copies."""
+
+from dataclasses import replace
+
+from decode_layers import decode_layers
+from kernels import CASES, EXAMPLES
+
+import sfumato
+from sfumato.lowering.pipeline import WITHIN_A_SUPERKERNEL
+from sfumato.passes import CodeReplicationPass
+
+SWITCHES = ("superkernel", *WITHIN_A_SUPERKERNEL, "tiling-sink")
+MINILM = {"batch_size": 1, "sequence_length": 128}
+
+
+def programs():
+    minilm = sfumato.load("Xenova/all-MiniLM-L6-v2")
+    yield "MiniLM 1 x 128", minilm, MINILM, {"dtype": "f16"}
+    yield "MiniLM 8 x 512", minilm, {"batch_size": 8, "sequence_length": 512}, {"dtype": "f16"}
+    yield "decode layers", decode_layers(2), {}, {}
+    yield "feed_forward", EXAMPLES / "feed_forward.mlir", {"tokens": 128}, {"dtype": "f16"}
+    yield "parallel_branches", EXAMPLES / "parallel_branches.mlir", {}, {}
+    for case in CASES:
+        name = f"{case.example} {' '.join(map(str, case.dims.values()))}"
+        yield name, EXAMPLES / f"{case.example}.mlir", case.dims, {"dims": case.dims}
+
+
+def gains():
+    print(f"{'gain in simulated time':30}", *(f"{switch[:10]:>10}" for switch in SWITCHES))
+    for name, model, dims, options in programs():
+        report = sfumato.compile(model, **options).time(dims)
+        if len(report.kernels) > 1:
+            without = (sfumato.compile(model, disable=[s], **options).time(dims) for s in SWITCHES)
+            print(
+                f"{name:30}",
+                *(f"{r.time_us / report.time_us - 1:10.1%}" for r in without),
+                flush=True,
+            )
+
+
+def copies():
+    """Preloading and an early start would hide both sides, so they are off."""
+    model = sfumato.load("Xenova/all-MiniLM-L6-v2")
+    steps = sfumato.lowering.default_pipeline(disable=["icache-preload", "early-start"])
+    print("\ncopies  simulated us  fetch_wait_us cold, warm  hbm_bytes")
+    for count in (1, 2, 4, 8, 48, None):
+        pipeline = [
+            replace(s, copies=count) if isinstance(s, CodeReplicationPass) else s for s in steps
+        ]
+        program = sfumato.compile(model, dtype="f16", pipeline=pipeline)
+        cold, warm = program.time(MINILM), program.time(MINILM, "warm")
+        waits = f"{cold.fetch_wait_us:18.3f} {warm.fetch_wait_us:6.3f}"
+        print(f"{count or 'chosen':>6} {cold.time_us:13.2f} {waits} {cold.hbm_bytes:10}")
+
+
+if __name__ == "__main__":
+    gains()
+    copies()

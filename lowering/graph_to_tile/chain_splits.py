@@ -1,0 +1,68 @@
+"""Into how many stretches attention cuts each item's keys, so that more cores have work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ...dialects import tile
+from ...passes.emitter import Int, ceil_divide, compute, item, least, most
+from .chain_results import PARTIAL_ROWS
+from .kernel import KernelBuilder, Machine
+
+SPLITS = (2, 3, 4, 6, 8, 12, 16, 24)
+_ITEM_CYCLES = 1500
+_JOIN_CYCLES = 1500
+"""What a vector core takes to join the parts of one query."""
+_LAUNCH_CYCLES = 8000
+_PACK = 32
+
+
+@dataclass(frozen=True)
+class SplitCost:
+    machine: Machine
+    cycles_per_key: int
+    items: Int
+    queries: Int
+
+    def best(self, mean: Int, longest: Int, longest_items: Int) -> Int:
+        """For contexts of this mean length, where `longest_items` of the items have the longest."""
+
+        def waves(items: Int, length: Int, splits: int) -> Int:
+            each = ceil_divide(length, splits) * self.cycles_per_key + _ITEM_CYCLES
+            return ceil_divide(items * splits, self.machine.cube_cores) * each
+
+        def cost(splits: int) -> Int:
+            cycles = most(waves(self.items, mean, splits), waves(longest_items, longest, splits))
+            if splits > 1:
+                joining = ceil_divide(self.queries, self.machine.vector_cores) * _JOIN_CYCLES
+                overflows = least(most(self.queries * splits - PARTIAL_ROWS, 0), 1)
+                cycles = cycles + joining + _LAUNCH_CYCLES + overflows * 2**40
+            return cycles * _PACK + splits
+
+        return most(compute("remsi", least(*map(cost, (1, *SPLITS))), _PACK), 1)
+
+    def emit_from_lengths(self, kernel: KernelBuilder, sequences: Int, capacity: Int) -> None:
+        """A tiling kernel, which reads each sequence's length. All the sizes are host values."""
+        body = kernel.body
+        items, queries, count, limit = (
+            kernel.parameter(size, "size")
+            for size in (self.items, self.queries, sequences, capacity)
+        )
+        lengths = kernel.strided(kernel.sources[0], 0, (count, 1), (1, 1))
+
+        def add(index: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
+            loaded = body.index(body.emit(tile.IndexOp([lengths, item(index), 0])).result)
+            length, (total, longest) = least(most(loaded, 0), limit), map(body.index, carried)
+            return [body.value(total + length), body.value(most(longest, length))]
+
+        total, longest = (
+            body.index(x, 0) for x in body.carry(0, count, 1, [body.value(0)] * 2, add)
+        )
+        inside = SplitCost(self.machine, self.cycles_per_key, items, queries)
+        splits = inside.best(total // most(count, 1), longest, items // most(count, 1))
+        body.emit(
+            tile.StoreIndexOp(
+                [item(splits), kernel.strided(kernel.outputs[0], 0, (1, 1), (1, 1)), 0, 0]
+            )
+        )
