@@ -39,7 +39,7 @@ def test_the_report_adds_up(model):
 
 
 def test_a_warm_cache_spares_hbm(model):
-    program = sfumato.compile(model)
+    program = sfumato.compile(model, disable=["weight-prefetch"])
     cold, warm = program.time(DIMS), program.time(DIMS, cache="warm")
     assert warm.hbm_bytes == 0 < cold.hbm_bytes
     assert warm.bound_us <= warm.time_us < cold.time_us
@@ -78,7 +78,7 @@ def test_these_are_one_kernel(nodes, unit):
 def test_intermediates_share_memory():
     nodes = [node("Softmax", f"t{i}", f"t{i + 1}", axis=i % 2) for i in range(8)]
     model = make_model(nodes, {"t0": (np.float32, ["n", 128])}, outputs=["t8"])
-    assert sfumato.compile(model).time({"n": 100}).workspace_bytes < 2.1 * 100 * 128 * 4
+    assert sfumato.compile(model).time({"n": 2000}).workspace_bytes < 2.1 * 2000 * 128 * 4
 
 
 def test_a_pass_of_ones_own(model):

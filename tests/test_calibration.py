@@ -97,6 +97,7 @@ def test_every_graph_compiles_and_is_timed(op):
     sizes = dict.fromkeys(
         ("b", "m", "n", "k", "nb", "rows", "cols", "inner", "table", "tokens", "heads", "d"), "6"
     )
+    sizes |= dict.fromkeys(("hq", "hkv", "sq", "skv", "page"), "16")
     shape = {**sizes, "to": "fp32", "out": "bf16", "dynq": "1", "dims": "3x4", "perm": "1x0"}
     row = Measurement(1, "board", op, "int8" if op == "quant_matmul" else "fp16", shape, 1.0)
     (entry,) = compare(Path("m.csv"), [row], None, [], lambda *_: None)

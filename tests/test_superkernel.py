@@ -182,7 +182,7 @@ HIDDEN_COSTS = {
     "scoped-sync": (BRANCHES, NO_BARRIERS),
     "early-start": (CHAIN, {**NO_SET_UP, **NO_LOADS}),
     "icache-preload": (CHAIN, NO_FETCHES),
-    "code-replication": (CHAIN, {"bandwidth__same_line_cycles": 0}),
+    "code-replication": (BRANCHES, {"bandwidth__same_line_cycles": 0}),
     "weight-prefetch": (CHAIN, {**NO_MISSES, "streams__task_start_us": 0}),
     "tiling-sink": (
         PAGED,
@@ -199,6 +199,8 @@ HIDDEN_COSTS = {
 def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, switch):
     (name, dims, dtype), free = HIDDEN_COSTS[switch]
     others = set(WITHIN_A_SUPERKERNEL) - {switch}
+    # Cold, the copies would also change which core waits for HBM.
+    cache = "warm" if switch == "code-replication" else "cold"
     programs = [
         sfumato.compile(examples / f"{name}.mlir", dtype=dtype, disable=off)
         for off in ({switch, *others}, others)
@@ -207,7 +209,7 @@ def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, swit
     def gain_us(target):
         """The same two programs, so that no pass can react to the target."""
         without, with_it = (
-            sfumato.compile(sfumato.Model(p.module, {}), target).time(dims) for p in programs
+            sfumato.compile(sfumato.Model(p.module, {}), target).time(dims, cache) for p in programs
         )
         return without.time_us - with_it.time_us
 
