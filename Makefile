@@ -6,6 +6,7 @@ READY := .venv/.ready
 
 demo: $(READY)
 	$(BIN)/python examples/embed_sentences.py
+	$(BIN)/python examples/write_sentence.py
 
 # The first run builds the simulator, which the test processes then share through numba's cache.
 test: $(READY)
@@ -27,6 +28,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/decode_layers.py
 	$(BIN)/python benchmarks/switches.py
+	$(BIN)/python benchmarks/language_models.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'

@@ -14,18 +14,22 @@ if TYPE_CHECKING:
     from .frontends.loaded import Model
     from .runtime.report import KernelReport, Report
     from .tools.compiler import compile
-    from .tools.program import Program, Result
+    from .tools.generation import Generation, generate
+    from .tools.program import Program, Result, Session
 
 __all__ = [
     "Fault",
+    "Generation",
     "InputError",
     "KernelReport",
     "Model",
     "Program",
     "Report",
     "Result",
+    "Session",
     "compile",
     "dialects",
+    "generate",
     "load",
     "lowering",
     "passes",
@@ -42,6 +46,9 @@ _HOMES = {
     "compile": "tools.compiler",
     "Program": "tools.program",
     "Result": "tools.program",
+    "Session": "tools.program",
+    "Generation": "tools.generation",
+    "generate": "tools.generation",
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 import sfumato
-from sfumato.frontends.load import download
+from sfumato.frontends.repository import download
 
 
 def seconds(work, repeats=1):

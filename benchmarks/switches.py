@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from decode_layers import decode_layers
 from kernels import CASES, EXAMPLES
+from language_models import DECODE
 
 import sfumato
 from sfumato.lowering.pipeline import WITHIN_A_SUPERKERNEL
@@ -17,7 +18,9 @@ def programs():
     minilm = sfumato.load("Xenova/all-MiniLM-L6-v2")
     yield "MiniLM 1 x 128", minilm, MINILM, {"dtype": "f16"}
     yield "MiniLM 8 x 512", minilm, {"batch_size": 8, "sequence_length": 512}, {"dtype": "f16"}
-    yield "decode layers", decode_layers(2), {}, {}
+    yield "decode layers", decode_layers(2), DECODE, {}
+    yield "decode layers, batch 32", decode_layers(2), {**DECODE, "batch": 32}, {}
+    yield "prefill layers", decode_layers(2), {"batch": 1, "seq": 512}, {}
     yield "feed_forward", EXAMPLES / "feed_forward.mlir", {"tokens": 128}, {"dtype": "f16"}
     yield "parallel_branches", EXAMPLES / "parallel_branches.mlir", {}, {}
     for case in CASES:

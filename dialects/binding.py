@@ -1,6 +1,6 @@
 """Matches what a user gives for a run (arrays, dimensions, weights) with the model's interface."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -11,32 +11,53 @@ from .diagnostics import InputError, error_at
 from .elements import Array, Element
 from .interface import Port
 from .model import RequireOp, ShapeAttr, TensorType, WeightOp
+from .sizes import Size
+
+_NAMES_SHOWN = 12
 
 
 def model_dimensions(module: ModuleOp) -> list[str]:
-    """Every named dimension that the entry function mentions."""
-    function = interface.entry_function(module)
+    """Every named dimension that the entry function or a default mentions."""
+    function, defaults = interface.entry_function(module), interface.default_dimensions(module)
     attributes: list[Attribute] = list(function.body.block.arg_types)
     for op in function.walk():
         attributes += [*op.result_types, *op.properties.values()]
     shapes = [a.shape_attr if isinstance(a, TensorType) else a for a in attributes]
     used = {size for shape in shapes if isinstance(shape, ShapeAttr) for size in shape.data}
-    return sorted({name for size in used for name in sizes.dimensions_of(size)})
+    used.update(defaults.values(), *(port.default or () for port in interface.inputs(function)))
+    return sorted({name for size in used for name in sizes.dimensions_of(size)} | set(defaults))
 
 
-def check_dimension_values(given: Mapping[str, object], known: Sequence[str]) -> dict[str, int]:
-    values: dict[str, int] = {}
+def check_dimension_values(module: ModuleOp, given: Mapping[str, object]) -> dict[str, int]:
+    """Only a count whose default is 0, such as that of cached tokens, may be 0."""
+    fixed, values = interface.fixed_dimensions(module), dict[str, int]()
+    known = sorted({*model_dimensions(module), *fixed})
+    usual = {**interface.default_dimensions(module), **fixed}
     for name, value in given.items():
         if name not in known:
             has = f"its dimensions are {', '.join(known)}" if known else "its sizes are all fixed"
             raise InputError(f"the model has no dimension '{name}'; {has}")
-        if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < 1:
-            raise InputError(f"dimension '{name}' must be a whole number from 1 up, not {value}")
+        least = int(usual.get(name) != 0)
+        if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
+            raise InputError(
+                f"dimension '{name}' must be a whole number from {least} up, not {value}"
+            )
         values[name] = int(value)  # pyright: ignore[reportUnknownArgumentType]
+    _check_fixed(fixed, values)
     return values
 
 
-def check_fixed(fixed: Mapping[str, int], given: Mapping[str, int]) -> None:
+def with_defaults(defaults: Mapping[str, Size], given: Mapping[str, int]) -> dict[str, int]:
+    """`given`, and the defaults that follow from it."""
+    found = {
+        name: value
+        for name, size in defaults.items()
+        if name not in given and isinstance(value := sizes.substitute(size, given), int)
+    }
+    return with_defaults(defaults, {**given, **found}) if found else dict(given)
+
+
+def _check_fixed(fixed: Mapping[str, int], given: Mapping[str, int]) -> None:
     for name, value in fixed.items():
         if given.get(name, value) != value:
             raise InputError(f"the program was compiled for {name}={value}, not {given[name]}")
@@ -44,10 +65,10 @@ def check_fixed(fixed: Mapping[str, int], given: Mapping[str, int]) -> None:
 
 def bind_dimensions(module: ModuleOp, given: Mapping[str, int]) -> dict[str, int]:
     """Check that `given` is a complete and permitted choice of the model's dimensions."""
-    fixed, needed = interface.fixed_dimensions(module), model_dimensions(module)
-    dimensions = check_dimension_values(given, sorted({*needed, *fixed}))
-    check_fixed(fixed, dimensions)
-    if missing := [name for name in needed if name not in dimensions]:
+    defaults = interface.default_dimensions(module)
+    dimensions = with_defaults(defaults, check_dimension_values(module, given))
+    if missing := [name for name in model_dimensions(module) if name not in dimensions]:
+        missing = [name for name in missing if name not in defaults] or missing
         example = " ".join(f"--dim {name}=N" for name in missing)
         raise InputError(f"no size was given for {', '.join(missing)}; add {example}")
     for op in interface.entry_function(module).body.ops:
@@ -57,18 +78,27 @@ def bind_dimensions(module: ModuleOp, given: Mapping[str, int]) -> dict[str, int
 
 
 def bind_inputs(
-    module: ModuleOp, arrays: Mapping[str, Array], given: Mapping[str, int] | None = None
-) -> tuple[list[Array], dict[str, int]]:
-    """The arrays in argument order, and the dimensions that their shapes imply."""
+    module: ModuleOp,
+    arrays: Mapping[str, Array],
+    given: Mapping[str, int] | None = None,
+    elsewhere: Collection[str] = (),
+) -> tuple[dict[str, Array], dict[str, int]]:
+    """The arrays in argument order, and the dimensions that their shapes imply.
+
+    An input that is left out gets its default, unless the caller has it `elsewhere`.
+    """
     ports = interface.inputs(interface.entry_function(module))
     names = [port.name for port in ports]
     problems = [f"the model has no input '{name}'" for name in arrays if name not in names]
-    problems += [f"input '{name}' is missing" for name in names if name not in arrays]
+    ports = [port for port in ports if port.name in arrays or port.name not in elsewhere]
+    needed = [port.name for port in ports if port.default is None]
+    problems += [f"input '{name}' is missing" for name in needed if name not in arrays]
     if problems:
-        raise InputError(f"{'; '.join(problems)}. Its inputs are: {', '.join(names) or 'none'}")
-    ordered = [np.asarray(arrays[name]) for name in names]
+        listed = ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
+        raise InputError(f"{'; '.join(problems)}. Its inputs are: {listed or 'none'}")
+    present = {port: np.asarray(arrays[port.name]) for port in ports if port.name in arrays}
     dimensions = dict(given or {})
-    for port, array in zip(ports, ordered, strict=True):
+    for port, array in present.items():
         # An .npz file cannot hold bf16, so f32 stands in for it.
         stand_in = Element.F32 if port.given_as is Element.BF16 else port.given_as
         if Element.of(array.dtype) not in (port.given_as, port.type.element, stand_in):
@@ -84,10 +114,25 @@ def bind_inputs(
                     raise InputError(f"input '{port.name}' is empty: {name} must be at least 1")
                 dimensions.setdefault(name, extent)
     dimensions = bind_dimensions(module, dimensions)
-    for port, array in zip(ports, ordered, strict=True):
+    for port, array in present.items():
         if array.shape != concrete_shape(port.type, dimensions):
             raise _wrong_shape(port, array, dimensions)
-    return ordered, dimensions
+    return {
+        p.name: present[p] if p in present else default_array(p, dimensions) for p in ports
+    }, dimensions
+
+
+def default_array(port: Port, dimensions: Mapping[str, int]) -> Array:
+    """What an input is if it is left out. It takes no memory along axes without a step."""
+    shape = concrete_shape(port.type, dimensions)
+    first, *steps = (sizes.evaluate(size, dimensions) for size in port.default or (0,))
+    values = np.array(first)
+    for axis, step in enumerate(steps):
+        if step:
+            values = values + step * np.arange(shape[axis]).reshape(
+                -1, *[1] * len(shape[axis + 1 :])
+            )
+    return np.broadcast_to(values.astype(port.given_as.dtype), shape)
 
 
 def _wrong_shape(port: Port, array: Array, dimensions: Mapping[str, int]) -> InputError:
@@ -130,11 +175,11 @@ def laid_out_weight(op: WeightOp, weights: Mapping[str, Array]) -> Array:
         return array
     rows, columns = (sizes.evaluate(size, {}) for size in op.packed.data)
     blocks, height, width = concrete_shape(type, {})
-    padded = np.zeros((height, blocks * width), type.element.dtype)
+    matrix = array.reshape(rows, columns) if op.transposed is None else array.reshape(columns, -1).T
+    packed, whole = np.zeros((blocks, height, width), type.element.dtype), columns // width
     with np.errstate(over="ignore"):
-        padded[:rows, :columns] = (
-            array.reshape(rows, columns)
-            if op.transposed is None
-            else array.reshape(columns, rows).T
+        packed[:whole, :rows] = (
+            matrix[:, : whole * width].reshape(rows, whole, width).swapaxes(0, 1)
         )
-    return padded.reshape(height, blocks, width).transpose(1, 0, 2)
+        packed[whole:, :rows, : columns - whole * width] = matrix[:, whole * width :]
+    return packed

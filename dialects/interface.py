@@ -21,7 +21,7 @@ from . import sizes
 from .diagnostics import InputError, error_at
 from .elements import Element, ElementAttr
 from .model import RequireOp, ShapeAttr, TensorType
-from .sizes import Size
+from .sizes import Shape, Size
 
 NAME = "model.name"
 """On an input or output: the name that users know it by."""
@@ -31,6 +31,8 @@ LIMIT = "model.limit"
 """On an integer input: values below this one are valid. Seeded random inputs keep to it."""
 EXAMPLE = "model.example"
 """On an integer input with a limit: seeded values are `distinct`, or the `largest` valid one."""
+DEFAULT = "model.default"
+"""On an input that may be left out: its first element, then the step along each axis, if any."""
 UPDATES = "model.updates"
 """On an output: the name of the input that it is the next state of. Kernels may overwrite that."""
 WEIGHTS = "model.weights"
@@ -41,6 +43,8 @@ CORES = "model.cores"
 """On the module: how many cube cores, with their vector cores, the program may use."""
 FIXED = "model.fixed"
 """On the module: the dimensions that were replaced by numbers at compile time."""
+DEFAULTS = "model.defaults"
+"""On the module: the size that each of these dimensions has unless it is given."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Port:
     limit: Size | None = None
     example: str | None = None
     updates: str | None = None
+    default: Shape | None = None
 
     def attributes(self) -> DictionaryAttr:
         entries: dict[str, Attribute] = {NAME: StringAttr(self.name)}
@@ -62,6 +67,8 @@ class Port:
             entries[LIMIT] = (
                 IntegerAttr(limit, i64) if isinstance(limit, int) else ShapeAttr((limit,))
             )
+        if self.default is not None:
+            entries[DEFAULT] = ShapeAttr(self.default)
         for key, text in ((EXAMPLE, self.example), (UPDATES, self.updates)):
             if text is not None:
                 entries[key] = StringAttr(text)
@@ -131,7 +138,19 @@ def _ports(
         if not isinstance(value.type, TensorType):
             raise error_at(function, f"{kind} {index} must be a !model.tensor, not {value.type}")
         entries: Mapping[str, Attribute] = attributes.data[index].data if attributes else {}
-        name, given_as = entries.get(NAME), entries.get(GIVEN_AS)
+        name, given_as, default = map(entries.get, (NAME, GIVEN_AS, DEFAULT))
+        if default is not None and not (
+            isinstance(default, ShapeAttr) and len(default.data) in (1, 1 + len(value.type.shape))
+        ):
+            raise error_at(
+                function,
+                f"the {DEFAULT} of {kind} {index} must be a #model.shape of its first element, "
+                "alone or with a step for each axis",
+            )
+        example, updates = (
+            text.data if isinstance(text := entries.get(key), StringAttr) else None
+            for key in (EXAMPLE, UPDATES)
+        )
         ports.append(
             Port(
                 name.data
@@ -142,10 +161,9 @@ def _ports(
                 limit.data[0]
                 if isinstance(limit := entries.get(LIMIT), ShapeAttr) and limit.data
                 else integer_of(limit),
-                *(
-                    text.data if isinstance(text := entries.get(key), StringAttr) else None
-                    for key in (EXAMPLE, UPDATES)
-                ),
+                example,
+                updates,
+                default and default.data,
             )
         )
     counts = Counter(port.name for port in ports)
@@ -167,6 +185,25 @@ def fixed_dimensions(module: ModuleOp) -> dict[str, int]:
     fixed = module.attributes.get(FIXED)
     entries: Mapping[str, Attribute] = fixed.data if isinstance(fixed, DictionaryAttr) else {}
     return {name: n for name, entry in entries.items() if (n := integer_of(entry)) is not None}
+
+
+def default_dimensions(module: ModuleOp) -> dict[str, Size]:
+    defaults = module.attributes.get(DEFAULTS, DictionaryAttr({}))
+    if not isinstance(defaults, DictionaryAttr):
+        raise error_at(module, f"{DEFAULTS} must be a dictionary")
+    found: dict[str, Size] = {}
+    for name, entry in defaults.data.items():
+        if not isinstance(entry, ShapeAttr) or len(entry.data) != 1:
+            raise error_at(module, f"the default of '{name}' must be a #model.shape of one size")
+        found[name] = entry.data[0]
+    return found
+
+
+def set_default_dimensions(module: ModuleOp, defaults: Mapping[str, Size]) -> None:
+    module.attributes.pop(DEFAULTS, None)
+    if defaults:
+        entries = {name: ShapeAttr((size,)) for name, size in defaults.items()}
+        module.attributes[DEFAULTS] = DictionaryAttr(entries)
 
 
 def upper_bounds(function: func.FuncOp) -> dict[Size, int]:

@@ -7,7 +7,7 @@ from rich.console import Console
 from tokenizers import Tokenizer
 
 import sfumato
-from sfumato.frontends.load import download
+from sfumato.frontends.repository import download
 from sfumato.tools.progress import Status
 from sfumato.tools.summary import print_summary
 

@@ -2,67 +2,72 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from .llama.checkpoint import Checkpoint
+from .llama.config import is_supported
 from .loaded import Model
 from .mlir import load_mlir
+from .repository import Repository
 
 if TYPE_CHECKING:
     import onnx
 
-_IN_FOLDER = ("onnx/model.onnx", "model.onnx")
+_ONNX_FILES, _CONFIG = ("onnx/model.onnx", "model.onnx"), "config.json"
 
 
 def load(source: str | os.PathLike[str] | onnx.ModelProto) -> Model:
-    """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`."""
-    if isinstance(source, str | os.PathLike):
-        path = _find(os.fspath(source))
-        if path.suffix.lower() == ".mlir":
-            return load_mlir(path)
-        from .onnx.reader import read_onnx
+    """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`.
 
-        return read_onnx(path)
-    from .onnx.reader import import_proto
+    A folder's ONNX file comes before its checkpoint; name its config.json to get the checkpoint.
+    """
+    if not isinstance(source, str | os.PathLike):
+        from .onnx.reader import import_proto
 
-    return import_proto(source)
+        return import_proto(source)
+    path = Path(source)
+    if path.is_dir() or path.suffix.lower() not in (".onnx", ".mlir"):
+        found = None if path.name == _CONFIG else _onnx_file(_repository(os.fspath(source)))
+        if found is None:
+            return load_checkpoint(source)
+        path = found
+    if path.suffix.lower() == ".mlir":
+        return load_mlir(path)
+    from .onnx.reader import read_onnx
+
+    return read_onnx(path)
 
 
-def _find(text: str) -> Path:
-    path = Path(text)
-    if path.is_dir():
-        if found := next((path / name for name in _IN_FOLDER if (path / name).is_file()), None):
-            return found
-        raise InputError(f"the folder {text} holds no {' and no '.join(_IN_FOLDER)}")
-    is_model_file = path.suffix.lower() in (".onnx", ".mlir")
-    if path.exists() and not is_model_file:
-        raise InputError(f"cannot tell what {text} is: a model file ends in .onnx or .mlir")
-    if is_model_file:
-        return path
+def load_checkpoint(source: str | os.PathLike[str]) -> Model:
+    """A language model, by its folder, its config.json or its hub id."""
+    path = Path(source)
+    checkpoint = Checkpoint(_repository(os.fspath(path.parent if path.name == _CONFIG else source)))
+    return Model(checkpoint.module, checkpoint.weights, checkpoint)
+
+
+def _repository(text: str) -> Repository:
+    if Path(text).is_dir():
+        return Repository(text, is_folder=True)
+    if Path(text).exists():
+        raise InputError(
+            f"cannot tell what {text} is: a model file ends in .onnx or .mlir, and a checkpoint "
+            "is named by its folder"
+        )
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text):
         raise InputError(f"cannot read {text}: No such file or directory")
-    return download(text, *_IN_FOLDER)
+    return Repository(text, is_folder=False)
 
 
-def download(repository: str, *names: str) -> Path:
-    """The first of these files that a hub repository has, from the local cache if it is there."""
-    hub: Any = importlib.import_module("huggingface_hub")
-
-    reason = ""
-    for offline in (True, False):
-        for name in names:
-            try:
-                if not offline:
-                    # Without a network this fails at once, while a download would retry for long.
-                    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name))
-                return Path(hub.hf_hub_download(repository, name, local_files_only=offline))
-            except Exception as error:  # The hub's errors have no common base across its versions.
-                reason = (str(error).splitlines() or [type(error).__name__])[0]
-    raise InputError(
-        f"{repository} is no file or folder, and {' or '.join(names)} could not be downloaded "
-        f"from a hub repository of that name: {reason}"
-    )
+def _onnx_file(repository: Repository) -> Path | None:
+    """None for a checkpoint. On the hub that comes first, which spares a large download."""
+    config = None if repository.is_folder else repository.optional_file(_CONFIG)
+    if config is not None and is_supported(config):
+        return None
+    if config is not None:
+        return repository.optional_file(*_ONNX_FILES)
+    found = repository.file(*_ONNX_FILES, _CONFIG)
+    return None if found.name == _CONFIG else found

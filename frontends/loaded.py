@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import graph
 from ..dialects.elements import Array
+from .llama.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Model:
 
     module: ModuleOp
     weights: Mapping[str, Array]
+    checkpoint: Checkpoint | None = None
+    """Where a language model came from, which `generate` needs."""
 
     def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs by the float64 NumPy evaluator, which takes the graph level only."""

@@ -17,7 +17,7 @@ from .engine.cross_core import MODES
 from .engine.memory_system import REQUEST_SLOTS
 from .engine.races import FLAGS_PER_CORE
 from .engine.vector_unit import WORK_BYTES
-from .global_memory import GlobalMemory, host_address, poisoned
+from .global_memory import GlobalMemory, host_address
 
 SIDE_UNITS = (c.AICPU, c.SDMA)
 """Each is simulated as one more core, after the AI Cores."""
@@ -147,16 +147,19 @@ def _sparse(shape: tuple[int, int], dtype: Any) -> Array:
 
 
 class OnChipMemories:
-    """Every core's poisoned memories, and what keeps their arrays alive."""
+    """Every core's poisoned memories, and what keeps their arrays alive.
 
-    def __init__(self, target: Target, machine: records.Machine, shadow: bool):
+    `room` has the arrays of an earlier run like this one, or is empty and gets them.
+    """
+
+    def __init__(self, target: Target, machine: records.Machine, shadow: bool, room: list[Array]):
         size = core_count(target) * int(machine.constants["core_bytes"][0])
         widened = 4 * (target.memory.l0a_bytes + target.memory.l0b_bytes)
         self._work = np.zeros(values.ADDRESS_BYTES + WORK_BYTES + widened + 2**16, np.uint8)
-        self._bytes, self._shadow = (
-            poisoned(size),
-            np.full(size * shadow, c.NEVER_WRITTEN, np.uint8),
-        )
+        room[:] = room or [np.empty(size, np.uint8), np.empty(size * shadow, np.uint8)]
+        self._bytes, self._shadow = room
+        self._bytes.fill(c.POISON)
+        self._shadow.fill(c.NEVER_WRITTEN)
         hosts = values.Hosts.zeros(1)
         hosts["chip"] = host_address(self._bytes)
         hosts["work"] = -(-host_address(self._work) // 64) * 64

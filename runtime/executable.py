@@ -1,6 +1,7 @@
 """An aicore module, decoded once and ready to run on a target at any size."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -13,9 +14,10 @@ from ..dialects.verification import verify
 from ..targets import Target
 from . import chip, report
 from .decode import decode
+from .device import Device
 from .engine import codes as c
 from .global_memory import GlobalMemory
-from .host import Schedule, Tensor, run_host
+from .host import Schedule, Searches, Tensor, run_host
 from .report import Report
 from .seeded import seeded_array
 from .simulation import OnProgress, Simulation, task_labels
@@ -32,6 +34,7 @@ class Executable:
         self.function = interface.entry_function(module)
         self.code = decode(module, target)
         self._stored_weights: dict[object, Array] = {}
+        self._searches: Searches = {}
 
     def run(
         self,
@@ -39,25 +42,51 @@ class Executable:
         check: bool = True,
         cache: str = "cold",
         on_progress: OnProgress | None = None,
+        dims: Mapping[str, int] | None = None,
+        device: Device | None = None,
     ) -> tuple[dict[str, Array], Report]:
-        arrays, dimensions = binding.bind_inputs(self.module, inputs)
-        schedule = run_host(self.function, dimensions)
-        memory = self._memory(schedule)
-        given = self._read_only(schedule.tensors, dict(zip(schedule.inputs, arrays, strict=True)))
-        memory.attach(given)
-        memory.back_writable(poison=True, shadow=check)
+        """The states stay on a `device`. They are no outputs then, and need not be inputs."""
+        ports = interface.outputs(self.function)
+        kept = {port.updates for port in ports if device is not None and port.updates}
+        arrays, dimensions = binding.bind_inputs(self.module, inputs, dims, kept)
+        schedule = run_host(self.function, dimensions, self._searches)
+        memory, names = (
+            self._memory(schedule, device),
+            [p.name for p in interface.inputs(self.function)],
+        )
+        tensors = dict(zip(names, schedule.inputs, strict=True))
+        with _room_for(memory):
+            given = self._read_only(schedule.tensors, {tensors[n]: x for n, x in arrays.items()})
+            memory.attach(given)
+            for name in sorted(kept - arrays.keys()):
+                assert device is not None
+                memory.attach_contents(tensors[name], device.state_of(name, tensors[name]))
+            memory.back_writable(poison=True, shadow=check)
+        l2 = device.l2 if device and device.state_address == memory.state_address else None
+        l2, cache = (self._l2(cache, schedule, given), cache) if l2 is None else (l2, "warm")
         labels = task_labels(self.code, schedule)
-        l2 = self._l2(cache, schedule, given)
         simulation = Simulation(
-            self.target, self.code, memory, labels, l2, range(len(labels)), check, on_progress
+            self.target,
+            self.code,
+            memory,
+            labels,
+            l2,
+            range(len(labels)),
+            check,
+            on_progress,
+            device,
         )
         simulation.run(schedule)
-        outputs = {
-            port.name: (
-                given[tensor] if tensor.kind in ("input", "weight") else memory.read(tensor)
-            ).astype(port.given_as.dtype)
-            for port, tensor in zip(interface.outputs(self.function), schedule.outputs, strict=True)
-        }
+        outputs: dict[str, Array] = {}
+        for port, tensor in zip(ports, schedule.outputs, strict=True):
+            contents = memory.contents_of(tensor)
+            if device is None or port.updates is None:
+                simulation.check_defined(tensor)
+                outputs[port.name] = contents.values.astype(port.given_as.dtype)
+            else:
+                is_in_place = tensor is tensors[port.updates]
+                device.states[port.updates] = contents if is_in_place else contents.copy()
+                device.l2, device.state_address = l2, memory.state_address
         return outputs, self._report(simulation, schedule, dimensions, cache, with_values=True)
 
     def time(
@@ -67,12 +96,14 @@ class Executable:
         on_progress: OnProgress | None = None,
     ) -> Report:
         dimensions = binding.bind_dimensions(self.module, dimensions)
-        schedule = run_host(self.function, dimensions)
+        schedule = run_host(self.function, dimensions, self._searches)
         simulation = self._time(schedule, None, self._l2(cache, schedule, None), on_progress)
         return self._report(simulation, schedule, dimensions, cache, with_values=False)
 
-    def _memory(self, schedule: Schedule) -> GlobalMemory:
-        return GlobalMemory(schedule, self.target, self.code.scratch_bytes, self.code.size_bytes)
+    def _memory(self, schedule: Schedule, device: Device | None = None) -> GlobalMemory:
+        return GlobalMemory(
+            schedule, self.target, self.code.scratch_bytes, self.code.size_bytes, device
+        )
 
     def _time(
         self,
@@ -94,7 +125,8 @@ class Executable:
             given = self._read_only(needed, seeded, missing_as_zeros=True)
         memory.attach(given)
         if tasks:
-            memory.back_writable(poison=False, shadow=False)
+            with _room_for(memory):
+                memory.back_writable(poison=False, shadow=False)
         labels = task_labels(self.code, schedule)
         simulation = Simulation(
             self.target, self.code, memory, labels, l2, tasks, on_progress=on_progress
@@ -195,6 +227,17 @@ class Executable:
             host_trips=sum(task.timing.data == ON_HOST for task in in_order),
             code_bytes=self.code.size_bytes,
         )
+
+
+@contextmanager
+def _room_for(memory: GlobalMemory) -> Generator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise InputError(
+            f"this machine has no room for {memory.code_address} bytes of tensors; "
+            "a run with --time-only needs none"
+        ) from None
 
 
 def _stored(array: Array, tensor: Tensor) -> Array:

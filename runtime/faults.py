@@ -228,7 +228,7 @@ class FaultWriter:
         return None
 
     def undefined_output(self, tensor: Tensor, readers: Array) -> Fault | None:
-        shadow = self.memory.shadow_of(tensor)
+        shadow = self.memory.contents_of(tensor).shadow
         if not shadow.any():
             return None
         first, size = int(np.flatnonzero(shadow)[0]), tensor.element.size_bytes

@@ -8,6 +8,7 @@ import numpy as np
 from ..dialects.diagnostics import InputError
 from ..dialects.elements import Array
 from ..targets import Target
+from .device import Contents, Device
 from .engine import codes as c
 from .engine.records import Buffer
 from .host import Schedule, Tensor
@@ -17,10 +18,6 @@ def host_address(array: Array) -> int:
     return array.ctypes.data
 
 
-def poisoned(size_bytes: int) -> Array:
-    return np.full(size_bytes, c.POISON, np.uint8)
-
-
 def _lines(size_bytes: int) -> int:
     return -(-size_bytes // c.LINE) * c.LINE
 
@@ -28,7 +25,14 @@ def _lines(size_bytes: int) -> int:
 class GlobalMemory:
     """What kernels may write comes first, so that the race check needs to cover only that."""
 
-    def __init__(self, schedule: Schedule, target: Target, scratch_bytes: int, code_bytes: int):
+    def __init__(
+        self,
+        schedule: Schedule,
+        target: Target,
+        scratch_bytes: int,
+        code_bytes: int,
+        device: Device | None = None,
+    ):
         self.tensors = schedule.tensors
         self.index = {tensor: index for index, tensor in enumerate(self.tensors)}
         groups = target.chip.cube_cores
@@ -45,16 +49,17 @@ class GlobalMemory:
         end += groups * _lines(scratch_bytes)
         for tensor in (t for t in self.tensors if t.kind == "own"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
-        self.state_address = end
+        outputs = {tensor for tensor in schedule.outputs if tensor.kind == "own"}
+        self.output_bytes = sum(tensor.size_bytes for tensor in outputs)
+        self.workspace_bytes = end - sum(_lines(tensor.size_bytes) for tensor in outputs)
+        self._own_bytes = end
+        self.state_address = end = max(end, device.state_address if device else 0)
         for tensor in (t for t in self.tensors if t.kind == "state"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.writable_bytes = end
-        outputs = {tensor for tensor in schedule.outputs if tensor.kind == "own"}
-        self.output_bytes = sum(tensor.size_bytes for tensor in outputs)
-        self.workspace_bytes = self.state_address - sum(
-            _lines(tensor.size_bytes) for tensor in outputs
-        )
-        for tensor in (t for t in self.tensors if t not in addresses):
+        # On a device the inputs come last, since their sizes change from run to run.
+        rest = (t for t in self.tensors if t not in addresses)
+        for tensor in sorted(rest, key=lambda t: device is not None and t.kind == "input"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.code_address = end
         if end + code_bytes > target.memory.gm_bytes:
@@ -65,45 +70,35 @@ class GlobalMemory:
         self.table["address"] = [*(addresses[tensor] for tensor in self.tensors), *scratch]
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes
-        self._kept: list[Array] = []
-        self._states: dict[Tensor, Array] = {}
+        self._attached: dict[Tensor, Contents] = {}
         self._bytes = self._shadow = np.zeros(0, np.uint8)
 
     def attach(self, arrays: Mapping[Tensor, Array]) -> None:
-        """Back inputs and weights. They are read in place, so a memory-mapped one stays on disk."""
+        """Back inputs and weights. They are read in place, but a state is copied."""
         for tensor, array in arrays.items():
-            if tensor.kind == "state":
-                self._states[tensor] = array
-            self._kept.append(array)
-            self.table["host"][self.index[tensor]] = host_address(array)
+            contents = Contents(array)
+            self.attach_contents(tensor, contents.copy() if tensor.kind == "state" else contents)
+
+    def attach_contents(self, tensor: Tensor, contents: Contents) -> None:
+        self._attached[tensor] = contents
+        self.table["host"][self.index[tensor]] = host_address(contents.values)
 
     def back_writable(self, poison: bool, shadow: bool) -> None:
-        writable = self.table["writable"] == 1
-        try:
-            self._bytes = (
-                poisoned(self.writable_bytes) if poison else np.zeros(self.writable_bytes, np.uint8)
-            )
-            self._shadow = np.full(self.writable_bytes if shadow else 0, c.NEVER_WRITTEN, np.uint8)
-        except MemoryError:
-            raise InputError(
-                f"this machine has no room for {self.writable_bytes} bytes of tensors; "
-                "a run with --time-only needs none"
-            ) from None
-        self.table["host"][writable] = host_address(self._bytes) + self.table["address"][writable]
-        for tensor, array in self._states.items():
-            self.read(tensor)[...] = array
-            self.shadow_of(tensor)[...] = c.DEFINED
+        size = self._own_bytes
+        own = np.array([t.kind in ("own", "placed") for t in self.tensors], bool)
+        own = np.pad(own, (0, len(self.table) - len(own)), constant_values=True)
+        self._bytes = np.full(size, c.POISON, np.uint8) if poison else np.zeros(size, np.uint8)
+        self._shadow = np.full(size if shadow else 0, c.NEVER_WRITTEN, np.uint8)
+        self.table["host"][own] = host_address(self._bytes) + self.table["address"][own]
         if shadow:
-            self.table["shadow"][writable] = (
-                host_address(self._shadow) + self.table["address"][writable]
-            )
+            self.table["shadow"][own] = host_address(self._shadow) + self.table["address"][own]
+        for tensor, contents in self._attached.items():
+            if shadow and tensor.kind == "state":
+                self.table["shadow"][self.index[tensor]] = host_address(contents.shadow)
 
-    def _range(self, tensor: Tensor) -> slice:
+    def contents_of(self, tensor: Tensor) -> Contents:
+        if tensor in self._attached:
+            return self._attached[tensor]
         start = int(self.table["address"][self.index[tensor]])
-        return slice(start, start + tensor.size_bytes)
-
-    def read(self, tensor: Tensor) -> Array:
-        return self._bytes[self._range(tensor)].view(tensor.element.dtype).reshape(tensor.shape)
-
-    def shadow_of(self, tensor: Tensor) -> Array:
-        return self._shadow[self._range(tensor)]
+        own = slice(start, start + tensor.size_bytes)
+        return Contents.of_bytes(tensor, self._bytes[own], self._shadow[own])

@@ -52,8 +52,12 @@ class Schedule:
     launches: list[Launch] = field(default_factory=list[Launch])
 
 
-def run_host(function: func.FuncOp, dimensions: Mapping[str, int]) -> Schedule:
-    host, states = _Host(dimensions), interface.states(function)
+Searches = dict[scf.ForOp, tuple[Sequence[int | Tensor], Sequence[int | Tensor]]]
+"""For each loop of plain arithmetic, such as a search for tiles: what it last read, and gave."""
+
+
+def run_host(function: func.FuncOp, dimensions: Mapping[str, int], searches: Searches) -> Schedule:
+    host, states = _Host(dimensions, searches), interface.states(function)
     for port, argument in zip(interface.inputs(function), function.body.block.args, strict=True):
         kind = "state" if argument in states else "input"
         host.schedule.inputs.append(host.tensor(argument, kind, f"input '{port.name}'"))
@@ -68,7 +72,8 @@ def run_host(function: func.FuncOp, dimensions: Mapping[str, int]) -> Schedule:
 
 
 class _Host:
-    def __init__(self, dimensions: Mapping[str, int]):
+    def __init__(self, dimensions: Mapping[str, int], searches: Searches):
+        self.searches = searches
         self.dimensions, self.schedule, self.steps = dimensions, Schedule(dimensions), 0
         self.values: dict[SSAValue, int | Tensor] = {}
         self.beside: list[Launch] = []
@@ -111,7 +116,7 @@ class _Host:
             case arith.SelectOp():
                 return [self.get(op.lhs if self.number(op.cond) else op.rhs)]
             case scf.ForOp():
-                return self.loop(op)
+                return self.search(op) if isinstance(op.parent_op(), func.FuncOp) else self.loop(op)
             case scf.IfOp():
                 blocks = op.regions[0 if self.number(op.cond) else 1].blocks
                 return self.run(blocks[0]) if blocks else []
@@ -152,6 +157,15 @@ class _Host:
             raise error_at(together[-1].op, "two tasks of one kind cannot run at the same time")
         self.schedule.launches.append(replace(launch, beside=self.beside))
         self.beside = []
+
+    def search(self, op: scf.ForOp) -> Sequence[int | Tensor]:
+        inside = list(op.walk())
+        if any(inner.dialect_name() not in ("arith", "scf") for inner in inside):
+            return self.loop(op)
+        read = [self.values[x] for inner in inside for x in inner.operands if x in self.values]
+        if (known := self.searches.get(op)) is None or known[0] != read:
+            known = self.searches[op] = read, self.loop(op)
+        return known[1]
 
     def loop(self, op: scf.ForOp) -> Sequence[int | Tensor]:
         start, stop, step = map(self.number, op.operands[:3])

@@ -16,10 +16,12 @@ MAX_SEEDED_BYTES = 2**33
 def seeded_array(
     port: interface.Port, dimensions: Mapping[str, int], generator: np.random.Generator
 ) -> Array:
-    """Standard normal floats; integers below the port's limit, or else 0 and 1."""
+    """Standard normal floats; integers by the port's default, below its limit, or else 0 and 1."""
     shape, dtype = binding.concrete_shape(port.type, dimensions), port.given_as.dtype
     if port.given_as.is_float:
         return generator.standard_normal(shape, np.float32).astype(dtype, copy=False)
+    if port.default is not None:
+        return binding.default_array(port, dimensions).copy()
     limit = sizes.evaluate(port.limit or 2, dimensions)
     if port.example == "largest":
         return np.full(shape, limit - 1, dtype)

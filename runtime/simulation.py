@@ -14,7 +14,9 @@ from ..dialects.kernels import EARLY_SUFFIX
 from ..targets import Target
 from . import chip
 from .decode import UNITS, Code
+from .device import Device
 from .engine import codes as c
+from .engine.jit import bound
 from .engine.races import check_trace
 from .engine.sequencer import run_launch
 from .engine.values import execute_trace
@@ -67,13 +69,23 @@ class Simulation:
         computed_tasks: Collection[int] = (),
         check: bool = False,
         on_progress: OnProgress | None = None,
+        device: Device | None = None,
     ):
         self.target, self.code, self.memory, self.on_progress = target, code, memory, on_progress
         self.machine = machine = chip.new_machine(target, code, memory, len(labels), l2)
         machine.tasks["computes_values"][list(computed_tasks)] = 1
-        self.values = chip.OnChipMemories(target, machine, shadow=check) if computed_tasks else None
+        self.values = (
+            chip.OnChipMemories(target, machine, check, device.on_chip if device else [])
+            if computed_tasks
+            else None
+        )
         self.checker = chip.new_checker(target, machine, memory) if check else None
         machine.progress["keeps_trace"] = bool(computed_tasks) or check
+        self.run_launch = bound(run_launch, machine)
+        self.check_trace = self.checker and bound(check_trace, self.checker, machine.trace, 0)
+        self.execute_trace = self.values and bound(
+            execute_trace, self.values.state, machine.trace, 0
+        )
         self.faults = FaultWriter(code, machine, memory)
         self.cycles, self.next_task = 0.0, 0
         self.most_cores = [0, 0]
@@ -84,10 +96,11 @@ class Simulation:
             self._start(launch)
             self._run_to_end()
             self._finish()
-        if self.checker is not None and self.values is not None:
-            for tensor in schedule.outputs:
-                if fault := self.faults.undefined_output(tensor, self.values.state.readers):
-                    raise fault
+
+    def check_defined(self, output: Tensor) -> None:
+        readers = self.values.state.readers if self.checker and self.values else None
+        if readers is not None and (fault := self.faults.undefined_output(output, readers)):
+            raise fault
 
     def _start(self, launch: Launch) -> None:
         machine = self.machine
@@ -155,7 +168,7 @@ class Simulation:
         progress = machine.progress[0]
         while status == c.PAUSED:
             progress["pause_at_step"] = progress["steps"] + _STEPS_BETWEEN_PAUSES
-            status = run_launch(machine)
+            status = self.run_launch(machine)
             self._consume_trace(report_races=status != c.STUCK)
             if progress["steps"] > MAX_INSTRUCTIONS:
                 raise self._too_long()
@@ -169,8 +182,8 @@ class Simulation:
     def _consume_trace(self, report_races: bool) -> None:
         progress = self.machine.progress[0]
         count, progress["traced"] = int(progress["traced"]), 0
-        while self.checker is not None and count:
-            status = check_trace(self.checker, self.machine.trace, count)
+        while self.checker and self.check_trace and count:
+            status = self.check_trace(self.checker, self.machine.trace, count)
             if status == c.FAULTED and report_races:
                 raise self.faults.race(self.checker.state[0]["race"])
             if status != c.PAUSED:
@@ -179,8 +192,8 @@ class Simulation:
             self.checker = self.checker._replace(
                 nodes=np.concatenate([nodes, np.zeros_like(nodes)])
             )
-        if self.values is not None and count:
-            execute_trace(self.values.state, self.machine.trace, count)
+        if self.values and self.execute_trace and count:
+            self.execute_trace(self.values.state, self.machine.trace, count)
 
     def _finish(self) -> None:
         machine = self.machine

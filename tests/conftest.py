@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sfumato
-from sfumato.frontends.load import download
+from sfumato.frontends.repository import download
 
 ROOT = Path(__file__).parents[1]
 

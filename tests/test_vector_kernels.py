@@ -198,3 +198,14 @@ def test_the_swiglu_composite():
         result.outputs["y"], gate / (1 + np.exp(-gate)) * x["up"], rtol=1e-5, atol=1e-30
     )
     assert len(kernel_names(result.report)) == 1
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((4, 10), 1), ((4, 130_000), 1), ((70, 4, 9), 0)])
+def test_argmax_takes_the_first_of_equals_and_of_nans(shape, axis):
+    x = np.round(normal(*shape) * 2)
+    lines = np.moveaxis(x, axis, -1)
+    lines[1], lines[2, ..., [5, 7]], lines[3, ..., -1] = -np.inf, np.nan, np.inf
+    expected = x.argmax(axis, keepdims=True)
+    body = f"%y = graph.argmax %x axis {axis} : {type_of(expected)}"
+    result = sfumato.compile(graph_model({"x": x}, body)).run({"x": x})
+    np.testing.assert_array_equal(result.outputs["y"], expected)

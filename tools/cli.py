@@ -165,7 +165,9 @@ def run_command(
         if arrays is None or time_only:
             report = program.time(dimensions, cache, status.counting("simulating kernel"))
         else:
-            result = program.run(arrays, check, cache, status.counting("simulating kernel"))
+            result = program.run(
+                arrays, check, cache, status.counting("simulating kernel"), dimensions
+            )
             report = result.report
             if output is not None:
                 files.write_arrays(output, result.outputs)
@@ -212,6 +214,57 @@ def compare_command(
     if json_file is not None:
         files.write_text(json_file, json.dumps(comparison.to_dict(), indent=2) + "\n")
     print_comparison(comparison, standard_output())
+
+
+@app.command("generate")
+def generate_command(
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A Llama, Mistral or Qwen2 folder or hub id."),
+    ],
+    prompts: Annotated[
+        list[str],
+        typer.Option("--prompt", metavar="TEXT", help="Repeat it to run several as one batch."),
+    ],
+    max_new_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="For each prompt. Default: 32.")
+    ] = None,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Put each prompt into the model's chat template.")
+    ] = False,
+    check: Annotated[bool, typer.Option(help="Check for races and undefined values.")] = True,
+    json_file: Annotated[
+        Path | None,
+        typer.Option("--json", metavar="FILE", help="Save the tokens, the text and the reports."),
+    ] = None,
+    target: Target = None,
+    dtype: Dtype = None,
+    quantize: Quantize = None,
+    cores: Cores = None,
+    dims: Dims = None,
+    disable: Disable = None,
+    scopes: Scopes = None,
+) -> None:
+    """Continue prompts greedily on the simulated chip, with one launch for each token."""
+    from . import files
+    from .transcript import generate_aloud, print_timing
+
+    if json_file is not None:
+        files.check_writable(json_file)
+    options = _options(target, dtype, quantize, cores, scopes)
+    generation = generate_aloud(
+        model,
+        prompts,
+        max_new_tokens=max_new_tokens,
+        chat=chat,
+        check=check,
+        dims=_dimensions(dims),
+        disable=disable or (),
+        **options,
+    )
+    if json_file is not None:
+        files.write_text(json_file, json.dumps(generation.to_dict(), indent=2) + "\n")
+    print_timing(generation)
 
 
 @app.command("calibrate")

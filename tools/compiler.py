@@ -11,9 +11,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from .. import passes
-from ..dialects import aicore, binding, interface, tile
+from ..dialects import aicore, binding, interface, sizes, tile
 from ..dialects.aicore.streams import ON_HOST
 from ..dialects.kernels import EARLY_SUFFIX
+from ..dialects.model import WeightOp
 from ..dialects.verification import verify
 from ..errors import InputError
 from ..frontends.load import load
@@ -72,9 +73,7 @@ def compile(
     chosen = os.fspath(target or interface.text_of(module, interface.TARGET) or DEFAULT_TARGET)
     before: list[ModulePass] = []
     if dims:
-        values = binding.check_dimension_values(
-            dims, [*binding.model_dimensions(module), *interface.fixed_dimensions(module)]
-        )
+        values = binding.check_dimension_values(module, dims)
         before.append(passes.FixDimensionsPass(tuple(f"{name}={n}" for name, n in values.items())))
     if level != "graph":
         _expect_settled(module, level, storage, off, cores, bool(superkernels))
@@ -96,10 +95,12 @@ def compile(
             break
         if on_pass is not None:
             on_pass(step)
+        if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
+            _expect_weights_fit(module)
         step.apply(context, module)
     verify(module)
     aicore.check_capacity(module, target_of(module))
-    return Program(module, model.weights)
+    return Program(module, model.weights, model.checkpoint)
 
 
 def choose(option: str, value: object, choices: Sequence[_Choice]) -> _Choice:
@@ -113,6 +114,18 @@ def level_of(module: ModuleOp) -> str:
     """The highest level that any operation of the module belongs to."""
     dialects = {op.dialect_name() for op in module.walk()}
     return next((level for level in LEVELS if level in dialects), "graph")
+
+
+def _expect_weights_fit(module: ModuleOp) -> None:
+    """A run would refuse them too, but only after a long compilation."""
+    weights = (op.result.type for op in module.walk() if isinstance(op, WeightOp))
+    size_bytes, target = sum(sizes.evaluate(w.size_bytes, {}) for w in weights), target_of(module)
+    if size_bytes > target.memory.gm_bytes:
+        raise InputError(
+            f"the model's weights need {size_bytes} bytes ({size_bytes / 2**30:.1f} GiB) of global "
+            f"memory, but {target.name} has {target.memory.gm_bytes} "
+            f"({target.memory.gm_bytes / 2**30:.1f} GiB)"
+        )
 
 
 def _own_pipeline(

@@ -20,6 +20,7 @@ from ..passes.set_target import target_of
 from . import files
 
 if TYPE_CHECKING:
+    from ..frontends.llama.checkpoint import Checkpoint
     from ..runtime.executable import Executable
     from ..runtime.report import Report
 
@@ -34,8 +35,10 @@ class Result:
 class Program:
     """An aicore module with its weights. One program serves every size of its dimensions."""
 
-    def __init__(self, module: ModuleOp, weights: Mapping[str, Array]):
-        self.module, self.weights = module, weights
+    def __init__(
+        self, module: ModuleOp, weights: Mapping[str, Array], checkpoint: Checkpoint | None = None
+    ):
+        self.module, self.weights, self.checkpoint = module, weights, checkpoint
 
     @cached_property
     def _executable(self) -> Executable:
@@ -49,10 +52,17 @@ class Program:
         check: bool = True,
         cache: str = "cold",
         on_progress: Callable[[int, int], None] | None = None,
+        dims: Mapping[str, int] | None = None,
     ) -> Result:
-        """Compute the outputs, check for races and time the run. Sizes come from the arrays."""
+        """Compute the outputs, check for races and time the run.
+
+        Sizes come from the arrays, and `dims` gives those that no array shows.
+        """
         _expect_mapping(inputs, "inputs", "arrays")
-        return Result(*self._executable.run(inputs, check, cache, on_progress))
+        return Result(*self._executable.run(inputs, check, cache, on_progress, dims))
+
+    def session(self, check: bool = True) -> Session:
+        return Session(self._executable, check)
 
     def time(
         self,
@@ -77,7 +87,7 @@ class Program:
         files.check_writable(path)
         module.attributes.pop(interface.WEIGHTS, None)
         used = [op for op in module.walk() if isinstance(op, model.WeightOp)]
-        if used:
+        if used and (self.checkpoint is None or self.checkpoint.has_weights):
             from safetensors import numpy
 
             arrays = {op.key.data: binding.weight_array(op, self.weights) for op in used}
@@ -88,6 +98,35 @@ class Program:
         text = io.StringIO()
         Printer(text, print_debuginfo=locations).print_op(module)
         files.write_text(path, f"{text.getvalue()}\n\n")
+
+
+class Session:
+    """Runs of one program, between which its states and L2 stay on the simulated chip.
+
+    A state starts out never written, unless a run is given it as an input.
+    """
+
+    def __init__(self, executable: Executable, check: bool):
+        from ..runtime.device import Device
+
+        self._executable, self._check, self._device = executable, check, Device()
+
+    def run(
+        self,
+        inputs: Mapping[str, Array],
+        dims: Mapping[str, int] | None = None,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Result:
+        """As `Program.run`, but the result has no states. `dims` must give their sizes."""
+        _expect_mapping(inputs, "inputs", "arrays")
+        return Result(
+            *self._executable.run(inputs, self._check, "cold", on_progress, dims, self._device)
+        )
+
+    @property
+    def states(self) -> dict[str, Array]:
+        """Copies. What was never written is NaN, or -1 for integers."""
+        return {name: state.values.copy() for name, state in self._device.states.items()}
 
 
 def _expect_mapping(given: object, name: str, values: str) -> None:

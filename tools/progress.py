@@ -34,6 +34,9 @@ class Status:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         if not self._progress.disable:
             self._progress.stop()
 

@@ -22,6 +22,13 @@ def _busiest(pipes: Mapping[str, float], count: int) -> str:
     return ", ".join(f"{pipe} {share:.0%}" for pipe, share in ranked if share) or "none"
 
 
+def print_rows(rows: Mapping[str, str], console: Console) -> None:
+    overview = Table.grid(padding=(0, 2))
+    for name, value in rows.items():
+        overview.add_row(name, Text(value))
+    console.print(overview)
+
+
 def print_summary(report: Report, console: Console) -> None:
     sizes = ", ".join(f"{name}={size}" for name, size in report.dims.items())
     limit = "cube work" if report.bound_by == "cube" else "HBM traffic"
@@ -38,10 +45,7 @@ def print_summary(report: Report, console: Console) -> None:
         "race check": report.race_check,
         "values": report.values,
     }
-    overview = Table.grid(padding=(0, 2))
-    for name, value in rows.items():
-        overview.add_row(name, Text(value))
-    console.print(overview)
+    print_rows(rows, console)
     if not report.kernels:
         return
     table = Table(box=None, pad_edge=False)

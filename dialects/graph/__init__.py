@@ -6,6 +6,7 @@ from .attention import ATTENTION, AttentionOp, PagedAttentionOp
 from .builder import GraphBuilder
 from .composites import (
     COMPOSITES,
+    ArgmaxOp,
     CompositeOp,
     GeluOp,
     LayerNormOp,
@@ -42,6 +43,7 @@ Graph = Dialect("graph", [*PRIMITIVES, *INDEXED, *COMPOSITES, *ATTENTION, Fusion
 
 __all__ = [
     "ELEMENTWISE",
+    "ArgmaxOp",
     "AttentionOp",
     "BroadcastOp",
     "CastOp",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import Float64Type, FloatAttr, StringAttr
+from xdsl.dialects.builtin import I64, Float64Type, FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
 from .. import sizes
 from ..elements import Element
@@ -137,15 +137,22 @@ class PagedAttentionOp(_AttentionBase):
     The keys and values are `[blocks, block size, heads, size]`. The table and the lengths say which
     blocks and how many tokens each sequence has, as for `graph.pages`. The queries are a sequence's
     last tokens, so write their keys and values first. A query before the first token gives zeros.
+    With `window N`, a query sees only its own token and the N - 1 before it.
 
         %y = graph.paged_attention %q, %k, %v, %table, %lengths scale 0.125 : f16[batch, 32, 1, 64]
     """
 
     name = "graph.paged_attention"
+    window = opt_prop_def(IntegerAttr[I64])
     ARITY: ClassVar = range(5, 6)
-    SETTINGS: ClassVar = {"scale": float}
+    SETTINGS: ClassVar = {"scale": float, "window": int}
+    OPTIONAL: ClassVar = ("window",)
 
     def check(self) -> None:
+        require(
+            self.window is None or 0 < self.window.value.data < 2**30,
+            "the window of graph.paged_attention is from 1 up, and below 2^30",
+        )
         query, key, value, table, lengths = map(self.input_type, range(5))
         for cache in (key, value):
             check_paging(self, cache, table, lengths)
@@ -171,8 +178,11 @@ class PagedAttentionOp(_AttentionBase):
         f, scores = build.apply, scores_of(build, query, tokens(key), self.scale.value.data)
         needed = f("add", key_distances(build, queries, keys), build.size(queries, Element.I32))
         own = build.reshape(lengths, (batch, 1, 1, 1))
-        visible = f("less_equal", build.cast(needed, element_of(lengths)), own)
-        return weighted(build, weights_of(build, masked(build, scores, visible)), tokens(value))
+        needed = build.cast(needed, element_of(lengths))
+        scores = masked(build, scores, f("less_equal", needed, own))
+        if self.window is not None:
+            scores = masked(build, scores, f("less", own, f("add", needed, self.window.value.data)))
+        return weighted(build, weights_of(build, scores), tokens(value))
 
 
 ATTENTION: list[type[GraphOp]] = [AttentionOp, PagedAttentionOp]

@@ -13,6 +13,7 @@ from ..model import tensor_type
 from ..sizes import format_shape
 from ..syntax import require
 from .builder import GraphBuilder, shape_of
+from .indexed import expect_integers
 from .primitives import AlongAxis, GraphOp, SplatOp, broadcast_shape, with_size
 
 
@@ -55,6 +56,42 @@ class MeanOp(CompositeOp, AlongAxis):
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
         return _mean(build, self.operands[0], self.along)
+
+
+@irdl_op_definition
+class ArgmaxOp(CompositeOp, AlongAxis):
+    """The position of the first largest float along one axis, or of the first NaN.
+
+    The axis stays in the result with size 1, and has at most 2^24 elements.
+
+        %y = graph.argmax %x axis 1 : i64[2, 1]
+    """
+
+    name = "graph.argmax"
+    SETTINGS: ClassVar = {"axis": int}
+    MAX_COUNT: ClassVar = 2**24
+    """Positions are compared as f32, since the vector unit reduces integers only down the rows."""
+
+    def verify_(self) -> None:
+        GraphOp.verify_(self)
+        whole = self.input_type()
+        require(whole.element.is_float, f"graph.argmax needs floats, not {whole.element}")
+        expect_integers(self, "results", self.type)
+        self.expect_shape(with_size(whole.shape, self.expect_axis(self.along), 1))
+        count = whole.shape[self.along]
+        require(
+            not isinstance(count, int) or 0 < count <= self.MAX_COUNT,
+            f"graph.argmax takes an axis of 1 to {self.MAX_COUNT} elements, not {count}",
+        )
+
+    def decompose(self, build: GraphBuilder) -> SSAValue:
+        x, axis, f = self.operands[0], self.along, build.apply
+        count, *later = shape_of(x)[axis:]
+        counted = build.reshape(build.iota(count), (count, *(1,) * len(later)))
+        positions = build.cast(counted, Element.F32)
+        largest = f("where", f("equal", x, build.reduce("max", x, axis)), positions, self.MAX_COUNT)
+        first = build.reduce("min", f("where", f("equal", x, x), largest, positions), axis)
+        return build.cast(first, self.type.element)
 
 
 @irdl_op_definition
@@ -250,6 +287,7 @@ class RopeOp(CompositeOp):
 
 COMPOSITES: list[type[GraphOp]] = [
     MeanOp,
+    ArgmaxOp,
     PowOp,
     GeluOp,
     SwigluOp,

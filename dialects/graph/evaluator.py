@@ -26,7 +26,9 @@ def evaluate(
     function = interface.entry_function(module)
     arrays, dimensions = binding.bind_inputs(module, inputs)
     evaluator = _Evaluator(dimensions, weights or {})
-    evaluator.values.update(zip(function.body.block.args, map(_widen, arrays), strict=True))
+    evaluator.values.update(
+        zip(function.body.block.args, map(_widen, arrays.values()), strict=True)
+    )
     evaluator.run(function.body.ops)
     results = interface.returned(function).operands
     return {

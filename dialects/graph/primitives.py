@@ -89,6 +89,7 @@ class GraphOp(IRDLOperation):
     ARITY: ClassVar[range] = range(1, 2)
     SETTINGS: ClassVar[dict[str, type]] = {}
     """The properties in printed order, each with the Python type of its value."""
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, inputs: Sequence[SSAValue], type: TensorType, **settings: Setting):
         properties = {key: _attribute(value) for key, value in settings.items()}
@@ -134,7 +135,10 @@ class GraphOp(IRDLOperation):
         operands = parse_operands(parser) if cls.ARITY.start else []
         settings: dict[str, Setting] = {}
         for key, kind in cls.SETTINGS.items():
-            if operands:
+            if key in cls.OPTIONAL:
+                if parser.parse_optional_keyword(key) is None:
+                    continue
+            elif operands:
                 parser.parse_keyword(key)
             if kind is int:
                 settings[key] = parser.parse_integer()
@@ -151,7 +155,7 @@ class GraphOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         if self.operands:
             print_operands(printer, self.operands)
-        for key in self.SETTINGS:
+        for key in (key for key in self.SETTINGS if key in self.properties):
             label = f" {key}" if self.operands else ""
             printer.print_string(f"{label} {_format_setting(self.properties[key])}")
         printer.print_string(f" : {self.type.short}")

@@ -28,7 +28,8 @@ class FixDimensionsPass(ModulePass):
 
         graph.exp %x : f32[batch, n]   ->   graph.exp %x : f32[2, n]
 
-    A `model.require` that is left with numbers only is checked at once and removed.
+    A `model.require` that is left with numbers only is checked at once and removed. A dimension
+    whose default follows from the fixed ones is fixed too.
     """
 
     name = "graph-fix-dimensions"
@@ -36,10 +37,14 @@ class FixDimensionsPass(ModulePass):
     dims: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        before = interface.fixed_dimensions(op)
-        known = sorted({*binding.model_dimensions(op), *before})
-        values = binding.check_dimension_values(dict(map(parse_dimension, self.dims)), known)
-        binding.check_fixed(before, values)
+        before, defaults = interface.fixed_dimensions(op), interface.default_dimensions(op)
+        given = binding.check_dimension_values(op, dict(map(parse_dimension, self.dims)))
+        derived = {name: size for name, size in defaults.items() if not isinstance(size, int)}
+        values = binding.with_defaults(derived, given)
+        interface.set_default_dimensions(
+            op,
+            {n: sizes.substitute(size, values) for n, size in defaults.items() if n not in values},
+        )
 
         def fix(attribute: Attribute) -> Attribute:
             if isinstance(attribute, TensorType):
@@ -68,7 +73,10 @@ class FixDimensionsPass(ModulePass):
             *(
                 [
                     replace(
-                        p, type=fix(p.type), limit=p.limit and sizes.substitute(p.limit, values)
+                        p,
+                        type=fix(p.type),
+                        limit=p.limit and sizes.substitute(p.limit, values),
+                        default=p.default and fix_shape(ShapeAttr(p.default)).data,
                     )
                     for p in side
                 ]

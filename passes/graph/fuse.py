@@ -166,7 +166,7 @@ class _Fuser:
             ):
                 continue
             for with_masks in (True, False):
-                joining = [*link, *self.free_inputs(group, between, with_masks)]
+                joining = [*link, *self.free_inputs(between, with_masks)]
                 try:
                     group.plan = _plan(group.members.union(joining), group.outputs)
                 except NotFusable:
@@ -175,9 +175,8 @@ class _Fuser:
                 return joining
         return []
 
-    def free_inputs(
-        self, group: _Group, ops: list[graph.GraphOp], with_masks: bool
-    ) -> list[graph.GraphOp]:
+    def free_inputs(self, ops: list[graph.GraphOp], with_masks: bool) -> list[graph.GraphOp]:
+        """They join even without fusion, since layers share their masks' operations."""
         found = list(ops)
         for op in found:
             found += dict.fromkeys(
@@ -186,7 +185,6 @@ class _Fuser:
                 if isinstance(owner := x.owner, graph.GraphOp if with_masks else UNIFORM)
                 and owner in self.free
                 and owner not in found
-                and self.may_join(group, owner)
             )
         return found[len(ops) :]
 

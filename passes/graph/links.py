@@ -1,6 +1,8 @@
 """Finds the operations that lead from one matmul to the left operand of another."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import cache
 
 from xdsl.dialects import func
 from xdsl.ir import Operation
@@ -13,25 +15,28 @@ _PASSABLE = (graph.ElementwiseOp, graph.CastOp, graph.ReduceOp, graph.ViewOp, gr
 
 def links_to(second: graph.MatmulOp) -> Iterator[tuple[graph.MatmulOp, list[graph.GraphOp]]]:
     """Each earlier matmul with a result as large as that operand, and what lies between the two."""
-    reached: list[graph.GraphOp] = []
-    pending = [second.operands[0].owner]
+    reached: dict[graph.GraphOp, None] = {}
+    readers: defaultdict[object, list[graph.GraphOp]] = defaultdict(list)
+    pending = deque([second.operands[0].owner])
     while pending and len(reached) < _MAX_SEARCHED:
-        op = pending.pop(0)
-        if isinstance(op, (*_PASSABLE, graph.MatmulOp)) and op not in reached:
-            reached.append(op)
-            pending += [x.owner for x in op.operands if not isinstance(op, graph.MatmulOp)]
+        op = pending.popleft()
+        if isinstance(op, graph.GraphOp) and _is_passable(type(op)) and op not in reached:
+            reached[op] = None
+            for x in () if isinstance(op, graph.MatmulOp) else op.operands:
+                pending.append(x.owner)
+                readers[x.owner].append(op)
+    count = second.input_type().count
     for first in reached:
-        if isinstance(first, graph.MatmulOp) and first.type.count == second.input_type().count:
-            following: set[Operation] = {first}
-            while more := [
-                op
-                for op in reached
-                if op not in following
-                and not isinstance(op, graph.MatmulOp)
-                and any(x.owner in following for x in op.operands)
-            ]:
-                following.update(more)
-            yield first, [op for op in reached if op in following and op is not first]
+        if isinstance(first, graph.MatmulOp) and first.type.count == count:
+            following, newest = set[graph.GraphOp](), {first}
+            while newest := {op for earlier in newest for op in readers[earlier]} - following:
+                following |= newest
+            yield first, [op for op in reached if op in following]
+
+
+@cache
+def _is_passable(kind: type[Operation]) -> bool:
+    return issubclass(kind, (*_PASSABLE, graph.MatmulOp))
 
 
 def looks_like_attention(first: graph.MatmulOp, between: list[graph.GraphOp]) -> bool:

@@ -91,7 +91,8 @@ def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -
         )
 
     def packed(m_step: Int, n_step: Int) -> Int:
-        cycles = _cycles(target, cores, problem, m_step, n_step)
+        held = (s if isinstance(s, int) else cap for s, cap in ((m_step, rows), (n_step, columns)))
+        cycles = _cycles(target, cores, problem, m_step, n_step, _k_step(target, problem, *held))
         return (cycles * _PACK + m_step) * _PACK + n_step
 
     widest = _MAX_SIDE
@@ -174,7 +175,9 @@ def _miss_penalty(target: Target, layout: Layout) -> float:
     return max(1 / transfer.nd2nz_miss_bytes_per_cycle - 1 / transfer.nd2nz_bytes_per_cycle, 0)
 
 
-def _cycles(target: Target, cores: int, problem: Problem, m_step: Int, n_step: Int) -> Int:
+def _cycles(
+    target: Target, cores: int, problem: Problem, m_step: Int, n_step: Int, k_step: int
+) -> Int:
     """Each core takes as long as its busiest pipe, unless L2 or HBM as a whole is slower still."""
     transfer, bandwidth, p = target.transfer, target.bandwidth, problem
     k_bytes = p.k * p.element.size_bytes
@@ -190,6 +193,9 @@ def _cycles(target: Target, cores: int, problem: Problem, m_step: Int, n_step: I
         load = load + _scaled(
             side * k_bytes // most(sharers, 1), _miss_penalty(target, operand.layout)
         )
+    if p.products > 1:
+        # The moves to L0 fill their queue, which holds the next step's loads back for a while.
+        load = load + _scaled(ceil_divide(p.k, max(k_step, 1)), transfer.gm_to_l1_latency_cycles)
     to_l0 = _scaled(m_step * k_bytes, 1 / transfer.l1_to_l0a_bytes_per_cycle) + _scaled(
         n_step * k_bytes, 1 / transfer.l1_to_l0b_bytes_per_cycle
     )

@@ -25,8 +25,8 @@ class SetStoragePass(ModulePass):
 
     Kernels compute in f32 anyway, so this only decides how a tensor is rounded in global memory.
     Values that 16 bits would ruin stay f32: the result of a reduction, a square that only feeds
-    one, an epsilon such as 1e-12 and its sum, and a constant that would overflow, such as a mask's
-    -3.4e38, with all that sums, products and views make of it.
+    one, what an argmax compares, an epsilon such as 1e-12 and its sum, and a constant that would
+    overflow, such as a mask's -3.4e38, with all that sums, products and views make of it.
     """
 
     name = "graph-set-storage"
@@ -101,6 +101,8 @@ def _vanishes(op: Operation, element: Element) -> bool:
 def _needs_f32(op: graph.GraphOp | model.WeightOp | model.ConstantOp, element: Element) -> bool:
     reductions = graph.ReduceOp | graph.MeanOp
     function = op.FUNCTION if isinstance(op, graph.ElementwiseOp) else None
+    if any(isinstance(user, graph.ArgmaxOp) for user in users(op.result)):
+        return True
     if isinstance(op, graph.PowOp) or (function == "mul" and len(set(op.operands)) == 1):
         return all(isinstance(user, reductions) for user in users(op.result))
     if function in ("add", "max"):

@@ -47,10 +47,10 @@ def describe(
     if isinstance(root, graph.ScatterOp):
         if root.operands[0].owner in members:
             raise NotFusable("a scatter writes into a tensor in memory")
-        spaces = [trace((root.operands[2], partial(_scattered, root)))]
+        parts = _scattered_parts(root, members)
     else:
         parts = _parts(root)
-        spaces = _sharing_loads(trace, parts) or [trace(part) for part in parts]
+    spaces = _sharing_loads(trace, parts) or [trace(part) for part in parts]
     if any(space.inner is not None for space in spaces):
         raise NotFusable(f"the parts of {root.name} are elementwise")
     return tuple(spaces), sources
@@ -87,6 +87,22 @@ def _sharing_loads(
         return []
     loads = [space.of_kind("load", space.needed_for([store.node])) for store in space.stores]
     return [space] if sum(map(len, loads)) > len(space.of_kind("load")) else []
+
+
+def _scattered_parts(
+    root: graph.ScatterOp, members: Collection[Operation]
+) -> list[tuple[SSAValue, Placement]]:
+    """The parts of a row go straight to their slot, as the halves of a rotated key do."""
+    rows = root.operands[2].owner
+    if not (isinstance(rows, graph.ConcatOp) and rows in members):
+        return [(root.operands[2], partial(_scattered, root))]
+    if rows.along < len(root.input_type(1).shape):
+        raise NotFusable("the parts of a concat have slots of their own")
+
+    def place(in_row: Placement, tracer: "_Tracer", store: Store) -> Store:
+        return _scattered(root, tracer, in_row(tracer, store))
+
+    return [(part, partial(place, in_row)) for part, in_row in _parts(rows)]
 
 
 def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:

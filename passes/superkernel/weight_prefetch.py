@@ -1,8 +1,9 @@
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -13,15 +14,22 @@ from ...dialects.aicore.hardware import EVENT_IDS
 from ...dialects.aicore.streams import BESIDE
 from ...dialects.kernels import unused_symbol
 from ...dialects.model import tensor_type
+from ...dialects.sizes import Size
+from ...dialects.syntax import Item
 from ...targets import Target
 from ..editing import inserter_before
+from ..emitter import Emitter, Int, compute, item
 from ..graph.matmul_cost import LINE_BYTES
 from ..set_target import cube_cores_of, target_of
 from .sequence import Step, SuperKernel, insert, notify_once, superkernels
 
-_WINDOW_SHARE = 1 / 8
+_WINDOW_SHARE = 1 / 3
 """Of L2, for what has been fetched and not used yet. Activations need the rest."""
+_CALL_SHARE = 0.6
+"""Of the window, for one call. The calls just before it need the rest."""
 _SHORTEST_CALL_US = 0.5
+_STEERED_CALL_US = 10.0
+"""A guess for a mix kernel that follows a table: its loads and hand-overs wait for each other."""
 _SMALL_BYTES = 2**14
 """Such a tensor is fetched whole even beside a gather, which may be why the kernel reads it."""
 
@@ -39,8 +47,9 @@ class WeightPrefetchPass(ModulePass):
     The launch, the barriers and the calls that read no weights are idle time. Each call's weights
     get as much as HBM can deliver in the idle time before it. Of a larger weight that is the start
     of each column block, which every core needs first. An event holds the engine back until the
-    call before has loaded its own weights, or until L2 has room. Inputs of a fixed size count as
-    weights. Tables that a gather or a block table picks from are left alone.
+    call before has loaded its own weights, or until L2 has room. A fetch is skipped if other
+    tensors would evict it first, which the launch decides where sizes have names. Inputs of a fixed
+    size count as weights. Tables that a gather or a block table picks from are left alone.
     """
 
     name = "superkernel-weight-prefetch"
@@ -58,6 +67,8 @@ class _Fetch:
     tensor: SSAValue
     size_bytes: int
     wanted_bytes: int
+    passing_bytes: Size
+    """What else goes through L2 before it is used."""
 
 
 def _has_engine(merged: SuperKernel) -> bool:
@@ -73,6 +84,8 @@ def _has_engine(merged: SuperKernel) -> bool:
 def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
     launch, sync = target.launch, target.sync
     per_us = 1e3 * min(target.bandwidth.hbm_read_gb_per_s, target.streams.sdma_gb_per_s)
+    # The engine goes on while the cores read from L2 what it has fetched.
+    per_us /= max(1 - per_us / (1e3 * target.bandwidth.l2_gb_per_s), 0.5)
     barrier_us = sync.cross_core_latency_us + cubes * sync.all_core_signal_us
     window = _WINDOW_SHARE * target.memory.l2_bytes
     idle_us = (
@@ -82,27 +95,52 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
     )
     credit = max(idle_us - target.streams.task_start_us, 0) * per_us
     seen = {x for step in merged.steps for x in merged.footprint(step).writes}
-    after, ahead, readers = None, 0.0, list[Step]()
+    after, passing = None, list[set[SSAValue]]()
+    unused: dict[Step, int] = {}
+    """The bytes that each call has in the window."""
     for step in merged.steps:
         credit += step.follows_barrier * barrier_us * per_us
+        credit += (len(step.kinds) > 1 and _picks(step)) * _STEERED_CALL_US * per_us
         sizes = _fresh_reads(merged, step, seen)
-        total, credit = sum(sizes.values()), min(credit, window)
-        if total and ahead + min(total, credit) > window:
-            after, ahead = readers[-2 if len(readers) > 1 else -1], 0
+        total, credit = sum(sizes.values()), min(credit, _CALL_SHARE * window)
+        if sum(unused.values()) + min(total, credit) > window:
+            # Making room for more than this call saves events.
+            while unused and sum(unused.values()) + min(total, credit) > _CALL_SHARE * window:
+                del unused[after := next(iter(unused))]
+        since = merged.steps.index(after) + 1 if after else 0
+        passing_bytes = _total_bytes(set[SSAValue]().union(*passing[since:])) if sizes else 0
         for tensor, size in sizes.items():
             wanted = size if size <= _SMALL_BYTES or total <= credit else int(size * credit / total)
-            yield _Fetch(after, tensor, size, wanted)
-        readers += [step] * bool(total)
+            yield _Fetch(after, tensor, size, wanted, passing_bytes)
+        touched = merged.footprint(step).touched - sizes.keys()
+        passing.append({x for x in touched if not isinstance(x.owner, model.WeightOp)})
         if total > credit:
-            after, ahead, credit = step, 0, 0
+            after, unused, credit = step, {}, 0
         else:
-            ahead, credit = ahead + total, credit - total + _SHORTEST_CALL_US * per_us
+            unused.update({step: total} if total else {})
+            credit += _SHORTEST_CALL_US * per_us - total
+
+
+def _total_bytes(tensors: set[SSAValue]) -> Size:
+    """Tensors of the workspace take turns in it, so each place counts once."""
+    places = {
+        (x.owner.offset if isinstance(x.owner, model.PlaceOp) else x, tensor_type(x).size_bytes)
+        for x in tensors
+    }
+    # Rounding the counts up leaves few different sums for the launch to work out.
+    counts = Counter(size for _, size in places)
+    terms = (size * (1 << (counts[size] - 1).bit_length()) for size in sorted(counts, key=str))
+    return sum(terms, 0)
+
+
+def _picks(step: Step) -> bool:
+    return any(isinstance(op, aicore.ScalarLoadOp) for op in step.callee.walk())
 
 
 def _fresh_reads(merged: SuperKernel, step: Step, seen: set[SSAValue]) -> dict[SSAValue, int]:
     """The sizes of the weights and inputs that a call is the first to read."""
     reads, sizes = merged.footprint(step).reads, dict[SSAValue, int]()
-    picks = any(isinstance(op, aicore.ScalarLoadOp) for op in step.callee.walk())
+    picks = _picks(step)
     for tensor in (merged.outside.get(x, x) for x in step.call.arguments):
         if isinstance(tensor, SSAValue) and tensor in reads and tensor not in seen:
             size, is_given = (
@@ -136,8 +174,30 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
         if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
     ]
     ids = iter(range(max((id + 2 for id in used if isinstance(id, int)), default=0), EVENT_IDS))
-    body, tensors, awaited = Block(), list[SSAValue](), set[Step | None]([None])
+    body, arguments, awaited = Block(), list[Item](), set[Step | None]([None])
+    host, engine, memory = (
+        Emitter(inserter_before(merged.launch)),
+        Emitter(body.add_op),
+        target.memory,
+    )
+    room, guards = (
+        int(memory.l2_bytes * (memory.l2_usable_share - _WINDOW_SHARE)),
+        dict[Size, Int](),
+    )
+
+    def stays(passing_bytes: Size) -> Int:
+        if isinstance(passing_bytes, int):
+            return int(passing_bytes <= room)
+        if passing_bytes not in guards:
+            arguments.append(
+                item(host.select(compute("sle", host.size(passing_bytes), room), 1, 0))
+            )
+            guards[passing_bytes] = engine.index(body.insert_arg(IndexType(), len(body.args)), 0, 1)
+        return guards[passing_bytes]
+
     for fetch in (fetch for fetch in fetches if fetch.wanted_bytes):
+        if (guard := stays(fetch.passing_bytes)) == 0:
+            continue
         if (step := fetch.after) is not None and step not in awaited:
             if (id := next(ids, None)) is None:
                 break
@@ -146,9 +206,12 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
             insert([aicore.WaitEventOp(id)], InsertPoint.at_end(body), step.call)
             awaited.add(step)
         parameter = body.insert_arg(aicore.BufferType.of(Memory.GM), len(body.args))
-        body.add_op(aicore.PrefetchOp([], [(parameter, 0)], None, **_extent(fetch)))
-        tensors.append(fetch.tensor)
-    if tensors:
+        extent: dict[str, Item] = {**_extent(fetch)}
+        if not isinstance(guard, int):
+            extent["rows"] = item(guard * _extent(fetch).get("rows", 1))
+        body.add_op(aicore.PrefetchOp([], [(parameter, 0)], None, **extent))
+        arguments.append(fetch.tensor)
+    if arguments:
         name = unused_symbol(module, "prefetch")
         inserter_before(merged.kernel)(aicore.KernelOp(name, body, unit=aicore.UnitAttr(Unit.SDMA)))
-        inserter_before(merged.launch)(aicore.TaskOp(name, tensors, timing=BESIDE))
+        inserter_before(merged.launch)(aicore.TaskOp(name, arguments, timing=BESIDE))

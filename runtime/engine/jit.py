@@ -37,6 +37,13 @@ def entry_point(function: _Function) -> _Function:
         return numba.njit(function, **_OPTIONS)
 
 
+def bound(function: _Function, *example: Any) -> _Function:
+    """An entry point for arguments like these. Finding their types would be most of a call."""
+    dispatcher: Any = function
+    types: list[Any] = [numba.typeof(argument) for argument in example]
+    return dispatcher.compile(tuple(types))
+
+
 def intrinsic(result: Any, arguments: tuple[Any, ...], generate: Callable[..., Any]) -> Any:
     """A function of one to three arguments whose body is `generate(builder, *values)`, in LLVM."""
 

@@ -263,3 +263,19 @@ func.func @f(%c: !model.tensor<f16[4, 16, 8]>, %d: !model.tensor<f16[4, n, 8]>, 
   %y = graph.scatter %c, %l, %r : f16[4, 16, 8]
   func.return
 }
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.argmax takes an axis of 1 to 16777216 elements, not 16777217
+func.func @f(%x: !model.tensor<f32[16777217]>) {
+  %y = graph.argmax %x axis 0 : i32[1]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: the window of graph.paged_attention is from 1 up, and below 2^30
+func.func @f(%q: !model.tensor<f16[1, 1, 1, 8]>, %c: !model.tensor<f16[2, 16, 1, 8]>, %t: !model.tensor<i32[1, 2]>, %n: !model.tensor<i32[1]>) {
+  %y = graph.paged_attention %q, %c, %c, %t, %n scale 1.0 window 0 : f16[1, 1, 1, 8]
+  func.return
+}

@@ -58,6 +58,8 @@ func.func @transformer(%q: !model.tensor<f16[b, 4, n, 8]>, %cache: !model.tensor
   %tokens = graph.pages %new, %table, %lengths : f16[b, 48, 2, 8]
   // CHECK: %paged = graph.paged_attention %q, %new, %cache, %table, %lengths scale 0.5 : f16[b, 4, n, 8]
   %paged = graph.paged_attention %q, %new, %cache, %table, %lengths scale 0.5 : f16[b, 4, n, 8]
+  // CHECK: %near = graph.paged_attention %q, %new, %cache, %table, %lengths scale 0.5 window 9 : f16[b, 4, n, 8]
+  %near = graph.paged_attention %q, %new, %cache, %table, %lengths scale 0.5 window 9 : f16[b, 4, n, 8]
   // CHECK: %hinted = graph.skip_masked %q, %ends rows 32 : f16[b, 4, n, 8]
   %hinted = graph.skip_masked %q, %ends rows 32 : f16[b, 4, n, 8]
   func.return

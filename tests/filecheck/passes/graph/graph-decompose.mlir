@@ -13,3 +13,15 @@ func.func @softmax(%x: !model.tensor<f16[2, 3]>) -> !model.tensor<f16[2, 3]> {
   %z = graph.tanh %y : f16[2, 3]
   func.return %z : !model.tensor<f16[2, 3]>
 }
+
+// The first position of the maximum, or of a NaN.
+// CHECK-LABEL: @argmax
+// CHECK: graph.iota : i32[5]
+// CHECK: graph.reduce %x kind max axis 1 : f32[2, 1]
+// CHECK: graph.equal %x, %x
+// CHECK: %[[FIRST:.*]] = graph.reduce %{{.*}} kind min axis 1 : f32[2, 1]
+// CHECK-NEXT: graph.cast %[[FIRST]] : i64[2, 1]
+func.func @argmax(%x: !model.tensor<f16[2, 5]>) -> !model.tensor<i64[2, 1]> {
+  %y = graph.argmax %x axis 1 : i64[2, 1]
+  func.return %y : !model.tensor<i64[2, 1]>
+}

@@ -61,3 +61,17 @@ func.func @costly_prologue(%x: !model.tensor<f32[4096, 4096]>) -> !model.tensor<
   %1 = graph.matmul %0, %x : f32[4096, 4096]
   func.return %1 : !model.tensor<f32[4096, 4096]>
 }
+
+// The parts of a row go straight to their slot. Parts that are rows of their own do not.
+// CHECK-LABEL: @scattered_parts
+// CHECK:      graph.concat %{{.*}} axis 1
+// CHECK-NEXT: graph.scatter
+// CHECK:      graph.concat %{{.*}} axis 0
+// CHECK-NEXT: graph.yield
+func.func @scattered_parts(%c: !model.tensor<f32[9, 8]>, %slots: !model.tensor<i32[2]>, %half: !model.tensor<f32[2, 4]>, %row: !model.tensor<f32[1, 8]>) -> !model.tensor<f32[9, 8]> {
+  %halves = graph.concat %half, %half axis 1 : f32[2, 8]
+  %d = graph.scatter %c, %slots, %halves : f32[9, 8]
+  %rows = graph.concat %row, %row axis 0 : f32[2, 8]
+  %e = graph.scatter %d, %slots, %rows : f32[9, 8]
+  func.return %e : !model.tensor<f32[9, 8]>
+}

@@ -31,3 +31,14 @@ func.func @out_of_range(%x: !model.tensor<f32[4]>) {
   %root = graph.sqrt %sum : f32[1]
   func.return
 }
+
+// Rounding would make ties of what an argmax compares.
+// CHECK-LABEL: @compared
+// CHECK-NEXT: graph.exp %x : f16[4]
+// CHECK-NEXT: graph.neg %e : f32[4]
+func.func @compared(%x: !model.tensor<f32[4]>) {
+  %e = graph.exp %x : f32[4]
+  %n = graph.neg %e : f32[4]
+  %y = graph.argmax %n axis 0 : i32[1]
+  func.return
+}

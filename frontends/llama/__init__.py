@@ -1,0 +1,1 @@
+"""Hugging Face checkpoints of the Llama, Mistral and Qwen2 families."""

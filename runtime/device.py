@@ -1,0 +1,54 @@
+"""What stays on the simulated chip from one run to the next: a model's states, and L2."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..dialects import sizes
+from ..dialects.diagnostics import InputError
+from ..dialects.elements import Array
+from .engine import codes as c
+from .host import Tensor
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A tensor's values, and for each of its bytes whether it is defined."""
+
+    values: Array
+    shadow: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
+    """Empty if all are."""
+
+    @staticmethod
+    def of_bytes(tensor: Tensor, data: Array, shadow: Array) -> "Contents":
+        return Contents(data.view(tensor.element.dtype).reshape(tensor.shape), shadow)
+
+    def copy(self) -> "Contents":
+        """With a whole shadow, so that kernels may write it."""
+        shadow = self.shadow.copy() if self.shadow.size else np.zeros(self.values.nbytes, np.uint8)
+        return Contents(self.values.copy(), shadow)
+
+
+@dataclass
+class Device:
+    states: dict[str, Contents] = field(default_factory=dict[str, Contents])
+    l2: Array | None = None
+    state_address: int = 0
+    """The workspace keeps its largest size, so that the states and weights above it stay put."""
+    on_chip: list[Array] = field(default_factory=list[Array])
+    """Room for the cores' memories and shadows. Fresh pages cost more than poisoning old ones."""
+
+    def state_of(self, name: str, tensor: Tensor) -> Contents:
+        """It starts out never written."""
+        if name not in self.states:
+            fills = (np.full(tensor.size_bytes, x, np.uint8) for x in (c.POISON, c.NEVER_WRITTEN))
+            self.states[name] = Contents.of_bytes(tensor, *fills)
+        state = self.states[name]
+        if state.values.shape != tensor.shape:
+            raise InputError(
+                f"{tensor.label} is {list(state.values.shape)} on the device, but this run "
+                f"takes {sizes.format_shape(tensor.shape)}"
+            )
+        # A mark that names an instruction means nothing outside its run.
+        np.putmask(state.shadow, state.shadow, c.NEVER_WRITTEN)
+        return state
