@@ -29,6 +29,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/decode_layers.py
 	$(BIN)/python benchmarks/switches.py
 	$(BIN)/python benchmarks/language_models.py
+	$(BIN)/python benchmarks/quantization.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'

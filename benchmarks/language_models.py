@@ -75,5 +75,5 @@ def tool():
 
 if __name__ == "__main__":
     for part in (chip, tool):
-        if part.__name__ in (sys.argv[1:] or part.__name__):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

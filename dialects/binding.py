@@ -1,4 +1,4 @@
-"""Matches what a user gives for a run (arrays, dimensions, weights) with the model's interface."""
+"""Matches what a user gives for a run (arrays and dimensions) with the model's interface."""
 
 from collections.abc import Collection, Mapping
 
@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from . import interface, sizes
-from .diagnostics import InputError, error_at
+from .diagnostics import InputError
 from .elements import Array, Element
 from .interface import Port
-from .model import RequireOp, ShapeAttr, TensorType, WeightOp
+from .model import RequireOp, ShapeAttr, TensorType
 from .sizes import Size
 
 _NAMES_SHOWN = 12
@@ -149,37 +149,3 @@ def concrete_shape(type: TensorType, dimensions: Mapping[str, int]) -> tuple[int
     if any(size < 0 for size in shape):
         raise InputError(f"{type.short} has the negative size {min(shape)} in this run")
     return shape
-
-
-def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
-    """The stored array that `op` names, not yet converted to its element type."""
-    if op.key.data not in weights:
-        raise error_at(op, f"there is no weight named '{op.key.data}'")
-    array, type = weights[op.key.data], op.result.type
-    stored_as_float = array.dtype.kind not in "iub"
-    fits = (
-        array.shape == type.shape
-        if op.packed is None
-        else array.size == sizes.product(op.packed.data)
-    )
-    if not fits or stored_as_float != type.element.is_float:
-        stored = f"{array.dtype.name}{list(array.shape)}"
-        raise error_at(op, f"weight '{op.key.data}' is stored as {stored}, not {type.short}")
-    return array
-
-
-def laid_out_weight(op: WeightOp, weights: Mapping[str, Array]) -> Array:
-    """The weight in the shape of the operation's result."""
-    array, type = weight_array(op, weights), op.result.type
-    if op.packed is None:
-        return array
-    rows, columns = (sizes.evaluate(size, {}) for size in op.packed.data)
-    blocks, height, width = concrete_shape(type, {})
-    matrix = array.reshape(rows, columns) if op.transposed is None else array.reshape(columns, -1).T
-    packed, whole = np.zeros((blocks, height, width), type.element.dtype), columns // width
-    with np.errstate(over="ignore"):
-        packed[:whole, :rows] = (
-            matrix[:, : whole * width].reshape(rows, whole, width).swapaxes(0, 1)
-        )
-        packed[whole:, :rows, : columns - whole * width] = matrix[:, whole * width :]
-    return packed

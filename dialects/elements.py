@@ -14,7 +14,10 @@ Array: TypeAlias = NDArray[Any]
 
 
 class Element(StrEnum):
-    """How one value is stored. A `bool` takes one byte, which holds 0 or 1."""
+    """How one value is stored. A `bool` takes one byte, which holds 0 or 1.
+
+    `f8` is e4m3: it reaches 448, and what lies beyond is NaN.
+    """
 
     F32 = auto()
     F16 = auto()
@@ -24,6 +27,7 @@ class Element(StrEnum):
     I32 = auto()
     I64 = auto()
     BOOL = auto()
+    F8 = auto()
 
     @property
     def size_bytes(self) -> int:
@@ -31,14 +35,14 @@ class Element(StrEnum):
 
     @property
     def is_float(self) -> bool:
-        return self in (Element.F32, Element.F16, Element.BF16)
+        return self in (Element.F32, Element.F16, Element.BF16, Element.F8)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        if self is Element.BF16:
+        if self in (Element.BF16, Element.F8):
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            return np.dtype(getattr(ml_dtypes, _NUMPY_NAMES[self]))
         return np.dtype(_NUMPY_NAMES[self])
 
     @staticmethod
@@ -55,8 +59,10 @@ _NUMPY_NAMES = {
     Element.I32: "int32",
     Element.I64: "int64",
     Element.BOOL: "bool",
+    Element.F8: "float8_e4m3fn",
 }
-_SIZE_BYTES = dict(zip(_NUMPY_NAMES, (4, 2, 2, 1, 1, 4, 8, 1), strict=True))
+_SIZE_BYTES = dict(zip(_NUMPY_NAMES, (4, 2, 2, 1, 1, 4, 8, 1, 1), strict=True))
+QUANTIZED_RANGES = {Element.I8: (-128, 127), Element.U8: (0, 255), Element.F8: (-448, 448)}
 
 
 @irdl_attr_definition

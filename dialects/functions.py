@@ -57,6 +57,7 @@ FUNCTIONS = {
     "neg": Function(1, "-a", np.negative, True),
     "abs": Function(1, "The magnitude of a", np.abs, True),
     "relu": Function(1, "The larger of a and 0", _relu, True),
+    "round": Function(1, "The whole number nearest to a; the even one at a tie", np.rint),
     "exp": Function(1, "e to the power a", np.exp),
     "log": Function(1, "The natural logarithm of a", np.log),
     "sqrt": Function(1, "The square root of a", np.sqrt),

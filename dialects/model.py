@@ -7,10 +7,11 @@ whose arguments and results are the model's inputs and outputs.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Self, cast
 
 import numpy as np
-from xdsl.dialects.builtin import BytesAttr, IndexType, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, BytesAttr, IndexType, IntAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Data, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
@@ -104,6 +105,17 @@ def parse_result_type(parser: Parser) -> TensorType:
     return TensorType.parse_short(parser)
 
 
+@dataclass(frozen=True)
+class Quantization:
+    part: str
+    """`quantized` or `scales`."""
+    element: Element
+    axis: int
+
+    def attribute(self) -> Attribute:
+        return ArrayAttr([StringAttr(self.part), ElementAttr(self.element), IntAttr(self.axis)])
+
+
 @irdl_op_definition
 class WeightOp(IRDLOperation):
     """A read-only tensor, named in the safetensors file of the module's `model.weights` attribute.
@@ -112,6 +124,10 @@ class WeightOp(IRDLOperation):
     With `packed [rows, columns]` it is a matrix, stored `transposed` or not, that is laid out as
     `tile.packed_view` describes.
 
+    `quantized T axis N` is a stored matrix of floats as i8 or f8, with one row for each position
+    along its axis N. Each row is divided by a scale that makes its largest magnitude 127 or 448,
+    and `scales T axis N` gives those scales.
+
         %w = model.weight "dense.weight" : f16[384, 1536]
     """
 
@@ -119,19 +135,45 @@ class WeightOp(IRDLOperation):
     key = prop_def(StringAttr)
     packed = opt_prop_def(ShapeAttr)
     transposed = opt_prop_def(UnitAttr)
+    quantized = opt_prop_def(ArrayAttr[Attribute])
     result = result_def(TensorType)
     traits = traits_def(Pure())
 
-    def __init__(self, key: str, type: TensorType, packed: Shape = (), transposed: bool = False):
+    def __init__(
+        self,
+        key: str,
+        type: TensorType,
+        packed: Shape = (),
+        transposed: bool = False,
+        quantization: Quantization | None = None,
+    ):
         properties = {
             "key": StringAttr(key),
             "packed": ShapeAttr(packed) if packed else None,
             "transposed": UnitAttr() if transposed else None,
+            "quantized": quantization and quantization.attribute(),
         }
         super().__init__(properties=properties, result_types=[type])
 
+    @property
+    def quantization(self) -> Quantization | None:
+        match self.quantized and self.quantized.data:
+            case (StringAttr() as part, ElementAttr() as element, IntAttr() as axis):
+                return Quantization(part.data, element.data, axis.data)
+            case _:
+                return None
+
     def verify_(self) -> None:
-        type = self.result.type
+        type, how = self.result.type, self.quantization
+        if self.quantized is not None:
+            require(
+                how is not None
+                and how.element in (Element.I8, Element.F8)
+                and how.axis in (0, 1)
+                and (how.part, type.element)
+                in (("quantized", how.element), ("scales", Element.F32)),
+                "a quantized weight is i8 or f8 along axis 0 or 1, and its scales are f32",
+            )
         if self.packed is not None:
             matrix = [size for size in self.packed.data if isinstance(size, int)]
             require(
@@ -143,14 +185,20 @@ class WeightOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         key = parser.parse_str_literal()
+        how = None
+        if (part := parser.parse_optional_keyword_in(("quantized", "scales"))) is not None:
+            element = parser.parse_str_enum(Element)
+            parser.parse_keyword("axis")
+            how = Quantization(part, element, parser.parse_integer())
         packed = sizes.parse_shape(parser) if parser.parse_optional_keyword("packed") else ()
         transposed = bool(packed and parser.parse_optional_keyword("transposed"))
-        return cls(key, parse_result_type(parser), packed, transposed)
+        return cls(key, parse_result_type(parser), packed, transposed, how)
 
     def print(self, printer: Printer) -> None:
         packed = "" if self.packed is None else f" packed {sizes.format_shape(self.packed.data)}"
         packed += "" if self.transposed is None else " transposed"
-        print_parts(printer, f" {self.key}{packed} : {self.result.type.short}")
+        how = f" {q.part} {q.element} axis {q.axis}" if (q := self.quantization) else ""
+        print_parts(printer, f" {self.key}{how}{packed} : {self.result.type.short}")
 
 
 def packed_type(element: Element, rows: int, columns: int) -> TensorType:

@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 
 from .. import passes
 from ..errors import InputError
+from ..passes.graph.quantize import parse_scheme
 from ..targets import DEFAULT_TARGET, load_target
 from .graph_to_tile.convert import GraphToTilePass
 from .tile_to_aicore.convert import TileToAICorePass
@@ -39,6 +40,7 @@ def default_pipeline(
     disable: Iterable[str] = (),
     cores: int | None = None,
     superkernels: Iterable[str] = (),
+    quantize: str | None = None,
 ) -> list[ModulePass]:
     """A new list each time, which a caller may edit and give to `compile(pipeline=...)`."""
     off = parse_switches(disable)
@@ -47,9 +49,15 @@ def default_pipeline(
         if scopes:
             raise InputError("the scopes of SuperKernels need superkernel, which is disabled")
         off.update(WITHIN_A_SUPERKERNEL)
+    within = [make() for name, make in WITHIN_A_SUPERKERNEL.items() if name not in off]
+    for_code = [
+        x for x in within if isinstance(x, passes.CodeReplicationPass | passes.ICachePreloadPass)
+    ]
     return [
         passes.SetTargetPass(load_target(target).name, cores),
         passes.FoldPass(),
+        *([] if quantize is None else [passes.QuantizePass(parse_scheme(quantize))]),
+        passes.CheckTypesPass(),
         passes.DecomposePass(),
         passes.FoldPass(),
         *(
@@ -71,7 +79,9 @@ def default_pipeline(
         passes.UnitFlagsPass(),
         *([] if "tiling-sink" in off else [passes.TilingSinkPass()]),
         *([] if "superkernel" in off else [passes.MergePass(scopes)]),
-        *(make() for name, make in WITHIN_A_SUPERKERNEL.items() if name not in off),
+        *(step for step in within if step not in for_code),
+        passes.PollBarriersPass(),
+        *for_code,
     ]
 
 

@@ -6,6 +6,7 @@ from .aicore.insert_sync import InsertSyncPass
 from .aicore.overlap_mix import OverlapMixPass
 from .aicore.split_mix import SplitMixPass
 from .aicore.unit_flags import UnitFlagsPass
+from .graph.check_types import CheckTypesPass
 from .graph.decompose import DecomposePass
 from .graph.fix_dimensions import FixDimensionsPass
 from .graph.fold import FoldPass
@@ -13,6 +14,7 @@ from .graph.fuse import FusePass
 from .graph.inline_fusions import InlineFusionsPass
 from .graph.plan_attention import PlanAttentionPass
 from .graph.plan_matmuls import PlanMatmulsPass
+from .graph.quantize import QuantizePass
 from .graph.set_storage import SetStoragePass
 from .graph.sink_concat import SinkConcatPass
 from .set_target import SetTargetPass
@@ -21,6 +23,7 @@ from .superkernel.dataflow_sync import DataflowSyncPass
 from .superkernel.early_start import EarlyStartPass
 from .superkernel.icache_preload import ICachePreloadPass
 from .superkernel.merge import MergePass
+from .superkernel.poll_barriers import PollBarriersPass
 from .superkernel.scoped_sync import ScopedSyncPass
 from .superkernel.tiling_sink import TilingSinkPass
 from .superkernel.weight_prefetch import WeightPrefetchPass
@@ -30,6 +33,7 @@ from .tile.stage_transfers import StageTransfersPass
 
 __all__ = [
     "AllocatePass",
+    "CheckTypesPass",
     "CodeReplicationPass",
     "DataflowSyncPass",
     "DecomposePass",
@@ -47,6 +51,8 @@ __all__ = [
     "PlanAttentionPass",
     "PlanMatmulsPass",
     "PlanMemoryPass",
+    "PollBarriersPass",
+    "QuantizePass",
     "ScopedSyncPass",
     "SetStoragePass",
     "SetTargetPass",

@@ -13,7 +13,6 @@ from .decode import Code
 from .engine import accesses, records, values
 from .engine import codes as c
 from .engine.costs import WORK_WORDS
-from .engine.cross_core import MODES
 from .engine.memory_system import REQUEST_SLOTS
 from .engine.races import FLAGS_PER_CORE
 from .engine.vector_unit import WORK_BYTES
@@ -37,6 +36,7 @@ def _l2_sets(target: Target) -> int:
 def constants_of(target: Target) -> Any:
     sections = (
         target.chip,
+        target.features,
         target.bandwidth,
         target.transfer,
         target.cube,
@@ -47,11 +47,12 @@ def constants_of(target: Target) -> Any:
     known: dict[str, Any] = {
         key: value for section in sections for key, value in asdict(section).items()
     }
-    # A cube core has no UB and a vector core nothing else, so both start at byte 0.
     cube_sizes = [target.capacity_bytes(memory) for memory in list(Memory)[c.L1 :]]
+    # A cube core has no UB and a vector core nothing else, so both start at byte 0.
+    ub_start = sum(cube_sizes) * target.features.combined_core
     icache, bandwidth = target.icache, target.bandwidth
     known.update(
-        macs_per_cycle=[target.cube.macs_per_cycle(element) for element in list(Element)[: c.U8]],
+        macs_per_cycle=[target.cube.macs_per_cycle(element) for element in Element],
         hbm_read_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s),
         hbm_write_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_write_gb_per_s),
         l2_bytes_per_cycle=target.bytes_per_cycle(bandwidth.l2_gb_per_s),
@@ -66,8 +67,8 @@ def constants_of(target: Target) -> Any:
         all_core_signal_cycles=target.cycles(target.sync.all_core_signal_us),
         event_latency_cycles=target.cycles(target.streams.event_latency_us),
         sdma_bytes_per_cycle=target.bytes_per_cycle(target.streams.sdma_gb_per_s),
-        memory_start=[0] * c.L1 + list(np.cumsum([0, *cube_sizes[:-1]])),
-        core_bytes=max(sum(cube_sizes), target.memory.ub_bytes),
+        memory_start=[0, 0, ub_start, *np.cumsum([0, *cube_sizes[:-1]])],
+        core_bytes=max(sum(cube_sizes), ub_start + target.memory.ub_bytes),
     )
     constants = records.Constants.zeros(1)
     for name in constants.dtype.names:
@@ -93,8 +94,8 @@ def new_machine(
         cores=records.Core.zeros(cores),
         registers=np.tile(code.registers, (cores, 1)),
         queues=records.Instruction.zeros(cores, c.PIPES, target.scalar.queue_depth),
-        signals=records.Signals.zeros(cores, MODES, c.CROSS_FLAG_IDS),
-        counters=records.Counter.zeros(cores, c.CROSS_FLAG_IDS),
+        signals=records.Signals.zeros(cores, c.MODES, c.COUNTERS),
+        counters=records.Counter.zeros(cores, c.COUNTERS),
         words=records.Word.zeros(c.EVENT_IDS),
         ready=np.zeros(cores, np.int64),
         events=records.Event.zeros(cores * (c.PIPES + 2) + 1),
@@ -120,7 +121,7 @@ def new_machine(
 
 def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) -> accesses.Checker:
     cores = core_count(target)
-    agents, tokens = cores * c.PIPES, cores * MODES * c.CROSS_FLAG_IDS * c.ROUNDS
+    agents, tokens = cores * c.PIPES, cores * c.MODES * c.COUNTERS * c.ROUNDS
     blocks = [target.capacity_bytes(m) // m.alignment_bytes for m in list(Memory)[c.UB :]]
     return accesses.Checker(
         state=accesses.CheckerState.zeros(1),
@@ -131,10 +132,11 @@ def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) 
         flags=accesses.FlagState.zeros(cores * FLAGS_PER_CORE),
         flag_clocks=_sparse((cores * FLAGS_PER_CORE, agents), np.int32),
         token_clocks=_sparse((tokens, agents), np.int32),
-        token_waits=_sparse((tokens, cores), np.int32),
+        token_waits=_sparse((tokens, cores), np.int64),
         event_clocks=_sparse((c.EVENT_IDS, agents), np.int32),
-        first_block=np.array([0] * c.L1 + list(np.cumsum([0, *blocks[1:-1]]))),
-        stamps=_sparse((cores * accesses.PLANES, max(blocks[0], sum(blocks[1:]))), np.int64),
+        first_block=np.array([0] * c.UB + list(np.cumsum([0, *blocks[:-1]]))),
+        stamps=_sparse((cores * accesses.PLANES, sum(blocks)), np.int64),
+        guests=np.full((cores, accesses.GUESTS), -1),
         heads=np.zeros((memory.writable_bytes // c.LINE + 1, 2), np.int32),
         nodes=np.zeros((_FIRST_POOL_NODES, accesses.NODE_WORDS), np.int32),
     )

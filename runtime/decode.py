@@ -22,7 +22,7 @@ from .engine import codes as c
 from .engine.records import Site, Step
 
 _PIPES, _MEMORIES, _ELEMENTS = list(Pipe), list(Memory), list(Element)
-UNITS = list(Unit)
+UNITS = {unit: c.CUBE if unit is Unit.COMBINED else number for number, unit in enumerate(Unit)}
 _BINARY = list(scalars.BINARY)
 _IDENTITIES: dict[type[Operation], int] = {
     aicore.BlockIdOp: c.BLOCK_ID,
@@ -62,9 +62,9 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
     if isinstance(op, aicore.FlagOp):
         return [(Field("id", c.FLAG_IDS - 1), op.items[0])]
     if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp):
-        return list(
-            zip((Field("id", c.CROSS_FLAG_IDS - 1), Field("mode", 2)), op.items, strict=False)
-        )
+        mode = [min(op.mode, c.ONE_VECTOR)] if isinstance(op, aicore.SetCrossFlagOp) else []
+        fields = Field("id", op.id_count - 1), Field("mode", c.MODES - 1)
+        return list(zip(fields, (op.items[0], *mode), strict=False))
     if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp):
         return [(Field("id", c.EVENT_IDS - 1), op.items[0])]
     if not isinstance(op, aicore.Instruction):
@@ -105,7 +105,7 @@ def decode(module: ModuleOp, target: Target) -> Code:
 
 class _Decoder:
     def __init__(self, module: ModuleOp, target: Target):
-        self.icache = target.icache
+        self.icache, self.last_vector = target.icache, target.chip.vector_cores_per_cube - 1
         self.steps: list[list[int]] = []
         self.operations: list[Operation] = []
         self.columns: dict[str, list[tuple[int, float | list[int]]]] = {}
@@ -188,7 +188,7 @@ class _Decoder:
     def block(self, block: Block, kernel: Kernel, unit: Unit) -> None:
         for op in block.ops:
             if isinstance(op, aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp):
-                if not isinstance(op, aicore.Instruction) or op.unit is unit:
+                if not isinstance(op, aicore.Instruction) or unit.has(op.unit):
                     self.instruction(op)
             elif isinstance(op, aicore.OnOp | aicore.DisjointOp):
                 if not isinstance(op, aicore.OnOp) or op.unit.data is unit:
@@ -304,7 +304,7 @@ class _Decoder:
         callee = self.kernels[op.callee.root_reference.data]
         if callee.op.unit.data in (unit, Unit.MIX):
             self.assign(callee.parameters, op.arguments)
-            kind, task = UNITS.index(callee.op.unit.data), 1 + kernel.calls.index(op)
+            kind, task = UNITS[callee.op.unit.data], 1 + kernel.calls.index(op)
             self.emit(
                 c.CALL,
                 callee.entries[unit, True],
@@ -317,7 +317,7 @@ class _Decoder:
     def preload(self, op: aicore.PreloadOp, unit: Unit) -> None:
         callee = self.kernels[op.callee.root_reference.data]
         if callee.op.unit.data in (unit, Unit.MIX):
-            (blocks, lines), kind = map(self.register, op.items), UNITS.index(callee.op.unit.data)
+            (blocks, lines), kind = map(self.register, op.items), UNITS[callee.op.unit.data]
             self.emit(c.PRELOAD, 0, blocks, lines, kind, self.code_site(op, callee, unit))
 
     def code_site(self, op: Operation, callee: Kernel, unit: Unit) -> int:
@@ -341,11 +341,18 @@ class _Decoder:
             pipe, other = pipes if isinstance(op, aicore.SetFlagOp) else pipes[::-1]
         elif isinstance(op, aicore.PipeBarrierOp | aicore.SetCrossFlagOp | aicore.NotifyOp):
             name, pipe = ("drain", Pipe.S) if op.pipe.data is Pipe.ALL else (name, op.pipe.data)
+        elif isinstance(op, aicore.WaitCrossFlagOp) and op.pipe is not None:
+            pipe = op.pipe.data
+        is_crossing = isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp)
+        if is_crossing and unit_around(op) is Unit.COMBINED:
+            raise error_at(
+                op, "a combined core has no cross-core flags; run superkernel-poll-barriers"
+            )
         fields = fields_of(op)
         owners = [buffer.owner for buffer, _ in addresses]
         site = self.site(
             op,
-            opcode=c.INSTRUCTIONS.index(name),
+            opcode=c.INSTRUCTIONS.index(c.SAME_WORK.get(name, name)),
             pipe=_PIPES.index(pipe),
             other_pipe=_PIPES.index(other),
             element=_ELEMENTS.index(elements[0]),
@@ -361,7 +368,7 @@ class _Decoder:
             slot=[c.FIELD_SLOTS[spec.name] for spec, _ in fields],
             register=[-1 if value == ABSENT else self.register(value) for _, value in fields],
             low=[spec.low for spec, _ in fields],
-            high=[spec.high for spec, _ in fields],
+            high=[self.last_vector if spec.name == "vector" else spec.high for spec, _ in fields],
             per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
             **scalar,
         )

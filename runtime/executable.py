@@ -11,6 +11,7 @@ from ..dialects.aicore.streams import ON_HOST
 from ..dialects.diagnostics import InputError
 from ..dialects.elements import Array, Element
 from ..dialects.verification import verify
+from ..dialects.weights import laid_out_weight
 from ..targets import Target
 from . import chip, report
 from .decode import decode
@@ -161,9 +162,7 @@ class Executable:
                 arrays[tensor] = np.zeros(tensor.shape, tensor.element.dtype)
             elif isinstance(op, model.WeightOp):
                 if op not in self._stored_weights:
-                    self._stored_weights[op] = _stored(
-                        binding.laid_out_weight(op, self.weights), tensor
-                    )
+                    self._stored_weights[op] = _stored(laid_out_weight(op, self.weights), tensor)
                 arrays[tensor] = self._stored_weights[op]
         return arrays
 

@@ -1,7 +1,7 @@
 """Words a fault: the instructions with their places, their pipes, and the bytes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class FaultWriter:
     def core_name(self, core: int) -> str:
         state = self.machine.cores[core]
         unit = list(Unit)[int(state["unit"])]
+        if unit.is_core and self.machine.constants["combined_core"][0]:
+            return f"core {state['index']}"
         return f"{unit} core {state['index']}" if unit.is_core else f"the {unit}"
 
     def pipe_of(self, site: int) -> Pipe:
@@ -62,7 +64,8 @@ class FaultWriter:
             on_cores = (
                 max(self.machine.cores["unit"][[fault["core"], fault["other_core"]]]) <= c.VECTOR
             )
-            remedy = "a cross-core flag or barrier" if on_cores else "a notify and a wait_event"
+            has_flags = on_cores and not self.machine.constants["combined_core"][0]
+            remedy = "a cross-core flag or barrier" if has_flags else "a notify and a wait_event"
         return Fault(
             f"race on {self.bytes_at(fault)}\n"
             f"{self.describe(other, fault['other_core'])} "
@@ -102,7 +105,9 @@ class FaultWriter:
         match int(fault["kind"]):
             case c.FIELD_RANGE:
                 field, _ = fields_of(op)[int(fault["operand"])]
-                return Fault(f"{who}: {field_range_message(op.name, field, start)}")
+                return Fault(
+                    f"{who}: {field_range_message(op.name, replace(field, high=limit), start)}"
+                )
             case c.OUT_OF_RANGE:
                 return Fault(
                     f"out-of-range access\n{who}: the {role} covers bytes {start} to "

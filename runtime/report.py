@@ -85,7 +85,7 @@ def cores_of(unit: str, blocks: int, target: Target) -> tuple[int, int]:
     """How many cube cores and vector cores."""
     if unit == "mix":
         return blocks, blocks * target.chip.vector_cores_per_cube
-    return blocks * (unit == "cube"), blocks * (unit == "vector")
+    return blocks * (unit in ("cube", "combined")), blocks * (unit == "vector")
 
 
 def kernel_rows(tasks: Any, labels: Sequence[TaskLabel], target: Target) -> list[KernelReport]:

@@ -114,7 +114,7 @@ class Simulation:
         )
         progress["launch_task"] = self.next_task
         progress["launch_unit"], progress["launch_blocks"] = (
-            UNITS.index(kernel.op.unit.data),
+            UNITS[kernel.op.unit.data],
             launch.blocks,
         )
         delays = [self._start_cores(task) for task in (launch, *launch.beside)]
@@ -141,11 +141,15 @@ class Simulation:
         arguments = [self.memory.index[a] if isinstance(a, Tensor) else a for a in launch.arguments]
         machine.registers[:, kernel.parameters] = arguments
         counts = cores_of(unit, launch.blocks, target)
-        kinds = zip((Unit.CUBE, Unit.VECTOR), counts, strict=True) if unit.is_core else [(unit, 1)]
+        kinds = (
+            zip((Unit.CUBE, Unit.VECTOR), counts, strict=True)
+            if unit is Unit.MIX
+            else [(unit, sum(counts) if unit.is_core else 1)]
+        )
         for kind, count in kinds:
             if not count:
                 continue
-            first = int(np.argmax(machine.cores["unit"] == UNITS.index(kind)))
+            first = int(np.argmax(machine.cores["unit"] == UNITS[kind]))
             chosen, pc = machine.cores[first : first + count], kernel.entries[kind, False]
             chosen["block_id"], chosen["sub_block_id"] = np.divmod(
                 np.arange(count), count // launch.blocks

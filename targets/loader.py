@@ -11,7 +11,7 @@ from typing import Any, cast, get_args
 from ..errors import InputError
 from .target import Provenance, Target
 
-BUILT_IN = ("910b1", "910b2", "910b3", "910b4")
+BUILT_IN = ("910b1", "910b2", "910b3", "910b4", "310p", "950")
 DEFAULT_TARGET = "910b2"
 _FOLDER = Path(__file__).parent
 _BASES = ("documented", "fitted", "assumed")
@@ -34,6 +34,11 @@ _HIGHEST = {
     **{f"memory.{name}_bytes": 2**24 for name in ("ub", "l1", "l0a", "l0b", "l0c", "bias")},
 }
 
+_OPTIONAL = ("features.", "streams.", "cube.f8_", "transfer.l0c_to_ub_", "transfer.ub_to_l1_")
+"""A file without a base may omit these, and then gets the 910B's."""
+_MAY_BE_ABSENT = ("memory.bias_bytes", "cube.bf16_", "cube.f32_", "cube.f8_", "cube.i8_")
+"""0 says that the chip has none."""
+
 Constants = dict[str, tuple[Any, Provenance]]
 
 
@@ -50,10 +55,9 @@ def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
 
 
 def build_target(name: str, constants: Constants) -> Target:
-    if any(key.startswith("streams.") and key not in constants for key in KEY_TYPES):
-        # All are assumed, and no chip is known to differ, so a file without a base may omit them.
+    if omitted := [key for key in KEY_TYPES if key.startswith(_OPTIONAL) and key not in constants]:
         shared = _read(_FOLDER / "910b.toml", ())
-        constants = {key: shared[key] for key in shared if key.startswith("streams.")} | constants
+        constants = {key: shared[key] for key in omitted} | constants
     if missing := [key for key in KEY_TYPES if key not in constants]:
         raise InputError(f"{name}: no value is given for {', '.join(missing)}")
     sections = {
@@ -61,7 +65,24 @@ def build_target(name: str, constants: Constants) -> Target:
         for section, kind in _SECTIONS.items()
     }
     provenance = {key: origin for key, (_, origin) in constants.items()}
-    return Target(name, provenance=provenance, **sections)
+    target = Target(name, provenance=provenance, **sections)
+    if (conflict := _conflict(target)) is not None:
+        raise InputError(f"{name}: {conflict}")
+    return target
+
+
+def _conflict(target: Target) -> str | None:
+    features, sharers = target.features, target.chip.vector_cores_per_cube
+    rules = (
+        ("bf16_arithmetic", "cube.bf16_macs_per_cycle above 0", target.has_type("bf16")),
+        ("pipe_flags", "chip.vector_cores_per_cube = 2", sharers == 2),
+        ("combined_core", "chip.vector_cores_per_cube = 1", sharers == 1),
+        ("combined_core", "features.direct_paths = true", features.direct_paths),
+    )
+    for feature, need, holds in rules:
+        if getattr(features, feature) and not holds:
+            return f"features.{feature} needs {need}"
+    return None
 
 
 def constants_of(target: Target) -> Constants:
@@ -110,11 +131,13 @@ def _broken_rule(key: str, value: Any) -> str | None:
     kind = KEY_TYPES[key]
     if choices := get_args(kind):
         return None if value in choices else " or ".join(map(repr, choices))
+    if kind is bool:
+        return None if isinstance(value, bool) else "true or false"
     if isinstance(value, bool) or not isinstance(value, int | kind) or not math.isfinite(value):
         return "a whole number" if kind is int else "a number"
-    is_duration = key.endswith(("_cycles", "_us"))
-    if value < 0 or (value == 0 and not is_duration):
-        return "0 or more" if is_duration else "more than 0"
+    may_be_zero = key.endswith(("_cycles", "_us")) or key.startswith(_MAY_BE_ABSENT)
+    if value < 0 or (value == 0 and not may_be_zero):
+        return "0 or more" if may_be_zero else "more than 0"
     if value > _HIGHEST.get(key, math.inf):
         return f"at most {_HIGHEST[key]}"
     if key.startswith(("memory.", "icache.")) and key.endswith("_bytes") and "code" not in key:

@@ -13,6 +13,17 @@ class Chip:
 
 
 @dataclass(frozen=True)
+class Features:
+    combined_core: bool
+    """The cube and the vector unit share one core, which has no fixpipe and no cross-core flags."""
+    direct_paths: bool
+    """L0C to UB, and UB to L1."""
+    pipe_flags: bool
+    """A cross-core wait may block one pipe alone, and a flag may go to one vector core."""
+    bf16_arithmetic: bool
+
+
+@dataclass(frozen=True)
 class Memories:
     ub_bytes: int
     l1_bytes: int
@@ -50,6 +61,8 @@ class Transfer:
     l1_to_l0a_bytes_per_cycle: float
     l1_to_l0b_bytes_per_cycle: float
     l1_to_bias_bytes_per_cycle: float
+    l0c_to_ub_bytes_per_cycle: float
+    ub_to_l1_bytes_per_cycle: float
     l1_latency_cycles: float
     request_cycles: float
     miss_bytes_per_cycle: float
@@ -63,10 +76,12 @@ class Cube:
     bf16_macs_per_cycle: int
     f32_macs_per_cycle: int
     i8_macs_per_cycle: int
+    f8_macs_per_cycle: int
     head_cycles: float
 
     def macs_per_cycle(self, element: str) -> int:
-        return getattr(self, f"{element}_macs_per_cycle")
+        """0 for a type that it cannot multiply."""
+        return getattr(self, f"{element}_macs_per_cycle", 0)
 
 
 @dataclass(frozen=True)
@@ -136,6 +151,7 @@ class Provenance:
 class Target:
     name: str
     chip: Chip
+    features: Features
     memory: Memories
     bandwidth: Bandwidth
     transfer: Transfer
@@ -154,6 +170,13 @@ class Target:
 
     def max_blocks(self, unit: str) -> int:
         return self.chip.cube_cores * (self.chip.vector_cores_per_cube if unit == "vector" else 1)
+
+    def multiplies(self, element: str) -> bool:
+        return self.cube.macs_per_cycle(element) > 0
+
+    def has_type(self, element: str) -> bool:
+        """A chip whose cube lacks bf16 or f8 cannot convert them either."""
+        return element not in ("bf16", "f8") or self.multiplies(element)
 
     def bytes_per_cycle(self, gb_per_s: float) -> float:
         return gb_per_s * 1e3 / self.chip.clock_mhz

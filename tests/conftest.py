@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -39,7 +40,9 @@ def target_with(tmp_path):
     """Writes a target that is 910b2 but for the given `section__key` values."""
 
     def write(**changes):
-        lines = [f"{key.replace('__', '.')} = {value!r}" for key, value in changes.items()]
+        lines = [
+            f"{key.replace('__', '.')} = {json.dumps(value)}" for key, value in changes.items()
+        ]
         path = tmp_path / f"target{len(list(tmp_path.glob('*.toml')))}.toml"
         path.write_text("\n".join(['base = "910b2"', *lines]))
         return path

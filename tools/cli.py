@@ -27,12 +27,15 @@ Source = Annotated[
     str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
 ]
 Target = Annotated[
-    str | None, typer.Option(metavar="CHIP", help="910b1 to 910b4, or a TOML file. Default: 910b2.")
+    str | None,
+    typer.Option(metavar="CHIP", help="910b1 to 910b4, 310p, 950, or a TOML file. Default: 910b2."),
 ]
 Dtype = Annotated[
     str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
 ]
-Quantize = Annotated[str | None, typer.Option(hidden=True)]
+Quantize = Annotated[
+    str | None, typer.Option(metavar="SCHEME", help="Store weights in 8 bits: w8a16, w8a8 or fp8.")
+]
 Cores = Annotated[
     int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
 ]
@@ -133,6 +136,12 @@ def run_command(
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Save the whole report.")
     ] = None,
+    error: Annotated[
+        bool, typer.Option("--error", help="Also run without --quantize, and compare the outputs.")
+    ] = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The same, against another model.")
+    ] = None,
     target: Target = None,
     dtype: Dtype = None,
     quantize: Quantize = None,
@@ -142,14 +151,19 @@ def run_command(
     scopes: Scopes = None,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
-    from ..dialects import binding
+    from ..dialects import binding, interface
     from . import files
+    from .against import measure, print_against
     from .compiler import choose
     from .progress import Status
     from .summary import print_summary, standard_output
 
     if time_only and output is not None:
         raise InputError("--time-only computes no values, so there is nothing for --output")
+    if error and quantize is None and against is None:
+        raise InputError("--error needs --quantize; for a model that is quantised, use --against")
+    if time_only and (error or against is not None):
+        raise InputError("--time-only computes no values, so there is no error to report")
     for path in filter(None, (output, json_file)):
         files.check_writable(path)
     cache, dimensions = choose("cache state", cache, ("cold", "warm")), _dimensions(dims)
@@ -162,6 +176,7 @@ def run_command(
         elif not time_only:
             arrays = program.random_inputs(dimensions)
         status.start_simulating()
+        comparison = None
         if arrays is None or time_only:
             report = program.time(dimensions, cache, status.counting("simulating kernel"))
         else:
@@ -171,9 +186,20 @@ def run_command(
             report = result.report
             if output is not None:
                 files.write_arrays(output, result.outputs)
+            if error or against is not None:
+                plain = {**options, "quantize": None, "disable": disable or ()}
+                baseline = _compile(status, against or model, **plain).run(
+                    arrays, False, cache, dims=dimensions
+                )
+                ports = interface.outputs(interface.entry_function(program.module))
+                states = {port.name for port in ports if port.updates}
+                comparison = measure(result, baseline, against or "the unquantised model", states)
     if json_file is not None:
-        files.write_text(json_file, json.dumps(report.to_dict(), indent=2) + "\n")
+        saved = report.to_dict() | ({"against": comparison.to_dict()} if comparison else {})
+        files.write_text(json_file, json.dumps(saved, indent=2) + "\n")
     print_summary(report, standard_output())
+    if comparison is not None:
+        print_against(comparison, standard_output())
 
 
 @app.command("compare")

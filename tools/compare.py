@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from ..dialects import interface
@@ -19,6 +18,7 @@ from ..runtime.executable import Executable
 from ..runtime.report import Report
 from ..targets.loader import KEY_TYPES, build_target, constants_of
 from .compiler import compile, level_of
+from .summary import print_table
 
 _BARRIER = ("sync.cross_core_latency_us", "sync.all_core_signal_us")
 _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -94,7 +94,7 @@ def compare(
     base = frozenset(parse_switches(disable))
     scopes, settings = (
         options["superkernels"],
-        {k: v for k, v in options.items() if k != "superkernels"},
+        {k: v for k, v in options.items() if k not in ("superkernels", "quantize")},
     )
     if level_of(model.module) != "graph":
         raise InputError(
@@ -114,7 +114,7 @@ def compare(
     def program(off: frozenset[str]) -> Model:
         """The switches within a SuperKernel share all that comes before them."""
         own = () if "superkernel" in off else scopes
-        steps = default_pipeline(target.name, off, cores, own)
+        steps = default_pipeline(target.name, off, cores, own, options["quantize"])
         split = 1 + next(i for i, step in enumerate(steps) if isinstance(step, UnitFlagsPass))
         return Model(compile(after(*steps[:split]), pipeline=steps[split:]).module, {})
 
@@ -163,15 +163,6 @@ def _amount(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
 
 
-def _table(headings: Mapping[str, bool], rows: list[tuple[str, ...]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading, is_number in headings.items():
-        table.add_column(heading, justify="right" if is_number else "left")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
-
-
 def print_comparison(comparison: Comparison, console: Console) -> None:
     report = comparison.report
     console.print(
@@ -196,7 +187,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
         )
         for row in comparison.rows
     ]
-    console.print(_table(headings, gains))
+    print_table(headings, gains, console)
     moves = [
         (
             row.switch,
@@ -217,4 +208,4 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
             "as it is": True,
             "doubled": True,
         }
-        console.print(_table(headings, moves))
+        print_table(headings, moves, console)

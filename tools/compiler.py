@@ -22,6 +22,7 @@ from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
 from ..lowering.pipeline import parse_switches
+from ..passes.graph.quantize import has_quantized_weights, parse_scheme
 from ..passes.set_target import target_of
 from ..passes.superkernel import sequence
 from ..passes.superkernel.barriers import full
@@ -58,14 +59,14 @@ def compile(
     """
     off, to = parse_switches(disable), choose("level", to, LEVELS)
     storage = None if dtype is None else choose("dtype", dtype, DTYPES)
-    if quantize is not None:
-        raise InputError(f"cannot quantize to '{quantize}': this release has no quantisation")
+    scheme = None if quantize is None else parse_scheme(quantize)
     if cores is not None and type(cores) is not int:
         raise InputError(f"cores must be a whole number, not {cores!r}")
-    if superkernels and pipeline is not None:
-        raise InputError(
-            "superkernels has no effect on a pipeline of your own; give it to default_pipeline"
-        )
+    for name, value in (("superkernels", superkernels), ("quantize", quantize)):
+        if value and pipeline is not None:
+            raise InputError(
+                f"{name} has no effect on a pipeline of your own; give it to default_pipeline"
+            )
     model = model if isinstance(model, Model) else load(model)
     module, level = model.module.clone(), level_of(model.module)
     if LEVELS.index(to) < LEVELS.index(level):
@@ -76,12 +77,12 @@ def compile(
         values = binding.check_dimension_values(module, dims)
         before.append(passes.FixDimensionsPass(tuple(f"{name}={n}" for name, n in values.items())))
     if level != "graph":
-        _expect_settled(module, level, storage, off, cores, bool(superkernels))
-    elif storage is not None or "fusion" in off:
+        _expect_settled(module, level, storage, off, cores, bool(superkernels), bool(scheme))
+    elif storage is not None or scheme is not None or "fusion" in off:
         before.append(passes.InlineFusionsPass())
         before += [passes.SetStoragePass(storage)] if storage else []
     if pipeline is None:
-        steps = default_pipeline(chosen, off, cores, superkernels)[
+        steps = default_pipeline(chosen, off, cores, superkernels, scheme)[
             : 1 if level == "aicore" else None
         ]
     else:
@@ -98,6 +99,11 @@ def compile(
         if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
             _expect_weights_fit(module)
         step.apply(context, module)
+        if isinstance(step, passes.QuantizePass) and not has_quantized_weights(module):
+            raise InputError(
+                f"cannot quantize to {step.scheme}: no matmul of this model has a matrix of "
+                "float weights on its right"
+            )
     verify(module)
     aicore.check_capacity(module, target_of(module))
     return Program(module, model.weights, model.checkpoint)
@@ -178,6 +184,7 @@ def _expect_settled(
     off: set[str],
     cores: int | None,
     has_scopes: bool,
+    quantizes: bool,
 ) -> None:
     """An option that comes too late is fine only if the IR agrees with it already."""
     function, kinds = interface.entry_function(module), {type(op) for op in module.walk()}
@@ -189,6 +196,7 @@ def _expect_settled(
     compiled_cores = interface.integer_of(module.attributes.get(interface.CORES))
     too_late = {
         "change its dtype": storage is not None and bool(floats) and storage not in floats,
+        "quantize it": quantizes,
         "disable fusion": "fusion" in off
         and not {tile.KernelOp, aicore.KernelOp}.isdisjoint(kinds),
         "disable double-buffer": "double-buffer" in off and aicore.RotateOp in kinds,

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.printer import Printer
 
-from ..dialects import binding, interface, model
+from ..dialects import interface, model
 from ..dialects.elements import Array
+from ..dialects.weights import stored_array, weight_array
 from ..errors import InputError
 from ..passes.set_target import target_of
 from . import files
@@ -90,7 +91,9 @@ class Program:
         if used and (self.checkpoint is None or self.checkpoint.has_weights):
             from safetensors import numpy
 
-            arrays = {op.key.data: binding.weight_array(op, self.weights) for op in used}
+            for op in used:
+                weight_array(op, self.weights)  # It refuses what would not load again.
+            arrays = {op.key.data: stored_array(op, self.weights) for op in used}
             beside = path.with_name(f"{path.stem}.weights.safetensors")
             module.attributes[interface.WEIGHTS] = StringAttr(beside.name)
             with files.writing(beside) as file:

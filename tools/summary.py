@@ -1,7 +1,7 @@
 """The table that `sfumato run` prints."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -27,6 +27,18 @@ def print_rows(rows: Mapping[str, str], console: Console) -> None:
     for name, value in rows.items():
         overview.add_row(name, Text(value))
     console.print(overview)
+
+
+def print_table(
+    headings: Mapping[str, bool], rows: Iterable[Sequence[str]], console: Console
+) -> None:
+    """Each heading says whether its column holds numbers."""
+    table = Table(box=None, pad_edge=False)
+    for heading, is_number in headings.items():
+        table.add_column(heading, justify="right" if is_number else "left")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table)
 
 
 def print_summary(report: Report, console: Console) -> None:

@@ -11,6 +11,8 @@ PASSES = {
     "set-target": "passes.SetTargetPass",
     "graph-fix-dimensions": "passes.FixDimensionsPass",
     "graph-set-storage": "passes.SetStoragePass",
+    "graph-quantize": "passes.QuantizePass",
+    "graph-check-types": "passes.CheckTypesPass",
     "graph-fold": "passes.FoldPass",
     "graph-decompose": "passes.DecomposePass",
     "graph-sink-concat": "passes.SinkConcatPass",
@@ -35,6 +37,7 @@ PASSES = {
     "superkernel-scoped-sync": "passes.ScopedSyncPass",
     "superkernel-early-start": "passes.EarlyStartPass",
     "superkernel-weight-prefetch": "passes.WeightPrefetchPass",
+    "superkernel-poll-barriers": "passes.PollBarriersPass",
     "superkernel-code-replication": "passes.CodeReplicationPass",
     "superkernel-icache-preload": "passes.ICachePreloadPass",
 }

@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from .capacity import check_capacity
+from .direct import DIRECT, FixpipeToUbOp, UbToL1Op, VmoveSumsOp
 from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
 from .instruction import Address, Instruction
 from .streams import STREAMS, NotifyOp, PrefetchOp, ScalarStoreOp, TaskOp, WaitEventOp
@@ -49,7 +50,7 @@ from .vector import ARITHMETIC, VECTOR, VbrcbOp, VconvOp, VdupOp, VectorOp, Vsel
 
 AICore = Dialect(
     "aicore",
-    [*STRUCTURE, *TRANSFERS, *VECTOR, *SYNC, *STREAMS],
+    [*STRUCTURE, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *STREAMS],
     [BufferType, MemoryAttr, PipeAttr, UnitAttr],
 )
 
@@ -67,6 +68,7 @@ __all__ = [
     "CopyOp",
     "DisjointOp",
     "FixpipeOp",
+    "FixpipeToUbOp",
     "FlagOp",
     "IndexCheck",
     "Instruction",
@@ -92,12 +94,14 @@ __all__ = [
     "SubBlockIdOp",
     "SyncOp",
     "TaskOp",
+    "UbToL1Op",
     "Unit",
     "UnitAttr",
     "VbrcbOp",
     "VconvOp",
     "VdupOp",
     "VectorOp",
+    "VmoveSumsOp",
     "VselOp",
     "VtransposeOp",
     "WaitCrossFlagOp",

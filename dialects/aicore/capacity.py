@@ -1,21 +1,48 @@
-"""The part of verification that depends on the chip: memory sizes and core counts."""
+"""The part of verification that depends on the chip: its sizes, and what it can do."""
 
 from typing import Protocol
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from ..diagnostics import error_at, kibibytes
-from .hardware import Memory, Unit
+from ..elements import Element
+from .direct import FixpipeToUbOp, UbToL1Op
+from .hardware import Memory, Pipe, Unit
+from .instruction import Instruction
 from .structure import BufferOp, KernelOp, LaunchOp
+from .sync import CUBE_AND_ONE_VECTOR, SetCrossFlagOp, WaitCrossFlagOp
+from .vector import BinaryOp, ScalarOperandOp
+
+
+class Features(Protocol):
+    @property
+    def combined_core(self) -> bool: ...
+
+    @property
+    def direct_paths(self) -> bool: ...
+
+    @property
+    def pipe_flags(self) -> bool: ...
+
+    @property
+    def bf16_arithmetic(self) -> bool: ...
 
 
 class Chip(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def features(self) -> Features: ...
+
     def capacity_bytes(self, memory: str) -> int: ...
 
     def max_blocks(self, unit: str) -> int: ...
+
+    def multiplies(self, element: str) -> bool: ...
+
+    def has_type(self, element: str) -> bool: ...
 
 
 def check_capacity(module: ModuleOp, chip: Chip) -> None:
@@ -32,6 +59,40 @@ def check_capacity(module: ModuleOp, chip: Chip) -> None:
             kernel = op.find_kernel()
             assert isinstance(kernel, KernelOp)
             check_blocks(op, op.blocks, kernel.unit.data, chip)
+        elif (lack := _lack(op, chip)) is not None:
+            raise error_at(op, lack)
+
+
+def _lack(op: Operation, chip: Chip) -> str | None:
+    """What the chip would need for `op`, and does not have."""
+    features = chip.features
+    if isinstance(op, Instruction):
+        return _lack_for_instruction(op, chip)
+    if isinstance(op, KernelOp) and (unit := op.unit.data).is_core:
+        if (unit is Unit.COMBINED) != features.combined_core:
+            kinds = "combined" if features.combined_core else "cube, vector or mix"
+            return f"{chip.name} cannot run a {unit} kernel; its kernels are {kinds}"
+    elif not features.pipe_flags:
+        if isinstance(op, SetCrossFlagOp) and op.mode == CUBE_AND_ONE_VECTOR:
+            return f"{chip.name} has no cross-core mode {op.mode}"
+        if isinstance(op, WaitCrossFlagOp) and op.pipe is not None:
+            return f"on {chip.name} a cross-core wait stops the whole core, and names no pipe"
+    return None
+
+
+def _lack_for_instruction(op: Instruction, chip: Chip) -> str | None:
+    types = op.types
+    if missing := [element for element in types if not chip.has_type(element)]:
+        return f"{chip.name} has no {missing[0]}"
+    if op.pipe is Pipe.M and not chip.multiplies(types[0]):
+        return f"the cube of {chip.name} cannot multiply {types[0]}"
+    if isinstance(op, BinaryOp | ScalarOperandOp):
+        if types == (Element.BF16,) and not chip.features.bf16_arithmetic:
+            others = ", ".join(other[0] for other in op.TYPES if other != types)
+            return f"{op.name} has no form for bf16, only {others} on {chip.name}"
+    elif isinstance(op, FixpipeToUbOp | UbToL1Op) and not chip.features.direct_paths:
+        return f"{chip.name} has no path for {op.name}; its tiles pass through scratch"
+    return None
 
 
 def check_blocks(op: LaunchOp, blocks: int, unit: Unit, chip: Chip) -> None:

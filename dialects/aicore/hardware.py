@@ -35,22 +35,31 @@ CROSS_FLAG_IDS = 16
 CROSS_FLAG_MAX_COUNT = 15
 FIRST_BARRIER_ID = 11
 """The cross-core flags from this one on belong to the barriers between sub-kernels."""
-EVENT_IDS = 4096
+EVENT_IDS = 2**15
+MAX_VECTORS_PER_CUBE = 4
 MAX_COPIES = 256
 
 
 class Unit(StrEnum):
-    """A kind of core, or as `mix` both kinds together, or one of the two engines beside them."""
+    """A kind of core, or as `mix` both kinds together, or one of the two engines beside them.
+
+    A `combined` core has the cube and the vector unit under one scalar unit.
+    """
 
     CUBE = auto()
     VECTOR = auto()
     MIX = auto()
     AICPU = auto()
     SDMA = auto()
+    COMBINED = auto()
 
     @property
     def is_core(self) -> bool:
         return self not in (Unit.AICPU, Unit.SDMA)
+
+    def has(self, unit: "Unit") -> bool:
+        """Whether this kind of core runs that kind's instructions."""
+        return self is unit or (self is Unit.COMBINED and unit in (Unit.CUBE, Unit.VECTOR))
 
 
 class Pipe(StrEnum):
@@ -95,6 +104,7 @@ _ALIGNMENT_BYTES = dict(zip(Memory, (1, 1, 32, 32, 512, 512, 64, 64), strict=Tru
 PIPES = {
     Unit.VECTOR: (Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3),
     Unit.CUBE: (Pipe.S, Pipe.M, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX),
+    Unit.COMBINED: (Pipe.S, Pipe.V, Pipe.M, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3),
     Unit.AICPU: (Pipe.S,),
     Unit.SDMA: (Pipe.S, Pipe.MTE2),
 }
@@ -104,7 +114,7 @@ def has_flag(unit: Unit, source: Pipe, destination: Pipe) -> bool:
     pair = {source, destination}
     if len(pair) != 2 or not pair <= set(PIPES[unit]):
         return False
-    return unit is Unit.VECTOR or (Pipe.S not in pair and pair != {Pipe.M, Pipe.MTE3})
+    return unit.has(Unit.VECTOR) or (Pipe.S not in pair and pair != {Pipe.M, Pipe.MTE3})
 
 
 @irdl_attr_definition

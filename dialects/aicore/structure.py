@@ -38,7 +38,8 @@ from .hardware import MAX_COPIES, BufferType, Memory, Unit, UnitAttr
 
 @irdl_op_definition
 class KernelOp(KernelBase):
-    """A program for `vector` cores, for `cube` cores, for a `mix` of both, or for a task.
+    """A program for `vector` cores, for `cube` cores, for a `mix` of both, for `combined` cores, or
+    for a task.
 
     Its parameters are `gm` buffers and indices. After the kind, `copies N` lays a sub-kernel's code
     out N times. Each core calls the copy of its own number, modulo N.
@@ -87,11 +88,18 @@ def unit_around(op: Operation) -> Unit | None:
     return parent.unit.data if parent is not None else None
 
 
+def is_in_mix_kernel(op: Operation) -> bool:
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, KernelOp):
+        parent = parent.parent_op()
+    return parent is not None and parent.unit.data is Unit.MIX
+
+
 def require_unit(op: Operation, unit: Unit) -> None:
     around = unit_around(op)
     require(around is not None, f"{op.name} must be inside an aicore.kernel")
     require(
-        Unit.MIX in (unit, around) or unit is around,
+        Unit.MIX in (unit, around) or (around is not None and around.has(unit)),
         f"this {op.name} needs a {unit} core, but runs on a {around} core",
     )
 
@@ -208,6 +216,7 @@ class OnOp(_BodyOp):
 
     def verify_(self) -> None:
         require(self.unit.data in (Unit.CUBE, Unit.VECTOR), "aicore.on takes cube or vector")
+        require(unit_around(self) is not Unit.COMBINED, "a combined core has only one program")
         require_unit(self, self.unit.data)
 
     @classmethod
@@ -355,7 +364,9 @@ class BufferOp(SlottedOp):
 
     def verify_(self) -> None:
         require(self.memory is not Memory.GM, "gm buffers are a kernel's parameters")
-        require_unit(self, self.memory.unit)
+        # The other kind of core names these too, as the goal of a direct transfer.
+        is_shared = self.memory in (Memory.UB, Memory.L1) and is_in_mix_kernel(self)
+        require_unit(self, Unit.MIX if is_shared else self.memory.unit)
         require(
             len(self.items) == 3 and (self.rotation is not None or self.items[2] == ABSENT),
             "a buffer's slot must be the result of an aicore.rotate",

@@ -12,7 +12,7 @@ from ..syntax import Item, SlottedOp, expect_indices, parse_item, print_parts, r
 from .hardware import CROSS_FLAG_IDS, FLAG_IDS, PIPES, Pipe, PipeAttr, Unit, has_flag
 from .structure import require_unit, unit_around
 
-ALL_OF_KIND, BOTH_VECTORS, CUBE_AND_VECTORS = 0, 1, 2
+ALL_OF_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, CUBE_AND_ONE_VECTOR = 0, 1, 2, 4
 """The modes of a cross-core flag."""
 
 
@@ -149,6 +149,8 @@ class SetCrossFlagOp(SyncOp):
     When every sender has signalled, each receiver's counter for the id goes up by 1, to at most 15.
     Mode 0 goes from all launched cores of this kind to each of them, and mode 1 from a group's
     vector cores to each of them. Mode 2 goes from a cube core to its vector cores, or back.
+    Mode 4, on a target with `pipe_flags`, goes from a cube core to one vector core, or back. The
+    cube core's ids 16 to 31 are then the second vector core's 0 to 15.
 
         aicore.set_cross_flag fix mode 2 id 0
     """
@@ -168,9 +170,14 @@ class SetCrossFlagOp(SyncOp):
         require(
             self.pipe.data in PIPES[unit][1:], f"a {unit} core cannot signal from {self.pipe.data}"
         )
-        modes = {Unit.VECTOR: (0, 1, 2), Unit.CUBE: (0, 2)}.get(unit, ())
+        modes = {Unit.VECTOR: (0, 1, 2, 4), Unit.CUBE: (0, 2, 4), Unit.COMBINED: (0,)}.get(unit, ())
         require(self.mode in modes, f"a {unit} core has no cross-core mode {self.mode}")
-        self.expect_id(CROSS_FLAG_IDS)
+        self.expect_id(self.id_count)
+
+    @property
+    def id_count(self) -> int:
+        is_wide = self.mode == CUBE_AND_ONE_VECTOR and unit_around(self) is Unit.CUBE
+        return CROSS_FLAG_IDS * (1 + is_wide)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -186,24 +193,36 @@ class SetCrossFlagOp(SyncOp):
 class WaitCrossFlagOp(SyncOp):
     """Stops issue to every pipe until the counter is above 0, then lowers it. Queued work goes on.
 
-    aicore.wait_cross_flag id 0
+    On a target with `pipe_flags` it may name a pipe, and then blocks only that one. A cube core's
+    wait for an id from 16 on names one, if only `s`.
+
+        aicore.wait_cross_flag id 0
     """
 
     name = "aicore.wait_cross_flag"
+    pipe = opt_prop_def(PipeAttr)
 
-    def __init__(self, id: Item):
-        super().__init__([id])
+    def __init__(self, id: Item, pipe: Pipe | None = None):
+        super().__init__([id], properties={} if pipe is None else {"pipe": PipeAttr(pipe)})
+
+    @property
+    def id_count(self) -> int:
+        return CROSS_FLAG_IDS * (1 + (self.pipe is not None and unit_around(self) is Unit.CUBE))
 
     def verify_(self) -> None:
-        self.single_unit()
-        self.expect_id(CROSS_FLAG_IDS)
+        unit = self.single_unit()
+        if self.pipe is not None:
+            require(self.pipe.data in PIPES[unit], f"a {unit} core has no pipe {self.pipe.data}")
+        self.expect_id(self.id_count)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(_parse_id(parser))
+        pipe = parser.parse_optional_keyword_in(list(map(str, Pipe)))
+        return cls(_parse_id(parser), None if pipe is None else Pipe(pipe))
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " id ", self.items[0])
+        pipe = "" if self.pipe is None else f" {self.pipe.data}"
+        print_parts(printer, f"{pipe} id ", self.items[0])
 
 
 SYNC: list[type[Operation]] = [

@@ -18,14 +18,16 @@ from .hardware import (
     MAX_ND2NZ_STRIDE,
     Memory,
     Pipe,
+    Unit,
     memory_of,
 )
 from .instruction import Field, Instruction, Role, each_of
+from .structure import unit_around
 
-CUBE_INPUTS = each_of(Element.F16, Element.BF16, Element.F32, Element.I8)
+CUBE_INPUTS = each_of(Element.F16, Element.BF16, Element.F32, Element.I8, Element.F8)
 MAX_L1_GAP_BYTES = 65535 * BLOCK_BYTES
 _BYPASS = Field("bypass", 1, default=0)
-_PITCH = Field("pitch", 16384)
+PITCH = Field("pitch", 16384)
 
 
 @irdl_op_definition
@@ -97,7 +99,7 @@ class Nd2NzOp(Instruction):
         Field("rows", 16384),
         Field("columns", 65535),
         Field("stride", MAX_ND2NZ_STRIDE),
-        _PITCH,
+        PITCH,
         _BYPASS,
     )
 
@@ -112,7 +114,7 @@ class ClearOp(Instruction):
     name = "aicore.clear"
     PIPE: ClassVar = Pipe.MTE2
     ROLES: ClassVar = (Role("destination", (Memory.L1,)),)
-    FIELDS: ClassVar = (Field("rows", 32767), Field("blocks", 32767), _PITCH)
+    FIELDS: ClassVar = (Field("rows", 32767), Field("blocks", 32767), PITCH)
 
 
 @irdl_op_definition
@@ -132,7 +134,7 @@ class LoadFractalsOp(Instruction):
     FIELDS: ClassVar = (
         Field("rows", MAX_MMAD_SIZE),
         Field("columns", MAX_MMAD_SIZE),
-        _PITCH,
+        PITCH,
         Field("transpose", 1, default=0),
     )
 
@@ -193,8 +195,31 @@ class MmadInitOp(Instruction):
     FIELDS: ClassVar = (Field("m", MAX_MMAD_SIZE), Field("n", MAX_MMAD_SIZE))
 
 
+class SumsTransfer(Instruction):
+    TYPES: ClassVar = (
+        (Element.F32, Element.F32),
+        (Element.F32, Element.F16),
+        (Element.F32, Element.BF16),
+        (Element.I32, Element.I32),
+        (Element.I32, Element.F16),
+    )
+    TAKES_SCALAR: ClassVar = True
+    FIELDS: ClassVar[tuple[Field, ...]] = (
+        Field("rows", 8192),
+        Field("columns", MAX_MMAD_SIZE),
+        Field("stride", 2**32 - 1),
+        PITCH,
+        Field("relu", 1, default=0),
+    )
+
+    def check(self) -> None:
+        require(
+            self.scalar is None or self.types[1].is_float, f"{self.name} scales only into a float"
+        )
+
+
 @irdl_op_definition
-class FixpipeOp(Instruction):
+class FixpipeOp(SumsTransfer):
     """Stores sums from L0C to GM, row-major with rows `stride` elements apart.
 
     On the way it multiplies by `scalar`, applies a ReLU if `relu=1`, and rounds.
@@ -204,28 +229,12 @@ class FixpipeOp(Instruction):
 
     name = "aicore.fixpipe"
     PIPE: ClassVar = Pipe.FIX
-    TYPES: ClassVar = (
-        (Element.F32, Element.F32),
-        (Element.F32, Element.F16),
-        (Element.F32, Element.BF16),
-        (Element.I32, Element.I32),
-        (Element.I32, Element.F16),
-    )
-    TAKES_SCALAR: ClassVar = True
     ROLES: ClassVar = (Role("destination", GLOBAL), Role("source", (Memory.L0C,)))
-    FIELDS: ClassVar = (
-        Field("rows", 8192),
-        Field("columns", MAX_MMAD_SIZE),
-        Field("stride", 2**32 - 1),
-        _PITCH,
-        Field("relu", 1, default=0),
-        _BYPASS,
-    )
+    FIELDS: ClassVar = (*SumsTransfer.FIELDS, _BYPASS)
 
     def check(self) -> None:
-        require(
-            self.scalar is None or self.types[1].is_float, "aicore.fixpipe scales only into a float"
-        )
+        super().check()
+        require(unit_around(self) is not Unit.COMBINED, "a combined core has no fixpipe")
 
 
 TRANSFERS: list[type[Instruction]] = [

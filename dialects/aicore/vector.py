@@ -27,6 +27,8 @@ from .instruction import Field, Instruction, Role, each_of
 _F16, _F32, _BF16, _I32, _I64 = Element.F16, Element.F32, Element.BF16, Element.I32, Element.I64
 _FLOATS = each_of(_F16, _F32)
 _NUMBERS = each_of(_F16, _F32, _I32)
+_WITH_BF16 = (*_NUMBERS, (_BF16,))
+"""Only a target with `bf16_arithmetic` takes the last."""
 _ANY_BITS = each_of(_F16, _BF16, _F32, _I32)
 _EXTENT = (
     Field("count", 2**32 - 1, default=ABSENT),
@@ -126,7 +128,7 @@ def _define(
 ARITHMETIC = {
     **_define(
         BinaryOp,
-        _NUMBERS,
+        _WITH_BF16,
         vadd="a + b.",
         vsub="a - b.",
         vmul="a * b.",
@@ -136,7 +138,7 @@ ARITHMETIC = {
     **_define(BinaryOp, _FLOATS, vdiv="a / b."),
     **_define(
         ScalarOperandOp,
-        _NUMBERS,
+        _WITH_BF16,
         vadds="x + scalar.",
         vmuls="x * scalar.",
         vmaxs="The larger of x and the scalar.",
@@ -151,6 +153,7 @@ ARITHMETIC = {
         vln="The natural logarithm of x.",
         vsqrt="The square root of x.",
     ),
+    **_define(UnaryOp, each_of(_F32), vround="The nearest whole number; the even one at a tie."),
     **_define(UnaryOp, _ANY_BITS, vcopy="x, unchanged."),
     **_define(CompareOp, _NUMBERS, vcmp_eq="One bit for each lane: whether a == b."),
     **_define(
@@ -180,7 +183,11 @@ class VconvOp(VectorOp):
 
     name = "aicore.vconv"
     TYPES: ClassVar = (
-        *(pair for other in (_F16, _BF16, _I32, _I64) for pair in ((_F32, other), (other, _F32))),
+        *(
+            pair
+            for other in (_F16, _BF16, _I32, _I64, Element.F8)
+            for pair in ((_F32, other), (other, _F32))
+        ),
         *(
             pair
             for other in (Element.I8, Element.U8, _I32)
@@ -244,7 +251,7 @@ class VtransposeOp(Instruction):
 
     name = "aicore.vtranspose"
     PIPE: ClassVar = Pipe.V
-    TYPES: ClassVar = each_of(Element.I8, Element.U8, _F16, _BF16, _F32, _I32)
+    TYPES: ClassVar = each_of(Element.I8, Element.U8, _F16, _BF16, _F32, _I32, Element.F8)
     ROLES: ClassVar = _roles("destination", "source")
     FIELDS: ClassVar = (
         Field("rows", 65535),

@@ -38,8 +38,11 @@ from .primitives import (
     TransposeOp,
     ViewOp,
 )
+from .quantized import QUANTIZED, DequantizeOp, QuantizeOp
 
-Graph = Dialect("graph", [*PRIMITIVES, *INDEXED, *COMPOSITES, *ATTENTION, FusionOp, YieldOp])
+Graph = Dialect(
+    "graph", [*PRIMITIVES, *INDEXED, *COMPOSITES, *ATTENTION, *QUANTIZED, FusionOp, YieldOp]
+)
 
 __all__ = [
     "ELEMENTWISE",
@@ -49,6 +52,7 @@ __all__ = [
     "CastOp",
     "CompositeOp",
     "ConcatOp",
+    "DequantizeOp",
     "ElementwiseOp",
     "FusionOp",
     "GatherOp",
@@ -63,6 +67,7 @@ __all__ = [
     "PagedAttentionOp",
     "PagesOp",
     "PowOp",
+    "QuantizeOp",
     "ReduceOp",
     "ReshapeOp",
     "RmsNormOp",

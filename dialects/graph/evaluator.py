@@ -12,6 +12,7 @@ from .. import binding, interface, model, sizes
 from ..diagnostics import error_at
 from ..elements import Array, Element
 from ..functions import FUNCTIONS, reduction_identity
+from ..weights import weight_array
 from . import indexed
 from . import primitives as graph
 from .builder import GraphBuilder
@@ -107,7 +108,7 @@ class _Evaluator:
         shape = binding.concrete_shape(op.result.type, self.dimensions)
         match op:
             case model.WeightOp():
-                return binding.weight_array(op, self.weights)
+                return weight_array(op, self.weights)
             case model.ConstantOp():
                 return op.values.reshape(shape)
             case graph.SplatOp():

@@ -109,7 +109,7 @@ def _norm(kind: type[graph.GraphOp], node: Node) -> Value:
     return values.reshape(result, shape) if axis < len(shape) - 1 else result
 
 
-def _multiply(node: Node, a: Value, b: Value) -> Value:
+def multiply(node: Node, a: Value, b: Value) -> Value:
     values, left, right = node.values, shape_of(a), shape_of(b)
     if not left or not right:
         raise InputError("it cannot multiply a scalar")
@@ -134,12 +134,6 @@ def _multiply(node: Node, a: Value, b: Value) -> Value:
     )
 
 
-def _matmul_integer(node: Node) -> Value:
-    if any(node.optional(index) is not None and node.known(index).any() for index in (2, 3)):
-        raise InputError("zero points other than 0 are not supported")
-    return _multiply(node, node[0], node[1])
-
-
 def _gemm(node: Node) -> Value:
     values, get = node.values, node.attributes.get
     a, b = (
@@ -150,7 +144,7 @@ def _gemm(node: Node) -> Value:
     def scaled(x: Value, factor: float) -> Value:
         return x if factor == 1 else values.build.apply("mul", values.tensor(x), factor)
 
-    result, addend = scaled(_multiply(node, a, b), get("alpha", 1.0)), node.optional(2)
+    result, addend = scaled(multiply(node, a, b), get("alpha", 1.0)), node.optional(2)
     if addend is None or get("beta", 1.0) == 0:
         return result
     return values.apply("add", result, scaled(addend, get("beta", 1.0)))
@@ -169,6 +163,7 @@ _SAME_NAME = (
     "Neg",
     "Abs",
     "Relu",
+    "Round",
     "Exp",
     "Log",
     "Sqrt",
@@ -203,7 +198,6 @@ CONVERTERS: dict[str, Converter] = {
     "Softmax": _softmax,
     "LayerNormalization": partial(_norm, graph.LayerNormOp),
     "RMSNormalization": partial(_norm, graph.RmsNormOp),
-    "MatMul": lambda node: _multiply(node, node[0], node[1]),
-    "MatMulInteger": _matmul_integer,
+    "MatMul": lambda node: multiply(node, node[0], node[1]),
     "Gemm": _gemm,
 }

@@ -20,7 +20,7 @@ from ...errors import InputError
 from ..indices import with_valid_range
 from ..loaded import Model
 from ..mlir import read_bytes
-from . import attention, gathers, math_operations, shape_operations
+from . import attention, gathers, math_operations, quantized, shape_operations
 from .node import Node
 from .values import Value, Values, element_for
 
@@ -29,6 +29,7 @@ CONVERTERS = {
     **math_operations.CONVERTERS,
     **attention.CONVERTERS,
     **gathers.CONVERTERS,
+    **quantized.CONVERTERS,
 }
 MIN_OPSET = 7
 _NAMES_SHOWN = 8

@@ -75,8 +75,9 @@ def element_of(value: Value) -> Element:
 
 
 def element_for(dtype: np.dtype[Any]) -> Element:
-    if (element := Element.of(dtype)) is None:
-        names = ", ".join(element.dtype.name for element in Element)
+    # ONNX's casts to f8 saturate, and ours do not.
+    if (element := Element.of(dtype)) is None or element is Element.F8:
+        names = ", ".join(element.dtype.name for element in Element if element is not Element.F8)
         raise InputError(f"the type {dtype.name} is not supported, only {names}")
     return element
 

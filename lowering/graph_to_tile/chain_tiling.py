@@ -79,7 +79,7 @@ class ChainPlanner:
         self.finishing = UbBudget(space, (chain.rows, chain.columns), after, stores, 0)
 
     def choose(self, forced: Sequence[int], is_split: bool) -> ChainTiling:
-        capacity = self.target.memory.ub_bytes
+        capacity = self.machine.ub_bytes_beside(2)
         ranked = sorted(self._candidates(forced), key=self._cycles_per_score)
         fitting = (t for t in ranked if self._ub_bytes(t, is_split) <= capacity)
         if (tiling := next(fitting, None)) is None:

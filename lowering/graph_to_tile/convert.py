@@ -181,6 +181,8 @@ class _Converter:
         if key not in self.compiled:
             kernel = KernelBuilder(self.host, reads, writes, weights)
             kernel.chunks, kernel.given, kernel.row_length = chunks, given, row
+            if self.machine.target.features.bf16_arithmetic:
+                kernel.narrow_floats = Element.F16, Element.BF16
             self.compiled[key] = self.compile(spaces, kernel)
         compiled = self.compiled[key]
         for index, packing in compiled.packed.items():
@@ -213,7 +215,9 @@ class _Converter:
         type = model.packed_type(op.result.type.element, rows, columns)
         key = weight, rows, columns, transposed
         return self.host.shared(
-            key, 0, lambda: model.WeightOp(op.key.data, type, (rows, columns), transposed)
+            key,
+            0,
+            lambda: model.WeightOp(op.key.data, type, (rows, columns), transposed, op.quantization),
         ).value
 
     def compile(self, spaces: Sequence[Space], kernel: KernelBuilder) -> _Compiled:

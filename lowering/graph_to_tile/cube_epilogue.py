@@ -24,7 +24,7 @@ class CubeEpilogue:
     """Whether the fixpipe can store the result, so that no vector core is needed."""
 
 
-def match_cube_epilogue(space: Space, roles: Roles) -> CubeEpilogue:
+def match_cube_epilogue(space: Space, roles: Roles, has_bias_table: bool) -> CubeEpilogue:
     assert space.dot is not None
     sums = compute_element(space.nodes[space.dot].element)
     stored = {store.node for store in space.stores}
@@ -34,7 +34,7 @@ def match_cube_epilogue(space: Space, roles: Roles) -> CubeEpilogue:
     while found.last not in stored:
         readers = space.readers(found.last)
         longer = _extend(found, readers[0], space, roles) if len(readers) == 1 else None
-        if longer is None:
+        if longer is None or (longer.bias is not None and not has_bias_table):
             break
         found = replace(longer, last=readers[0])
     store, final = space.stores[0], space.nodes[space.stores[0].node]

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
@@ -22,6 +22,19 @@ from .kernel import KernelBuilder, Machine
 from .ub_budget import UbBudget
 
 _BAND_TILES = 8
+_STRETCH = 1024
+_LONG_SUM = 4096
+"""From this k on, a larger tile saves more loads than the cube loses by waiting for L0C."""
+
+
+@dataclass(frozen=True)
+class _Staged:
+    scratch: SSAValue
+    axes: tuple[int, int]
+
+
+def _flipped(frame: Frame) -> Frame:
+    return replace(frame, axes=frame.axes[::-1], shape=frame.shape[::-1], steps=frame.steps[::-1])
 
 
 class CubeSchedule:
@@ -38,7 +51,7 @@ class CubeSchedule:
         self.kernel, self.machine, self.space, self.roles = kernel, machine, space, roles
         self.dot, self.k_axis, self.forced = space.dot, space.inner, forced
         self.element = Element(space.nodes[self.dot].function)
-        self.epilogue = match_cube_epilogue(space, roles)
+        self.epilogue = match_cube_epilogue(space, roles, machine.target.memory.bias_bytes > 0)
         prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
         self.products = [(self.dot, roles.operands[1]), *roles.siblings]
         self.vector_stages = prologues + (not self.epilogue.is_complete)
@@ -67,6 +80,7 @@ class CubeSchedule:
             right,
             self.epilogue.bias is not None,
             len(self.products),
+            self._sum_slots(),
         )
         if self.forced:
             rows, columns, k_step = self.forced
@@ -82,6 +96,14 @@ class CubeSchedule:
             self._finish(frame, self._multiply(frame, tiling.k_step), self.epilogue)
         items = batch * ceil_divide(m, tiling.steps[0]) * ceil_divide(n, tiling.steps[1])
         return most(least(items, self.machine.cube_cores), 1)
+
+    def _sum_slots(self) -> int:
+        """Sums that go straight to UB stay in L0C for as long as the vector unit works on them."""
+        features = self.machine.target.features
+        is_direct = features.direct_paths and not self.epilogue.is_complete
+        depth = self.space.extent(self.k_axis)
+        is_long = isinstance(depth, int) and depth >= _LONG_SUM
+        return 2 if (is_direct or features.combined_core) and not is_long else 1
 
     def _layout(self, side: int, operand: int) -> Operand:
         """How an operand lies in memory. If it is a whole weight, this has it packed."""
@@ -156,62 +178,93 @@ class CubeSchedule:
             bias = frame.value(self.epilogue.bias, type.element)
             start = body.emit(tile.BroadcastOp([bias], None, type)).result
 
-        def add_part(at: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
-            position = {**frame.position, self.k_axis: at}
-            rows, columns = frame.shape
-            left = self._frame(
-                (roles.rows, self.k_axis), (rows, k_step), (frame.steps[0], k_step), position
-            )
-            right = self._frame(
-                (self.k_axis, roles.columns), (k_step, columns), (k_step, frame.steps[1]), position
-            )
-            # A weight does not wait for the kernel before this one, so it goes first.
-            is_given = [self.space.nodes[x].source in self.kernel.given for x in roles.operands]
-            weight_first = is_given == [False, True]
-            a = None if weight_first else self._operand(left, roles.operands[0])
-            others = [self._operand(right, operand) for _, operand in self.products]
-            a = a or self._operand(left, roles.operands[0])
+        def operands(at: Int, depth: int) -> list[Frame]:
+            position, (rows, columns) = {**frame.position, self.k_axis: at}, frame.shape
             return [
-                body.emit(tile.MatmulOp([a, b, c], type)).result
-                for b, c in zip(others, sums, strict=True)
+                self._frame(
+                    (roles.rows, self.k_axis), (rows, depth), (frame.steps[0], depth), position
+                ),
+                self._frame(
+                    (self.k_axis, roles.columns),
+                    (depth, columns),
+                    (depth, frame.steps[1]),
+                    position,
+                ),
             ]
 
-        length = self.kernel.size(self.space.extent(self.k_axis))
-        return body.carry(0, length, k_step, [start] * len(self.products), add_part)
+        def add_stretch(first: Int, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            staged = {
+                index: self._stage(side, index)
+                for side, index in zip(operands(first, stretch), roles.operands, strict=True)
+                if self.space.nodes[index].kind != "load"
+            }
+
+            def add_part(offset: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
+                left, right = operands(first + offset, k_step)
+
+                def operand(side: Frame, index: int) -> SSAValue:
+                    if index in staged:
+                        return self._staged_operand(side, staged[index], offset)
+                    return self._operand(side, index)
+
+                # A weight does not wait for the kernel before this one, so it goes first.
+                is_given = [self.space.nodes[x].source in self.kernel.given for x in roles.operands]
+                a = None if is_given == [False, True] else operand(left, roles.operands[0])
+                others = [operand(right, index) for _, index in self.products]
+                a = a or operand(left, roles.operands[0])
+                return [
+                    body.emit(tile.MatmulOp([a, b, c], type)).result
+                    for b, c in zip(others, sums, strict=True)
+                ]
+
+            if stretch == k_step:
+                return add_part(0, sums)
+            return body.carry(0, least(stretch, length - first), k_step, sums, add_part)
+
+        length, stretch = self.kernel.size(self.space.extent(self.k_axis)), self._stretch(k_step)
+        return body.carry(0, length, stretch, [start] * len(self.products), add_stretch)
+
+    def _stretch(self, k_step: int) -> int:
+        """How much of k a prologue prepares at a time. Each hand-over through L2 takes long."""
+        depth = self.machine.bound(self.space.extent(self.k_axis))
+        is_far = not self.machine.target.features.direct_paths and not self.forced
+        has_prologue = any(self.space.nodes[x].kind != "load" for x in self.roles.operands)
+        if not (is_far and has_prologue) or (depth is not None and depth < 2 * _STRETCH):
+            return k_step
+        return max(_STRETCH // k_step, 1) * k_step
 
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node, emit = self.space.nodes[index], self.kernel.body.emit
-        if node.kind == "load":
-            pointer = self.kernel.sources[node.source]
-            if (packed := self.kernel.packed.get(node.source)) is None:
-                address = frame.address(pointer, node.access)
-            else:
-                view = self.kernel.body.shared(
-                    pointer, 0, lambda: tile.PackedViewOp(pointer, packed[:2])
-                )
-                address = [view.value, *(item(frame.position[axis]) for axis in frame.axes)]
-            type = TileType.of(self.element, frame.shape)
-            return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
+        pointer = self.kernel.sources[node.source]
+        if (packed := self.kernel.packed.get(node.source)) is None:
+            address = frame.address(pointer, node.access)
+        else:
+            view = self.kernel.body.shared(
+                pointer, 0, lambda: tile.PackedViewOp(pointer, packed[:2])
+            )
+            address = [view.value, *(item(frame.position[axis]) for axis in frame.axes)]
+        type = TileType.of(self.element, frame.shape)
+        return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
+
+    def _stage(self, frame: Frame, index: int) -> _Staged:
+        """The vector cores compute an operand into scratch, along the axis that its loads have."""
         nodes = self.space.needed_for([index])
         loads = [self.space.nodes[n].access for n in nodes if self.space.nodes[n].reads]
-        if flipped := any(
-            a.stride(frame.axes[0]) == 1 != a.stride(frame.axes[1]) != 0 for a in loads
-        ):
-            frame = replace(
-                frame, axes=frame.axes[::-1], shape=frame.shape[::-1], steps=frame.steps[::-1]
-            )
-        scratch = emit(tile.ScratchOp(TileType.of(self.element, frame.shape)))
+        if any(a.stride(frame.axes[0]) == 1 != a.stride(frame.axes[1]) != 0 for a in loads):
+            frame = _flipped(frame)
+        scratch = self.kernel.body.emit(tile.ScratchOp(TileType.of(self.element, frame.shape)))
         dense = Access(0, ((frame.axes[0], frame.shape[1]), (frame.axes[1], 1)))
+        frame.extent(1)  # A direct transfer needs the width before the rows.
         with self._parts(frame, nodes, [(index, self.element, dense)]) as (part, row):
             value = part.spread(index, frozenset(frame.axes), self.element)
             part.write(value, scratch.result, (row, 0))
-        size = [item(frame.extent(side)) for side in (0, 1)]
-        value = emit(tile.LoadOp([scratch.result, 0, 0], size, scratch.holds)).result
-        if flipped:
-            value = emit(
-                tile.TransposeOp([value], TileType.of(self.element, frame.shape[::-1]))
-            ).result
-        return value
+        return _Staged(scratch.result, frame.axes)
+
+    def _staged_operand(self, frame: Frame, staged: _Staged, offset: Int) -> SSAValue:
+        held = frame if frame.axes == staged.axes else _flipped(frame)
+        position = [offset if axis == self.k_axis else 0 for axis in held.axes]
+        value = held.read(staged.scratch, position, held.shape, [held.extent(s) for s in (0, 1)])
+        return value if held is frame else held.transposed(value)
 
     @contextmanager
     def _parts(
@@ -219,7 +272,7 @@ class CubeSchedule:
     ) -> Generator[tuple[Frame, Int]]:
         """Share a tile's rows among the vector cores, in parts that fit UB."""
         target = self.machine.target
-        capacity = target.memory.ub_bytes // self.vector_stages
+        capacity = self.machine.ub_bytes_beside(self.epilogue.is_complete) // self.vector_stages
         budget = UbBudget(self.space, frame.axes, nodes, stores, capacity)
         share = min(-(-frame.shape[0] // target.chip.vector_cores_per_cube), MAX_REPEATS)
         most_rows = budget.largest(lambda rows: (rows, frame.shape[1]), share)

@@ -21,8 +21,8 @@ from ...passes.graph.one_pass import match_powers
 from ...passes.graph.space import NO_COLUMNS, Node, Space, Store
 from .kernel import KernelBuilder
 
-_EXACT_IN_F16 = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
-"""One of these on f16 operands rounds just as it would by way of f32."""
+_EXACT_IN_16_BITS = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
+"""One of these on f16 or bf16 operands rounds just as it would by way of f32."""
 
 
 def compute_element(element: Element) -> Element:
@@ -255,13 +255,15 @@ class Frame:
         nodes = self.space.nodes
         if FUNCTIONS[node.function].is_comparison:
             return compute_element(nodes[node.arguments[0]].element)
-        stays_f16 = (
-            node.function in _EXACT_IN_F16
-            and all(nodes[a].reads and nodes[a].element is Element.F16 for a in node.arguments)
-            and all(s.element is Element.F16 for s in self.space.stores if s.node == index)
+        narrow = nodes[node.arguments[0]].element
+        stays_narrow = (
+            node.function in _EXACT_IN_16_BITS
+            and narrow in self.kernel.narrow_floats
+            and all(nodes[a].reads and nodes[a].element is narrow for a in node.arguments)
+            and all(s.element is narrow for s in self.space.stores if s.node == index)
             and not any(index in other.arguments for other in nodes)
         )
-        return Element.F16 if stays_f16 else compute_element(node.element)
+        return narrow if stays_narrow else compute_element(node.element)
 
     def _by_rows(self, part: Node | Store, axes: frozenset[int]) -> list[Item]:
         """The indices, the stride and the limit of a gather or a scatter."""

@@ -14,6 +14,7 @@ from ...dialects.sizes import Size
 from ...passes.emitter import Emitter, Index, Int, item
 from ...passes.graph.indexing import Access
 from ...passes.graph.space import Space
+from ...passes.tile.units import STAGED_SUMS_BYTES
 from ...targets import Target
 
 
@@ -27,6 +28,11 @@ class Machine:
     @property
     def vector_cores(self) -> int:
         return self.cube_cores * self.target.chip.vector_cores_per_cube
+
+    def ub_bytes_beside(self, stores: int) -> int:
+        """What is left of UB when this many matmul results go to global memory."""
+        staged = 2 * stores * STAGED_SUMS_BYTES * self.target.features.combined_core
+        return self.target.memory.ub_bytes - staged
 
     def bound(self, size: Size) -> int | None:
         return size if isinstance(size, int) else self.upper_bounds.get(size)
@@ -69,6 +75,8 @@ class KernelBuilder:
         self.row_length: int | None = None
         """The result's last size, if its partition is to suit the kernels around it."""
         self.own_chunk: int | None = None
+        self.narrow_floats: Collection[Element] = (Element.F16,)
+        """The types besides f32 in which the vector unit computes."""
 
     def add_tiling(self, source: int) -> "KernelBuilder":
         self.tiling = (

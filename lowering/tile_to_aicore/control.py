@@ -14,6 +14,8 @@ from ...dialects.syntax import Item
 from ...passes.emitter import Int, bounds, ceil_divide, compute, most, runs_once
 from .core import CoreEmitter
 
+_PAST_ANY_TILE = 2**16
+
 
 class ControlLowering(ABC):
     def __init__(self, core: CoreEmitter, vector_cores_per_block: int):
@@ -26,6 +28,13 @@ class ControlLowering(ABC):
 
     @abstractmethod
     def lower_loop(self, op: scf.ForOp, start: Int, stop: Int, step: Int) -> None: ...
+
+    @abstractmethod
+    def prepare_turn(self, grid: tile.GridOp) -> Callable[[Sequence[Int]], None] | None:
+        """What the cube does before each vector core takes a step of this grid, if anything.
+
+        It is given each one's index, which is past the end for a core with no step left.
+        """
 
     def int_of(self, item: Item) -> Int:
         return item if isinstance(item, int) else self.ints[item]
@@ -95,7 +104,20 @@ class ControlLowering(ABC):
                 number = number // count if axis else number
             self.lower_block(op.body.block)
 
-        if bounds(total)[1] <= 1:
+        if (prepare := self.prepare_turn(op)) is not None:
+            with self.core.loop(0, total, self.vector_cores_per_block) as base:
+                numbers = [base + core for core in range(self.vector_cores_per_block)]
+                step = steps[0] if steps else _PAST_ANY_TILE
+                prepare(
+                    [
+                        self.core.select(compute("slt", n, total), n * step, _PAST_ANY_TILE)
+                        for n in numbers
+                    ]
+                )
+                self.core.branch(
+                    compute("slt", base + first, total), lambda: run_item(base + first)
+                )
+        elif bounds(total)[1] <= 1:
             self.core.branch(compute("slt", first, total), lambda: run_item(0))
         else:
             with self.core.loop(first, total, stride) as number:

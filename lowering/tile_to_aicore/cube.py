@@ -8,10 +8,11 @@ from xdsl.ir import SSAValue
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, MAX_ND2NZ_STRIDE
-from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES
+from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES, SumsTransfer
 from ...dialects.elements import Element
 from ...dialects.tile import TileType
 from ...passes.emitter import Int, aligned, bounds, ceil_divide, compute, least, round_up
+from ...passes.tile.units import FixpipeStore
 from ...targets import Target
 from .core import CoreEmitter, Location, Window, swapped
 
@@ -45,13 +46,22 @@ class Sums:
     bias: SSAValue | None
 
 
+@dataclass(frozen=True)
+class Finished:
+    """Complete sums, and what happens to them on their way out of L0C."""
+
+    sums: Sums
+    scale: float | None
+    relu: bool
+
+
 class Cube:
     def __init__(self, core: CoreEmitter, target: Target, matmuls: int):
         self.core, self.target = core, target
         # Two slots of L0 for each matmul, so that the next step can load meanwhile.
         self.l0_slots = 2 * min(max(matmuls, 1), 2)
 
-    def _nz_buffer(self, element: Element, shape: tuple[int, int]) -> tuple[SSAValue, int]:
+    def nz_buffer(self, element: Element, shape: tuple[int, int]) -> tuple[SSAValue, int]:
         """Room in L1 for a matrix padded to whole fractals, and its pitch."""
         width = BLOCK_BYTES // element.size_bytes
         pitch = aligned(shape[0], max(FRACTAL_ROWS, width))
@@ -61,11 +71,11 @@ class Cube:
     def load(self, window: Window, shape: tuple[int, int], summed_sides: Collection[int]) -> L1Tile:
         holds_transpose = window.strides[1] != 1
         held = swapped(shape) if holds_transpose else shape
-        buffer, pitch = self._nz_buffer(window.element, held)
+        buffer, pitch = self.nz_buffer(window.element, held)
         tile = L1Tile(buffer, window.element, shape, window.extents, pitch, holds_transpose)
         with self.core.disjoint():
             self._fill(tile, window.transposed() if holds_transpose else window, 0)
-            self._pad(tile, summed_sides)
+            self.pad(tile, summed_sides)
         return tile
 
     def load_pieces(
@@ -76,14 +86,14 @@ class Cube:
         piece: Callable[[Int], Window],
         summed_sides: Collection[int],
     ) -> L1Tile:
-        buffer, pitch = self._nz_buffer(type.element, type.shape)
+        buffer, pitch = self.nz_buffer(type.element, type.shape)
         tile = L1Tile(buffer, type.element, type.shape, type.shape, pitch, False)
         with self.core.disjoint():
             with self.core.loop(0, rows, step) as row:
                 window = piece(row)
                 self._fill(tile, window, row)
             tile = replace(tile, extents=(rows, window.extents[1]))
-            self._pad(tile, summed_sides)
+            self.pad(tile, summed_sides)
         return tile
 
     def _fill(self, tile: L1Tile, window: Window, first: Int) -> None:
@@ -111,7 +121,7 @@ class Cube:
             compute("sle", stride, MAX_ND2NZ_STRIDE), lambda: issue(0, rows, stride), row_by_row
         )
 
-    def _pad(self, tile: L1Tile, summed_sides: Collection[int]) -> None:
+    def pad(self, tile: L1Tile, summed_sides: Collection[int]) -> None:
         """The cube reads k in whole fractals, and 0 times stale bytes can be NaN."""
         if int(tile.holds_transpose) not in summed_sides:
             return
@@ -134,7 +144,7 @@ class Cube:
         """The window's strides are a block's width and height, which is right at block starts."""
         core, element, (rows, columns) = self.core, window.element, window.extents
         width = BLOCK_BYTES // element.size_bytes
-        buffer, pitch = self._nz_buffer(element, shape)
+        buffer, pitch = self.nz_buffer(element, shape)
         blocks, size, stride = (
             ceil_divide(columns, width),
             round_up(rows, width) * BLOCK_BYTES,
@@ -211,26 +221,34 @@ class Cube:
             transpose=int(tile.holds_transpose),
         )
 
-    def store(self, sums: Sums, window: Window, scale: float | None, relu: bool) -> None:
+    def finish(self, sums: Sums, way: FixpipeStore) -> Finished:
         core, (m, n) = self.core, sums.extents
-        inputs = [Element.F32 if sums.type.element.is_float else Element.I8]
+        floats = Element.F32 if self.target.multiplies(Element.F32) else Element.F16
+        inputs = [floats if sums.type.element.is_float else Element.I8]
         core.branch(
             compute("ne", sums.fresh, 0),
             lambda: core.issue(
                 aicore.MmadInitOp, inputs, [(sums.buffer, 0), *_bias(sums)], m=m, n=n
             ),
         )
-        core.issue(
-            aicore.FixpipeOp,
-            [sums.type.element, window.element],
-            [window.start, (sums.buffer, 0)],
-            scale,
-            rows=window.extents[0],
-            columns=window.extents[1],
-            stride=window.strides[0],
-            pitch=round_up(m, FRACTAL_ROWS),
-            relu=int(relu),
-            bypass=window.bypass,
+        return Finished(sums, way.scale, way.relu)
+
+    def move_out(
+        self, instruction: type[SumsTransfer], result: Finished, row: Int, to: Window, **fields: Int
+    ) -> None:
+        """The rows from `row` on, as many as the window has."""
+        sums = result.sums
+        self.core.issue(
+            instruction,
+            [sums.type.element, to.element],
+            [to.start, (sums.buffer, row * Memory.L0C.alignment_bytes)],
+            result.scale,
+            rows=to.extents[0],
+            columns=to.extents[1],
+            stride=to.strides[0],
+            pitch=round_up(sums.extents[0], FRACTAL_ROWS),
+            relu=int(result.relu),
+            **fields,
         )
 
 

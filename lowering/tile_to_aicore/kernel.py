@@ -23,6 +23,7 @@ from . import aliasing, vector_math, vector_positions, vector_transfers
 from .control import yielded_by
 from .core import CoreEmitter, Window
 from .cube import Cube, L1Tile, Sums
+from .handovers import Handovers
 from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
 from .vector_reduce import reduce_columns, reduce_rows
@@ -34,6 +35,7 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     unit = Unit.VECTOR
     if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()):
         unit = Unit.MIX if vector_values else Unit.CUBE
+    unit = Unit.COMBINED if target.features.combined_core else unit
     if any(isinstance(op, tile.StoreIndexOp) for op in kernel.walk()):
         unit = Unit.AICPU
         for op in (op for op in kernel.walk() if isinstance(op, tile.TileOp)):
@@ -67,7 +69,11 @@ class _KernelLowering(ViewLowering):
         self.on_vector = on_vector
         narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
         matmuls = sum(isinstance(op, tile.MatmulOp) for op in kernel.walk())
-        self.ub, self.cube = Ub(core, min(narrowest, 2)), Cube(core, target, matmuls)
+        self.ub, self.cube = (
+            Ub(core, min(narrowest, 2), target.features.bf16_arithmetic),
+            Cube(core, target, matmuls),
+        )
+        self.handovers = Handovers(self, self.ub, self.cube, kernel, target)
         self.position = {op: index for index, op in enumerate(kernel.walk())}
         self.locals: dict[SSAValue, Matrix] = {}
         self.ramps = vector_positions.Ramps(self.ub)
@@ -87,8 +93,13 @@ class _KernelLowering(ViewLowering):
             raise error_at(op, "this operand is not loaded from memory; run tile-stage-transfers")
         return found
 
+    def prepare_turn(self, grid: tile.GridOp) -> Callable[[Sequence[Int]], None] | None:
+        return self.handovers.delivery_for(grid)
+
     def lower_tile_operation(self, op: Operation) -> None:
-        if isinstance(op, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp | tile.ScratchOp):
+        if op in self.handovers.direct:
+            self.handovers.declare(op)
+        elif isinstance(op, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp | tile.ScratchOp):
             if isinstance(op, tile.PackedViewOp):
                 self.expect_cube_only(op)
             self.views[op.result] = self.lower_view(op)
@@ -143,6 +154,8 @@ class _KernelLowering(ViewLowering):
 
     def load_operand(self, op: tile.LoadOp) -> L1Tile:
         window = self.loaded_window(op)
+        if op.operands[0].owner in self.handovers.direct:
+            return self.handovers.operand(op, window.extents, self.summed_sides[op])
         if not isinstance(op.operands[0].owner, tile.PackedViewOp):
             return self.cube.load(window, op.type.shape, self.summed_sides[op])
         if divisor(self.int_of(op.position[1])) * window.element.size_bytes % BLOCK_BYTES:
@@ -172,7 +185,11 @@ class _KernelLowering(ViewLowering):
         if (fixpipe := units.match_fixpipe(op)) is not None:
             sums = self.sums[fixpipe.sums]
             window = self.window(view, op.position, [sums.extents])
-            self.cube.store(sums, window, fixpipe.scale, fixpipe.relu)
+            self.handovers.store_sums(op, self.cube.finish(sums, fixpipe), window)
+        elif view.owner in self.handovers.direct:
+            value = self.operand(op, 0)
+            window = self.window(view, op.position, [value.extents])
+            self.once(lambda: self.handovers.store_rows(op, in_memory(self.ub, value), window))
         else:
             value = self.operand(op, 0)
             window = self.window(view, op.position, [value.extents])
@@ -257,7 +274,7 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.LoadOp | tile.GatherOp):
             # An i64 may arrive narrowed; each reader converts from what the matrix really holds.
             matrix = self.load(op)
-            if aliasing.may_work_in_place(op):
+            if aliasing.may_work_in_place(op) and op.operands[0].owner not in self.handovers.direct:
                 self.computed.add(matrix.buffer)
             return VectorTile(shape, element, matrix)
         if isinstance(op, tile.IotaOp):
@@ -283,6 +300,8 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.LoadOp) and op.operands[0] in self.locals:
             return self.load_local(op)
         window, shape = self.loaded_window(op), op.type.shape
+        if isinstance(op, tile.LoadOp) and op.operands[0].owner in self.handovers.direct:
+            return self.handovers.result(op, window.extents)
         if isinstance(op, tile.LoadOp):
             window = window.transposed() if shape[1] == 1 < shape[0] else window
             return vector_transfers.load(self.ub, window, physical(shape, shape))

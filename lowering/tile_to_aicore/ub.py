@@ -70,8 +70,8 @@ def stored_as(element: Element) -> Element:
 
 
 class Ub:
-    def __init__(self, core: CoreEmitter, narrowest_bytes: int):
-        self.core = core
+    def __init__(self, core: CoreEmitter, narrowest_bytes: int, computes_bf16: bool):
+        self.core, self.computes_bf16 = core, computes_bf16
         # Tiles of every type share one pitch in elements, so that a cast is a single sweep.
         self.pitch_granule = BLOCK_BYTES // narrowest_bytes
 
@@ -196,6 +196,8 @@ def _conversion_path(source: Element, goal: Element) -> list[Element]:
         return []
     if (source, goal) in aicore.VconvOp.TYPES:
         return [goal]
+    if Element.F8 in (source, goal):
+        return [*_conversion_path(source, Element.F32), *_conversion_path(Element.F32, goal)]
     if source.size_bytes == 1:
         return [Element.F16, *_conversion_path(Element.F16, goal)]
     if goal.size_bytes == 1:

@@ -14,7 +14,14 @@ from .ub import Matrix, Operand, Spread, Ub, with_extents
 
 _T = TypeVar("_T")
 _V = aicore.ARITHMETIC
-_UNARY = {"abs": "vabs", "relu": "vrelu", "exp": "vexp", "log": "vln", "sqrt": "vsqrt"}
+_UNARY = {
+    "abs": "vabs",
+    "relu": "vrelu",
+    "round": "vround",
+    "exp": "vexp",
+    "log": "vln",
+    "sqrt": "vsqrt",
+}
 _COMPARISONS = {"equal": "vcmp_eq", "less": "vcmp_lt", "less_equal": "vcmp_le"}
 _VALUES_PER_BRCB = 8
 
@@ -47,10 +54,14 @@ def new_tile(ub: Ub, element: Element, shape: tuple[int, int], extents: tuple[In
     return ub.matrix(element, physical(shape, shape), physical(shape, extents))
 
 
+def _widened(element: Element) -> Element:
+    return Element.F32 if element.is_float else Element.I32
+
+
 def in_memory(ub: Ub, tile: VectorTile) -> Matrix:
     if tile.matrix is not None:
         return tile.matrix
-    held = tile.element if (tile.element,) in aicore.VdupOp.TYPES else Element.I32
+    held = tile.element if (tile.element,) in aicore.VdupOp.TYPES else _widened(tile.element)
     return ub.convert(
         ub.fill(new_tile(ub, held, tile.shape, tile.shape), tile.number), tile.element
     )
@@ -75,7 +86,8 @@ def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
 
 def broadcast(ub: Ub, tile: VectorTile, shape: tuple[int, int], extents: tuple[Int, Int]) -> Matrix:
     if (tile.element,) not in _V["vcopy"].TYPES:
-        wide = VectorTile(tile.shape, Element.I32, ub.convert(in_memory(ub, tile), Element.I32))
+        element = _widened(tile.element)
+        wide = VectorTile(tile.shape, element, ub.convert(in_memory(ub, tile), element))
         return ub.convert(broadcast(ub, wide, shape, extents), tile.element)
     operand = _as_operand(ub, tile, shape)
     return ub.sweep(_V["vcopy"], new_tile(ub, tile.element, shape, extents), [operand])
@@ -90,7 +102,12 @@ def common_extents(tiles: Sequence[VectorTile], shape: tuple[int, int]) -> tuple
 
 def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, int]) -> Matrix:
     element, extents = tiles[0].element, common_extents(tiles, shape)
-    if element is Element.BF16:
+    is_direct = ub.computes_bf16 and function in ("add", "sub", "mul", "max", "min")
+    if (
+        element is Element.F8
+        or (element is Element.BF16 and not is_direct)
+        or (function == "round" and element is Element.F16)
+    ):
         wide = [
             replace(t, element=Element.F32, matrix=t.matrix and ub.convert(t.matrix, Element.F32))
             for t in tiles

@@ -12,7 +12,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation
 
 from ...dialects import aicore
-from ...dialects.aicore import Memory, Pipe
+from ...dialects.aicore import Pipe
 from ..editing import child_blocks
 
 
@@ -26,7 +26,7 @@ class Effect:
     end: float = math.inf
     buffer: aicore.BufferOp | None = None
     store: Operation | None = None
-    """For a store to global memory, whose different runs are taken not to overlap."""
+    """For a store of a tile, whose different runs are taken not to overlap."""
 
     def conflicts_with(self, other: "Effect") -> bool:
         if not (self.writes or other.writes) or self.space != other.space:
@@ -59,7 +59,8 @@ def effects_of(root: Operation) -> set[Effect]:
             for index, value in enumerate(op.buffers):
                 writes, memory = index == 0, aicore.memory_of(value)
                 buffer = value.owner if isinstance(value.owner, aicore.BufferOp) else None
-                store = op if writes and memory in (Memory.GM, Memory.SCRATCH) else None
+                is_store = memory.is_global or isinstance(op, aicore.UbToL1Op)
+                store = op if writes and is_store else None
                 if buffer is None or buffer.address is None:
                     effects.add(Effect(op.pipe, writes, value, buffer=buffer, store=store))
                 else:

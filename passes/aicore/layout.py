@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.hardware import REPEAT_BYTES
+from ...dialects.aicore.structure import is_in_mix_kernel
 from ...targets import Target
 from ..editing import ancestor_in, users
 from ..packing import Tenant, lowest_address
@@ -28,6 +29,18 @@ class DoesNotFit(Exception):
 
 def pipes_of(buffer: aicore.BufferOp) -> set[tuple[aicore.Unit, aicore.Pipe]]:
     return {(op.unit, op.pipe) for op in users(buffer.result) if isinstance(op, aicore.Instruction)}
+
+
+def passes_between_cores(buffer: aicore.BufferOp) -> bool:
+    """Scratch, or the goal of a direct transfer. Once split, only the writer's copy shows it."""
+    direct = aicore.FixpipeToUbOp | aicore.UbToL1Op
+    return buffer.memory is Memory.SCRATCH or (
+        is_in_mix_kernel(buffer)
+        and any(
+            isinstance(op, direct) and op.operands[0] is buffer.result
+            for op in users(buffer.result)
+        )
+    )
 
 
 def is_handed_on(buffer: aicore.BufferOp) -> bool:
@@ -99,7 +112,7 @@ class Layout:
     def _tenant(self, op: aicore.BufferOp, copies: int, private: bool) -> Tenant:
         size, block = op.total_bytes * copies, op.parent
         assert block is not None
-        if op.memory is Memory.SCRATCH or not self.may_share:
+        if passes_between_cores(op) or not self.may_share:
             return Tenant(size, 0, len(self.start))
         # A use inside a loop keeps the buffer alive for the whole of that loop.
         spans = [ancestor_in(block, user) or user for user in users(op.result)] or [op]

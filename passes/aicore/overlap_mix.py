@@ -9,9 +9,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import aicore
-from ...dialects.aicore import Memory, Pipe
+from ...dialects.aicore import Pipe
 from ..editing import ancestor_in, carry, remove_dead_code, repeats, users
-from .layout import is_synchronised, share_bytes
+from .layout import is_synchronised, passes_between_cores, share_bytes
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class OverlapMixPass(ModulePass):
         for kernel in op.ops:
             if not isinstance(kernel, aicore.KernelOp) or is_synchronised(kernel):
                 continue
-            scratch = [b for b in _buffers(kernel) if b.memory is Memory.SCRATCH]
+            scratch = filter(passes_between_cores, _buffers(kernel))
             if not all(buffer.rotation and buffer.rotation.period > 1 for buffer in scratch):
                 continue
             for program in [inner for inner in kernel.body.ops if isinstance(inner, aicore.OnOp)]:

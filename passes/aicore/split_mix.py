@@ -10,11 +10,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import aicore
-from ...dialects.aicore import Memory, Unit
+from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
 from ...dialects.diagnostics import error_at
 from ..editing import ancestor_in, erase, remove_dead_code, users
+from ..set_target import target_of
+from .layout import passes_between_cores
 
 
 @dataclass(frozen=True)
@@ -25,20 +27,23 @@ class SplitMixPass(ModulePass):
         aicore.copy %ub, %scratch     ->   on vector { wait ready; copy; set free }
 
     Each scratch buffer that passes between the two gets a cross-core flag for "ready" and, in a
-    loop, one for "free" that starts at the number of slots. So neither side can run ahead. A
+    loop, one for "free" that starts at the number of slots. So neither side can run ahead. The
+    goal of a direct transfer gets the same. With `pipe_flags`, a wait blocks only the pipe that
+    needs it. A
     kernel that has an `aicore.on` already is left alone. Run `aicore-allocate` first.
     """
 
     name = "aicore-split-mix"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        names_pipes = target_of(op).features.pipe_flags
         for kernel in op.ops:
             if isinstance(kernel, aicore.KernelOp) and kernel.unit.data is Unit.MIX:
                 ops = list(kernel.walk())
                 if not any(isinstance(inner, aicore.OnOp | aicore.CallOp) for inner in ops):
-                    handover = _Handover()
+                    handover = _Handover(names_pipes)
                     for inner in ops:
-                        if isinstance(inner, aicore.BufferOp) and inner.memory is Memory.SCRATCH:
+                        if isinstance(inner, aicore.BufferOp) and passes_between_cores(inner):
                             handover.add_flags(inner)
                     _split(kernel, handover.unit_of)
 
@@ -48,12 +53,12 @@ class _Turn:
     """Neighbouring uses of a buffer by one kind of core."""
 
     unit: Unit
-    first: Operation
-    last: Operation
+    steps: list[Operation]
 
 
 @dataclass
 class _Handover:
+    names_pipes: bool
     unit_of: dict[Operation, Unit] = field(default_factory=dict[Operation, Unit])
     next_id: int = 0
 
@@ -64,14 +69,23 @@ class _Handover:
         for before, after in itertools.pairwise(turns):
             self._connect(buffer, before, after)
         loop = _outermost_loop(buffer)
-        if loop is not None and len(turns) > 1 and turns[0].unit is not turns[-1].unit:
+        if len(turns) < 2 or turns[0].unit is turns[-1].unit:
+            return
+        if loop is None and not buffer.memory.is_global:
+            # The other core may still need its memory for the sub-kernel before this one.
+            self._connect(buffer, turns[-1], turns[0], InsertPoint.after(buffer))
+        elif loop is not None:
             set_free, wait_free = self._connect(buffer, turns[-1], turns[0])
             for _ in range(buffer.rotation.period if buffer.rotation else 1):
                 self._put(set_free(), turns[-1].unit, InsertPoint.before(loop), buffer)
                 self._put(wait_free(), turns[0].unit, InsertPoint.after(loop), buffer)
 
     def _connect(
-        self, buffer: aicore.BufferOp, before: _Turn, after: _Turn
+        self,
+        buffer: aicore.BufferOp,
+        before: _Turn,
+        after: _Turn,
+        set_at: InsertPoint | None = None,
     ) -> tuple[Callable[[], Operation], Callable[[], Operation]]:
         id, self.next_id = self.next_id, self.next_id + 1
         if id >= FIRST_BARRIER_ID:
@@ -79,16 +93,19 @@ class _Handover:
                 buffer, f"this kernel needs more than {FIRST_BARRIER_ID} cross-core flags"
             )
         # A store into the buffer is ordered after this core's own loads of it, and the reverse.
-        pipe = next(op.pipe for op in reversed(_instructions_in(before.last, buffer)))
+        pipe = next(op.pipe for op in reversed(_instructions_in(before.steps[-1], buffer)))
+        waiting = list({i.pipe for step in after.steps for i in _instructions_in(step, buffer)})
 
         def make_set() -> Operation:
             return aicore.SetCrossFlagOp(pipe, CUBE_AND_VECTORS, id)
 
         def make_wait() -> Operation:
-            return aicore.WaitCrossFlagOp(id)
+            return aicore.WaitCrossFlagOp(
+                id, waiting[0] if self.names_pipes and len(waiting) == 1 else None
+            )
 
-        self._put(make_set(), before.unit, InsertPoint.after(before.last), buffer)
-        self._put(make_wait(), after.unit, InsertPoint.before(after.first), buffer)
+        self._put(make_set(), before.unit, set_at or InsertPoint.after(before.steps[-1]), buffer)
+        self._put(make_wait(), after.unit, InsertPoint.before(after.steps[0]), buffer)
         return make_set, make_wait
 
     def _put(self, op: Operation, unit: Unit, point: InsertPoint, buffer: aicore.BufferOp) -> None:
@@ -113,9 +130,9 @@ def _turns(buffer: aicore.BufferOp) -> list[_Turn]:
         if any(instruction.unit is not unit for instruction in instructions):
             raise error_at(op, "both kinds of core use a scratch buffer in here; declare it inside")
         if turns and turns[-1].unit is unit:
-            turns[-1].last = op
+            turns[-1].steps.append(op)
         else:
-            turns.append(_Turn(unit, op, op))
+            turns.append(_Turn(unit, [op]))
     return turns
 
 

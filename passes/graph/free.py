@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import graph, sizes
-from ...dialects.elements import Element
+from ...dialects.elements import QUANTIZED_RANGES, Element
 from ...dialects.functions import FUNCTIONS
 from ...dialects.model import tensor_type
 from ..editing import users
@@ -16,6 +16,18 @@ UNIFORM = (graph.SplatOp, graph.SizeOp)
 
 def number_of(value: SSAValue) -> float | None:
     return value.owner.number if isinstance(value.owner, graph.SplatOp) else None
+
+
+def widens_bytes(value: SSAValue) -> bool:
+    """Whether it is an 8-bit tensor made wider, perhaps with a smaller zero point and scale."""
+    op, count = value.owner, tensor_type(value).count
+    if isinstance(op, graph.CastOp) and op.input_type().element in QUANTIZED_RANGES:
+        return op.type.element.size_bytes > 1
+    if not isinstance(op, graph.ViewOp | graph.CastOp | graph.ElementwiseOp):
+        return False
+    full = [x for x in op.operands if tensor_type(x).count == count]
+    scales = not isinstance(op, graph.ElementwiseOp) or op.FUNCTION in ("sub", "mul")
+    return scales and len(full) == 1 and widens_bytes(full[0])
 
 
 def free_operations(ops: Iterable[Operation]) -> set[Operation]:

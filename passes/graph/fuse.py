@@ -9,9 +9,10 @@ from xdsl.passes import ModulePass
 
 from ...dialects import graph, interface, sizes
 from ...dialects.diagnostics import error_at, origin_name
+from ...dialects.model import ConstantOp, WeightOp
 from ..editing import erase, inserter_before, remove_dead_code, users
 from .axis_roles import Roles, assign_roles
-from .free import UNIFORM, free_operations
+from .free import UNIFORM, free_operations, widens_bytes
 from .indexing import NotFusable
 from .links import links_to, looks_like_attention
 from .plan_matmuls import loads_well_in_narrow_tiles
@@ -35,7 +36,7 @@ class FusePass(ModulePass):
     axis; a matmul, or two with one left operand, and their epilogue; or attention's two matmuls
     with all that lies between them, unless `chains=false`. A producer that others need too becomes
     a second result. An elementwise group then joins the matmul that it feeds, if little of it is
-    computed twice.
+    computed twice or if it dequantises a weight.
 
     With `across-operations=false` only the primitives of one source operation fuse, and reshapes.
     Run `graph-decompose` first.
@@ -78,8 +79,7 @@ class _Fuser:
                 raise error_at(op, f"{op.name} must be decomposed first; run graph-decompose")
             if isinstance(op, graph.GraphOp) and op not in self.computed and self.is_needed(op):
                 self.grow(op)
-        if self.across_operations:
-            self.join_prologues()
+        self.join_prologues()
         replacements: dict[SSAValue, SSAValue] = {}
         for group, anchor in self.in_running_order():
             self.outline(group, anchor, replacements)
@@ -138,12 +138,8 @@ class _Fuser:
                     seen.add(owner)
                     heapq.heappush(pending, (-self.position[owner], owner))
             producer = heapq.heappop(pending)[1] if pending else None
-            joins = (
-                producer is not None
-                and producer not in group.members
-                and self.absorb(group, producer)
-            )
-            newest = [producer] if producer is not None and joins else []
+            is_new = producer is not None and producer not in group.members
+            newest = self.absorb(group, producer) if producer is not None and is_new else []
         self.groups.append(group)
         self.computed.update(op for op in group.members if op not in self.free)
         for value in self.inputs_of(group):
@@ -188,32 +184,50 @@ class _Fuser:
             )
         return found[len(ops) :]
 
-    def absorb(self, group: _Group, op: graph.GraphOp) -> bool:
+    def absorb(self, group: _Group, op: graph.GraphOp) -> list[graph.GraphOp]:
+        """Gives what has joined."""
         if not self.may_join(group, op):
-            return False
-        outputs = group.outputs
+            return []
+        outputs, joining = group.outputs, [op]
         if op not in self.free:
             others = self.outside_users(op.result, group)
             others += [reader.root for reader in self.readers.get(op.result, ())]
             if op in self.computed or any(self.runs_before(user, group) for user in others):
-                return False
-            outputs = [*outputs, op.result] if others else outputs
+                return []
+            if others:
+                outputs, joining = [*outputs, op.result], self.back_to_reduction(group, op)
         try:
-            plan = _plan(group.members | {op}, outputs)
+            plan = _plan(group.members.union(joining), outputs)
         except NotFusable:
-            return False
+            return []
         is_chain = group.plan[0][1].chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
-            return False
-        if (
-            isinstance(op, graph.MatmulOp)
-            and plan[0][1].siblings
-            and not loads_well_in_narrow_tiles(op)
-        ):
-            return False
-        group.members.add(op)
+            return []
+        if isinstance(op, graph.MatmulOp) and plan[0][1].siblings:
+            others = [x for x in group.members if isinstance(x, graph.MatmulOp)]
+            if not loads_well_in_narrow_tiles(op) or any(
+                widens_bytes(x.operands[1]) for x in (op, *others)
+            ):
+                return []
+        group.members.update(joining)
         group.outputs, group.plan = outputs, plan
-        return True
+        return joining
+
+    def back_to_reduction(self, group: _Group, op: graph.GraphOp) -> list[graph.GraphOp]:
+        """A result with one value for each row, such as a scale, needs the reduction that it comes
+        from, since only that makes the row one step of the kernel."""
+        chain = [op]
+        while isinstance(chain[-1], graph.ElementwiseOp) and op.type.count != group.root.type.count:
+            sources = [x for x in chain[-1].operands if not isinstance(x.owner, UNIFORM)]
+            source = sources[0].owner if len(sources) == 1 and sources[0].has_one_use() else None
+            if (
+                not isinstance(source, graph.GraphOp)
+                or source in self.computed
+                or not self.may_join(group, source)
+            ):
+                break
+            chain.append(source)
+        return chain if isinstance(chain[-1], graph.ReduceOp) else [op]
 
     def outside_users(self, value: SSAValue, group: _Group) -> list[Operation]:
         """Who else needs `value`, directly or through a view that this group holds a copy of."""
@@ -244,11 +258,19 @@ class _Fuser:
             ):
                 continue
             consumer = readers[0]
+            # A wide copy of a quantised weight in global memory would undo its point.
+            is_needed = widens_bytes(value) and all(
+                isinstance(x.owner, WeightOp | ConstantOp) for x in self.inputs_of(producer)
+            )
+            if not self.across_operations and not (
+                is_needed and producer.root.location in (op.location for op in consumer.members)
+            ):
+                continue
             try:
                 plan = _plan(consumer.members | producer.members, consumer.outputs)
             except NotFusable:
                 continue
-            if _prologue_pays(*plan[0]):
+            if is_needed or _prologue_pays(*plan[0]):
                 consumer.members |= producer.members
                 consumer.plan = plan
                 self.groups.remove(producer)

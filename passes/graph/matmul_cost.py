@@ -49,6 +49,8 @@ class Problem:
     has_bias: bool = False
     products: int = 1
     """How many right operands share the left one, each with a result of its own."""
+    sum_slots: int = 1
+    """For how many tiles L0C must have room."""
 
     @property
     def granule(self) -> int:
@@ -73,7 +75,10 @@ def is_plain_weight(value: SSAValue) -> bool:
 
 
 def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -> CubeTiling:
-    sums, granule = target.memory.l0c_bytes // (_SUM_BYTES * problem.products), problem.granule
+    sums, granule = (
+        target.memory.l0c_bytes // (_SUM_BYTES * problem.products * problem.sum_slots),
+        problem.granule,
+    )
 
     def side(extent: Int, high: int) -> int:
         high = max(high // granule, 1) * granule

@@ -17,6 +17,7 @@ from ...targets import Target
 from ..editing import inserter_before, replace_by, users
 from ..emitter import Emitter, aligned
 from ..set_target import cube_cores_of, target_of
+from .free import widens_bytes
 from .links import softmax_links
 from .matmul_cost import LINE_BYTES, Layout, Operand, Problem, choose_tiling, is_plain_weight
 
@@ -41,12 +42,14 @@ class PlanMatmulsPass(ModulePass):
       in a fixed order, by a vector kernel that also takes the epilogue. `split-k` forces a number
       of parts, which must divide k.
     - A padded copy of an operand whose rows do not start on lines of L2, if it is read often.
+    - A transposed copy of an 8-bit right operand, of which a tile's rows would be half lines.
     - Products and a sum on the vector cores, for one row times a matrix that is not a weight.
       Twice as many cores then share the streaming.
 
-    It takes a right operand of rank 2, outside attention. Unless it is forced it leaves symbolic
-    sizes alone, so that a row's value does not depend on how many rows there are. At any size, a
-    bf16 bias that is a weight is loaded as f32, since the bias table does not take bf16.
+    It takes a right operand of rank 2, outside attention, that is not dequantised. Unless it is
+    forced it leaves symbolic sizes alone, so that a row's value does not depend on how many rows
+    there are. At any size, a bf16 bias that is a weight is loaded as f32, since the bias table does
+    not take bf16.
     """
 
     name = "graph-plan-matmuls"
@@ -64,7 +67,9 @@ class PlanMatmulsPass(ModulePass):
                 inner for inner in function.body.ops if isinstance(inner, graph.MatmulOp)
             ]:
                 _widen_bias(matmul)
-                if matmul in in_attention and self.split_k is None:
+                if self.split_k is None and (
+                    matmul in in_attention or widens_bytes(matmul.operands[1])
+                ):
                     continue
                 rewrite = (
                     planner.best(matmul) if self.split_k is None else _forced(matmul, self.split_k)
@@ -96,7 +101,7 @@ def _forced(op: graph.MatmulOp, parts: int) -> Rewrite | None:
     return partial(_split, parts) if parts > 1 else None
 
 
-def _stored(operand: SSAValue) -> tuple[SSAValue, bool]:
+def stored_operand(operand: SSAValue) -> tuple[SSAValue, bool]:
     """What lies in memory, and whether the operand is its transpose."""
     op = operand.owner
     if isinstance(op, graph.TransposeOp) and op.order.get_values() == (1, 0):
@@ -106,13 +111,13 @@ def _stored(operand: SSAValue) -> tuple[SSAValue, bool]:
 
 def loads_well_in_narrow_tiles(op: graph.MatmulOp) -> bool:
     """Two results in L0C halve a tile's width, which an operand with rows along it pays for."""
-    stored, is_transposed = _stored(op.operands[1])
+    stored, is_transposed = stored_operand(op.operands[1])
     rows = op.type.count // op.type.shape[-1]
     return is_transposed or is_plain_weight(stored) or (isinstance(rows, int) and rows <= _FEW_ROWS)
 
 
 def _describe(operand: SSAValue, plain: Layout, transposed: Layout) -> Operand:
-    stored, is_transposed = _stored(operand)
+    stored, is_transposed = stored_operand(operand)
     stride = shape_of(stored)[-1]
     assert isinstance(stride, int)
     return Operand(
@@ -185,6 +190,9 @@ class _Planner:
                 for i in ragged
             )
             options.append((self.cycles(padded) + copies, partial(_pad, ragged, line)))
+        if element.size_bytes == 1 and right.layout == "side" and k % line == 0:
+            turned = self.cycles(replace(plain, right=Operand("k", k)))
+            options.append((turned + self.vector_kernel_cycles(2 * k * n), _turn))
         if count == n and element.is_float and right.layout == "side":
             options.append((self.vector_product_cycles(k, n, element.size_bytes), _on_vector_cores))
         return min(options, key=lambda option: option[0])[1]
@@ -215,7 +223,7 @@ def _split(parts: int, op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
 def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
     operands = list(op.operands)
     for index in which:
-        stored, is_transposed = _stored(operands[index])
+        stored, is_transposed = stored_operand(operands[index])
         shape = shape_of(stored)
         axis, width = len(shape) - 1, shape[-1]
         assert isinstance(width, int)
@@ -223,6 +231,12 @@ def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -
         same = build.slice(build.concat([stored, zeros], axis), axis, 0, width)
         operands[index] = build.transpose(same, (1, 0)) if is_transposed else same
     return build.matmul(*operands)
+
+
+def _turn(op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
+    """A concat ends a kernel, so the transpose is stored."""
+    stored = build.concat([build.transpose(op.operands[1], (1, 0))], 0)
+    return build.matmul(op.operands[0], build.transpose(stored, (1, 0)))
 
 
 def _on_vector_cores(op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:

@@ -26,7 +26,8 @@ class SetStoragePass(ModulePass):
     Kernels compute in f32 anyway, so this only decides how a tensor is rounded in global memory.
     Values that 16 bits would ruin stay f32: the result of a reduction, a square that only feeds
     one, what an argmax compares, an epsilon such as 1e-12 and its sum, and a constant that would
-    overflow, such as a mask's -3.4e38, with all that sums, products and views make of it.
+    overflow, such as a mask's -3.4e38, with all that sums, products and views make of it. So do
+    the scales of quantised values, and their products before those scales. f8 stays f8.
     """
 
     name = "graph-set-storage"
@@ -41,15 +42,16 @@ class SetStoragePass(ModulePass):
 def _set_storage(function: func.FuncOp, element: Element) -> None:
     ins, outs = interface.inputs(function), interface.outputs(function)
     huge: set[SSAValue] = set()
+    exact = _of_quantization(function)
 
     def store_as(value: SSAValue, wanted: Element) -> SSAValue:
         type = tensor_type(value)
-        if not type.element.is_float or type.element == wanted:
+        if not type.element.is_float or type.element in (wanted, Element.F8):
             return value
         return Rewriter.replace_value_with_new_type(value, TensorType.of(wanted, type.shape))
 
     for argument in function.body.block.args:
-        store_as(argument, element)
+        store_as(argument, Element.F32 if argument in exact else element)
     for op in list(function.body.ops):
         if child_blocks(op) or not isinstance(
             op, graph.GraphOp | model.WeightOp | model.ConstantOp
@@ -57,7 +59,9 @@ def _set_storage(function: func.FuncOp, element: Element) -> None:
             continue
         if isinstance(op, graph.MatmulOp):
             _narrow_operands(op, element)
-        if _is_huge(op, element, huge):
+        if op.result in exact:
+            store_as(op.result, Element.F32)
+        elif _is_huge(op, element, huge):
             huge.add(store_as(op.result, Element.F32))
         else:
             store_as(op.result, Element.F32 if _needs_f32(op, element) else element)
@@ -69,9 +73,37 @@ def _set_storage(function: func.FuncOp, element: Element) -> None:
     )
 
 
+def _of_quantization(function: func.FuncOp) -> set[SSAValue]:
+    """Scales with what they are made of, and 8-bit products until they have been scaled."""
+    sums, scales = set[SSAValue](), list[SSAValue]()
+    for op in function.body.ops:
+        if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
+            scales.append(op.operands[1])
+        elif isinstance(op, model.WeightOp) and op.quantization is not None:
+            scales.append(op.result)
+        elif isinstance(op, graph.MatmulOp):
+            is_raw = op.input_type().element.size_bytes == 1 or _is_cast_bytes(op.operands[1])
+            sums.update(op.results if is_raw else ())
+        elif isinstance(op, graph.GraphOp) and not sums.isdisjoint(op.operands):
+            if isinstance(op, graph.ELEMENTWISE["mul"]) and op.type.element.is_float:
+                scales += [x for x in op.operands if tensor_type(x).count != op.type.count]
+            elif isinstance(op, graph.ViewOp | graph.CastOp) or not op.type.element.is_float:
+                sums.add(op.result)
+    found: set[SSAValue] = set()
+    while scales:
+        found.add(scale := scales.pop())
+        if isinstance(scale.owner, graph.ElementwiseOp | graph.ViewOp):
+            scales += set(scale.owner.operands) - found
+    return sums | found
+
+
+def _is_cast_bytes(value: SSAValue) -> bool:
+    return isinstance(op := value.owner, graph.CastOp) and op.input_type().element is Element.I8
+
+
 def _narrow_operands(op: graph.MatmulOp, element: Element) -> None:
     build = graph.GraphBuilder(inserter_before(op), op.location)
-    if op.type.element.is_float:
+    if op.type.element.is_float and op.input_type().element is not Element.F8:
         op.operands = [build.cast(operand, element) for operand in op.operands]
 
 

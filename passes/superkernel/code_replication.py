@@ -58,7 +58,7 @@ def _fits_icache(kernels: Collection[aicore.KernelOp], target: Target) -> bool:
     return all(
         sum(code_lines(k, kind, target) for k in kernels if kind in kinds_of(k.unit.data))
         < icache_lines(kind, target)
-        for kind in KINDS
+        for kind in (*KINDS, Unit.COMBINED)
     )
 
 

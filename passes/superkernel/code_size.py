@@ -12,7 +12,7 @@ from ...targets import Target
 
 def icache_lines(kind: Unit, target: Target) -> int:
     icache = target.icache
-    return (icache.cube_bytes if kind is Unit.CUBE else icache.vector_bytes) // icache.line_bytes
+    return (icache.vector_bytes if kind is Unit.VECTOR else icache.cube_bytes) // icache.line_bytes
 
 
 def code_lines(kernel: aicore.KernelOp, kind: Unit, target: Target) -> int:

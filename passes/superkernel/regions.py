@@ -108,7 +108,7 @@ class _Core:
         return [self.identities[type(op)]] if type(op) in self.identities else []
 
     def record(self, op: aicore.Instruction) -> None:
-        for index, (buffer, offset) in enumerate(op.addresses if op.unit is self.kind else ()):
+        for index, (buffer, offset) in enumerate(op.addresses if self.kind.has(op.unit) else ()):
             if isinstance(buffer, BlockArgument):
                 fields = op.fields
                 if isinstance(op, aicore.CopyOp):

@@ -33,8 +33,13 @@ class Step:
 
     @property
     def follows_barrier(self) -> bool:
+        """Where cores poll, each notifies an id of its own."""
         ops = (op for top in self.boundary for op in top.walk())
-        return any(isinstance(op, aicore.SetCrossFlagOp) and op.mode == ALL_OF_KIND for op in ops)
+        return any(
+            (isinstance(op, aicore.SetCrossFlagOp) and op.mode == ALL_OF_KIND)
+            or (isinstance(op, aicore.NotifyOp) and not isinstance(op.items[0], int))
+            for op in ops
+        )
 
     @property
     def barrier(self) -> barriers.Barrier | None:
@@ -105,6 +110,14 @@ def superkernels(module: ModuleOp) -> Iterator[SuperKernel]:
         is_flat = calls and all(call.parent is kernel.body.block for call in calls)
         if is_flat and names.count(launch.callee) == 1:
             yield SuperKernel(kernel, launch, footprints)
+
+
+def first_free_event(merged: SuperKernel) -> int:
+    """An AICPU task has two ids, of which the SuperKernel may name only the first."""
+    events = (
+        op for op in merged.kernel.walk() if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
+    )
+    return max((op.items[0] + 2 for op in events if isinstance(op.items[0], int)), default=0)
 
 
 def insert(ops: Sequence[Operation], point: InsertPoint, like: Operation) -> None:

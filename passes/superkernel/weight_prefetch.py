@@ -21,7 +21,7 @@ from ..editing import inserter_before
 from ..emitter import Emitter, Int, compute, item
 from ..graph.matmul_cost import LINE_BYTES
 from ..set_target import cube_cores_of, target_of
-from .sequence import Step, SuperKernel, insert, notify_once, superkernels
+from .sequence import Step, SuperKernel, first_free_event, insert, notify_once, superkernels
 
 _WINDOW_SHARE = 1 / 3
 """Of L2, for what has been fetched and not used yet. Activations need the rest."""
@@ -168,12 +168,7 @@ def _extent(fetch: _Fetch) -> dict[str, int]:
 
 
 def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: Target) -> None:
-    used = [
-        op.items[0]
-        for op in merged.kernel.walk()
-        if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
-    ]
-    ids = iter(range(max((id + 2 for id in used if isinstance(id, int)), default=0), EVENT_IDS))
+    ids = iter(range(first_free_event(merged), EVENT_IDS))
     body, arguments, awaited = Block(), list[Item](), set[Step | None]([None])
     host, engine, memory = (
         Emitter(inserter_before(merged.launch)),

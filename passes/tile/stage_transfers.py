@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import tile
 from ...dialects.tile import tile_type
+from ..set_target import target_of
 from . import units
 
 
@@ -27,11 +28,12 @@ class StageTransfersPass(ModulePass):
     name = "tile-stage-transfers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        has_bias_table = target_of(op).memory.bias_bytes > 0
         for kernel in op.ops:
             if isinstance(kernel, tile.KernelOp):
                 matmuls = [inner for inner in kernel.walk() if isinstance(inner, tile.MatmulOp)]
                 for matmul in matmuls:
-                    _add_afterwards(matmul)
+                    _add_afterwards(matmul, has_bias_table)
                 for matmul in matmuls:
                     _stage_operands(matmul)
                 if matmuls:
@@ -52,21 +54,23 @@ def _through_scratch(value: SSAValue, point: InsertPoint, location: LocationAttr
     return _insert([scratch, store, load], point, location)
 
 
-def _can_start_from(value: SSAValue, user: Operation) -> bool:
+def _can_start_from(value: SSAValue, user: Operation, has_bias_table: bool) -> bool:
     if units.starts_sums(value):
-        return True
+        return has_bias_table or units.match_bias(value) is None
     if not units.continues_sums(value, user):
         return False
     found = units.carried(value)
     is_argument = found is not None and value.owner is not found[0]
     return (
-        found is None or not is_argument or _can_start_from(found[0].iter_args[found[1]], found[0])
+        found is None
+        or not is_argument
+        or _can_start_from(found[0].iter_args[found[1]], found[0], has_bias_table)
     )
 
 
-def _add_afterwards(matmul: tile.MatmulOp) -> None:
+def _add_afterwards(matmul: tile.MatmulOp, has_bias_table: bool) -> None:
     start = matmul.operands[2]
-    if not _can_start_from(start, matmul):
+    if not _can_start_from(start, matmul, has_bias_table):
         zero = tile.SplatOp(0, matmul.type)
         matmul.operands[2] = _insert([zero], InsertPoint.before(matmul), matmul.location)
         add = tile.ELEMENTWISE["add"]([matmul.result, start], matmul.type)

@@ -9,6 +9,9 @@ from ...dialects import tile
 from ...dialects.aicore import FixpipeOp, LoadBiasOp
 from ...dialects.tile import tile_type
 
+STAGED_SUMS_BYTES = 8192
+"""Without a fixpipe, sums pass through UB in pieces of this size."""
+
 
 def carried(value: SSAValue) -> tuple[scf.ForOp, int] | None:
     """The loop and the slot, if `value` is a loop's argument or result."""

@@ -12,16 +12,19 @@ from .records import Span, Violation
 from .spans import run, run_count
 
 SITE_BITS = 24
-PLANES = 4
+_OWN_PLANES = 4
 """Writes by a transfer pipe, writes by a compute pipe, then reads likewise."""
+GUESTS = c.MAX_VECTORS_PER_CUBE
+PLANES = _OWN_PLANES + GUESTS
+"""Each agent that writes into a core's memory by a direct path gets a further plane."""
 _NONE = -1
 # For each memory, the pipe whose accesses each plane holds.
 _PLANE_PIPES = (
-    *[(_NONE,) * PLANES] * 2,
+    *[(_NONE,) * _OWN_PLANES] * 2,
     (c.MTE2, c.V, c.MTE3, c.V),
     (c.MTE2, _NONE, c.MTE1, _NONE),
     *[(c.MTE1, _NONE, _NONE, c.M)] * 2,
-    (_NONE, c.M, c.FIX, _NONE),
+    (_NONE, c.M, c.FIX, c.V),
     (c.MTE1, _NONE, _NONE, c.M),
 )
 
@@ -30,6 +33,7 @@ class CheckerState(Record):
     position: int
     nodes_used: int
     free_node: int
+    cross_waits: int
     race: Violation
     misuse: Violation
 
@@ -57,6 +61,8 @@ class Checker(NamedTuple):
     first_block: Any
     """For each on-chip memory, its first column in `stamps`."""
     stamps: Any
+    guests: Any
+    """For each core, the agent of each further plane, or -1."""
     heads: Any
     nodes: Any
 
@@ -81,12 +87,18 @@ def _blocks(checker: Checker, span: Span, index: int) -> tuple[int, int]:
 def check_on_chip(
     checker: Checker, span: Span, agent: int, writes: bool, follows_itself: bool
 ) -> int:
-    core = agent // c.PIPES
-    for plane in range(PLANES if writes else PLANES // 2):
-        pipe = _PLANE_PIPES[span.memory][plane]
-        other = core * c.PIPES + pipe
-        if pipe == _NONE or (other == agent and follows_itself):
-            continue
+    core = span.buffer
+    for plane in range(PLANES):
+        is_write = plane < 2 or plane >= _OWN_PLANES
+        if plane < _OWN_PLANES:
+            pipe = _PLANE_PIPES[span.memory][plane]
+            other = core * c.PIPES + pipe
+            if pipe == _NONE or not (writes or is_write) or (other == agent and follows_itself):
+                continue
+        else:
+            other = checker.guests[core, plane - _OWN_PLANES]
+            if other == _NONE:
+                break
         known = checker.clocks[agent, other]
         if known >= checker.counts[other] - (other == agent):
             continue
@@ -108,7 +120,7 @@ def check_on_chip(
                     checker,
                     other,
                     site,
-                    plane < 2,
+                    is_write,
                     (start - first) * granule,
                     (end - first) * granule,
                 )
@@ -118,7 +130,12 @@ def check_on_chip(
 @compiled
 def record_on_chip(checker: Checker, span: Span, agent: int, site: int, writes: bool) -> None:
     plane = (0 if writes else 2) + (agent % c.PIPES <= c.M)
-    stamps = checker.stamps[agent // c.PIPES * PLANES + plane]
+    if writes and _PLANE_PIPES[span.memory][plane] != agent % c.PIPES:
+        guests, guest = checker.guests[span.buffer], 0
+        while guests[guest] != _NONE and guests[guest] != agent:
+            guest += 1
+        guests[guest], plane = agent, _OWN_PLANES + guest
+    stamps = checker.stamps[span.buffer * PLANES + plane]
     stamp = checker.counts[agent] << SITE_BITS | site
     for index in range(run_count(span)):
         start, stop = _blocks(checker, span, index)

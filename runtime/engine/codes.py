@@ -12,14 +12,20 @@ LINE = 512
 """The bytes of an L2 line, which is also the range within which requests queue."""
 SECTOR = 128
 """The smallest request to global memory."""
+COUNTERS = 2 * CROSS_FLAG_IDS
+"""In mode 4 a cube core has the ids of both its vector cores."""
+ONE_VECTOR, MODES = 3, 4
+"""The engine's number for mode 4."""
+MAX_VECTORS_PER_CUBE = hardware.MAX_VECTORS_PER_CUBE
 ROUNDS = CROSS_FLAG_MAX_COUNT + 1
 
 # These four follow the order of their enumerations in the dialects.
 S, V, M, MTE1, MTE2, MTE3, FIX, PIPES = range(8)
 GM, SCRATCH, UB, L1, L0A, L0B, L0C, BIAS, MEMORIES = range(9)
-F32, F16, BF16, I8, U8, I32, I64, BOOL = range(8)
+F32, F16, BF16, I8, U8, I32, I64, BOOL, F8, ELEMENTS = range(10)
 CUBE, VECTOR, MIX, AICPU, SDMA, UNITS = range(6)
-ELEMENT_BYTES = (4, 2, 2, 1, 1, 4, 8, 1)
+"""A combined core is a CUBE that has UB and the vector pipe too."""
+ELEMENT_BYTES = (4, 2, 2, 1, 1, 4, 8, 1, 1)
 ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 
 # Scalar operations. The binary ones follow `scalars.BINARY`.
@@ -51,6 +57,7 @@ INSTRUCTIONS = (
         "vmins",
         "vrelu",
         "vabs",
+        "vround",
         "vexp",
         "vln",
         "vsqrt",
@@ -59,18 +66,20 @@ INSTRUCTIONS = (
     ),
     *("vcadd", "vcmax", "vcmin", "vdup"),
 )
+SAME_WORK = {"ub_to_l1": "nd2nz", "fixpipe_to_ub": "fixpipe", "vmove_sums": "fixpipe"}
+"""These differ from the others only in their pipe and their memories."""
 SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, SET_CROSS, WAIT_CROSS, NOTIFY, WAIT_EVENT = range(8)
 SCALAR_LOAD, PREFETCH, SCALAR_STORE, COPY, ND2NZ, CLEAR, LOAD_FRACTALS, LOAD_BIAS = range(8, 16)
 """From SCALAR_STORE on, an instruction writes its first operand."""
 MMAD, MMAD_INIT, FIXPIPE, VBRCB, VTRANSPOSE = range(16, 21)
 VADD, VSUB, VMUL, VDIV, VMAX, VMIN, VCMP_EQ, VCMP_LT, VCMP_LE, VSEL = range(21, 31)
-VADDS, VMULS, VMAXS, VMINS, VRELU, VABS, VEXP, VLN, VSQRT, VCOPY, VCONV = range(31, 42)
-VCADD, VCMAX, VCMIN, VDUP = range(42, 46)
+VADDS, VMULS, VMAXS, VMINS, VRELU, VABS, VROUND, VEXP, VLN, VSQRT, VCOPY, VCONV = range(31, 43)
+VCADD, VCMAX, VCMIN, VDUP = range(43, 47)
 
 # Where an instruction keeps each field. Fields that no instruction has together share a slot.
 ROWS = REPEATS = FLAG_ID = 0
 COLUMNS = LANES = MODE = 1
-DEPTH = COUNT = TOKEN = 2
+DEPTH = COUNT = TOKEN = TO_VECTOR = 2
 DST_STRIDE = PITCH = ROUND = 3
 SRC_STRIDE = FIRST_RECEIVER = 4
 B_REPEAT = SWITCH = RECEIVERS = 5
@@ -79,7 +88,7 @@ A_BLOCK, B_BLOCK, FIELDS = 7, 8, 9
 FIELD_SLOTS = {
     **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
     **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode"), COLUMNS),
-    **dict.fromkeys(("k", "count"), COUNT),
+    **dict.fromkeys(("k", "count", "vector"), COUNT),
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
     **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value"), SWITCH),

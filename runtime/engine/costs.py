@@ -97,6 +97,10 @@ def local_cost(
 ) -> tuple[float, float]:
     """The occupancy and the latency of an instruction that stays on its core."""
     fields, result, opcode = instruction.fields, instruction.spans[0], site.opcode
+    if opcode == c.FIXPIPE:
+        sums = instruction.spans[1]
+        latency = constants.latency_cycles if site.pipe == c.V else constants.l1_latency_cycles
+        return sums.rows * sums.size / constants.l0c_to_ub_bytes_per_cycle, latency
     if site.pipe == c.V:
         return _vector_cycles(constants, site, instruction, work), constants.latency_cycles
     if site.pipe == c.M:
@@ -108,4 +112,6 @@ def local_cost(
         rate = constants.l1_to_l0b_bytes_per_cycle
     elif opcode == c.LOAD_BIAS:
         rate = constants.l1_to_bias_bytes_per_cycle
+    elif opcode == c.ND2NZ:
+        rate = constants.ub_to_l1_bytes_per_cycle
     return result.rows * result.size / rate, constants.l1_latency_cycles

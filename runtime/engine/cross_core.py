@@ -8,8 +8,6 @@ from .jit import compiled
 from .records import Instruction, Machine
 from .spans import fail
 
-MODES = 3
-
 
 @compiled
 def wake(machine: Machine, core: int) -> None:
@@ -30,7 +28,7 @@ def group_of(machine: Machine, core: int) -> int:
 
 
 @compiled
-def _parties(machine: Machine, core: int, mode: int) -> tuple[int, int, int, int]:
+def _parties(machine: Machine, core: int, mode: int, id: int) -> tuple[int, int, int, int]:
     """The first sender and how many there are, then the same for the receivers."""
     constants, progress = machine.constants[0], machine.progress[0]
     cubes, pair = constants.cube_cores, constants.vector_cores_per_cube
@@ -43,12 +41,14 @@ def _parties(machine: Machine, core: int, mode: int) -> tuple[int, int, int, int
         return 0 if is_cube else cubes, count, 0 if is_cube else cubes, count
     if mode == 1:
         return vectors, pair, vectors, pair
+    if mode == c.ONE_VECTOR:
+        return (core, 1, vectors + id // c.CROSS_FLAG_IDS, 1) if is_cube else (core, 1, group, 1)
     return (group, 1, vectors, pair) if is_cube else (vectors, pair, group, 1)
 
 
 @compiled
 def _token(first_sender: int, mode: int, id: int, round: int) -> int:
-    return ((first_sender * MODES + mode) * c.CROSS_FLAG_IDS + id) * c.ROUNDS + round % c.ROUNDS
+    return ((first_sender * c.MODES + mode) * c.COUNTERS + id) * c.ROUNDS + round % c.ROUNDS
 
 
 @compiled
@@ -56,7 +56,9 @@ def label_signal(machine: Machine, instruction: Instruction) -> None:
     """At issue: tell the race check which meeting this set belongs to."""
     fields = instruction.fields
     signals = machine.signals[instruction.core, fields[c.MODE], fields[c.FLAG_ID]]
-    sender, _, receiver, receivers = _parties(machine, instruction.core, fields[c.MODE])
+    sender, _, receiver, receivers = _parties(
+        machine, instruction.core, fields[c.MODE], fields[c.FLAG_ID]
+    )
     fields[c.TOKEN] = _token(sender, fields[c.MODE], fields[c.FLAG_ID], signals.issued)
     fields[c.ROUND], fields[c.FIRST_RECEIVER], fields[c.RECEIVERS] = (
         signals.issued,
@@ -92,15 +94,19 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
         return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
     own.times[round % c.ROUNDS], own.site = time, instruction.site
     own.sent += 1
-    first, count, first_receiver, receivers = _parties(machine, core, mode)
+    first, count, first_receiver, receivers = _parties(machine, core, mode, id)
     for sender in range(first, first + count):
         if machine.signals[sender, mode, id].sent <= round:
             return True
     arrival = _meeting_time(machine, first, count, mode, id, round)
     for sender in range(first, first + count):
         machine.signals[sender, mode, id].delivered += 1
+    own_id, state = id, machine.cores[core]
+    if mode == c.ONE_VECTOR:
+        which = state.index % machine.constants[0].vector_cores_per_cube
+        own_id = id % c.CROSS_FLAG_IDS if state.unit == c.CUBE else id + which * c.CROSS_FLAG_IDS
     for receiver in range(first_receiver, first_receiver + receivers):
-        counter = machine.counters[receiver, id]
+        counter = machine.counters[receiver, own_id]
         if counter.raised - counter.lowered >= c.CROSS_FLAG_MAX_COUNT:
             return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
         counter.times[counter.raised % c.ROUNDS] = arrival

@@ -55,6 +55,24 @@ def _narrow_bf16(bits: Any) -> Any:
 
 
 @compiled
+def _widen_f8(byte: Any) -> Any:
+    magnitude = _u32(byte & 0x7F)
+    normal = _u32((magnitude << 20) + (120 << 23))
+    subnormal = bits_of_float(np.float32(magnitude) * np.float32(2.0**-9))
+    bits = _u32(0x7FC00000 if magnitude == 0x7F else subnormal if magnitude < 8 else normal)
+    return _u32(bits | _u32(byte & 0x80) << 24)
+
+
+@compiled
+def _narrow_f8(bits: Any) -> Any:
+    magnitude = _u32(bits & 0x7FFFFFFF)
+    normal = _u32(magnitude - (120 << 23) + 0x7FFFF + (magnitude >> 20 & 1)) >> 20
+    subnormal = _u32(bits_of_float(float_of_bits(magnitude) + np.float32(2.0**14)) - 0x46800000)
+    byte = _u32(subnormal if magnitude < (121 << 23) else min(normal, 0x7F))
+    return byte | _u32(bits >> 24 & 0x80)
+
+
+@compiled
 def read_floats(to: int, source: int, element: int, count: int) -> None:
     bits, floats, halves = as_u32(to), as_f32(to), as_u16(source)
     if element == c.F32:
@@ -68,6 +86,9 @@ def read_floats(to: int, source: int, element: int, count: int) -> None:
     elif element == c.I8:
         for i in range(count):
             floats[i] = as_i8(source)[i]
+    elif element == c.F8:
+        for i in range(count):
+            bits[i] = _widen_f8(as_u8(source)[i])
     else:
         for i in range(count):
             floats[i] = read_integer(source, element, i)
@@ -84,6 +105,9 @@ def write_floats(to: int, source: int, element: int, count: int) -> None:
     elif element == c.BF16:
         for i in range(count):
             halves[i] = _narrow_bf16(bits[i])
+    elif element == c.F8:
+        for i in range(count):
+            as_u8(to)[i] = _narrow_f8(bits[i])
     else:
         width = 8 * c.ELEMENT_BYTES[element]
         low = 0.0 if element == c.U8 else -(2.0 ** (width - 1))

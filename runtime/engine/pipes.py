@@ -39,7 +39,7 @@ def publish(machine: Machine, number: int) -> None:
     """Append queued instructions to the trace, in an order that the chip could run them in.
 
     That is program order, except that what stands behind a wait is held back until its set is out.
-    Instructions of the scalar pipe go out when they complete.
+    Instructions of the scalar pipe, and cross-core waits, go out when they complete.
     """
     core = machine.cores[number]
     again = True
@@ -48,7 +48,12 @@ def publish(machine: Machine, number: int) -> None:
         for index in range(1, c.PIPES):
             pipe = core.pipes[index]
             while pipe.published < pipe.tail:
-                if not _publish_one(machine, core, queued(machine, number, index, pipe.published)):
+                instruction = queued(machine, number, index, pipe.published)
+                is_blocking = (
+                    machine.sites[instruction.site].opcode == c.WAIT_CROSS
+                    and pipe.published >= pipe.head
+                )
+                if is_blocking or not _publish_one(machine, core, instruction):
                     held = True
                     break
                 pipe.published += 1
@@ -69,6 +74,8 @@ def retire(machine: Machine, instruction: Instruction, free_at: float, latency: 
     if site.pipe == c.S:
         core.time = max(core.time, pipe.done_at)
         _publish_one(machine, core, instruction)
+        publish(machine, instruction.core)
+    elif site.opcode == c.WAIT_CROSS:
         publish(machine, instruction.core)
 
 
@@ -109,12 +116,14 @@ def _synchronise(
         return start if notify(machine, instruction, done) else -1.0
     elif site.opcode == c.WAIT_EVENT:
         word = machine.words[instruction.fields[c.FLAG_ID]]
+        if not word.is_set:
+            return -1.0
         # Even a word that is set already takes one load to see.
-        return (
-            max(start + machine.constants[0].load_latency_cycles, word.time)
-            if word.is_set
-            else -1.0
-        )
+        seen = max(start + machine.constants[0].load_latency_cycles, word.time)
+        if machine.constants[0].combined_core and core.unit == c.CUBE:
+            machine.tasks[instruction.task].barrier_wait += seen - start
+            core.working_since = seen
+        return seen
     else:
         counter = machine.counters[instruction.core, instruction.fields[c.FLAG_ID]]
         if counter.raised == counter.lowered:
@@ -122,7 +131,7 @@ def _synchronise(
         slot = counter.lowered % c.ROUNDS
         counter.lowered += 1
         instruction.fields[c.TOKEN] = counter.tokens[slot]
-        if instruction.fields[c.FLAG_ID] >= c.FIRST_BARRIER_ID:
+        if c.FIRST_BARRIER_ID <= instruction.fields[c.FLAG_ID] < c.CROSS_FLAG_IDS:
             machine.tasks[instruction.task].barrier_wait += max(counter.times[slot] - start, 0.0)
             core.working_since = max(start, counter.times[slot])
         return max(start, counter.times[slot])

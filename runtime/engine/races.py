@@ -15,6 +15,8 @@ from .records import Instruction, Site
 from .spans import round_up
 
 FLAGS_PER_CORE = c.PIPES * c.PIPES * c.FLAG_IDS
+_WAIT_BITS = 34
+"""They say which instruction a wait was. Those above order it among the waits of all pipes."""
 
 
 @compiled
@@ -66,7 +68,8 @@ def _signal(checker: Checker, instruction: Instruction, agent: int) -> None:
         for core in range(fields[c.FIRST_RECEIVER], fields[c.FIRST_RECEIVER] + fields[c.RECEIVERS]):
             # This token's own entry is from one round before the oldest, so it must be earlier.
             before, waited = checker.token_waits[token, core], checker.token_waits[oldest, core]
-            if not before < waited <= checker.clocks[agent, core * c.PIPES]:
+            number, pipe = divmod(waited & ((1 << _WAIT_BITS) - 1), c.PIPES)
+            if before >= waited or number > checker.clocks[agent, core * c.PIPES + pipe]:
                 _note_misuse(checker, c.COUNTER_OVERFLOW, instruction, instruction.site)
     _learn(checker.token_clocks, token, checker.clocks, agent)
     checker.token_clocks[token, agent] = checker.counts[agent]
@@ -92,7 +95,11 @@ def _synchronise(checker: Checker, site: Site, instruction: Instruction, agent: 
         _learn(clocks, agent, checker.event_clocks, instruction.fields[c.FLAG_ID])
     else:
         _learn(clocks, agent, checker.token_clocks, instruction.fields[c.TOKEN])
-        checker.token_waits[instruction.fields[c.TOKEN], instruction.core] = checker.counts[agent]
+        state = checker.state[0]
+        state.cross_waits += 1
+        own = checker.counts[agent] * c.PIPES + site.pipe
+        token = instruction.fields[c.TOKEN]
+        checker.token_waits[token, instruction.core] = state.cross_waits << _WAIT_BITS | own
     if site.pipe == c.S:
         _hand_on(checker, instruction.core)
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .codes import FIELDS, FLAG_IDS, MEMORIES, OPERANDS, PIPES, ROUNDS, UNITS
+from .codes import ELEMENTS, FIELDS, FLAG_IDS, MEMORIES, OPERANDS, PIPES, ROUNDS, UNITS
 from .jit import Record, array
 
 ICACHE_LINES = 256
@@ -55,6 +55,7 @@ class Span(Record):
 
     memory: int
     buffer: int
+    """In global memory. On the chip, the core whose memory it is."""
     address: int
     rows: int
     stride: int
@@ -210,6 +211,7 @@ class Constants(Record):
 
     cube_cores: int
     vector_cores_per_cube: int
+    combined_core: int
     queue_depth: int
     operation_cycles: float
     issue_cycles: float
@@ -228,12 +230,14 @@ class Constants(Record):
     l1_to_l0a_bytes_per_cycle: float
     l1_to_l0b_bytes_per_cycle: float
     l1_to_bias_bytes_per_cycle: float
+    l0c_to_ub_bytes_per_cycle: float
+    ub_to_l1_bytes_per_cycle: float
     l1_latency_cycles: float
     request_cycles: float
     miss_bytes_per_cycle: float
     nd2nz_miss_bytes_per_cycle: float
     min_gm_cycles: float
-    macs_per_cycle: list[float] = array(4)
+    macs_per_cycle: list[float] = array(ELEMENTS)
     head_cycles: float
     repeat_cycles: float
     f32_transcendental_repeat_cycles: float

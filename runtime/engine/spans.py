@@ -210,6 +210,16 @@ def _overlaps_badly(site: Site, written: Span, read: Span, operand: int) -> bool
 
 
 @compiled
+def _owner(machine: Machine, site: Site, instruction: Instruction, memory: int, group: int) -> int:
+    """A direct transfer writes into the memory of another core of its group."""
+    constants = machine.constants[0]
+    if site.pipe == c.FIX and memory == c.UB:
+        first = constants.cube_cores + group * constants.vector_cores_per_cube
+        return first + instruction.fields[c.TO_VECTOR]
+    return group if memory == c.L1 else instruction.core
+
+
+@compiled
 def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
     """Fill in the fields and spans from the core's registers. False if that ends in a fault."""
     site, core = machine.sites[instruction.site], instruction.core
@@ -251,10 +261,11 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
         elif span.memory == c.SCRATCH:
             span.buffer = progress.scratch_buffer + group
             base += machine.buffers[span.buffer].address
-        elif offset % c.ALIGNMENT[span.memory] or (
-            site.opcode in (c.COPY, c.VTRANSPOSE) and span.stride % c.BLOCK
-        ):
-            kind = c.MISALIGNED
+        else:
+            span.buffer = _owner(machine, site, instruction, span.memory, group)
+            has_rows = site.opcode in (c.COPY, c.VTRANSPOSE, c.ND2NZ, c.FIXPIPE)
+            if offset % c.ALIGNMENT[span.memory] or (has_rows and span.stride % c.BLOCK):
+                kind = c.MISALIGNED
         span.address = base + offset
         if offset < 0 or offset > limit - extent(span):
             kind = c.OUT_OF_RANGE

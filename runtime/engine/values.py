@@ -45,7 +45,7 @@ def _locate(memories: Memories, site: Site, instruction: Instruction, addresses:
         else:
             host, shadow = hosts.chip, hosts.chip_shadow
             offset = (
-                instruction.core * constants.core_bytes
+                span.buffer * constants.core_bytes
                 + constants.memory_start[span.memory]
                 + span.address
             )

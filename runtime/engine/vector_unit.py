@@ -71,6 +71,9 @@ def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> 
     elif opcode == c.VABS:
         for i in range(count):
             y[i] = abs(a[i])
+    elif opcode == c.VROUND:
+        for i in range(count):
+            y[i] = np.rint(a[i])
     elif opcode == c.VSQRT:
         for i in range(count):
             y[i] = np.sqrt(a[i])
@@ -160,7 +163,7 @@ def _load(
 
 @compiled
 def _convert(site: Site, to: int, source: int, count: int, spare: int) -> None:
-    if site.element >= c.I8 and site.result_element >= c.I8:
+    if c.I8 <= site.element <= c.BOOL and c.I8 <= site.result_element <= c.BOOL:
         for i in range(count):
             write_integer(to, site.result_element, i, read_integer(source, site.element, i))
     else:

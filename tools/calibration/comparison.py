@@ -34,7 +34,7 @@ class Comparison:
 def target_for(row: Measurement) -> Target:
     """The chip that the row's label names, or else the nearest by cores and clock."""
     label = row.chip.lower()
-    if named := [name for name in BUILT_IN if name in label]:
+    if named := [name for name in BUILT_IN if re.search(rf"{name}(?! ?mhz)", label)]:
         return load_target(named[0])
     default = load_target(DEFAULT_TARGET).chip
     stated = re.search(r"(\d+) ?mhz", label)
@@ -48,7 +48,7 @@ def target_for(row: Measurement) -> Target:
     )
     cores = row.cube_cores or default.cube_cores
     nearest = min(
-        map(load_target, BUILT_IN),
+        (load_target(name) for name in BUILT_IN if name.startswith("910b")),
         key=lambda t: (
             abs(t.chip.cube_cores - cores),
             abs(t.chip.clock_mhz - clock),

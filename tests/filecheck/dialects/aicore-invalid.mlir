@@ -219,9 +219,9 @@ aicore.kernel vector @k() {
 
 // -----
 
-// CHECK: aicore-invalid.mlir:{{.*}}: flag ids go from 0 to 4095, not 4096
+// CHECK: aicore-invalid.mlir:{{.*}}: flag ids go from 0 to 32767, not 32768
 aicore.kernel vector @k() {
-  aicore.wait_event id 4096
+  aicore.wait_event id 32768
 }
 
 // -----
@@ -265,4 +265,103 @@ aicore.kernel sdma @k() {
 func.func @main() {
   aicore.task later @k() blocks 1
   func.return
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: a combined core has no fixpipe
+builtin.module attributes {model.target = "310p"} {
+  aicore.kernel combined @k(%x: !aicore.buffer<gm>) {
+    %c = aicore.buffer l0c 1024
+    aicore.fixpipe f32 to f32 %x, %c rows=1 columns=16 stride=16 pitch=16
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.vmove_sums runs only on a combined core
+builtin.module attributes {model.target = "950"} {
+  aicore.kernel mix @k(%x: !aicore.buffer<gm>) {
+    %u = aicore.buffer ub 1024
+    %c = aicore.buffer l0c 1024
+    aicore.vmove_sums f32 to f32 %u, %c rows=1 columns=16 stride=16 pitch=16
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: 910b2 has no path for aicore.ub_to_l1; its tiles pass through scratch
+builtin.module attributes {model.target = "910b2"} {
+  aicore.kernel mix @k(%x: !aicore.buffer<gm>) {
+    %u = aicore.buffer ub 1024
+    %l = aicore.buffer l1 1024
+    aicore.ub_to_l1 f16 %l, %u rows=1 columns=16 stride=16 pitch=16
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: stride of aicore.fixpipe_to_ub is 17, but rows in ub start at multiples of 32 bytes
+builtin.module attributes {model.target = "950"} {
+  aicore.kernel mix @k(%x: !aicore.buffer<gm>) {
+    %u = aicore.buffer ub 1024
+    %c = aicore.buffer l0c 1024
+    aicore.fixpipe_to_ub f32 to f32 %u, %c rows=1 columns=16 stride=17 pitch=16
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: 310p cannot run a vector kernel; its kernels are combined
+builtin.module attributes {model.target = "310p"} {
+  aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+    %u = aicore.buffer ub 1024
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: 950 cannot run a combined kernel; its kernels are cube, vector or mix
+builtin.module attributes {model.target = "950"} {
+  aicore.kernel combined @k(%x: !aicore.buffer<gm>) {
+    %u = aicore.buffer ub 1024
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: 310p has no bf16
+builtin.module attributes {model.target = "310p"} {
+  aicore.kernel combined @k(%x: !aicore.buffer<gm>) {
+    %u = aicore.buffer ub 1024
+    aicore.vdup bf16 %u scalar=0.0 count=16
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: the cube of 310p cannot multiply f32
+builtin.module attributes {model.target = "310p"} {
+  aicore.kernel combined @k(%x: !aicore.buffer<gm>) {
+    %c = aicore.buffer l0c 1024
+    aicore.mmad_init f32 %c m=16 n=16
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: 910b2 has no cross-core mode 4
+builtin.module attributes {model.target = "910b2"} {
+  aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+    aicore.set_cross_flag mte3 mode 4 id 0
+  }
+}
+
+// -----
+
+// CHECK: aicore-invalid.mlir:{{.*}}: on 910b2 a cross-core wait stops the whole core, and names no pipe
+builtin.module attributes {model.target = "910b2"} {
+  aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+    aicore.wait_cross_flag v id 0
+  }
 }

@@ -279,3 +279,27 @@ func.func @f(%q: !model.tensor<f16[1, 1, 1, 8]>, %c: !model.tensor<f16[2, 16, 1,
   %y = graph.paged_attention %q, %c, %c, %t, %n scale 1.0 window 0 : f16[1, 1, 1, 8]
   func.return
 }
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.quantize is between floats and i8, u8, f8, with a float scale
+func.func @f(%x: !model.tensor<f32[4]>) {
+  %y = graph.quantize %x, %x : i32[4]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: the zero point of graph.dequantize must be u8
+func.func @f(%q: !model.tensor<u8[4]>, %x: !model.tensor<f32[4]>) {
+  %y = graph.dequantize %q, %x, %x : f32[4]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: a quantized weight is i8 or f8 along axis 0 or 1, and its scales are f32
+func.func @f() {
+  %w = model.weight "w" scales i8 axis 2 : f32[4]
+  func.return
+}

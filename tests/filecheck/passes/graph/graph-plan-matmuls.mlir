@@ -30,3 +30,12 @@ func.func @left_alone(%a: !model.tensor<f16[4096, 4096]>, %rows: !model.tensor<f
   %z = graph.matmul %rows, %b : f16[n, 64]
   func.return
 }
+
+// A tile's rows of this operand would be half lines, so a transposed copy pays.
+// CHECK-LABEL: @bytes
+// CHECK-NEXT: graph.transpose %b order [1, 0]
+// CHECK-NEXT: graph.concat
+func.func @bytes(%a: !model.tensor<i8[4096, 4096]>, %b: !model.tensor<i8[4096, 4096]>) -> !model.tensor<i32[4096, 4096]> {
+  %y = graph.matmul %a, %b : i32[4096, 4096]
+  func.return %y : !model.tensor<i32[4096, 4096]>
+}

@@ -1,0 +1,114 @@
+"""Prints the figures of docs/quantization.md and docs/targets.md."""
+
+import sys
+
+import numpy as np
+import onnxruntime
+from language_models import CONFIGS, DECODE, SMOL
+
+import sfumato
+from sfumato.frontends.llama.text import Tokenizer
+from sfumato.frontends.mlir import parse
+from sfumato.frontends.repository import Repository, download
+from sfumato.targets import BUILT_IN
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+PARAGRAPH = (
+    "The lighthouse stood on a rock two miles from the shore. Every evening the keeper climbed "
+    "its stairs, cleaned the great lens and lit the lamp. Ships that came from the south saw the "
+    "light before they saw the land. In winter the storms could last for a week, and no boat was "
+    "able to bring him food or letters. He passed those days by reading, and by writing down the "
+    "names of the birds that rested on the rail. When the lamp was made electric, he moved to the "
+    "village, but he still woke each night to look for it."
+)
+
+
+def matmul(size, element, result, epilogue=""):
+    square = f"[{size}, {size}]"
+    operand, product = f"!model.tensor<{element}{square}>", f"!model.tensor<{result}{square}>"
+    last = f"%y = graph.{epilogue} : {result}{square}" if epilogue else ""
+    text = f"""func.func @main(%a: {operand}, %b: {operand}) -> {product} {{
+      %p = graph.matmul %a, %b : {result}{square}
+      {last}
+      func.return {"%y" if epilogue else "%p"} : {product} }}"""
+    return sfumato.Model(parse(text.encode(), "matmul"), {})
+
+
+def matmuls():
+    f16, i8 = (
+        sfumato.compile(matmul(4096, *t)).time().time_us for t in (("f16", "f16"), ("i8", "i32"))
+    )
+    print(f"910b2, 4096 cubed: f16 {f16:.0f} us, i8 {i8:.0f} us simulated, {f16 / i8:.2f} times")
+    for epilogue in ("", "gelu %p form tanh"):
+        report = sfumato.compile(matmul(8192, "f16", "f16", epilogue), "950").time()
+        print(
+            f"950, 8192 cubed {epilogue[:4]}: {report.time_us:.0f} us", report.workspace_bytes, "B"
+        )
+
+
+def decode():
+    model = sfumato.load(CONFIGS / "llama-3-8b")
+    for target, schemes in (("910b2", ("w8a16", "w8a8")), ("950", ("w8a16", "w8a8", "fp8"))):
+        plain = sfumato.compile(model, target).time(DECODE).time_us
+        print(f"Llama-3-8B on {target}: bf16 {plain:.0f} us simulated", flush=True)
+        for scheme in schemes:
+            time_us = sfumato.compile(model, target, quantize=scheme).time(DECODE).time_us
+            print(f"  {scheme:6}{time_us:6.0f} us, {plain / time_us:.2f} times as fast", flush=True)
+
+
+def embeddings():
+    tokenizer = Tokenizer(Repository(MINILM, is_folder=False))
+    sentences = [
+        np.array([tokenizer.encode(text, False)]) for text in [*PARAGRAPH.split(". "), PARAGRAPH]
+    ]
+    for file, target, scheme in (
+        ("model", "910b2", "w8a16"),
+        ("model", "910b2", "w8a8"),
+        ("model", "950", "fp8"),
+        ("model_quantized", "910b2", None),
+    ):
+        path, cosines = download(MINILM, f"onnx/{file}.onnx"), []
+        program, session = (
+            sfumato.compile(path, target, quantize=scheme),
+            onnxruntime.InferenceSession(path),
+        )
+        for ids in sentences:
+            x = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+            a, b = (h[0].mean(0) for h in (*program.run(x).outputs.values(), *session.run(None, x)))
+            cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+        print(
+            f"MiniLM {scheme or file}: worst cosine {min(cosines):.5f} of {len(cosines)}",
+            flush=True,
+        )
+
+
+def tokens():
+    ids = Tokenizer(Repository(SMOL, is_folder=False)).encode(PARAGRAPH, False)
+
+    def chosen(**options):
+        return sfumato.generate(
+            SMOL, ids[:1], len(ids), forced=ids[1:], check=False, **options
+        ).token_ids
+
+    exact = chosen(dtype="f32")
+    for scheme in (None, "w8a16", "w8a8"):
+        same = np.equal(chosen(quantize=scheme), exact)
+        print(
+            f"SmolLM2 {scheme or 'bf16'}: f32's token at {same.sum()} of {len(same)} positions",
+            flush=True,
+        )
+
+
+def chips():
+    model = sfumato.load(MINILM)
+    for target in BUILT_IN:
+        report = sfumato.compile(model, target, "f16").time(
+            {"batch_size": 1, "sequence_length": 128}
+        )
+        print(f"MiniLM 1 x 128 in f16 on {target}: {report.time_us:.0f} us simulated", flush=True)
+
+
+if __name__ == "__main__":
+    for part in (matmuls, decode, embeddings, tokens, chips):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()

@@ -1,0 +1,162 @@
+"""Converters for models that arrive quantised."""
+
+import numpy as np
+import onnx
+from xdsl.ir import SSAValue
+
+from ...dialects import graph, sizes
+from ...dialects.elements import Element
+from ...dialects.graph.primitives import broadcast_shape
+from ...dialects.model import TensorType
+from ...errors import InputError
+from .math_operations import multiply
+from .node import Converter, Node
+from .values import Value, Values, element_for, element_of, shape_of
+
+_BYTES = (Element.I8, Element.U8)
+
+
+def _scaled(
+    values: Values,
+    kind: type[graph.GraphOp],
+    element: Element,
+    x: Value,
+    scale: Value | None,
+    zero: Value | None,
+) -> SSAValue:
+    assert scale is not None
+    given = [x, scale] + ([] if zero is None or _is_zero(zero) else [zero])
+    tensors = [values.tensor(operand) for operand in values.align(given)]
+    shape = broadcast_shape([shape_of(tensor) for tensor in tensors]) or ()
+    return values.build.add(kind(tensors, TensorType.of(element, shape)))
+
+
+def _is_zero(value: Value) -> bool:
+    return not isinstance(value, SSAValue) and not value.any()
+
+
+def _spread(node: Node, parameter: Value | None) -> Value | None:
+    """A scale or zero point for the tensor, for an axis or for blocks, so that it broadcasts."""
+    if parameter is None:
+        return None
+    values, shape, own = node.values, shape_of(node[0]), shape_of(parameter)
+    if sizes.product(own) == 1:
+        return values.reshape(parameter, ())
+    axis, block = node.axis(1), node.attributes.get("block_size", 0)
+    if not block:
+        return values.reshape(parameter, (*own, *(1,) * len(shape[axis + 1 :])))
+    before, after = own[: axis + 1], own[axis + 1 :]
+    repeated = values.broadcast(
+        values.reshape(parameter, (*before, 1, *after)), (*before, block, *after)
+    )
+    whole = values.reshape(repeated, (*own[:axis], own[axis] * block, *after))
+    return values.slice(whole, axis, 0, shape[axis], 1)
+
+
+def _output_element(node: Node, otherwise: Element) -> Element:
+    number = node.attributes.get("output_dtype", 0)
+    return element_for(onnx.helper.tensor_dtype_to_np_dtype(number)) if number else otherwise
+
+
+def _quantize(node: Node) -> Value:
+    x, zero = node[0], node.optional(2)
+    element = _output_element(node, Element.U8) if zero is None else element_of(zero)
+    if element not in _BYTES:
+        raise InputError(f"it can give int8 or uint8, not {element}")
+    x = x if element_of(x).is_float else node.values.cast(x, Element.F32.dtype)
+    return _scaled(
+        node.values, graph.QuantizeOp, element, x, _spread(node, node[1]), _spread(node, zero)
+    )
+
+
+def _dequantize(node: Node) -> Value:
+    element, zero = _output_element(node, element_of(node[1])), _spread(node, node.optional(2))
+    return _scaled(node.values, graph.DequantizeOp, element, node[0], _spread(node, node[1]), zero)
+
+
+def _quantize_dynamically(node: Node) -> list[Value]:
+    values, f, axes = node.values, node.values.build.apply, range(len(shape_of(node[0])))
+    low, high = (
+        f(kind, values.tensor(values.reshape(values.reduce(kind, node[0], axes), ())), 0.0)
+        for kind in ("min", "max")
+    )
+    scale = f("where", f("equal", high, low), 1.0, f("div", f("sub", high, low), 255.0))
+    zero = _scaled(values, graph.QuantizeOp, Element.U8, f("neg", low), scale, None)
+    return [_scaled(values, graph.QuantizeOp, Element.U8, node[0], scale, zero), scale, zero]
+
+
+def _signed(values: Values, x: Value, zero: Value | None) -> tuple[Value, Value]:
+    """The same differences between values and zero point, with the values as i8."""
+    if element_of(x) not in _BYTES:
+        raise InputError(f"it multiplies int8 or uint8, not {element_of(x)}")
+    zero = np.array(0, np.int32) if zero is None else values.cast(zero, Element.I32.dtype)
+    if element_of(x) is Element.I8:
+        return x, zero
+    # The vector unit has no 8-bit arithmetic, and f32 is exact here.
+    lowered = values.apply("sub", values.cast(x, Element.F32.dtype), np.array(128, np.float32))
+    return values.cast(lowered, Element.I8.dtype), values.apply(
+        "sub", zero, np.array(128, np.int32)
+    )
+
+
+def _sums(values: Values, x: Value, axis: int) -> Value:
+    if not isinstance(x, SSAValue):
+        return x.sum(axis, np.int32, keepdims=True)
+    return values.reduce("sum", values.cast(x, Element.I32.dtype), [axis % len(shape_of(x))])
+
+
+def _for_rows(values: Values, parameter: Value) -> Value:
+    shape = shape_of(parameter)
+    return values.reshape(parameter, (*shape, 1)) if len(shape) == 1 else parameter
+
+
+def _integer_product(
+    node: Node, a: Value, a_zero: Value | None, b: Value, b_zero: Value | None
+) -> Value:
+    """(A - a)(B - b) is AB - a (column sums of B - k b) - (row sums of A) b, exactly."""
+    values, left, right = node.values, shape_of(a), shape_of(b)
+    (a, a_zero), (b, b_zero) = _signed(values, a, a_zero), _signed(values, b, b_zero)
+    if _is_zero(a_zero) and _is_zero(b_zero):
+        return multiply(node, a, b)
+    a = a if left[1:] else values.reshape(a, (1, *left))
+    b = b if right[1:] else values.reshape(b, (*right, 1))
+    f, product = values.apply, multiply(node, a, b)
+    if not _is_zero(a_zero):
+        depth = left[-1]
+        k = (
+            np.array(depth, np.int32)
+            if isinstance(depth, int)
+            else values.build.size(depth, Element.I32)
+        )
+        columns = f("sub", _sums(values, b, -2), f("mul", b_zero, k))
+        product = f("sub", product, f("mul", _for_rows(values, a_zero), columns))
+    if not _is_zero(b_zero):
+        product = f("sub", product, f("mul", _sums(values, a, -1), b_zero))
+    *batch, rows, width = shape_of(product)
+    return values.reshape(product, [*batch, *[rows] * (len(left) > 1), *[width] * (len(right) > 1)])
+
+
+def _quantized_matmul(node: Node) -> Value:
+    values, f = node.values, node.values.apply
+    sums = _integer_product(node, node[0], node[2], node[3], node[5])
+    a_scale, b_scale, y_scale = (values.cast(node[i], Element.F32.dtype) for i in (1, 4, 6))
+    a_scale = (
+        values.reshape(a_scale, ()) if shape_of(a_scale) == (1,) else _for_rows(values, a_scale)
+    )
+    steps = f(
+        "mul", values.cast(sums, Element.F32.dtype), f("div", f("mul", a_scale, b_scale), y_scale)
+    )
+    return _scaled(
+        values, graph.QuantizeOp, element_of(node[7]), steps, np.array(1, np.float32), node[7]
+    )
+
+
+CONVERTERS: dict[str, Converter] = {
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": _dequantize,
+    "DynamicQuantizeLinear": _quantize_dynamically,
+    "MatMulInteger": lambda node: _integer_product(
+        node, node[0], node.optional(2), node[1], node.optional(3)
+    ),
+    "QLinearMatMul": _quantized_matmul,
+}

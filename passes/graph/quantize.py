@@ -1,0 +1,119 @@
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import graph, interface
+from ...dialects.elements import QUANTIZED_RANGES, Element
+from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
+from ...dialects.model import Quantization, TensorType, WeightOp
+from ...errors import InputError
+from ..editing import inserter_before, remove_dead_code, replace_by
+from ..set_target import target_of
+from .check_types import targets_with
+from .matmul_cost import is_plain_weight
+from .plan_matmuls import stored_operand
+
+Scheme = Literal["w8a16", "w8a8", "fp8"]
+_SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
+_LONGEST_I8_SUM = 2**31 // 127**2
+
+
+def parse_scheme(text: object) -> Scheme:
+    for scheme in get_args(Scheme):
+        if str(text).lower() == scheme:
+            return scheme
+    raise InputError(f"cannot quantize to '{text}'; use {', '.join(get_args(Scheme))}")
+
+
+@dataclass(frozen=True)
+class QuantizePass(ModulePass):
+    """Store each weight that a matmul multiplies from the right in 8 bits, with a scale for each
+    output channel.
+
+        graph.matmul %x, %w   ->   graph.matmul %x, (graph.cast %q) * %scales            // w8a16
+                                   graph.matmul (graph.quantize %x, %s), %q * %s * %scales  // w8a8
+
+    `w8a16` multiplies in f16 or bf16. `w8a8` and `fp8` also quantise each row of the left operand,
+    by its own largest magnitude, and once for all the matmuls that share it. Attention, gathers
+    and matmuls of two activations stay as they are, and so does an i8 sum too long for i32.
+    """
+
+    name = "graph-quantize"
+
+    scheme: Scheme = "w8a16"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target, element = target_of(op), Element.F8 if self.scheme == "fp8" else Element.I8
+        if self.scheme != "w8a16" and not target.multiplies(element):
+            others = "w8a16" + " or w8a8" * target.multiplies(Element.I8)
+            raise InputError(
+                f"cannot quantize to {self.scheme}: {target.name} has no {element} matmul; use "
+                f"{others}, or a target that has: {targets_with(element)}"
+            )
+        for function in interface.functions(op):
+            quantizer = _Quantizer(element, self.scheme != "w8a16")
+            for matmul in [x for x in function.body.ops if isinstance(x, graph.MatmulOp)]:
+                quantizer.rewrite(matmul)
+            remove_dead_code(function.body.block)
+
+
+def has_quantized_weights(module: ModuleOp) -> bool:
+    return any(isinstance(op, WeightOp) and op.quantization for op in module.walk())
+
+
+class _Quantizer:
+    def __init__(self, element: Element, with_activations: bool):
+        self.element, self.with_activations = element, with_activations
+        self.activations: dict[SSAValue, list[SSAValue]] = {}
+
+    def rewrite(self, op: graph.MatmulOp) -> None:
+        x, (weight, is_transposed) = op.operands[0], stored_operand(op.operands[1])
+        if not (is_plain_weight(weight) and len(shape_of(weight)) == 2):
+            return
+        depth, width = shape_of(op.operands[1])
+        is_too_long = (
+            self.with_activations
+            and not self.element.is_float
+            and isinstance(depth, int)
+            and depth > _LONGEST_I8_SUM
+        )
+        if element_of(weight).size_bytes == 1 or is_too_long or 0 in (depth, width):
+            return
+        assert isinstance(weight.owner, WeightOp)
+        build, key = (
+            GraphBuilder(inserter_before(op), op.location, widen=True),
+            weight.owner.key.data,
+        )
+
+        def part(name: str, type: TensorType) -> SSAValue:
+            how = Quantization(name, self.element, int(not is_transposed))
+            return build.add(WeightOp(key, type, quantization=how))
+
+        right = build.transpose(
+            part("quantized", TensorType.of(self.element, (width, depth))), (1, 0)
+        )
+        scales = part("scales", TensorType.of(Element.F32, (width,)))
+        if x not in self.activations:
+            self.activations[x] = self.prepare(x, build)
+        left, *row_scales = self.activations[x]
+        sums = build.cast(build.matmul(left, build.cast(right, element_of(left))), Element.F32)
+        for scale in row_scales:
+            sums = build.apply("mul", sums, scale)
+        replace_by(op, build.add(graph.ELEMENTWISE["mul"]([sums, scales], op.type)))
+
+    def prepare(self, x: SSAValue, build: GraphBuilder) -> list[SSAValue]:
+        """The left operand, and then its rows' scales if it has any."""
+        if not self.with_activations:
+            return [build.cast(x, Element.F16) if element_of(x) is Element.F32 else x]
+        f, limit = build.apply, QUANTIZED_RANGES[self.element][1]
+        largest = build.reduce("max", f("abs", x), len(shape_of(x)) - 1)
+        scale = f("max", f("div", largest, limit), _SMALLEST_SCALE)
+        return [
+            build.add(graph.QuantizeOp([x, scale], TensorType.of(self.element, shape_of(x)))),
+            scale,
+        ]
