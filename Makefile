@@ -5,8 +5,8 @@ READY := .venv/.ready
 .PHONY: demo test lint docs bench
 
 demo: $(READY)
-	$(BIN)/python examples/embed_sentences.py
 	$(BIN)/python examples/write_sentence.py
+	$(BIN)/python examples/embed_sentences.py
 
 # The first run builds the simulator, which the test processes then share through numba's cache.
 test: $(READY)

@@ -15,14 +15,18 @@ if TYPE_CHECKING:
     from .runtime.report import KernelReport, Report
     from .tools.compiler import compile
     from .tools.generation import Generation, generate
+    from .tools.profiling.advice import Advice
+    from .tools.profiling.profile import Profile
     from .tools.program import Program, Result, Session
 
 __all__ = [
+    "Advice",
     "Fault",
     "Generation",
     "InputError",
     "KernelReport",
     "Model",
+    "Profile",
     "Program",
     "Report",
     "Result",
@@ -45,6 +49,8 @@ _HOMES = {
     "Report": "runtime.report",
     "compile": "tools.compiler",
     "Program": "tools.program",
+    "Profile": "tools.profiling.profile",
+    "Advice": "tools.profiling.advice",
     "Result": "tools.program",
     "Session": "tools.program",
     "Generation": "tools.generation",

@@ -127,7 +127,9 @@ class InvocationBase(SlottedOp):
         print_names(printer, self.nodes)
 
 
-def unused_symbol(module: ModuleOp, stem: str) -> str:
+def unused_symbol(module: ModuleOp, stem: str, separator: str = "_") -> str:
     taken = {op.properties.get("sym_name") for op in module.ops}
-    names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(taken) + 2))
+    names = (
+        stem if count == 1 else f"{stem}{separator}{count}" for count in range(1, len(taken) + 2)
+    )
     return next(name for name in names if StringAttr(name) not in taken)

@@ -117,11 +117,11 @@ def minimum_operands(size: Size) -> Shape:
     return tuple(_wrap(argument) for argument in size.expression.args)
 
 
-def substitute(size: Size, dimensions: Mapping[str, int]) -> Size:
+def substitute(size: Size, dimensions: Mapping[str, Size]) -> Size:
     if isinstance(size, int):
         return size
     known = dimensions_of(size) & dimensions.keys()
-    return _substitute(size, tuple(sorted((name, dimensions[name]) for name in known)))
+    return _substitute(size, tuple((name, dimensions[name]) for name in sorted(known)))
 
 
 def evaluate(size: Size, dimensions: Mapping[str, int]) -> int:
@@ -242,8 +242,8 @@ def _nonnegative(expression: Any) -> bool:
 
 
 @cache
-def _substitute(size: Symbolic, dimensions: tuple[tuple[str, int], ...]) -> Size:
-    values = {_unwrap(dimension(name)): _sympy().Integer(value) for name, value in dimensions}
+def _substitute(size: Symbolic, dimensions: tuple[tuple[str, Size], ...]) -> Size:
+    values = {_unwrap(dimension(name)): _unwrap(value) for name, value in dimensions}
     result = size.expression.xreplace(values)
     # A division by a size that came out as 0 belongs to an empty tensor.
     return 0 if result.has(_sympy().zoo, math.nan) else _wrap(result)

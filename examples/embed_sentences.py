@@ -41,7 +41,7 @@ def compile_and_run(source, make_inputs):
 
 def main():
     console = Console(highlight=False)
-    print(f"Fetching {REPOSITORY} (90 MB, once).")
+    print(f"\nFetching {REPOSITORY} (90 MB, once).")
     try:
         model = download(REPOSITORY, "onnx/model.onnx")
         inputs = tokenize(download(REPOSITORY, "tokenizer.json"))

@@ -8,7 +8,7 @@ REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def main():
-    print(f"\nFetching {REPOSITORY} (270 MB, once).\n")
+    print(f"Fetching {REPOSITORY} (270 MB, once).\n")
     try:
         download(REPOSITORY, "model.safetensors")
     except sfumato.InputError:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from .custom import Definitions, check_definitions
+from .json_file import read_json
 from .llama.checkpoint import Checkpoint
 from .llama.config import is_supported
-from .loaded import Model
+from .loaded import Model, digest_of
 from .mlir import load_mlir
 from .repository import Repository
 
@@ -20,15 +23,20 @@ if TYPE_CHECKING:
 _ONNX_FILES, _CONFIG = ("onnx/model.onnx", "model.onnx"), "config.json"
 
 
-def load(source: str | os.PathLike[str] | onnx.ModelProto) -> Model:
+def load(
+    source: str | os.PathLike[str] | onnx.ModelProto, operations: Definitions | None = None
+) -> Model:
     """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`.
 
     A folder's ONNX file comes before its checkpoint; name its config.json to get the checkpoint.
+    `operations` defines ONNX types, each by a subclass of `CompositeOp` or by a .mlir file. IR text
+    may use those composites too.
     """
+    check_definitions(operations := operations or {})
     if not isinstance(source, str | os.PathLike):
         from .onnx.reader import import_proto
 
-        return import_proto(source)
+        return import_proto(source, operations)
     path = Path(source)
     if path.is_dir() or path.suffix.lower() not in (".onnx", ".mlir"):
         found = None if path.name == _CONFIG else _onnx_file(_repository(os.fspath(source)))
@@ -36,17 +44,18 @@ def load(source: str | os.PathLike[str] | onnx.ModelProto) -> Model:
             return load_checkpoint(source)
         path = found
     if path.suffix.lower() == ".mlir":
-        return load_mlir(path)
+        return load_mlir(path, operations)
     from .onnx.reader import read_onnx
 
-    return read_onnx(path)
+    return read_onnx(path, operations)
 
 
 def load_checkpoint(source: str | os.PathLike[str]) -> Model:
     """A language model, by its folder, its config.json or its hub id."""
     path = Path(source)
     checkpoint = Checkpoint(_repository(os.fspath(path.parent if path.name == _CONFIG else source)))
-    return Model(checkpoint.module, checkpoint.weights, checkpoint)
+    config = json.dumps(read_json(checkpoint.repository.file(_CONFIG)), sort_keys=True)
+    return Model(checkpoint.module, checkpoint.weights, checkpoint, digest_of(config.encode()))
 
 
 def _repository(text: str) -> Repository:

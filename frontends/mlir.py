@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -27,8 +27,9 @@ from ..dialects import aicore, graph, interface, model, tile
 from ..dialects.elements import Array
 from ..dialects.verification import verify
 from ..errors import InputError
+from .custom import Definitions, composites
 from .indices import with_valid_range
-from .loaded import Model
+from .loaded import Model, digest_of
 
 MAX_NESTING = 64
 MAX_TEXT_BYTES = 2**26
@@ -37,7 +38,7 @@ _COMMENT_OR_STRING = re.compile(
 )
 
 
-def new_context() -> Context:
+def new_context(further: Iterable[type[Operation]] = ()) -> Context:
     context = Context()
     for dialect in (
         Builtin,
@@ -50,7 +51,15 @@ def new_context() -> Context:
         aicore.AICore,
     ):
         context.load_dialect(dialect)
+    add_operations(context, further)
     return context
+
+
+def add_operations(context: Context, operations: Iterable[type[Operation]]) -> None:
+    for op in operations:
+        if context.get_optional_op(op.name) is not None:
+            raise InputError(f"there is an operation named {op.name} already")
+        context.load_op(op)
 
 
 class _LocatingParser(Parser):
@@ -101,16 +110,20 @@ def parse(data: bytes, name: str, context: Context | None = None, first_line: in
     return _parse(data, name, context, first_line)[0]
 
 
-def _parse(
-    data: bytes, name: str, context: Context | None, first_line: int
-) -> tuple[ModuleOp, dict[SSAValue, str]]:
+def _decoded(data: bytes, name: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{name} has {len(data)} bytes, over the limit of {MAX_TEXT_BYTES}")
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not a text file: byte {error.start} is not UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse(
+    data: bytes, name: str, context: Context | None, first_line: int
+) -> tuple[ModuleOp, dict[SSAValue, str]]:
+    text = _decoded(data, name)
     # xDSL's lexer takes exponential time to give up on a broken string.
     for match in _COMMENT_OR_STRING.finditer(text):
         if match["broken"]:
@@ -140,8 +153,10 @@ def _place(text: str, position: int, name: str, first_line: int) -> str:
     return f"{name}:{line}:{column}"
 
 
-def load_mlir(path: Path) -> Model:
-    module, names = _parse(read_bytes(path), str(path), None, 0)
+def load_mlir(path: Path, operations: Definitions) -> Model:
+    data = read_bytes(path)
+    module, names = _parse(data, str(path), new_context(composites(operations)), 0)
+    digest = digest_of(*re.sub(r"(?m)^\s*//.*", "", _decoded(data, str(path))).encode().split())
     verify(module)
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
@@ -149,10 +164,10 @@ def load_mlir(path: Path) -> Model:
     interface.states(function)
     name = interface.text_of(module, interface.WEIGHTS)
     if name is None:
-        return Model(module, {})
+        return Model(module, {}, None, digest)
     if Path(name).is_absolute() or ".." in Path(name).parts:
         raise InputError(f"{path}: the weights file '{name}' must lie in the folder of this file")
-    return Model(module, _LazyWeights(lambda: _read_safetensors(path.parent / name)))
+    return Model(module, _LazyWeights(lambda: _read_safetensors(path.parent / name)), None, digest)
 
 
 def read_bytes(path: Path) -> bytes:

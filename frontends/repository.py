@@ -1,14 +1,12 @@
 """A model's files, in a folder or on the Hugging Face hub."""
 
 import importlib
-import json
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, cast
+from typing import Any
 
 from ..errors import InputError
-
-MAX_JSON_BYTES = 2**27
+from .json_file import read_json
 
 
 def download(repository: str, *names: str) -> Path:
@@ -56,17 +54,3 @@ class Repository:
 
     def optional_json(self, name: str) -> dict[str, Any]:
         return {} if (path := self.optional_file(name)) is None else read_json(path)
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        if (size := path.stat().st_size) > MAX_JSON_BYTES:
-            raise InputError(f"{path} has {size} bytes, over the limit of {MAX_JSON_BYTES}")
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not a valid JSON file: {error}") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path} must hold a JSON object, not a {type(document).__name__}")
-    return cast(dict[str, Any], document)

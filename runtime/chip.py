@@ -104,6 +104,8 @@ def new_machine(
         lines_read=np.zeros((memory.code_address - memory.state_address) // c.LINE, np.uint8),
         work=np.zeros(WORK_WORDS, np.int64),
         trace=records.Instruction.zeros(TRACE_LENGTH),
+        recording=records.Occupancy.zeros(TRACE_LENGTH),
+        scalar_runs=records.Occupancy.zeros(cores),
     )
     cubes = target.chip.cube_cores
     machine.cores["unit"][cubes:] = c.VECTOR
@@ -113,6 +115,7 @@ def new_machine(
         0,
     )
     machine.tasks["start"] = np.inf
+    machine.scalar_runs["core"], machine.scalar_runs["site"] = range(cores), c.SCALAR_RUN
     machine.progress["scratch_buffer"] = memory.first_scratch
     machine.progress["code_address"] = memory.code_address
     machine.progress["read_only_line"] = memory.state_address // c.LINE

@@ -23,6 +23,7 @@ from .report import Report
 from .seeded import seeded_array
 from .simulation import OnProgress, Simulation, task_labels
 from .steering import find_steering
+from .timeline import Timeline
 
 CACHE_STATES = ("cold", "warm")
 
@@ -45,6 +46,7 @@ class Executable:
         on_progress: OnProgress | None = None,
         dims: Mapping[str, int] | None = None,
         device: Device | None = None,
+        timeline: Timeline | None = None,
     ) -> tuple[dict[str, Array], Report]:
         """The states stay on a `device`. They are no outputs then, and need not be inputs."""
         ports = interface.outputs(self.function)
@@ -76,6 +78,7 @@ class Executable:
             check,
             on_progress,
             device,
+            timeline,
         )
         simulation.run(schedule)
         outputs: dict[str, Array] = {}
@@ -95,10 +98,12 @@ class Executable:
         dimensions: Mapping[str, int],
         cache: str = "cold",
         on_progress: OnProgress | None = None,
+        timeline: Timeline | None = None,
     ) -> Report:
         dimensions = binding.bind_dimensions(self.module, dimensions)
         schedule = run_host(self.function, dimensions, self._searches)
-        simulation = self._time(schedule, None, self._l2(cache, schedule, None), on_progress)
+        l2 = self._l2(cache, schedule, None)
+        simulation = self._time(schedule, None, l2, on_progress, timeline)
         return self._report(simulation, schedule, dimensions, cache, with_values=False)
 
     def _memory(self, schedule: Schedule, device: Device | None = None) -> GlobalMemory:
@@ -112,6 +117,7 @@ class Executable:
         given: Mapping[Tensor, Array] | None,
         l2: Array,
         on_progress: OnProgress | None = None,
+        timeline: Timeline | None = None,
     ) -> Simulation:
         memory = self._memory(schedule)
         tasks, needed = find_steering(self.code, schedule)
@@ -130,7 +136,7 @@ class Executable:
                 memory.back_writable(poison=False, shadow=False)
         labels = task_labels(self.code, schedule)
         simulation = Simulation(
-            self.target, self.code, memory, labels, l2, tasks, on_progress=on_progress
+            self.target, self.code, memory, labels, l2, tasks, False, on_progress, None, timeline
         )
         simulation.run(schedule)
         return simulation
@@ -221,7 +227,7 @@ class Executable:
             barrier_wait_us=mean_us("barrier_wait"),
             fetch_wait_us=mean_us("fetch_wait"),
             hbm_idle_us=max(
-                time_us - float(machine.progress["hbm_busy"][0]) / target.chip.clock_mhz, 0.0
+                time_us - float(tasks["hbm_cycles"].sum()) / target.chip.clock_mhz, 0.0
             ),
             host_trips=sum(task.timing.data == ON_HOST for task in in_order),
             code_bytes=self.code.size_bytes,

@@ -11,6 +11,8 @@ from ..dialects.elements import Array
 from ..targets import Target
 from .engine import codes as c
 
+_COUNTS = ("instructions", "gm_bytes", "hbm_bytes", "macs", "vector_operations")
+
 
 @dataclass(frozen=True)
 class KernelReport:
@@ -26,6 +28,8 @@ class KernelReport:
     gm_bytes: int
     hbm_bytes: int
     pipes: dict[str, float]
+    macs: int = 0
+    vector_operations: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,15 @@ class Report:
     host_trips: int = 0
     code_bytes: int = 0
 
+    @property
+    def between_kernels_us(self) -> float:
+        """The time in which no kernel runs: barriers, and the launch of a SuperKernel."""
+        idle = reached = 0.0
+        for row in sorted(self.kernels, key=lambda row: row.start_us):
+            idle += max(row.start_us - reached, 0.0)
+            reached = max(reached, row.start_us + row.time_us)
+        return idle + max(self.time_us - reached, 0.0)
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -70,6 +83,7 @@ class TaskLabel:
     unit: str
     blocks: int
     has_calls: bool = False
+    symbol: str = ""
 
 
 def busy_shares(busy: Array, cycles: float, cores: Sequence[int]) -> dict[str, float]:
@@ -88,15 +102,17 @@ def cores_of(unit: str, blocks: int, target: Target) -> tuple[int, int]:
     return blocks * (unit in ("cube", "combined")), blocks * (unit == "vector")
 
 
+def has_row(task: Any, label: TaskLabel) -> bool:
+    return not label.has_calls and bool(np.isfinite(task["start"]))
+
+
 def kernel_rows(tasks: Any, labels: Sequence[TaskLabel], target: Target) -> list[KernelReport]:
     rows: list[KernelReport] = []
     for task, label in zip(tasks, labels, strict=True):
-        if label.has_calls or not np.isfinite(task["start"]):
+        if not has_row(task, label):
             continue
         cycles = max(float(task["end"] - task["start"]), 0.0)
-        counts: Mapping[str, int] = {
-            key: int(task[key]) for key in ("instructions", "gm_bytes", "hbm_bytes")
-        }
+        counts: Mapping[str, int] = {key: int(task[key]) for key in _COUNTS}
         rows.append(
             KernelReport(
                 label.name,

@@ -24,6 +24,7 @@ from .faults import FaultWriter
 from .global_memory import GlobalMemory
 from .host import Launch, Schedule, Tensor
 from .report import TaskLabel, cores_of
+from .timeline import Timeline
 
 MAX_INSTRUCTIONS = 2 * 10**9
 _STEPS_BETWEEN_PAUSES = 10**6
@@ -53,6 +54,7 @@ def task_labels(code: Code, schedule: Schedule) -> list[TaskLabel]:
                     str(callee.op.unit.data),
                     count,
                     bool(callee.calls),
+                    name,
                 )
             )
     return labels
@@ -70,6 +72,7 @@ class Simulation:
         check: bool = False,
         on_progress: OnProgress | None = None,
         device: Device | None = None,
+        timeline: Timeline | None = None,
     ):
         self.target, self.code, self.memory, self.on_progress = target, code, memory, on_progress
         self.machine = machine = chip.new_machine(target, code, memory, len(labels), l2)
@@ -81,6 +84,10 @@ class Simulation:
         )
         self.checker = chip.new_checker(target, machine, memory) if check else None
         machine.progress["keeps_trace"] = bool(computed_tasks) or check
+        self.timeline = timeline
+        if timeline is not None:
+            machine.progress["keeps_recording"] = 1
+            timeline.start(target, code, machine, labels)
         self.run_launch = bound(run_launch, machine)
         self.check_trace = self.checker and bound(check_trace, self.checker, machine.trace, 0)
         self.execute_trace = self.values and bound(
@@ -96,6 +103,8 @@ class Simulation:
             self._start(launch)
             self._run_to_end()
             self._finish()
+        if self.timeline is not None:
+            self.timeline.finish(self.machine.scalar_runs)
 
     def check_defined(self, output: Tensor) -> None:
         readers = self.values.state.readers if self.checker and self.values else None
@@ -186,6 +195,9 @@ class Simulation:
     def _consume_trace(self, report_races: bool) -> None:
         progress = self.machine.progress[0]
         count, progress["traced"] = int(progress["traced"]), 0
+        if self.timeline is not None:
+            self.timeline.add(self.machine.recording[: progress["recorded"]])
+            progress["recorded"] = 0
         while self.checker and self.check_trace and count:
             status = self.check_trace(self.checker, self.machine.trace, count)
             if status == c.FAULTED and report_races:

@@ -1,9 +1,11 @@
 """Reads target files, and refuses a missing, misspelt or impossible value by its key."""
 
 import difflib
+import json
 import math
 import os
 import tomllib
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -92,6 +94,36 @@ def constants_of(target: Target) -> Constants:
     }
 
 
+def target_text(target: Target) -> str:
+    """A TOML file with every constant, so that it does not change when a built-in chip does."""
+    lines: list[str] = []
+    for key, (value, origin) in sorted(
+        constants_of(target).items(), key=lambda entry: entry[0].split(".")[0]
+    ):
+        section, name = key.split(".")
+        if f"\n[{section}]" not in lines:
+            lines.append(f"\n[{section}]")
+        source = (
+            f", source = {json.dumps(origin.source, ensure_ascii=False)}" if origin.source else ""
+        )
+        lines.append(
+            f'{name} = {{ value = {json.dumps(value)}, basis = "{origin.basis}"{source} }}'
+        )
+    return "\n".join(lines) + "\n"
+
+
+def with_constants(target: Target, changes: Mapping[str, Any], place: str) -> Target:
+    changed = {key: _constant(place, key, value) for key, value in changes.items()}
+    return build_target(target.name, constants_of(target) | changed)
+
+
+def expect_key(place: object, key: str) -> str:
+    if key not in KEY_TYPES:
+        close = difflib.get_close_matches(key, KEY_TYPES, n=1)
+        raise InputError(f"{place}: unknown key {key}{f'; is {close[0]} meant?' if close else ''}")
+    return key
+
+
 def _read(path: Path, including: tuple[Path, ...]) -> Constants:
     if path.resolve() in including:
         raise InputError(f"{path}: this target is its own base")
@@ -114,10 +146,8 @@ def _read(path: Path, including: tuple[Path, ...]) -> Constants:
     return constants
 
 
-def _constant(path: Path, key: str, entry: Any) -> tuple[Any, Provenance]:
-    if key not in KEY_TYPES:
-        close = difflib.get_close_matches(key, KEY_TYPES, n=1)
-        raise InputError(f"{path}: unknown key {key}{f'; is {close[0]} meant?' if close else ''}")
+def _constant(path: object, key: str, entry: Any) -> tuple[Any, Provenance]:
+    expect_key(path, key)
     table = cast(dict[str, Any], entry) if isinstance(entry, dict) else {"value": entry}
     value, basis = table.get("value"), table.get("basis", "assumed")
     if basis not in _BASES or not table.keys() <= {"value", "basis", "source"}:
@@ -140,6 +170,8 @@ def _broken_rule(key: str, value: Any) -> str | None:
         return "0 or more" if may_be_zero else "more than 0"
     if value > _HIGHEST.get(key, math.inf):
         return f"at most {_HIGHEST[key]}"
-    if key.startswith(("memory.", "icache.")) and key.endswith("_bytes") and "code" not in key:
-        return "a multiple of 512" if value % 512 else None
-    return None
+    return "a multiple of 512" if is_in_lines(key) and value % 512 else None
+
+
+def is_in_lines(key: str) -> bool:
+    return key.startswith(("memory.", "icache.")) and key.endswith("_bytes") and "code" not in key

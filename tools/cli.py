@@ -4,16 +4,31 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ..errors import InputError
 from .exits import reporting_errors
-
-if TYPE_CHECKING:
-    from .program import Program
-    from .progress import Status
+from .options import (
+    Cache,
+    Cores,
+    Dims,
+    Disable,
+    Dtype,
+    LocalWorkers,
+    Operations,
+    PluginFiles,
+    Quantize,
+    Scheduler,
+    Scopes,
+    Shared,
+    Source,
+    Target,
+    TuningFile,
+    parse_dimensions,
+)
+from .plugins import blaming_plugins
 
 app = typer.Typer(
     help="Compile a model for an Ascend NPU, and run, check and time it on a simulated chip.",
@@ -22,69 +37,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Source = Annotated[
-    str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
-]
-Target = Annotated[
-    str | None,
-    typer.Option(metavar="CHIP", help="910b1 to 910b4, 310p, 950, or a TOML file. Default: 910b2."),
-]
-Dtype = Annotated[
-    str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
-]
-Quantize = Annotated[
-    str | None, typer.Option(metavar="SCHEME", help="Store weights in 8 bits: w8a16, w8a8 or fp8.")
-]
-Cores = Annotated[
-    int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
-]
-Dims = Annotated[
-    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of a named dimension.")
-]
-Disable = Annotated[
-    list[str] | None,
-    typer.Option(metavar="A,B", help="Turn switches off; `sfumato compare` lists them."),
-]
-Scopes = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--superkernel",
-        metavar="NODES",
-        help="Merge only the nodes that match, such as 'layer.0/*'.",
-    ),
-]
-Cache = Annotated[
-    str, typer.Option(metavar="STATE", help="L2 starts cold, or warm from a previous run.")
-]
-
-
-def _dimensions(entries: list[str] | None) -> dict[str, int]:
-    from ..passes.graph.fix_dimensions import parse_dimension
-
-    dimensions: dict[str, int] = {}
-    for name, size in map(parse_dimension, entries or ()):
-        if dimensions.setdefault(name, size) != size:
-            raise InputError(f"dimension '{name}' is given twice, as {dimensions[name]} and {size}")
-    return dimensions
-
-
-def _options(
-    target: str | None,
-    dtype: str | None,
-    quantize: str | None,
-    cores: int | None,
-    scopes: list[str] | None,
-) -> dict[str, Any]:
-    settings = {"target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
-    return {**settings, "superkernels": scopes or ()}
-
-
-def _compile(status: Status, model: str, **options: Any) -> Program:
-    status.say(f"loading {model}")
-    from .compiler import compile
-
-    return compile(model, on_pass=lambda step: status.say(f"compiling: {step.name}"), **options)
 
 
 @app.command("compile")
@@ -104,17 +56,18 @@ def compile_command(
     dims: Dims = None,
     disable: Disable = None,
     scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    operations: Operations = None,
+    tuning: TuningFile = None,
 ) -> None:
     """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
     from . import files
     from .progress import Status
 
     files.check_writable(output)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
     with Status() as status:
-        options = _options(target, dtype, quantize, cores, scopes)
-        program = _compile(
-            status, model, disable=disable or (), dims=_dimensions(dims), to=to, **options
-        )
+        program = shared.compile(model, status, dims=parse_dimensions(dims), to=to, tuning=tuning)
         status.say(f"writing {output}")
         program.save(output, locations)
 
@@ -136,6 +89,18 @@ def run_command(
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Save the whole report.")
     ] = None,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a Chrome trace, for Perfetto.")
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a page with the timeline.")
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the kernels as msprof's op_summary.")
+    ] = None,
+    advice: Annotated[
+        bool, typer.Option("--advice", help="Say what bounds the slow kernels, and what to try.")
+    ] = False,
     error: Annotated[
         bool, typer.Option("--error", help="Also run without --quantize, and compare the outputs.")
     ] = False,
@@ -149,57 +114,30 @@ def run_command(
     dims: Dims = None,
     disable: Disable = None,
     scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    operations: Operations = None,
+    tuning: TuningFile = None,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
-    from ..dialects import binding, interface
-    from . import files
-    from .against import measure, print_against
-    from .compiler import choose
-    from .progress import Status
-    from .summary import print_summary, standard_output
+    from .running import Outputs, run
 
-    if time_only and output is not None:
-        raise InputError("--time-only computes no values, so there is nothing for --output")
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
+    outputs = Outputs(output, json_file, trace, html, csv, advice)
     if error and quantize is None and against is None:
         raise InputError("--error needs --quantize; for a model that is quantised, use --against")
-    if time_only and (error or against is not None):
-        raise InputError("--time-only computes no values, so there is no error to report")
-    for path in filter(None, (output, json_file)):
-        files.check_writable(path)
-    cache, dimensions = choose("cache state", cache, ("cold", "warm")), _dimensions(dims)
-    arrays = files.read_arrays(inputs) if inputs is not None else None
-    with Status() as status:
-        options = _options(target, dtype, quantize, cores, scopes)
-        program = _compile(status, model, disable=disable or (), **options)
-        if arrays is not None:
-            dimensions = binding.bind_inputs(program.module, arrays, dimensions)[1]
-        elif not time_only:
-            arrays = program.random_inputs(dimensions)
-        status.start_simulating()
-        comparison = None
-        if arrays is None or time_only:
-            report = program.time(dimensions, cache, status.counting("simulating kernel"))
-        else:
-            result = program.run(
-                arrays, check, cache, status.counting("simulating kernel"), dimensions
-            )
-            report = result.report
-            if output is not None:
-                files.write_arrays(output, result.outputs)
-            if error or against is not None:
-                plain = {**options, "quantize": None, "disable": disable or ()}
-                baseline = _compile(status, against or model, **plain).run(
-                    arrays, False, cache, dims=dimensions
-                )
-                ports = interface.outputs(interface.entry_function(program.module))
-                states = {port.name for port in ports if port.updates}
-                comparison = measure(result, baseline, against or "the unquantised model", states)
-    if json_file is not None:
-        saved = report.to_dict() | ({"against": comparison.to_dict()} if comparison else {})
-        files.write_text(json_file, json.dumps(saved, indent=2) + "\n")
-    print_summary(report, standard_output())
-    if comparison is not None:
-        print_against(comparison, standard_output())
+    baseline = against or (model if error else None)
+    run(
+        model,
+        shared,
+        tuning,
+        parse_dimensions(dims),
+        inputs,
+        time_only,
+        check,
+        cache,
+        baseline,
+        outputs,
+    )
 
 
 @app.command("compare")
@@ -219,9 +157,10 @@ def compare_command(
     dims: Dims = None,
     disable: Disable = None,
     scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    operations: Operations = None,
 ) -> None:
     """Time a model with each optimisation on and off."""
-    from ..frontends.load import load
     from . import files
     from .compare import compare, print_comparison
     from .compiler import choose
@@ -230,13 +169,12 @@ def compare_command(
 
     if json_file is not None:
         files.check_writable(json_file)
-    cache, dimensions = choose("cache state", cache, ("cold", "warm")), _dimensions(dims)
+    cache, dimensions = choose("cache state", cache, ("cold", "warm")), parse_dimensions(dims)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
     with Status() as status:
-        status.say(f"loading {model}")
-        options = _options(target, dtype, quantize, cores, scopes)
-        comparison = compare(
-            load(model), dimensions, cache, options, disable or (), sensitivity, status.say
-        )
+        loaded, options = shared.load(model, status), shared.options
+        off = options.pop("disable")
+        comparison = compare(loaded, dimensions, cache, options, off, sensitivity, status.say)
     if json_file is not None:
         files.write_text(json_file, json.dumps(comparison.to_dict(), indent=2) + "\n")
     print_comparison(comparison, standard_output())
@@ -270,6 +208,8 @@ def generate_command(
     dims: Dims = None,
     disable: Disable = None,
     scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    tuning: TuningFile = None,
 ) -> None:
     """Continue prompts greedily on the simulated chip, with one launch for each token."""
     from . import files
@@ -277,20 +217,93 @@ def generate_command(
 
     if json_file is not None:
         files.check_writable(json_file)
-    options = _options(target, dtype, quantize, cores, scopes)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins)
     generation = generate_aloud(
         model,
         prompts,
         max_new_tokens=max_new_tokens,
         chat=chat,
         check=check,
-        dims=_dimensions(dims),
-        disable=disable or (),
-        **options,
+        dims=parse_dimensions(dims),
+        tuning=tuning,
+        **shared.options,
     )
     if json_file is not None:
         files.write_text(json_file, json.dumps(generation.to_dict(), indent=2) + "\n")
     print_timing(generation)
+
+
+@app.command("tune")
+def tune_command(
+    model: Source,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="TUNED.json", help="If it is there, go on from it."),
+    ],
+    trials: Annotated[int, typer.Option(metavar="N", help="In all, the default included.")] = 32,
+    scheduler: Scheduler = None,
+    workers: LocalWorkers = None,
+    cache: Cache = "cold",
+    target: Target = None,
+    dtype: Dtype = None,
+    quantize: Quantize = None,
+    cores: Cores = None,
+    dims: Dims = None,
+    disable: Disable = None,
+    scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    operations: Operations = None,
+) -> None:
+    """Search tiles, buffer slots, core counts and SuperKernel options for the shortest time."""
+    from .cluster import expect_extra
+
+    expect_extra("optuna")
+    from .tuning.command import tune_aloud
+
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
+    tune_aloud(model, shared, parse_dimensions(dims), cache, output, trials, scheduler, workers)
+
+
+def _axis(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help)
+
+
+@app.command("sweep")
+def sweep_command(
+    model: Source,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="TABLE.csv", help="A row for each point.")
+    ],
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help=".png, .svg or .pdf. Default: TABLE.png beside it."),
+    ] = None,
+    dims: Annotated[list[str] | None, _axis("--dim", "NAME=N,N", "A dimension's sizes.")] = None,
+    target: Annotated[list[str] | None, _axis("--target", "A,B", "Chips or TOML files.")] = None,
+    dtype: Annotated[list[str] | None, _axis("--dtype", "A,B", "Storage types.")] = None,
+    quantize: Annotated[list[str] | None, _axis("--quantize", "A,B", "Schemes, or none.")] = None,
+    cores: Annotated[list[str] | None, _axis("--cores", "N,N", "Counts of cube cores.")] = None,
+    switch: Annotated[list[str] | None, _axis("--switch", "A,B", "Try these on and off.")] = None,
+    constants: Annotated[
+        list[str] | None,
+        _axis("--set", "KEY=V,V", "A target's constant, such as memory.l2_bytes=0.5x,1x."),
+    ] = None,
+    scheduler: Scheduler = None,
+    workers: LocalWorkers = None,
+    cache: Cache = "cold",
+    disable: Disable = None,
+    scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    operations: Operations = None,
+) -> None:
+    """Time a model at every point of a grid, into a table and a plot."""
+    from .sweeping.command import sweep_aloud
+
+    shared = Shared(None, None, None, None, disable, scopes, plugins, operations)
+    given = {"dim": dims, "target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
+    given |= {"switch": switch, "set": constants}
+    axes = {name: texts or [] for name, texts in given.items()}
+    sweep_aloud(model, shared, axes, cache, output, plot, scheduler, workers)
 
 
 @app.command("calibrate")
@@ -336,5 +349,5 @@ def calibrate_command(
 
 
 def main() -> None:
-    with reporting_errors():
+    with reporting_errors(), blaming_plugins():
         app()

@@ -94,7 +94,11 @@ def compare(
     base = frozenset(parse_switches(disable))
     scopes, settings = (
         options["superkernels"],
-        {k: v for k, v in options.items() if k not in ("superkernels", "quantize")},
+        {
+            k: v
+            for k, v in options.items()
+            if k not in ("superkernels", "quantize", "edit_pipeline")
+        },
     )
     if level_of(model.module) != "graph":
         raise InputError(
@@ -115,7 +119,8 @@ def compare(
         """The switches within a SuperKernel share all that comes before them."""
         own = () if "superkernel" in off else scopes
         steps = default_pipeline(target.name, off, cores, own, options["quantize"])
-        split = 1 + next(i for i, step in enumerate(steps) if isinstance(step, UnitFlagsPass))
+        steps = options.get("edit_pipeline", list)(steps)
+        split = next((i + 1 for i, x in enumerate(steps) if isinstance(x, UnitFlagsPass)), 0)
         return Model(compile(after(*steps[:split]), pipeline=steps[split:]).module, {})
 
     @cache

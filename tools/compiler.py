@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,8 +27,10 @@ from ..passes.graph.quantize import has_quantized_weights, parse_scheme
 from ..passes.set_target import target_of
 from ..passes.superkernel import sequence
 from ..passes.superkernel.barriers import full
-from ..targets import DEFAULT_TARGET
+from ..targets import DEFAULT_TARGET, load_target
 from .program import Program
+from .tuning.choices import Choices
+from .tuning.file import Subject, read_tuning
 
 if TYPE_CHECKING:
     import onnx
@@ -49,13 +52,16 @@ def compile(
     to: str = "aicore",
     on_pass: Callable[[ModulePass], None] | None = None,
     superkernels: Iterable[str] = (),
+    tuning: str | os.PathLike[str] | None = None,
+    edit_pipeline: Callable[[list[ModulePass]], Sequence[ModulePass]] | None = None,
 ) -> Program:
     """Compile a model, which is left as it is.
 
     `target` defaults to the one that the IR names, or else `910b2`. `dims` fixes dimensions now
     instead of at launch. `to` stops at the end of a level. IR that is at the aicore level already
     gets no passes, unless `pipeline` names some. `superkernels` are patterns of node names, each
-    of which marks the operations of one SuperKernel.
+    of which marks the operations of one SuperKernel. `tuning` is a file from `sfumato tune`.
+    `edit_pipeline` gets the passes that these options lead to, and returns those to apply.
     """
     off, to = parse_switches(disable), choose("level", to, LEVELS)
     storage = None if dtype is None else choose("dtype", dtype, DTYPES)
@@ -73,6 +79,13 @@ def compile(
         raise InputError(f"the model is at the {level} level, and cannot be raised to {to}")
     chosen = os.fspath(target or interface.text_of(module, interface.TARGET) or DEFAULT_TARGET)
     before: list[ModulePass] = []
+    choices = Choices()
+    if tuning is not None:
+        tuned = read_tuning(Path(tuning))
+        tuned.expect(
+            Subject.of(model, load_target(chosen), storage, scheme, cores, off), Path(tuning)
+        )
+        choices = tuned.best
     if dims:
         values = binding.check_dimension_values(module, dims)
         before.append(passes.FixDimensionsPass(tuple(f"{name}={n}" for name, n in values.items())))
@@ -82,13 +95,20 @@ def compile(
         before.append(passes.InlineFusionsPass())
         before += [passes.SetStoragePass(storage)] if storage else []
     if pipeline is None:
-        steps = default_pipeline(chosen, off, cores, superkernels, scheme)[
+        steps = default_pipeline(chosen, {*off, *choices.disable}, cores, superkernels, scheme)[
             : 1 if level == "aicore" else None
         ]
     else:
         steps = _own_pipeline(
             pipeline, passes.SetTargetPass(chosen, cores), target is not None, off
         )
+    steps = list(edit_pipeline(steps)) if edit_pipeline is not None else steps
+    if tuning is not None:
+        steps = choices.applied_to(steps)
+        # Fixing dimensions any earlier would lead to other kernels than those that were tuned.
+        tiling = [n for n, step in enumerate(steps) if isinstance(step, GraphToTilePass)]
+        if dims and tiling and to != "graph":
+            steps.insert(tiling[0] + 1, before.pop(0))
     ends = {"graph": GraphToTilePass, "tile": TileToAICorePass}
     context = new_context()
     for step in (*before, *steps):

@@ -1,9 +1,11 @@
 """The files that the commands read and write. An output appears whole or not at all."""
 
+import csv
+import io
 import os
 import zipfile
 import zlib
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +15,9 @@ import numpy as np
 from ..dialects.elements import Array
 from ..errors import InputError
 
+Cell = str | int | float
+PLOT_FORMATS = ("png", "svg", "pdf")
+
 
 def check_writable(path: Path) -> None:
     """Refuse before the work what would fail after it."""
@@ -20,6 +25,15 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def check_outputs(*paths: Path | None) -> None:
+    seen: set[Path] = set()
+    for path in filter(None, paths):
+        check_writable(path)
+        if path.resolve() in seen and not path.is_char_device():
+            raise InputError(f"two outputs would go to {path}")
+        seen.add(path.resolve())
 
 
 @contextmanager
@@ -43,6 +57,20 @@ def writing(path: Path) -> Generator[IO[bytes]]:
 def write_text(path: Path, text: str) -> None:
     with writing(path) as file:
         file.write(text.encode())
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Cell]]) -> None:
+    """As CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+
+    def shown(cell: Cell) -> Cell:
+        if isinstance(cell, str):
+            return f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell
+        return round(cell, 6) if isinstance(cell, float) else cell
+
+    text = io.StringIO()
+    lines = (*rows[:1], *(row.values() for row in rows))
+    csv.writer(text).writerows(map(shown, line) for line in lines)
+    write_text(path, text.getvalue())
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

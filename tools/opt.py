@@ -1,6 +1,7 @@
 """`sfumato-opt`: xDSL's opt tool, with source lines in its errors and no tracebacks."""
 
 import sys
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import IO
 
@@ -12,14 +13,31 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from ..dialects.aicore import check_capacity
 from ..dialects.verification import verify
 from ..errors import InputError
-from ..frontends.mlir import parse
+from ..frontends.mlir import add_operations, parse
 from ..passes.set_target import target_of
 from . import files
 from .exits import reporting_errors
+from .plugins import Plugins, blaming_plugins
 
 
 class Opt(xDSLOptMain):
+    def register_all_arguments(self, arg_parser: ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        arg_parser.add_argument(
+            "--plugin",
+            action="append",
+            type=Path,
+            metavar="FILE.py",
+            help="Also know the passes and operations that this file defines.",
+        )
+
     def setup_pipeline(self) -> None:
+        plugins = Plugins.read(self.args.plugin)
+        add_operations(self.ctx, plugins.ir_operations)
+        for step in plugins.passes:
+            if step.name in self.available_passes:
+                raise InputError(f"there is a pass named {step.name} already")
+            self.register_pass(step.name, lambda step=step: step)
         try:
             super().setup_pipeline()
         except ArgSpecParseError as error:
@@ -72,5 +90,5 @@ class Opt(xDSLOptMain):
 
 
 def main() -> None:
-    with reporting_errors():
+    with reporting_errors(), blaming_plugins():
         Opt(description="Run sfumato's and xDSL's passes on IR text.").run()

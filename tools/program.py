@@ -19,6 +19,7 @@ from ..dialects.weights import stored_array, weight_array
 from ..errors import InputError
 from ..passes.set_target import target_of
 from . import files
+from .profiling.profile import Profile
 
 if TYPE_CHECKING:
     from ..frontends.llama.checkpoint import Checkpoint
@@ -74,6 +75,25 @@ class Program:
         """Time a run of these sizes, with no values, no weights and no race check."""
         _expect_mapping(dims or {}, "dims", "sizes")
         return self._executable.time(dims or {}, cache, on_progress)
+
+    def profile(
+        self,
+        inputs: Mapping[str, Array] | None = None,
+        dims: Mapping[str, int] | None = None,
+        check: bool = True,
+        cache: str = "cold",
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Profile:
+        """As `run` or, without `inputs`, as `time`, but it also records what each pipe did."""
+        from ..runtime.timeline import Timeline
+
+        executable, timeline = self._executable, Timeline()
+        _expect_mapping(dims or {}, "dims", "sizes")
+        if inputs is None:
+            return Profile({}, executable.time(dims or {}, cache, on_progress, timeline), timeline)
+        _expect_mapping(inputs, "inputs", "arrays")
+        outputs, report = executable.run(inputs, check, cache, on_progress, dims, None, timeline)
+        return Profile(outputs, report, timeline)
 
     def random_inputs(
         self, dims: Mapping[str, int] | None = None, seed: int = 0

@@ -8,8 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from ..runtime.report import Report
+from .profiling.advice import Advice
 
 _PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
+_SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2
 
 
 def standard_output() -> Console:
@@ -75,3 +77,20 @@ def print_summary(report: Report, console: Console) -> None:
         table.add_row(*map(Text, cells))
     console.print()
     console.print(table)
+
+
+def print_advice(advice: Sequence[Advice], report: Report, console: Console) -> None:
+    total, between = report.time_us, report.between_kernels_us
+    if between > _LARGE_SHARE * total:
+        console.print(f"\nbetween kernels, {between:.2f} simulated us")
+        finding = f"Barriers and launches take {between / total:.0%} of the run."
+        remedy = "Fewer and larger kernels, or fewer cores, which meet sooner."
+        print_rows({"  bound": finding, "  try": remedy}, console)
+    for number, entry in enumerate(advice):
+        if number == 0 or entry.time_us >= _SLOW_SHARE * total:
+            runs = f" in {entry.runs} runs" * (entry.runs > 1)
+            console.print()
+            console.print(Text(f"{entry.kernel}, {entry.time_us:.2f} simulated us{runs}"))
+            print_rows(
+                {"  bound": f"{entry.bound}: {entry.finding}", "  try": entry.remedy}, console
+            )

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from ...dialects.elements import Element
 from ...errors import InputError
-from ..repository import read_json
+from ..json_file import read_json
 
 MAX_LAYERS = 256
 _MAX_SIZE = 2**24

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn, cast
 
 from ...errors import InputError
-from ..repository import Repository, read_json
+from ..json_file import read_json
+from ..repository import Repository
 
 
 class Tokenizer:

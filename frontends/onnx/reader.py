@@ -1,6 +1,7 @@
 """Reads an ONNX file and converts its graph node by node."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,13 @@ from ...dialects.elements import Array
 from ...dialects.interface import Port
 from ...dialects.model import TensorType, tensor_type
 from ...errors import InputError
+from ..custom import Definitions
 from ..indices import with_valid_range
-from ..loaded import Model
+from ..loaded import Model, digest_of
 from ..mlir import read_bytes
 from . import attention, gathers, math_operations, quantized, shape_operations
-from .node import Node
+from .custom import custom_converters
+from .node import Converter, Node
 from .values import Value, Values, element_for
 
 CONVERTERS = {
@@ -36,7 +39,7 @@ _NAMES_SHOWN = 8
 _STANDARD_DOMAINS = ("", "ai.onnx")
 
 
-def read_onnx(path: Path) -> Model:
+def read_onnx(path: Path, operations: Definitions) -> Model:
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(read_bytes(path))
@@ -47,12 +50,12 @@ def read_onnx(path: Path) -> Model:
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
         raise InputError(f"{path}: cannot read its external weights: {error}") from None
     try:
-        return import_proto(proto)
+        return import_proto(proto, operations)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def import_proto(proto: Any) -> Model:
+def import_proto(proto: Any, operations: Definitions) -> Model:
     if not isinstance(proto, onnx.ModelProto):
         raise InputError(
             f"a model is a path, a hub id or an onnx.ModelProto, not a {type(proto).__name__}"
@@ -61,10 +64,24 @@ def import_proto(proto: Any) -> Model:
     if not proto.graph.output:
         raise InputError("this is not a valid ONNX model: it has no graph with outputs")
     names = _node_names(proto.graph)
-    _refuse_unsupported(proto.graph, names)
+    module = ModuleOp([])
+    converters = {**CONVERTERS, **custom_converters(operations, module)}
+    _refuse_unsupported(proto.graph, names, converters)
     if opset is None or opset < MIN_OPSET:
         raise InputError(f"the model has ONNX opset {opset}, but {MIN_OPSET} or later is needed")
-    return _Importer(opset).run(proto.graph, names)
+    importer = _Importer(opset, converters)
+    module.body.block.add_op(importer.run(proto.graph, names))
+    return Model(module, importer.values.weights, None, _digest(proto.graph))
+
+
+def _digest(source: onnx.GraphProto) -> str:
+    weights = (f"{x.name}{x.dims[:]}{x.data_type}".encode() for x in source.initializer)
+    parts = (*source.input, *source.node, *source.output)
+    return digest_of(*(part.SerializeToString(deterministic=True) for part in parts), *weights)
+
+
+def _kind(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
 
 
 def _node_names(source: onnx.GraphProto) -> list[str]:
@@ -78,11 +95,10 @@ def _node_names(source: onnx.GraphProto) -> list[str]:
     ]
 
 
-def _refuse_unsupported(source: onnx.GraphProto, names: list[str]) -> None:
+def _refuse_unsupported(source: onnx.GraphProto, names: list[str], known: Collection[str]) -> None:
     unsupported: dict[str, list[str]] = {}
     for node, name in zip(source.node, names, strict=True):
-        kind = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-        if kind not in CONVERTERS:
+        if (kind := _kind(node)) not in known:
             unsupported.setdefault(kind, []).append(name)
     lines = [
         f"\n  {kind}: {', '.join(map(repr, nodes[:_NAMES_SHOWN]))}"
@@ -124,8 +140,8 @@ def _input_type(info: onnx.ValueInfoProto) -> TensorType:
 
 
 class _Importer:
-    def __init__(self, opset: int):
-        self.opset, self.block = opset, Block()
+    def __init__(self, opset: int, converters: Mapping[str, Converter]):
+        self.opset, self.converters, self.block = opset, converters, Block()
         self.values = Values(self.block)
         self.named: dict[str, Value] = {}
 
@@ -139,7 +155,7 @@ class _Importer:
             raise InputError(f"'{name}' is used, but no earlier node or input gives it")
         return self.named[name]
 
-    def run(self, source: onnx.GraphProto, names: list[str]) -> Model:
+    def run(self, source: onnx.GraphProto, names: list[str]) -> func.FuncOp:
         for tensor in source.initializer:
             self.define(tensor.name, _array(tensor))
         inputs: list[Port] = []
@@ -181,7 +197,7 @@ class _Importer:
                 for n, r in zip(names, results, strict=True)
             ],
         )
-        return Model(ModuleOp([function]), self.values.weights)
+        return function
 
     def convert(self, node: onnx.NodeProto, used: set[str]) -> None:
         attributes = {
@@ -189,7 +205,7 @@ class _Importer:
             for a in node.attribute
         }
         inputs = [self.look_up(name) if name else None for name in node.input]
-        results = CONVERTERS[node.op_type](
+        results = self.converters[_kind(node)](
             Node(self.values, self.opset, inputs, attributes, len(node.output))
         )
         results = results if isinstance(results, list) else [results]

@@ -65,6 +65,10 @@ class ChainSchedule:
             self.tiling = self.planner.choose(forced, True)
             self.sharing = self._share()
 
+    @property
+    def tile(self) -> tuple[int, ...]:
+        return self.tiling.stack * self.tiling.rows, self.tiling.keys
+
     def _share(self) -> _Sharing:
         tiling, cores, planner = self.tiling, self.machine.cube_cores, self.planner
         groups = self.heads * -(-planner.group // tiling.stack)

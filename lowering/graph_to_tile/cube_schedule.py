@@ -87,6 +87,7 @@ class CubeSchedule:
             tiling = CubeTiling((rows, columns), (rows, columns), k_step)
         else:
             tiling = choose_tiling(host, self.machine.target, self.machine.cube_cores, problem)
+        self.tile: tuple[int, ...] = (*tiling.shape, tiling.k_step)
         steps = [
             kernel.multiple(step, 1 if self.forced else problem.granule, "step")
             for step in tiling.steps

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType
@@ -24,10 +24,18 @@ class Machine:
     cube_cores: int
     upper_bounds: Mapping[Size, int]
     """What the model's requirements say of its sizes."""
+    most_vector_cores: int | None = None
 
     @property
     def vector_cores(self) -> int:
-        return self.cube_cores * self.target.chip.vector_cores_per_cube
+        there = self.cube_cores * self.target.chip.vector_cores_per_cube
+        return min(there, self.most_vector_cores or there)
+
+    def limited_to(self, cores: int | None, has_matmul: bool) -> "Machine":
+        """`cores` are cube cores for a kernel with a matmul, and otherwise vector cores."""
+        if cores is not None and has_matmul:
+            return replace(self, cube_cores=min(cores, self.cube_cores))
+        return replace(self, most_vector_cores=cores)
 
     def ub_bytes_beside(self, stores: int) -> int:
         """What is left of UB when this many matmul results go to global memory."""

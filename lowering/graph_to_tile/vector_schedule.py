@@ -60,7 +60,9 @@ class VectorSchedule:
 
     def emit(self) -> Int:
         """Emit the kernel's body, and return the number of blocks that it can use."""
-        return self._emit_variants(self._variants())
+        variants = self._variants()
+        self.tile: tuple[int, ...] = variants[0].shape
+        return self._emit_variants(variants)
 
     def _bound(self, side: int) -> int | None:
         return self.machine.bound(self.space.extent(self.axes[side]))
@@ -204,6 +206,7 @@ class VectorSchedule:
             step if isinstance(step, int) else size
             for step, size in zip(host_steps, variant.shape, strict=True)
         )
+        self.tile = rows, columns
         tiles = VectorTiles(self.space, self.roles, (rows, columns), host_steps, variant.streams)
         blocks = most(least(items, self.machine.vector_cores), 1)
 

@@ -8,9 +8,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import aicore
+from ...errors import InputError
 from ..editing import repeats, users
+from ..per_kernel import expect_kernels, family_of, parse_per_kernel
 from ..set_target import target_of
 from .layout import DoesNotFit, Layout, is_synchronised
+
+MAX_SLOTS = 4
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,27 @@ class DoubleBufferPass(ModulePass):
 
     One trip's transfer can then overlap the last trip's work. Where a memory has no room for all,
     results in a branch keep one slot, and then the largest buffers. Buffers with an address, and
-    kernels that have flags already, are left alone.
+    kernels that have flags already, are left alone. `slots="gelu=3"` gives the kernel of that name
+    from 1 to 4 slots instead.
     """
 
     name = "aicore-double-buffer"
 
+    slots: tuple[str, ...] = ()
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
-        for kernel in op.ops:
-            if isinstance(kernel, aicore.KernelOp) and not is_synchronised(kernel):
-                _give_two_slots(_choose(Layout(kernel, target)))
+        target, given = target_of(op), parse_per_kernel("slots", self.slots)
+        kernels = [kernel for kernel in op.ops if isinstance(kernel, aicore.KernelOp)]
+        expect_kernels("slots", given, {family_of(kernel.sym_name.data) for kernel in kernels})
+        for kernel in kernels:
+            (slots,) = given.get(family_of(kernel.sym_name.data), (2,))
+            if slots > MAX_SLOTS:
+                raise InputError(f"slots must be from 1 to {MAX_SLOTS}, not {slots}")
+            if slots > 1 and not is_synchronised(kernel):
+                _give_slots(_choose(Layout(kernel, target), slots), slots)
 
 
-def _choose(layout: Layout) -> list[aicore.BufferOp]:
+def _choose(layout: Layout, slots: int) -> list[aicore.BufferOp]:
     wanted = [
         op
         for op in layout.buffers
@@ -51,7 +63,7 @@ def _choose(layout: Layout) -> list[aicore.BufferOp]:
         )
         while doubled:
             try:
-                layout.plan(memory, doubled, thrifty=False)
+                layout.plan(memory, dict.fromkeys(doubled, slots), thrifty=False)
                 break
             except DoesNotFit:
                 doubled.pop()
@@ -66,12 +78,12 @@ def _is_occasional(buffer: aicore.BufferOp) -> bool:
     )
 
 
-def _give_two_slots(buffers: list[aicore.BufferOp]) -> None:
+def _give_slots(buffers: list[aicore.BufferOp], slots: int) -> None:
     rotations: dict[Block, aicore.RotateOp] = {}
     for op in buffers:
         assert op.parent is not None
         if op.parent not in rotations:
-            rotations[op.parent] = rotation = aicore.RotateOp(2)
+            rotations[op.parent] = rotation = aicore.RotateOp(slots)
             rotation.location, rotation.result.name_hint = op.location, "slot"
             Rewriter.insert_op(rotation, InsertPoint.at_start(op.parent))
         doubled = aicore.BufferOp(op.memory, op.size_bytes, rotations[op.parent].result)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
@@ -87,9 +87,12 @@ class Layout:
                         self.partners[a][b, False, converts] += 1
 
     def plan(
-        self, memory: Memory, doubled: Collection[aicore.BufferOp] = (), thrifty: bool = True
+        self,
+        memory: Memory,
+        slots: Mapping[aicore.BufferOp, int] | None = None,
+        thrifty: bool = True,
     ) -> dict[aicore.BufferOp, int]:
-        """Addresses for `memory`, with two slots for each of `doubled`.
+        """Addresses for `memory`, as if some buffers had these `slots`.
 
         If `thrifty`, it gives up speed before it gives up: first bank staggering, then the rule
         that buffers which pipes hand to each other share bytes with nothing in their loop.
@@ -98,7 +101,7 @@ class Layout:
         failure: DoesNotFit | None = None
         for private, stagger in dict.fromkeys(attempts):
             tenants = {
-                op: self._tenant(op, 2 if op in doubled else 1, private)
+                op: self._tenant(op, (slots or {}).get(op, 1), private)
                 for op in self.buffers
                 if op.memory is memory
             }

@@ -1,15 +1,20 @@
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import binding, interface, sizes
 from ...dialects.model import RequireOp, ShapeAttr, TensorType
+from ...dialects.sizes import Size
 from ...errors import InputError
 from ..editing import child_blocks, erase
+
+_Attribute = TypeVar("_Attribute", bound=Attribute)
 
 
 def parse_dimension(text: str) -> tuple[str, int]:
@@ -46,37 +51,25 @@ class FixDimensionsPass(ModulePass):
             {n: sizes.substitute(size, values) for n, size in defaults.items() if n not in values},
         )
 
-        def fix(attribute: Attribute) -> Attribute:
-            if isinstance(attribute, TensorType):
-                return TensorType(attribute.element_attr, fix_shape(attribute.shape_attr))
-            return fix_shape(attribute) if isinstance(attribute, ShapeAttr) else attribute
-
-        def fix_shape(shape: ShapeAttr) -> ShapeAttr:
-            return ShapeAttr(tuple(sizes.substitute(size, values) for size in shape.data))
-
         function = interface.entry_function(op)
         ports = interface.inputs(function), interface.outputs(function)
         for inner in list(function.walk()):
             if isinstance(inner, RequireOp) and all(
-                isinstance(size, int) for size in fix_shape(inner.bounds).data
+                isinstance(size, int) for size in _substituted(inner.bounds, values).data
             ):
                 interface.check_requirement(inner, values)
                 erase(inner)
                 continue
-            inner.properties = {key: fix(value) for key, value in inner.properties.items()}
-            defined: list[SSAValue] = [a for block in child_blocks(inner) for a in block.args]
-            for value in (*defined, *inner.results):
-                if (type := fix(value.type)) != value.type:
-                    Rewriter.replace_value_with_new_type(value, type)
+            substitute_sizes(inner, values)
         interface.set_ports(
             function,
             *(
                 [
                     replace(
                         p,
-                        type=fix(p.type),
+                        type=_substituted(p.type, values),
                         limit=p.limit and sizes.substitute(p.limit, values),
-                        default=p.default and fix_shape(ShapeAttr(p.default)).data,
+                        default=p.default and _substituted(ShapeAttr(p.default), values).data,
                     )
                     for p in side
                 ]
@@ -85,3 +78,22 @@ class FixDimensionsPass(ModulePass):
         )
         fixed = {name: IntegerAttr(value, i64) for name, value in {**before, **values}.items()}
         op.attributes[interface.FIXED] = DictionaryAttr(fixed)
+
+
+def _substituted(attribute: _Attribute, dimensions: Mapping[str, Size]) -> _Attribute:
+    if isinstance(attribute, TensorType):
+        shape = _substituted(attribute.shape_attr, dimensions)
+        return cast(_Attribute, TensorType(attribute.element_attr, shape))
+    if isinstance(attribute, ShapeAttr):
+        shape = ShapeAttr(tuple(sizes.substitute(size, dimensions) for size in attribute.data))
+        return cast(_Attribute, shape)
+    return attribute
+
+
+def substitute_sizes(op: Operation, dimensions: Mapping[str, Size]) -> None:
+    """In its properties, and in the types of the values that it defines."""
+    op.properties = {key: _substituted(value, dimensions) for key, value in op.properties.items()}
+    defined: list[SSAValue] = [a for block in child_blocks(op) for a in block.args]
+    for value in (*defined, *op.results):
+        if (type := _substituted(value.type, dimensions)) != value.type:
+            Rewriter.replace_value_with_new_type(value, type)

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -5,12 +6,13 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph, interface, model
 from ...dialects.elements import Array, Element
+from ...dialects.kernels import InvocationBase
 from ...dialects.model import TensorType, tensor_type
 from ..editing import child_blocks, inserter_before, users
 
@@ -43,6 +45,8 @@ def _set_storage(function: func.FuncOp, element: Element) -> None:
     ins, outs = interface.inputs(function), interface.outputs(function)
     huge: set[SSAValue] = set()
     exact = _of_quantization(function)
+    launches = (op for op in function.body.ops if isinstance(op, InvocationBase))
+    pointed_to = {op: op.operand_types for op in launches}
 
     def store_as(value: SSAValue, wanted: Element) -> SSAValue:
         type = tensor_type(value)
@@ -53,6 +57,8 @@ def _set_storage(function: func.FuncOp, element: Element) -> None:
     for argument in function.body.block.args:
         store_as(argument, Element.F32 if argument in exact else element)
     for op in list(function.body.ops):
+        if isinstance(op, InvocationBase):
+            _restore_operands(op, pointed_to[op])
         if child_blocks(op) or not isinstance(
             op, graph.GraphOp | model.WeightOp | model.ConstantOp
         ):
@@ -105,6 +111,15 @@ def _narrow_operands(op: graph.MatmulOp, element: Element) -> None:
     build = graph.GraphBuilder(inserter_before(op), op.location)
     if op.type.element.is_float and op.input_type().element is not Element.F8:
         op.operands = [build.cast(operand, element) for operand in op.operands]
+
+
+def _restore_operands(op: InvocationBase, types: Sequence[Attribute]) -> None:
+    """A kernel that is given keeps its own types."""
+    build = graph.GraphBuilder(inserter_before(op), op.location)
+    op.operands = [
+        build.cast(operand, type.element) if isinstance(type, TensorType) else operand
+        for operand, type in zip(op.operands, types, strict=True)
+    ]
 
 
 def _rounded_constant(op: Operation, element: Element) -> tuple[Array, Array]:

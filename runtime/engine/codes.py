@@ -98,6 +98,8 @@ FIELD_SLOTS = {
 }
 UNSET = -1
 OPERANDS = 4
+SCALAR_RUN = -1
+"""In a recording, the site of a stretch of scalar code."""
 
 # Why the sequencer returned.
 RUNNING, FINISHED, PAUSED, STUCK, FAULTED = range(5)

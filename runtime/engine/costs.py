@@ -4,7 +4,7 @@ from typing import Any
 
 from . import codes as c
 from .jit import compiled
-from .records import Constants, Instruction, Site
+from .records import Constants, Instruction, Site, Task
 from .spans import repeats_and_lanes, round_up, row_size
 
 _MAX_GROUPS = 64
@@ -62,7 +62,9 @@ def _bank_cycles(
 
 
 @compiled
-def _vector_cycles(constants: Constants, site: Site, instruction: Instruction, work: Any) -> float:
+def _vector_cycles(
+    constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
+) -> float:
     opcode, rows = site.opcode, instruction.fields[c.ROWS]
     if opcode == c.VBRCB:
         return rows * constants.repeat_cycles
@@ -82,18 +84,21 @@ def _vector_cycles(constants: Constants, site: Site, instruction: Instruction, w
             if is_f32
             else constants.f16_transcendental_repeat_cycles
         )
-    repeats = repeats_and_lanes(site, instruction)[0]
+    repeats, lanes, _ = repeats_and_lanes(site, instruction)
     samples, total = min(repeats, _SAMPLED_REPEATS), 0.0
     for repeat in range(samples):
         total += max(
             unit, _bank_cycles(constants, site, instruction, repeat, work) * constants.repeat_cycles
         )
-    return total * repeats / max(samples, 1)
+    cycles = total * repeats / max(samples, 1)
+    task.bank_cycles += cycles - unit * repeats
+    task.vector_operations += repeats * lanes * (opcode not in (c.VCOPY, c.VCONV, c.VDUP))
+    return cycles
 
 
 @compiled
 def local_cost(
-    constants: Constants, site: Site, instruction: Instruction, work: Any
+    constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
 ) -> tuple[float, float]:
     """The occupancy and the latency of an instruction that stays on its core."""
     fields, result, opcode = instruction.fields, instruction.spans[0], site.opcode
@@ -102,7 +107,7 @@ def local_cost(
         latency = constants.latency_cycles if site.pipe == c.V else constants.l1_latency_cycles
         return sums.rows * sums.size / constants.l0c_to_ub_bytes_per_cycle, latency
     if site.pipe == c.V:
-        return _vector_cycles(constants, site, instruction, work), constants.latency_cycles
+        return _vector_cycles(constants, site, instruction, task, work), constants.latency_cycles
     if site.pipe == c.M:
         depth = round_up(fields[c.DEPTH], c.BLOCK // c.ELEMENT_BYTES[site.element])
         volume = result.size // 4 * depth

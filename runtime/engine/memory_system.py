@@ -113,7 +113,7 @@ def _request(
                 )
                 line_cycles *= moved / c.LINE
                 progress.hbm_free_at = max(progress.hbm_free_at, now) + line_cycles
-                progress.hbm_busy += line_cycles
+                task.hbm_cycles += line_cycles
                 ready = max(ready, progress.hbm_free_at)
                 task.hbm_bytes += (int(fetches) + int(evicts)) * moved
             if fetches:

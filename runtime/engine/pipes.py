@@ -5,6 +5,7 @@ from .costs import local_cost
 from .cross_core import notify, send_signal
 from .jit import compiled
 from .memory_system import global_span, schedule
+from .recording import record
 from .records import Core, Instruction, Machine, Site
 
 
@@ -62,9 +63,33 @@ def publish(machine: Machine, number: int) -> None:
 
 
 @compiled
+def _record(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
+    site, core = machine.sites[instruction.site], machine.cores[instruction.core]
+    pipe, start, link = core.pipes[site.pipe], instruction.started, 0
+    done = max(free_at, pipe.trails_until) + latency
+    if site.opcode <= c.WAIT_FLAG:
+        link = flag_index(site, instruction)
+        start = core.flag_time[link] if site.opcode == c.SET_FLAG else start
+        link = link * len(machine.cores) + instruction.core
+    elif site.opcode < c.SCALAR_LOAD:
+        link = instruction.fields[c.TOKEN if site.opcode <= c.WAIT_CROSS else c.FLAG_ID]
+        start = max(start, pipe.done_at) if site.opcode in (c.SET_CROSS, c.NOTIFY) else start
+    if site.opcode < c.SCALAR_LOAD:
+        free_at = done = start
+    entry = machine.recording[
+        record(
+            machine, instruction.core, site.pipe, instruction.site, instruction.task, start, free_at
+        )
+    ]
+    entry.link, entry.issued, entry.done = link, instruction.issued, done
+
+
+@compiled
 def retire(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
     site, core = machine.sites[instruction.site], machine.cores[instruction.core]
     pipe, task = core.pipes[site.pipe], machine.tasks[instruction.task]
+    if machine.progress[0].keeps_recording:
+        _record(machine, instruction, free_at, latency)
     if site.opcode >= c.SCALAR_LOAD:
         task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
         free_at, pipe.last_started = max(free_at, pipe.trails_until), instruction.started
@@ -155,9 +180,9 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
             instruction.started = free_at
             retire(machine, instruction, free_at, 0.0)
         elif site.memory[0] > c.SCRATCH and (site.operands == 1 or site.memory[1] > c.SCRATCH):
-            cycles, latency = local_cost(constants, site, instruction, machine.work)
+            task, fields = machine.tasks[instruction.task], instruction.fields
+            cycles, latency = local_cost(constants, site, instruction, task, machine.work)
             if site.opcode == c.MMAD:
-                task, fields = machine.tasks[instruction.task], instruction.fields
                 macs = fields[c.ROWS] * fields[c.COLUMNS] * fields[c.DEPTH]
                 task.macs += macs
                 task.cube_cycles += macs / constants.macs_per_cycle[site.element]

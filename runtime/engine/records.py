@@ -76,6 +76,24 @@ class Instruction(Record):
     spans: list[Span] = array(OPERANDS)
 
 
+class Occupancy(Record):
+    """An instruction held its pipe from `start` to `end`, and its result was there at `done`.
+
+    A set or a wait holds no pipe: it has the time at which it fired, or was passed.
+    """
+
+    core: int
+    pipe: int
+    site: int
+    task: int
+    link: int
+    """What a set shares with its waits."""
+    issued: float
+    start: float
+    end: float
+    done: float
+
+
 class Buffer(Record):
     """A range of global memory. Without a host address it has no values."""
 
@@ -179,9 +197,13 @@ class Task(Record):
     instructions: int
     gm_bytes: int
     hbm_bytes: int
+    hbm_cycles: float
     macs: int
     cube_cycles: float
     """What the cube would need for these MACs with no padding and no head."""
+    vector_operations: int
+    bank_cycles: float
+    """What the vector pipe lost to bank conflicts."""
     icache_misses: int
     sets: int
     barriers: int
@@ -273,6 +295,8 @@ class Progress(Record):
     events: int
     traced: int
     keeps_trace: int
+    recorded: int
+    keeps_recording: int
     steps: int
     pause_at_step: int
     launch_unit: int
@@ -285,7 +309,6 @@ class Progress(Record):
     compulsory_lines: int
     l2_free_at: float
     hbm_free_at: float
-    hbm_busy: float
     fault: Violation
 
 
@@ -322,3 +345,7 @@ class Machine(NamedTuple):
     lines_read: Any
     work: Any
     trace: Any
+    recording: Any
+    """As long as the trace."""
+    scalar_runs: Any
+    """Each core's stretch of scalar code that has not ended yet."""

@@ -6,6 +6,7 @@ from .icache import FETCH, copy_offset, start_preload, touch
 from .jit import as_i32, as_i64, compiled
 from .memory_system import schedule
 from .pipes import publish, queued
+from .recording import is_nearly_full, spend
 from .records import Core, Machine, Step
 from .spans import fail, resolve
 
@@ -47,7 +48,7 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     pipe = core.pipes[site.pipe]
     if pipe.tail - pipe.head == constants.queue_depth:
         return _BLOCKED
-    if progress.traced + c.PIPES * (constants.queue_depth + 1) > len(machine.trace):
+    if is_nearly_full(machine):
         return c.PAUSED
     instruction = queued(machine, number, site.pipe, pipe.tail)
     instruction.site, instruction.core, instruction.task = step.site, number, core.task
@@ -67,9 +68,9 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     task.sets += site.opcode == c.SET_FLAG
     task.barriers += c.BARRIER <= site.opcode <= c.DRAIN and step.operation == c.ISSUE
     cycles = constants.sync_issue_cycles if site.opcode < c.SCALAR_LOAD else constants.issue_cycles
-    task.busy[core.unit * c.PIPES] += cycles
     # The slot is free once the instruction that last held it has started.
-    core.time = instruction.issued = max(core.time, instruction.started) + cycles
+    spend(machine, number, max(core.time, instruction.started), cycles)
+    instruction.issued = core.time
     pipe.tail += 1
     publish(machine, number)
     return c.RUNNING
@@ -169,9 +170,10 @@ def run_scalar(machine: Machine, number: int) -> int:
     """Run ahead of the pipes until something blocks. Returns RUNNING, PAUSED or FAULTED."""
     progress, core = machine.progress[0], machine.cores[number]
     cycles, own = machine.constants[0].operation_cycles, core.pipes[c.S]
+    room = len(machine.recording) - c.PIPES * (machine.constants[0].queue_depth + 1)
     while not (core.finished or core.fetching) and own.head == own.tail:
         step, task = machine.code[core.pc], machine.tasks[core.task]
-        if progress.steps >= progress.pause_at_step:
+        if progress.steps >= progress.pause_at_step or progress.recorded >= room:
             return c.PAUSED
         if step.code_line + core.code_offset != core.code_line and core.unit <= c.VECTOR:
             core.code_line = step.code_line + core.code_offset
@@ -190,8 +192,7 @@ def run_scalar(machine: Machine, number: int) -> int:
             core.finished = step.operation == c.END
         else:
             core.pc += 1
-            core.time += cycles
-            task.busy[core.unit * c.PIPES] += cycles
+            spend(machine, number, core.time, cycles)
             if not _execute(machine, number, step):
                 return c.FAULTED
         task.instructions += 1

@@ -10,6 +10,7 @@ from .icache import FETCH, PRELOAD, serve_miss, serve_preload
 from .jit import compiled, entry_point
 from .memory_system import schedule, serve_transfer, take_earliest
 from .pipes import queued, retire, run_pipe
+from .recording import is_nearly_full
 from .records import Machine
 from .scalar_unit import run_scalar
 
@@ -57,9 +58,8 @@ def _serve_memory(machine: Machine) -> None:
 def run_launch(machine: Machine) -> int:
     """Go on until the launch ends or faults, or the trace must be emptied."""
     progress = machine.progress[0]
-    reserve = c.PIPES * (machine.constants[0].queue_depth + 1)
     while progress.ready or progress.events:
-        if progress.traced + reserve > len(machine.trace):
+        if is_nearly_full(machine):
             return c.PAUSED
         if not progress.ready:
             _serve_memory(machine)

@@ -10,14 +10,14 @@ from rich.text import Text
 
 from ...errors import InputError
 from ...targets import load_target
-from ...targets.loader import constants_of
+from ...targets.loader import constants_of, target_text
 from .. import files
 from ..compiler import choose
 from ..progress import Status
 from ..summary import standard_output
 from . import display
 from .comparison import Comparison, compare
-from .fit import FITTED, fit, resimulate, target_text
+from .fit import FITTED, fit, resimulate
 from .measurements import Measurement, read_measurements
 
 _MANY_SCORES = 2**29
@@ -37,7 +37,7 @@ def calibrate(
     for written in filter(None, (output, plot, json_file)):
         files.check_writable(written)
     if plot is not None:
-        choose("plot format", plot.suffix[1:], display.PLOT_FORMATS)
+        choose("plot format", plot.suffix[1:], files.PLOT_FORMATS)
     measurements = read_measurements(path)
     rows = _selected(_selected(measurements.rows, "chip", [chip] if chip else []), "op", operations)
     if not long:
@@ -102,7 +102,7 @@ def _fit(comparisons: Sequence[Comparison], path: Path, output: Path) -> None:
             entries, f"sfumato calibrate: {chip} in {path.name}", status.counting("fitting, step")
         )
         after = resimulate(entries, fitted)
-    files.write_text(output, target_text(fitted))
+    files.write_text(output, f"# Written by `sfumato calibrate`.\n{target_text(fitted)}")
     old, new = constants_of(entries[0].target), constants_of(fitted)
     changes = [f"  {key}: {old[key][0]} -> {new[key][0]}" for key in FITTED if old[key] != new[key]]
     console.print(

@@ -15,7 +15,6 @@ from rich.text import Text
 from .. import files
 from .comparison import Comparison
 
-PLOT_FORMATS = ("png", "svg", "pdf")
 _WIDTH, _HEIGHT = 64, 16
 
 

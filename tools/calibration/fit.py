@@ -1,6 +1,5 @@
 """Fits a target's physical constants to measured times. It never sees an operation's name."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -114,21 +113,3 @@ def resimulate(comparisons: Sequence[Comparison], target: Target) -> list[Compar
         replace(entry, target=target, simulated_us=simulate(entry.row, entry.module, target))
         for entry in comparisons
     ]
-
-
-def target_text(target: Target) -> str:
-    """A TOML file with every constant, so that it does not change when a built-in chip does."""
-    lines: list[str] = []
-    for key, (value, origin) in sorted(
-        constants_of(target).items(), key=lambda entry: entry[0].split(".")[0]
-    ):
-        section, name = key.split(".")
-        if f"\n[{section}]" not in lines:
-            lines.append(f"\n[{section}]")
-        source = (
-            f", source = {json.dumps(origin.source, ensure_ascii=False)}" if origin.source else ""
-        )
-        lines.append(
-            f'{name} = {{ value = {json.dumps(value)}, basis = "{origin.basis}"{source} }}'
-        )
-    return "# Written by `sfumato calibrate`.\n" + "\n".join(lines) + "\n"

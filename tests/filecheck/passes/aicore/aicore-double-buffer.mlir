@@ -1,4 +1,8 @@
 // RUN: sfumato-opt %s -p aicore-double-buffer | filecheck %s
+// RUN: sfumato-opt %s -p 'aicore-double-buffer{slots="k=3"}' | filecheck %s --check-prefix=THREE
+// RUN: sfumato-opt %s -p 'aicore-double-buffer{slots="k=1"}' | filecheck %s --check-prefix=ONE
+// THREE: %slot = aicore.rotate 3
+// ONE-NOT: aicore.rotate
 
 // What passes between pipes in a loop gets two slots. A buffer that is filled before the loop, one
 // that only the vector pipe uses, and one too large to double keep one.

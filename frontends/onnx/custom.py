@@ -1,0 +1,174 @@
+"""Converts the nodes that a user has defined."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from ...dialects import graph, interface, model, sizes, tile
+from ...dialects.diagnostics import error_at
+from ...dialects.graph.primitives import broadcast_shape
+from ...dialects.kernels import InvocationBase, unused_symbol
+from ...dialects.model import TensorType, tensor_type
+from ...dialects.sizes import Shape, Size
+from ...errors import InputError
+from ...passes.editing import users
+from ...passes.graph.fix_dimensions import substitute_sizes
+from ..custom import Definitions
+from ..mlir import load_mlir
+from .node import Converter, Node
+from .values import Value, element_of, shape_of
+
+
+def custom_converters(definitions: Definitions, module: ModuleOp) -> dict[str, Converter]:
+    """The kernels that they need go into `module`."""
+    return {
+        name: partial(_composite, given)
+        if isinstance(given, type)
+        else _Template(Path(given), module, definitions).inline
+        for name, given in definitions.items()
+    }
+
+
+def _composite(kind: type[graph.CompositeOp], node: Node) -> Value:
+    values = node.values
+    if unknown := sorted(node.attributes.keys() - kind.SETTINGS.keys()):
+        raise InputError(f"its attribute '{unknown[0]}' is not among the SETTINGS of {kind.name}")
+    settings = {
+        key: given.decode() if isinstance(given := node.attribute(key), bytes) else given
+        for key in kind.SETTINGS
+        if key in node.attributes or key not in kind.OPTIONAL
+    }
+    operands = [values.tensor(operand) for operand in values.align(node.operands)]
+    shape = broadcast_shape([shape_of(operand) for operand in operands]) or ()
+    type = TensorType.of(element_of(operands[0]), shape)
+    return values.build.add(kind(operands, type, **settings))
+
+
+class _Template:
+    """A node's operands give the file's named dimensions. Further leading axes join the first."""
+
+    def __init__(self, path: Path, module: ModuleOp, definitions: Definitions):
+        self.path, self.module, self.definitions = path, module, definitions
+
+    @cached_property
+    def function(self) -> func.FuncOp:
+        source = load_mlir(self.path, self.definitions).module
+        for op in source.walk():
+            if op.dialect_name() == "aicore" or isinstance(op, model.WeightOp):
+                raise error_at(op, f"an operation's file is graph or tile IR, and has no {op.name}")
+        renamed: dict[Attribute, Attribute] = {}
+        for kernel in [op for op in source.ops if isinstance(op, tile.KernelOp)]:
+            name = unused_symbol(self.module, kernel.sym_name.data)
+            renamed[SymbolRefAttr(kernel.sym_name)] = SymbolRefAttr(name)
+            kernel.detach()
+            kernel.sym_name = StringAttr(name)
+            self.module.body.block.add_op(kernel)
+        for op in source.walk():
+            if isinstance(op, InvocationBase):
+                op.properties["callee"] = renamed[op.callee]
+        return interface.entry_function(source)
+
+    def inline(self, node: Node) -> list[Value]:
+        function, values = self.function.clone(), node.values
+        ports = interface.inputs(function)
+        if len(ports) != len(node.inputs):
+            raise InputError(
+                f"it has {len(node.inputs)} inputs, but {self.path} takes {len(ports)}"
+            )
+        shapes = [self._folded(port, x) for port, x in zip(ports, node.operands, strict=True)]
+        dimensions = self._dimensions(ports, shapes, values.agree)
+        leading = {
+            port.type.shape[0]: shape_of(x)[: len(shape_of(x)) - len(shape) + 1]
+            for port, x, shape in zip(ports, node.operands, shapes, strict=True)
+            if len(shape) < len(shape_of(x))
+        }
+        unfolded = [
+            (*leading.get(shape[0], shape[:1]), *shape[1:]) if shape else shape
+            for shape in (port.type.shape for port in interface.outputs(function))
+        ]
+        originals = [port.type.shape for port in interface.outputs(function)]
+        for op in function.walk():
+            substitute_sizes(op, dimensions)
+        block, terminator = function.body.block, interface.returned(function)
+        for argument, operand in zip(block.args, node.operands, strict=True):
+            argument.replace_all_uses_with(self._operand(node, argument, operand))
+        results = list(terminator.operands)
+        terminator.operands = []
+        for op in list(block.ops)[:-1]:
+            op.detach()
+            self._adopt(node, op)
+        return [
+            _reshaped(node, result, (*new[: len(new) - len(old) + 1], *shape_of(result)[1:]))
+            if new != old
+            else result
+            for result, new, old in zip(results, unfolded, originals, strict=True)
+        ]
+
+    def _folded(self, port: interface.Port, operand: Value) -> Shape:
+        shape, rank, element = shape_of(operand), len(port.type.shape), element_of(operand)
+        is_same_kind = element == port.type.element or (
+            element.is_float and port.type.element.is_float
+        )
+        if len(shape) < rank or (rank == 0 and shape) or not is_same_kind:
+            raise InputError(
+                f"{self.path} takes {port.type.short} as '{port.name}', not "
+                f"{TensorType.of(element, shape).short}"
+            )
+        joined = len(shape) - rank + 1
+        return (sizes.product(shape[:joined]), *shape[joined:]) if rank else shape
+
+    def _dimensions(
+        self,
+        ports: Sequence[interface.Port],
+        shapes: Sequence[Shape],
+        agree: Callable[[Size, Size], Size],
+    ) -> dict[str, Size]:
+        pairs = [
+            (port, *pair)
+            for port, shape in zip(ports, shapes, strict=True)
+            for pair in zip(port.type.shape, shape, strict=True)
+        ]
+        found = {name: size for _, own, size in pairs[::-1] if (name := sizes.dimension_name(own))}
+        for port, own, size in pairs:
+            if missing := sorted(sizes.dimensions_of(own) - found.keys()):
+                raise InputError(f"no input of {self.path} has '{missing[0]}' alone as a size")
+            try:
+                agree(sizes.substitute(own, found), size)
+            except InputError as error:
+                raise InputError(
+                    f"{self.path} takes {port.type.short} as '{port.name}': {error}"
+                ) from None
+        return found
+
+    @staticmethod
+    def _operand(node: Node, argument: SSAValue, operand: Value) -> SSAValue:
+        type = tensor_type(argument)
+        value = node.values.tensor(node.values.cast(operand, type.element.dtype))
+        return (
+            value if _is_only_launched(argument) else node.values.build.reshape(value, type.shape)
+        )
+
+    @staticmethod
+    def _adopt(node: Node, op: Operation) -> None:
+        if isinstance(op, InvocationBase):
+            op.nodes = type(op.nodes)([StringAttr(node.values.node_name)])
+        elif isinstance(op, graph.GraphOp):
+            op.location = node.values.build.location
+        node.values.build.insert(op)
+
+
+def _is_only_launched(value: SSAValue) -> bool:
+    """A kernel sees a pointer, so a reshape before or after it would only be a copy."""
+    return all(isinstance(user, InvocationBase) for user in users(value))
+
+
+def _reshaped(node: Node, value: SSAValue, shape: Shape) -> SSAValue:
+    if isinstance(value.owner, model.AllocOp) and _is_only_launched(value):
+        type = TensorType.of(element_of(value), shape)
+        return Rewriter.replace_value_with_new_type(value, type)
+    return node.values.build.reshape(value, shape)

@@ -1,0 +1,123 @@
+"""A model with its options, in a form that a worker on another machine can compile and time."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from xdsl.parser import Parser
+from xdsl.passes import ModulePass
+from xdsl.printer import Printer
+
+from ..dialects import interface
+from ..dialects.elements import Array
+from ..dialects.model import WeightOp
+from ..dialects.verification import verify
+from ..frontends.custom import composites
+from ..frontends.loaded import Model
+from ..frontends.mlir import new_context
+from ..lowering import default_pipeline
+from ..targets import BUILT_IN, Target, load_target
+from ..targets.loader import target_text
+from .files import write_text
+from .plugins import Plugins
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Timing reads no weights but the integers that may steer scalar code."""
+
+    ir: str
+    integers: Mapping[str, Array] = field(compare=False)
+    plugins: Plugins
+    digest: str
+    """Of the integers, which cannot be compared directly."""
+
+    @classmethod
+    def of(cls, model: Model, plugins: Plugins) -> Bundle:
+        module, text = model.module.clone(), io.StringIO()
+        for key in (interface.WEIGHTS, interface.TARGET):
+            module.attributes.pop(key, None)
+        Printer(text, print_debuginfo=True).print_op(module)
+        keys = {
+            op.key.data
+            for op in module.walk()
+            if isinstance(op, WeightOp) and op.result.type.element in ("i32", "i64", "bool")
+        }
+        integers = {key: model.weights[key] for key in sorted(keys) if key in model.weights}
+        digest = hashlib.sha256(b"".join(array.tobytes() for array in integers.values()))
+        return cls(text.getvalue(), integers, plugins, digest.hexdigest())
+
+
+@dataclass(frozen=True)
+class Job:
+    bundle: Bundle
+    target: str
+    """A built-in chip's name, or the text of a target file."""
+    dtype: str | None = None
+    quantize: str | None = None
+    cores: int | None = None
+    disable: tuple[str, ...] = ()
+    superkernels: tuple[str, ...] = ()
+    cache: str = "cold"
+
+    @property
+    def plugins(self) -> Plugins:
+        return self.bundle.plugins
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.target in BUILT_IN
+
+    @property
+    def model(self) -> Model:
+        return _parsed(self.bundle)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `compile`, in the process that asks."""
+        return {
+            "target": self.target if self.is_built_in else _target_file(self.target),
+            "dtype": self.dtype,
+            "quantize": self.quantize,
+            "cores": self.cores,
+            "disable": self.disable,
+            "superkernels": self.superkernels,
+            "edit_pipeline": self.plugins.edit,
+        }
+
+    def pipeline(self, disable: Iterable[str]) -> list[ModulePass]:
+        off, target = (*self.disable, *disable), self.options["target"]
+        steps = default_pipeline(target, off, self.cores, self.superkernels, self.quantize)
+        return self.plugins.edit(steps)
+
+
+def portable(target: Target) -> str:
+    is_built_in = target.name in BUILT_IN and target == load_target(target.name)
+    return target.name if is_built_in else target_text(target)
+
+
+@lru_cache(maxsize=2)
+def _parsed(bundle: Bundle) -> Model:
+    context = new_context(composites(bundle.plugins.operations))
+    module = Parser(context, bundle.ir).parse_module()
+    verify(module)
+    return Model(module, bundle.integers)
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="sfumato-")
+
+
+@cache
+def _target_file(text: str) -> Path:
+    path = Path(_folder().name, f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.toml")
+    write_text(path, text)
+    return path

@@ -1,0 +1,157 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import InputError
+from .plugins import Plugins
+
+if TYPE_CHECKING:
+    from ..frontends.loaded import Model
+    from .jobs import Job
+    from .program import Program
+    from .progress import Status
+
+Source = Annotated[
+    str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
+]
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="CHIP", help="910b1 to 910b4, 310p, 950, or a TOML file. Default: 910b2."),
+]
+Dtype = Annotated[
+    str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
+]
+Quantize = Annotated[
+    str | None, typer.Option(metavar="SCHEME", help="Store weights in 8 bits: w8a16, w8a8 or fp8.")
+]
+Cores = Annotated[
+    int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
+]
+Dims = Annotated[
+    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of a named dimension.")
+]
+Disable = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Turn switches off; `sfumato compare` lists them."),
+]
+Scopes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--superkernel",
+        metavar="NODES",
+        help="Merge only the nodes that match, such as 'layer.0/*'.",
+    ),
+]
+Cache = Annotated[
+    str, typer.Option(metavar="STATE", help="L2 starts cold, or warm from a previous run.")
+]
+PluginFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE.py", help="Add its passes and operations."),
+]
+Operations = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--operation", metavar="TYPE=FILE.mlir", help="Define an ONNX type by graph or tile IR."
+    ),
+]
+TuningFile = Annotated[
+    Path | None, typer.Option("--tuning", metavar="TUNED.json", help="From `sfumato tune`.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a local cluster.")
+]
+LocalWorkers = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", help="Of the local cluster. Default: one a processor."),
+]
+
+
+def parse_dimensions(entries: list[str] | None) -> dict[str, int]:
+    from ..passes.graph.fix_dimensions import parse_dimension
+
+    dimensions: dict[str, int] = {}
+    for name, size in map(parse_dimension, entries or ()):
+        if dimensions.setdefault(name, size) != size:
+            raise InputError(f"dimension '{name}' is given twice, as {dimensions[name]} and {size}")
+    return dimensions
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What was typed, and the work that it leads to."""
+
+    target: str | None
+    dtype: str | None
+    quantize: str | None
+    cores: int | None
+    disable: list[str] | None
+    scopes: list[str] | None
+    plugin_files: list[Path] | None
+    operations: list[str] | None = None
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        return Plugins.read(self.plugin_files)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `compile`."""
+        return {
+            "target": self.target,
+            "dtype": self.dtype,
+            "quantize": self.quantize,
+            "cores": self.cores,
+            "disable": self.disable or (),
+            "superkernels": self.scopes or (),
+            "edit_pipeline": self.plugins.edit,
+        }
+
+    def load(self, source: str, status: Status) -> Model:
+        status.say(f"loading {source}")
+        from ..frontends.load import load
+
+        definitions = self.plugins.operations
+        for entry in self.operations or ():
+            kind, _, path = entry.partition("=")
+            if not (kind and path):
+                raise InputError(f"--operation takes TYPE=FILE.mlir, not '{entry}'")
+            definitions[kind] = path
+        return load(source, definitions)
+
+    def compile(self, source: str, status: Status, **further: Any) -> Program:
+        model = self.load(source, status)
+        from .compiler import compile
+
+        options = self.options | further
+        return compile(model, on_pass=lambda x: status.say(f"compiling: {x.name}"), **options)
+
+    def target_for(self, model: Model) -> str:
+        from ..dialects import interface
+        from ..targets import DEFAULT_TARGET
+
+        return self.target or interface.text_of(model.module, interface.TARGET) or DEFAULT_TARGET
+
+    def job(self, model: Model, cache: str) -> Job:
+        from ..lowering.pipeline import parse_switches
+        from ..targets import load_target
+        from .compiler import choose
+        from .jobs import Bundle, Job, portable
+
+        return Job(
+            Bundle.of(model, self.plugins),
+            portable(load_target(self.target_for(model))),
+            self.dtype,
+            self.quantize,
+            self.cores,
+            tuple(sorted(parse_switches(self.disable or ()))),
+            tuple(self.scopes or ()),
+            choose("cache state", cache, ("cold", "warm")),
+        )

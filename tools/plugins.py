@@ -1,0 +1,138 @@
+"""Python files that add passes and operations, and may change the pipeline."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import traceback
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from ..errors import Fault, InputError
+
+if TYPE_CHECKING:
+    from xdsl.ir import Operation
+    from xdsl.passes import ModulePass
+
+    from ..frontends.custom import Definition
+
+_Kind = TypeVar("_Kind")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """It holds its source, so that a worker with no shared disk can run it."""
+
+    path: str
+    source: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> Plugin:
+        try:
+            return cls(str(path), path.read_bytes())
+        except OSError as error:
+            raise InputError(f"cannot read the plugin {path}: {error.strerror}") from None
+
+    def classes(self, base: type[_Kind]) -> list[type[_Kind]]:
+        """Those that it defines itself, and that have a name."""
+        module = _executed(self)
+        return [
+            value
+            for value in vars(module).values()
+            if isinstance(value, type) and issubclass(value, base)
+            if value.__module__ == module.__name__ and hasattr(value, "name")
+        ]
+
+    @property
+    def operations(self) -> dict[str, Definition]:
+        """Its `OPERATIONS`, and each composite under its own name."""
+        from ..dialects.graph import CompositeOp
+
+        given = getattr(_executed(self), "OPERATIONS", {})
+        if not isinstance(given, Mapping):
+            raise InputError(f"{self.path}: OPERATIONS must map ONNX types to their definitions")
+        found: dict[str, Definition] = {op.name: op for op in self.classes(CompositeOp)}
+        for name, value in cast(Mapping[str, Any], given).items():
+            found[name] = Path(self.path).parent / value if isinstance(value, str | Path) else value
+        return found
+
+    def edit(self, steps: list[ModulePass]) -> list[ModulePass]:
+        from xdsl.passes import ModulePass
+
+        if (change := getattr(_executed(self), "pipeline", None)) is None:
+            return steps
+        edited: Any = change(list(steps))
+        if not isinstance(edited, list | tuple) or not all(
+            isinstance(step, ModulePass) for step in cast(Iterable[object], edited)
+        ):
+            raise InputError(f"{self.path}: pipeline() must return a list of passes")
+        return list(cast(Iterable[ModulePass], edited))
+
+
+@dataclass(frozen=True)
+class Plugins:
+    all: tuple[Plugin, ...] = ()
+
+    @classmethod
+    def read(cls, paths: Sequence[Path] | None) -> Plugins:
+        return cls(tuple(map(Plugin.read, paths or ())))
+
+    @property
+    def passes(self) -> list[type[ModulePass]]:
+        from xdsl.passes import ModulePass
+
+        return [step for plugin in self.all for step in plugin.classes(ModulePass)]
+
+    @property
+    def ir_operations(self) -> list[type[Operation]]:
+        from xdsl.ir import Operation
+
+        return [op for plugin in self.all for op in plugin.classes(Operation)]
+
+    @property
+    def operations(self) -> dict[str, Definition]:
+        return {name: x for plugin in self.all for name, x in plugin.operations.items()}
+
+    def edit(self, steps: list[ModulePass]) -> list[ModulePass]:
+        for plugin in self.all:
+            steps = plugin.edit(steps)
+        return steps
+
+
+_RUNNING: set[str] = set()
+
+
+@cache
+def _executed(plugin: Plugin) -> ModuleType:
+    module = ModuleType(f"sfumato_plugin_{hashlib.sha256(plugin.source).hexdigest()[:12]}")
+    module.__file__, sys.modules[module.__name__] = plugin.path, module
+    _RUNNING.add(plugin.path)
+    try:
+        code = compile(plugin.source, plugin.path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        line, message = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+        raise InputError(f"{plugin.path}:{line}: {message}") from None
+    with blaming_plugins():
+        exec(code, vars(module))
+    return module
+
+
+@contextmanager
+def blaming_plugins() -> Generator[None]:
+    """An exception that passed through a plugin's code becomes an error at its last line there."""
+    try:
+        yield
+    except (InputError, Fault):
+        raise
+    except Exception as error:
+        frames = [x for x in traceback.extract_tb(error.__traceback__) if x.filename in _RUNNING]
+        if not frames:
+            raise
+        raise InputError(
+            f"{frames[-1].filename}:{frames[-1].lineno}: {type(error).__name__}: {error}"
+        ) from None

@@ -1,0 +1,1 @@
+"""`sfumato sweep`: a model's simulated time at every point of a grid."""

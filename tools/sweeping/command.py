@@ -1,0 +1,59 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from ...dialects import binding
+from .. import files
+from ..cluster import connect
+from ..compiler import choose
+from ..files import PLOT_FORMATS, Cell
+from ..options import Shared
+from ..progress import Status
+from ..summary import print_table, standard_output
+from .grid import MEASURES, parse_axes, points_of, sweep, varying
+from .plot import save_plot
+
+
+def sweep_aloud(
+    source: str,
+    shared: Shared,
+    given: Mapping[str, Sequence[str]],
+    cache: str,
+    table: Path,
+    plot: Path | None,
+    scheduler: str | None,
+    local_workers: int | None,
+) -> None:
+    files.check_writable(table)
+    if plot is None and (table.is_file() or not table.exists()):
+        plot = table.with_suffix(".png")
+    files.check_outputs(table, plot)
+    if plot is not None:
+        choose("plot format", plot.suffix[1:], PLOT_FORMATS)
+    with Status() as status:
+        model = shared.load(source, status)
+        axes = parse_axes(given, shared.target_for(model))
+        points = points_of(axes, shared.job(model, cache))
+        binding.check_dimension_values(model.module, points[0].dims)
+        status.say("starting the workers")
+        with connect(scheduler, local_workers, len(points)) as workers:
+            rows = sweep(points, workers, status.counting("point"))
+        files.write_table(table, rows)
+        if plot is not None:
+            save_plot(plot, rows, Path(source).name)
+    print_sweep(rows, standard_output())
+
+
+def print_sweep(rows: Sequence[Mapping[str, Cell]], console: Console) -> None:
+    names, has_errors = varying(rows), any(row["error"] for row in rows)
+    headings = dict.fromkeys((*names, "simulated us", "bound us"), True)
+    lines = (
+        (
+            *(str(row[name]) for name in names),
+            *("-" if row["error"] else f"{row[name]:.2f}" for name in MEASURES[:2]),
+            *[str(row["error"]).splitlines()[0] if row["error"] else ""] * has_errors,
+        )
+        for row in rows
+    )
+    print_table(headings | ({"error": False} if has_errors else {}), lines, console)

@@ -1,0 +1,1 @@
+"""The search for faster choices than the cost model's, and the file that keeps them."""

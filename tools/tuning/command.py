@@ -1,0 +1,132 @@
+"""`sfumato tune`."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+
+from ...dialects import binding
+from ...errors import InputError
+from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
+from ...targets import load_target
+from .. import files
+from ..cluster import Workers, connect
+from ..jobs import Job
+from ..options import Shared
+from ..progress import Status
+from ..summary import print_rows, print_table, standard_output
+from .choices import Choices
+from .file import Subject, Tuning, read_tuning, write_tuning
+from .search import Search, fastest
+from .trials import run_trial, survey
+
+_SMALLEST_BATCH = 4
+
+
+def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tuning:
+    """With the trials that the file has, if it is there."""
+    conditions = {
+        "cache": job.cache,
+        "disable": list(job.disable),
+        "superkernels": list(job.superkernels),
+        "plugins": [hashlib.sha256(plugin.source).hexdigest()[:16] for plugin in job.plugins.all],
+    }
+    dims = binding.bind_dimensions(job.model.module, dims)
+    if not path.is_file() or not path.stat().st_size:
+        return Tuning(subject, dims, conditions, Choices(), [])
+    try:
+        earlier = read_tuning(path)
+        earlier.expect(subject, path)
+        before, now = (
+            {"dims": d, **c} for d, c in ((earlier.dims, earlier.conditions), (dims, conditions))
+        )
+        for key in (key for key in now if before.get(key) != now[key]):
+            raise InputError(f"{path} was tuned with {key} {before.get(key)}, not {now[key]}")
+    except InputError as error:
+        raise InputError(f"{error}\nit is left as it is; give another -o, or remove it") from None
+    return earlier
+
+
+def tune(
+    path: Path,
+    tuning: Tuning,
+    job: Job,
+    trials: int,
+    workers: Workers,
+    on_progress: Callable[[int, int], None],
+) -> Tuning:
+    """Go on until there are `trials` in all, or nothing new to try. Each batch is saved."""
+    dims = tuning.dims
+
+    def run(proposals: list[Choices]) -> Tuning:
+        on_progress(len(tuning.trials), trials)
+        done = [*tuning.trials, *workers.map(run_trial, [(job, dims, x) for x in proposals])]
+        further = replace(tuning, best=fastest(done).choices, trials=done)
+        write_tuning(path, further)
+        return further
+
+    tuning = tuning if tuning.trials else run([Choices()])
+    ((kernels, is_merged),) = workers.map(survey, [(job, dims)])
+    switches = [x for x in WITHIN_A_SUPERKERNEL if is_merged and x not in job.disable]
+    while (left := trials - len(tuning.trials)) > 0:
+        # The last trial joins each kernel's best, so it must know all the others.
+        count = min(max(_SMALLEST_BATCH, workers.count), max(left - 1, 1))
+        if not (proposals := Search(kernels, switches, tuning.trials).propose(count, left == 1)):
+            break
+        tuning = run(proposals)
+    return tuning
+
+
+def tune_aloud(
+    source: str,
+    shared: Shared,
+    dims: Mapping[str, int],
+    cache: str,
+    path: Path,
+    trials: int,
+    scheduler: str | None,
+    local_workers: int | None,
+) -> None:
+    if trials < 1:
+        raise InputError(f"--trials must be 1 or more, not {trials}")
+    files.check_writable(path)
+    with Status() as status:
+        model = shared.load(source, status)
+        job, target = shared.job(model, cache), load_target(shared.target_for(model))
+        subject = Subject.of(model, target, job.dtype, job.quantize, job.cores, job.disable)
+        tuning = start(path, subject, job, dims)
+        if (earlier := len(tuning.trials)) < trials:
+            status.say("starting the workers")
+            with connect(scheduler, local_workers, trials - earlier) as workers:
+                tuning = tune(path, tuning, job, trials, workers, status.counting("trial"))
+    print_tuning(tuning, earlier, standard_output())
+
+
+def print_tuning(tuning: Tuning, earlier: int, console: Console) -> None:
+    best, default = tuning.best, tuning.trials[0]
+    gain = tuning.default_us / tuning.tuned_us - 1 if tuning.tuned_us else 0.0
+    rows = {
+        "trials": f"{len(tuning.trials)}" + f", resumed after {earlier}" * bool(earlier),
+        "default": f"{tuning.default_us:.2f} us simulated",
+        "tuned": f"{tuning.tuned_us:.2f} us simulated, a gain of {gain:.1%}",
+        **({"disabled": ", ".join(best.disable)} if best.disable else {}),
+        **({"code copies": str(best.copies)} if best.copies else {}),
+    }
+    print_rows(rows, console)
+    if not best.kernels:
+        return
+    tuned = fastest(tuning.trials).kernels
+    headings = dict.fromkeys(("tile", "cores", "slots", "default us", "tuned us"), True)
+    lines = (
+        (
+            name,
+            " x ".join(map(str, choice.tile or "-")),
+            *(str(number or "-") for number in (choice.cores, choice.slots)),
+            *(f"{times.get(name, 0.0):.2f}" for times in (default.kernels, tuned)),
+        )
+        for name, choice in best.kernels.items()
+    )
+    console.print()
+    print_table({"kernel": False, **headings}, lines, console)

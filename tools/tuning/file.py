@@ -1,0 +1,202 @@
+"""The tuning file: what was tuned, the best choices, and the trials that let a search go on."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from ...errors import InputError
+from ...frontends.json_file import read_json
+from ...frontends.loaded import Model
+from ...lowering.pipeline import parse_switches
+from ...targets import BUILT_IN, Target
+from ...targets.loader import constants_of
+from .. import files
+from .choices import Choices, KernelChoice
+
+FORMAT, VERSION = "sfumato-tuning", 1
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """All that decides which kernels there are, and what fits in them."""
+
+    model: str
+    target: str
+    dtype: str | None
+    quantize: str | None
+    cores: int | None
+    fusion: bool
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        target: Target,
+        dtype: str | None,
+        quantize: str | None,
+        cores: int | None,
+        disable: Iterable[str],
+    ) -> "Subject":
+        values = sorted(
+            (key, float(x) if type(x) is int else x) for key, (x, _) in constants_of(target).items()
+        )
+        digest = f"file {hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]}"
+        return cls(
+            model.fingerprint,
+            target.name if target.name in BUILT_IN else digest,
+            dtype and dtype.lower(),
+            quantize and quantize.lower(),
+            None if cores == target.chip.cube_cores else cores,
+            "fusion" not in parse_switches(disable),
+        )
+
+
+@dataclass(frozen=True)
+class Trial:
+    choices: Choices
+    time_us: float | None
+    """None if it did not compile or run."""
+    kernels: Mapping[str, float]
+    """By how much each kernel's runs moved the end of the program."""
+    refused: Mapping[str, KernelChoice]
+    """Choices that did not fit, and so were left out."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    subject: Subject
+    dims: Mapping[str, int]
+    conditions: Mapping[str, Any]
+    """Whatever else the times depend on. A search goes on only if that is the same."""
+    best: Choices
+    trials: Sequence[Trial]
+    """The first is the compiler's own."""
+
+    @property
+    def default_us(self) -> float:
+        return self.trials[0].time_us or 0.0
+
+    @property
+    def tuned_us(self) -> float:
+        return min(trial.time_us for trial in self.trials if trial.time_us is not None)
+
+    def expect(self, subject: Subject, path: Path) -> None:
+        for field in fields(subject):
+            tuned, given = getattr(self.subject, field.name), getattr(subject, field.name)
+            if tuned == given:
+                continue
+            if field.name == "model":
+                raise InputError(f"{path} was tuned for another model")
+            if field.name == "target":
+                raise InputError(f"{path} was tuned for another target: {tuned}, not {given}")
+            if field.name == "fusion":
+                raise InputError(f"{path} was tuned with fusion {'on' if tuned else 'disabled'}")
+            used = f"with --{field.name} {tuned}" if tuned else f"without --{field.name}"
+            raise InputError(f"{path} was tuned {used}")
+
+
+def write_tuning(path: Path, tuning: Tuning) -> None:
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        **asdict(tuning.subject),
+        "dims": tuning.dims,
+        "conditions": tuning.conditions,
+        "default_us": tuning.default_us,
+        "tuned_us": tuning.tuned_us,
+        "best": asdict(tuning.best),
+    }
+    trials = ",\n".join(f"    {json.dumps(asdict(trial))}" for trial in tuning.trials)
+    files.write_text(
+        path, f'{json.dumps(head, indent=2)[:-2]},\n  "trials": [\n{trials}\n  ]\n}}\n'
+    )
+
+
+def read_tuning(path: Path) -> Tuning:
+    document = read_json(path)
+    if document.get("format") != FORMAT:
+        raise InputError(f"{path} is not a tuning file; `sfumato tune` writes one")
+    if document.get("version") != VERSION:
+        raise InputError(
+            f"{path} has version {document.get('version')!r}, and this sfumato reads {VERSION}"
+        )
+    try:
+        top = _Entries(document, "")
+        dims = top.entries("dims")
+        tuning = Tuning(
+            Subject(
+                top.required("model", str),
+                top.required("target", str),
+                top.optional("dtype", str),
+                top.optional("quantize", str),
+                top.optional("cores", int),
+                top.required("fusion", bool),
+            ),
+            {name: dims.required(name, int) for name in dims.values},
+            top.entries("conditions").values,
+            _choices(top.entries("best")),
+            [
+                _trial(_Entries(entry, f"trials[{number}]."))
+                for number, entry in enumerate(top.list("trials", dict))
+            ],
+        )
+        if not tuning.trials or tuning.trials[0].time_us is None:
+            raise InputError("trials must start with the default's time")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return tuning
+
+
+@dataclass(frozen=True)
+class _Entries:
+    values: Mapping[str, Any]
+    place: str
+
+    def optional(self, key: str, kind: type[_Value]) -> _Value | None:
+        return None if self.values.get(key) is None else self.required(key, kind)
+
+    def required(self, key: str, kind: type[_Value]) -> _Value:
+        return self._checked(key, self.values.get(key), kind)
+
+    def list(self, key: str, kind: type[Any]) -> list[Any]:
+        return [self._checked(key, x, kind) for x in cast(list[Any], self.required(key, list))]
+
+    def entries(self, key: str) -> "_Entries":
+        return _Entries(cast(dict[str, Any], self.required(key, dict)), f"{self.place}{key}.")
+
+    def _checked(self, key: str, value: Any, kind: type[_Value]) -> _Value:
+        value = float(value) if kind is float and type(value) is int and value < 2**63 else value
+        if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
+            raise InputError(
+                f"{self.place}{key} needs a value of type {kind.__name__}, not {value!r}"
+            )
+        return cast(_Value, value)
+
+
+def _kernels(entries: _Entries) -> dict[str, KernelChoice]:
+    found: dict[str, KernelChoice] = {}
+    for name in entries.values:
+        own = entries.entries(name)
+        tile = None if own.values.get("tile") is None else tuple(own.list("tile", int))
+        found[name] = KernelChoice(tile, own.optional("cores", int), own.optional("slots", int))
+    return found
+
+
+def _choices(entries: _Entries) -> Choices:
+    disable = tuple(sorted(parse_switches(entries.list("disable", str))))
+    return Choices(_kernels(entries.entries("kernels")), disable, entries.optional("copies", int))
+
+
+def _trial(entries: _Entries) -> Trial:
+    times = entries.entries("kernels")
+    return Trial(
+        _choices(entries.entries("choices")),
+        entries.optional("time_us", float),
+        {name: times.required(name, float) for name in times.values},
+        _kernels(entries.entries("refused")),
+    )

@@ -1,0 +1,202 @@
+"""Searches with Optuna. Each kernel has a study of its own, so one trial teaches all of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+
+from ...dialects.aicore.hardware import FRACTAL_ROWS
+from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
+from ...passes.emitter import aligned
+from .choices import Choices, KernelChoice
+from .file import Trial
+from .trials import Tunable
+
+_REACH = 4
+"""A tile's side goes from this many times smaller than the cost model's to as many larger."""
+_STEPS_PER_DOUBLING = 4
+_RANDOM_TRIALS = 4
+_SMALL_SHARE = 0.002
+_SLOTS, _COPIES = (2, 3, 4, 1), (0, 1, 2, 4, 8)
+_FAILED = 3
+"""A choice that does not fit counts as this many times the default's time."""
+_ATTEMPTS = 12
+
+
+def _sides(start: int, extent: int, granule: int) -> list[int]:
+    """Sizes around `start`: powers of two, and those that split the extent evenly."""
+    reach = round(math.log2(_REACH) * _STEPS_PER_DOUBLING)
+    rough = [start * 2 ** (step / _STEPS_PER_DOUBLING) for step in range(-reach, reach + 1)]
+    even = (aligned(-(-extent // max(round(extent / size), 1)), granule) for size in rough)
+    powers = (2 ** round(math.log2(max(size, granule))) for size in rough)
+    return sorted({start, *(min(size, aligned(extent, granule)) for size in (*even, *powers))})
+
+
+class KernelSpace:
+    def __init__(self, kernel: Tunable):
+        self.kernel = kernel
+        vector = (1, 64) if kernel.tile[1:] != (1,) else (8, 1)
+        granules = {"vector": vector, "attention": (FRACTAL_ROWS, 128)}.get(
+            kernel.kind, (FRACTAL_ROWS, FRACTAL_ROWS, 32)
+        )
+        self.sides = [
+            _sides(start, max(extent, 1), granule)
+            for start, extent, granule in zip(kernel.tile, kernel.extents, granules, strict=False)
+        ]
+        fractions = (1 / 24, 1 / 12, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 1)
+        self.cores = sorted({max(round(kernel.cores * part), 1) for part in fractions})
+        self.distributions: dict[str, BaseDistribution] = {
+            "slots": CategoricalDistribution(_SLOTS),
+            "cores": IntDistribution(0, len(self.cores) - 1),
+            "own_cores": CategoricalDistribution((True, False)),
+            "own_tile": CategoricalDistribution((True, False)),
+            **{f"side{n}": IntDistribution(0, len(x) - 1) for n, x in enumerate(self.sides)},
+        }
+
+    def choice(self, point: Mapping[str, Any]) -> KernelChoice:
+        tile = tuple(sides[int(point[f"side{n}"])] for n, sides in enumerate(self.sides))
+        return KernelChoice(
+            None if point["own_tile"] else tile or None,
+            None if point["own_cores"] else self.cores[int(point["cores"])],
+            None if point["slots"] == _SLOTS[0] else point["slots"],
+        )
+
+    def point(self, choice: KernelChoice) -> dict[str, Any]:
+        def nearest(options: Sequence[int], value: int) -> int:
+            return min(range(len(options)), key=lambda index: abs(options[index] - value))
+
+        sides = zip(self.sides, choice.tile or self.kernel.tile, strict=False)
+        return {
+            "slots": choice.slots if choice.slots in _SLOTS else _SLOTS[0],
+            "cores": nearest(self.cores, choice.cores or self.kernel.cores),
+            "own_cores": choice.cores is None,
+            "own_tile": choice.tile is None,
+            **{f"side{n}": nearest(*pair) for n, pair in enumerate(sides)},
+        }
+
+    def neighbours(self, around: KernelChoice) -> Iterator[KernelChoice]:
+        """One change at a time, the likeliest first. Few trials find more here than at random."""
+        tile = around.tile or self.kernel.tile
+
+        def scaled(*factors: float) -> KernelChoice:
+            wanted = zip(self.sides, tile, factors, strict=False)
+            new = tuple(min(x, key=lambda s: abs(math.log(s / size / f))) for x, size, f in wanted)
+            return around if new == tile else replace(around, tile=new)
+
+        yield scaled(0.5, 1, 1)
+        yield replace(around, cores=max((around.cores or self.kernel.cores) // 2, 1))
+        yield scaled(1, 0.5, 1)
+        yield scaled(1, 1, 0.5)
+        yield replace(around, slots=3)
+        yield replace(around, cores=self.kernel.cores if self.kernel.kind == "given" else None)
+        yield from (scaled(2, 0.5, 1), scaled(0.5, 2, 1), scaled(2, 1, 0.5), scaled(1, 2, 0.5))
+
+
+def _new_study(seed: int) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.create_study(
+        sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
+    )
+
+
+class Search:
+    """What it proposes follows from the trials so far alone, so a search that is resumed goes on as
+    if it had never stopped."""
+
+    def __init__(
+        self, kernels: Sequence[Tunable], switches: Sequence[str], trials: Sequence[Trial]
+    ):
+        self.trials, self.default = trials, trials[0]
+        floor = _SMALL_SHARE * (self.default.time_us or 0.0)
+        self.spaces = {
+            k.name: KernelSpace(k) for k in kernels if self.default.kernels.get(k.name, 0) > floor
+        }
+        self.switches = [name for name in switches if name in WITHIN_A_SUPERKERNEL]
+
+    def _scores(self, name: str) -> dict[KernelChoice, float]:
+        """From the trials that leave the SuperKernel's options alone, which move every kernel."""
+        failed = _FAILED * self.default.kernels[name]
+        times: dict[KernelChoice, list[float]] = {}
+        for trial in self.trials:
+            if name in trial.refused:
+                times.setdefault(trial.refused[name], []).append(failed)
+            elif not (trial.choices.disable or trial.choices.copies):
+                choice = trial.choices.kernels.get(name, KernelChoice())
+                if trial.time_us is not None or choice not in times:
+                    times.setdefault(choice, []).append(trial.kernels.get(name, failed))
+        return {choice: sum(values) / len(values) for choice, values in times.items()}
+
+    def _kernel_proposals(self, name: str, count: int) -> list[KernelChoice]:
+        space, scores = self.spaces[name], self._scores(name)
+        best = min(scores, key=scores.__getitem__)
+        near = [x for x in dict.fromkeys(space.neighbours(best)) if x not in scores]
+        found = near[: count - count // 4]
+        study = _new_study(len(self.trials))
+        for choice, score in scores.items():
+            point, spread = space.point(choice), space.distributions
+            study.add_trial(
+                optuna.trial.create_trial(params=point, distributions=spread, value=score)
+            )
+        for _ in range(_ATTEMPTS * count):
+            if len(found) < count:
+                choice = space.choice(study.ask(space.distributions).params)
+                found += [choice] * (choice not in scores and choice not in found)
+        return found + [best] * (count - len(found))
+
+    def _joined(self) -> Choices:
+        """Each kernel's best."""
+        best = {n: min(s := self._scores(n), key=s.__getitem__) for n in self.spaces}
+        return Choices({name: x for name, x in best.items() if x != KernelChoice()})
+
+    def _superkernel_proposal(self) -> Choices | None:
+        best = fastest(self.trials).choices
+        spread: dict[str, BaseDistribution] = {
+            name: CategoricalDistribution((True, False)) for name in self.switches
+        }
+        spread["copies"] = CategoricalDistribution(_COPIES)
+        tried = {(trial.choices.disable, trial.choices.copies) for trial in self.trials}
+        for name in self.switches:
+            if (disable := tuple(sorted({*best.disable} ^ {name})), best.copies) not in tried:
+                return replace(best, disable=disable)
+        study = _new_study(len(self.trials))
+        for trial in (trial for trial in self.trials if trial.time_us is not None):
+            point: dict[str, Any] = {name: name in trial.choices.disable for name in self.switches}
+            point["copies"] = trial.choices.copies if trial.choices.copies in _COPIES else 0
+            study.add_trial(
+                optuna.trial.create_trial(params=point, distributions=spread, value=trial.time_us)
+            )
+        for _ in range(_ATTEMPTS):
+            point = study.ask(spread).params
+            disable = tuple(sorted(name for name in self.switches if point[name]))
+            if (disable, point["copies"] or None) not in tried:
+                return replace(best, disable=disable, copies=point["copies"] or None)
+        return None
+
+    def propose(self, count: int, is_last: bool) -> list[Choices]:
+        """Fewer if nothing new is left."""
+        known, found = [trial.choices for trial in self.trials], list[Choices]()
+
+        def add(choices: Choices | None) -> None:
+            if choices is not None and choices not in (*known, *found) and len(found) < count:
+                found.append(choices)
+
+        if is_last or len(self.trials) % (2 * count) > count:
+            add(self._joined())
+        if self.switches:
+            add(self._superkernel_proposal())
+        room = count - len(found)
+        proposals = {name: self._kernel_proposals(name, room) for name in self.spaces}
+        for index in range(room):
+            own = {name: choices[index] for name, choices in proposals.items()}
+            add(Choices({name: x for name, x in own.items() if x != KernelChoice()}))
+        return found
+
+
+def fastest(trials: Sequence[Trial]) -> Trial:
+    """The earliest of equals, so the default wins a tie."""
+    return min(trials, key=lambda trial: math.inf if trial.time_us is None else trial.time_us)
