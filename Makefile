@@ -2,15 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint docs bench
+.PHONY: demo simulator test lint docs bench
 
 demo: $(READY)
 	$(BIN)/python examples/write_sentence.py
 	$(BIN)/python examples/embed_sentences.py
 
 # The first run builds the simulator, which the test processes then share through numba's cache.
-test: $(READY)
+simulator: $(READY)
 	$(BIN)/sfumato run examples/bias_gelu.mlir --dim rows=1 > /dev/null
+
+test: simulator
 	$(BIN)/pytest -q -n auto
 
 lint: $(READY)
@@ -30,6 +32,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/switches.py
 	$(BIN)/python benchmarks/language_models.py
 	$(BIN)/python benchmarks/quantization.py
+	$(BIN)/python benchmarks/tuning.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'

@@ -66,7 +66,7 @@ def default_pipeline(
             else [passes.SinkConcatPass(), passes.PlanAttentionPass(), passes.PlanMatmulsPass()]
         ),
         passes.FusePass(across_operations="fusion" not in off),
-        GraphToTilePass(align_partitions="dataflow-sync" not in off),
+        GraphToTilePass(align_partitions="dataflow-sync" not in off, spare_cores=True),
         passes.PlanMemoryPass(concurrent="dataflow-sync" not in off),
         passes.ExpandMathPass(),
         passes.StageTransfersPass(),

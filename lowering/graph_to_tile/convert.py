@@ -27,7 +27,8 @@ class GraphToTilePass(ModulePass):
     if that is about as fast, so that each core reads its own output. Run `graph-fuse` first.
 
     `tiles="gelu=8x1024"` and `cores="gelu=16"` hold for the kernel of that name. `cores` also sets
-    the blocks of a kernel that was written by hand.
+    the blocks of a kernel that was written by hand. With `spare-cores`, a model that is one small
+    vector kernel starts only the cores that gain more than their launch costs.
     """
 
     name = "convert-graph-to-tile"
@@ -39,6 +40,7 @@ class GraphToTilePass(ModulePass):
     align_partitions: bool = False
     tiles: tuple[str, ...] = ()
     cores: tuple[str, ...] = ()
+    spare_cores: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         convert(self, op)
@@ -64,7 +66,9 @@ def convert(step: GraphToTilePass, module: ModuleOp) -> dict[int, Tiled]:
             launch = tile.LaunchOp(name, op.arguments, count, op.node_names)
             launch.location = op.location
             Rewriter.replace_op(op, launch)
-    options = Options(forced, tiles, cores, step.pack_weights, step.align_partitions)
+    options = Options(
+        forced, tiles, cores, step.pack_weights, step.align_partitions, step.spare_cores
+    )
     found: dict[int, Tiled] = {}
     for function in interface.functions(module):
         found |= Converter(options, module, function).run()

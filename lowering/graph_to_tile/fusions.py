@@ -41,6 +41,7 @@ class Options:
     cores: Mapping[str, int]
     pack_weights: bool
     align_partitions: bool
+    spare_cores: bool
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ class Converter:
         self.options, self.module, self.function = options, module, function
         target = target_of(module)
         bounds = interface.upper_bounds(function)
-        self.machine = Machine(target, cube_cores_of(module, target), bounds)
+        starts = sum(isinstance(op, graph.FusionOp | tile.LaunchOp) for op in function.body.ops)
+        spares_cores = options.spare_cores and starts == 1
+        self.machine = Machine(target, cube_cores_of(module, target), bounds, None, spares_cores)
         self.current: Operation = function
         self.host = Emitter(lambda op: inserter_before(self.current)(op))
         self.tilings: dict[tuple[str, SSAValue], SSAValue] = {}

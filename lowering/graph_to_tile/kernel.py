@@ -25,6 +25,8 @@ class Machine:
     upper_bounds: Mapping[Size, int]
     """What the model's requirements say of its sizes."""
     most_vector_cores: int | None = None
+    spares_cores: bool = False
+    """Whether a small vector kernel may leave cores out, to shorten its launch."""
 
     @property
     def vector_cores(self) -> int:
@@ -35,7 +37,9 @@ class Machine:
         """`cores` are cube cores for a kernel with a matmul, and otherwise vector cores."""
         if cores is not None and has_matmul:
             return replace(self, cube_cores=min(cores, self.cube_cores))
-        return replace(self, most_vector_cores=cores)
+        return replace(
+            self, most_vector_cores=cores, spares_cores=self.spares_cores and cores is None
+        )
 
     def ub_bytes_beside(self, stores: int) -> int:
         """What is left of UB when this many matmul results go to global memory."""

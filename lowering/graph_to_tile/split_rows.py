@@ -36,6 +36,8 @@ class SplitRows:
     tiles: VectorTiles
     side: int
     passes: Sequence[Sequence[Running]]
+    cores: Int
+    """On the host: how many to use."""
 
     def _parts(self, items: Int) -> Int:
         """On the host: how many cores share each item."""
@@ -64,7 +66,9 @@ class SplitRows:
         most_parts = min(
             cores, _MAX_STATE_BYTES // (4 * aligned(width, 32) * self._slots(len(self.passes)))
         )
-        return most(least(cores // most(items, 1), most_parts, ceil_divide(length, 64)) * pays, 1)
+        return most(
+            least(self.cores // most(items, 1), most_parts, ceil_divide(length, 64)) * pays, 1
+        )
 
     def _slots(self, passes: int) -> int:
         return sum(len(r.empty) for reductions in self.passes[:passes] for r in reductions)

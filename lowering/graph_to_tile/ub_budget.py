@@ -79,7 +79,10 @@ class UbBudget:
     def _in_slots(self, last_use: Mapping[int, int]) -> set[int]:
         """The nodes that lie in the buffers of transfers: f32 loads and f32 results-to-be."""
         found = {index for index in self.nodes if _is_f32_load(self.space.nodes[index])}
-        for node in (node for node, element, _ in self.stores if element is Element.F32):
+        # An earlier pass computes the same values, and has no store to keep them in.
+        for node in (
+            n for n, element, _ in self.stores if element is Element.F32 and self.passes == 1
+        ):
             while node is not None and node in self.nodes:
                 found.add(node)
                 node = self._overwritten(node, last_use)

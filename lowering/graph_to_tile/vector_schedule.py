@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...passes.emitter import Int, aligned, ceil_divide, compute, least, most, round_up
 from ...passes.graph.axis_roles import Roles
 from ...passes.graph.space import Space
+from .core_count import cores_worth_starting
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
 from .l2_policy import bypasses
@@ -54,6 +55,10 @@ class VectorSchedule:
         self.axes, self.forced = (roles.rows, roles.columns), forced
         self.reduced_side = self.axes.index(space.inner) if space.inner is not None else None
         self.passes = passes_of(space)
+        spares = machine.spares_cores and not forced
+        self.cores = (
+            cores_worth_starting(kernel.host, machine, space) if spares else machine.vector_cores
+        )
         stores = [(store.node, store.element, store.access) for store in space.stores]
         capacity = machine.target.memory.ub_bytes
         self.budget = UbBudget(space, self.axes, range(len(space.nodes)), stores, capacity)
@@ -167,7 +172,7 @@ class VectorSchedule:
 
     def _steps(self, shape: tuple[int, int]) -> tuple[list[Int], Int]:
         """On the host: steps that spread the items evenly over the cores, and the item count."""
-        host, cores = self.kernel.host, self.machine.vector_cores
+        host, cores = self.kernel.host, self.cores
         extents = [host.size(self.space.extent(axis)) for axis in self.axes]
         outer: Int = 1
         for axis in self.roles.outer:
@@ -208,7 +213,7 @@ class VectorSchedule:
         )
         self.tile = rows, columns
         tiles = VectorTiles(self.space, self.roles, (rows, columns), host_steps, variant.streams)
-        blocks = most(least(items, self.machine.vector_cores), 1)
+        blocks = most(least(items, self.cores), 1)
 
         def emit_whole() -> None:
             top = tiles.frame(self.kernel)
@@ -221,7 +226,9 @@ class VectorSchedule:
                     frame.store_all(self.space.stores)
 
         if variant.streams and not self.forced and self.reduced_side is not None:
-            split = SplitRows(self.kernel, self.machine, tiles, self.reduced_side, self.passes)
+            split = SplitRows(
+                self.kernel, self.machine, tiles, self.reduced_side, self.passes, self.cores
+            )
             if (shared := split.emit(items, emit_whole)) is not None:
                 return most(blocks, shared)
         emit_whole()

@@ -171,6 +171,8 @@ class Layout:
                     == (other.address + other.size_bytes * eighth // 8) // span
                     for eighth in (1, 3, 5, 7)
                 )
-                size = min(op.size_bytes, partner.owner.size_bytes)
+                # A small buffer, such as a sum, may be read again for each part of a large one.
+                small, large = sorted((op.size_bytes, partner.owner.size_bytes))
+                size = small + large / 1024
                 total += count * size * in_step * (same_span / 4 if writes else 1)
         return total

@@ -226,7 +226,8 @@ def _cycles(
         loaded // max(round(target.bytes_per_cycle(bandwidth.l2_gb_per_s)), 1),
         fetched // max(round(target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s)), 1),
     )
-    busy = waves * item
+    # After the last load, nothing hides the work on its step of k.
+    busy = waves * item + (to_l0 + multiply) // most(ceil_divide(p.k, max(k_step, 1)), 1)
     return (
         most(busy, shared)
         + least(busy, shared) // 16
@@ -251,4 +252,12 @@ def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
         step = min(
             step, aligned(max(in_l0 // problem.granule, 1) * problem.granule * max(moves, 1), 32)
         )
-    return min(problem.k, step) if isinstance(problem.k, int) else step
+    if not isinstance(problem.k, int):
+        return step
+    results = problem.batch * problem.m * problem.n if problem.is_static else None
+    is_one_wave = isinstance(results, int) and results <= target.chip.cube_cores * rows * columns
+    if is_one_wave and problem.k <= step and problem.right.layout != "packed":
+        # With one step, the cube would wait for all of both operands. Weights load early anyway.
+        half = aligned(problem.k // 2, _SECTOR_BYTES // size)
+        return half if problem.k * size >= 4 * _SECTOR_BYTES else problem.k
+    return min(problem.k, step)

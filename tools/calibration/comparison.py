@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import VerifyException
 
 from ...errors import InputError
+from ...lowering import GraphToTilePass, default_pipeline
 from ...runtime.executable import Executable
 from ...targets import BUILT_IN, DEFAULT_TARGET, Target, load_target
 from ..compiler import compile
@@ -62,8 +63,12 @@ def _module(row: Measurement, target: Target) -> ModuleOp:
     if "case" not in row.shape:
         fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
         cores = row.cube_cores if fewer else None
-        # A kernel that is measured by itself has nothing prefetched for it.
-        return compile(model_of(row), target.name, cores=cores, disable=["weight-prefetch"]).module
+        # A kernel that is measured by itself has nothing prefetched, and takes all its cores.
+        steps = [
+            replace(step, spare_cores=False) if isinstance(step, GraphToTilePass) else step
+            for step in default_pipeline(target.name, ["weight-prefetch"], cores)
+        ]
+        return compile(model_of(row), target.name, cores=cores, pipeline=steps).module
     case, *sizes = (int(row.shape.get(key, "0")) for key in ("case", "m", "n", "k"))
     if row.op == "add":
         return tutorial.add_kernel(case, math.isqrt(sizes[1]), math.isqrt(sizes[1]))
