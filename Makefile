@@ -25,7 +25,7 @@ docs: $(READY)
 	$(BIN)/python -m sfumato.tools.reference > docs/reference.md
 
 bench: $(READY)
-	$(BIN)/python benchmarks/minilm.py
+	$(BIN)/python benchmarks/tool_speed.py
 	$(BIN)/python benchmarks/gemm.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/decode_layers.py

@@ -1,5 +1,6 @@
 """Matches what a user gives for a run (arrays and dimensions) with the model's interface."""
 
+import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -10,7 +11,7 @@ from . import interface, sizes
 from .diagnostics import InputError
 from .elements import Array, Element
 from .interface import Port
-from .model import RequireOp, ShapeAttr, TensorType
+from .model import MAX_ELEMENTS, RequireOp, ShapeAttr, TensorType
 from .sizes import Size
 
 _NAMES_SHOWN = 12
@@ -42,6 +43,8 @@ def check_dimension_values(module: ModuleOp, given: Mapping[str, object]) -> dic
             raise InputError(
                 f"dimension '{name}' must be a whole number from {least} up, not {value}"
             )
+        if value > MAX_ELEMENTS:
+            raise InputError(f"dimension '{name}' is {value}, over the limit of {MAX_ELEMENTS}")
         values[name] = int(value)  # pyright: ignore[reportUnknownArgumentType]
     _check_fixed(fixed, values)
     return values
@@ -148,4 +151,6 @@ def concrete_shape(type: TensorType, dimensions: Mapping[str, int]) -> tuple[int
     shape = tuple(sizes.evaluate(size, dimensions) for size in type.shape)
     if any(size < 0 for size in shape):
         raise InputError(f"{type.short} has the negative size {min(shape)} in this run")
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise InputError(f"{type.short} is over the limit of {MAX_ELEMENTS} elements in this run")
     return shape

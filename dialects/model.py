@@ -6,6 +6,7 @@ whose arguments and results are the model's inputs and outputs.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self, cast
@@ -32,6 +33,9 @@ from .elements import Array, Element, ElementAttr
 from .sizes import Shape, Size
 from .syntax import format_number, parse_integers, parse_number, parse_operand, print_parts, require
 
+MAX_RANK = 32
+MAX_ELEMENTS = 2**48
+
 
 @irdl_attr_definition
 class ShapeAttr(Data[Shape]):
@@ -55,6 +59,13 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
     name = "model.tensor"
     element_attr: ElementAttr
     shape_attr: ShapeAttr
+
+    def verify(self) -> None:
+        require(
+            len(self.shape) <= MAX_RANK, f"rank {len(self.shape)} is over the limit of {MAX_RANK}"
+        )
+        if math.prod(size or 1 for size in self.shape if isinstance(size, int)) > MAX_ELEMENTS:
+            require(False, f"{self.short} is over the limit of {MAX_ELEMENTS} elements")
 
     @staticmethod
     def of(element: Element, shape: Sequence[Size]) -> TensorType:

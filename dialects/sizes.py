@@ -1,21 +1,22 @@
 """Tensor sizes: integers, or sympy expressions in named dimensions.
 
-This is the only module that touches sympy. It imports it on first use and memoises every
-operation, so a static model never pays for it and a symbolic one pays once for each expression.
+This is the only module that touches sympy. It imports it only for a size that is no polynomial,
+and memoises every operation.
 """
 
 from __future__ import annotations
 
 import importlib
-import json
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 from xdsl.parser import AttrParser
+
+from . import polynomials
+from .polynomials import FUNCTION_NAMES, Terms
 
 NOMINAL_DIMENSION = 64
 """What heuristics take a named dimension to be when they must rank sizes at compile time."""
@@ -31,7 +32,16 @@ class Symbolic:
     """A size that depends on named dimensions, each of which is at least 1."""
 
     text: str
-    expression: Any = field(compare=False, repr=False)
+    terms: Terms | None = field(compare=False, repr=False)
+    """If it is a polynomial."""
+    other: Any = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def expression(self) -> Any:
+        if self.terms is None:
+            return self.other
+        sympy = _sympy()
+        return sympy.Add(*(sympy.Mul(own, *map(_symbol, names)) for names, own in self.terms))
 
     def __str__(self) -> str:
         return self.text
@@ -66,7 +76,7 @@ Shape: TypeAlias = tuple[Size, ...]
 
 
 def dimension(name: str) -> Size:
-    return _wrap(_sympy().Symbol(name, integer=True, positive=True))
+    return _from_terms((((name,), 1),))
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -98,21 +108,27 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
 def surely_at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` can be shown for all dimensions. False means unknown."""
     slack = b - a
-    return slack >= 0 if isinstance(slack, int) else _nonnegative(slack.expression)
+    return slack >= 0 if isinstance(slack, int) else _is_nonnegative(slack)
 
 
 def dimensions_of(size: Size) -> set[str]:
-    return set() if isinstance(size, int) else {s.name for s in size.expression.free_symbols}
+    if (terms := _terms(size)) is not None:
+        return {name for names, _ in terms for name in names}
+    return {symbol.name for symbol in _unwrap(size).free_symbols}
 
 
 def dimension_name(size: Size) -> str | None:
     """The dimension's name, if `size` is nothing but one dimension."""
-    return size.expression.name if not isinstance(size, int) and size.expression.is_Symbol else None
+    match _terms(size):
+        case (((name,), 1),):
+            return name
+        case _:
+            return None
 
 
 def minimum_operands(size: Size) -> Shape:
     """The sizes of which `size` is the least; just itself if it is no `min`."""
-    if isinstance(size, int) or size.expression.func is not _sympy().Min:
+    if isinstance(size, int) or size.terms is not None or size.expression.func is not _sympy().Min:
         return (size,)
     return tuple(_wrap(argument) for argument in size.expression.args)
 
@@ -171,7 +187,7 @@ def _parse_factor(parser: AttrParser) -> Size:
     if (quoted := parser.parse_optional_str_literal()) is not None:
         return dimension(quoted)
     name = parser.parse_identifier(context_msg=" or a number, as a size")
-    if name not in _FUNCTION_NAMES:
+    if name not in FUNCTION_NAMES:
         return dimension(name)
     with parser.in_parens():
         a = parse(parser)
@@ -182,7 +198,18 @@ def _parse_factor(parser: AttrParser) -> Size:
     return a // b if name == "floordiv" else minimum(a, b) if name == "min" else maximum(a, b)
 
 
-_FUNCTION_NAMES = ("min", "max", "floordiv")
+def _symbol(name: str) -> Any:
+    return _sympy().Symbol(name, integer=True, positive=True)
+
+
+def _terms(size: Size) -> Terms | None:
+    return (((), size),) * bool(size) if isinstance(size, int) else size.terms
+
+
+def _from_terms(terms: Terms) -> Size:
+    if not any(names for names, _ in terms):
+        return sum(coefficient for _, coefficient in terms)
+    return Symbolic(polynomials.format_terms(terms), terms)
 
 
 def _unwrap(size: Size) -> Any:
@@ -191,11 +218,22 @@ def _unwrap(size: Size) -> Any:
 
 def _wrap(expression: Any) -> Size:
     expression = _sympy().expand(expression, deep=expression.is_Add or expression.is_Mul)
-    return int(expression) if expression.is_Integer else Symbolic(_format(expression), expression)
+    terms: list[tuple[tuple[str, ...], int]] = []
+    for term in _sympy().Add.make_args(expression):
+        coefficient, factors = term.as_coeff_mul()
+        powers = [factor.as_base_exp() for factor in factors]
+        if not (coefficient.is_Integer and all(x.is_Symbol and n > 0 for x, n in powers)):
+            return Symbolic(_format(expression), None, expression)
+        terms.append((tuple(sorted(x.name for x, n in powers for _ in range(n))), int(coefficient)))
+    return _from_terms(polynomials.collected(terms))
 
 
 @cache
 def _apply(function: str, a: Size, b: Size) -> Size:
+    x, y = _terms(a), _terms(b)
+    if x is not None and y is not None and function in ("Add", "Mul"):
+        is_sum = function == "Add"
+        return _from_terms(polynomials.collected(x + y) if is_sum else polynomials.multiply(x, y))
     return _wrap(getattr(_sympy(), function)(_unwrap(a), _unwrap(b)))
 
 
@@ -209,6 +247,8 @@ def _floor_divide(a: Size, b: Size) -> Size:
 def _symbolic_quotient(a: Size, b: Size) -> Size | None:
     if b == 0:
         return None
+    if (x := _terms(a)) is not None and (y := _terms(b)) is not None and len(y) == 1:
+        return None if (terms := polynomials.divide(x, *y[0])) is None else _from_terms(terms)
     sympy = _sympy()
     quotient = _unwrap(a) / _unwrap(b)
     if not quotient.is_integer and _unwrap(b).is_Add:
@@ -223,6 +263,13 @@ def _symbolic_quotient(a: Size, b: Size) -> Size | None:
 def _opaque_atoms(expression: Any) -> set[Any]:
     sympy = _sympy()
     return expression.atoms(sympy.Min, sympy.Max, sympy.floor)
+
+
+@cache
+def _is_nonnegative(size: Symbolic) -> bool:
+    if size.terms is not None:
+        return polynomials.is_nonnegative(size.terms)
+    return _nonnegative(size.expression)
 
 
 @cache
@@ -243,6 +290,13 @@ def _nonnegative(expression: Any) -> bool:
 
 @cache
 def _substitute(size: Symbolic, dimensions: tuple[tuple[str, Size], ...]) -> Size:
+    if size.terms is not None:
+        known = dict(dimensions)
+        parts = (
+            own * product(known[name] if name in known else dimension(name) for name in names)
+            for names, own in size.terms
+        )
+        return sum(parts, 0)
     values = {_unwrap(dimension(name)): _unwrap(value) for name, value in dimensions}
     result = size.expression.xreplace(values)
     # A division by a size that came out as 0 belongs to an empty tensor.
@@ -252,16 +306,12 @@ def _substitute(size: Symbolic, dimensions: tuple[tuple[str, Size], ...]) -> Siz
 def _format(expression: Any) -> str:
     sympy = _sympy()
     if expression.is_Symbol:
-        name = expression.name
-        plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name not in _FUNCTION_NAMES
-        return name if plain else json.dumps(name, ensure_ascii=False)
+        return polynomials.format_name(expression.name)
     if expression.is_Add:
-        terms = sorted(map(_format, expression.args), key=lambda t: (t[0] == "-", t.isdigit(), t))
-        return " + ".join(terms).replace("+ -", "- ")
+        return polynomials.format_sum(map(_format, expression.args))
     if expression.is_Mul:
         coefficient, factors = expression.as_coeff_mul()
-        prefix = {1: "", -1: "-"}.get(coefficient, f"{coefficient}*")
-        return prefix + "*".join(sorted(map(_format, factors)))
+        return polynomials.format_product(coefficient, map(_format, factors))
     if expression.is_Pow:
         return "*".join([_format(expression.base)] * int(expression.exp))
     if expression.func is sympy.floor:

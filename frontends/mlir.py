@@ -170,8 +170,10 @@ def load_mlir(path: Path, operations: Definitions) -> Model:
     return Model(module, _LazyWeights(lambda: _read_safetensors(path.parent / name)), None, digest)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{path} has {size} bytes, over the limit of {limit}")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

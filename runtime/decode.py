@@ -370,6 +370,7 @@ class _Decoder:
             low=[spec.low for spec, _ in fields],
             high=[self.last_vector if spec.name == "vector" else spec.high for spec, _ in fields],
             per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
+            writes_line=isinstance(op, aicore.ScalarStoreOp) and op.unit.is_core,
             **scalar,
         )
         self.emit(c.ISSUE, self.define(op.results[0]) if op.results else 0, site=site)

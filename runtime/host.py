@@ -171,6 +171,10 @@ class _Host:
         start, stop, step = map(self.number, op.operands[:3])
         if step <= 0:
             raise error_at(op, f"this loop's step is {step}, so it would never end")
+        if (trips := (stop - start) // step) > MAX_HOST_STEPS:
+            raise error_at(
+                op, f"this loop has {trips} trips, but the host's limit is {MAX_HOST_STEPS}"
+            )
         carried = [self.get(value) for value in op.iter_args]
         for counter in range(start, stop, step):
             self.values.update(zip(op.body.block.args, (counter, *carried), strict=True))

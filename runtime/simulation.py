@@ -8,7 +8,7 @@ import numpy as np
 from ..dialects.aicore import TaskOp, Unit
 from ..dialects.aicore.capacity import check_blocks
 from ..dialects.aicore.streams import ON_HOST
-from ..dialects.diagnostics import Fault, InputError, place
+from ..dialects.diagnostics import Fault
 from ..dialects.elements import Array
 from ..dialects.kernels import EARLY_SUFFIX
 from ..targets import Target
@@ -23,10 +23,10 @@ from .engine.values import execute_trace
 from .faults import FaultWriter
 from .global_memory import GlobalMemory
 from .host import Launch, Schedule, Tensor
+from .long_runs import LoopWatch
 from .report import TaskLabel, cores_of
 from .timeline import Timeline
 
-MAX_INSTRUCTIONS = 2 * 10**9
 _STEPS_BETWEEN_PAUSES = 10**6
 
 OnProgress = Callable[[int, int], None]
@@ -96,6 +96,7 @@ class Simulation:
         self.faults = FaultWriter(code, machine, memory)
         self.cycles, self.next_task = 0.0, 0
         self.most_cores = [0, 0]
+        self.loops, self.next_watch = LoopWatch(code, machine), _STEPS_BETWEEN_PAUSES // 10
 
     def run(self, schedule: Schedule) -> None:
         for index, launch in enumerate(schedule.launches):
@@ -183,8 +184,9 @@ class Simulation:
             progress["pause_at_step"] = progress["steps"] + _STEPS_BETWEEN_PAUSES
             status = self.run_launch(machine)
             self._consume_trace(report_races=status != c.STUCK)
-            if progress["steps"] > MAX_INSTRUCTIONS:
-                raise self._too_long()
+            if progress["steps"] >= self.next_watch and status == c.PAUSED:
+                self.next_watch = progress["steps"] + _STEPS_BETWEEN_PAUSES
+                self.loops.check()
             if self.on_progress is not None:
                 self.on_progress(int(np.isfinite(machine.tasks["start"]).sum()), len(machine.tasks))
         if status == c.STUCK:
@@ -222,20 +224,3 @@ class Simulation:
             raise fault
         if self.checker is not None:
             self.checker.clocks[:] = self.checker.counts
-
-    def _too_long(self) -> InputError:
-        cores: Any = self.machine.cores
-        core = cores[np.flatnonzero(cores["active"] > cores["finished"])[0]]
-        ahead = self.code.steps[core["pc"] :]
-        loops = [
-            step for step in ahead if step["operation"] == c.JUMP and step["result"] <= core["pc"]
-        ]
-        where = (
-            place(self.code.operations[int(self.code.steps["site"][loops[0]["result"]])]) + ": "
-            if loops
-            else ""
-        )
-        return InputError(
-            f"{where}stopped in this loop, at the limit of {MAX_INSTRUCTIONS} "
-            "instructions in one run"
-        )

@@ -7,6 +7,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -15,6 +16,7 @@ from .target import Provenance, Target
 
 BUILT_IN = ("910b1", "910b2", "910b3", "910b4", "310p", "950")
 DEFAULT_TARGET = "910b2"
+MAX_FILE_BYTES = 2**20
 _FOLDER = Path(__file__).parent
 _BASES = ("documented", "fitted", "assumed")
 _SECTIONS: dict[str, Any] = {f.name: f.type for f in fields(Target) if is_dataclass(f.type)}
@@ -48,12 +50,17 @@ def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
     """A built-in chip by name, or a TOML file by path."""
     text = os.fspath(target)
     if text.lower() in BUILT_IN:
-        return build_target(text.lower(), _read(_FOLDER / f"{text.lower()}.toml", ()))
+        return _built_in(text.lower())
     if not text.lower().endswith(".toml") and not Path(text).is_file():
         raise InputError(
             f"unknown target '{text}'; use {', '.join(BUILT_IN)} or the path of a TOML file"
         )
     return build_target(str(Path(text).resolve()), _read(Path(text), ()))
+
+
+@cache
+def _built_in(name: str) -> Target:
+    return build_target(name, _read(_FOLDER / f"{name}.toml", ()))
 
 
 def build_target(name: str, constants: Constants) -> Target:
@@ -128,10 +135,12 @@ def _read(path: Path, including: tuple[Path, ...]) -> Constants:
     if path.resolve() in including:
         raise InputError(f"{path}: this target is its own base")
     try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise InputError(f"{path} has {size} bytes, over the limit of {MAX_FILE_BYTES}")
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read the target {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a valid TOML file: {error}") from None
     constants: Constants = {}
     if (base := document.pop("base", None)) is not None:

@@ -22,7 +22,7 @@ class RandomGraph:
         self.values = [self.operand(self.with_symbol(shape), as_input=True)]
         steps = [self.unary, self.binary, self.binary, self.reduce, self.normalise, self.matmul,
                  self.matmul, self.transpose, self.reshape, self.slice, self.concat, self.gather,
-                 self.choose]  # fmt: skip
+                 self.choose, self.pad, self.tile, self.scan, self.image, self.image]  # fmt: skip
         for _ in range(self.rng.integers(2, 9)):
             source = self.values[-1] if self.rng.random() < 0.8 else self.pick(self.values)
             self.values.append(self.pick(steps)(source, self.shapes[source]) or source)
@@ -80,7 +80,9 @@ class RandomGraph:
 
     def unary(self, x, shape):
         return self.emit(
-            self.pick(("Relu", "Tanh", "Sigmoid", "Erf", "Neg", "Abs", "Gelu")), x, shape
+            self.pick(("Relu", "Tanh", "Sigmoid", "Erf", "Neg", "Abs", "Gelu", "Softplus", "Elu")),
+            x,
+            shape,
         )
 
     def binary(self, x, shape):
@@ -106,7 +108,12 @@ class RandomGraph:
 
     def normalise(self, x, shape):
         if self.rng.random() < 0.5:
-            return self.emit("Softmax", x, shape, axis=int(self.rng.integers(len(shape))))
+            return self.emit(
+                self.pick(("Softmax", "LogSoftmax")),
+                x,
+                shape,
+                axis=int(self.rng.integers(len(shape))),
+            )
         return self.emit(
             "LayerNormalization", f"{x} {self.operand(shape[-1:])}", shape, epsilon=0.5
         )
@@ -175,3 +182,47 @@ class RandomGraph:
         indices = self.rng.integers(-limit, limit, count).astype(self.pick((np.int32, np.int64)))
         self.inputs[name] = self.declared[name] = indices
         return self.emit("Gather", f"{x} {name}", result, axis=axis)
+
+    def pad(self, x, shape):
+        if (axis := self.fixed_axis(shape)) is None:
+            return None
+        mode = self.pick(("constant", "edge", "reflect"))
+        pads = self.rng.integers(0, min(shape[axis], 9) if mode == "reflect" else 9, 2)
+        result = [*shape[:axis], shape[axis] + int(pads.sum()), *shape[axis + 1 :]]
+        operands = " ".join(map(self.constant, (pads, np.float32(0.5), [axis])))
+        return self.emit("Pad", f"{x} {operands}", result, mode=mode) if self.fits(result) else None
+
+    def tile(self, x, shape):
+        repeats = [1 if size == "n" else self.pick((1, 1, 2, 3)) for size in shape]
+        result = [size * times for size, times in zip(shape, repeats, strict=True)]
+        return (
+            self.emit("Tile", f"{x} {self.constant(repeats)}", result)
+            if self.fits(result)
+            else None
+        )
+
+    def scan(self, x, shape):
+        axis, flags = int(self.rng.integers(len(shape))), self.rng.integers(2, size=2).tolist()
+        if (length := self.concrete(shape)[axis]) > 513:
+            return None
+        x = self.emit("Mul", f"{x} {self.constant(np.float32(1 / length))}", shape)
+        operands = f"{x} {self.constant(np.int64(axis))}"
+        return self.emit("CumSum", operands, shape, exclusive=flags[0], reverse=flags[1])
+
+    def image(self, x, shape):
+        if len(shape) < 3 or "n" in shape[1:] or shape[1] > 129:
+            return None
+        window = [min(self.pick((1, 2, 3, 3, 5)), size) for size in shape[2:]]
+        pads = [int(self.rng.integers(size)) for size in 2 * window]
+        strides = [self.pick((1, 1, 2, 3)) for _ in window]
+        axes = zip(shape[2:], window, strides, pads, pads[len(window) :], strict=False)
+        plane = [(size + a + b - k) // step + 1 for size, k, step, a, b in axes]
+        settings = {"kernel_shape": window, "pads": pads, "strides": strides}
+        if (kind := self.pick(("Conv", "Conv", "MaxPool", "AveragePool"))) != "Conv":
+            return self.emit(kind, x, [*shape[:2], *plane], **settings)
+        groups = self.pick([n for n in (1, 1, 3, shape[1]) if shape[1] % n == 0])
+        weight = [groups * self.pick(SIZES[:9]), shape[1] // groups, *window]
+        if not self.fits(result := [shape[0], weight[0], *plane]):
+            return None
+        w = self.operand(weight, math.prod(weight[1:]) ** -0.5)
+        return self.emit("Conv", f"{x} {w}", result, group=groups, **settings)

@@ -23,9 +23,9 @@ def _files(tmp_path):
     (tmp_path / "cut.onnx").write_bytes(model.SerializeToString()[:700])
     (tmp_path / "empty.onnx").touch()
     odd = [
-        node("Atanh", "x", "a", name="first"),
+        node("Hann", "x", "a", name="first"),
         node("Det", "a", "b", name="second"),
-        node("Atanh", "b", name="third"),
+        node("Hann", "b", name="third"),
     ]
     onnx.save(make_model(odd, {"x": X}), tmp_path / "odd.onnx")
     for name, arrays in {
@@ -90,7 +90,7 @@ REFUSALS = {
     "run in.npz": "a model file ends in .onnx or .mlir",
     "run bad.mlir": "bad.mlir:3:3: Operation graph.nonsense is unknown",
     "run quote.mlir": "quote.mlir:2:24: this string has no end",
-    "run odd.onnx": "Atanh: 'first', 'third'\n  Det: 'second'",
+    "run odd.onnx": "Hann: 'first', 'third'\n  Det: 'second'",
     "run m.onnx": "no size was given for n; add --dim n=N",
     "run m.onnx --dim m=3": "no dimension 'm'; its dimensions are n",
     "run m.onnx --dim n=many": "NAME=N with a whole number N, not 'n=many'",

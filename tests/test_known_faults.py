@@ -227,3 +227,42 @@ def test_squares_are_summed_in_f32(width, value, disable):
     np.testing.assert_array_equal(
         run(model, {"x": x}, disable=disable).outputs["y"], np.ones_like(x)
     )
+
+
+def test_addresses_do_not_wrap_at_32_bits():
+    """https://github.com/fla-org/flash-linear-attention/pull/1216"""
+    table = np.zeros((524289, 4096), np.float16)  # Only the pages that are written take memory.
+    table[524288], table[262144] = 7, 5
+    inputs = {"table": table, "rows": np.int32([524288, 262144, 0])}
+    y = run(make_model([node("Gather", "table rows")], inputs), inputs).outputs["y"]
+    np.testing.assert_array_equal(y, np.repeat([[7], [5], [0]], 4096, axis=1))
+
+
+def test_each_cores_argmax_reaches_the_output():
+    """https://github.com/hw-native-sys/PTOAS/issues/915"""
+    inputs = {"x": np.eye(16, dtype=np.float32)}
+    model = make_model([node("ArgMax", "x", axis=1, keepdims=0)], inputs)
+    for tile in ((), (1, 16), (16, 1)):
+        result = run(model, inputs, pipeline=pipeline_with(GraphToTilePass(vector_tile=tile)))
+        np.testing.assert_array_equal(result.outputs["y"], np.arange(16))
+
+
+@pytest.mark.parametrize("stride", [4, 64])
+def test_scalar_stores_of_two_cores_to_one_line_are_a_race(from_text, stride):
+    """https://github.com/hw-native-sys/PTOAS/issues/915"""
+    program = from_text(f"""aicore.kernel vector @k(%y: !aicore.buffer<gm>) {{
+      %id = aicore.block_id
+      %stride = arith.constant {stride} : index
+      %at = arith.muli %id, %stride : index
+      aicore.scalar_store i32 %y[%at] value=%id
+    }}
+    func.func @main() {{
+      %y = model.alloc : i32[256]
+      aicore.launch @k(%y) blocks 16
+      func.return
+    }}""")
+    if stride == 64:
+        assert program.run({}).report.race_check == "clean"
+    else:
+        with pytest.raises(sfumato.Fault, match="race on gm"):
+            program.run({})

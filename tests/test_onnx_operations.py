@@ -2,14 +2,26 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from onnx_models import make_model, node, normal, reference, run
 
 import sfumato
-from sfumato.frontends.onnx.reader import CONVERTERS
+from sfumato.frontends.onnx.importer import CONVERTERS
 
 X, ROW, COLUMN = normal(3, 5, 70), normal(70), normal(5, 1)
 POSITIVE, INTEGERS, FLAGS = np.abs(X) + 0.1, (X * 9).astype(np.int64), X > 0
+IMAGE = normal(2, 8, 11, 9)
+WIDE = np.random.default_rng(0).integers(-(2**31), 2**31, (40, 12), np.int32)
+WIDE[:4] = np.int32([[2**31 - 1], [1 - 2**31], [2**30 - 1], [0]])
+DIVISORS = np.int32(
+    [1, -1, 2, 3, -7, 1000, 65537, -(2**24) - 1, 2**30, 2**30 - 1, 2**31 - 1, 1 - 2**31]
+)
+
+
+def branch(op):
+    return helper.make_graph(
+        [node(op, "x1", "z")], op, [], [helper.make_empty_tensor_value_info("z")]
+    )
 
 
 def ints(*values):
@@ -19,7 +31,9 @@ def ints(*values):
 def case(op, inputs, constants=(), opset=23, outputs="y", **attributes):
     given = {f"x{i}": array for i, array in enumerate(inputs)}
     fixed = {f"c{i}": array for i, array in enumerate(constants)}
-    nodes = [node(op, " ".join([*given, *fixed]), outputs, **attributes)]
+    nodes = [
+        node(op, " ".join([*given, *fixed][: 1 if op == "If" else None]), outputs, **attributes)
+    ]
     return pytest.param(make_model(nodes, given, fixed, outputs.split(), opset), given, id=op)
 
 
@@ -173,6 +187,98 @@ CASES = [
         interleaved=1,
         rotary_embedding_dim=4,
     ),
+    *(
+        case(op, [X * 3])
+        for op in [
+            "Floor",
+            "Ceil",
+            "Sign",
+            "Softplus",
+            "Softsign",
+            "Mish",
+            "Elu",
+            "Celu",
+            "Selu",
+            "HardSigmoid",
+            "HardSwish",
+            "ThresholdedRelu",
+            "Shrink",
+            "Atan",
+            "Sinh",
+            "Cosh",
+            "Asinh",
+            "Hardmax",
+            "LogSoftmax",
+            "Dropout",
+            "LpNormalization",
+            "GlobalMaxPool",
+            "GlobalAveragePool",
+        ]
+    ),
+    *(case(op, [np.tanh(X) * 0.99]) for op in ("Tan", "Asin", "Acos", "Atanh")),
+    *(case(op, [WIDE, DIVISORS]) for op in ("Div", "Mod")),
+    *(
+        case(f"Reduce{kind}", [POSITIVE], [ints(0, 1)])
+        for kind in ("Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
+    ),
+    *(
+        case(op, [x], axis=axis, select_last_index=last)
+        for op in ("ArgMax", "ArgMin")
+        for x, axis, last in ((X, 2, 0), (np.round(X), 1, 1), (INTEGERS.astype(np.int32), 2, 0))
+    ),
+    *(
+        case("CumSum", [x], [np.int64(axis)], exclusive=flag, reverse=flag)
+        for x, axis, flag in ((X, 2, 0), (INTEGERS, 1, 1), (X, -1, 1))
+    ),
+    *(
+        case("Pad", [X], [ints(0, 2, 3, 1, 0, 4)], mode=mode)
+        for mode in ("constant", "reflect", "edge", "wrap")
+    ),
+    *(
+        case(
+            "Einsum", [normal(*shape, seed=n) for n, shape in enumerate(shapes)], equation=equation
+        )
+        for equation, *shapes in (
+            ("bhqd,bhkd->bhqk", (2, 3, 5, 8), (2, 3, 7, 8)),
+            ("...ij,jk,kl", (2, 3, 4), (4, 5), (5, 2)),
+            ("i,j->ji", (3,), (70,)),
+            ("abc,cbd->d", (3, 4, 5), (5, 4, 6)),
+            ("...ii->...i", (2, 5, 5)),
+        )
+    ),
+    case("Acosh", [POSITIVE + 1]),
+    case("Swish", [X], opset=24),
+    case("Mean", [X, ROW, COLUMN]),
+    case("Xor", [FLAGS, FLAGS[0]]),
+    case("IsInf", [np.where(FLAGS, X, np.float32("inf")) * ROW], detect_negative=0),
+    case("PRelu", [X, ROW]),
+    case("Mod", [WIDE // 3, DIVISORS], fmod=1),
+    case("Pow", [INTEGERS % 7 - 3, INTEGERS[0] % 11]),
+    case("CastLike", [X * 9, INTEGERS]),
+    case("ReduceMean", [INTEGERS], [ints(2)]),
+    case("LayerNormalization", [X, ROW], outputs="y mean inverse"),
+    case("Pad", [X], [ints(-1, 2), np.float32(7), ints(1)]),
+    case("Tile", [X], [ints(2, 1, 3)]),
+    case("OneHot", [INTEGERS[0] % 9 - 4], [np.int64(5), np.float32([2, 3])], axis=1),
+    case("DepthToSpace", [IMAGE], blocksize=2, mode="CRD"),
+    case("SpaceToDepth", [IMAGE[:, :, :10, :8]], blocksize=2),
+    case("Conv", [IMAGE], [normal(20, 8, 3, 3) / 8, normal(20)], pads=[1, 1, 1, 1]),
+    case("Conv", [IMAGE, normal(6, 8, 3, 2) / 8], strides=[2, 3], auto_pad="SAME_LOWER"),
+    case("Conv", [IMAGE], [normal(6, 4, 2, 3) / 4], group=2, dilations=[3, 1], pads=[0, 2, 1, 0]),
+    case("Conv", [IMAGE], [normal(8, 1, 3, 3)], group=8, strides=[2, 2]),
+    case("Conv", [IMAGE], [normal(5, 8, 1, 1)], strides=[2, 2]),
+    case("Conv", [X], [normal(4, 5, 7) / 5], pads=[6, 0]),
+    case("MaxPool", [IMAGE], kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1], ceil_mode=1),
+    case(
+        "AveragePool", [IMAGE], kernel_shape=[2, 3], strides=[2, 2], pads=[1, 0, 0, 2], ceil_mode=1
+    ),
+    case("AveragePool", [IMAGE], kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1),
+    case(
+        "BatchNormalization", [IMAGE], [*(normal(8, seed=n) for n in range(3)), POSITIVE[0, 0, :8]]
+    ),
+    case("InstanceNormalization", [IMAGE], [normal(8), normal(8, seed=1)]),
+    case("GroupNormalization", [IMAGE], [normal(8), normal(8, seed=1)], num_groups=2),
+    case("If", [np.array(False), X], then_branch=branch("Neg"), else_branch=branch("Exp")),
     case("Constant", [], value_floats=[1.0, 2.5]),
     case("ConstantOfShape", [], [ints(70, 90)]),
     case("Range", [], [np.int64(3), np.int64(99), np.int64(4)]),
@@ -184,7 +290,8 @@ def test_operation(model, inputs):
     outputs = run(model, inputs).outputs
     for name, expected in reference(model, inputs).items():
         assert (outputs[name].dtype, outputs[name].shape) == (expected.dtype, expected.shape)
-        np.testing.assert_allclose(outputs[name], expected, rtol=2e-5, atol=1e-5)
+        rtol = 2e-5 * (expected.dtype.kind == "f")
+        np.testing.assert_allclose(outputs[name], expected, rtol=rtol, atol=1e-5)
 
 
 def test_every_converter_has_a_case():

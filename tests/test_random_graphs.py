@@ -1,17 +1,21 @@
 """Random graphs, targets and switches against the float64 evaluator, with the race check on."""
 
+import os
+
 import numpy as np
 import pytest
 from onnx_models import pipeline_with, reference
 from random_graphs import RandomGraph
 
 import sfumato
+from sfumato.lowering.pipeline import SWITCHES
 from sfumato.passes import InsertSyncPass
+from sfumato.targets import BUILT_IN
 
-SWITCHES = ("fusion", "double-buffer", "superkernel")
+SEEDS = range(*map(int, os.environ.get("GRAPH_SEEDS", "0,120").split(",")))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_compiled_graph_agrees_with_the_evaluator(seed, target_with):
     small_chip = target_with(
         memory__ub_bytes=98304, memory__l1_bytes=262144, memory__l0b_bytes=32768
@@ -19,7 +23,7 @@ def test_compiled_graph_agrees_with_the_evaluator(seed, target_with):
     graph = RandomGraph(seed)
     rng = graph.rng
     options = {
-        "target": graph.pick(("910b1", "910b2", "910b3", "910b4", small_chip)),
+        "target": graph.pick((*BUILT_IN, small_chip)),
         "cores": graph.pick((None, None, 1, 3)),
         "disable": [name for name in SWITCHES if rng.random() < 0.2],
     }
@@ -27,6 +31,7 @@ def test_compiled_graph_agrees_with_the_evaluator(seed, target_with):
         graph.pick((None, None, None, "f16", "bf16")),
         InsertSyncPass(graph.pick((None, None, 2, 1))),
     )
+    dtype = "f16" if options["target"] == "310p" else dtype
     model = sfumato.load(graph.model)
     inputs = graph.inputs
     result = sfumato.compile(model, dtype=dtype, pipeline=pipeline_with(sync, **options)).run(

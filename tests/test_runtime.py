@@ -7,7 +7,7 @@ import pytest
 import sfumato
 from sfumato.dialects import aicore, scalars
 from sfumato.dialects.elements import Element
-from sfumato.runtime import simulation
+from sfumato.runtime import long_runs
 from sfumato.runtime.engine import codes
 
 X = np.arange(128, dtype=np.float32)
@@ -169,9 +169,21 @@ def test_fault(from_text, body, blocks, message):
         from_text(kernel(body, blocks)).run({"x": X})
 
 
-def test_an_endless_loop_is_stopped_and_named(from_text, monkeypatch):
-    monkeypatch.setattr(simulation, "MAX_INSTRUCTIONS", 10**6)
-    body = "%far = arith.constant 1000000000000 : index\nscf.for %i = %c0 to %far step %c1 {\n}"
+@pytest.mark.parametrize(
+    ("trips", "inner", "limit"),
+    [
+        (2**62, "", None),
+        (2**62, "aicore.vdup f32 %a count=8", None),
+        (10**8, LOOP.format("").replace("%c20", "%far").replace("%i", "%j"), None),
+        (10**6, "", 10**6),
+    ],
+)
+def test_an_endless_loop_is_stopped_and_named(from_text, monkeypatch, trips, inner, limit):
+    if limit:
+        monkeypatch.setattr(long_runs, "MAX_INSTRUCTIONS", limit)
+    body = (
+        f"%far = arith.constant {trips} : index\nscf.for %i = %c0 to %far step %c1 {{\n{inner}\n}}"
+    )
     with pytest.raises(sfumato.InputError, match=r"k\.mlir:9:1: stopped in this loop"):
         from_text(kernel(body)).time()
 

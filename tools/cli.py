@@ -10,8 +10,10 @@ import typer
 
 from ..errors import InputError
 from .exits import reporting_errors
+from .garbage import until_exit
 from .options import (
     Cache,
+    Constants,
     Cores,
     Dims,
     Disable,
@@ -58,6 +60,7 @@ def compile_command(
     scopes: Scopes = None,
     plugins: PluginFiles = None,
     operations: Operations = None,
+    constants: Constants = None,
     tuning: TuningFile = None,
 ) -> None:
     """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
@@ -65,9 +68,11 @@ def compile_command(
     from .progress import Status
 
     files.check_writable(output)
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
-        program = shared.compile(model, status, dims=parse_dimensions(dims), to=to, tuning=tuning)
+        program = shared.compile(
+            shared.load(model, status), status, dims=parse_dimensions(dims), to=to, tuning=tuning
+        )
         status.say(f"writing {output}")
         program.save(output, locations)
 
@@ -116,12 +121,13 @@ def run_command(
     scopes: Scopes = None,
     plugins: PluginFiles = None,
     operations: Operations = None,
+    constants: Constants = None,
     tuning: TuningFile = None,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
     from .running import Outputs, run
 
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     outputs = Outputs(output, json_file, trace, html, csv, advice)
     if error and quantize is None and against is None:
         raise InputError("--error needs --quantize; for a model that is quantised, use --against")
@@ -159,6 +165,7 @@ def compare_command(
     scopes: Scopes = None,
     plugins: PluginFiles = None,
     operations: Operations = None,
+    constants: Constants = None,
 ) -> None:
     """Time a model with each optimisation on and off."""
     from . import files
@@ -170,9 +177,9 @@ def compare_command(
     if json_file is not None:
         files.check_writable(json_file)
     cache, dimensions = choose("cache state", cache, ("cold", "warm")), parse_dimensions(dims)
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
-        loaded, options = shared.load(model, status), shared.options
+        loaded, options = shared.load(model, status).settled({}, dimensions), shared.options
         off = options.pop("disable")
         comparison = compare(loaded, dimensions, cache, options, off, sensitivity, status.say)
     if json_file is not None:
@@ -253,6 +260,7 @@ def tune_command(
     scopes: Scopes = None,
     plugins: PluginFiles = None,
     operations: Operations = None,
+    constants: Constants = None,
 ) -> None:
     """Search tiles, buffer slots, core counts and SuperKernel options for the shortest time."""
     from .cluster import expect_extra
@@ -260,7 +268,7 @@ def tune_command(
     expect_extra("optuna")
     from .tuning.command import tune_aloud
 
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     tune_aloud(model, shared, parse_dimensions(dims), cache, output, trials, scheduler, workers)
 
 
@@ -284,7 +292,7 @@ def sweep_command(
     quantize: Annotated[list[str] | None, _axis("--quantize", "A,B", "Schemes, or none.")] = None,
     cores: Annotated[list[str] | None, _axis("--cores", "N,N", "Counts of cube cores.")] = None,
     switch: Annotated[list[str] | None, _axis("--switch", "A,B", "Try these on and off.")] = None,
-    constants: Annotated[
+    changes: Annotated[
         list[str] | None,
         _axis("--set", "KEY=V,V", "A target's constant, such as memory.l2_bytes=0.5x,1x."),
     ] = None,
@@ -295,15 +303,36 @@ def sweep_command(
     scopes: Scopes = None,
     plugins: PluginFiles = None,
     operations: Operations = None,
+    constants: Constants = None,
 ) -> None:
     """Time a model at every point of a grid, into a table and a plot."""
     from .sweeping.command import sweep_aloud
 
-    shared = Shared(None, None, None, None, disable, scopes, plugins, operations)
+    shared = Shared(None, None, None, None, disable, scopes, plugins, operations, constants)
     given = {"dim": dims, "target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
-    given |= {"switch": switch, "set": constants}
+    given |= {"switch": switch, "set": changes}
     axes = {name: texts or [] for name, texts in given.items()}
     sweep_aloud(model, shared, axes, cache, output, plot, scheduler, workers)
+
+
+@app.command("conformance")
+def conformance_command(
+    op: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only tests of these operations alone.")
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="Only so many, evenly spread.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="TABLE.md", help="Save a table of the operations."),
+    ] = None,
+    target: Target = None,
+) -> None:
+    """Run ONNX's own node tests through the compiler and the simulated chip."""
+    from .conformance import conformance
+
+    conformance(op or (), sample, output, target)
 
 
 @app.command("calibrate")
@@ -349,5 +378,5 @@ def calibrate_command(
 
 
 def main() -> None:
-    with reporting_errors(), blaming_plugins():
+    with until_exit(), reporting_errors(), blaming_plugins():
         app()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
@@ -28,7 +29,9 @@ from ..passes.set_target import target_of
 from ..passes.superkernel import sequence
 from ..passes.superkernel.barriers import full
 from ..targets import DEFAULT_TARGET, load_target
+from .garbage import collecting_seldom
 from .program import Program
+from .specialising import Specialiser
 from .tuning.choices import Choices
 from .tuning.file import Subject, read_tuning
 
@@ -40,6 +43,7 @@ DTYPES: tuple[Literal["f32", "f16", "bf16"], ...] = ("f32", "f16", "bf16")
 _Choice = TypeVar("_Choice", bound=str)
 
 
+@collecting_seldom()
 def compile(
     model: Model | str | os.PathLike[str] | onnx.ModelProto,
     target: str | os.PathLike[str] | None = None,
@@ -74,6 +78,25 @@ def compile(
                 f"{name} has no effect on a pipeline of your own; give it to default_pipeline"
             )
     model = model if isinstance(model, Model) else load(model)
+    superkernels = [superkernels] if isinstance(superkernels, str) else list(superkernels)
+    if dims and model.needs is not None and model.needs.dims and dims.keys() >= {*model.needs.dims}:
+        with suppress(InputError):  # What else it needs, a run will bring.
+            model = model.settled({}, dims)
+
+    def again(settled: Model) -> Program:
+        known = {
+            *binding.model_dimensions(settled.module),
+            *interface.fixed_dimensions(settled.module),
+        }
+        fixed = {name: size for name, size in (dims or {}).items() if name in known}
+        options = target, dtype, quantize, off, cores, pipeline, fixed, to, on_pass, superkernels
+        return compile(settled, *options, tuning, edit_pipeline)
+
+    specialiser = None if model.source is None else Specialiser(model, dims or {}, again)
+    if model.needs is not None:
+        load_target(target or DEFAULT_TARGET)
+        binding.check_dimension_values(model.module, dims or {})
+        return Program(model.module.clone(), {}, None, specialiser)
     module, level = model.module.clone(), level_of(model.module)
     if LEVELS.index(to) < LEVELS.index(level):
         raise InputError(f"the model is at the {level} level, and cannot be raised to {to}")
@@ -126,7 +149,7 @@ def compile(
             )
     verify(module)
     aicore.check_capacity(module, target_of(module))
-    return Program(module, model.weights, model.checkpoint)
+    return Program(module, model.weights, model.checkpoint, specialiser)
 
 
 def choose(option: str, value: object, choices: Sequence[_Choice]) -> _Choice:

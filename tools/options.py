@@ -62,6 +62,9 @@ Operations = Annotated[
         "--operation", metavar="TYPE=FILE.mlir", help="Define an ONNX type by graph or tile IR."
     ),
 ]
+Constants = Annotated[
+    Path | None, typer.Option(metavar="FILE.npz", help="Bind these inputs of an ONNX model.")
+]
 TuningFile = Annotated[
     Path | None, typer.Option("--tuning", metavar="TUNED.json", help="From `sfumato tune`.")
 ]
@@ -96,6 +99,7 @@ class Shared:
     scopes: list[str] | None
     plugin_files: list[Path] | None
     operations: list[str] | None = None
+    constants: Path | None = None
 
     @cached_property
     def plugins(self) -> Plugins:
@@ -117,6 +121,7 @@ class Shared:
     def load(self, source: str, status: Status) -> Model:
         status.say(f"loading {source}")
         from ..frontends.load import load
+        from .files import read_arrays
 
         definitions = self.plugins.operations
         for entry in self.operations or ():
@@ -124,10 +129,10 @@ class Shared:
             if not (kind and path):
                 raise InputError(f"--operation takes TYPE=FILE.mlir, not '{entry}'")
             definitions[kind] = path
-        return load(source, definitions)
+        model = load(source, definitions)
+        return model if self.constants is None else model.bind(read_arrays(self.constants))
 
-    def compile(self, source: str, status: Status, **further: Any) -> Program:
-        model = self.load(source, status)
+    def compile(self, model: Model, status: Status, **further: Any) -> Program:
         from .compiler import compile
 
         options = self.options | further

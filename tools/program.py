@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..frontends.llama.checkpoint import Checkpoint
     from ..runtime.executable import Executable
     from ..runtime.report import Report
+    from .specialising import Specialiser
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,29 @@ class Program:
     """An aicore module with its weights. One program serves every size of its dimensions."""
 
     def __init__(
-        self, module: ModuleOp, weights: Mapping[str, Array], checkpoint: Checkpoint | None = None
+        self,
+        module: ModuleOp,
+        weights: Mapping[str, Array],
+        checkpoint: Checkpoint | None = None,
+        specialiser: Specialiser | None = None,
     ):
         self.module, self.weights, self.checkpoint = module, weights, checkpoint
+        self._specialiser = specialiser
+
+    def _for(
+        self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None
+    ) -> tuple[Executable, Mapping[str, Array]]:
+        _expect_mapping(inputs, "inputs", "arrays")
+        _expect_mapping(dims or {}, "dims", "sizes")
+        if self._specialiser is None or not self._specialiser.is_needed(inputs):
+            return self._executable, inputs
+        program, inputs = self._specialiser.program_for(inputs, dims or {})
+        return program._executable, inputs
+
+    def _expect_settled(self, takes_dims: bool = False) -> None:
+        needs = self._specialiser and self._specialiser.model.needs
+        if needs is not None and (needs.inputs or not takes_dims):
+            raise needs.refusal()
 
     @cached_property
     def _executable(self) -> Executable:
@@ -60,10 +81,11 @@ class Program:
 
         Sizes come from the arrays, and `dims` gives those that no array shows.
         """
-        _expect_mapping(inputs, "inputs", "arrays")
-        return Result(*self._executable.run(inputs, check, cache, on_progress, dims))
+        executable, inputs = self._for(inputs, dims)
+        return Result(*executable.run(inputs, check, cache, on_progress, dims))
 
     def session(self, check: bool = True) -> Session:
+        self._expect_settled()
         return Session(self._executable, check)
 
     def time(
@@ -73,8 +95,7 @@ class Program:
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Report:
         """Time a run of these sizes, with no values, no weights and no race check."""
-        _expect_mapping(dims or {}, "dims", "sizes")
-        return self._executable.time(dims or {}, cache, on_progress)
+        return self._for({}, dims)[0].time(dims or {}, cache, on_progress)
 
     def profile(
         self,
@@ -87,12 +108,10 @@ class Program:
         """As `run` or, without `inputs`, as `time`, but it also records what each pipe did."""
         from ..runtime.timeline import Timeline
 
-        executable, timeline = self._executable, Timeline()
-        _expect_mapping(dims or {}, "dims", "sizes")
+        (executable, left), timeline = self._for({} if inputs is None else inputs, dims), Timeline()
         if inputs is None:
             return Profile({}, executable.time(dims or {}, cache, on_progress, timeline), timeline)
-        _expect_mapping(inputs, "inputs", "arrays")
-        outputs, report = executable.run(inputs, check, cache, on_progress, dims, None, timeline)
+        outputs, report = executable.run(left, check, cache, on_progress, dims, None, timeline)
         return Profile(outputs, report, timeline)
 
     def random_inputs(
@@ -100,10 +119,12 @@ class Program:
     ) -> dict[str, Array]:
         from ..runtime.seeded import seeded_inputs
 
+        self._expect_settled(takes_dims=True)
         return seeded_inputs(self.module, dims or {}, seed)
 
     def save(self, path: str | os.PathLike[str], locations: bool = False) -> None:
         """Write the IR as text and, if it has weights, NAME.weights.safetensors beside it."""
+        self._expect_settled()
         path, module = Path(path), self.module.clone()
         files.check_writable(path)
         module.attributes.pop(interface.WEIGHTS, None)

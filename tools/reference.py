@@ -12,7 +12,6 @@ from xdsl.ir import Dialect
 from ..dialects import aicore, graph, model, tile
 from ..dialects.aicore import instruction, transfers, vector
 from ..dialects.syntax import ABSENT
-from ..frontends.onnx.reader import CONVERTERS, MIN_OPSET
 from .universe import UNIVERSE
 
 _DIALECTS: list[tuple[Dialect, list[Any]]] = [
@@ -58,7 +57,6 @@ def reference() -> str:
         for op in dialect.operations:
             parts += [f"### `{op.name}`", _markdown(op)]
             parts += [_tables(op)] if issubclass(op, aicore.Instruction) else []
-    parts += ["## ONNX operations", f"From opset {MIN_OPSET} on: {', '.join(sorted(CONVERTERS))}."]
     return "\n\n".join(parts) + "\n"
 
 

@@ -55,13 +55,17 @@ def run(
     saved: dict[str, Any] = {}
     profile = comparison = None
     with Status() as status:
-        program = shared.compile(source, status, tuning=tuning)
+        model = loaded = shared.load(source, status)
         tuned_dims = dict(read_tuning(tuning).dims) if tuning is not None else None
-        if arrays is not None:
-            dims = binding.bind_inputs(program.module, arrays, dims)[1]
-        else:
+        if arrays is not None and time_only:
+            model = model.settled(given := arrays, dims)
+            arrays = loaded.inputs_left(model, given)
+            dims = binding.bind_inputs(model.module, arrays, dims)[1]
+        elif arrays is None:
             dims = dims or tuned_dims or {}
-            arrays = None if time_only else program.random_inputs(dims)
+        program = shared.compile(model, status, tuning=tuning)
+        if arrays is None and not time_only:
+            arrays = program.random_inputs(dims)
         status.start_simulating()
         arrays, counting = None if time_only else arrays, status.counting("simulating kernel")
         if outputs.need_profile:
@@ -74,7 +78,7 @@ def run(
         if outputs.arrays is not None:
             files.write_arrays(outputs.arrays, result.outputs)
         if baseline is not None and arrays is not None:
-            plain = shared.compile(baseline, status, quantize=None)
+            plain = shared.compile(shared.load(baseline, status), status, quantize=None)
             ports = interface.outputs(interface.entry_function(program.module))
             comparison = measure(
                 result,

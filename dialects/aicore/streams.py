@@ -130,34 +130,35 @@ class WaitEventOp(SyncOp):
         print_parts(printer, " id ", self.items[0])
 
 
-class _SideInstruction(Instruction):
-    UNIT: ClassVar[Unit]
-
-    @property
-    def unit(self) -> Unit:
-        return self.UNIT
-
-    def check(self) -> None:
-        require(unit_around(self) is self.UNIT, f"{self.name} runs only in an {self.UNIT} kernel")
-
-
 @irdl_op_definition
-class ScalarStoreOp(_SideInstruction):
-    """The AICPU writes one integer to global memory, and waits for it.
+class ScalarStoreOp(Instruction):
+    """The scalar unit writes one integer to global memory, and waits for it.
 
-    aicore.scalar_store i32 %plan[4] value=%splits
+    An AI Core writes back its whole cache line of 64 bytes, so the store races with any other
+    core's access to that line. In a mix kernel it stands inside `aicore.on`.
+
+        aicore.scalar_store i32 %plan[4] value=%splits
     """
 
     name = "aicore.scalar_store"
-    UNIT: ClassVar = Unit.AICPU
     PIPE: ClassVar = Pipe.S
     TYPES: ClassVar = each_of(Element.I32)
     ROLES: ClassVar = (Role("destination", (Memory.GM,)),)
     FIELDS: ClassVar = (Field("value", 2**31 - 1, low=-(2**31)),)
 
+    @property
+    def unit(self) -> Unit:
+        return unit_around(self) or Unit.AICPU
+
+    def check(self) -> None:
+        require(
+            self.unit not in (Unit.MIX, Unit.SDMA),
+            f"{self.name} needs one scalar unit, which the body of a {self.unit} kernel is not",
+        )
+
 
 @irdl_op_definition
-class PrefetchOp(_SideInstruction):
+class PrefetchOp(Instruction):
     """The SDMA engine pulls `rows` runs of `bytes` bytes, `stride` apart, into L2.
 
     It changes no value, so it races with nothing.
@@ -166,7 +167,6 @@ class PrefetchOp(_SideInstruction):
     """
 
     name = "aicore.prefetch"
-    UNIT: ClassVar = Unit.SDMA
     PIPE: ClassVar = Pipe.MTE2
     ROLES: ClassVar = (Role("source", (Memory.GM,)),)
     FIELDS: ClassVar = (
@@ -174,6 +174,13 @@ class PrefetchOp(_SideInstruction):
         Field("bytes", 2**32 - 1),
         Field("stride", 2**40, default=0),
     )
+
+    @property
+    def unit(self) -> Unit:
+        return Unit.SDMA
+
+    def check(self) -> None:
+        require(unit_around(self) is Unit.SDMA, f"{self.name} runs only in an sdma kernel")
 
 
 STREAMS: list[type[Operation]] = [TaskOp, NotifyOp, WaitEventOp, ScalarStoreOp, PrefetchOp]

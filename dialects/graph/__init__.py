@@ -39,9 +39,11 @@ from .primitives import (
     ViewOp,
 )
 from .quantized import QUANTIZED, DequantizeOp, QuantizeOp
+from .windows import WindowsOp
 
 Graph = Dialect(
-    "graph", [*PRIMITIVES, *INDEXED, *COMPOSITES, *ATTENTION, *QUANTIZED, FusionOp, YieldOp]
+    "graph",
+    [*PRIMITIVES, WindowsOp, *INDEXED, *COMPOSITES, *ATTENTION, *QUANTIZED, FusionOp, YieldOp],
 )
 
 __all__ = [
@@ -81,6 +83,7 @@ __all__ = [
     "SwigluOp",
     "TransposeOp",
     "ViewOp",
+    "WindowsOp",
     "YieldOp",
     "evaluate",
 ]

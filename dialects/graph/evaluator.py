@@ -18,6 +18,7 @@ from . import primitives as graph
 from .builder import GraphBuilder
 from .composites import CompositeOp
 from .fusion import FusionOp, YieldOp
+from .windows import WindowsOp
 
 
 def evaluate(
@@ -150,6 +151,9 @@ class _Evaluator:
                 starts = [sizes.evaluate(start, self.dimensions) for start in op.starts.data]
                 axes = zip(starts, op.steps.get_values(), shape, strict=True)
                 return x[0][tuple(slice(at, at + step * count, step) for at, step, count in axes)]
+            case WindowsOp():
+                strides = [sizes.evaluate(size, {}) for size in op.strides(x[0].strides)]
+                return np.lib.stride_tricks.as_strided(x[0], shape, strides, writeable=False)
             case graph.ConcatOp():
                 return np.concatenate(x, op.along)
             case _:

@@ -32,6 +32,7 @@ from ..syntax import (
 )
 from .indexed import INDEXED
 from .primitives import PRIMITIVES
+from .windows import WindowsOp
 
 
 @irdl_op_definition
@@ -89,7 +90,7 @@ class FusionOp(IRDLOperation):
         )
         for op in self.body.ops:
             require(
-                isinstance(op, (YieldOp, *PRIMITIVES, *INDEXED)),
+                isinstance(op, (YieldOp, *PRIMITIVES, WindowsOp, *INDEXED)),
                 f"graph.fusion holds only primitives, not {op.name}",
             )
 

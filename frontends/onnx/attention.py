@@ -12,7 +12,7 @@ from ...dialects.graph.primitives import with_size
 from ...dialects.model import tensor_type
 from ...errors import InputError
 from .node import Converter, Node
-from .values import Value, element_of, shape_of
+from .values import Value, element_of, fixed, shape_of
 
 _HEADS_FIRST = (0, 2, 1, 3)
 
@@ -100,11 +100,7 @@ def _attention(node: Node) -> list[Value]:
     query, key, value = _agreeing(node, 0, query, key, value)
     key, value = _agreeing(node, 2, key, value)
     attention.check_heads(tensor_type(query), shape_of(key), shape_of(value))
-    if "scale" not in node.attributes and not isinstance(shape_of(query)[3], int):
-        raise InputError("its head size must be fixed; fix dimensions with --dim")
-    scale = (
-        get("scale") if "scale" in node.attributes else sizes.nominal(shape_of(query)[3]) ** -0.5
-    )
+    scale = get("scale") if "scale" in node.attributes else fixed(shape_of(query)[3]) ** -0.5
     stages = [scores := attention.scores_of(build, query, key, scale or 0.0)]
     if (cap := get("softcap", 0.0)) > 0:
         scores = build.apply("mul", build.apply("tanh", build.apply("div", scores, cap)), cap)

@@ -11,7 +11,6 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects import graph, interface, model, sizes, tile
 from ...dialects.diagnostics import error_at
-from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.kernels import InvocationBase, unused_symbol
 from ...dialects.model import TensorType, tensor_type
 from ...dialects.sizes import Shape, Size
@@ -35,7 +34,6 @@ def custom_converters(definitions: Definitions, module: ModuleOp) -> dict[str, C
 
 
 def _composite(kind: type[graph.CompositeOp], node: Node) -> Value:
-    values = node.values
     if unknown := sorted(node.attributes.keys() - kind.SETTINGS.keys()):
         raise InputError(f"its attribute '{unknown[0]}' is not among the SETTINGS of {kind.name}")
     settings = {
@@ -43,10 +41,7 @@ def _composite(kind: type[graph.CompositeOp], node: Node) -> Value:
         for key in kind.SETTINGS
         if key in node.attributes or key not in kind.OPTIONAL
     }
-    operands = [values.tensor(operand) for operand in values.align(node.operands)]
-    shape = broadcast_shape([shape_of(operand) for operand in operands]) or ()
-    type = TensorType.of(element_of(operands[0]), shape)
-    return values.build.add(kind(operands, type, **settings))
+    return node.values.composite(kind, node.operands, **settings)
 
 
 class _Template:

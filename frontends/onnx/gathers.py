@@ -5,22 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...dialects import sizes
-from ...dialects.elements import Element
-from ...dialects.graph.primitives import with_size
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
 from .node import Converter, Node
 from .values import Value, known_sizes, shape_of
 
 _OUTSIDE = 2**27
-
-
-def _positions(node: Node, shape: Shape, axis: int) -> Value:
-    count = shape[axis]
-    along = (
-        np.arange(count) if isinstance(count, int) else node.values.build.iota(count, Element.I64)
-    )
-    return node.values.reshape(along, with_size((1,) * len(shape), axis, count))
 
 
 def _offset(node: Node, index: Value, limit: Size, stride: Size) -> Value:
@@ -42,7 +32,7 @@ def _gather_flat(node: Node, indexed: int, indices: Sequence[Value | None], shap
     for axis, (index, stride) in enumerate(zip(indices, strides, strict=True)):
         if index is None:
             values.require(shape[axis], whole[axis])
-            offset = values.apply("mul", _positions(node, shape, axis), known_sizes(stride))
+            offset = values.apply("mul", values.positions(shape, axis), known_sizes(stride))
         else:
             offset = _offset(node, index, whole[axis], stride)
         flat = values.apply("add", flat, offset)

@@ -9,7 +9,13 @@ from xdsl.ir import SSAValue
 from ...dialects.elements import Array
 from ...dialects.sizes import Size
 from ...errors import InputError
-from .values import Value, Values, shape_of
+from .values import Value, Values, fixed, shape_of
+
+
+class NeedsValue(Exception):
+    def __init__(self, index: int, value: SSAValue):
+        super().__init__(f"its input {index} must be known at compile time")
+        self.value = value
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,8 @@ class Node:
     inputs: Sequence[Value | None]
     attributes: Mapping[str, Any]
     output_count: int
+    inline: Callable[[Any], list[Value]]
+    """Converts a subgraph in the place of this node."""
 
     def optional(self, index: int) -> Value | None:
         return self.inputs[index] if index < len(self.inputs) else None
@@ -39,9 +47,7 @@ class Node:
 
     def known(self, index: int) -> Array:
         if isinstance(value := self[index], SSAValue):
-            raise InputError(
-                f"its input {index} must be known at compile time, but depends on data"
-            )
+            raise NeedsValue(index, value)
         return value
 
     def sizes(self, index: int, attribute: str = "") -> list[Size] | None:
@@ -52,12 +58,7 @@ class Node:
 
     def integers(self, index: int, attribute: str = "") -> list[int] | None:
         found = self.sizes(index, attribute)
-        numbers = [size for size in found or () if isinstance(size, int)]
-        if found is not None and len(numbers) < len(found):
-            raise InputError(
-                f"its input {index} must hold fixed integers; fix dimensions with --dim"
-            )
-        return None if found is None else numbers
+        return None if found is None else list(map(fixed, found))
 
     def axis(self, default: int) -> int:
         return wrap_axis(self.attributes.get("axis", default), len(shape_of(self[0])))

@@ -9,7 +9,7 @@ from ...dialects.elements import Element
 from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.model import TensorType
 from ...errors import InputError
-from .math_operations import multiply
+from .contractions import multiply
 from .node import Converter, Node
 from .values import Value, Values, element_for, element_of, shape_of
 

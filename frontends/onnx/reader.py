@@ -1,53 +1,49 @@
-"""Reads an ONNX file and converts its graph node by node."""
+"""Reads an ONNX file, and refuses at once what no conversion could take."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+import onnx.inliner
 from google.protobuf.message import DecodeError
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Region, SSAValue
-from xdsl.utils.exceptions import VerifyException
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
 
-from ...dialects import interface, sizes
-from ...dialects.diagnostics import node_location
+from ...dialects import interface
 from ...dialects.elements import Array
-from ...dialects.interface import Port
-from ...dialects.model import TensorType, tensor_type
 from ...errors import InputError
 from ..custom import Definitions
-from ..indices import with_valid_range
 from ..loaded import Model, digest_of
 from ..mlir import read_bytes
-from . import attention, gathers, math_operations, quantized, shape_operations
 from .custom import custom_converters
-from .node import Converter, Node
-from .values import Value, Values, element_for
+from .importer import (
+    CONVERTERS,
+    STANDARD_DOMAINS,
+    Importer,
+    Unsettled,
+    array_of,
+    kind_of,
+    node_names,
+)
 
-CONVERTERS = {
-    **shape_operations.CONVERTERS,
-    **math_operations.CONVERTERS,
-    **attention.CONVERTERS,
-    **gathers.CONVERTERS,
-    **quantized.CONVERTERS,
-}
 MIN_OPSET = 7
+MAX_FILE_BYTES = 2**31
+"""Protobuf's own limit. Larger weights go into external files."""
+MAX_NODES, MAX_NESTING = 10**6, 32
 _NAMES_SHOWN = 8
-_STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 def read_onnx(path: Path, operations: Definitions) -> Model:
     proto = onnx.ModelProto()
     try:
-        proto.ParseFromString(read_bytes(path))
+        proto.ParseFromString(read_bytes(path, MAX_FILE_BYTES))
     except DecodeError:
         raise InputError(f"{path} is not a valid ONNX file: it is damaged or cut short") from None
     try:
         onnx.load_external_data_for_model(proto, str(path.parent))
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+    except (OSError, ValueError, TypeError, RuntimeError, onnx.checker.ValidationError) as error:
         raise InputError(f"{path}: cannot read its external weights: {error}") from None
     try:
         return import_proto(proto, operations)
@@ -60,18 +56,56 @@ def import_proto(proto: Any, operations: Definitions) -> Model:
         raise InputError(
             f"a model is a path, a hub id or an onnx.ModelProto, not a {type(proto).__name__}"
         )
-    opset = next((o.version for o in proto.opset_import if o.domain in _STANDARD_DOMAINS), None)
+    opset = next((o.version for o in proto.opset_import if o.domain in STANDARD_DOMAINS), None)
     if not proto.graph.output:
         raise InputError("this is not a valid ONNX model: it has no graph with outputs")
-    names = _node_names(proto.graph)
-    module = ModuleOp([])
-    converters = {**CONVERTERS, **custom_converters(operations, module)}
-    _refuse_unsupported(proto.graph, names, converters)
+    graph = _without_functions(proto, operations)
+    _refuse_unsupported(graph, {*CONVERTERS, *operations})
+    if opset is None and all(kind_of(node) in operations for node in graph.node):
+        opset = onnx.defs.onnx_opset_version()
     if opset is None or opset < MIN_OPSET:
         raise InputError(f"the model has ONNX opset {opset}, but {MIN_OPSET} or later is needed")
-    importer = _Importer(opset, converters)
-    module.body.block.add_op(importer.run(proto.graph, names))
-    return Model(module, importer.values.weights, None, _digest(proto.graph))
+    initializers = {tensor.name: array_of(tensor) for tensor in proto.graph.initializer}
+    source = OnnxSource(graph, initializers, opset, operations, _digest(proto.graph))
+    return source.specialised({}, {})
+
+
+@dataclass(frozen=True)
+class OnnxSource:
+    """A graph that can be converted again, once more is known of its inputs."""
+
+    graph: onnx.GraphProto
+    initializers: Mapping[str, Array]
+    opset: int
+    operations: Definitions
+    digest: str
+    constants: Mapping[str, Array] = field(default_factory=dict[str, Array])
+    dims: Mapping[str, int] = field(default_factory=dict[str, int])
+
+    def specialised(self, constants: Mapping[str, Array], dims: Mapping[str, int]) -> Model:
+        inputs = {info.name for info in self.graph.input} - {*self.initializers, *self.constants}
+        if unknown := sorted(constants.keys() - inputs):
+            raise InputError(f"the model has no input '{unknown[0]}' to bind")
+        constants = {**self.constants, **{name: np.array(x) for name, x in constants.items()}}
+        return replace(self, constants=constants, dims={**self.dims, **dims})._converted()
+
+    def _converted(self) -> Model:
+        module = ModuleOp([])
+        importer = Importer(
+            self.opset, {**CONVERTERS, **custom_converters(self.operations, module)}
+        )
+        try:
+            function = importer.run(self.graph, self.initializers, self.constants, self.dims)
+            needs = None
+        except Unsettled as gap:
+            module, function, needs = ModuleOp([]), gap.interface, gap.needs
+        module.body.block.add_op(function)
+        if self.dims:
+            fixed = {name: IntegerAttr(size, i64) for name, size in self.dims.items()}
+            module.attributes[interface.FIXED] = DictionaryAttr(fixed)
+        parts = [name.encode() + array.tobytes() for name, array in sorted(self.constants.items())]
+        digest = digest_of(self.digest.encode(), *parts) if parts else self.digest
+        return Model(module, importer.values.weights, None, digest, self, needs)
 
 
 def _digest(source: onnx.GraphProto) -> str:
@@ -80,25 +114,49 @@ def _digest(source: onnx.GraphProto) -> str:
     return digest_of(*(part.SerializeToString(deterministic=True) for part in parts), *weights)
 
 
-def _kind(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+def _subgraphs(nodes: Collection[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+    return (a.g for node in nodes for a in node.attribute if a.type == a.GRAPH)
 
 
-def _node_names(source: onnx.GraphProto) -> list[str]:
-    """ONNX lets nodes go unnamed, or share a name. Locations must tell them apart."""
-    counts = Counter(node.name for node in source.node)
-    return [
-        str(node.name)
-        if node.name and counts[node.name] == 1
-        else f"{node.name or node.op_type}#{index}"
-        for index, node in enumerate(source.node)
-    ]
+def _without_functions(proto: onnx.ModelProto, operations: Definitions) -> onnx.GraphProto:
+    """A copy with no weights, in which each call of a local function is its body."""
+    source = proto.graph
+    graph = onnx.GraphProto(node=source.node, input=source.input, output=source.output)
+    functions = {
+        (f.domain, f.name, f.overload): f
+        for f in proto.functions
+        if f"{f.domain}.{f.name}" not in operations
+    }
+    counts: dict[object, int] = {}
+
+    def count(nodes: Collection[onnx.NodeProto], depth: int) -> int:
+        if depth > MAX_NESTING:
+            raise InputError(f"functions and subgraphs nest more than {MAX_NESTING} deep")
+        keys = [(node.domain, node.op_type, node.overload) for node in nodes]
+        for key in (key for key in keys if key in functions and key not in counts):
+            counts[key] = count(functions[key].node, depth + 1)
+        inner = sum(count(subgraph.node, depth + 1) for subgraph in _subgraphs(nodes))
+        return inner + sum(counts.get(key, 1) for key in keys)
+
+    if (total := count(graph.node, 0)) > MAX_NODES:
+        raise InputError(f"the model has {total} nodes, over the limit of {MAX_NODES}")
+    if not counts:
+        return graph
+    # The inliner must see the weights' names, or it could give one to a function's own value.
+    graph.input.extend(onnx.ValueInfoProto(name=tensor.name) for tensor in source.initializer)
+    called = [functions[key] for key in functions if key in counts]
+    whole = onnx.ModelProto(graph=graph, functions=called, opset_import=proto.opset_import)
+    try:
+        inlined = onnx.inliner.inline_local_functions(whole)
+    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"cannot inline its local functions: {error}") from None
+    return inlined.graph
 
 
-def _refuse_unsupported(source: onnx.GraphProto, names: list[str], known: Collection[str]) -> None:
+def _refuse_unsupported(source: onnx.GraphProto, known: Collection[str]) -> None:
     unsupported: dict[str, list[str]] = {}
-    for node, name in zip(source.node, names, strict=True):
-        if (kind := _kind(node)) not in known:
+    for node, name in zip(source.node, node_names(source), strict=True):
+        if (kind := kind_of(node)) not in known:
             unsupported.setdefault(kind, []).append(name)
     lines = [
         f"\n  {kind}: {', '.join(map(repr, nodes[:_NAMES_SHOWN]))}"
@@ -107,109 +165,3 @@ def _refuse_unsupported(source: onnx.GraphProto, names: list[str], known: Collec
     ]
     if lines:
         raise InputError(f"these operations are not supported (with their nodes):{''.join(lines)}")
-
-
-def _array(tensor: onnx.TensorProto) -> Array:
-    if tensor.data_location == tensor.EXTERNAL:
-        raise InputError(
-            f"tensor '{tensor.name}' has external data that is not loaded; load the model "
-            "by its path"
-        )
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"tensor '{tensor.name}' is damaged: {error}") from None
-
-
-def _input_type(info: onnx.ValueInfoProto) -> TensorType:
-    tensor = info.type.tensor_type
-    if not tensor.HasField("shape"):
-        raise InputError(f"input '{info.name}' must be a tensor of known rank")
-    shape = [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else sizes.dimension(str(dim.dim_param or f"{info.name}_{axis}"))
-        for axis, dim in enumerate(tensor.shape.dim)
-    ]
-    try:
-        return TensorType.of(
-            element_for(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)), shape
-        )
-    except (InputError, KeyError) as error:
-        raise InputError(f"input '{info.name}': {error}") from None
-
-
-class _Importer:
-    def __init__(self, opset: int, converters: Mapping[str, Converter]):
-        self.opset, self.converters, self.block = opset, converters, Block()
-        self.values = Values(self.block)
-        self.named: dict[str, Value] = {}
-
-    def define(self, name: str, value: Value) -> None:
-        self.named[name] = value
-        if not isinstance(value, SSAValue):
-            self.values.names.setdefault(id(value), str(name))
-
-    def look_up(self, name: str) -> Value:
-        if name not in self.named:
-            raise InputError(f"'{name}' is used, but no earlier node or input gives it")
-        return self.named[name]
-
-    def run(self, source: onnx.GraphProto, names: list[str]) -> func.FuncOp:
-        for tensor in source.initializer:
-            self.define(tensor.name, _array(tensor))
-        inputs: list[Port] = []
-        for info in source.input:
-            if info.name not in self.named:
-                type = _input_type(info)
-                inputs.append(Port(str(info.name), type, type.element))
-                self.named[info.name] = self.block.insert_arg(type, len(self.block.args))
-        used = {name for node in source.node for name in node.input} | {
-            o.name for o in source.output
-        }
-        for node, name in zip(source.node, names, strict=True):
-            self.values.node_name, self.values.build.location = name, node_location(name)
-            try:
-                self.convert(node, used)
-            # A damaged attribute or a wrong rank surfaces as one of Python's own errors.
-            except (
-                InputError,
-                VerifyException,
-                ValueError,
-                TypeError,
-                IndexError,
-                AttributeError,
-                OverflowError,
-            ) as error:
-                raise InputError(f"node '{name}' ({node.op_type}): {error}") from None
-        names = list(dict.fromkeys(output.name for output in source.output))
-        results = [self.values.tensor(self.look_up(name)) for name in names]
-        self.block.add_op(func.ReturnOp(*results))
-        function = func.FuncOp("main", ((), ()), Region(self.block))
-        interface.set_ports(
-            function,
-            [
-                with_valid_range(port, arg)
-                for port, arg in zip(inputs, self.block.args, strict=True)
-            ],
-            [
-                Port(str(n), tensor_type(r), tensor_type(r).element)
-                for n, r in zip(names, results, strict=True)
-            ],
-        )
-        return function
-
-    def convert(self, node: onnx.NodeProto, used: set[str]) -> None:
-        attributes = {
-            a.name: _array(a.t) if a.type == a.TENSOR else onnx.helper.get_attribute_value(a)
-            for a in node.attribute
-        }
-        inputs = [self.look_up(name) if name else None for name in node.input]
-        results = self.converters[_kind(node)](
-            Node(self.values, self.opset, inputs, attributes, len(node.output))
-        )
-        results = results if isinstance(results, list) else [results]
-        if extra := [name for name in node.output[len(results) :] if name and name in used]:
-            raise InputError(f"its further output '{extra[0]}' is not supported")
-        for name, value in zip(node.output, results, strict=False):
-            self.define(name, value)

@@ -13,7 +13,7 @@ from ...dialects.sizes import Size
 from ...errors import InputError
 from .bands import band
 from .node import Converter, Node, wrap_axis
-from .values import Value, known_sizes, shape_of
+from .values import Value, element_of, fixed, known_sizes, shape_of
 
 _UNBOUNDED = 2**31 - 1
 """Exporters write this, or more, for "up to the end"."""
@@ -39,8 +39,8 @@ def _constant_of_shape(node: Node) -> Value:
 
 
 def _symbolic_range(node: Node, start: Size, stop: Size, step: Size) -> Value:
-    if not isinstance(step, int) or step == 0:
-        raise InputError("its step must be fixed and not 0; fix dimensions with --dim")
+    if (step := fixed(step)) == 0:
+        raise InputError("its step is 0")
     build, distance = node.values.build, stop - start if step > 0 else start - stop
     count = (sizes.maximum(distance, 0) + abs(step) - 1) // abs(step)
     steps = build.apply("mul", build.iota(count, Element.I64), step)
@@ -61,7 +61,9 @@ def _range(node: Node) -> Value:
     bounds: list[Any] = [node.known(index).reshape(-1).tolist()[0] for index in range(3)]
     if any(isinstance(bound, sizes.Symbolic) for bound in bounds):
         return _symbolic_range(node, *bounds)
-    if bounds[2] == 0 or (bounds[1] - bounds[0]) / bounds[2] > _MAX_RANGE:
+    if bounds[2] == 0:
+        raise InputError("its step is 0")
+    if (bounds[1] - bounds[0]) / bounds[2] > _MAX_RANGE:
         raise InputError(f"it would have more than {_MAX_RANGE} elements")
     return np.asarray(np.arange(bounds[0], bounds[1], bounds[2]), node.known(0).dtype)
 
@@ -177,6 +179,7 @@ def _cast(node: Node) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "Cast": _cast,
+    "CastLike": lambda node: node.values.cast(node[0], element_of(node[1]).dtype),
     "Concat": lambda node: node.values.concat(node.operands, node.axis(0)),
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,

@@ -4,6 +4,7 @@ A known array of dtype `object` holds sizes, some of them symbolic. That is how 
 folds into expressions.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -13,8 +14,8 @@ from xdsl.ir import Block, SSAValue
 from ...dialects import model, sizes
 from ...dialects.elements import Array, Element
 from ...dialects.functions import FUNCTIONS
-from ...dialects.graph import GraphBuilder, MeanOp
-from ...dialects.graph.primitives import with_size
+from ...dialects.graph import GraphBuilder, GraphOp, MeanOp
+from ...dialects.graph.primitives import Setting, broadcast_shape, with_size
 from ...dialects.model import TensorType, tensor_type
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
@@ -24,6 +25,26 @@ Value: TypeAlias = SSAValue | Array
 
 _MAX_INLINE_ELEMENTS = 16
 _MAX_FOLDED_BROADCAST = 4096
+MAX_KNOWN_ELEMENTS = 2**28
+
+
+class NeedsSizes(Exception):
+    """An operation cannot be converted while these dimensions are named."""
+
+
+def fixed(size: Size) -> int:
+    if isinstance(size, sizes.Symbolic):
+        raise NeedsSizes(f"it needs a number for the size {size}")
+    if type(size) is not int:
+        raise InputError(f"it needs a whole number, not {size!r}")
+    return size
+
+
+def expect_small(shape: Sequence[int]) -> None:
+    if (count := math.prod(shape)) > MAX_KNOWN_ELEMENTS:
+        raise InputError(
+            f"it makes a constant of {count} elements, over the limit of {MAX_KNOWN_ELEMENTS}"
+        )
 
 
 def _truncating_divide(a: Size, b: Size) -> Size:
@@ -34,9 +55,7 @@ def _truncating_divide(a: Size, b: Size) -> Size:
 
 def _surely(holds: bool, fails: bool) -> bool:
     if not (holds or fails):
-        raise InputError(
-            "it compares sizes whose order depends on the dimensions; fix them with --dim"
-        )
+        raise NeedsSizes("it compares sizes whose order depends on the dimensions")
     return holds
 
 
@@ -98,6 +117,8 @@ class Values:
         """The ONNX name of each known array, by its id."""
         self._tensors: dict[int, tuple[Array, SSAValue]] = {}
         self._required: set[tuple[Size, Size]] = set()
+        self._turned: dict[SSAValue, SSAValue] = {}
+        """For an image that is a transposed view, the tensor that has its channels last."""
 
     def tensor(self, value: Value) -> SSAValue:
         if isinstance(value, SSAValue):
@@ -176,10 +197,13 @@ class Values:
 
     def apply(self, function: str, *operands: Value) -> Value:
         known = [x for x in operands if not isinstance(x, SSAValue)]
+        if (turned := self._with_channels_last(operands)) is not None:
+            return self.channels_first(self.apply(function, *turned))
         if len(known) < len(operands) or (
             any(x.dtype == object for x in known) and function not in _ON_SIZES
         ):
             return self.build.apply(function, *map(self.tensor, self.align(operands)))
+        expect_small(np.broadcast_shapes(*(x.shape for x in known)))
         is_comparison, last = FUNCTIONS[function].is_comparison, known[-1]
         if any(x.dtype == object for x in known) or (function == "div" and last.dtype.kind in "iu"):
             result = known_sizes(_ON_SIZES[function](*(x.astype(object) for x in known)))
@@ -191,7 +215,58 @@ class Values:
                 FUNCTIONS[function].reference(*known), bool if is_comparison else last.dtype
             )
 
+    def composite(
+        self, kind: type[GraphOp], operands: Sequence[Value], **settings: Setting
+    ) -> Value:
+        tensors = [self.tensor(operand) for operand in self.align(operands)]
+        shape = broadcast_shape([shape_of(tensor) for tensor in tensors]) or ()
+        return self.build.add(
+            kind(tensors, TensorType.of(element_of(tensors[0]), shape), **settings)
+        )
+
+    def channels_last(self, x: Value) -> Value:
+        if isinstance(x, SSAValue) and x in self._turned:
+            return self._turned[x]
+        return self.transpose(x, [0, *range(2, len(shape_of(x))), 1])
+
+    def channels_first(self, x: Value) -> Value:
+        rank = len(shape_of(x))
+        view = self.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+        if isinstance(x, SSAValue) and isinstance(view, SSAValue):
+            self._turned[view] = x
+        return view
+
+    def _with_channels_last(self, operands: Sequence[Value]) -> list[Value] | None:
+        """If an operand is a transposed view of an image, and the others are too or are known."""
+        tensors = [x for x in operands if isinstance(x, SSAValue)]
+        rank = max(len(shape_of(x)) for x in operands)
+        if not tensors or not all(x in self._turned and len(shape_of(x)) == rank for x in tensors):
+            return None
+        return [
+            self.channels_last(self.reshape(x, (*(1,) * (rank - len(shape_of(x))), *shape_of(x))))
+            for x in operands
+        ]
+
+    def positions(self, shape: Shape, axis: int, on_chip: bool = False) -> Value:
+        """0, 1, 2 and so on along one axis of `shape`, with size 1 along the others."""
+        count = shape[axis]
+        if isinstance(count, int) and not on_chip:
+            expect_small([count])
+            along = np.arange(count)
+        else:
+            along = self.build.iota(count, Element.I64)
+        return self.reshape(along, with_size((1,) * len(shape), axis, count))
+
+    def padded(self, x: Value, axis: int, before: int, after: int, fill: Value) -> Value:
+        if not (before or after):
+            return x
+        shapes = (with_size(shape_of(x), axis, count) for count in (before, after))
+        first, last = (self.build.broadcast(self.tensor(fill), shape) for shape in shapes)
+        return self.concat([*[first] * bool(before), x, *[last] * bool(after)], axis)
+
     def cast(self, x: Value, dtype: np.dtype[Any]) -> Value:
+        if isinstance(x, SSAValue) and x in self._turned:
+            return self.channels_first(self.cast(self._turned[x], dtype))
         if isinstance(x, SSAValue) or (x.dtype == object and dtype.kind != "i"):
             return self.build.cast(self.tensor(x), element_for(dtype))
         with np.errstate(all="ignore"):
@@ -227,14 +302,16 @@ class Values:
             and isinstance(count, int)
             and (step < 0 or not isinstance(x, SSAValue))
         ):
+            expect_small([count])
             return self.gather(x, start + step * np.arange(count), axis)
         if step < 0:
-            raise InputError("a negative step needs fixed sizes; fix them with --dim")
+            raise NeedsSizes("a negative step needs fixed sizes")
         return self.build.slice(self.tensor(x), axis, start, count, step if count != 1 else 1)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         known = [part for part in parts if not isinstance(part, SSAValue)]
         if len(known) == len(parts):
+            expect_small([sum(part.size for part in known)])
             return np.concatenate(known, axis)
         shape = list(shape_of(parts[0]))
         for other in range(len(shape)):
@@ -255,6 +332,7 @@ class Values:
                 )
             self.require(max(-low, high + 1), limit)
             if not isinstance(table, SSAValue):
+                expect_small([indices.size, table.size // max(table.shape[axis], 1)])
                 picked: Any = np.take(table, indices, axis)
                 return known_sizes(picked) if table.dtype == object else np.asarray(picked)
             if indices.size == 1:
@@ -265,6 +343,8 @@ class Values:
 
     def reduce(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
         """Neighbouring axes are reduced as one. All stay in the result, with size 1."""
+        if not axes:
+            return x
         pending, value = sorted(axes), self.tensor(x)
         while pending:
             first = last = pending.pop()

@@ -226,14 +226,23 @@ def _cycles(
         loaded // max(round(target.bytes_per_cycle(bandwidth.l2_gb_per_s)), 1),
         fetched // max(round(target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s)), 1),
     )
-    # After the last load, nothing hides the work on its step of k.
-    busy = waves * item + (to_l0 + multiply) // most(ceil_divide(p.k, max(k_step, 1)), 1)
+    busy = waves * item
+    if _overlaps_little(target, p, target.memory.l0c_bytes // _SUM_BYTES):
+        busy = busy + (to_l0 + multiply) // most(ceil_divide(p.k, max(k_step, 1)), 1)
     return (
         most(busy, shared)
         + least(busy, shared) // 16
         + store // 2
         + _scaled(active, target.cycles(target.launch.per_core_us) / 2)
     )
+
+
+def _overlaps_little(target: Target, problem: Problem, tile_elements: int) -> bool:
+    """With one tile for each core, nothing hides the work on its last step of k. A weight is
+    loaded before the kernel starts."""
+    results = problem.batch * problem.m * problem.n if problem.is_static else None
+    is_one_wave = isinstance(results, int) and results <= target.chip.cube_cores * tile_elements
+    return is_one_wave and problem.right.layout != "packed"
 
 
 def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
@@ -254,10 +263,7 @@ def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
         )
     if not isinstance(problem.k, int):
         return step
-    results = problem.batch * problem.m * problem.n if problem.is_static else None
-    is_one_wave = isinstance(results, int) and results <= target.chip.cube_cores * rows * columns
-    if is_one_wave and problem.k <= step and problem.right.layout != "packed":
-        # With one step, the cube would wait for all of both operands. Weights load early anyway.
+    if problem.k <= step and _overlaps_little(target, problem, rows * columns):
         half = aligned(problem.k // 2, _SECTOR_BYTES // size)
         return half if problem.k * size >= 4 * _SECTOR_BYTES else problem.k
     return min(problem.k, step)

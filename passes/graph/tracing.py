@@ -213,6 +213,10 @@ class _Tracer:
             return access
         if isinstance(op, graph.TransposeOp):
             strides = tuple(strides[axis] for axis in op.order.get_values())
+        elif isinstance(op, graph.WindowsOp):
+            if op.operands[0].owner in self.members:
+                raise NotFusable("windows overlap, so they are read from memory")
+            strides = op.strides(strides)
         elif isinstance(op, graph.SliceOp):
             for start, stride in zip(op.starts.data, strides, strict=True):
                 offset = offset + start * stride

@@ -10,6 +10,7 @@ FIRST_BARRIER_ID, EVENT_IDS = hardware.FIRST_BARRIER_ID, hardware.EVENT_IDS
 SELF_ORDERED_FRACTALS = hardware.SELF_ORDERED_FRACTALS
 LINE = 512
 """The bytes of an L2 line, which is also the range within which requests queue."""
+DATA_CACHE_LINE = 64
 SECTOR = 128
 """The smallest request to global memory."""
 COUNTERS = 2 * CROSS_FLAG_IDS

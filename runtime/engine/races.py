@@ -114,7 +114,13 @@ def _access(checker: Checker, site: Site, instruction: Instruction, agent: int) 
         if span.memory > c.SCRATCH:
             status = check_on_chip(checker, span, agent, writes, follows_itself)
         elif checker.buffers[span.buffer].writable:
+            address, size = span.address, span.size
+            if site.writes_line:
+                span.address -= address % c.DATA_CACHE_LINE
+                span.size = span.last_size = c.DATA_CACHE_LINE
             status = check_global(checker, span, agent, instruction.site, writes)
+            if site.writes_line:
+                span.address, span.size, span.last_size = address, size, size
         else:
             continue
         if status != c.RUNNING:

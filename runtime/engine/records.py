@@ -33,6 +33,8 @@ class Site(Record):
     scalar: float
     has_scalar: int
     per_block: int
+    writes_line: int
+    """For a store through the data cache."""
     first_line: int
     code_lines: int
     copies: int

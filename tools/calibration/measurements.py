@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...frontends.mlir import read_bytes
 from .msprof import Unsupported, describe_task
 
+MAX_FILE_BYTES = 2**30
 _HEADER_LINES = 20
 _DURATIONS = ("duration_us", "task duration(us)", "duration(us)")
 _TYPE_COLUMNS = ("op type", "type")
@@ -82,7 +83,7 @@ def _column_name(cell: str) -> str:
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, wherever that stands and whatever separates its cells."""
-    text = _decode(read_bytes(path))
+    text = _decode(read_bytes(path, MAX_FILE_BYTES))
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True

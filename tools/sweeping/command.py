@@ -34,6 +34,9 @@ def sweep_aloud(
     with Status() as status:
         model = shared.load(source, status)
         axes = parse_axes(given, shared.target_for(model))
+        model = model.settled(
+            {}, {a.name: a.values[0] for a in axes if a.kind == "dim" and not a.values[1:]}
+        )
         points = points_of(axes, shared.job(model, cache))
         binding.check_dimension_values(model.module, points[0].dims)
         status.say("starting the workers")

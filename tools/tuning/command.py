@@ -93,7 +93,7 @@ def tune_aloud(
         raise InputError(f"--trials must be 1 or more, not {trials}")
     files.check_writable(path)
     with Status() as status:
-        model = shared.load(source, status)
+        model = shared.load(source, status).settled({}, dims)
         job, target = shared.job(model, cache), load_target(shared.target_for(model))
         subject = Subject.of(model, target, job.dtype, job.quantize, job.cores, job.disable)
         tuning = start(path, subject, job, dims)

@@ -205,8 +205,8 @@ aicore.kernel mix @k(%x: !aicore.buffer<gm>) {
 
 // -----
 
-// CHECK: aicore-invalid.mlir:{{.*}}: aicore.scalar_store runs only in an aicpu kernel
-aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
+// CHECK: aicore-invalid.mlir:{{.*}}: aicore.scalar_store needs one scalar unit, which the body of a mix kernel is not
+aicore.kernel mix @k(%x: !aicore.buffer<gm>) {
   aicore.scalar_store i32 %x value=1
 }
 

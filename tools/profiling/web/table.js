@@ -28,7 +28,7 @@ const tableRows = coreKernels.map((kernel) => {
     element("td", row, (text ?? value)(kernel), { className: text ? "number" : "" });
   }
   // Long names differ at their ends.
-  if (row.lastChild.textContent.length > 40) row.lastChild.textContent = `…${row.lastChild.textContent.slice(-39)}`;
+  if (row.lastChild.textContent.length > 34) row.lastChild.textContent = `…${row.lastChild.textContent.slice(-33)}`;
   row.lastChild.title = kernel.nodes.join("\n");
   row.addEventListener("click", () => select(kernel));
   row.addEventListener("keydown", (event) => event.key === "Enter" && select(kernel));

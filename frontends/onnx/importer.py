@@ -1,0 +1,240 @@
+"""Converts an ONNX graph node by node."""
+
+from collections import ChainMap, Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from xdsl.dialects import func
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from ...dialects import interface, sizes
+from ...dialects.diagnostics import node_location
+from ...dialects.elements import Array
+from ...dialects.interface import Port
+from ...dialects.model import TensorType, tensor_type
+from ...errors import InputError
+from ..indices import with_valid_range
+from ..loaded import Needs
+from . import (
+    attention,
+    contractions,
+    copies,
+    elementwise,
+    gathers,
+    images,
+    quantized,
+    reductions,
+    shape_operations,
+)
+from .node import Converter, NeedsValue, Node
+from .values import NeedsSizes, Value, Values, element_for
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+MAX_BOUND_ELEMENTS = 256
+"""An input with more than this is data, not a shape."""
+
+
+def _branch(node: Node) -> list[Value]:
+    return node.inline(node.attribute("then_branch" if node.known(0).all() else "else_branch"))
+
+
+CONVERTERS: dict[str, Converter] = {
+    **shape_operations.CONVERTERS,
+    **copies.CONVERTERS,
+    **elementwise.CONVERTERS,
+    **reductions.CONVERTERS,
+    **contractions.CONVERTERS,
+    **images.CONVERTERS,
+    **attention.CONVERTERS,
+    **gathers.CONVERTERS,
+    **quantized.CONVERTERS,
+    "If": _branch,
+}
+
+
+@dataclass
+class Unsettled(Exception):
+    """The graph cannot be converted until more is known. `interface` has only its inputs."""
+
+    needs: Needs
+    interface: func.FuncOp
+
+
+def kind_of(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def node_names(source: onnx.GraphProto) -> list[str]:
+    """ONNX lets nodes go unnamed, or share a name. Locations must tell them apart."""
+    counts = Counter(node.name for node in source.node)
+    return [
+        str(node.name)
+        if node.name and counts[node.name] == 1
+        else f"{node.name or node.op_type}#{index}"
+        for index, node in enumerate(source.node)
+    ]
+
+
+def array_of(tensor: onnx.TensorProto) -> Array:
+    if tensor.data_location == tensor.EXTERNAL:
+        raise InputError(
+            f"tensor '{tensor.name}' has external data that is not loaded; load the model "
+            "by its path"
+        )
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"tensor '{tensor.name}' is damaged: {error}") from None
+
+
+def _input_type(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> TensorType:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        raise InputError(f"input '{info.name}' must be a tensor of known rank")
+    shape = [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else sizes.substitute(sizes.dimension(str(dim.dim_param or f"{info.name}_{axis}")), dims)
+        for axis, dim in enumerate(tensor.shape.dim)
+    ]
+    try:
+        return TensorType.of(
+            element_for(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)), shape
+        )
+    except (InputError, VerifyException, KeyError) as error:
+        raise InputError(f"input '{info.name}': {error}") from None
+
+
+def _bound(port: Port, array: Array) -> Array:
+    array, shape = np.asarray(array), port.type.shape
+    fits = len(shape) == array.ndim and all(
+        size == extent or not isinstance(size, int)
+        for size, extent in zip(shape, array.shape, strict=True)
+    )
+    if not fits or not np.can_cast(array.dtype, port.given_as.dtype, "same_kind"):
+        raise InputError(
+            f"input '{port.name}' is {array.dtype.name}{list(array.shape)}, but the model takes "
+            f"{port.type.short}"
+        )
+    return array.astype(port.given_as.dtype)
+
+
+class Importer:
+    def __init__(self, opset: int, converters: Mapping[str, Converter]):
+        self.opset, self.converters, self.block = opset, converters, Block()
+        self.values = Values(self.block)
+        self.named: ChainMap[str, Value] = ChainMap()
+        self.inputs: list[Port] = []
+
+    def define(self, name: str, value: Value) -> None:
+        self.named[name] = value
+        if not isinstance(value, SSAValue):
+            self.values.names.setdefault(id(value), str(name))
+
+    def look_up(self, name: str) -> Value:
+        if name not in self.named:
+            raise InputError(f"'{name}' is used, but no earlier node or input gives it")
+        return self.named[name]
+
+    def run(
+        self,
+        source: onnx.GraphProto,
+        initializers: Mapping[str, Array],
+        constants: Mapping[str, Array],
+        dims: Mapping[str, int],
+    ) -> func.FuncOp:
+        for name, array in initializers.items():
+            self.define(name, array)
+        for info in (info for info in source.input if info.name not in self.named):
+            type = _input_type(info, dims)
+            port = Port(str(info.name), type, type.element)
+            if port.name in constants:
+                self.define(info.name, _bound(port, constants[port.name]))
+            else:
+                self.inputs.append(port)
+                self.named[info.name] = self.block.insert_arg(type, len(self.block.args))
+        self.convert_all(source, "")
+        names = list(dict.fromkeys(output.name for output in source.output))
+        results = [self.values.tensor(self.look_up(name)) for name in names]
+        self.block.add_op(func.ReturnOp(*results))
+        function = func.FuncOp("main", ((), ()), Region(self.block))
+        interface.set_ports(
+            function,
+            list(map(with_valid_range, self.inputs, self.block.args)),
+            [
+                Port(str(n), tensor_type(r), tensor_type(r).element)
+                for n, r in zip(names, results, strict=True)
+            ],
+        )
+        return function
+
+    def inline(self, source: onnx.GraphProto) -> list[Value]:
+        outer, self.named = self.named, self.named.new_child()
+        for tensor in source.initializer:
+            self.define(tensor.name, array_of(tensor))
+        self.convert_all(source, f"{self.values.node_name}/")
+        results, self.named = [self.look_up(output.name) for output in source.output], outer
+        return results
+
+    def convert_all(self, source: onnx.GraphProto, prefix: str) -> None:
+        used = {name for node in source.node for name in node.input}
+        used.update(output.name for output in source.output)
+        for node, name in zip(source.node, node_names(source), strict=True):
+            self.values.node_name = name = prefix + name
+            self.values.build.location = node_location(name)
+            try:
+                self.convert(node, used)
+            except (NeedsValue, NeedsSizes) as gap:
+                raise self.unsettled(gap, f"node '{name}' ({node.op_type}): {gap}") from None
+            # A damaged attribute or a wrong rank surfaces as one of Python's own errors.
+            except (
+                InputError,
+                VerifyException,
+                ValueError,
+                TypeError,
+                LookupError,
+                AttributeError,
+                ArithmeticError,
+                MemoryError,
+            ) as error:
+                raise InputError(f"node '{name}' ({node.op_type}): {error}") from None
+
+    def convert(self, node: onnx.NodeProto, used: Collection[str]) -> None:
+        if (converter := self.converters.get(kind_of(node))) is None:
+            raise InputError("this operation is not supported")
+        attributes = {
+            a.name: array_of(a.t) if a.type == a.TENSOR else onnx.helper.get_attribute_value(a)
+            for a in node.attribute
+        }
+        inputs = [self.look_up(name) if name else None for name in node.input]
+        results = converter(
+            Node(self.values, self.opset, inputs, attributes, len(node.output), self.inline)
+        )
+        results = results if isinstance(results, list) else [results]
+        if extra := [name for name in node.output[len(results) :] if name and name in used]:
+            raise InputError(f"its further output '{extra[0]}' is not supported")
+        for name, value in zip(node.output, results, strict=False):
+            self.define(name, value)
+
+    def unsettled(self, gap: NeedsValue | NeedsSizes, reason: str) -> Exception:
+        """What would have to be known. If that is data, no binding helps."""
+        sources, pending = set[SSAValue](), [gap.value] if isinstance(gap, NeedsValue) else []
+        while pending:
+            sources.add(value := pending.pop())
+            pending += set(() if isinstance(value.owner, Block) else value.owner.operands) - sources
+        ports = [p for p, x in zip(self.inputs, self.block.args, strict=True) if x in sources]
+        dims = {
+            n for port in self.inputs for size in port.type.shape for n in sizes.dimensions_of(size)
+        }
+        if not (ports or dims) or any(
+            sizes.nominal(port.type.count) > MAX_BOUND_ELEMENTS for port in ports
+        ):
+            return InputError(f"{reason}, but depends on data" if sources else reason)
+        block = Block([func.ReturnOp()], arg_types=[port.type for port in self.inputs])
+        function = func.FuncOp("main", ((), ()), Region(block))
+        interface.set_ports(function, self.inputs, [])
+        needs = Needs(tuple(p.name for p in ports), () if ports else tuple(sorted(dims)), reason)
+        return Unsettled(needs, function)

@@ -1,0 +1,236 @@
+"""Converters for the operations that work along axes: reductions, scans, softmax and norms."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ...dialects import graph, sizes
+from ...dialects.elements import Element
+from ...dialects.graph.primitives import with_size
+from ...dialects.model import TensorType
+from ...errors import InputError
+from .formula import Formula
+from .node import Converter, Node, wrap_axis
+from .values import Value, element_of, fixed, known_sizes, shape_of
+
+_F32 = np.dtype(np.float32)
+_SHORT_SCAN = 64
+Reduction = Callable[[Formula, Value, Sequence[int]], Value]
+
+
+def _product(f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    """The vector unit has no such reduction, so halves are multiplied until one is left."""
+    values = f.values
+    if not isinstance(x, SSAValue):
+        product = np.prod(x, tuple(axes), x.dtype, keepdims=True)
+        return known_sizes(product) if x.dtype == object else np.asarray(product)
+    for axis in axes:
+        count, rest = fixed(shape_of(x)[axis]), list[Value]()
+        if count == 0:
+            x = values.broadcast(np.ones((), element_of(x).dtype), with_size(shape_of(x), axis, 1))
+        while count > 1:
+            rest += [values.slice(x, axis, count - 1, 1, 1)] * (count % 2)
+            count //= 2
+            x = f("mul", *(values.slice(x, axis, start, count, 1) for start in (0, count)))
+        for part in rest:
+            x = f("mul", x, part)
+    return x
+
+
+def _mean(f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    if element_of(x).is_float:
+        return f.values.reduce("mean", x, axes)
+    count = known_sizes(sizes.product(shape_of(x)[axis] for axis in axes))
+    return f.quotient(f.values.reduce("sum", x, axes), count)
+
+
+def _log_sum_exp(f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    largest = f.values.reduce("max", x, axes)
+    shift = f("where", f("less", f("abs", largest), math.inf), largest, 0)
+    return f("add", f("log", f.values.reduce("sum", f("exp", f("sub", x, shift)), axes)), shift)
+
+
+def _plain(kind: str, f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    return f.values.reduce(kind, x, axes)
+
+
+def _in_f32(reduction: Reduction, f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    """The squares of 16-bit floats, and their sums, would overflow."""
+    return f.values.cast(reduction(f, f.values.cast(x, _F32), axes), element_of(x).dtype)
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    **{kind.title(): partial(_plain, kind) for kind in ("sum", "max", "min")},
+    "Mean": _mean,
+    "Prod": _product,
+    "L1": lambda f, x, axes: _plain("sum", f, f("abs", x), axes),
+    "SumSquare": lambda f, x, axes: _plain("sum", f, f("mul", x, x), axes),
+    "L2": partial(_in_f32, lambda f, x, axes: f("sqrt", _plain("sum", f, f("mul", x, x), axes))),
+    "LogSum": partial(_in_f32, lambda f, x, axes: f("log", _plain("sum", f, x, axes))),
+    "LogSumExp": partial(_in_f32, _log_sum_exp),
+}
+
+
+def _without_axes(node: Node, result: Value, axes: Sequence[int]) -> Value:
+    if node.attributes.get("keepdims", 1):
+        return result
+    kept = [size for axis, size in enumerate(shape_of(result)) if axis not in axes]
+    return node.values.reshape(result, kept)
+
+
+def _reduce(reduction: Reduction, node: Node) -> Value:
+    rank, given = len(shape_of(node[0])), node.integers(1, "axes")
+    everything = () if node.attributes.get("noop_with_empty_axes") else range(rank)
+    axes = sorted({wrap_axis(axis, rank) for axis in given or everything})
+    return _without_axes(node, reduction(Formula(node), node[0], axes), axes)
+
+
+def _best_position(node: Node, x: Value, kind: str, axis: int, takes_last: bool) -> Value:
+    f, values, shape = Formula(node), node.values, shape_of(x)
+    if element_of(x).is_float and not takes_last:
+        scores = x if kind == "max" else f("neg", x)
+    else:
+        is_best = f("equal", x, values.reduce(kind, x, [axis]))
+        is_best = f("max", is_best, f.negated(f("equal", x, x)))
+        rank = values.cast(values.positions(shape, axis), _F32) if takes_last else 1
+        scores = f("where", is_best, rank, -1)
+    type = TensorType.of(Element.I64, with_size(shape, axis, 1))
+    return values.build.add(graph.ArgmaxOp([values.tensor(scores)], type, axis=axis))
+
+
+def _arg(kind: str, node: Node) -> Value:
+    axis, takes_last = node.axis(0), node.attributes.get("select_last_index", 0)
+    return _without_axes(node, _best_position(node, node[0], kind, axis, takes_last), [axis])
+
+
+def _cumulative_sum(node: Node) -> Value:
+    f, values, x, shape = Formula(node), node.values, node[0], shape_of(node[0])
+    axis = wrap_axis((node.integers(1) or [0])[0], len(shape))
+    count, is_exclusive, is_reversed = shape[axis], f.get("exclusive", 0), f.get("reverse", 0)
+    if not isinstance(count, int) or count <= _SHORT_SCAN:
+        square = (*shape[:axis], count, *shape[axis:])
+        own, other = (values.positions(square, a, on_chip=True) for a in (axis, axis + 1))
+        ordered = (own, other) if is_reversed else (other, own)
+        counts = f("less" if is_exclusive else "less_equal", *ordered)
+        terms = f("where", counts, values.reshape(x, with_size(square, axis, 1)), 0)
+        return values.reshape(values.reduce("sum", terms, [axis + 1]), shape)
+
+    def shifted(x: Value, by: int) -> Value:
+        kept = values.slice(x, axis, by if is_reversed else 0, count - by, 1)
+        zero = np.zeros((), element_of(x).dtype)
+        return values.padded(kept, axis, *((0, by) if is_reversed else (by, 0)), zero)
+
+    x = shifted(x, 1) if is_exclusive else x
+    for level in range((count - 1).bit_length()):
+        x = f("add", x, shifted(x, 2**level))
+    return x
+
+
+def _along_one_axis(work: Callable[[Node, Value, int], Value], node: Node) -> Value:
+    """Before opset 13, these take all axes from `axis` on as one."""
+    if node.opset >= 13:
+        return work(node, node[0], node.axis(-1))
+    shape, axis = shape_of(node[0]), node.axis(1)
+    rows = node.values.reshape(node[0], [*shape[:axis], sizes.product(shape[axis:])])
+    return node.values.reshape(work(node, rows, axis), shape)
+
+
+def _softmax(node: Node, x: Value, axis: int) -> Value:
+    return node.values.composite(graph.SoftmaxOp, [x], axis=axis)
+
+
+def _log_softmax(node: Node, x: Value, axis: int) -> Value:
+    f, values = Formula(node), node.values
+    wide = values.cast(x, _F32)
+    shifted = f("sub", wide, values.reduce("max", wide, [axis]))
+    # The largest term is 1, and would drown the small ones that its own result is made of.
+    is_smaller = f("less", shifted, 0)
+    rest = values.reduce("sum", f("where", is_smaller, f("exp", shifted), 0), [axis])
+    ties = f("sub", values.reduce("sum", f("where", is_smaller, 0, 1), [axis]), 1)
+    return values.cast(f("sub", shifted, f.log_one_plus(f("add", rest, ties))), element_of(x).dtype)
+
+
+def _hardmax(node: Node, x: Value, axis: int) -> Value:
+    values, best = node.values, _best_position(node, x, "max", axis, False)
+    is_best = values.apply("equal", values.positions(shape_of(x), axis, on_chip=True), best)
+    return values.cast(is_best, element_of(x).dtype)
+
+
+def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
+    values, shape, axis = node.values, shape_of(node[0]), node.axis(-1)
+    operands = values.align([x for x in node.inputs if x is not None])
+    if axis < len(shape) - 1:
+        whole = [
+            values.broadcast(x, (*shape_of(x)[: axis - len(shape)], *shape[axis:]))
+            for x in operands
+        ]
+        operands = [
+            values.reshape(x, [*shape_of(x)[: axis - len(shape)], sizes.product(shape[axis:])])
+            for x in whole
+        ]
+    epsilon = float(node.attributes.get("epsilon", 1e-5))
+    result = values.composite(kind, operands, epsilon=epsilon)
+    result = values.reshape(result, shape) if axis < len(shape) - 1 else result
+    if node.output_count == 1:
+        return [result]
+    f, x, axes = Formula(node), values.cast(node[0], _F32), range(axis, len(shape))
+    centred = f("sub", x, mean := values.reduce("mean", x, axes))
+    variance = values.reduce("mean", f("mul", centred, centred), axes)
+    return [result, mean, f("div", 1, f("sqrt", f("add", variance, epsilon)))]
+
+
+def _for_channels(node: Node, x: Value) -> Value:
+    return node.values.reshape(x, [*shape_of(x), *[1] * (len(shape_of(node[0])) - 2)])
+
+
+def _batch_norm(node: Node) -> Value:
+    f, values = Formula(node), node.values
+    if f.get("training_mode", 0) or not f.get("spatial", 1):
+        raise InputError("only inference with one mean for each channel is supported")
+    scale, shift, mean, variance = (
+        _for_channels(node, values.cast(node[index], _F32)) for index in range(1, 5)
+    )
+    factor = f("div", scale, f("sqrt", f("add", variance, f.get("epsilon", 1e-5))))
+    result = f("add", f("mul", f("sub", values.cast(node[0], _F32), mean), factor), shift)
+    return values.cast(result, element_of(node[0]).dtype)
+
+
+def _group_norm(node: Node) -> Value:
+    """Instance normalisation has a group for each channel."""
+    f, values, (x, scale, shift) = Formula(node), node.values, node.operands
+    shape, one = shape_of(x), np.ones((), element_of(x).dtype)
+    groups = f.get("num_groups", shape[1])
+    rows = values.reshape(x, [shape[0], groups, sizes.product(shape[1:]) // groups])
+    normal = values.composite(graph.LayerNormOp, [rows, one], epsilon=f.get("epsilon", 1e-5))
+    (count,) = shape_of(scale)  # Before opset 21 there is one for each group.
+    normal = values.reshape(normal, [shape[0], count, sizes.product(shape[1:]) // count])
+    scale, shift = (values.reshape(y, [count, 1]) for y in (scale, shift))
+    return values.reshape(f("add", f("mul", normal, scale), shift), shape)
+
+
+def _lp_normalization(node: Node) -> Value:
+    f, power = Formula(node), node.attributes.get("p", 2)
+    if power not in (1, 2):
+        raise InputError(f"its p is {power}, but must be 1 or 2")
+    norm = _REDUCTIONS[f"L{power}"](f, node[0], [node.axis(-1)])
+    return f("div", node[0], f("where", f("equal", norm, 0), 1, norm))
+
+
+CONVERTERS: dict[str, Converter] = {
+    **{f"Reduce{name}": partial(_reduce, reduction) for name, reduction in _REDUCTIONS.items()},
+    "ArgMax": partial(_arg, "max"),
+    "ArgMin": partial(_arg, "min"),
+    "CumSum": _cumulative_sum,
+    "Softmax": partial(_along_one_axis, _softmax),
+    "LogSoftmax": partial(_along_one_axis, _log_softmax),
+    "Hardmax": partial(_along_one_axis, _hardmax),
+    "LayerNormalization": partial(_norm, graph.LayerNormOp),
+    "RMSNormalization": partial(_norm, graph.RmsNormOp),
+    "BatchNormalization": _batch_norm,
+    "GroupNormalization": _group_norm,
+    "InstanceNormalization": _group_norm,
+    "LpNormalization": _lp_normalization,
+}
