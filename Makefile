@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo simulator test lint docs bench
+.PHONY: demo simulator test lint docs conformance bench
 
 demo: $(READY)
 	$(BIN)/python examples/write_sentence.py
@@ -23,6 +23,9 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m sfumato.tools.reference > docs/reference.md
+
+conformance: $(READY)
+	$(BIN)/sfumato conformance -o docs/onnx-operations.md
 
 bench: $(READY)
 	$(BIN)/python benchmarks/tool_speed.py

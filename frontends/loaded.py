@@ -8,7 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import binding, graph, interface
 from ..dialects.elements import Array
-from ..dialects.sizes import dimension_name
+from ..dialects.model import RequireOp
+from ..dialects.sizes import dimension_name, substitute, surely_at_most
 from ..errors import InputError
 from .llama.checkpoint import Checkpoint
 
@@ -68,18 +69,30 @@ class Model:
         return self.source.specialised(constants, {})
 
     def settled(self, inputs: Mapping[str, Array], dims: Mapping[str, int]) -> "Model":
-        """With what it needs of one run, and with any dimension that is 0 in it fixed."""
+        """With what it needs of one run, and with that run's `odd_sizes` fixed."""
         if self.source is None:
             return self
         known, model = {**self.sizes_in(inputs), **dims}, self
-        if empty := {name: 0 for name, size in self.sizes_in(inputs).items() if size == 0}:
-            model = self.source.specialised({}, empty)
+        if odd := self.odd_sizes(inputs):
+            model = self.source.specialised({}, odd)
         while (needs := model.needs) is not None and model.source is not None:
             if not (inputs.keys() >= set(needs.inputs) and known.keys() >= set(needs.dims)):
                 raise needs.refusal()
             sizes = binding.check_dimension_values(model.module, {n: known[n] for n in needs.dims})
             model = model.source.specialised({name: inputs[name] for name in needs.inputs}, sizes)
         return model
+
+    def odd_sizes(self, inputs: Mapping[str, Array]) -> dict[str, int]:
+        """What a named dimension cannot be: 0, or a 1 that is to broadcast."""
+        known = self.sizes_in(inputs)
+        odd = {name: 0 for name, size in known.items() if size == 0}
+        for op in interface.entry_function(self.module).body.ops if 1 in known.values() else ():
+            if isinstance(op, RequireOp):
+                low, high = op.bounds.data
+                name = dimension_name(high)
+                if name and known.get(name) == 1 and surely_at_most(2, substitute(low, known)):
+                    odd[name] = 1
+        return odd
 
     def sizes_in(self, inputs: Mapping[str, Array]) -> dict[str, int]:
         """The named dimensions that these arrays show."""

@@ -122,5 +122,7 @@ def test_a_file_past_its_limit_is_not_read(tmp_path, name, size, read):
 def test_a_tensor_past_the_limits(from_text, shape, message):
     with pytest.raises(sfumato.InputError, match=f"input 'x': .*{message}"):
         sfumato.load(make_model([node("Neg", "x")], {"x": (np.float32, shape)}))
+    with pytest.raises(sfumato.InputError, match="over the limit of 2814"):
+        sfumato.compile(small_model(), dims={"n": 2**47})
     with pytest.raises(sfumato.InputError, match=f"k.mlir:1:.*{message}"):
         from_text(f"func.func @main(%x: !model.tensor<f32{shape}>) {{ func.return }}")

@@ -74,6 +74,44 @@ def test_an_empty_cache_on_the_first_step():
         agrees(program, model, {"past": normal(past, 8), "x": normal(new, 8)})
 
 
+def test_a_named_size_of_one_broadcasts():
+    model = make_model(
+        [node("Add", "a b")], {"a": (np.float32, ["n", 3]), "b": (np.float32, ["m", 3])}
+    )
+    program = sfumato.compile(model)
+    for n, m in ((4, 1), (4, 4), (1, 2)):
+        agrees(program, model, {"a": normal(n, 3), "b": normal(m, 3, seed=1)})
+
+
+def test_a_norm_over_channels_of_named_count():
+    inputs = {"x": (np.float32, [2, "c", 5])}
+    model = make_model([node("InstanceNormalization", "x s s")], inputs, {"s": normal(3)})
+    agrees(sfumato.compile(model), model, {"x": normal(2, 3, 5)})
+
+
+@pytest.mark.parametrize(
+    ("one", "message"),
+    [
+        (node("Expand", "x shape"), r"would have the shape \[3, -2\]"),
+        (node("ReduceSum", "x", keepdims=2), "must be 0 or 1"),
+    ],
+)
+def test_nonsense_is_refused_by_its_node(one, message):
+    with pytest.raises(sfumato.InputError, match=f"node .*{message}"):
+        sfumato.load(make_model([one], {"x": normal(3, 1)}, {"shape": np.array([3, -2])}))
+
+
+def test_a_view_that_two_kernels_hold_keeps_its_source():
+    nodes = [
+        node("ReduceMax", "x axis", "a", keepdims=0),
+        node("Transpose", "a", "b", perm=[0, 2, 1]),
+    ]
+    nodes += [node("Reshape", "b shape"), node("Neg", "y", "z")]
+    constants = {"axis": np.array([1]), "shape": np.array([2, -1])}
+    model = make_model(nodes, {"x": normal(7, 3, 4, 129)}, constants, ("y", "z"))
+    agrees(sfumato.compile(model), model, {"x": normal(7, 3, 4, 129)})
+
+
 def residual_network(height, width):
     nodes = [
         node("Conv", "x w0", "a", pads=[3] * 4, strides=[2, 2]),

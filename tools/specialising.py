@@ -24,7 +24,7 @@ class Specialiser:
         self._built: list[tuple[dict[str, Array], dict[str, int], Program]] = []
 
     def is_needed(self, inputs: Mapping[str, Array]) -> bool:
-        return self.model.needs is not None or 0 in self.model.sizes_in(inputs).values()
+        return self.model.needs is not None or bool(self.model.odd_sizes(inputs))
 
     def program_for(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int]

@@ -8,7 +8,7 @@ from ...dialects import sizes
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
 from .node import Converter, Node
-from .values import Value, known_sizes, shape_of
+from .values import Value, fixed, known_sizes, shape_of
 
 _OUTSIDE = 2**27
 
@@ -51,7 +51,7 @@ def _gather_elements(node: Node) -> Value:
 
 def _gather_nd(node: Node) -> Value:
     (*shape, depth), batch = shape_of(node[1]), node.attributes.get("batch_dims", 0)
-    if not isinstance(depth, int) or batch + depth > len(shape_of(node[0])):
+    if batch + (depth := fixed(depth)) > len(shape_of(node[0])):
         raise InputError(f"it cannot index {depth} axes of {sizes.format_shape(shape_of(node[0]))}")
     own = (node.values.slice(node[1], len(shape), k, 1, 1) for k in range(depth))
     indices = [*[None] * batch, *(node.values.reshape(index, shape) for index in own)]

@@ -30,7 +30,7 @@ from . import (
     shape_operations,
 )
 from .node import Converter, NeedsValue, Node
-from .values import NeedsSizes, Value, Values, element_for
+from .values import NeedsSizes, Value, Values, element_for, shape_of
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 MAX_BOUND_ELEMENTS = 256
@@ -210,10 +210,19 @@ class Importer:
             for a in node.attribute
         }
         inputs = [self.look_up(name) if name else None for name in node.input]
-        results = converter(
-            Node(self.values, self.opset, inputs, attributes, len(node.output), self.inline)
-        )
+        try:
+            results = converter(
+                Node(self.values, self.opset, inputs, attributes, len(node.output), self.inline)
+            )
+        except VerifyException as error:
+            # What cannot be shown for all sizes may still hold for those of a run.
+            if any(sizes.dimensions_of(n) for x in inputs if x is not None for n in shape_of(x)):
+                raise NeedsSizes(str(error)) from None
+            raise
         results = results if isinstance(results, list) else [results]
+        for shape in map(shape_of, results):
+            if any(isinstance(size, int) and size < 0 for size in shape):
+                raise InputError(f"its result would have the shape {sizes.format_shape(shape)}")
         if extra := [name for name in node.output[len(results) :] if name and name in used]:
             raise InputError(f"its further output '{extra[0]}' is not supported")
         for name, value in zip(node.output, results, strict=False):

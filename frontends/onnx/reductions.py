@@ -75,7 +75,9 @@ _REDUCTIONS: dict[str, Reduction] = {
 
 
 def _without_axes(node: Node, result: Value, axes: Sequence[int]) -> Value:
-    if node.attributes.get("keepdims", 1):
+    if (keeps := node.attributes.get("keepdims", 1)) not in (0, 1):
+        raise InputError(f"its keepdims is {keeps}, but must be 0 or 1")
+    if keeps:
         return result
     kept = [size for axis, size in enumerate(shape_of(result)) if axis not in axes]
     return node.values.reshape(result, kept)

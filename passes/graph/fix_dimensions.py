@@ -7,8 +7,10 @@ from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
+from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import binding, interface, sizes
+from ...dialects.diagnostics import error_at
 from ...dialects.model import RequireOp, ShapeAttr, TensorType
 from ...dialects.sizes import Size
 from ...errors import InputError
@@ -60,7 +62,10 @@ class FixDimensionsPass(ModulePass):
                 interface.check_requirement(inner, values)
                 erase(inner)
                 continue
-            substitute_sizes(inner, values)
+            try:
+                substitute_sizes(inner, values)
+            except VerifyException as error:
+                raise error_at(inner, str(error)) from None
         interface.set_ports(
             function,
             *(

@@ -191,7 +191,6 @@ class _Fuser:
         outputs, joining = group.outputs, [op]
         if op not in self.free:
             others = self.outside_users(op.result, group)
-            others += [reader.root for reader in self.readers.get(op.result, ())]
             if op in self.computed or any(self.runs_before(user, group) for user in others):
                 return []
             if others:
@@ -231,7 +230,7 @@ class _Fuser:
 
     def outside_users(self, value: SSAValue, group: _Group) -> list[Operation]:
         """Who else needs `value`, directly or through a view that this group holds a copy of."""
-        found: list[Operation] = []
+        found: list[Operation] = [reader.root for reader in self.readers.get(value, ())]
         for user in users(value):
             if user not in group.members:
                 found.append(user)

@@ -303,3 +303,19 @@ func.func @f() {
   %w = model.weight "w" scales i8 axis 2 : f32[4]
   func.return
 }
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.windows reaches element 9 of an axis of size 9
+func.func @f(%x: !model.tensor<f32[9]>) {
+  %w = graph.windows %x axis 0 steps [2] dilations [3] : f32[4, 2]
+  func.return
+}
+
+// -----
+
+// CHECK: graph-invalid.mlir:{{.*}}: graph.windows needs a positive step and dilation, and two result axes, for each of its axes, and keeps the others
+func.func @f(%x: !model.tensor<f32[9]>) {
+  %w = graph.windows %x axis 0 steps [0] dilations [1] : f32[4, 2]
+  func.return
+}

@@ -64,3 +64,9 @@ func.func @transformer(%q: !model.tensor<f16[b, 4, n, 8]>, %cache: !model.tensor
   %hinted = graph.skip_masked %q, %ends rows 32 : f16[b, 4, n, 8]
   func.return
 }
+
+func.func @image(%x: !model.tensor<f32[b, 9, 9, 64]>) {
+  // CHECK: %w = graph.windows %x axis 1 steps [2, 2] dilations [1, 1] : f32[b, 4, 4, 3, 3, 64]
+  %w = graph.windows %x axis 1 steps [2, 2] dilations [1, 1] : f32[b, 4, 4, 3, 3, 64]
+  func.return
+}
