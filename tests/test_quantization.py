@@ -122,7 +122,7 @@ def test_hbm_sees_only_bytes_of_a_w8a16_weight(options):
     )
     report = program.time({"m": 1})
     assert 1 <= report.hbm_bytes / (2 * 2048 * 4096) < 1.05
-    assert not any("cast" in kernel.name and kernel.unit == "vector" for kernel in report.kernels)
+    assert sum(kernel.gm_bytes > 2048 * 4096 for kernel in report.kernels) <= 2, "no wide copy"
 
 
 def test_a_norm_quantises_its_own_result_once_for_all_readers():

@@ -105,7 +105,7 @@ def test_short_rows_share_instructions():
 
 def test_one_long_row_is_split_and_many_are_not(examples):
     program = sfumato.compile(examples / "softmax.mlir")
-    for rows, blocks in ((1, 48), (5, 45), (30, 1)):
+    for rows, blocks in ((1, 18), (5, 45), (30, 1)):
         x = program.random_inputs({"rows": rows})
         result = program.run(x)
         np.testing.assert_allclose(result.outputs["y"], softmax(x["logits"]), rtol=2e-5)
@@ -124,7 +124,16 @@ def test_split_reductions_that_follow_each_other_and_are_results():
     peak = np.abs(centred).max(1, keepdims=True)
     np.testing.assert_allclose(result.outputs["peak"], peak, rtol=1e-6)
     np.testing.assert_allclose(result.outputs["y"], centred / peak, atol=1e-6)
-    assert [kernel.blocks for kernel in result.report.kernels] == [48] * 3
+    assert [kernel.blocks for kernel in result.report.kernels] == [36] * 3
+
+
+def test_a_small_kernel_that_is_alone_starts_fewer_cores(examples):
+    source, dims = examples / "add_rms_norm.mlir", {"tokens": 48}
+    spared = sfumato.compile(source).time(dims)
+    full = sfumato.compile(source, pipeline=pipeline_with(GraphToTilePass())).time(dims)
+    assert spared.kernels[0].blocks < full.kernels[0].blocks == 48
+    assert spared.time_us < full.time_us
+    assert sfumato.compile(source).time({"tokens": 960}).kernels[0].blocks == 48
 
 
 def test_a_residual_sum_and_its_norm_are_one_pass(examples):
@@ -136,7 +145,8 @@ def test_a_residual_sum_and_its_norm_are_one_pass(examples):
     )
     result = program.run(x)
     np.testing.assert_allclose(result.outputs["y"].astype(np.float64), expected, rtol=2**-8)
-    assert result.report.gm_bytes == 4 * x["x"].nbytes + 48 * x["scale"].nbytes
+    (kernel,) = result.report.kernels
+    assert kernel.gm_bytes == 4 * x["x"].nbytes + kernel.blocks * x["scale"].nbytes
 
 
 def test_rope_loads_each_half_once():
