@@ -1,6 +1,8 @@
 """`sfumato sweep`, on a local cluster and on a scheduler with workers of its own."""
 
 import csv
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -101,6 +103,23 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(
     doomed.kill()
     assert sweep.wait(180) == 0
     assert (tmp_path / "remote.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
+
+
+def test_ctrl_c_ends_a_search_quietly_and_keeps_its_trials(examples, tmp_path):
+    search = [BIN / "sfumato", "tune", examples / "feed_forward.mlir", "--dim", "tokens=8"]
+    process = subprocess.Popen(
+        [*search, "--trials", "9999", "--workers", "1", "-o", "t.json"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_for((tmp_path / "t.json").exists)
+    os.killpg(process.pid, signal.SIGINT)
+    assert b"Traceback" not in process.communicate(timeout=120)[1]
+    assert process.returncode == 130
+    assert [path.name for path in tmp_path.iterdir()] == ["t.json"]
+    assert sfumato.compile(search[2], tuning=tmp_path / "t.json").time({"tokens": 8}).launches == 1
 
 
 @pytest.mark.parametrize("kind", ["closed", "silent", "malformed"])

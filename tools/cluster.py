@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import logging
 import os
+import signal
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
@@ -99,6 +100,23 @@ class _DaskWorkers(Workers):
         return [result for result, _ in outcomes]
 
 
+def _local_cluster(distributed: Any, count: int) -> Any:
+    # Workers that are born ignoring Ctrl-C leave it to us, and print no tracebacks.
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return distributed.LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        )
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 async def _greet(distributed: Any, address: str) -> None:
     """A client would wait for ever for a server that takes the call and says nothing."""
     async with distributed.rpc(address) as server:
@@ -114,17 +132,8 @@ def connect(scheduler: str | None, local_workers: int | None, jobs: int) -> Gene
     distributed = expect_extra("distributed")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        address = scheduler or stack.enter_context(
-            distributed.LocalCluster(
-                n_workers=local_workers or max(min(os.cpu_count() or 1, jobs, _MOST_LOCAL), 1),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            )
-        )
+        count = local_workers or max(min(os.cpu_count() or 1, jobs, _MOST_LOCAL), 1)
+        address = scheduler or stack.enter_context(_local_cluster(distributed, count))
         place = f"the scheduler at {scheduler}" if scheduler else "the local cluster"
         try:
             if scheduler is not None:
