@@ -270,3 +270,11 @@ def test_weights_that_one_pass_cannot_give_stay_in_separate_kernels():
 @pytest.mark.parametrize("seed", range(30))
 def test_random_attention(seed):
     check_attention(seed)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_the_rounding_of_a_few_weights_cancels(dtype):
+    x = operands(2, 3, 3, 40, 6, 16, dtype=dtype)
+    x["v"][:] = 1000
+    y = sfumato.compile(attention_model(x, result="f32[2, 3, 40, 16]")).run(x).outputs["y"]
+    np.testing.assert_allclose(y, 1000, rtol=1e-6)

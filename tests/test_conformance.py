@@ -31,6 +31,7 @@ def test_a_sample_passes_and_a_wrong_value_would_not(monkeypatch, tmp_path, caps
         )
 
     case = next(case for case in cases if case.name == "test_attention_4d_fp16")
+    assert conformance.outcome_of(case).verdict == "passed"
     ((inputs, (y,)),) = case.data_sets
     cases = [replace(case, data_sets=[(inputs, [y * np.float16(1.01)])])]
     with pytest.raises(sfumato.Fault, match="1 of 1 tests gave wrong values"):

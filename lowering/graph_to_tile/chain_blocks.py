@@ -25,6 +25,10 @@ from .frame import Frame
 from .kernel import KernelBuilder, Machine
 from .running import across_tiles, finite, power, weighted_sum
 
+_FEW_KEYS = 64
+"""Up to here, the total is of the weights as the cube gets them, so their rounding cancels. Over
+more keys it averages out, and the further pass would cost 5%."""
+
 
 @dataclass(frozen=True)
 class Item:
@@ -202,8 +206,11 @@ class KeyBlocks:
             gated = core
             for gate in chain.weights.gates:
                 gated = frame.apply("mul", gated, frame.value(gate, Element.F32))
-            frame.write(frame.cast(gated, self.element), weights, (part.row, 0))
+            stored = frame.cast(gated, self.element)
+            frame.write(stored, weights, (part.row, 0))
             if chain.totals:
+                if not chain.weights.gates and self.tiling.keys <= _FEW_KEYS:
+                    core = frame.cast(stored, Element.F32)
                 frame.write(frame.transposed(frame.fold("sum", core, 1)), own[1], (part.slot, 0))
 
     def _multiply(self, work: Item, frame: Frame, weights: SSAValue, products: SSAValue) -> None:
