@@ -102,6 +102,8 @@ def test_every_graph_compiles_and_is_timed(op):
     row = Measurement(1, "board", op, "int8" if op == "quant_matmul" else "fp16", shape, 1.0)
     (entry,) = compare(Path("m.csv"), [row], None, [], lambda *_: None)
     assert entry.simulated_us > load_target().launch.base_us
+    if op == "quant_matmul":
+        assert str(entry.module).count("aicore.launch") == 2
 
 
 def test_a_fit_recovers_a_boards_constants(command, target_with, tmp_path):

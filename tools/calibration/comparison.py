@@ -64,9 +64,11 @@ def _module(row: Measurement, target: Target) -> ModuleOp:
         fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
         cores = row.cube_cores if fewer else None
         # A kernel that is measured by itself has nothing prefetched, and takes all its cores.
+        # Where a row includes quantising its input, that was a launch of its own.
+        off = "superkernel" if row.shape.get("dynq") == "1" else "weight-prefetch"
         steps = [
             replace(step, spare_cores=False) if isinstance(step, GraphToTilePass) else step
-            for step in default_pipeline(target.name, ["weight-prefetch"], cores)
+            for step in default_pipeline(target.name, [off], cores)
         ]
         return compile(model_of(row), target.name, cores=cores, pipeline=steps).module
     case, *sizes = (int(row.shape.get(key, "0")) for key in ("case", "m", "n", "k"))
