@@ -200,6 +200,13 @@ def test_swiglu_loads_its_input_once_for_both_projections(tokens, weights):
     assert [(k.name, k.unit) for k in result.report.kernels] == [("matmul_sigmoid_mul", "mix")]
 
 
+def test_fixed_sizes_do_not_slow_swiglu_down(examples):
+    """A wider tile fits at 64 tokens, but then a step of k is no whole line of the matrices."""
+    source, dims = examples / "swiglu.mlir", {"tokens": 64}
+    fixed = sfumato.compile(source, dims=dims).time({})
+    assert fixed.time_us <= sfumato.compile(source).time(dims).time_us
+
+
 def test_the_swiglu_composite():
     x = {"x": normal(9, 70) * 30, "up": normal(9, 70, seed=1)}
     gate = x["x"].astype(np.float64)

@@ -26,6 +26,8 @@ _LANES = 64
 _MAX_TILE_ELEMENTS = 16384
 _MIN_ITEM_ELEMENTS = 1024
 """Less than this on a core is not worth starting the core."""
+_OVERLAPPED_WAVES, _OVERLAPPED_ELEMENTS = 8, 8192
+"""Nothing hides a core's first load and last store, so it takes several tiles if each is large."""
 _ROW_BUCKETS = (128, 512, 2048)
 """A row whose length is symbolic gets one variant for each of these, chosen at launch."""
 _WHOLE_ROW = 4096
@@ -178,6 +180,8 @@ class VectorSchedule:
         for axis in self.roles.outer:
             outer = outer * host.size(self.space.extents[axis])
         steps: list[Int] = list(shape)
+        each = outer * extents[0] * extents[1] // cores
+        fewest_waves = least(each // _OVERLAPPED_ELEMENTS, _OVERLAPPED_WAVES)
 
         def tiles(side: int) -> Int:
             return 1 if side == self.reduced_side else ceil_divide(extents[side], steps[side])
@@ -191,7 +195,7 @@ class VectorSchedule:
             )
             if side != self.reduced_side and not (self.forced or stays_whole) and shape[side] > 1:
                 others = most(outer * tiles(1 - side), 1)
-                waves = ceil_divide(tiles(side) * others, cores)
+                waves = most(ceil_divide(tiles(side) * others, cores), fewest_waves)
                 wanted = most(tiles(side), waves * cores // others, 1)
                 across = most(least(steps[1 - side], extents[1 - side]), 1)
                 even = most(

@@ -198,6 +198,9 @@ def _cycles(
         load = load + _scaled(
             side * k_bytes // most(sharers, 1), _miss_penalty(target, operand.layout)
         )
+    if p.right.layout == "k" and k_step * p.element.size_bytes % LINE_BYTES:
+        # Two steps then share a line, and the first waits for all of it.
+        load = load + least(most(p.k - k_step, 0), 1) * load // 5
     if p.products > 1:
         # The moves to L0 fill their queue, which holds the next step's loads back for a while.
         load = load + _scaled(ceil_divide(p.k, max(k_step, 1)), transfer.gm_to_l1_latency_cycles)
