@@ -172,15 +172,16 @@ class VectorSchedule:
         fits = compute("sle", self.kernel.host.size(length), first.shape[1])
         return self.kernel.host.select(fits, blocks[0], blocks[-1])
 
-    def _steps(self, shape: tuple[int, int]) -> tuple[list[Int], Int]:
+    def _steps(self, variant: _Variant) -> tuple[list[Int], Int]:
         """On the host: steps that spread the items evenly over the cores, and the item count."""
-        host, cores = self.kernel.host, self.cores
+        host, cores, shape = self.kernel.host, self.cores, variant.shape
         extents = [host.size(self.space.extent(axis)) for axis in self.axes]
         outer: Int = 1
         for axis in self.roles.outer:
             outer = outer * host.size(self.space.extents[axis])
         steps: list[Int] = list(shape)
-        each = outer * extents[0] * extents[1] // cores
+        # The loop over a streamed axis overlaps its own transfers.
+        each = 0 if variant.streams else outer * extents[0] * extents[1] // cores
         fewest_waves = least(each // _OVERLAPPED_ELEMENTS, _OVERLAPPED_WAVES)
 
         def tiles(side: int) -> Int:
@@ -205,7 +206,7 @@ class VectorSchedule:
         return steps, outer * tiles(0) * tiles(1)
 
     def _emit_variant(self, variant: _Variant) -> Int:
-        host_steps, items = self._steps(variant.shape)
+        host_steps, items = self._steps(variant)
         if not (variant.streams or self.forced):
             host_steps, items = align(
                 self.kernel, self.space, self.roles, variant.shape, host_steps, items
