@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from graphs import graph_model, kernel_names
-from onnx_models import make_model, node, normal, reference, run
+from onnx_models import make_model, node, normal, run
 from test_minilm import PARIS
 
 import sfumato
@@ -125,6 +125,25 @@ def test_hbm_sees_only_bytes_of_a_w8a16_weight(options):
     assert sum(kernel.gm_bytes > 2048 * 4096 for kernel in report.kernels) <= 2, "no wide copy"
 
 
+@pytest.mark.parametrize("off", [[], ["dataflow-sync"], ["dataflow-sync", "scoped-sync"]])
+def test_weights_are_widened_during_a_barrier_without_a_race(off):
+    """The kernels lay their scratch out differently, and the last leaves cores without work."""
+    weights = {"u": normal(1100, 2500) / 30, "v": normal(2500, 900) / 50, "w": normal(900, 70) / 30}
+    nodes = [node("MatMul", "x u", "a"), node("MatMul", "a v", "b"), node("MatMul", "b w")]
+    x = {"x": normal(3, 1100)}
+    model = make_model(nodes, x, weights)
+    early, late = (
+        run(model, x, quantize="w8a16", disable=[*off, *more]) for more in ([], ["early-start"])
+    )
+    expected = x["x"]
+    for weight in weights.values():
+        expected = by_definition(expected, weight, "w8a16")
+    np.testing.assert_allclose(early.outputs["y"], expected, atol=5e-3)
+    np.testing.assert_array_equal(early.outputs["y"], late.outputs["y"])
+    assert early.report.race_check == "clean"
+    assert early.report.time_us < late.report.time_us
+
+
 def test_a_norm_quantises_its_own_result_once_for_all_readers():
     nodes = [
         node("LayerNormalization", "x s", "n"),
@@ -209,12 +228,12 @@ def test_f16_storage_keeps_raw_sums_and_scales_wide():
     ]
     x = {"x": np.abs(normal(4, 300)).astype(np.float16).astype(np.float32) / 64}
     model = make_model(nodes, x, {"w": np.full((300, 20), 127, np.int8), "ws": np.float32(1e-4)})
+    # Not onnxruntime: on a CPU without VNNI its pairs of u8 x i8 products saturate at 16 bits.
+    scale = x["x"].max().astype(np.float64) / 255
+    expected = np.rint(x["x"] / scale) @ np.full((300, 20), 127) * scale * 1e-4
     for off in ([], ["fusion"]):
-        np.testing.assert_allclose(
-            run(model, x, dtype="f16", disable=off).outputs["y"],
-            reference(model, x)["y"],
-            rtol=2e-3,
-        )
+        y = run(model, x, dtype="f16", disable=off).outputs["y"]
+        np.testing.assert_allclose(y, expected, rtol=2e-3)
 
 
 def test_run_reports_the_price_beside_the_gain(command, tmp_path):

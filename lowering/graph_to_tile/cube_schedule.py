@@ -22,7 +22,6 @@ from .kernel import KernelBuilder, Machine
 from .ub_budget import UbBudget
 
 _BAND_TILES = 8
-_STRETCH = 1024
 _LONG_SUM = 4096
 """From this k on, a larger tile saves more loads than the cube loses by waiting for L0C."""
 
@@ -110,9 +109,10 @@ class CubeSchedule:
         """How an operand lies in memory. If it is a whole weight, this has it packed."""
         space, roles = self.space, self.roles
         node = space.nodes[operand]
-        if node.kind != "load":
-            return Operand("k" if side == 0 else "side", 0)
         axes = (self.k_axis, roles.columns) if side else (roles.rows, self.k_axis)
+        if node.kind != "load":
+            along = axes[0] if self._lies_flipped(operand, axes) else axes[1]
+            return Operand("k" if along == self.k_axis else "side", 0, is_computed=True)
         (rows, columns), strides = map(space.extent, axes), tuple(map(node.access.stride, axes))
         is_aligned = (
             not self.forced or self.forced[2 - side] * self.element.size_bytes % BLOCK_BYTES == 0
@@ -179,60 +179,37 @@ class CubeSchedule:
             bias = frame.value(self.epilogue.bias, type.element)
             start = body.emit(tile.BroadcastOp([bias], None, type)).result
 
-        def operands(at: Int, depth: int) -> list[Frame]:
+        def add_step(at: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
             position, (rows, columns) = {**frame.position, self.k_axis: at}, frame.shape
-            return [
-                self._frame(
-                    (roles.rows, self.k_axis), (rows, depth), (frame.steps[0], depth), position
-                ),
-                self._frame(
-                    (self.k_axis, roles.columns),
-                    (depth, columns),
-                    (depth, frame.steps[1]),
-                    position,
-                ),
-            ]
-
-        def add_stretch(first: Int, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            left = self._frame(
+                (roles.rows, self.k_axis), (rows, k_step), (frame.steps[0], k_step), position
+            )
+            right = self._frame(
+                (self.k_axis, roles.columns), (k_step, columns), (k_step, frame.steps[1]), position
+            )
             staged = {
                 index: self._stage(side, index)
-                for side, index in zip(operands(first, stretch), roles.operands, strict=True)
+                for side, index in zip((left, right), roles.operands, strict=True)
                 if self.space.nodes[index].kind != "load"
             }
 
-            def add_part(offset: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
-                left, right = operands(first + offset, k_step)
+            def operand(side: Frame, index: int) -> SSAValue:
+                if index in staged:
+                    return self._staged_operand(side, staged[index])
+                return self._operand(side, index)
 
-                def operand(side: Frame, index: int) -> SSAValue:
-                    if index in staged:
-                        return self._staged_operand(side, staged[index], offset)
-                    return self._operand(side, index)
+            # A weight does not wait for the kernel before this one, so it goes first.
+            is_given = [self.space.nodes[x].source in self.kernel.given for x in roles.operands]
+            a = None if is_given == [False, True] else operand(left, roles.operands[0])
+            others = [operand(right, index) for _, index in self.products]
+            a = a or operand(left, roles.operands[0])
+            return [
+                body.emit(tile.MatmulOp([a, b, c], type)).result
+                for b, c in zip(others, sums, strict=True)
+            ]
 
-                # A weight does not wait for the kernel before this one, so it goes first.
-                is_given = [self.space.nodes[x].source in self.kernel.given for x in roles.operands]
-                a = None if is_given == [False, True] else operand(left, roles.operands[0])
-                others = [operand(right, index) for _, index in self.products]
-                a = a or operand(left, roles.operands[0])
-                return [
-                    body.emit(tile.MatmulOp([a, b, c], type)).result
-                    for b, c in zip(others, sums, strict=True)
-                ]
-
-            if stretch == k_step:
-                return add_part(0, sums)
-            return body.carry(0, least(stretch, length - first), k_step, sums, add_part)
-
-        length, stretch = self.kernel.size(self.space.extent(self.k_axis)), self._stretch(k_step)
-        return body.carry(0, length, stretch, [start] * len(self.products), add_stretch)
-
-    def _stretch(self, k_step: int) -> int:
-        """How much of k a prologue prepares at a time. Each hand-over through L2 takes long."""
-        depth = self.machine.bound(self.space.extent(self.k_axis))
-        is_far = not self.machine.target.features.direct_paths and not self.forced
-        has_prologue = any(self.space.nodes[x].kind != "load" for x in self.roles.operands)
-        if not (is_far and has_prologue) or (depth is not None and depth < 2 * _STRETCH):
-            return k_step
-        return max(_STRETCH // k_step, 1) * k_step
+        length = self.kernel.size(self.space.extent(self.k_axis))
+        return body.carry(0, length, k_step, [start] * len(self.products), add_step)
 
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node, emit = self.space.nodes[index], self.kernel.body.emit
@@ -247,11 +224,16 @@ class CubeSchedule:
         type = TileType.of(self.element, frame.shape)
         return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
 
+    def _lies_flipped(self, index: int, axes: tuple[int, int]) -> bool:
+        """Whether a computed operand loads something that is contiguous along the first axis."""
+        nodes = (self.space.nodes[n] for n in self.space.needed_for([index]))
+        loads = (node.access for node in nodes if node.reads)
+        return any(a.stride(axes[0]) == 1 != a.stride(axes[1]) != 0 for a in loads)
+
     def _stage(self, frame: Frame, index: int) -> _Staged:
         """The vector cores compute an operand into scratch, along the axis that its loads have."""
         nodes = self.space.needed_for([index])
-        loads = [self.space.nodes[n].access for n in nodes if self.space.nodes[n].reads]
-        if any(a.stride(frame.axes[0]) == 1 != a.stride(frame.axes[1]) != 0 for a in loads):
+        if self._lies_flipped(index, frame.axes):
             frame = _flipped(frame)
         scratch = self.kernel.body.emit(tile.ScratchOp(TileType.of(self.element, frame.shape)))
         dense = Access(0, ((frame.axes[0], frame.shape[1]), (frame.axes[1], 1)))
@@ -261,10 +243,9 @@ class CubeSchedule:
             part.write(value, scratch.result, (row, 0))
         return _Staged(scratch.result, frame.axes)
 
-    def _staged_operand(self, frame: Frame, staged: _Staged, offset: Int) -> SSAValue:
+    def _staged_operand(self, frame: Frame, staged: _Staged) -> SSAValue:
         held = frame if frame.axes == staged.axes else _flipped(frame)
-        position = [offset if axis == self.k_axis else 0 for axis in held.axes]
-        value = held.read(staged.scratch, position, held.shape, [held.extent(s) for s in (0, 1)])
+        value = held.read(staged.scratch, (0, 0), held.shape, [held.extent(s) for s in (0, 1)])
         return value if held is frame else held.transposed(value)
 
     @contextmanager

@@ -18,6 +18,8 @@ def _helper_tiles(space: Space, index: int) -> float:
     """The f32 tiles that a node needs for a moment, beside its operands and its result."""
     node = space.nodes[index]
     if node.kind == "cast":
+        if node.element.is_float and space.nodes[node.arguments[0]].element is Element.I8:
+            return 0.5
         return 5 if node.element is Element.BOOL else 3
     if node.kind == "iota":
         return 3

@@ -12,9 +12,11 @@ from ...errors import InputError
 from ..editing import repeats, users
 from ..per_kernel import expect_kernels, family_of, parse_per_kernel
 from ..set_target import target_of
-from .layout import DoesNotFit, Layout, is_synchronised
+from .layout import DoesNotFit, Layout, is_synchronised, pipes_of
 
 MAX_SLOTS = 4
+_STREAM_SLOTS = 6
+"""A hand-over through L2 and its answer take as long as several steps of a matmul."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class DoubleBufferPass(ModulePass):
     One trip's transfer can then overlap the last trip's work. Where a memory has no room for all,
     results in a branch keep one slot, and then the largest buffers. Buffers with an address, and
     kernels that have flags already, are left alone. `slots="gelu=3"` gives the kernel of that name
-    from 1 to 4 slots instead.
+    from 1 to 4 slots instead; a memory without room for that many takes fewer. Scratch through
+    which the vector cores stream an operand to the cube takes six slots.
     """
 
     name = "aicore-double-buffer"
@@ -45,30 +48,46 @@ class DoubleBufferPass(ModulePass):
             if slots > MAX_SLOTS:
                 raise InputError(f"slots must be from 1 to {MAX_SLOTS}, not {slots}")
             if slots > 1 and not is_synchronised(kernel):
-                _give_slots(_choose(Layout(kernel, target), slots), slots)
+                _give_slots(_choose(Layout(kernel, target), slots))
 
 
-def _choose(layout: Layout, slots: int) -> list[aicore.BufferOp]:
+def _choose(layout: Layout, most: int) -> dict[aicore.BufferOp, int]:
     wanted = [
         op
         for op in layout.buffers
         if op.address is None and op.rotation is None and op.parent and repeats(op.parent)
         if op in layout.handed_on
     ]
-    chosen: list[aicore.BufferOp] = []
+    chosen: dict[aicore.BufferOp, int] = {}
     for memory in dict.fromkeys(op.memory for op in wanted):
         doubled = sorted(
             (op for op in wanted if op.memory is memory),
             key=lambda op: (_is_occasional(op), op.size_bytes),
         )
-        while doubled:
-            try:
-                layout.plan(memory, dict.fromkeys(doubled, slots), thrifty=False)
-                break
-            except DoesNotFit:
-                doubled.pop()
-        chosen += doubled
+        while doubled and not _fits(layout, memory, doubled, 2):
+            doubled.pop()
+        slots = next((n for n in range(most, 2, -1) if _fits(layout, memory, doubled, n)), 2)
+        chosen |= {op: _STREAM_SLOTS if _streams_to_cube(op) else slots for op in doubled}
     return chosen
+
+
+def _fits(
+    layout: Layout, memory: aicore.Memory, buffers: list[aicore.BufferOp], slots: int
+) -> bool:
+    try:
+        layout.plan(memory, dict.fromkeys(buffers, slots), thrifty=False)
+    except DoesNotFit:
+        return False
+    return True
+
+
+def _streams_to_cube(buffer: aicore.BufferOp) -> bool:
+    """Whether it is scratch in a loop in which the vector cores only write such."""
+    assert buffer.parent is not None
+    beside = (op for op in buffer.parent.walk() if isinstance(op, aicore.BufferOp))
+    scratch = [op for op in beside if op.memory is aicore.Memory.SCRATCH]
+    streamed = {(aicore.Unit.VECTOR, aicore.Pipe.MTE3), (aicore.Unit.CUBE, aicore.Pipe.MTE2)}
+    return buffer in scratch and all(pipes_of(op) == streamed for op in scratch)
 
 
 def _is_occasional(buffer: aicore.BufferOp) -> bool:
@@ -78,14 +97,14 @@ def _is_occasional(buffer: aicore.BufferOp) -> bool:
     )
 
 
-def _give_slots(buffers: list[aicore.BufferOp], slots: int) -> None:
-    rotations: dict[Block, aicore.RotateOp] = {}
-    for op in buffers:
+def _give_slots(buffers: dict[aicore.BufferOp, int]) -> None:
+    rotations: dict[tuple[Block, int], aicore.RotateOp] = {}
+    for op, slots in buffers.items():
         assert op.parent is not None
-        if op.parent not in rotations:
-            rotations[op.parent] = rotation = aicore.RotateOp(slots)
+        if (op.parent, slots) not in rotations:
+            rotations[op.parent, slots] = rotation = aicore.RotateOp(slots)
             rotation.location, rotation.result.name_hint = op.location, "slot"
             Rewriter.insert_op(rotation, InsertPoint.at_start(op.parent))
-        doubled = aicore.BufferOp(op.memory, op.size_bytes, rotations[op.parent].result)
+        doubled = aicore.BufferOp(op.memory, op.size_bytes, rotations[op.parent, slots].result)
         doubled.location = op.location
         Rewriter.replace_op(op, doubled)

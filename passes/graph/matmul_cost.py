@@ -32,6 +32,8 @@ class Operand:
     layout: Layout
     stride: Int
     """The elements from one row in memory to the next."""
+    is_computed: bool = False
+    """Whether the vector cores hand it over, a step of k at a time."""
 
 
 @dataclass(frozen=True)
@@ -198,6 +200,8 @@ def _cycles(
         load = load + _scaled(
             side * k_bytes // most(sharers, 1), _miss_penalty(target, operand.layout)
         )
+    if p.left.is_computed or p.right.is_computed:
+        load = load + _scaled(ceil_divide(p.k, max(k_step, 1)), transfer.gm_to_ub_latency_cycles)
     if p.right.layout == "k" and k_step * p.element.size_bytes % LINE_BYTES:
         # Two steps then share a line, and the first waits for all of it.
         load = load + least(most(p.k - k_step, 0), 1) * load // 5

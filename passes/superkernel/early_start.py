@@ -1,5 +1,5 @@
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +19,7 @@ from ..set_target import target_of
 from . import barriers
 from .barriers import Signal
 from .late_wait import wait_inside
+from .run_ahead import find_run_ahead
 from .sequence import Step, SuperKernel, from_block, insert, superkernels
 
 _OWN_FLAG = FLAG_IDS - 1
@@ -40,7 +41,8 @@ class EarlyStartPass(ModulePass):
 
     A core drains its own pipes after the set, while the signal travels. That frees all its buffers
     and flag ids for the next sub-kernel. Cores that skip a call wait outside it. A boundary with a
-    notify stays as it is.
+    notify stays as it is. Vector cores that prepare a weight for their cube core wait only for
+    their own group, until they touch what another may have written.
     """
 
     name = "superkernel-early-start"
@@ -138,9 +140,18 @@ class _Splitter:
         inserter_before(original)(kernel)
         flag = body.insert_arg(IndexType(), len(body.args))
         flag.name_hint = "waits"
-        for kind, signals in waits.items():
-            parameters = {body.args[index] for index in settled}
-            wait_inside(
-                _programs(kernel)[kind], flag, partial(_operations, kind, signals), parameters
-            )
+        parameters, programs = {body.args[index] for index in settled}, _programs(kernel)
+
+        def place(kind: Unit, signals: Sequence[Signal], exempt: Collection[Operation]) -> None:
+            if signals:
+                make = partial(_operations, kind, signals)
+                wait_inside(programs[kind], flag, make, parameters, exempt)
+
+        if (ahead := find_run_ahead(programs, waits, parameters)) is None:
+            for kind, signals in waits.items():
+                place(kind, signals, ())
+        else:
+            place(Unit.VECTOR, waits[Unit.VECTOR], ahead.exempt)
+            place(Unit.CUBE, waits[Unit.CUBE][ahead.within_group :], ahead.exempt)
+            place(Unit.CUBE, waits[Unit.CUBE][: ahead.within_group], ())
         return name

@@ -14,21 +14,26 @@ from ..editing import carry, erase, inserter_before
 from .sequence import insert
 
 
+def needs_wait(op: Operation, settled: Collection[SSAValue]) -> bool:
+    if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp | aicore.NotifyOp):
+        return True
+    if not isinstance(op, aicore.Instruction | aicore.ScalarLoadOp):
+        return False
+    buffers = (x for x in op.operands if isinstance(x.type, aicore.BufferType))
+    return any(aicore.memory_of(x).is_global and x not in settled for x in buffers)
+
+
 @dataclass(frozen=True)
 class LateWait:
     waits: Callable[[], Sequence[Operation]]
     settled: Collection[SSAValue]
     """The parameters that nothing in the SuperKernel writes."""
+    exempt: Collection[Operation]
     done: SSAValue
     """The constant false."""
 
     def _needs_wait(self, op: Operation) -> bool:
-        if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp | aicore.NotifyOp):
-            return True
-        if not isinstance(op, aicore.Instruction | aicore.ScalarLoadOp):
-            return False
-        buffers = (x for x in op.operands if isinstance(x.type, aicore.BufferType))
-        return any(aicore.memory_of(x).is_global and x not in self.settled for x in buffers)
+        return op not in self.exempt and needs_wait(op, self.settled)
 
     def _loads_first(self, op: Operation) -> bool:
         """Whether it is worth going into a loop or branch, at a few scalar operations a trip."""
@@ -87,6 +92,7 @@ def wait_inside(
     flag: SSAValue,
     waits: Callable[[], Sequence[Operation]],
     settled: Collection[SSAValue],
+    exempt: Collection[Operation] = (),
 ) -> None:
     """One core's program waits exactly once if the index `flag` is not 0, on any path."""
     owner = program.parent_op()
@@ -94,5 +100,5 @@ def wait_inside(
     zero, done = (arith.ConstantOp(IntegerAttr(0, type)) for type in (IndexType(), i1))
     pending = arith.CmpiOp(flag, zero.result, "ne")
     insert([zero, done, pending], InsertPoint.at_start(program), owner)
-    late = LateWait(waits, settled, done.result)
+    late = LateWait(waits, settled, exempt, done.result)
     late.wait_if(late.place(program, pending.result), InsertPoint.at_end(program), owner)

@@ -59,3 +59,81 @@ func.func @main() {
   aicore.launch @notifying() blocks 1
   func.return
 }
+
+// -----
+
+// The cube frees its scratch once its own vector cores have arrived. They hand a weight over before
+// they wait for the other groups.
+// CHECK-LABEL: aicore.kernel mix @ahead.early(
+// CHECK:        aicore.wait_cross_flag id 12
+// CHECK-NEXT:   aicore.set_cross_flag fix mode 0 id 11
+// CHECK:      aicore.set_cross_flag mte2 mode 2 id 1
+// CHECK:        aicore.wait_cross_flag id 11
+// CHECK:      aicore.on vector
+// CHECK-NOT:  id 13
+// CHECK:      aicore.set_cross_flag mte3 mode 2 id 0
+// CHECK-NEXT: scf.if
+// CHECK-NEXT:   aicore.wait_cross_flag id 13
+// CHECK-NEXT: }
+// CHECK-NEXT: aicore.copy %y
+aicore.kernel mix @ahead(%w: !aicore.buffer<gm>, %x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>) {
+  aicore.on cube {
+    %s = aicore.buffer scratch 64 at 0
+    %l1 = aicore.buffer l1 64 at 0
+    aicore.set_cross_flag mte2 mode 2 id 1
+    aicore.wait_cross_flag id 0
+    aicore.copy %l1, %s bytes=64
+  }
+  aicore.on vector {
+    %s = aicore.buffer scratch 64 at 0
+    %t = aicore.buffer ub 64 at 0
+    aicore.wait_cross_flag id 1
+    aicore.copy %t, %w bytes=64
+    aicore.copy %s, %t bytes=64
+    aicore.set_cross_flag mte3 mode 2 id 0
+    aicore.copy %y, %t bytes=64
+  }
+}
+func.func @main(%w: !model.tensor<u8[64]>) {
+  %a = model.alloc : u8[64]
+  %b = model.alloc : u8[64]
+  aicore.launch @ahead(%w, %w, %a) blocks 8
+  aicore.launch @ahead(%w, %a, %b) blocks 8
+  func.return
+}
+
+// -----
+
+// What they hand over is the result of the call before, so the whole barrier comes first.
+// CHECK-LABEL: aicore.kernel mix @behind.early(
+// CHECK:        aicore.wait_cross_flag id 11
+// CHECK:      aicore.set_cross_flag mte2 mode 2 id 1
+// CHECK:      aicore.on vector
+// CHECK:        aicore.wait_cross_flag id 13
+// CHECK-NEXT: }
+// CHECK-NEXT: aicore.wait_cross_flag id 1
+aicore.kernel mix @behind(%w: !aicore.buffer<gm>, %x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>) {
+  aicore.on cube {
+    %s = aicore.buffer scratch 64 at 0
+    %l1 = aicore.buffer l1 64 at 0
+    aicore.set_cross_flag mte2 mode 2 id 1
+    aicore.wait_cross_flag id 0
+    aicore.copy %l1, %s bytes=64
+  }
+  aicore.on vector {
+    %s = aicore.buffer scratch 64 at 0
+    %t = aicore.buffer ub 64 at 0
+    aicore.wait_cross_flag id 1
+    aicore.copy %t, %x bytes=64
+    aicore.copy %s, %t bytes=64
+    aicore.set_cross_flag mte3 mode 2 id 0
+    aicore.copy %y, %t bytes=64
+  }
+}
+func.func @main(%w: !model.tensor<u8[64]>) {
+  %a = model.alloc : u8[64]
+  %b = model.alloc : u8[64]
+  aicore.launch @behind(%w, %w, %a) blocks 8
+  aicore.launch @behind(%w, %a, %b) blocks 8
+  func.return
+}
