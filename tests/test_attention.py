@@ -278,3 +278,10 @@ def test_the_rounding_of_a_few_weights_cancels(dtype):
     x["v"][:] = 1000
     y = sfumato.compile(attention_model(x, result="f32[2, 3, 40, 16]")).run(x).outputs["y"]
     np.testing.assert_allclose(y, 1000, rtol=1e-6)
+
+
+def test_keys_are_split_from_513_on_where_the_join_is_there_anyway(examples):
+    program = sfumato.compile(examples / "decode_attention.mlir", cores=24)
+    whole, split = (program.time({"batch": 1, "cached": keys}).kernels for keys in (512, 513))
+    assert len(whole) == len(split) == 2
+    assert whole[0].blocks == 8 < split[0].blocks

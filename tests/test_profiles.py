@@ -111,7 +111,7 @@ def test_a_trace_is_valid_and_adds_up_to_the_report(examples, tmp_path, case):
     assert kinds["notify", "wait_event"] == waits["wait_event"]
 
 
-@pytest.mark.parametrize("limit", [400, 8000])
+@pytest.mark.parametrize("limit", [400, 4000])
 def test_a_long_run_is_summarised_says_so_and_still_adds_up(examples, tmp_path, limit):
     _, profile = profiled(examples, "a SuperKernel", limit)
     profile.save_trace(tmp_path / "t.json")

@@ -202,7 +202,7 @@ def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, swit
     # Cold, the copies would also change which core waits for HBM.
     cache = "warm" if switch == "code-replication" else "cold"
     programs = [
-        sfumato.compile(examples / f"{name}.mlir", dtype=dtype, disable=off)
+        sfumato.compile(examples / f"{name}.mlir", dtype=dtype, disable=off, cores=24)
         for off in ({switch, *others}, others)
     ]
 

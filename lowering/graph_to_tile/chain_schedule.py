@@ -15,13 +15,11 @@ from ...passes.graph.axis_roles import Roles
 from ...passes.graph.space import Node, Space
 from .chain_blocks import Item, KeyBlocks
 from .chain_results import PARTIAL_ROWS, Results
-from .chain_splits import SPLITS, SplitCost
+from .chain_splits import MIN_SPLIT_KEYS, SPLITS, SplitCost
 from .chain_tiling import ChainPlanner
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
 
-_MIN_SPLIT_KEYS = 512
-"""A context up to this long is never split, so its kernel needs no second launch."""
 _MIN_HEIGHT = 32
 
 
@@ -70,7 +68,7 @@ class ChainSchedule:
         return self.tiling.stack * self.tiling.rows, self.tiling.keys
 
     def _share(self) -> _Sharing:
-        tiling, cores, planner = self.tiling, self.machine.cube_cores, self.planner
+        tiling, cores, planner = self.tiling, self.machine.working_cubes, self.planner
         groups = self.heads * -(-planner.group // tiling.stack)
         step: Int = tiling.rows
         if not self.forced:
@@ -84,8 +82,8 @@ class ChainSchedule:
         heads_in_l2 = most(self.machine.target.memory.l2_bytes // 4 // most(head_bytes, 1), 1)
         height = min(int(bounds(step)[0]), planner.queries or 1) * tiling.stack
         queries = self.heads * planner.group * self.queries
-        cost = SplitCost(self.machine, round(planner.item_cycles(height)), items, queries)
-        is_short = planner.keys is not None and planner.keys <= _MIN_SPLIT_KEYS
+        cost = SplitCost(self.machine, round(planner.item_cycles(height)), items, queries, cores)
+        is_short = planner.keys is not None and planner.keys <= MIN_SPLIT_KEYS
         splits: Int | None = 1
         if not (self.forced or is_short or 2 * bounds(queries)[0] > PARTIAL_ROWS):
             splits = None if self._lengths() else cost.best(self.length, self.length, items)
@@ -136,7 +134,7 @@ class ChainSchedule:
             max(SPLITS)
         )
         is_split = 1 if sharing.splits is None else compute("sgt", sharing.splits, 1)
-        return least(host.select(is_split, sharing.cost.queries, 1), self.machine.vector_cores)
+        return least(host.select(is_split, sharing.cost.queries, 1), self.machine.working_vectors)
 
     def _bypasses(self) -> Int:
         """Keys and values that are read once, and could not stay in L2 anyway, pass it by."""

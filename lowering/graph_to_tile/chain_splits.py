@@ -11,10 +11,13 @@ from .chain_results import PARTIAL_ROWS
 from .kernel import KernelBuilder, Machine
 
 SPLITS = (2, 3, 4, 6, 8, 12, 16, 24)
+MIN_SPLIT_KEYS = 512
+"""A context up to this long is never split, so its bits do not depend on the batch."""
 _ITEM_CYCLES = 1500
 _JOIN_CYCLES = 1500
 """What a vector core takes to join the parts of one query."""
 _LAUNCH_CYCLES = 8000
+"""For the kernel that joins. Where the launch decides on the splits, it is there anyway."""
 _PACK = 32
 
 
@@ -24,20 +27,26 @@ class SplitCost:
     cycles_per_key: int
     items: Int
     queries: Int
+    cubes: Int
 
     def best(self, mean: Int, longest: Int, longest_items: Int) -> Int:
         """For contexts of this mean length, where `longest_items` of the items have the longest."""
 
+        is_fixed = all(isinstance(x, int) for x in (longest, self.items, self.cubes))
+        is_short = 1 - least(most(longest - MIN_SPLIT_KEYS, 0), 1)
+
         def waves(items: Int, length: Int, splits: int) -> Int:
             each = ceil_divide(length, splits) * self.cycles_per_key + _ITEM_CYCLES
-            return ceil_divide(items * splits, self.machine.cube_cores) * each
+            return ceil_divide(items * splits, self.cubes) * each
 
         def cost(splits: int) -> Int:
             cycles = most(waves(self.items, mean, splits), waves(longest_items, longest, splits))
             if splits > 1:
-                joining = ceil_divide(self.queries, self.machine.vector_cores) * _JOIN_CYCLES
+                vectors = self.cubes * self.machine.target.chip.vector_cores_per_cube
+                joining = ceil_divide(self.queries, vectors) * _JOIN_CYCLES
                 overflows = least(most(self.queries * splits - PARTIAL_ROWS, 0), 1)
-                cycles = cycles + joining + _LAUNCH_CYCLES + overflows * 2**40
+                cycles = cycles + joining + _LAUNCH_CYCLES * is_fixed
+                cycles = cycles + most(overflows, is_short) * 2**40
             return cycles * _PACK + splits
 
         return most(compute("remsi", least(*map(cost, (1, *SPLITS))), _PACK), 1)
@@ -45,9 +54,9 @@ class SplitCost:
     def emit_from_lengths(self, kernel: KernelBuilder, sequences: Int, capacity: Int) -> None:
         """A tiling kernel, which reads each sequence's length. All the sizes are host values."""
         body = kernel.body
-        items, queries, count, limit = (
+        items, queries, cubes, count, limit = (
             kernel.parameter(size, "size")
-            for size in (self.items, self.queries, sequences, capacity)
+            for size in (self.items, self.queries, self.cubes, sequences, capacity)
         )
         lengths = kernel.strided(kernel.sources[0], 0, (count, 1), (1, 1))
 
@@ -59,7 +68,7 @@ class SplitCost:
         total, longest = (
             body.index(x, 0) for x in body.carry(0, count, 1, [body.value(0)] * 2, add)
         )
-        inside = SplitCost(self.machine, self.cycles_per_key, items, queries)
+        inside = SplitCost(self.machine, self.cycles_per_key, items, queries, cubes)
         splits = inside.best(total // most(count, 1), longest, items // most(count, 1))
         body.emit(
             tile.StoreIndexOp(

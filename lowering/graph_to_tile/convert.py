@@ -27,8 +27,8 @@ class GraphToTilePass(ModulePass):
     if that is about as fast, so that each core reads its own output. Run `graph-fuse` first.
 
     `tiles="gelu=8x1024"` and `cores="gelu=16"` hold for the kernel of that name. `cores` also sets
-    the blocks of a kernel that was written by hand. With `spare-cores`, a model that is one small
-    vector kernel starts only the cores that gain more than their launch costs.
+    the blocks of a kernel that was written by hand. With `spare-cores`, a small model starts only
+    the cores that gain more than they add to its launch and barriers.
     """
 
     name = "convert-graph-to-tile"

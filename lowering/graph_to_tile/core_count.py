@@ -1,19 +1,29 @@
-"""How many vector cores are worth starting for a small kernel."""
+"""How many cores are worth starting for little work. Each one more lengthens the launch, and every
+barrier."""
 
-from ...passes.emitter import Emitter, Int, least, most
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ...dialects import graph, sizes
+from ...dialects.elements import Element
+from ...dialects.sizes import Size
+from ...passes.emitter import Emitter, Int, compute, least, most
 from ...passes.graph.space import Space
+from ...targets import Target
 from .kernel import Machine
 
 _EIGHTHS = (1, 2, 3, 4, 6, 8)
+_SIXTHS = (2, 3, 4, 6)
 _CYCLES_PER_NODE = 2 / 64
 _LONG_FUNCTIONS = {"erf": 10, "tanh": 10, "sin": 18, "cos": 18}
 """As so many plain nodes."""
 _PACK, _SCALE = 512, 1024
+_FINE_SCALE = 2**16
 
 
 def cores_worth_starting(host: Emitter, machine: Machine, space: Space) -> Int:
-    """Each core shortens the work, but starts later than the one before it. Where a launch is
-    shared with other kernels its cores start anyway, so this is for a kernel that is alone."""
+    """The vector cores for a kernel that has a launch to itself."""
     target, elements = machine.target, 1
     for extent in space.extents:
         elements = elements * host.size(extent)
@@ -28,3 +38,53 @@ def cores_worth_starting(host: Emitter, machine: Machine, space: Space) -> Int:
     counts = {max(machine.vector_cores * eighths // 8, 1) for eighths in _EIGHTHS}
     costs = ((cycles // n + each * n) * _PACK + n for n in sorted(counts))
     return most(least(*costs) % _PACK, 1)
+
+
+def cubes_worth_joining(
+    host: Emitter, machine: Machine, fusions: Mapping[graph.FusionOp, Sequence[Space]]
+) -> Int:
+    """The cube cores, each with its vector cores, for all the kernels of a program."""
+    target, spaces = machine.target, Counter(itertools.chain(*fusions.values()))
+    rates: dict[Size, float] = {}
+    for space, repeats in spaces.items():
+        for axes, cycles in _work(target, space):
+            count = sizes.product(map(space.extent, sorted(axes)))
+            rates[count] = rates.get(count, 0) + repeats * cycles
+    work: Int = 0
+    for count, cycles in rates.items():
+        work = work + host.size(count) * round(cycles * _FINE_SCALE)
+    barriers_us = (_longest_chain(fusions) - 1) * target.sync.all_core_signal_us
+    if any(space.dot is not None for space in spaces) and not target.features.combined_core:
+        each_us = barriers_us + target.launch.mix_per_block_us
+    else:
+        each_us = (barriers_us + target.launch.per_core_us) * target.chip.vector_cores_per_cube
+    counts = sorted({max(machine.cube_cores * sixths // 6, 1) for sixths in _SIXTHS})
+    chosen: Int = counts[0]
+    # n cores take work / n + each * n, so two counts break even at this much work.
+    for fewer, more in itertools.pairwise(counts):
+        even = round(target.cycles(each_us) * fewer * more * _FINE_SCALE)
+        chosen = host.select(compute("sge", work, even), more, chosen)
+    return chosen
+
+
+def _work(target: Target, space: Space) -> Iterator[tuple[frozenset[int], float]]:
+    """Axes, and one core's cycles for each point on them."""
+    per_byte = 1 / target.transfer.miss_bytes_per_cycle
+    for node, own in zip(space.nodes, space.axes_of, strict=True):
+        axes = own.union(*(space.axes_of[argument] for argument in node.arguments))
+        if node.reads:
+            yield axes, node.element.size_bytes * per_byte
+        elif node.kind in ("dot", "scores"):
+            yield axes, 1 / target.cube.macs_per_cycle(Element(node.function))
+        else:
+            yield axes, _CYCLES_PER_NODE * _LONG_FUNCTIONS.get(node.function, 1)
+    for store in space.stores:
+        yield store.access.axes, store.element.size_bytes * per_byte
+
+
+def _longest_chain(fusions: Iterable[graph.FusionOp]) -> int:
+    """Independent kernels need no barrier between them."""
+    depths: dict[object, int] = {}
+    for op in fusions:
+        depths[op] = 1 + max((depths.get(x.owner, 0) for x in op.operands), default=0)
+    return max(depths.values())

@@ -85,7 +85,7 @@ class CubeSchedule:
             rows, columns, k_step = self.forced
             tiling = CubeTiling((rows, columns), (rows, columns), k_step)
         else:
-            tiling = choose_tiling(host, self.machine.target, self.machine.cube_cores, problem)
+            tiling = choose_tiling(host, self.machine.target, self.machine.working_cubes, problem)
         self.tile: tuple[int, ...] = (*tiling.shape, tiling.k_step)
         steps = [
             kernel.multiple(step, 1 if self.forced else problem.granule, "step")
@@ -95,7 +95,7 @@ class CubeSchedule:
             frame = self._frame((roles.rows, roles.columns), tiling.shape, steps, position)
             self._finish(frame, self._multiply(frame, tiling.k_step), self.epilogue)
         items = batch * ceil_divide(m, tiling.steps[0]) * ceil_divide(n, tiling.steps[1])
-        return most(least(items, self.machine.cube_cores), 1)
+        return most(least(items, self.machine.working_cubes), 1)
 
     def _sum_slots(self) -> int:
         """Sums that go straight to UB stay in L0C for as long as the vector unit works on them."""

@@ -1,6 +1,7 @@
 """Replaces the fusions of one function by launches, and compiles each distinct kernel once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.dialects import func
@@ -25,6 +26,7 @@ from ...passes.graph.tracing import describe
 from ...passes.per_kernel import PARTS_SUFFIX
 from ...passes.set_target import cube_cores_of, target_of
 from .chain_schedule import ChainSchedule
+from .core_count import cubes_worth_joining
 from .cube_schedule import CubeSchedule
 from .in_place import may_overwrite
 from .kernel import KernelBuilder, Machine
@@ -32,6 +34,7 @@ from .vector_schedule import VectorSchedule
 
 TILE_SIDES = {"vector": 2, "matmul": 3, "attention": 2}
 _WRAPS_ROUND = ("add", "sub", "mul", "neg", "abs", "sum")
+_Described = tuple[Sequence[Space], Sequence[SSAValue]]
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Converter:
         starts = sum(isinstance(op, graph.FusionOp | tile.LaunchOp) for op in function.body.ops)
         spares_cores = options.spare_cores and starts == 1
         self.machine = Machine(target, cube_cores_of(module, target), bounds, None, spares_cores)
+        self.narrowed = self.machine
         self.current: Operation = function
         self.host = Emitter(lambda op: inserter_before(self.current)(op))
         self.tilings: dict[tuple[str, SSAValue], SSAValue] = {}
@@ -88,33 +92,49 @@ class Converter:
         self.names: dict[object, str] = {}
 
     def run(self) -> dict[int, Tiled]:
-        found: list[Tiled | None] = []
-        for op in list(self.function.body.ops):
+        described: dict[graph.FusionOp, _Described] = {}
+        for op in self.function.body.ops:
             if isinstance(op, graph.GraphOp):
                 raise error_at(op, f"{op.name} is in no graph.fusion; run graph-fuse first")
             if isinstance(op, graph.FusionOp):
-                self.current, self.host.location = op, op.location
-                try:
-                    found.append(self.convert(op))
-                except (NotFusable, InputError) as reason:
-                    raise error_at(op, f"this fusion cannot be one kernel: {reason}") from None
+                with self.working_on(op):
+                    described[op] = _describe(op)
+        if len(described) > 1 and self.may_narrow():
+            with self.working_on(next(iter(described))):
+                spaces = {op: spaces for op, (spaces, _) in described.items()}
+                cubes = cubes_worth_joining(self.host, self.machine, spaces)
+            self.narrowed = self.machine.narrowed_to(cubes)
+        found: list[Tiled | None] = []
+        for op, (spaces, sources) in described.items():
+            with self.working_on(op):
+                found.append(self.convert(op, spaces, sources))
         remove_dead_code(self.function.body.block)
         return {number: tiled for number, tiled in enumerate(found) if tiled is not None}
 
-    def convert(self, op: graph.FusionOp) -> Tiled | None:
+    def may_narrow(self) -> bool:
+        """Not if the user has set the cores, or wrote a kernel whose work is unknown."""
+        is_generated = not any(isinstance(op, tile.LaunchOp) for op in self.function.walk())
+        is_free = interface.CORES not in self.module.attributes
+        return self.options.spare_cores and is_generated and is_free
+
+    @contextmanager
+    def working_on(self, op: graph.FusionOp) -> Generator[None]:
+        self.current, self.host.location = op, op.location
+        try:
+            yield
+        except (NotFusable, InputError) as reason:
+            raise error_at(op, f"this fusion cannot be one kernel: {reason}") from None
+
+    def convert(
+        self, op: graph.FusionOp, spaces: Sequence[Space], sources: Sequence[SSAValue]
+    ) -> Tiled | None:
         nodes, root = [name.data for name in op.nodes], op.yielded[0].owner
 
         def outside(argument: SSAValue) -> SSAValue:
             return op.operands[op.body.block.args.index(argument)]
 
-        spaces: Sequence[Space] = ()
-        sources: list[SSAValue] = []
-        is_scatter = isinstance(root, graph.ScatterOp)
-        written = root.operands[2:] if is_scatter else op.outputs
-        if any(tensor_type(value).count != 0 for value in written):
-            spaces, sources = describe(set(op.body.ops), op.yielded)
         operands = [outside(source) for source in sources]
-        if is_scatter:
+        if isinstance(root, graph.ScatterOp):
             results = [self.writable(outside(root.operands[0]), op, operands, nodes)]
         else:
             results = [self.allocate(result.type) for result in op.outputs]
@@ -235,7 +255,10 @@ class Converter:
         forced = self.options.tiles.get(name) or self.options.tiles_by_kind[kind]
         if forced and len(forced) != TILE_SIDES[kind]:
             raise InputError(f"a tile of {name} has {TILE_SIDES[kind]} sides, not {len(forced)}")
-        machine = self.machine.limited_to(self.options.cores.get(name), kind != "vector")
+        cores = self.options.cores.get(name)
+        machine = (
+            self.narrowed if cores is None else self.machine.limited_to(cores, kind != "vector")
+        )
         make = {"attention": ChainSchedule, "vector": VectorSchedule, "matmul": CubeSchedule}[kind]
         schedule = make(kernel, machine, space, roles, forced)
         kernel.blocks = most(kernel.blocks, schedule.emit())
@@ -251,6 +274,15 @@ class Converter:
         op.location = self.host.location
         inserter_before(self.function)(op)
         return _Launch(op.sym_name.data, list(map(item, kernel.parameters)), item(kernel.blocks))
+
+
+def _describe(op: graph.FusionOp) -> _Described:
+    """Nothing, if it writes nothing."""
+    root = op.yielded[0].owner
+    written = root.operands[2:] if isinstance(root, graph.ScatterOp) else op.outputs
+    if all(tensor_type(value).count == 0 for value in written):
+        return (), ()
+    return describe(set(op.body.ops), op.yielded)
 
 
 def _refuse_wrapping_bytes(space: Space) -> None:

@@ -11,7 +11,7 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 from ...dialects import tile
 from ...dialects.elements import Element, ElementAttr
 from ...dialects.sizes import Size
-from ...passes.emitter import Emitter, Index, Int, item
+from ...passes.emitter import Emitter, Index, Int, item, least
 from ...passes.graph.indexing import Access
 from ...passes.graph.space import Space
 from ...passes.tile.units import STAGED_SUMS_BYTES
@@ -27,19 +27,32 @@ class Machine:
     most_vector_cores: int | None = None
     spares_cores: bool = False
     """Whether a small vector kernel may leave cores out, to shorten its launch."""
+    chosen_cubes: Index | None = None
+    """On the host: how many of the cube cores work, where the launch's sizes decide that."""
 
     @property
     def vector_cores(self) -> int:
         there = self.cube_cores * self.target.chip.vector_cores_per_cube
         return min(there, self.most_vector_cores or there)
 
-    def limited_to(self, cores: int | None, has_matmul: bool) -> "Machine":
+    @property
+    def working_cubes(self) -> Int:
+        return self.cube_cores if self.chosen_cubes is None else self.chosen_cubes
+
+    @property
+    def working_vectors(self) -> Int:
+        return least(self.working_cubes * self.target.chip.vector_cores_per_cube, self.vector_cores)
+
+    def narrowed_to(self, cubes: Int) -> "Machine":
+        if isinstance(cubes, int):
+            return replace(self, cube_cores=cubes)
+        return replace(self, chosen_cubes=cubes)
+
+    def limited_to(self, cores: int, has_matmul: bool) -> "Machine":
         """`cores` are cube cores for a kernel with a matmul, and otherwise vector cores."""
-        if cores is not None and has_matmul:
+        if has_matmul:
             return replace(self, cube_cores=min(cores, self.cube_cores))
-        return replace(
-            self, most_vector_cores=cores, spares_cores=self.spares_cores and cores is None
-        )
+        return replace(self, most_vector_cores=cores, spares_cores=False)
 
     def ub_bytes_beside(self, stores: int) -> int:
         """What is left of UB when this many matmul results go to global memory."""

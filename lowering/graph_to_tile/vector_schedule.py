@@ -59,7 +59,7 @@ class VectorSchedule:
         self.passes = passes_of(space)
         spares = machine.spares_cores and not forced
         self.cores = (
-            cores_worth_starting(kernel.host, machine, space) if spares else machine.vector_cores
+            cores_worth_starting(kernel.host, machine, space) if spares else machine.working_vectors
         )
         stores = [(store.node, store.element, store.access) for store in space.stores]
         capacity = machine.target.memory.ub_bytes

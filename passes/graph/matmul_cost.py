@@ -76,7 +76,7 @@ def is_plain_weight(value: SSAValue) -> bool:
     return isinstance(value.owner, WeightOp) and value.owner.packed is None
 
 
-def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -> CubeTiling:
+def choose_tiling(host: Emitter, target: Target, cores: Int, problem: Problem) -> CubeTiling:
     sums, granule = (
         target.memory.l0c_bytes // (_SUM_BYTES * problem.products * problem.sum_slots),
         problem.granule,
@@ -86,8 +86,10 @@ def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -
         high = max(high // granule, 1) * granule
         return min(aligned(max(extent, 1), granule), high) if isinstance(extent, int) else high
 
+    is_static = problem.is_static and isinstance(cores, int)
+
     def search(high: int, cost: Callable[[Int], Int]) -> Int:
-        if problem.is_static:
+        if is_static:
             return least(*map(cost, range(granule, high + 1, granule)))
 
         def improve(step: Int, best: Sequence[SSAValue]) -> list[SSAValue]:
@@ -103,7 +105,7 @@ def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -
         return (cycles * _PACK + m_step) * _PACK + n_step
 
     widest = _MAX_SIDE
-    if problem.is_static and isinstance(problem.m, int) and problem.m <= 2 * granule:
+    if is_static and isinstance(problem.m, int) and problem.m <= 2 * granule:
         widest = (
             min(
                 _MAX_THIN_WIDTH,
@@ -119,8 +121,8 @@ def choose_tiling(host: Emitter, target: Target, cores: int, problem: Problem) -
     if problem.has_bias:
         widest = min(widest, target.memory.bias_bytes // _SUM_BYTES)
     # With symbolic sizes the buffers must hold every candidate, so rows and columns cannot trade.
-    columns = side(problem.n, min(widest, sums // (granule if problem.is_static else 128)))
-    rows = side(problem.m, min(_MAX_SIDE, sums // (granule if problem.is_static else columns)))
+    columns = side(problem.n, min(widest, sums // (granule if is_static else 128)))
+    rows = side(problem.m, min(_MAX_SIDE, sums // (granule if is_static else columns)))
     best = search(
         rows,
         lambda m: search(
@@ -183,7 +185,7 @@ def _miss_penalty(target: Target, layout: Layout) -> float:
 
 
 def _cycles(
-    target: Target, cores: int, problem: Problem, m_step: Int, n_step: Int, k_step: int
+    target: Target, cores: Int, problem: Problem, m_step: Int, n_step: Int, k_step: int
 ) -> Int:
     """Each core takes as long as its busiest pipe, unless L2 or HBM as a whole is slower still."""
     transfer, bandwidth, p = target.transfer, target.bandwidth, problem
