@@ -19,7 +19,10 @@ from .chain_splits import MIN_SPLIT_KEYS, SPLITS, SplitCost
 from .chain_tiling import ChainPlanner
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
+from .l2_policy import overflows_l2
 
+_BYPASS_GRAIN = 64
+"""Rows that are no multiple of this share too many sectors, which each would fetch anew."""
 _MIN_HEIGHT = 32
 
 
@@ -137,16 +140,13 @@ class ChainSchedule:
         return least(host.select(is_split, sharing.cost.queries, 1), self.machine.working_vectors)
 
     def _bypasses(self) -> Int:
-        """Keys and values that are read once, and could not stay in L2 anyway, pass it by."""
-        planner, memory = self.planner, self.machine.target.memory
-        if planner.group > self.tiling.stack:
+        """Keys and values that are read once, and would not stay in L2 anyway, pass it by."""
+        planner = self.planner
+        grain = math.gcd(planner.depth, planner.width) * planner.element_bytes
+        if planner.group > self.tiling.stack or grain % _BYPASS_GRAIN:
             return 0
-        size = self.heads * self.length * (planner.depth + planner.width) * planner.element_bytes
-        room = int(memory.l2_bytes * memory.l2_usable_share)
-        is_large = least(most(size - room, 0), 1)
-        once = self.kernel.host.select(
-            compute("sle", self.queries, self.sharing.row_step), is_large, 0
-        )
+        host, is_once = self.kernel.host, compute("sle", self.queries, self.sharing.row_step)
+        once = host.select(is_once, overflows_l2(host, self.machine), 0)
         return self.kernel.parameter(once, "bypass")
 
     @contextmanager

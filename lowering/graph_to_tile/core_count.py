@@ -2,8 +2,7 @@
 barrier."""
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 
 from ...dialects import graph, sizes
 from ...dialects.elements import Element
@@ -40,11 +39,9 @@ def cores_worth_starting(host: Emitter, machine: Machine, space: Space) -> Int:
     return most(least(*costs) % _PACK, 1)
 
 
-def cubes_worth_joining(
-    host: Emitter, machine: Machine, fusions: Mapping[graph.FusionOp, Sequence[Space]]
-) -> Int:
+def cubes_worth_joining(host: Emitter, machine: Machine, fusions: Iterable[graph.FusionOp]) -> Int:
     """The cube cores, each with its vector cores, for all the kernels of a program."""
-    target, spaces = machine.target, Counter(itertools.chain(*fusions.values()))
+    target, spaces = machine.target, machine.program
     rates: dict[Size, float] = {}
     for space, repeats in spaces.items():
         for axes, cycles in _work(target, space):

@@ -1,8 +1,9 @@
 """Replaces the fusions of one function by launches, and compiles each distinct kernel once."""
 
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -99,10 +100,11 @@ class Converter:
             if isinstance(op, graph.FusionOp):
                 with self.working_on(op):
                     described[op] = _describe(op)
+        program = Counter(space for spaces, _ in described.values() for space in spaces)
+        self.narrowed = self.machine = replace(self.machine, program=program)
         if len(described) > 1 and self.may_narrow():
             with self.working_on(next(iter(described))):
-                spaces = {op: spaces for op, (spaces, _) in described.items()}
-                cubes = cubes_worth_joining(self.host, self.machine, spaces)
+                cubes = cubes_worth_joining(self.host, self.machine, described)
             self.narrowed = self.machine.narrowed_to(cubes)
         found: list[Tiled | None] = []
         for op, (spaces, sources) in described.items():

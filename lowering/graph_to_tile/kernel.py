@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType
@@ -29,6 +29,8 @@ class Machine:
     """Whether a small vector kernel may leave cores out, to shorten its launch."""
     chosen_cubes: Index | None = None
     """On the host: how many of the cube cores work, where the launch's sizes decide that."""
+    program: Mapping[Space, int] = field(default_factory=dict[Space, int])
+    """The work of all the kernels, and how often each comes."""
 
     @property
     def vector_cores(self) -> int:

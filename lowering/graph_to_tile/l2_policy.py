@@ -1,8 +1,9 @@
-"""Which transfers of a vector kernel pass L2 by.
+"""Which transfers pass L2 by.
 
-That is only safe to decide here for a kernel whose results alone overflow L2, since nothing that it
-reads would be left there anyway. Such a kernel keeps as much of its results as fits, and writes the
-rest through. That share is spread evenly, so that HBM has work while the vector unit does.
+For a vector kernel, that is only safe to decide if its results alone overflow L2, since nothing
+that it reads would be left there anyway. Such a kernel keeps as much of its results as fits, and
+writes the rest through. That share is spread evenly, so that HBM has work while the vector unit
+does.
 """
 
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from collections.abc import Mapping
 from xdsl.ir import SSAValue
 
 from ...dialects import sizes
-from ...passes.emitter import Int, compute, least, most
+from ...passes.emitter import Emitter, Int, compute, least, most
 from ...passes.graph.indexing import Access
 from ...passes.graph.matmul_cost import LINE_BYTES
 from .frame import Frame
@@ -19,6 +20,18 @@ from .kernel import Machine
 _SHARES = 31
 _FILL = 0.95
 """The sets of L2 fill unevenly."""
+
+
+def overflows_l2(host: Emitter, machine: Machine) -> Int:
+    """On the host: 1 if the program reads so much that nothing stays in L2 until its next run."""
+    read = sum(
+        sizes.product(map(space.extent, sorted(axes))) * (repeats * node.element.size_bytes)
+        for space, repeats in machine.program.items()
+        for node, axes in zip(space.nodes, space.axes_of, strict=True)
+        if node.reads
+    )
+    memory = machine.target.memory
+    return least(most(host.size(read) - int(memory.l2_bytes * memory.l2_usable_share), 0), 1)
 
 
 def bypasses(frame: Frame, machine: Machine) -> Mapping[tuple[SSAValue, Access], Int]:
