@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 from xdsl.dialects import func
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, OpResult, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import interface, sizes
@@ -15,6 +15,7 @@ from ...dialects.diagnostics import node_location
 from ...dialects.elements import Array
 from ...dialects.interface import Port
 from ...dialects.model import TensorType, tensor_type
+from ...dialects.value_names import name_of, set_name
 from ...errors import InputError
 from ..indices import with_valid_range
 from ..loaded import Needs
@@ -133,6 +134,8 @@ class Importer:
         self.named[name] = value
         if not isinstance(value, SSAValue):
             self.values.names.setdefault(id(value), str(name))
+        elif isinstance(value, OpResult) and name_of(value) is None:
+            set_name(value, str(name))
 
     def look_up(self, name: str) -> Value:
         if name not in self.named:
