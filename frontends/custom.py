@@ -1,11 +1,13 @@
 """Operations of a user's own: a composite, or a .mlir file whose function stands for a node."""
 
+import difflib
 import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, cast
 
 from ..dialects.graph import CompositeOp
 from ..errors import InputError
+from .loaded import Model
 
 Definition: TypeAlias = type[CompositeOp] | str | os.PathLike[str]
 Definitions: TypeAlias = Mapping[str, Definition]
@@ -20,6 +22,35 @@ def check_definitions(definitions: Definitions) -> None:
                 f"the operation '{name}' must be a subclass of CompositeOp or a .mlir file, "
                 f"not {given!r}"
             )
+
+
+class WithLibrary(dict[str, Definition]):
+    """Definitions that the user named for one model, joined with those that plugins offer.
+
+    A plugin serves many models, so a model need not use what is in its library.
+    """
+
+    def __init__(self, named: Definitions, library: Definitions):
+        super().__init__({**library, **named})
+        self.optional = library.keys() - named.keys()
+
+
+def refuse_unused(definitions: Definitions, model: Model) -> None:
+    """Refuse a definition that has no effect on the model, such as one with a misspelt name."""
+    optional = definitions.optional if isinstance(definitions, WithLibrary) else set[str]()
+    for name, given in definitions.items():
+        if name in optional or name in model.node_types:
+            continue
+        # IR text uses a composite by the composite's own name, and so may an operation's file.
+        if isinstance(given, type) and any(isinstance(op, given) for op in model.module.walk()):
+            continue
+        if model.source is None:
+            raise InputError(
+                f"the operation '{name}' is defined, but only an ONNX model has nodes to define"
+            )
+        similar = difflib.get_close_matches(name, sorted(model.node_types), n=1)
+        hint = f"; did you mean '{similar[0]}'?" if similar else ""
+        raise InputError(f"the operation '{name}' is defined, but the model has no such node{hint}")
 
 
 def composites(definitions: Definitions) -> Sequence[type[CompositeOp]]:

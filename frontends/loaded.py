@@ -52,6 +52,8 @@ class Model:
     source: Source | None = field(default=None, repr=False)
     needs: Needs | None = None
     """If this is set, `module` has only the inputs."""
+    node_types: frozenset[str] = frozenset()
+    """The types of an ONNX model's nodes, as `operations` would name them."""
 
     @property
     def fingerprint(self) -> str:

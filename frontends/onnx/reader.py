@@ -105,7 +105,8 @@ class OnnxSource:
             module.attributes[interface.FIXED] = DictionaryAttr(fixed)
         parts = [name.encode() + array.tobytes() for name, array in sorted(self.constants.items())]
         digest = digest_of(self.digest.encode(), *parts) if parts else self.digest
-        return Model(module, importer.values.weights, None, digest, self, needs)
+        node_types = frozenset(map(kind_of, _all_nodes(self.graph)))
+        return Model(module, importer.values.weights, None, digest, self, needs, node_types)
 
 
 def _digest(source: onnx.GraphProto) -> str:
@@ -116,6 +117,12 @@ def _digest(source: onnx.GraphProto) -> str:
 
 def _subgraphs(nodes: Collection[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
     return (a.g for node in nodes for a in node.attribute if a.type == a.GRAPH)
+
+
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    yield from graph.node
+    for subgraph in _subgraphs(graph.node):
+        yield from _all_nodes(subgraph)
 
 
 def _without_functions(proto: onnx.ModelProto, operations: Definitions) -> onnx.GraphProto:
