@@ -2,15 +2,15 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import (
     Builtin,
+    BytesAttr,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
@@ -20,22 +20,26 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Input, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from ..dialects import aicore, graph, interface, model, tile
-from ..dialects.elements import Array
 from ..dialects.verification import verify
 from ..errors import InputError
 from .custom import Definitions, composites
 from .indices import with_valid_range
 from .loaded import Model, digest_of
+from .weights_file import DIGEST, weights_of
 
 MAX_NESTING = 64
 MAX_TEXT_BYTES = 2**26
 _COMMENT_OR_STRING = re.compile(
     r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9a-fA-F]{2})*+"|(?P<broken>")'
 )
+_MODULE_HEADER = re.compile(r"(?m)^builtin\.module attributes .*\{$")
+_NOT_FINGERPRINTED = re.compile(rf'(?m)^[ \t]*//.*|, {DIGEST} = "\w*"')
 
 
 def new_context(further: Iterable[type[Operation]] = ()) -> Context:
@@ -62,8 +66,41 @@ def add_operations(context: Context, operations: Iterable[type[Operation]]) -> N
         context.load_op(op)
 
 
-class _LocatingParser(Parser):
+class _UnicodeLexer(MLIRLexer):
+    """xDSL prints a letter such as é as escaped bytes, and would read those back as no string."""
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is not MLIRTokenKind.BYTES_LIT:
+            return token
+        try:
+            StringLiteral.from_span(token.span).bytes_contents.decode()
+        except UnicodeDecodeError:
+            return token
+        return Token(MLIRTokenKind.STRING_LIT, token.span)
+
+
+class UnicodeParser(Parser):
+    """Reads back every string that the printer writes."""
+
+    def __init__(self, context: Context, text: str, name: str):
+        super().__init__(context, text, name)
+        self._parser_state = ParserState(_UnicodeLexer(Input(text, name)))
+
+    def parse_operation(self) -> Operation:
+        op = super().parse_operation()
+        # In the generic form, bytes that happen to be UTF-8 look like a string.
+        if isinstance(op, model.ConstantOp):
+            data = op.properties.get("data")
+            if isinstance(data, StringAttr):
+                op.properties["data"] = BytesAttr(data.data.encode())
+        return op
+
+
+class _LocatingParser(UnicodeParser):
     def __init__(self, context: Context, text: str, name: str, first_line: int):
+        # A file's name need not be valid Unicode, as a string in IR must.
+        name = name.encode(errors="replace").decode()
         self.file, self.first_line, self.depth = StringAttr(name), first_line, 0
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self.names: dict[SSAValue, str] = {}
@@ -156,18 +193,21 @@ def _place(text: str, position: int, name: str, first_line: int) -> str:
 def load_mlir(path: Path, operations: Definitions) -> Model:
     data = read_bytes(path)
     module, names = _parse(data, str(path), new_context(composites(operations)), 0)
-    digest = digest_of(*re.sub(r"(?m)^\s*//.*", "", _decoded(data, str(path))).encode().split())
+    digest = digest_of(*_NOT_FINGERPRINTED.sub("", _decoded(data, str(path))).encode().split())
     verify(module)
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
     interface.set_ports(function, list(inputs), interface.outputs(function, names))
     interface.states(function)
-    name = interface.text_of(module, interface.WEIGHTS)
-    if name is None:
-        return Model(module, {}, None, digest)
-    if Path(name).is_absolute() or ".." in Path(name).parts:
-        raise InputError(f"{path}: the weights file '{name}' must lie in the folder of this file")
-    return Model(module, _LazyWeights(lambda: _read_safetensors(path.parent / name)), None, digest)
+    weights = weights_of(module, path)
+    return Model(module, {} if weights is None else weights, None, digest)
+
+
+def read_module_attributes(path: Path) -> ModuleOp:
+    """An empty module with the attributes of the one in this file, whose body is not parsed."""
+    text = _decoded(read_bytes(path), str(path))
+    header = _MODULE_HEADER.search(text)
+    return parse(f"{header[0] if header else 'builtin.module {'}}}".encode(), str(path))
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -177,37 +217,3 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _read_safetensors(path: Path) -> dict[str, Array]:
-    import ml_dtypes  # noqa: F401  # pyright: ignore[reportUnusedImport]  # lets NumPy read bf16
-    from safetensors import SafetensorError, numpy
-
-    try:
-        return cast(Any, numpy).load_file(path)
-    except FileNotFoundError:
-        raise InputError(
-            f"cannot read the weights file {path}: No such file or directory"
-        ) from None
-    except (SafetensorError, OSError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a valid safetensors file: {error}") from None
-
-
-class _LazyWeights(Mapping[str, Array]):
-    """Read on first use, so that timing needs no weights file."""
-
-    def __init__(self, read: Callable[[], dict[str, Array]]):
-        self._read = read
-
-    @cached_property
-    def _arrays(self) -> dict[str, Array]:
-        return self._read()
-
-    def __getitem__(self, key: str) -> Array:
-        return self._arrays[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
-
-    def __len__(self) -> int:
-        return len(self._arrays)

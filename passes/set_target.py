@@ -1,18 +1,50 @@
 """Records the chip in the module, where later passes and the runtime find it."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import BytesAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.passes import ModulePass
 
 from ..dialects import interface
+from ..dialects.diagnostics import error_at
 from ..errors import InputError
 from ..targets import DEFAULT_TARGET, Target, load_target
+from . import assumptions
+
+
+def target_name_of(module: ModuleOp) -> str:
+    """The name or path of the module's target."""
+    name = module.attributes.get(interface.TARGET, StringAttr(DEFAULT_TARGET))
+    if isinstance(name, BytesAttr):
+        return os.fsdecode(name.data)
+    if not isinstance(name, StringAttr):
+        raise error_at(module, f"{interface.TARGET} must be a string, not {name}")
+    return name.data
 
 
 def target_of(module: ModuleOp) -> Target:
-    return load_target(interface.text_of(module, interface.TARGET) or DEFAULT_TARGET)
+    """Load the module's target, and refuse one that its kernels were not compiled for."""
+    target = load_target(target_name_of(module))
+    assumptions.check_assumptions(module, target)
+    return target
+
+
+def keep_assumptions(module: ModuleOp) -> None:
+    """Before the target's name is replaced, record what it says about the module's kernels."""
+    if interface.TARGET in module.attributes and assumptions.has_unrecorded_assumptions(module):
+        with suppress(InputError):  # Its file has moved, and the user says where to.
+            assumptions.record_assumptions(module, target_of(module))
+
+
+def _name_attribute(name: str) -> StringAttr | BytesAttr:
+    """A path need not be valid Unicode, as a string in IR must."""
+    try:
+        return StringAttr(name.encode().decode())
+    except UnicodeEncodeError:
+        return BytesAttr(os.fsencode(name))
 
 
 def cube_cores_of(module: ModuleOp, target: Target) -> int:
@@ -30,7 +62,8 @@ class SetTargetPass(ModulePass):
 
         builtin.module { ... }   ->   builtin.module attributes {model.target = "910b2"} { ... }
 
-    Without this pass, the others compile for all cores of `910b2`.
+    Without this pass, the others compile for all cores of `910b2`. It refuses a chip that differs
+    from what the kernels in the module assume, which the attribute `model.assumes` records.
     """
 
     name = "set-target"
@@ -40,7 +73,9 @@ class SetTargetPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = load_target(self.target)
-        op.attributes[interface.TARGET] = StringAttr(target.name)
+        keep_assumptions(op)
+        assumptions.check_assumptions(op, target)
+        op.attributes[interface.TARGET] = _name_attribute(target.name)
         if self.cores is not None:
             op.attributes[interface.CORES] = IntegerAttr(self.cores, i64)
         cube_cores_of(op, target)

@@ -6,7 +6,7 @@ import math
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -51,21 +51,23 @@ def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
     text = os.fspath(target)
     if text.lower() in BUILT_IN:
         return _built_in(text.lower())
-    if not text.lower().endswith(".toml") and not Path(text).is_file():
+    if not text.lower().endswith(".toml") and not os.path.isfile(text):
         raise InputError(
             f"unknown target '{text}'; use {', '.join(BUILT_IN)} or the path of a TOML file"
         )
-    return build_target(str(Path(text).resolve()), _read(Path(text), ()))
+    sources: list[Path] = []
+    constants = _read(Path(text), sources)
+    return replace(build_target(str(sources[0]), constants), files=tuple(sources))
 
 
 @cache
 def _built_in(name: str) -> Target:
-    return build_target(name, _read(_FOLDER / f"{name}.toml", ()))
+    return build_target(name, _read(_FOLDER / f"{name}.toml", []))
 
 
 def build_target(name: str, constants: Constants) -> Target:
     if omitted := [key for key in KEY_TYPES if key.startswith(_OPTIONAL) and key not in constants]:
-        shared = _read(_FOLDER / "910b.toml", ())
+        shared = _read(_FOLDER / "910b.toml", [])
         constants = {key: shared[key] for key in omitted} | constants
     if missing := [key for key in KEY_TYPES if key not in constants]:
         raise InputError(f"{name}: no value is given for {', '.join(missing)}")
@@ -131,9 +133,14 @@ def expect_key(place: object, key: str) -> str:
     return key
 
 
-def _read(path: Path, including: tuple[Path, ...]) -> Constants:
-    if path.resolve() in including:
+def _read(path: Path, sources: list[Path]) -> Constants:
+    """Read a file and its bases, and add each of them to `sources`."""
+    if "\0" in str(path):
+        raise InputError(f"cannot read the target {str(path)!r}: a path cannot hold a null byte")
+    resolved = Path(os.path.realpath(path))
+    if resolved in sources:
         raise InputError(f"{path}: this target is its own base")
+    sources.append(resolved)
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise InputError(f"{path} has {size} bytes, over the limit of {MAX_FILE_BYTES}")
@@ -146,7 +153,7 @@ def _read(path: Path, including: tuple[Path, ...]) -> Constants:
     if (base := document.pop("base", None)) is not None:
         built_in = str(base).lower() in (*BUILT_IN, "910b")
         base_path = _FOLDER / f"{str(base).lower()}.toml" if built_in else path.parent / str(base)
-        constants = _read(base_path, (*including, path.resolve()))
+        constants = _read(base_path, sources)
     for section, entries in document.items():
         if not isinstance(entries, dict):
             raise InputError(f"{path}: '{section}' must stand in a section, such as [chip]")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 
@@ -164,6 +165,8 @@ class Target:
     streams: Streams
     provenance: Mapping[str, Provenance] = field(compare=False, repr=False)
     """By `section.key`."""
+    files: tuple[Path, ...] = field(default=(), compare=False, repr=False)
+    """The user's file that it was read from, and that file's bases."""
 
     def capacity_bytes(self, memory: str) -> int:
         return getattr(self.memory, f"{'gm' if memory == 'scratch' else memory}_bytes")

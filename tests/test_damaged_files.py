@@ -11,7 +11,7 @@ from onnx_models import make_model, node, normal
 import sfumato
 from sfumato.targets import load_target
 from sfumato.targets.loader import target_text
-from sfumato.tools import files
+from sfumato.tools import npz
 from sfumato.tools.calibration.measurements import read_measurements
 
 ROUNDS = int(os.environ.get("DAMAGE_ROUNDS", 24))
@@ -50,7 +50,7 @@ def sample(kind, folder):
         return folder / "m.weights.safetensors" if kind == "safetensors" else ir, lambda _: run(ir)
     if kind == "npz":
         np.savez_compressed(path, x=normal(2, 3), y=np.arange(4))
-        return path, files.read_arrays
+        return path, npz.read_arrays
     if kind == "toml":
         path.write_text(target_text(load_target()))
         return path, load_target

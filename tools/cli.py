@@ -9,6 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import InputError
+from ..targets import load_target
+from . import files
 from .exits import reporting_errors
 from .garbage import until_exit
 from .options import (
@@ -64,10 +66,10 @@ def compile_command(
     tuning: TuningFile = None,
 ) -> None:
     """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
-    from . import files
     from .progress import Status
 
-    files.check_writable(output)
+    files.check_outputs(output)
+    files.protect(tuning)
     shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
         program = shared.compile(
@@ -168,14 +170,12 @@ def compare_command(
     constants: Constants = None,
 ) -> None:
     """Time a model with each optimisation on and off."""
-    from . import files
     from .compare import compare, print_comparison
     from .compiler import choose
     from .progress import Status
     from .summary import standard_output
 
-    if json_file is not None:
-        files.check_writable(json_file)
+    files.check_outputs(json_file)
     cache, dimensions = choose("cache state", cache, ("cold", "warm")), parse_dimensions(dims)
     shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
@@ -219,12 +219,12 @@ def generate_command(
     tuning: TuningFile = None,
 ) -> None:
     """Continue prompts greedily on the simulated chip, with one launch for each token."""
-    from . import files
     from .transcript import generate_aloud, print_timing
 
-    if json_file is not None:
-        files.check_writable(json_file)
+    files.check_outputs(json_file)
     shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins)
+    shared.protect(model)
+    files.protect(tuning)
     generation = generate_aloud(
         model,
         prompts,
@@ -332,6 +332,8 @@ def conformance_command(
     """Run ONNX's own node tests through the compiler and the simulated chip."""
     from .conformance import conformance
 
+    if target is not None:
+        files.protect(*load_target(target).files)
     conformance(op or (), sample, output, target)
 
 
@@ -378,5 +380,5 @@ def calibrate_command(
 
 
 def main() -> None:
-    with until_exit(), reporting_errors(), blaming_plugins():
+    with until_exit(), reporting_errors(), blaming_plugins(), files.tracking():
         app()

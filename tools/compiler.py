@@ -25,11 +25,13 @@ from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
 from ..lowering.pipeline import parse_switches
 from ..passes.graph.quantize import has_quantized_weights, parse_scheme
-from ..passes.set_target import target_of
+from ..passes.set_target import target_name_of, target_of
 from ..passes.superkernel import sequence
 from ..passes.superkernel.barriers import full
-from ..targets import DEFAULT_TARGET, load_target
+from ..targets import load_target
+from .applying import is_built_in, recording_assumptions, verify_after
 from .garbage import collecting_seldom
+from .inputs import files_of_model
 from .program import Program
 from .specialising import Specialiser
 from .tuning.choices import Choices
@@ -83,31 +85,52 @@ def compile(
         with suppress(InputError):  # What else it needs, a run will bring.
             model = model.settled({}, dims)
 
+    dims = dict(dims or {})
+    pipeline = None if pipeline is None else list(pipeline)
+    chosen = os.fspath(target or target_name_of(model.module))
+    chip = load_target(chosen)
+    tuning_path = None if tuning is None else Path(tuning).absolute()
+    tuned = None if tuning is None else read_tuning(Path(tuning))
+    source_files = [*files_of_model(model), *chip.files, *filter(None, [tuning_path])]
+
     def again(settled: Model) -> Program:
+        if load_target(chip.name) != chip:
+            raise InputError(f"{chip.name} has changed since the program was compiled")
+        if tuning_path is not None and read_tuning(tuning_path) != tuned:
+            raise InputError(f"{tuning} has changed since the program was compiled")
         known = {
             *binding.model_dimensions(settled.module),
             *interface.fixed_dimensions(settled.module),
         }
-        fixed = {name: size for name, size in (dims or {}).items() if name in known}
-        options = target, dtype, quantize, off, cores, pipeline, fixed, to, on_pass, superkernels
-        return compile(settled, *options, tuning, edit_pipeline)
+        return compile(
+            settled,
+            target=None if target is None else chip.name,
+            dtype=dtype,
+            quantize=quantize,
+            disable=off,
+            cores=cores,
+            pipeline=pipeline,
+            dims={name: size for name, size in dims.items() if name in known},
+            to=to,
+            on_pass=on_pass,
+            superkernels=superkernels,
+            tuning=tuning_path,
+            edit_pipeline=edit_pipeline,
+        )
 
-    specialiser = None if model.source is None else Specialiser(model, dims or {}, again)
+    specialiser = None if model.source is None else Specialiser(model, dims, again)
     if model.needs is not None:
-        load_target(target or DEFAULT_TARGET)
-        binding.check_dimension_values(model.module, dims or {})
-        return Program(model.module.clone(), {}, None, specialiser)
+        binding.check_dimension_values(model.module, dims)
+        inputs_only = model.module.clone()
+        passes.SetTargetPass(chosen).apply(new_context(), inputs_only)
+        return Program(inputs_only, {}, None, specialiser, source_files)
     module, level = model.module.clone(), level_of(model.module)
     if LEVELS.index(to) < LEVELS.index(level):
         raise InputError(f"the model is at the {level} level, and cannot be raised to {to}")
-    chosen = os.fspath(target or interface.text_of(module, interface.TARGET) or DEFAULT_TARGET)
     before: list[ModulePass] = []
     choices = Choices()
-    if tuning is not None:
-        tuned = read_tuning(Path(tuning))
-        tuned.expect(
-            Subject.of(model, load_target(chosen), storage, scheme, cores, off), Path(tuning)
-        )
+    if tuning is not None and tuned is not None:
+        tuned.expect(Subject.of(model, chip, storage, scheme, cores, off), Path(tuning))
         choices = tuned.best
     if dims:
         values = binding.check_dimension_values(module, dims)
@@ -132,24 +155,39 @@ def compile(
         tiling = [n for n, step in enumerate(steps) if isinstance(step, GraphToTilePass)]
         if dims and tiling and to != "graph":
             steps.insert(tiling[0] + 1, before.pop(0))
+    with recording_assumptions(module):
+        _apply([*before, *steps], module, to, on_pass, model.checkpoint is not None)
+    verify(module)
+    aicore.check_capacity(module, target_of(module))
+    return Program(module, model.weights, model.checkpoint, specialiser, source_files)
+
+
+def _apply(
+    steps: Sequence[ModulePass],
+    module: ModuleOp,
+    to: str,
+    on_pass: Callable[[ModulePass], None] | None,
+    is_checkpoint: bool,
+) -> None:
+    """Apply the passes, up to the end of the level `to`."""
     ends = {"graph": GraphToTilePass, "tile": TileToAICorePass}
     context = new_context()
-    for step in (*before, *steps):
+    for step in steps:
         if to in ends and isinstance(step, ends[to]):
             break
         if on_pass is not None:
             on_pass(step)
-        if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
+        if is_checkpoint and isinstance(step, passes.DecomposePass):
             _expect_weights_fit(module)
         step.apply(context, module)
+        # The next pass would trip over broken IR, with a message that misses the cause.
+        if not is_built_in(step):
+            verify_after(step, module)
         if isinstance(step, passes.QuantizePass) and not has_quantized_weights(module):
             raise InputError(
                 f"cannot quantize to {step.scheme}: no matmul of this model has a matrix of "
                 "float weights on its right"
             )
-    verify(module)
-    aicore.check_capacity(module, target_of(module))
-    return Program(module, model.weights, model.checkpoint, specialiser)
 
 
 def choose(option: str, value: object, choices: Sequence[_Choice]) -> _Choice:

@@ -11,7 +11,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from xdsl.parser import Parser
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 
@@ -21,8 +20,10 @@ from ..dialects.model import WeightOp
 from ..dialects.verification import verify
 from ..frontends.custom import composites
 from ..frontends.loaded import Model
-from ..frontends.mlir import new_context
+from ..frontends.mlir import UnicodeParser, new_context
+from ..frontends.weights_file import DIGEST
 from ..lowering import default_pipeline
+from ..passes.set_target import keep_assumptions
 from ..targets import BUILT_IN, Target, load_target
 from ..targets.loader import target_text
 from .files import write_text
@@ -42,7 +43,8 @@ class Bundle:
     @classmethod
     def of(cls, model: Model, plugins: Plugins) -> Bundle:
         module, text = model.module.clone(), io.StringIO()
-        for key in (interface.WEIGHTS, interface.TARGET):
+        keep_assumptions(module)
+        for key in (interface.WEIGHTS, DIGEST, interface.TARGET):
             module.attributes.pop(key, None)
         Printer(text, print_debuginfo=True).print_op(module)
         keys = {
@@ -106,7 +108,7 @@ def portable(target: Target) -> str:
 @lru_cache(maxsize=2)
 def _parsed(bundle: Bundle) -> Model:
     context = new_context(composites(bundle.plugins.operations))
-    module = Parser(context, bundle.ir).parse_module()
+    module = UnicodeParser(context, bundle.ir, "the model").parse_module()
     verify(module)
     return Model(module, bundle.integers)
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import InputError
+from ..targets import load_target
+from . import files
 from .plugins import Plugins
 
 if TYPE_CHECKING:
@@ -121,16 +123,28 @@ class Shared:
     def load(self, source: str, status: Status) -> Model:
         status.say(f"loading {source}")
         from ..frontends.load import load
-        from .files import read_arrays
+        from .inputs import files_of_model
+        from .npz import read_arrays
 
+        self.protect(source)
         definitions = self.plugins.operations
         for entry in self.operations or ():
             kind, _, path = entry.partition("=")
             if not (kind and path):
                 raise InputError(f"--operation takes TYPE=FILE.mlir, not '{entry}'")
             definitions[kind] = path
+        files.protect(*(Path(x) for x in definitions.values() if not isinstance(x, type)))
         model = load(source, definitions)
+        files.protect(*files_of_model(model), *load_target(self.target_for(model)).files)
         return model if self.constants is None else model.bind(read_arrays(self.constants))
+
+    def protect(self, source: str) -> None:
+        """Declare the inputs that are known before the model is loaded."""
+        from .inputs import files_of_source
+
+        files.protect(*files_of_source(source), *self.plugin_files or ())
+        if self.target is not None:
+            files.protect(*load_target(self.target).files)
 
     def compile(self, model: Model, status: Status, **further: Any) -> Program:
         from .compiler import compile
@@ -139,14 +153,12 @@ class Shared:
         return compile(model, on_pass=lambda x: status.say(f"compiling: {x.name}"), **options)
 
     def target_for(self, model: Model) -> str:
-        from ..dialects import interface
-        from ..targets import DEFAULT_TARGET
+        from ..passes.set_target import target_name_of
 
-        return self.target or interface.text_of(model.module, interface.TARGET) or DEFAULT_TARGET
+        return self.target or target_name_of(model.module)
 
     def job(self, model: Model, cache: str) -> Job:
         from ..lowering.pipeline import parse_switches
-        from ..targets import load_target
         from .compiler import choose
         from .jobs import Bundle, Job, portable
 

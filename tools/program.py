@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.printer import Printer
+from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import interface, model
 from ..dialects.elements import Array
-from ..dialects.weights import stored_array, weight_array
 from ..errors import InputError
 from ..passes.set_target import target_of
-from . import files
 from .profiling.profile import Profile
+from .saving import save_program
 
 if TYPE_CHECKING:
     from ..frontends.llama.checkpoint import Checkpoint
@@ -44,9 +40,14 @@ class Program:
         weights: Mapping[str, Array],
         checkpoint: Checkpoint | None = None,
         specialiser: Specialiser | None = None,
+        source_files: Iterable[Path] = (),
     ):
         self.module, self.weights, self.checkpoint = module, weights, checkpoint
         self._specialiser = specialiser
+        self.target = target_of(module)
+        """As it is now. A later edit of its file does not change the program."""
+        self.source_files = (*source_files, *self.target.files)
+        """The files that it was made from, which nothing that it saves may replace."""
 
     def _for(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None
@@ -67,7 +68,7 @@ class Program:
     def _executable(self) -> Executable:
         from ..runtime.executable import Executable  # numba is slow to import
 
-        return Executable(self.module, target_of(self.module), self.weights)
+        return Executable(self.module, self.target, self.weights)
 
     def run(
         self,
@@ -125,23 +126,9 @@ class Program:
     def save(self, path: str | os.PathLike[str], locations: bool = False) -> None:
         """Write the IR as text and, if it has weights, NAME.weights.safetensors beside it."""
         self._expect_settled()
-        path, module = Path(path), self.module.clone()
-        files.check_writable(path)
-        module.attributes.pop(interface.WEIGHTS, None)
-        used = [op for op in module.walk() if isinstance(op, model.WeightOp)]
-        if used and (self.checkpoint is None or self.checkpoint.has_weights):
-            from safetensors import numpy
-
-            for op in used:
-                weight_array(op, self.weights)  # It refuses what would not load again.
-            arrays = {op.key.data: stored_array(op, self.weights) for op in used}
-            beside = path.with_name(f"{path.stem}.weights.safetensors")
-            module.attributes[interface.WEIGHTS] = StringAttr(beside.name)
-            with files.writing(beside) as file:
-                file.write(numpy.save(arrays))
-        text = io.StringIO()
-        Printer(text, print_debuginfo=locations).print_op(module)
-        files.write_text(path, f"{text.getvalue()}\n\n")
+        has_weights = self.checkpoint is None or self.checkpoint.has_weights
+        weights = self.weights if has_weights else None
+        save_program(self.module, weights, Path(path), locations, self.source_files)
 
 
 class Session:

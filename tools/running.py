@@ -8,7 +8,7 @@ from typing import Any
 
 from ..dialects import binding, interface
 from ..errors import InputError
-from . import files
+from . import files, npz
 from .against import measure, print_against
 from .compiler import choose
 from .options import Shared
@@ -50,11 +50,12 @@ def run(
     if time_only and baseline is not None:
         raise InputError("--time-only computes no values, so there is no error to report")
     files.check_outputs(outputs.arrays, outputs.json, outputs.trace, outputs.html, outputs.csv)
+    files.protect(tuning, None if baseline is None else Path(baseline))
     cache = choose("cache state", cache, ("cold", "warm"))
-    arrays = files.read_arrays(inputs) if inputs is not None else None
+    arrays = npz.read_arrays(inputs) if inputs is not None else None
     saved: dict[str, Any] = {}
     profile = comparison = None
-    with Status() as status:
+    with files.together(), Status() as status:
         model = loaded = shared.load(source, status)
         tuned_dims = dict(read_tuning(tuning).dims) if tuning is not None else None
         if arrays is not None and time_only:
@@ -76,7 +77,7 @@ def run(
         else:
             result = program.run(arrays, check, cache, counting, dims)
         if outputs.arrays is not None:
-            files.write_arrays(outputs.arrays, result.outputs)
+            npz.write_arrays(outputs.arrays, result.outputs)
         if baseline is not None and arrays is not None:
             plain = shared.compile(shared.load(baseline, status), status, quantize=None)
             ports = interface.outputs(interface.entry_function(program.module))
@@ -98,8 +99,9 @@ def run(
             if outputs.html is not None:
                 profile.save_html(outputs.html, Path(source).name)
             saved["advice"] = [asdict(advice) for advice in profile.advice]
-    if outputs.json is not None:
-        files.write_text(outputs.json, json.dumps(result.report.to_dict() | saved, indent=2) + "\n")
+        if outputs.json is not None:
+            report = result.report.to_dict() | saved
+            files.write_text(outputs.json, json.dumps(report, indent=2) + "\n")
     console = standard_output()
     print_summary(result.report, console)
     if comparison is not None:

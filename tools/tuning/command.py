@@ -91,7 +91,7 @@ def tune_aloud(
 ) -> None:
     if trials < 1:
         raise InputError(f"--trials must be 1 or more, not {trials}")
-    files.check_writable(path)
+    files.check_outputs(path)
     with Status() as status:
         model = shared.load(source, status).settled({}, dims)
         job, target = shared.job(model, cache), load_target(shared.target_for(model))

@@ -1,0 +1,69 @@
+"""What compiled kernels assume of their target, beyond what `aicore.check_capacity` can see.
+
+A memory that is too small, a missing type or too many blocks all show in the instructions. How many
+vector cores share a cube core does not: it is folded into a kernel's arithmetic and its flags. So
+a module with such kernels records the number, and no target with another one is accepted:
+
+    builtin.module attributes {model.assumes = {chip.vector_cores_per_cube = 2 : i64}} { ... }
+
+Every other constant may change after compilation. It then changes the time, but not the values.
+"""
+
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
+from xdsl.ir import Operation
+
+from ..dialects import aicore, interface, tile
+from ..dialects.diagnostics import error_at
+from ..targets import Target
+
+ASSUMES = "model.assumes"
+_VECTOR_CORES = "chip.vector_cores_per_cube"
+
+
+def dependent_kernels(module: ModuleOp) -> set[Operation]:
+    """The kernels that may be right for only one number of vector cores to a cube core."""
+    return {kernel for kernel in module.ops if _is_dependent(kernel)}
+
+
+def _is_dependent(kernel: Operation) -> bool:
+    if isinstance(kernel, tile.KernelOp):
+        # Each vector core keeps its share of a matmul's rows in the tile.local.
+        kinds = {type(op) for op in kernel.walk()}
+        return tile.MatmulOp in kinds and tile.LocalOp in kinds
+    return isinstance(kernel, aicore.KernelOp) and kernel.unit.data is aicore.Unit.MIX
+
+
+def has_unrecorded_assumptions(module: ModuleOp) -> bool:
+    """Whether the module has dependent kernels that were compiled, but no record.
+
+    A tile kernel whose launches name no nodes was written by hand, and means the same anywhere.
+    """
+    if ASSUMES in module.attributes:
+        return False
+    kernels = dependent_kernels(module)
+    if any(isinstance(kernel, aicore.KernelOp) for kernel in kernels):
+        return True
+    launches = (op for op in module.walk() if isinstance(op, tile.LaunchOp))
+    return bool(kernels) and any(op.node_names and op.find_kernel() in kernels for op in launches)
+
+
+def record_assumptions(module: ModuleOp, target: Target) -> None:
+    count = IntegerAttr(target.chip.vector_cores_per_cube, i64)
+    module.attributes[ASSUMES] = DictionaryAttr({_VECTOR_CORES: count})
+
+
+def check_assumptions(module: ModuleOp, target: Target) -> None:
+    record = module.attributes.get(ASSUMES, DictionaryAttr({}))
+    if not isinstance(record, DictionaryAttr):
+        raise error_at(module, f"{ASSUMES} must be a dictionary")
+    for key, value in record.data.items():
+        assumed = interface.integer_of(value)
+        if key != _VECTOR_CORES or assumed is None:
+            raise error_at(module, f"{ASSUMES} takes only a whole number for {_VECTOR_CORES}")
+        actual = target.chip.vector_cores_per_cube
+        if assumed != actual:
+            raise error_at(
+                module,
+                f"this IR assumes a target with {key} = {assumed}, but {target.name} has "
+                f"{actual}; compile the model for that target from its source",
+            )
