@@ -132,7 +132,7 @@ def companion(beside: Path, stem: str, suffix: str, is_own: Callable[[Path], boo
     """
     claims = _current_claims()
     # Most file systems allow 255 bytes, and the number and the suffix need some of them.
-    stem = os.fsencode(stem)[:200].decode(errors="ignore")
+    stem = stem.encode(errors="replace")[:200].decode(errors="ignore")
     numbered = (f"{stem}-{number}{suffix}" for number in itertools.count(2))
 
     def is_available(path: Path) -> bool:

@@ -120,19 +120,25 @@ class Shared:
             "edit_pipeline": self.plugins.edit,
         }
 
-    def load(self, source: str, status: Status) -> Model:
+    def load(self, source: str, status: Status, is_baseline: bool = False) -> Model:
+        """A baseline is only compared with, and need not use what `--operation` defines."""
         status.say(f"loading {source}")
+        from ..frontends.custom import Definition, WithLibrary
         from ..frontends.load import load
         from .inputs import files_of_model
         from .npz import read_arrays
 
         self.protect(source)
-        definitions = self.plugins.operations
+        named: dict[str, Definition] = {}
         for entry in self.operations or ():
             kind, _, path = entry.partition("=")
             if not (kind and path):
                 raise InputError(f"--operation takes TYPE=FILE.mlir, not '{entry}'")
-            definitions[kind] = path
+            named[kind] = path
+        if is_baseline:
+            definitions = WithLibrary({}, self.plugins.operations | named)
+        else:
+            definitions = WithLibrary(named, self.plugins.operations)
         files.protect(*(Path(x) for x in definitions.values() if not isinstance(x, type)))
         model = load(source, definitions)
         files.protect(*files_of_model(model), *load_target(self.target_for(model)).files)

@@ -79,7 +79,8 @@ def run(
         if outputs.arrays is not None:
             npz.write_arrays(outputs.arrays, result.outputs)
         if baseline is not None and arrays is not None:
-            plain = shared.compile(shared.load(baseline, status), status, quantize=None)
+            other = shared.load(baseline, status, is_baseline=True)
+            plain = shared.compile(other, status, quantize=None)
             ports = interface.outputs(interface.entry_function(program.module))
             comparison = measure(
                 result,
