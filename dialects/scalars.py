@@ -4,7 +4,9 @@ import operator
 from collections.abc import Callable
 
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, i1
 from xdsl.ir import Operation
+from xdsl.utils.hints import isa
 
 
 def _truncated_quotient(a: int, b: int) -> int:
@@ -42,3 +44,16 @@ def binary_kind(op: Operation) -> str | None:
     else:
         kind = op.name.removeprefix("arith.")
     return kind if kind in BINARY else None
+
+
+def constant_value(op: Operation) -> int | None:
+    """The number that `op` gives, if it is an integer constant. A true condition is 1."""
+    if not (isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr)):
+        return None
+    number = op.value.value.data
+    return abs(number) if op.result.type == i1 else number
+
+
+def wrapped(number: int) -> int:
+    """The signed 64-bit integer that has the same low bits as `number`."""
+    return (number + 2**63) % 2**64 - 2**63
