@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import ArrayAttr, IndexType, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, prop_def, region_def, traits_def
+from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, SymbolOpInterface
@@ -13,8 +13,10 @@ from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, SymbolOpInte
 from .syntax import (
     Item,
     SlottedOp,
+    parse_body,
     parse_item,
     parse_names,
+    parse_parameters,
     print_body,
     print_names,
     print_parameters,
@@ -26,8 +28,21 @@ EARLY_SUFFIX = ".early"
 """Ends the name of a kernel's variant with a barrier's waits inside. Reports leave it out."""
 
 
+_LABELS = ("family", "early_variant_of")
+
+
 class KernelBase(IRDLOperation):
+    """A kernel's name means nothing. Two labels may follow its parameters:
+
+    - `family "softmax"` is the name by which pass options and tuning files know it. The kernels
+      that one fusion became share it. Without it, they know the kernel by its own name.
+    - `early_variant_of "add"` marks a copy of that kernel with a barrier's waits inside, which
+      runs them if its last argument is not 0. Reports show it under the original's name.
+    """
+
     sym_name = prop_def(StringAttr)
+    family = opt_prop_def(StringAttr)
+    early_variant_of = opt_prop_def(StringAttr)
     body = region_def("single_block")
     traits = traits_def(
         SymbolOpInterface(), IsolatedFromAbove(), NoTerminator(), HasParent(ModuleOp)
@@ -38,10 +53,31 @@ class KernelBase(IRDLOperation):
             properties={"sym_name": StringAttr(name), **properties}, regions=[Region(body)]
         )
 
+    @property
+    def family_name(self) -> str:
+        return self.reported_name if self.family is None else self.family.data
+
+    @property
+    def reported_name(self) -> str:
+        return (self.sym_name if self.early_variant_of is None else self.early_variant_of).data
+
+    @classmethod
+    def parse_signature_and_body(cls, parser: Parser, **properties: Attribute) -> Self:
+        name = parser.parse_symbol_name().data
+        parameters = parse_parameters(parser)
+        for label in _LABELS:
+            if parser.parse_optional_keyword(label):
+                properties[label] = StringAttr(parser.parse_str_literal())
+        return cls(name, parse_body(parser, parameters).detach_block(0), **properties)
+
     def print_signature_and_body(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_symbol_name(self.sym_name)
         print_parameters(printer, self.body.block)
+        for label in _LABELS:
+            if label in self.properties:
+                printer.print_string(f" {label} ")
+                printer.print_attribute(self.properties[label])
         print_body(printer, self.body)
 
 

@@ -32,7 +32,6 @@ from ..syntax import (
     expect_indices,
     parse_body,
     parse_items,
-    parse_parameters,
     print_body,
     print_parts,
     require,
@@ -62,8 +61,7 @@ class KernelOp(KernelBase):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_symbol_name().data
-        return cls(name, parse_body(parser, parse_parameters(parser)).detach_block(0))
+        return cls.parse_signature_and_body(parser)
 
     def print(self, printer: Printer) -> None:
         self.print_signature_and_body(printer)
