@@ -271,10 +271,11 @@ class BroadcastOp(SizedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls([parse_operand(parser)], *cls.parse_size_and_type(parser))
+        return cls([parse_operand(parser)], cls.parse_size(parser), parse_type(parser))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0])
+        self.print_size(printer)
         self.print_type(printer)
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self, cast
 
-from xdsl.dialects.builtin import IntAttr
+from xdsl.dialects.builtin import Float64Type, FloatAttr, IntAttr, f64
 from xdsl.ir import (
     SSAValue,
 )
 from xdsl.irdl import (
     irdl_op_definition,
+    opt_prop_def,
     result_def,
     traits_def,
 )
@@ -28,9 +29,11 @@ from ..syntax import (
     Item,
     SlottedOp,
     expect_indices,
+    format_number,
     parse_integers,
     parse_item,
     parse_items,
+    parse_number,
     parse_operand,
     print_parts,
     require,
@@ -40,6 +43,7 @@ from .types import (
     SizedOp,
     TileType,
     ViewType,
+    expect_representable,
     parse_type,
     tile_type,
     view_type,
@@ -257,11 +261,31 @@ def check_access(op: SlottedOp, view: Item, position: Sequence[Item], element: E
 class LoadOp(SizedOp):
     """Reads the tile that starts at a position of a view and spans its last two axes.
 
-    %t = tile.load %v[%i, 0] size [%step, 384] : f32[16, 384]
+    It reads as far as its `size` and the edge of the view allow, and that is its valid part. With
+    `else`, the rest of the tile holds that number, and the whole tile is valid.
+
+        %t = tile.load %v[%i, 0] size [%step, 384] : f32[16, 384]
+        %u = tile.load %v[%i, %j] else -inf : f32[16, 64]
     """
 
     name = "tile.load"
+    fill = opt_prop_def(FloatAttr[Float64Type])
     traits = traits_def(MemoryReadEffect())
+
+    def __init__(
+        self,
+        items: Sequence[Item],
+        size: Sequence[Item] | None,
+        type: TileType,
+        padding: float | None = None,
+    ):
+        super().__init__(items, size, type)
+        if padding is not None:
+            self.fill = FloatAttr(float(padding), f64)
+
+    @property
+    def padding(self) -> float | None:
+        return None if self.fill is None else self.fill.value.data
 
     @property
     def position(self) -> list[Item]:
@@ -271,13 +295,21 @@ class LoadOp(SizedOp):
         check_access(self, self.items[0], self.position, self.type.element)
         check_local_access(self, self.items[0], self.position, self.type)
         expect_indices(self, self.size)
+        if self.padding is not None:
+            expect_representable(self, self.padding, self.type.element)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls([parse_operand(parser), *parse_items(parser)], *cls.parse_size_and_type(parser))
+        address = [parse_operand(parser), *parse_items(parser)]
+        size = cls.parse_size(parser)
+        padding = parse_number(parser) if parser.parse_optional_keyword("else") else None
+        return cls(address, size, parse_type(parser), padding)
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0], self.position)
+        self.print_size(printer)
+        if self.padding is not None:
+            printer.print_string(f" else {format_number(self.padding)}")
         self.print_type(printer)
 
 
@@ -292,6 +324,17 @@ class StoreOp(SlottedOp):
 
     name = "tile.store"
     traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def resizes_scratch(self) -> bool:
+        """Whether its view is a `tile.scratch` that afterwards ends where the stored tile does."""
+        value, view = self.operands[:2]
+        return (
+            isinstance(view.owner, ScratchOp)
+            and view.owner.holds == value.type
+            and view.owner.parent is self.parent
+            and self.position == [0, 0]
+        )
 
     @property
     def position(self) -> list[Item]:

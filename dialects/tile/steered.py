@@ -120,12 +120,13 @@ class GatherOp(SizedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(_parse_by_rows(parser), *cls.parse_size_and_type(parser))
+        return cls(_parse_by_rows(parser), cls.parse_size(parser), parse_type(parser))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0], self.position)
         print_parts(printer, " by ", self.indices, self.indices_position)
         print_parts(printer, " stride ", self.stride, " limit ", self.limit)
+        self.print_size(printer)
         self.print_type(printer)
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import (
     Attribute,
+    Operation,
     ParametrizedAttribute,
     SSAValue,
     TypeAttribute,
@@ -120,6 +122,21 @@ def view_type(value: Item) -> ViewType:
     return cast(ViewType, cast(SSAValue, value).type)
 
 
+def expect_representable(op: Operation, number: float, element: Element) -> None:
+    """A float type rounds any number, but an integer type must hold it exactly."""
+    if element.is_float:
+        return
+    if element is Element.BOOL:
+        low, high = 0, 1
+    else:
+        limits = np.iinfo(element.dtype)
+        low, high = limits.min, limits.max
+    require(
+        number.is_integer() and low <= number <= high,
+        f"{op.name} of {element} takes a whole number from {low} to {high}, not {number!r}",
+    )
+
+
 def parse_type(parser: Parser) -> TileType:
     parser.parse_punctuation(":")
     return TileType.parse_short(parser)
@@ -149,13 +166,12 @@ class SizedOp(TileOp):
         return self.items[-2:]
 
     @staticmethod
-    def parse_size_and_type(parser: Parser) -> tuple[list[Item] | None, TileType]:
+    def parse_size(parser: Parser) -> list[Item] | None:
         size = parse_items(parser) if parser.parse_optional_keyword("size") else None
         if size is not None and len(size) != 2:
             parser.raise_error("a size is [rows, columns]")
-        return size, parse_type(parser)
+        return size
 
-    def print_type(self, printer: Printer) -> None:
+    def print_size(self, printer: Printer) -> None:
         if self.size != list(self.type.shape):
             print_parts(printer, " size ", self.size)
-        super().print_type(printer)

@@ -1,0 +1,69 @@
+"""What the accesses compute whose addresses depend on values in memory."""
+
+import numpy as np
+from xdsl.ir import Operation
+
+from ...diagnostics import error_at
+from ...elements import Array
+from ...interpreter import Values
+from ...syntax import ABSENT
+from ..steered import GatherOp, IndexOp, ScatterOp, StoreIndexOp
+from .views import View
+
+
+def _expect_between(op: Operation, index: int, low: int, limit: int) -> None:
+    if not low <= index < limit:
+        raise error_at(op, f"index {index} is outside an axis of size {limit}")
+
+
+def _row_indices(op: GatherOp | ScatterOp, values: Values, rows: int) -> list[int]:
+    """An index for each of the rows, as far as the view of the indices reaches."""
+    view: View = values[op.indices]
+    position = values.of(op.indices_position)
+    rows = view.extents(position, (rows, 1))[0]
+    return view.window(op, position, (rows, 1))[:, 0].tolist()
+
+
+def gather(op: GatherOp, values: Values) -> Array:
+    view: View = values[op.items[0]]
+    position = values.of(op.position)
+    stride, limit = values.of([op.stride, op.limit])
+    rows, columns = view.extents(position, list(map(min, op.type.shape, values.of(op.size))))
+    indices = _row_indices(op, values, rows)
+    result = np.empty((1, len(indices), columns), view.memory.elements.dtype)
+    for row, index in enumerate(indices):
+        _expect_between(op, index, -limit, limit)
+        source = view.moved(row * view.strides[-2] + index % limit * stride)
+        result[0, row] = source.window(op, position, (1, columns))[0]
+    return result
+
+
+def scatter(op: ScatterOp, values: Values, tile: Array) -> None:
+    view: View = values[op.items[1]]
+    position = values.of(op.position)
+    stride, limit = values.of([op.stride, op.limit])
+    rows, columns = view.extents(position, tile.shape)
+    for row, index in enumerate(_row_indices(op, values, rows)):
+        if index >= 0:
+            _expect_between(op, index, 0, limit)
+            destination = view.moved(row * view.strides[-2] + index * stride)
+            destination.window(op, position, (1, columns))[0] = tile[row, :columns]
+
+
+def load_index(op: IndexOp, values: Values) -> int:
+    view: View = values[op.items[0]]
+    index = int(view.window(op, values.of(op.position), (1, 1))[0, 0])
+    if op.limit != ABSENT:
+        _expect_between(op, index, 0, values[op.limit])
+    return index
+
+
+def as_i32(op: Operation, index: int) -> int:
+    if not -(2**31) <= index < 2**31:
+        raise error_at(op, f"the index {index} of {op.name} does not fit an i32")
+    return index
+
+
+def store_index(op: StoreIndexOp, values: Values) -> None:
+    view: View = values[op.items[1]]
+    view.window(op, values.of(op.position), (1, 1))[0, 0] = as_i32(op, values[op.items[0]])
