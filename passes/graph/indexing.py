@@ -69,16 +69,29 @@ def restride(
         )
         span = step * (extents[axis] - 1)
         if at and not sizes.surely_at_most(span + 1, shape[at]):
-            inner = sizes.exact_quotient(shape[at], step)
-            if inner is None or inner == 1 or sizes.exact_quotient(extents[axis], inner) is None:
-                raise NotFusable("a reshape cuts across another view")
-            raise NeedsSplit(axis, inner)
+            _split_unless_it_fits(axis, extents[axis], step, shape[at])
         highest[at] = highest[at] + span
         if strides[at] != 0:
             terms.append((axis, step * strides[at]))
     if not all(sizes.surely_at_most(highest[at] + 1, shape[at]) for at in range(1, len(shape))):
         raise NotFusable("a slice wraps round the rows of another view")
     return Access(offset, tuple(terms))
+
+
+def _split_unless_it_fits(axis: int, extent: Size, step: Size, row_length: Size) -> None:
+    """For an axis that may run past the end of a row, in which it advances by `step`.
+
+    A split leaves two proper factors of the extent, so tracing cannot go on splitting for ever.
+    """
+    steps_in_row = sizes.exact_quotient(row_length, step)
+    if steps_in_row == extent:
+        # It fills the row. A comparison misses that if the step is 0 for some named sizes.
+        return
+    if steps_in_row is None or steps_in_row == 1:
+        raise NotFusable("a reshape cuts across another view")
+    if sizes.exact_quotient(extent, steps_in_row) in (None, 0, 1):
+        raise NotFusable("a reshape cuts across another view")
+    raise NeedsSplit(axis, steps_in_row)
 
 
 def _dot(a: Sequence[Size], b: Sequence[Size]) -> Size:
