@@ -45,6 +45,11 @@ class Element(StrEnum):
             return np.dtype(getattr(ml_dtypes, _NUMPY_NAMES[self]))
         return np.dtype(_NUMPY_NAMES[self])
 
+    def rounded(self, number: float) -> float:
+        """The float of this type that is nearest to `number`."""
+        with np.errstate(over="ignore"):
+            return float(np.array(number, np.float64).astype(self.dtype))
+
     @staticmethod
     def of(dtype: np.dtype[Any]) -> "Element | None":
         return next((e for e, name in _NUMPY_NAMES.items() if name == dtype.name), None)

@@ -15,7 +15,8 @@ from ...dialects.model import WeightOp
 from ..editing import inserter_before, remove_dead_code, replace_by
 from .free import number_of
 
-_NEUTRAL = {"add": 0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
+_NEUTRAL = {"add": -0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
+"""The right operand with which each function gives its left one, even if that is -0."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class FoldPass(ModulePass):
         %2 = graph.transpose %1 order [1, 0]   ->   %3 = graph.exp %0
         %3 = graph.exp %2
 
-    It never reorders arithmetic, and leaves `x * 0` alone, since x may be NaN.
+    It never reorders arithmetic, and it computes in f32, as a kernel would. It leaves `x * 0`
+    and `x + 0` of floats alone, since x may be NaN or -0.
     """
 
     name = "graph-fold"
@@ -74,12 +76,34 @@ def _uniform_value(op: graph.GraphOp) -> float | None:
     numbers = [n for operand in op.operands if (n := number_of(operand)) is not None]
     if not numbers or len(numbers) != len(op.operands):
         return None
-    with np.errstate(all="ignore"):
-        if isinstance(op, graph.ElementwiseOp) and op.type.element.is_float:
-            return float(FUNCTIONS[op.FUNCTION].reference(*map(np.float64, numbers)))
-        if isinstance(op, graph.CastOp):
-            return float(np.array(numbers[0]).astype(op.type.element.dtype))
+    if isinstance(op, graph.ElementwiseOp) and op.type.element.is_float:
+        operands = [np.float64(Element.F32.rounded(number)) for number in numbers]
+        with np.errstate(all="ignore"):
+            return Element.F32.rounded(FUNCTIONS[op.FUNCTION].reference(*operands))
+    if isinstance(op, graph.CastOp):
+        return _cast_number(numbers[0], op.input_type().element, op.type.element)
     return numbers[0] if isinstance(op, graph.ViewOp) else None
+
+
+def _cast_number(number: float, source: Element, target: Element) -> float | None:
+    """None for a number that the target's integers cannot hold, which is left to the run."""
+    if source.is_float:
+        number = Element.F32.rounded(number)
+    if target.is_float:
+        return target.rounded(number)
+    if target is Element.BOOL:
+        return float(number != 0)
+    limits = np.iinfo(np.int32 if target is Element.I64 else target.dtype)
+    return float(math.trunc(number)) if limits.min <= number <= limits.max else None
+
+
+def _is_neutral(function: str, operand: SSAValue) -> bool:
+    number = number_of(operand)
+    neutral = _NEUTRAL[function]
+    if number is None or number != neutral:
+        return False
+    has_same_sign = math.copysign(1, number) == math.copysign(1, neutral)
+    return has_same_sign or not element_of(operand).is_float
 
 
 def _same_as_operand(op: graph.GraphOp) -> SSAValue | None:
@@ -98,10 +122,10 @@ def _same_as_operand(op: graph.GraphOp) -> SSAValue | None:
             return parts[0] if len(parts) == 1 else None
         case graph.ElementwiseOp() if op.FUNCTION in _NEUTRAL:
             a, b = op.operands
-            if number_of(b) == _NEUTRAL[op.FUNCTION]:
+            if _is_neutral(op.FUNCTION, b):
                 return a
             commutes = op.FUNCTION in ("add", "mul") and element_of(a) is not Element.BOOL
-            return b if commutes and number_of(a) == _NEUTRAL[op.FUNCTION] else None
+            return b if commutes and _is_neutral(op.FUNCTION, a) else None
         case _:
             return None
 

@@ -37,3 +37,30 @@ func.func @left_alone(%x: !model.tensor<f32[4, 4]>) -> !model.tensor<f32[4, 4]> 
   %2 = graph.transpose %1 order [1, 0] : f32[4, 4]
   func.return %2 : !model.tensor<f32[4, 4]>
 }
+
+// -0 + 0 is 0, so only -0 is neutral in a sum of floats, and only 0 in a difference.
+// CHECK-LABEL: @signed_zeros
+// CHECK: %a = graph.add %x, %zero
+// CHECK-NEXT: %d = graph.sub %a, %minus
+// CHECK-NEXT: func.return %d
+func.func @signed_zeros(%x: !model.tensor<f32[4]>) -> !model.tensor<f32[4]> {
+  %zero = graph.splat 0.0 : f32[]
+  %minus = graph.splat -0.0 : f32[]
+  %a = graph.add %x, %zero : f32[4]
+  %b = graph.add %a, %minus : f32[4]
+  %c = graph.sub %b, %zero : f32[4]
+  %d = graph.sub %c, %minus : f32[4]
+  func.return %d : !model.tensor<f32[4]>
+}
+
+// Numbers overflow as they would in a kernel, and a cast that has no result is left to the run.
+// CHECK-LABEL: @in_f32
+// CHECK-NEXT: %[[INF:.*]] = graph.splat inf
+// CHECK-NEXT: graph.cast %[[INF]]
+func.func @in_f32() -> !model.tensor<i32[]> {
+  %large = graph.splat 1.0e30 : f32[]
+  %square = graph.mul %large, %large : f32[]
+  %back = graph.div %square, %large : f32[]
+  %whole = graph.cast %back : i32[]
+  func.return %whole : !model.tensor<i32[]>
+}
