@@ -96,9 +96,11 @@ class ArgmaxOp(CompositeOp, AlongAxis):
 
 @irdl_op_definition
 class PowOp(CompositeOp):
-    """a to the power b. A negative base needs a whole exponent, or gives NaN.
+    """a to the power b, with the special values of C's `pow`.
 
-    %y = graph.pow %a, %b : f32[2, 3]
+    A finite negative base needs a whole exponent, or gives NaN.
+
+        %y = graph.pow %a, %b : f32[2, 3]
     """
 
     name = "graph.pow"
@@ -106,22 +108,36 @@ class PowOp(CompositeOp):
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
         base, exponent = self.operands
-        if isinstance(splat := exponent.owner, SplatOp) and (
-            splat.number == 0.5 or splat.number == -0.5 or splat.number in range(-16, 17)
-        ):
-            return build.broadcast(self._by_products(build, base, splat.number), self.type.shape)
+        number = exponent.owner.number if isinstance(exponent.owner, SplatOp) else math.nan
+        if abs(number) == 0.5 or number in range(-16, 17):
+            return build.broadcast(self._by_products(build, base, number), self.type.shape)
         f = build.apply
+        if math.isfinite(number) and not Element.F32.rounded(number).is_integer():
+            return f("exp", f("mul", exponent, f("log", self._base_of_root(build, base))))
 
         def is_whole(x: SSAValue) -> SSAValue:
-            # From 2^24 on every f32 is whole, and even.
-            small = f("max", f("min", x, 2.0**24), -(2.0**24))
-            return f("equal", build.cast(build.cast(small, Element.I32), Element.F32), small)
+            return f("equal", f("round", x), x)
 
-        magnitude = f("exp", f("mul", exponent, f("log", f("abs", base))))
+        # The magnitude is 1 for a base of 1 or -1, even where the exponent is infinite.
+        size = f("abs", base)
+        logarithm = f("where", f("equal", size, 1.0), 0.0, f("mul", exponent, f("log", size)))
+        magnitude = f("exp", logarithm)
         signed = f("where", is_whole(f("mul", exponent, 0.5)), magnitude, f("neg", magnitude))
-        of_negative = f("where", is_whole(exponent), signed, math.nan)
-        power = f("where", f("less", base, 0.0), of_negative, magnitude)
+        # A fractional power of a negative base is NaN, unless the base is -0 or -inf.
+        is_extreme = f("max", f("equal", size, 0.0), f("equal", size, math.inf))
+        has_root = f("min", is_extreme, f("equal", exponent, exponent))
+        root = f("where", has_root, magnitude, math.nan)
+        of_negative = f("where", is_whole(exponent), signed, root)
+        # Only its reciprocal shows the sign of a zero.
+        is_negative = f("less", f("min", base, f("div", 1.0, base)), 0.0)
+        power = f("where", is_negative, of_negative, magnitude)
         return f("where", f("equal", exponent, 0.0), 1.0, power)
+
+    @staticmethod
+    def _base_of_root(build: GraphBuilder, base: SSAValue) -> SSAValue:
+        """A fractional power takes -inf as inf, and -0 as 0."""
+        f = build.apply
+        return f("where", f("equal", base, -math.inf), math.inf, f("add", base, 0.0))
 
     @staticmethod
     def _by_products(build: GraphBuilder, base: SSAValue, exponent: float) -> SSAValue:
@@ -130,7 +146,7 @@ class PowOp(CompositeOp):
         if exponent == 0:
             return build.splat(1, Element.F32, shape_of(base))
         if exponent == 0.5:
-            return build.apply("sqrt", base)
+            return build.apply("sqrt", PowOp._base_of_root(build, base))
         if exponent == 1:
             return base
         half = PowOp._by_products(build, base, exponent // 2)
@@ -155,7 +171,9 @@ class GeluOp(CompositeOp):
     def decompose(self, build: GraphBuilder) -> SSAValue:
         x, f = self.operands[0], build.apply
         if self.form.data == "erf":
-            return f("mul", f("mul", f("add", f("erf", f("mul", x, 0.5**0.5)), 1.0), x), 0.5)
+            # Halving before the product keeps the largest floats from overflowing.
+            doubled = f("add", f("erf", f("mul", x, 0.5**0.5)), 1.0)
+            return f("mul", f("mul", doubled, 0.5), x)
         # (1 + tanh u) / 2 is 1 / (1 + exp(-2u)), which takes fewer instructions.
         scale = -2 * math.sqrt(2 / math.pi)
         exponent = f("mul", x, f("add", f("mul", f("mul", x, x), 0.044715 * scale), scale))
