@@ -159,8 +159,10 @@ class _Welford(Running):
 
     def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
         f, (counts, means, spreads) = frame.apply, zip(*parts, strict=True)
-        count, near = fold("sum", counts), fold("max", means)
+        count = fold("sum", counts)
         # Distances from one of the means are exact, where products of the means would round.
+        # That one must be finite, or an infinite mean would become NaN.
+        near = f("min", finite(frame, fold("max", means)), frame.splat(-LOWEST_F32, Element.F32))
         excess = weighted_sum(frame, [f("sub", x, near) for x in means], counts, fold)
         mean = f("add", near, f("div", excess, f("max", count, frame.splat(1, Element.F32))))
         about = [
@@ -198,6 +200,7 @@ def passes_of(space: Space) -> list[list[Running]]:
         needed = space.of_kind("reduce", space.needed_for([reduction.source]))
         own = max((number[index] + 1 for index in needed), default=0)
         number.update(dict.fromkeys(reduction.results, own))
-        passes += [[]] * (own == len(passes))
+        if own == len(passes):
+            passes.append([])
         passes[own].append(reduction)
     return passes
