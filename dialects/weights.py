@@ -7,8 +7,11 @@ import numpy as np
 from . import sizes
 from .binding import concrete_shape
 from .diagnostics import error_at
-from .elements import QUANTIZED_RANGES, Array
+from .elements import QUANTIZED_RANGES, Array, Element
 from .model import Quantization, WeightOp
+
+_MASKING = -1e9
+"""In a tensor that is otherwise 0, this number or a lower one stands for -inf."""
 
 
 def stored_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
@@ -48,18 +51,38 @@ def _quantized(op: WeightOp, matrix: Array, how: Quantization) -> Array:
     return (steps if how.element.is_float else np.rint(steps, out=steps)).astype(how.element.dtype)
 
 
+def _converted(op: WeightOp, array: Array) -> Array:
+    """Floats in the type that `op` loads them as. One that would overflow is refused."""
+    element = op.result.type.element
+    if not element.is_float or array.dtype == element.dtype:
+        return array
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(element.dtype)
+    if np.can_cast(array.dtype, element.dtype) or np.isfinite(converted).all():
+        return converted
+    lost = array[np.isfinite(array) & ~np.isfinite(converted)].astype(np.float64)
+    is_mask = element is not Element.F8 and np.all((array == 0) | (array <= _MASKING))
+    if lost.size == 0 or is_mask:
+        return converted
+    largest = float(lost[np.abs(lost).argmax()])
+    wider = [x for x in (Element.BF16, Element.F32) if np.isfinite(x.rounded(largest))]
+    remedy = f"; use --dtype {' or '.join(wider)}" if wider else ""
+    raise error_at(
+        op, f"weight '{op.key.data}' holds {largest:g}, which overflows {element}{remedy}"
+    )
+
+
 def laid_out_weight(op: WeightOp, weights: Mapping[str, Array]) -> Array:
-    """The weight in the shape of the operation's result."""
-    array, type = weight_array(op, weights), op.result.type
+    """The weight in the shape of the operation's result and, for floats, in its type."""
+    array = _converted(op, weight_array(op, weights))
+    type = op.result.type
     if op.packed is None:
         return array
     rows, columns = (sizes.evaluate(size, {}) for size in op.packed.data)
     blocks, height, width = concrete_shape(type, {})
     matrix = array.reshape(rows, columns) if op.transposed is None else array.reshape(columns, -1).T
-    packed, whole = np.zeros((blocks, height, width), type.element.dtype), columns // width
-    with np.errstate(over="ignore"):
-        packed[:whole, :rows] = (
-            matrix[:, : whole * width].reshape(rows, whole, width).swapaxes(0, 1)
-        )
-        packed[whole:, :rows, : columns - whole * width] = matrix[:, whole * width :]
+    packed = np.zeros((blocks, height, width), type.element.dtype)
+    whole = columns // width
+    packed[:whole, :rows] = matrix[:, : whole * width].reshape(rows, whole, width).swapaxes(0, 1)
+    packed[whole:, :rows, : columns - whole * width] = matrix[:, whole * width :]
     return packed

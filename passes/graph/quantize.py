@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -17,6 +18,7 @@ from ..set_target import target_of
 from .check_types import targets_with
 from .matmul_cost import is_plain_weight
 from .plan_matmuls import stored_operand
+from .precision import Precision
 
 Scheme = Literal["w8a16", "w8a8", "fp8"]
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
@@ -38,9 +40,10 @@ class QuantizePass(ModulePass):
         graph.matmul %x, %w   ->   graph.matmul %x, (graph.cast %q) * %scales            // w8a16
                                    graph.matmul (graph.quantize %x, %s), %q * %s * %scales  // w8a8
 
-    `w8a16` multiplies in f16 or bf16. `w8a8` and `fp8` also quantise each row of the left operand,
-    by its own largest magnitude, and once for all the matmuls that share it. Attention, gathers
-    and matmuls of two activations stay as they are, and so does an i8 sum too long for i32.
+    `w8a16` multiplies in f16 or bf16, and scales each row of an f32 left operand into f16's range.
+    `w8a8` and `fp8` quantise each row by its own largest magnitude. Either is done once for all the
+    matmuls that share the operand. Attention, gathers, matmuls of two activations and matmuls that
+    work on counts or make angles stay as they are, and so does an i8 sum too long for i32.
     """
 
     name = "graph-quantize"
@@ -57,8 +60,10 @@ class QuantizePass(ModulePass):
             )
         for function in interface.functions(op):
             quantizer = _Quantizer(element, self.scheme != "w8a16")
-            for matmul in [x for x in function.body.ops if isinstance(x, graph.MatmulOp)]:
-                quantizer.rewrite(matmul)
+            exact = Precision(function, Element.F32).exact_matmuls
+            for inner in list(function.body.ops):
+                if isinstance(inner, graph.MatmulOp) and inner not in exact:
+                    quantizer.rewrite(inner)
             remove_dead_code(function.body.block)
 
 
@@ -108,12 +113,25 @@ class _Quantizer:
 
     def prepare(self, x: SSAValue, build: GraphBuilder) -> list[SSAValue]:
         """The left operand, and then its rows' scales if it has any."""
-        if not self.with_activations:
-            return [build.cast(x, Element.F16) if element_of(x) is Element.F32 else x]
-        f, limit = build.apply, QUANTIZED_RANGES[self.element][1]
+        if not self.with_activations and element_of(x) is not Element.F32:
+            return [x]
+        f = build.apply
         largest = build.reduce("max", f("abs", x), len(shape_of(x)) - 1)
-        scale = f("max", f("div", largest, limit), _SMALLEST_SCALE)
-        return [
-            build.add(graph.QuantizeOp([x, scale], TensorType.of(self.element, shape_of(x)))),
-            scale,
-        ]
+        if not self.with_activations:
+            scale = _scale_into_f16(build, largest)
+            return [build.cast(f("div", x, scale), Element.F16), scale]
+        scale = f("max", f("div", largest, QUANTIZED_RANGES[self.element][1]), _SMALLEST_SCALE)
+        type = TensorType.of(self.element, shape_of(x))
+        return [build.add(graph.QuantizeOp([x, scale], type)), scale]
+
+
+def _scale_into_f16(build: GraphBuilder, largest: SSAValue) -> SSAValue:
+    """The power of 2^18 that is nearest to `largest`. It is exactly 1 for a row of usual size.
+
+    That brings the row's largest magnitude to between 2^-9 and 2^9, where f16 has all its bits.
+    """
+    f = build.apply
+    step = math.log(2**18)
+    finite = f("min", f("max", largest, _SMALLEST_SCALE), 1 / _SMALLEST_SCALE)
+    steps = f("round", f("div", f("log", finite), step))
+    return f("exp", f("mul", steps, step))

@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -10,13 +9,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...dialects import graph, interface, model
-from ...dialects.elements import Array, Element
+from ...dialects import graph, interface
+from ...dialects.elements import Element
+from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.kernels import InvocationBase
-from ...dialects.model import TensorType, tensor_type
-from ..editing import child_blocks, inserter_before, users
-
-_KEEPS_MAGNITUDE = ("add", "sub", "mul", "neg", "abs", "max", "min", "where")
+from ...dialects.model import TensorType
+from ..editing import inserter_before, replace_by
+from .precision import Precision, TensorOp
 
 
 @dataclass(frozen=True)
@@ -26,137 +25,119 @@ class SetStoragePass(ModulePass):
         graph.exp %x : f32[4]   ->   graph.exp %x : f16[4]
 
     Kernels compute in f32 anyway, so this only decides how a tensor is rounded in global memory.
-    Values that 16 bits would ruin stay f32: the result of a reduction, a square that only feeds
-    one, what an argmax compares, an epsilon such as 1e-12 and its sum, and a constant that would
-    overflow, such as a mask's -3.4e38, with all that sums, products and views make of it. So do
-    the scales of quantised values, and their products before those scales. f8 stays f8.
+    f8 stays f8, and these stay f32:
+
+    - positions and counts, which are arithmetic on integers, sizes and constants;
+    - what feeds an integer, an argmax, a comparison, a sine or a cosine, back to the nearest layer;
+    - what is added to a softmax's scores, and the sum;
+    - a constant that would overflow or vanish, and what sums, products and views make of it;
+    - a reduction, a square that only feeds one, and its sum with an epsilon;
+    - the scales of quantised values, and their products before those scales.
+
+    A matmul that works on counts or makes angles multiplies in f32. With `cube-f32=false`, for a
+    target whose cube cannot, it becomes a product and a sum on the vector cores.
     """
 
     name = "graph-set-storage"
 
     dtype: Literal["f32", "f16", "bf16"] = "f16"
+    cube_f32: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
-            _set_storage(function, Element(self.dtype))
+            self._set_storage(function, Element(self.dtype))
+
+    def _set_storage(self, function: func.FuncOp, element: Element) -> None:
+        inputs = interface.inputs(function)
+        outputs = interface.outputs(function)
+        precision = Precision(function, element)
+
+        # Retyping replaces a value, so every type is chosen before the first is changed.
+        values: list[SSAValue] = list(function.body.block.args)
+        values += [op.result for op in function.body.ops if isinstance(op, TensorOp)]
+        chosen = [(value, _storage_of(value, element, precision)) for value in values]
+        launches = [op for op in function.body.ops if isinstance(op, InvocationBase)]
+        pointed_to = {op: op.operand_types for op in launches}
+        for value, storage in chosen:
+            if storage is not element_of(value):
+                type = TensorType.of(storage, shape_of(value))
+                Rewriter.replace_value_with_new_type(value, type)
+
+        for op in list(function.body.ops):
+            if isinstance(op, InvocationBase):
+                _restore_operands(op, pointed_to[op])
+            elif isinstance(op, graph.MatmulOp) and op in precision.exact_matmuls:
+                self._multiply_exactly(op)
+            elif isinstance(op, graph.MatmulOp):
+                _cast_operands(op, 2, element)
+            elif isinstance(op, graph.AttentionOp | graph.PagedAttentionOp):
+                _cast_operands(op, 3, element)
+
+        _match_states(function, inputs, outputs)
+        arguments = function.body.block.args
+        results = interface.returned(function).operands
+        interface.set_ports(
+            function,
+            [replace(port, type=x.type) for port, x in zip(inputs, arguments, strict=True)],
+            [replace(port, type=x.type) for port, x in zip(outputs, results, strict=True)],
+        )
+
+    def _multiply_exactly(self, op: graph.MatmulOp) -> None:
+        if all(element_of(operand) is not Element.F32 for operand in op.operands):
+            return
+        _cast_operands(op, 2, Element.F32)
+        if self.cube_f32 or self.dtype == "f32":
+            return
+        build = GraphBuilder(inserter_before(op), op.location)
+        left, right = op.operands
+        *batch, depth, columns = shape_of(right)
+        products = build.apply(
+            "mul",
+            build.reshape(left, (*shape_of(left), 1)),
+            build.reshape(right, (*batch, 1, depth, columns)),
+        )
+        sums = build.reduce("sum", products, len(shape_of(products)) - 2)
+        replace_by(op, build.add(graph.ReshapeOp([sums], op.type)))
 
 
-def _set_storage(function: func.FuncOp, element: Element) -> None:
-    ins, outs = interface.inputs(function), interface.outputs(function)
-    huge: set[SSAValue] = set()
-    exact = _of_quantization(function)
-    launches = (op for op in function.body.ops if isinstance(op, InvocationBase))
-    pointed_to = {op: op.operand_types for op in launches}
-
-    def store_as(value: SSAValue, wanted: Element) -> SSAValue:
-        type = tensor_type(value)
-        if not type.element.is_float or type.element in (wanted, Element.F8):
-            return value
-        return Rewriter.replace_value_with_new_type(value, TensorType.of(wanted, type.shape))
-
-    for argument in function.body.block.args:
-        store_as(argument, Element.F32 if argument in exact else element)
-    for op in list(function.body.ops):
-        if isinstance(op, InvocationBase):
-            _restore_operands(op, pointed_to[op])
-        if child_blocks(op) or not isinstance(
-            op, graph.GraphOp | model.WeightOp | model.ConstantOp
-        ):
-            continue
-        if isinstance(op, graph.MatmulOp):
-            _narrow_operands(op, element)
-        if op.result in exact:
-            store_as(op.result, Element.F32)
-        elif _is_huge(op, element, huge):
-            huge.add(store_as(op.result, Element.F32))
-        else:
-            store_as(op.result, Element.F32 if _needs_f32(op, element) else element)
-    results = interface.returned(function).operands
-    interface.set_ports(
-        function,
-        [replace(p, type=v.type) for p, v in zip(ins, function.body.block.args, strict=True)],
-        [replace(p, type=v.type) for p, v in zip(outs, results, strict=True)],
-    )
+def _storage_of(value: SSAValue, element: Element, precision: Precision) -> Element:
+    own = element_of(value)
+    if not own.is_float or own is Element.F8:
+        return own
+    if value not in precision.wide:
+        return element
+    # What the model itself gives in this type, or casts to it, loses nothing by staying in it.
+    is_computed = isinstance(value.owner, graph.GraphOp)
+    if own is element and (not is_computed or isinstance(value.owner, graph.CastOp)):
+        return own
+    return Element.F32
 
 
-def _of_quantization(function: func.FuncOp) -> set[SSAValue]:
-    """Scales with what they are made of, and 8-bit products until they have been scaled."""
-    sums, scales = set[SSAValue](), list[SSAValue]()
-    for op in function.body.ops:
-        if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
-            scales.append(op.operands[1])
-        elif isinstance(op, model.WeightOp) and op.quantization is not None:
-            scales.append(op.result)
-        elif isinstance(op, graph.MatmulOp):
-            is_raw = op.input_type().element.size_bytes == 1 or _is_cast_bytes(op.operands[1])
-            sums.update(op.results if is_raw else ())
-        elif isinstance(op, graph.GraphOp) and not sums.isdisjoint(op.operands):
-            if isinstance(op, graph.ELEMENTWISE["mul"]) and op.type.element.is_float:
-                scales += [x for x in op.operands if tensor_type(x).count != op.type.count]
-            elif isinstance(op, graph.ViewOp | graph.CastOp) or not op.type.element.is_float:
-                sums.add(op.result)
-    found: set[SSAValue] = set()
-    while scales:
-        found.add(scale := scales.pop())
-        if isinstance(scale.owner, graph.ElementwiseOp | graph.ViewOp):
-            scales += set(scale.owner.operands) - found
-    return sums | found
-
-
-def _is_cast_bytes(value: SSAValue) -> bool:
-    return isinstance(op := value.owner, graph.CastOp) and op.input_type().element is Element.I8
-
-
-def _narrow_operands(op: graph.MatmulOp, element: Element) -> None:
-    build = graph.GraphBuilder(inserter_before(op), op.location)
-    if op.type.element.is_float and op.input_type().element is not Element.F8:
-        op.operands = [build.cast(operand, element) for operand in op.operands]
+def _cast_operands(op: Operation, count: int, element: Element) -> None:
+    """The cube takes the first `count` operands in one type."""
+    build = GraphBuilder(inserter_before(op), op.location)
+    for index, operand in enumerate(op.operands[:count]):
+        if element_of(operand).size_bytes > 1:
+            op.operands[index] = build.cast(operand, element)
 
 
 def _restore_operands(op: InvocationBase, types: Sequence[Attribute]) -> None:
     """A kernel that is given keeps its own types."""
-    build = graph.GraphBuilder(inserter_before(op), op.location)
+    build = GraphBuilder(inserter_before(op), op.location)
     op.operands = [
         build.cast(operand, type.element) if isinstance(type, TensorType) else operand
         for operand, type in zip(op.operands, types, strict=True)
     ]
 
 
-def _rounded_constant(op: Operation, element: Element) -> tuple[Array, Array]:
-    """A constant's values, and what storing them would make of them. Empty for other operations."""
-    values = np.array([op.number] if isinstance(op, graph.SplatOp) else [])
-    if isinstance(op, model.ConstantOp):
-        values = op.values
-    with np.errstate(over="ignore"):
-        return values, values.astype(element.dtype).astype(np.float64)
-
-
-def _is_huge(op: Operation, element: Element, huge: set[SSAValue]) -> bool:
-    values, stored = _rounded_constant(op, element)
-    passes_on = isinstance(op, graph.ViewOp | graph.CastOp | graph.ConcatOp) or (
-        isinstance(op, graph.ElementwiseOp) and op.FUNCTION in _KEEPS_MAGNITUDE
-    )
-    overflows = np.any(np.isinf(stored) & np.isfinite(values))
-    return bool(overflows) or (passes_on and not huge.isdisjoint(op.operands))
-
-
-def _vanishes(op: Operation, element: Element) -> bool:
-    values, stored = _rounded_constant(op, element)
-    return bool(np.any((stored == 0) & (values != 0)))
-
-
-def _needs_f32(op: graph.GraphOp | model.WeightOp | model.ConstantOp, element: Element) -> bool:
-    reductions = graph.ReduceOp | graph.MeanOp
-    function = op.FUNCTION if isinstance(op, graph.ElementwiseOp) else None
-    if any(isinstance(user, graph.ArgmaxOp) for user in users(op.result)):
-        return True
-    if isinstance(op, graph.PowOp) or (function == "mul" and len(set(op.operands)) == 1):
-        return all(isinstance(user, reductions) for user in users(op.result))
-    if function in ("add", "max"):
-        owners = [operand.owner for operand in op.operands]
-        return any(
-            isinstance(owner, reductions)
-            or (isinstance(owner, Operation) and _vanishes(owner, element))
-            for owner in owners
-        ) and any(isinstance(owner, graph.SplatOp) for owner in owners)
-    return isinstance(op, reductions) or _vanishes(op, element)
+def _match_states(
+    function: func.FuncOp, inputs: Sequence[interface.Port], outputs: Sequence[interface.Port]
+) -> None:
+    """An output that updates an input has the type of that input."""
+    arguments = dict(zip((port.name for port in inputs), function.body.block.args, strict=True))
+    returned = interface.returned(function)
+    build = GraphBuilder(inserter_before(returned), returned.location)
+    for index, port in enumerate(outputs):
+        if port.updates in arguments and port.type.element.is_float:
+            state = element_of(arguments[port.updates])
+            returned.operands[index] = build.cast(returned.operands[index], state)

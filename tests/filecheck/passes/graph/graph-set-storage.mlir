@@ -32,13 +32,43 @@ func.func @out_of_range(%x: !model.tensor<f32[4]>) {
   func.return
 }
 
-// Rounding would make ties of what an argmax compares.
-// CHECK-LABEL: @compared
-// CHECK-NEXT: graph.exp %x : f16[4]
-// CHECK-NEXT: graph.neg %e : f32[4]
-func.func @compared(%x: !model.tensor<f32[4]>) {
-  %e = graph.exp %x : f32[4]
-  %n = graph.neg %e : f32[4]
-  %y = graph.argmax %n axis 0 : i32[1]
+// Rounding would make ties of what an argmax compares. The layer before it is stored as asked.
+// CHECK-LABEL: @compared(%x: !model.tensor<f16[4, 4]>
+// CHECK-NEXT: graph.matmul %x, %x : f32[4, 4]
+// CHECK-NEXT: graph.neg %e : f32[4, 4]
+func.func @compared(%x: !model.tensor<f32[4, 4]>) {
+  %e = graph.matmul %x, %x : f32[4, 4]
+  %n = graph.neg %e : f32[4, 4]
+  %y = graph.argmax %n axis 0 : i32[1, 4]
+  func.return
+}
+
+// Positions, frequencies and angles stay f32, through a matmul too. Their cosines do not.
+// CHECK-LABEL: @angles
+// CHECK-NEXT: graph.cast %i : f32[n, 1]
+// CHECK-NEXT: model.weight "f" : f32[1, 32]
+// CHECK-NEXT: graph.matmul %p, %f : f32[n, 32]
+// CHECK-NEXT: graph.cos %a : f16[n, 32]
+func.func @angles(%i: !model.tensor<i64[n, 1]>) {
+  %p = graph.cast %i : f32[n, 1]
+  %f = model.weight "f" : f32[1, 32]
+  %a = graph.matmul %p, %f : f32[n, 32]
+  %c = graph.cos %a : f32[n, 32]
+  func.return
+}
+
+// Neither an embedding, nor a product with a mask, nor a test of the sign is a count.
+// CHECK-LABEL: @embedded
+// CHECK-NEXT: model.weight "table" : f16[9, 4]
+// CHECK-NEXT: graph.gather %table, %i axis 0 : f16[4, 4]
+// CHECK-NEXT: graph.cast %i : f32[4]
+// CHECK-NEXT: graph.mul %rows, %mask : f16[4, 4]
+func.func @embedded(%i: !model.tensor<i64[4]>) {
+  %table = model.weight "table" : f32[9, 4]
+  %rows = graph.gather %table, %i axis 0 : f32[4, 4]
+  %mask = graph.cast %i : f32[4]
+  %kept = graph.mul %rows, %mask : f32[4, 4]
+  %zero = graph.splat 0.0 : f32[]
+  %negative = graph.less %kept, %zero : bool[4, 4]
   func.return
 }
