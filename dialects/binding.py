@@ -1,17 +1,19 @@
 """Matches what a user gives for a run (arrays and dimensions) with the model's interface."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from . import interface, sizes
+from .conversion import as_input
 from .diagnostics import InputError
-from .elements import Array, Element
+from .elements import Array
 from .interface import Port
 from .model import MAX_ELEMENTS, RequireOp, ShapeAttr, TensorType
+from .paging import Paging
 from .sizes import Size
 
 _NAMES_SHOWN = 12
@@ -85,30 +87,21 @@ def bind_inputs(
     arrays: Mapping[str, Array],
     given: Mapping[str, int] | None = None,
     elsewhere: Collection[str] = (),
+    earlier: Mapping[str, Array] | None = None,
 ) -> tuple[dict[str, Array], dict[str, int]]:
     """The arrays in argument order, and the dimensions that their shapes imply.
 
-    An input that is left out gets its default, unless the caller has it `elsewhere`.
+    An input that is left out gets its default, unless the caller has it `elsewhere`. `earlier` is
+    what `inputs_to_remember` gave for the run that left those inputs there.
     """
-    ports = interface.inputs(interface.entry_function(module))
-    names = [port.name for port in ports]
-    problems = [f"the model has no input '{name}'" for name in arrays if name not in names]
+    function = interface.entry_function(module)
+    ports = interface.inputs(function)
+    _check_names(ports, arrays, elsewhere)
     ports = [port for port in ports if port.name in arrays or port.name not in elsewhere]
-    needed = [port.name for port in ports if port.default is None]
-    problems += [f"input '{name}' is missing" for name in needed if name not in arrays]
-    if problems:
-        listed = ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
-        raise InputError(f"{'; '.join(problems)}. Its inputs are: {listed or 'none'}")
-    present = {port: np.asarray(arrays[port.name]) for port in ports if port.name in arrays}
+    present = {port: as_input(port, arrays[port.name]) for port in ports if port.name in arrays}
+
     dimensions = dict(given or {})
     for port, array in present.items():
-        # An .npz file cannot hold bf16, so f32 stands in for it.
-        stand_in = Element.F32 if port.given_as is Element.BF16 else port.given_as
-        if Element.of(array.dtype) not in (port.given_as, port.type.element, stand_in):
-            raise InputError(
-                f"input '{port.name}' has type {array.dtype.name}, "
-                f"but the model takes {port.given_as.dtype.name}"
-            )
         if array.ndim != len(port.type.shape):
             raise _wrong_shape(port, array, {})
         for size, extent in zip(port.type.shape, array.shape, strict=True):
@@ -120,9 +113,38 @@ def bind_inputs(
     for port, array in present.items():
         if array.shape != concrete_shape(port.type, dimensions):
             raise _wrong_shape(port, array, dimensions)
-    return {
-        p.name: present[p] if p in present else default_array(p, dimensions) for p in ports
-    }, dimensions
+
+    bound = {
+        port.name: present[port] if port in present else default_array(port, dimensions)
+        for port in ports
+    }
+    if (paging := Paging.of(function)) is not None:
+        # A cache that is given anew owes nothing to the runs before.
+        keeps_cache = any(name not in arrays for name in elsewhere)
+        remembered = (earlier or {}) if keeps_cache else {}
+        bound |= paging.defaults(bound, arrays.keys(), dimensions, remembered)
+    return bound, dimensions
+
+
+def inputs_to_remember(module: ModuleOp, bound: Mapping[str, Array]) -> dict[str, Array]:
+    """Copies of the inputs that say where a run has put things in its states."""
+    paging = Paging.of(interface.entry_function(module))
+    if paging is None:
+        return {}
+    return {paging.table.name: bound[paging.table.name].copy()}
+
+
+def _check_names(ports: Sequence[Port], given: Collection[str], elsewhere: Collection[str]) -> None:
+    names = [port.name for port in ports]
+    problems = [f"the model has no input '{name}'" for name in given if name not in names]
+    for port in ports:
+        if port.default is None and port.name not in given and port.name not in elsewhere:
+            problems.append(f"input '{port.name}' is missing")
+    if problems:
+        listed = ", ".join(names[:_NAMES_SHOWN])
+        if len(names) > _NAMES_SHOWN:
+            listed += ", ..."
+        raise InputError(f"{'; '.join(problems)}. Its inputs are: {listed or 'none'}")
 
 
 def default_array(port: Port, dimensions: Mapping[str, int]) -> Array:

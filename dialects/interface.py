@@ -28,11 +28,15 @@ NAME = "model.name"
 GIVEN_AS = "model.given_as"
 """On an input or output: its element type outside the chip, where that differs from its storage."""
 LIMIT = "model.limit"
-"""On an integer input: values below this one are valid. Seeded random inputs keep to it."""
+"""On an input: whole numbers below this one are valid. Seeded random inputs keep to them."""
+MINIMUM = "model.minimum"
+"""On an input with a limit: the smallest value that is seeded, if that is not 0."""
 EXAMPLE = "model.example"
 """On an integer input with a limit: seeded values are `distinct`, or the `largest` valid one."""
 DEFAULT = "model.default"
 """On an input that may be left out: its first element, then the step along each axis, if any."""
+ROLE = "model.role"
+"""On an input: it is the `table`, `lengths`, `slots` or `positions` of a paged cache."""
 UPDATES = "model.updates"
 """On an output: the name of the input that it is the next state of. Kernels may overwrite that."""
 WEIGHTS = "model.weights"
@@ -58,6 +62,8 @@ class Port:
     example: str | None = None
     updates: str | None = None
     default: Shape | None = None
+    minimum: int = 0
+    role: str | None = None
 
     def attributes(self) -> DictionaryAttr:
         entries: dict[str, Attribute] = {NAME: StringAttr(self.name)}
@@ -67,9 +73,11 @@ class Port:
             entries[LIMIT] = (
                 IntegerAttr(limit, i64) if isinstance(limit, int) else ShapeAttr((limit,))
             )
+        if self.minimum:
+            entries[MINIMUM] = IntegerAttr(self.minimum, i64)
         if self.default is not None:
             entries[DEFAULT] = ShapeAttr(self.default)
-        for key, text in ((EXAMPLE, self.example), (UPDATES, self.updates)):
+        for key, text in ((EXAMPLE, self.example), (UPDATES, self.updates), (ROLE, self.role)):
             if text is not None:
                 entries[key] = StringAttr(text)
         return DictionaryAttr(entries)
@@ -138,7 +146,7 @@ def _ports(
         if not isinstance(value.type, TensorType):
             raise error_at(function, f"{kind} {index} must be a !model.tensor, not {value.type}")
         entries: Mapping[str, Attribute] = attributes.data[index].data if attributes else {}
-        name, given_as, default = map(entries.get, (NAME, GIVEN_AS, DEFAULT))
+        default = entries.get(DEFAULT)
         if default is not None and not (
             isinstance(default, ShapeAttr) and len(default.data) in (1, 1 + len(value.type.shape))
         ):
@@ -147,25 +155,26 @@ def _ports(
                 f"the {DEFAULT} of {kind} {index} must be a #model.shape of its first element, "
                 "alone or with a step for each axis",
             )
-        example, updates = (
-            text.data if isinstance(text := entries.get(key), StringAttr) else None
-            for key in (EXAMPLE, UPDATES)
+        name = _text(entries.get(NAME))
+        if name is None:
+            name = names.get(value) or value.name_hint or f"{kind}{index}"
+        given_as = entries.get(GIVEN_AS)
+        port = Port(
+            name,
+            value.type,
+            given_as.data if isinstance(given_as, ElementAttr) else value.type.element,
+            limit=_size(entries.get(LIMIT)),
+            example=_text(entries.get(EXAMPLE)),
+            updates=_text(entries.get(UPDATES)),
+            default=None if default is None else default.data,
+            minimum=integer_of(entries.get(MINIMUM)) or 0,
+            role=_text(entries.get(ROLE)),
         )
-        ports.append(
-            Port(
-                name.data
-                if isinstance(name, StringAttr)
-                else names.get(value) or value.name_hint or f"{kind}{index}",
-                value.type,
-                given_as.data if isinstance(given_as, ElementAttr) else value.type.element,
-                limit.data[0]
-                if isinstance(limit := entries.get(LIMIT), ShapeAttr) and limit.data
-                else integer_of(limit),
-                example,
-                updates,
-                default and default.data,
+        if port.minimum and not (isinstance(port.limit, int) and port.minimum < port.limit):
+            raise error_at(
+                function, f"the {MINIMUM} of {kind} {index} needs a larger number as its {LIMIT}"
             )
-        )
+        ports.append(port)
     counts = Counter(port.name for port in ports)
     if twice := next((name for name, count in counts.items() if count > 1), None):
         raise error_at(function, f"two {kind}s are named '{twice}'; set their {NAME} attributes")
@@ -176,9 +185,18 @@ def integer_of(attribute: Attribute | None) -> int | None:
     return attribute.value.data if isa(attribute, IntegerAttr) else None
 
 
-def text_of(op: Operation, key: str) -> str | None:
-    attribute = op.attributes.get(key)
+def _size(attribute: Attribute | None) -> Size | None:
+    if isinstance(attribute, ShapeAttr) and attribute.data:
+        return attribute.data[0]
+    return integer_of(attribute)
+
+
+def _text(attribute: Attribute | None) -> str | None:
     return attribute.data if isinstance(attribute, StringAttr) else None
+
+
+def text_of(op: Operation, key: str) -> str | None:
+    return _text(op.attributes.get(key))
 
 
 def fixed_dimensions(module: ModuleOp) -> dict[str, int]:

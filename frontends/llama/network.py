@@ -45,10 +45,9 @@ class _Network:
         argument.name_hint = port.name.replace(".", "_")
         return argument
 
-    def integers(self, name: str, shape: Shape, default: Shape) -> SSAValue:
-        return self.take(
-            Port(name, TensorType.of(Element.I32, shape), Element.I32, default=default)
-        )
+    def integers(self, name: str, role: str, shape: Shape, default: Shape) -> SSAValue:
+        type = TensorType.of(Element.I32, shape)
+        return self.take(Port(name, type, Element.I32, default=default, role=role))
 
     def build(self) -> ModuleOp:
         config, batch, seq, past = self.config, self.batch, self.seq, self.past
@@ -61,10 +60,12 @@ class _Network:
                 config.vocabulary,
             )
         )
-        positions = self.integers("positions", (batch, seq), (past, 0, 1))
-        self.slots = self.integers("slots", (batch, seq), (past, room, 1))
-        self.table = self.integers("block_table", (batch, self.entries), (0, self.entries, 1))
-        self.lengths = self.integers("lengths", (batch,), (past + seq,))
+        # Each sequence has an equal share of the cache, so its blocks stay put as it grows.
+        share = sizes.maximum(self.blocks // batch, self.entries)
+        positions = self.integers("positions", "positions", (batch, seq), (past, 0, 1))
+        self.slots = self.integers("slots", "slots", (batch, seq), (past, share * BLOCK_TOKENS, 1))
+        self.table = self.integers("block_table", "table", (batch, self.entries), (0, share, 1))
+        self.lengths = self.integers("lengths", "lengths", (batch,), (past + seq,))
         self.block.add_op(RequireOp(past + seq, config.max_tokens, "max_position_embeddings"))
         self.block.add_op(RequireOp(past + seq, room, "the block table"))
 
