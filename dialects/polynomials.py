@@ -1,9 +1,10 @@
 """Sums of products of named dimensions. Most sizes are no more, and need no sympy."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable
+
+from xdsl.dialects.builtin import StringAttr
 
 Terms = tuple[tuple[tuple[str, ...], int], ...]
 """Each product's sorted names, with its coefficient, which is not 0."""
@@ -44,7 +45,7 @@ def is_nonnegative(a: Terms) -> bool:
 
 def format_name(name: str) -> str:
     plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name not in FUNCTION_NAMES
-    return name if plain else json.dumps(name, ensure_ascii=False)
+    return name if plain else str(StringAttr(name))
 
 
 def format_product(coefficient: int, factors: Iterable[str]) -> str:
