@@ -117,6 +117,11 @@ def dimensions_of(size: Size) -> set[str]:
     return {symbol.name for symbol in _unwrap(size).free_symbols}
 
 
+def is_polynomial(size: Size) -> bool:
+    """Whether `size` is free of `min`, `max` and `floordiv`."""
+    return _terms(size) is not None
+
+
 def dimension_name(size: Size) -> str | None:
     """The dimension's name, if `size` is nothing but one dimension."""
     match _terms(size):

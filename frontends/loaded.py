@@ -1,6 +1,8 @@
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects import binding, graph, interface
 from ..dialects.elements import Array
 from ..dialects.model import RequireOp
-from ..dialects.sizes import dimension_name, substitute, surely_at_most
+from ..dialects.sizes import dimension_name, dimensions_of, evaluate
 from ..errors import InputError
 from .llama.checkpoint import Checkpoint
 
@@ -36,7 +38,16 @@ class Needs:
 
 
 class Source(Protocol):
-    def specialised(self, constants: Mapping[str, Array], dims: Mapping[str, int]) -> "Model": ...
+    @property
+    def optional_inputs(self) -> frozenset[str]:
+        """The inputs that have an initializer, which stands for them unless a run feeds them."""
+        ...
+
+    def specialised(
+        self, constants: Mapping[str, Array], dims: Mapping[str, int], fed: Collection[str] = ()
+    ) -> "Model":
+        """The model with these inputs and sizes fixed, and the optional inputs in `fed` needed."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,8 @@ class Model:
     """If this is set, `module` has only the inputs."""
     node_types: frozenset[str] = frozenset()
     """The types of an ONNX model's nodes, as `operations` would name them."""
+    files: tuple[Path, ...] = ()
+    """The files that it was read from, which no output may replace."""
 
     @property
     def fingerprint(self) -> str:
@@ -71,30 +84,69 @@ class Model:
         return self.source.specialised(constants, {})
 
     def settled(self, inputs: Mapping[str, Array], dims: Mapping[str, int]) -> "Model":
-        """With what it needs of one run, and with that run's `odd_sizes` fixed."""
+        """The model for one run, converted again until it suits that run's inputs and sizes."""
         if self.source is None:
             return self
-        known, model = {**self.sizes_in(inputs), **dims}, self
-        if odd := self.odd_sizes(inputs):
-            model = self.source.specialised({}, odd)
-        while (needs := model.needs) is not None and model.source is not None:
+        model = self
+        if fed := self.source.optional_inputs & inputs.keys():
+            model = self.source.specialised({}, {}, fed)
+        shown = model.sizes_in(inputs)
+        known = {**shown, **dims}
+        if empty := {name: 0 for name, size in shown.items() if size == 0}:
+            model = model._specialised({}, empty)
+        while True:
+            model = model.with_sizes(known)
+            needs = model.needs
+            if needs is None:
+                return model
             if not (inputs.keys() >= set(needs.inputs) and known.keys() >= set(needs.dims)):
                 raise needs.refusal()
             sizes = binding.check_dimension_values(model.module, {n: known[n] for n in needs.dims})
-            model = model.source.specialised({name: inputs[name] for name in needs.inputs}, sizes)
-        return model
+            model = model._specialised({name: inputs[name] for name in needs.inputs}, sizes)
 
-    def odd_sizes(self, inputs: Mapping[str, Array]) -> dict[str, int]:
-        """What a named dimension cannot be: 0, or a 1 that is to broadcast."""
-        known = self.sizes_in(inputs)
-        odd = {name: 0 for name, size in known.items() if size == 0}
-        for op in interface.entry_function(self.module).body.ops if 1 in known.values() else ():
-            if isinstance(op, RequireOp):
+    def with_sizes(self, dims: Mapping[str, int]) -> "Model":
+        """The model itself, unless these sizes break one of its requirements.
+
+        An ONNX model may be valid at such sizes with other operations: a size of 1 may broadcast,
+        or a computed bound may be negative. So it is converted again, with those sizes fixed.
+        """
+        broken = self._broken_requirement(dims)
+        if broken is None or self.source is None:
+            return self
+        fixed = {name: dims[name] for name in sorted(_dimensions_in(broken))}
+        fixed = binding.check_dimension_values(self.module, fixed)
+        try:
+            model = self.source.specialised({}, fixed)
+        except InputError as error:
+            try:
+                interface.check_requirement(broken, fixed)
+            except InputError as requirement:
+                raise InputError(f"{requirement}; {error}") from None
+            raise
+        return model.with_sizes(dims)
+
+    def suits(self, inputs: Mapping[str, Array], dims: Mapping[str, int]) -> bool:
+        """Whether a run can use this model as it is, so that `settled` would not change it."""
+        if self.source is None:
+            return True
+        if self.needs is not None or self.source.optional_inputs & inputs.keys():
+            return False
+        shown = self.sizes_in(inputs)
+        return 0 not in shown.values() and self._broken_requirement({**shown, **dims}) is None
+
+    def _specialised(self, constants: Mapping[str, Array], dims: Mapping[str, int]) -> "Model":
+        assert self.source is not None
+        return self.source.specialised(constants, dims)
+
+    def _broken_requirement(self, dims: Mapping[str, object]) -> RequireOp | None:
+        # Any other value is refused when the run's dimensions are checked.
+        known = {name: int(n) for name, n in dims.items() if isinstance(n, Integral) and int(n) > 0}
+        for op in interface.entry_function(self.module).body.ops:
+            if isinstance(op, RequireOp) and set() < _dimensions_in(op) <= known.keys():
                 low, high = op.bounds.data
-                name = dimension_name(high)
-                if name and known.get(name) == 1 and surely_at_most(2, substitute(low, known)):
-                    odd[name] = 1
-        return odd
+                if evaluate(low, known) > evaluate(high, known):
+                    return op
+        return None
 
     def sizes_in(self, inputs: Mapping[str, Array]) -> dict[str, int]:
         """The named dimensions that these arrays show."""
@@ -108,8 +160,16 @@ class Model:
         }
 
     def inputs_left(self, settled: "Model", inputs: Mapping[str, Array]) -> dict[str, Array]:
-        before, after = (
-            {port.name for port in interface.inputs(interface.entry_function(model.module))}
-            for model in (self, settled)
-        )
-        return {name: array for name, array in inputs.items() if name not in before - after}
+        """`inputs`, without those that have become constants in `settled`."""
+        optional = self.source.optional_inputs if self.source is not None else frozenset[str]()
+        bound = (_input_names(self) | optional) - _input_names(settled)
+        return {name: array for name, array in inputs.items() if name not in bound}
+
+
+def _input_names(model: Model) -> set[str]:
+    return {port.name for port in interface.inputs(interface.entry_function(model.module))}
+
+
+def _dimensions_in(op: RequireOp) -> set[str]:
+    low, high = op.bounds.data
+    return dimensions_of(low) | dimensions_of(high)

@@ -15,8 +15,7 @@ import onnx
 from ..dialects.elements import Array
 from ..errors import Fault, InputError
 from ..frontends.load import load
-from ..frontends.onnx.importer import CONVERTERS, kind_of
-from ..frontends.onnx.reader import MIN_OPSET
+from ..frontends.onnx.importer import CONVERTERS, MIN_OPSET, kind_of
 from ..targets import DEFAULT_TARGET, load_target
 from . import files
 from .compiler import compile

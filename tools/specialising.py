@@ -1,9 +1,13 @@
-"""Compiles an ONNX model again for a run that changes its operations: by an input that holds a
-shape, by a size that must be a number, or by an empty tensor."""
+"""Compiles an ONNX model again for a run that changes its operations.
+
+That happens if an input holds a shape or replaces an initializer, if a size must be a number, or if
+the sizes break an assumption of the first conversion, as an empty tensor does.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,29 +21,50 @@ if TYPE_CHECKING:
 _KEPT = 16
 
 
+@dataclass(frozen=True)
+class _Variant:
+    """A program, and what a run must share with the one that it was built for."""
+
+    program: Program
+    shapes: Mapping[str, tuple[int, ...]]
+    dims: Mapping[str, int]
+    bound: Mapping[str, Array]
+
+
 class Specialiser:
     def __init__(self, model: Model, dims: Mapping[str, int], build: Callable[[Model], Program]):
         """`dims` were fixed at compile time."""
-        self.model, self.dims, self.build = model, dims, build
-        self._built: list[tuple[dict[str, Array], dict[str, int], Program]] = []
+        self.model = model
+        self.dims = dict(dims)
+        self.build = build
+        self._variants: list[_Variant] = []
 
-    def is_needed(self, inputs: Mapping[str, Array]) -> bool:
-        return self.model.needs is not None or bool(self.model.odd_sizes(inputs))
+    def is_needed(self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None = None) -> bool:
+        return not self.model.suits(inputs, {**(dims or {}), **self.dims})
 
     def program_for(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int]
     ) -> tuple[Program, dict[str, Array]]:
-        """And the inputs that it still takes."""
-        sizes = {**self.model.sizes_in(inputs), **dims, **self.dims}
-        for bound, built_for, program in self._built:
-            if sizes == built_for and all(_are_same(x, inputs.get(n)) for n, x in bound.items()):
-                return program, {name: x for name, x in inputs.items() if name not in bound}
-        settled = self.model.settled(inputs, sizes)
-        left, program = self.model.inputs_left(settled, inputs), self.build(settled)
+        """The program for a run, and the inputs that this program still takes."""
+        variant = self._variant_for(inputs, {**dims, **self.dims})
+        left = {name: array for name, array in inputs.items() if name not in variant.bound}
+        return variant.program, left
+
+    def _variant_for(self, inputs: Mapping[str, Array], dims: Mapping[str, int]) -> _Variant:
+        shapes = {name: np.shape(array) for name, array in inputs.items()}
+        for variant in self._variants:
+            has_same_sizes = variant.shapes == shapes and variant.dims == dims
+            if has_same_sizes and all(_are_same(x, inputs[n]) for n, x in variant.bound.items()):
+                return variant
+        settled = self.model.settled(inputs, dims)
+        left = self.model.inputs_left(settled, inputs)
         bound = {name: np.array(array) for name, array in inputs.items() if name not in left}
-        self._built = [(bound, sizes, program), *self._built[: _KEPT - 1]]
-        return program, left
+        variant = _Variant(self.build(settled), shapes, dims, bound)
+        self._variants = [variant, *self._variants[: _KEPT - 1]]
+        return variant
 
 
-def _are_same(known: Array, given: Array | None) -> bool:
-    return given is not None and np.array_equal(known, given)
+def _are_same(known: Array, given: Array) -> bool:
+    """Compares bits, since 0.0 and -0.0 are equal and yet may give other results."""
+    given = np.asarray(given)
+    return known.dtype == given.dtype and known.tobytes() == given.tobytes()

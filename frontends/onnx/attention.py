@@ -11,8 +11,9 @@ from ...dialects.graph.composites import rotated
 from ...dialects.graph.primitives import with_size
 from ...dialects.model import tensor_type
 from ...errors import InputError
-from .node import Converter, Node
-from .values import Value, element_of, fixed, shape_of
+from .node import Converter, Node, dtype_for
+from .size_arithmetic import UNBOUNDED
+from .values import Value, element_for, element_of, fixed, shape_of
 
 _HEADS_FIRST = (0, 2, 1, 3)
 
@@ -21,6 +22,7 @@ def _split_heads(node: Node, index: int, attribute: str) -> SSAValue:
     """As `[batch, heads, tokens, size]`."""
     x, build = node.values.tensor(node[index]), node.values.build
     if len(shape_of(x)) == 4:
+        node.attributes.ignore(attribute)  # The shape gives the number of heads.
         return x
     if len(shape_of(x)) != 3:
         raise InputError(f"its input {index} must have rank 3 or 4, not {len(shape_of(x))}")
@@ -47,12 +49,15 @@ def _agreeing(node: Node, axis: int, *operands: SSAValue) -> list[SSAValue]:
 
 
 def _given_mask(node: Node, scores: SSAValue) -> SSAValue:
-    """A mask that is too short hides the keys past its end."""
+    """A short mask hides the keys past its end. Before opset 24, a last axis of 1 broadcasts."""
     values, mask, keys = node.values, node[3], shape_of(scores)[3]
     if not (element_of(mask).is_float or element_of(mask) is Element.BOOL):
         mask = values.cast(mask, element_of(scores).dtype)
     shape = shape_of(mask)
-    if shape and sizes.surely_at_most(shape[-1] + 1, keys):
+    broadcasts = not shape or (shape[-1] == 1 and node.opset < 24)
+    if not broadcasts and shape[-1] != keys and sizes.surely_at_most(shape[-1], keys):
+        if node.opset < 24:
+            values.assume(2, shape[-1])
         hidden = -math.inf if element_of(mask).is_float else 0
         padding = values.build.splat(hidden, element_of(mask), (*shape[:-1], keys - shape[-1]))
         mask = values.concat([mask, padding], len(shape) - 1)
@@ -79,11 +84,23 @@ def _visible(node: Node, scores: SSAValue, past: sizes.Size) -> list[SSAValue]:
         )
     if get("is_causal"):
         masks.append(f("less_equal", ahead, 0))
-    if (right := get("right_window_size", -1)) >= 0:
+    if 0 <= (right := get("right_window_size", -1)) < UNBOUNDED:
         masks.append(f("less_equal", ahead, right))
-    if (left := get("left_window_size", -1)) >= 0:
+    if 0 <= (left := get("left_window_size", -1)) < UNBOUNDED:
         masks.append(f("less_equal", -left, ahead))
     return masks
+
+
+def _probabilities(node: Node, scores: SSAValue) -> SSAValue:
+    """Kernels compute a softmax in f32, so only a 16-bit `softmax_precision` needs any work."""
+    build = node.values.build
+    own = element_of(scores)
+    code = node.attributes.get("softmax_precision")
+    if code is None or dtype_for(code).itemsize > 2:
+        return attention.weights_of(build, scores)
+    narrow = element_for(dtype_for(code))
+    rounded = build.cast(build.cast(scores, narrow), own)
+    return build.cast(build.cast(attention.weights_of(build, rounded), narrow), own)
 
 
 def _attention(node: Node) -> list[Value]:
@@ -109,9 +126,14 @@ def _attention(node: Node) -> list[Value]:
         scores = _given_mask(node, scores)
     for mask in _visible(node, scores, past):
         scores = attention.masked(build, scores, mask)
-    stages += [scores, weights := attention.weights_of(build, scores)]
+    weights = _probabilities(node, scores)
+    stages += [scores, weights]
     y = build.cast(attention.weighted(build, weights, value), element_of(query))
-    return [_like_input(node, y), *present, stages[get("qk_matmul_output_mode", 0)]]
+    return [
+        _like_input(node, y),
+        *present,
+        stages[node.attributes.choice("qk_matmul_output_mode", 0, 1, 2, 3)],
+    ]
 
 
 def _rotary_embedding(node: Node) -> Value:

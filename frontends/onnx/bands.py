@@ -43,9 +43,12 @@ def as_band(build: GraphBuilder, array: Array, element: Element) -> SSAValue | N
     inside = np.tri(rows, columns, high, dtype=bool) & ~np.tri(rows, columns, low - 1, dtype=bool)
     if not (array == (np.where(inside, 0, fill) if element.is_float else inside)).all():
         return None
+    zero = float(matrix[inside][0])
+    if element.is_float and (np.signbit(array[..., inside]) != np.signbit(zero)).any():
+        return None
     value = band(
         build, rows, columns, low if low > 1 - rows else None, high if high < columns - 1 else None
     )
     if element.is_float:
-        value = build.apply("where", value, build.splat(0, element), build.splat(fill, element))
+        value = build.apply("where", value, build.splat(zero, element), build.splat(fill, element))
     return build.broadcast(value, array.shape)

@@ -16,12 +16,24 @@ Term = tuple[Value, list[str]]
 """An operand of an Einsum, with a label for each axis."""
 
 
+def _multiply_integers(node: Node, a: Value, b: Value) -> Value:
+    """The cube has no 32-bit integers, so the vector unit sums the products."""
+    values = node.values
+    rows = values.reshape(a, [*shape_of(a), 1])
+    columns = values.reshape(b, [*shape_of(b)[:-2], 1, *shape_of(b)[-2:]])
+    terms = values.apply("mul", values.tensor(rows), columns)
+    shape = shape_of(terms)
+    sums = values.reduce("sum", terms, [len(shape) - 2])
+    return values.reshape(sums, [*shape[:-2], shape[-1]])
+
+
 def multiply(node: Node, a: Value, b: Value) -> Value:
     values, left, right = node.values, shape_of(a), shape_of(b)
     if not left or not right:
         raise InputError("it cannot multiply a scalar")
-    if not element_of(a).is_float and element_of(a) is not Element.I8:
-        raise InputError(f"the cube cannot multiply {element_of(a)} matrices")
+    is_integer = element_of(a) in (Element.I32, Element.I64)
+    if not (is_integer or element_of(a).is_float or element_of(a) is Element.I8):
+        raise InputError(f"it cannot multiply {element_of(a)} matrices")
     a, b = values.align(
         [
             a if left[1:] else values.reshape(a, [1, *left]),
@@ -34,7 +46,10 @@ def multiply(node: Node, a: Value, b: Value) -> Value:
         values.resize(a, len(shape_of(a)) - 1, depth),
         values.resize(b, len(shape_of(b)) - 2, depth),
     )
-    product = values.build.matmul(values.tensor(a), values.tensor(b))
+    if is_integer:
+        product = _multiply_integers(node, a, b)
+    else:
+        product = values.build.matmul(values.tensor(a), values.tensor(b))
     *batch, rows, columns = shape_of(product)
     return values.reshape(
         product, [*batch, *([rows] if left[1:] else []), *([columns] if right[1:] else [])]
@@ -45,6 +60,8 @@ def _gemm(node: Node) -> Value:
     values, get = node.values, node.attributes.get
 
     def flipped(x: Value) -> Value:
+        if len(shape_of(x)) == 1:
+            return x
         *batch, rows, columns = range(len(shape_of(x)))
         return values.transpose(x, [*batch, columns, rows])
 
@@ -54,9 +71,10 @@ def _gemm(node: Node) -> Value:
         return x if factor == 1 else values.build.apply("mul", values.tensor(x), factor)
 
     result, addend = scaled(multiply(node, a, b), get("alpha", 1.0)), node.optional(2)
-    if addend is None or get("beta", 1.0) == 0:
+    beta = get("beta", 1.0)
+    if addend is None or beta == 0:
         return result
-    return values.apply("add", result, scaled(addend, get("beta", 1.0)))
+    return values.apply("add", result, scaled(addend, beta))
 
 
 def _labels(text: str, rank: int) -> list[str]:

@@ -12,10 +12,11 @@ from .values import Value, element_of, expect_small, fixed, known_sizes, shape_o
 
 def _pad(node: Node) -> Value:
     values, x, rank = node.values, node[0], len(shape_of(node[0]))
-    pads, mode = node.integers(1, "pads") or [], node.attributes.get("mode", b"constant").decode()
+    pads = node.integers(1, "pads") or []
+    mode = node.attributes.choice("mode", "constant", "reflect", "edge", "wrap")
     axes = [wrap_axis(axis, rank) for axis in node.integers(3) or range(rank)]
-    if len(pads) != 2 * len(axes) or mode not in ("constant", "reflect", "edge", "wrap"):
-        raise InputError(f"it cannot pad {len(axes)} axes by {pads} in the mode '{mode}'")
+    if len(pads) != 2 * len(axes):
+        raise InputError(f"it cannot pad {len(axes)} axes by {pads}")
     fill = node.optional(2)
     fill = np.array(node.attributes.get("value", 0), element_of(x).dtype) if fill is None else fill
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
@@ -52,11 +53,15 @@ def _shuffled(
     return values.reshape(values.transpose(values.reshape(node[0], split), order), shape)
 
 
+def _has_channels_outermost(node: Node) -> bool:
+    return node.attributes.choice("mode", "DCR", "CRD") == "CRD"
+
+
 def _depth_to_space(node: Node) -> Value:
     side, (batch, depth, height, width) = node.attribute("blocksize"), shape_of(node[0])
     depth = fixed(depth) // side**2
     result = (batch, depth, height * side, width * side)
-    if node.attributes.get("mode") == b"CRD":
+    if _has_channels_outermost(node):
         return _shuffled(
             node, (batch, depth, side, side, height, width), (0, 1, 4, 2, 5, 3), result
         )
@@ -66,7 +71,7 @@ def _depth_to_space(node: Node) -> Value:
 def _space_to_depth(node: Node) -> Value:
     side, (batch, depth, *plane) = node.attribute("blocksize"), shape_of(node[0])
     height, width = (fixed(size) // side for size in plane)
-    order = (0, 1, 3, 5, 2, 4) if node.attributes.get("mode") == b"CRD" else (0, 3, 5, 1, 2, 4)
+    order = (0, 1, 3, 5, 2, 4) if _has_channels_outermost(node) else (0, 3, 5, 1, 2, 4)
     split = (batch, depth, height, side, width, side)
     return _shuffled(node, split, order, (batch, depth * side**2, height, width))
 
@@ -81,7 +86,10 @@ def _one_hot(node: Node) -> Value:
     index = values.cast(
         values.reshape(node[0], [*shape[:axis], 1, *shape[axis:]]), np.dtype(np.int64)
     )
-    index = f("where", f("less", index, known_sizes(0)), f("add", index, known_sizes(depth)), index)
+    index = values.tensor(index)
+    if node.opset >= 11:  # Before that, a negative index selects nothing.
+        zero = known_sizes(0)
+        index = f("add", index, f("where", f("less", index, zero), known_sizes(depth), zero))
     positions = values.positions((*shape[:axis], depth, *shape[axis:]), axis, on_chip=True)
     off, on = (values.reshape(values.slice(node[2], 0, n, 1, 1), []) for n in (0, 1))
     return f("where", f("equal", index, positions), on, off)

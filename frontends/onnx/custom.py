@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -20,6 +21,7 @@ from ...passes.graph.fix_dimensions import substitute_sizes
 from ..custom import Definitions
 from ..mlir import load_mlir
 from .node import Converter, Node
+from .refusals import Unsupported
 from .values import Value, element_of, shape_of
 
 
@@ -49,6 +51,7 @@ class _Template:
 
     def __init__(self, path: Path, module: ModuleOp, definitions: Definitions):
         self.path, self.module, self.definitions = path, module, definitions
+        self._first_attributes: dict[str, object] | None = None
 
     @cached_property
     def function(self) -> func.FuncOp:
@@ -69,6 +72,7 @@ class _Template:
         return interface.entry_function(source)
 
     def inline(self, node: Node) -> list[Value]:
+        self._check_attributes(node)
         function, values = self.function.clone(), node.values
         ports = interface.inputs(function)
         if len(ports) != len(node.inputs):
@@ -103,6 +107,19 @@ class _Template:
             else result
             for result, new, old in zip(results, unfolded, originals, strict=True)
         ]
+
+    def _check_attributes(self, node: Node) -> None:
+        """A file cannot read attributes, so it can be right for only one choice of them."""
+        given = dict(node.attributes)
+        if self._first_attributes is None:
+            self._first_attributes = given
+        for name in sorted({*given, *self._first_attributes}):
+            pair = [np.asarray(side.get(name)) for side in (given, self._first_attributes)]
+            if not np.array_equal(*pair):
+                raise Unsupported(
+                    f"its attribute '{name}' differs from that of an earlier node of this type, "
+                    f"but {self.path} stands for both"
+                )
 
     def _folded(self, port: interface.Port, operand: Value) -> Shape:
         shape, rank, element = shape_of(operand), len(port.type.shape), element_of(operand)

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
+import ml_dtypes
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph, sizes
-from ...errors import InputError
+from ...dialects import graph
+from . import float_remainder, integers
 from .formula import Formula
 from .node import Converter, Node
-from .values import NeedsSizes, Value, element_of, known_sizes, shape_of
+from .refusals import Unsupported
+from .values import Value, dtype_of, element_of, is_float, is_symbolic, shape_of
 
 _F32, _I64 = np.dtype(np.float32), np.dtype(np.int64)
 _FLOAT_FORMULAS: dict[str, Callable[[Formula, Value], Value]] = {
@@ -25,18 +27,11 @@ _FLOAT_FORMULAS: dict[str, Callable[[Formula, Value], Value]] = {
     "Elu": lambda f, x: f.elu(x, f.get("alpha", 1.0)),
     "Celu": lambda f, x: f.elu(x, f.get("alpha", 1.0), f.get("alpha", 1.0)),
     "Selu": lambda f, x: f("mul", f.elu(x, f.get("alpha", 1.6732632)), f.get("gamma", 1.050701)),
-    "LeakyRelu": lambda f, x: f(
-        "add", f("relu", x), f("mul", f("min", x, 0), f.get("alpha", 0.01))
-    ),
+    "LeakyRelu": lambda f, x: f.leaky_relu(x, f.get("alpha", 0.01)),
     "HardSigmoid": lambda f, x: f.hard_sigmoid(x, f.get("alpha", 0.2), f.get("beta", 0.5)),
     "HardSwish": lambda f, x: f("mul", x, f.hard_sigmoid(x, 1 / 6, 0.5)),
     "ThresholdedRelu": lambda f, x: f("where", f("less", f.get("alpha", 1.0), x), x, 0),
-    "Shrink": lambda f, x: f(
-        "where",
-        f("less", f.get("lambd", 0.5), f("abs", x)),
-        f("sub", x, f("mul", f.sign(x), f.get("bias", 0.0))),
-        0,
-    ),
+    "Shrink": lambda f, x: f.shrink(x, f.get("lambd", 0.5), f.get("bias", 0.0)),
     "Tan": lambda f, x: f("div", f("sin", x), f("cos", x)),
     "Atan": Formula.arctangent,
     "Asin": lambda f, x: f.arctangent(
@@ -54,10 +49,11 @@ _FLOAT_FORMULAS: dict[str, Callable[[Formula, Value], Value]] = {
 
 
 def _of_floats(formula: Callable[[Formula, Value], Value], node: Node) -> Value:
-    element, cast = element_of(node[0]), node.values.cast
-    if not element.is_float:
-        raise InputError(f"it needs floats, not {element}")
-    return cast(formula(Formula(node), cast(node[0], _F32)), element.dtype)
+    dtype = dtype_of(node[0])
+    if not is_float(node[0]):
+        raise Unsupported(f"it needs floats, not {dtype.name}")
+    wide = node[0] if dtype == np.float64 else node.values.cast(node[0], _F32)
+    return node.values.cast(formula(Formula(node), wide), dtype)
 
 
 def _elementwise(function: str, node: Node) -> Value:
@@ -72,91 +68,71 @@ def _variadic(function: str, node: Node) -> Value:
     return reduce(partial(node.values.apply, function), node.operands)
 
 
-def _is_known(*values: Value) -> bool:
-    return not any(isinstance(value, SSAValue) for value in values)
-
-
 def _divide(node: Node) -> Value:
-    if element_of(node[0]).is_float or _is_known(node[0], node[1]):
+    if is_float(node[0]):
         return node.values.apply("div", node[0], node[1])
-    return Formula(node).quotient(node[0], node[1])
+    return integers.divide(Formula(node), node[0], node[1])
 
 
 def _modulo(node: Node) -> Value:
-    f, (a, b), like_c = Formula(node), node.operands, node.attributes.get("fmod", 0)
-    if not isinstance(a, SSAValue) and not isinstance(b, SSAValue):
-        if object in (a.dtype, b.dtype):
-            return known_sizes(
-                np.frompyfunc(_size_modulo, 2, 1)(a.astype(object), b.astype(object))
-            )
-        with np.errstate(all="ignore"):
-            return np.asarray((np.fmod if like_c else np.mod)(a, b))
-    if element_of(a).is_float:
-        raise InputError("the vector unit has no exact remainder of floats")
-    dtype, a, b = element_of(a).dtype, node.values.cast(a, _I64), node.values.cast(b, _I64)
-    rest = f("sub", a, f("mul", f.quotient(a, b), b))
-    if not like_c:
-        rest = f("where", f("less", f("mul", f.sign(rest), f.sign(b)), 0), f("add", rest, b), rest)
-    return node.values.cast(rest, dtype)
-
-
-def _size_modulo(a: sizes.Size, b: sizes.Size) -> sizes.Size:
-    if not (sizes.surely_at_most(0, a) and sizes.surely_at_most(1, b)):
-        raise NeedsSizes("it takes the remainder of sizes that may be negative")
-    return a - a // b * b
+    arithmetic = float_remainder if is_float(node[0]) else integers
+    function = arithmetic.remainder if node.attributes.choice("fmod", 0, 1) else arithmetic.modulo
+    return function(Formula(node), node[0], node[1])
 
 
 def _clip(node: Node) -> Value:
-    x, f = node[0], Formula(node)
-    for index, name, function in ((1, "min", "max"), (2, "max", "min")):
-        bound = node.attributes.get(name, node.optional(index))
-        x = x if bound is None else f(function, x, bound)
+    """A bound that is left out is the lowest or the largest finite number."""
+    f = Formula(node)
+    x = node[0]
+    lowest = largest = None
+    if is_float(x):
+        largest = float(ml_dtypes.finfo(_F32 if node.opset < 11 else dtype_of(x)).max)
+        lowest = -largest
+    for index, name, function, default in ((1, "min", "max", lowest), (2, "max", "min", largest)):
+        bound = node.optional(index)
+        if bound is None:
+            bound = node.attributes.get(name, default)
+        if bound is not None:
+            x = f(function, x, bound)
     return x
 
 
-def _integer_power(f: Formula, base: Value, exponent: Value) -> Value:
-    """By squaring. A negative exponent gives 0, unless the base is 1 or -1."""
-    left, square = f("abs", f.values.cast(exponent, _I64)), base
-    power, is_unit = np.ones((), element_of(base).dtype), f("equal", f("abs", base), 1)
-    bits = int(left.max(initial=0)).bit_length() if isinstance(left, np.ndarray) else 5
-    for bit in range(min(bits, 5)):
-        # Beyond 31 only 0, 1 and -1 have a power that fits, and the lowest bit settles it.
-        half = f.quotient(left, np.array(2)) if bit == 0 else _small_half(f, left)
-        power = f("where", f("less", f("add", half, half), left), f("mul", power, square), power)
-        left, square = f("min", half, 15), f("mul", square, square)
-    vanishes = f("min", f("less", exponent, 0), f.negated(is_unit))
-    return f("where", vanishes, 0, power)
-
-
-def _small_half(f: Formula, count: Value) -> Value:
-    return f.values.cast(f("mul", f.values.cast(count, _F32), 0.5), _I64)
+def _integer_to_float_power(f: Formula, base: Value, exponent: Value) -> Value:
+    values = f.values
+    exponent = values.cast(exponent, _F32)
+    is_whole = f("equal", f("round", exponent), exponent)
+    # Every float past 2^24 is even, so these bounds keep the parity.
+    whole = f("where", is_whole, f("max", f("min", exponent, 2**24), -(2**24)), 0)
+    exact = integers.power(f, base, values.cast(whole, _I64))
+    if not isinstance(is_whole, SSAValue) and is_whole.all():
+        return exact
+    is_root = f("equal", exponent, 0.5)
+    root = integers.square_root(f, f("where", is_root, base, 0))
+    fraction = f("where", f("max", is_whole, is_root), 0, exponent)
+    rough = values.composite(graph.PowOp, [values.cast(base, _F32), fraction])
+    # A power that is whole must not come out just below itself.
+    rough = values.cast(f("mul", rough, 1 + 2**-21), dtype_of(base))
+    return f("where", is_whole, exact, f("where", is_root, root, rough))
 
 
 def _pow(node: Node) -> Value:
-    values, base, exponent = node.values, node[0], node[1]
-    if (
-        not isinstance(base, SSAValue)
-        and not isinstance(exponent, SSAValue)
-        and object not in (base.dtype, exponent.dtype)
-    ):
-        with np.errstate(all="ignore"):
-            return np.asarray(np.power(base.astype(np.float64), exponent), base.dtype)
-    if not element_of(base).is_float:
-        f, whole = Formula(node), values.cast(exponent, _I64)
-        exact = _integer_power(f, base, whole)
-        if not element_of(exponent).is_float:
-            return exact
-        rough = values.composite(graph.PowOp, [values.cast(base, _F32), exponent])
-        # A root that is whole must not come out just below itself.
-        rough = values.cast(f("mul", rough, 1 + 2**-21), element_of(base).dtype)
-        return f("where", f("equal", f("round", exponent), exponent), exact, rough)
-    if not isinstance(exponent, SSAValue) or not element_of(exponent).is_float:
+    values = node.values
+    base = node[0]
+    exponent = node[1]
+    is_known = not isinstance(base, SSAValue) and not isinstance(exponent, SSAValue)
+    if not is_float(base) and not is_float(exponent):
+        return integers.power(Formula(node), base, exponent)
+    if is_known and not is_symbolic(base) and not is_symbolic(exponent):
+        return np.asarray(np.power(base.astype(np.float64), exponent), base.dtype)
+    if not is_float(base):
+        return _integer_to_float_power(Formula(node), base, exponent)
+    if not isinstance(exponent, SSAValue) or not is_float(exponent):
         exponent = values.cast(exponent, _F32)
     return values.composite(graph.PowOp, [base, exponent])
 
 
 def _gelu(node: Node) -> Value:
-    form = "tanh" if node.attributes.get("approximate", b"none") == b"tanh" else "erf"
+    form = "tanh" if node.attributes.choice("approximate", "none", "tanh") == "tanh" else "erf"
     return node.values.composite(graph.GeluOp, [node[0]], form=form)
 
 
@@ -171,13 +147,16 @@ def _is_infinite(node: Node) -> Value:
 
 def _prelu(node: Node) -> Value:
     f, (x, slope) = Formula(node), node.operands
-    return f("where", f("less", x, 0), f("mul", x, slope), x)
+    # The product of a large positive integer could overflow, although it is dropped.
+    negative = x if is_float(x) else f("min", x, 0)
+    return f("where", f("less", x, 0), f("mul", negative, slope), x)
 
 
 def _dropout(node: Node) -> list[Value]:
+    node.attributes.ignore("ratio", "seed")  # They matter only in training.
     trains = node.optional(2) is not None and node.known(2).any()
     if trains and (node.optional(1) is None or node.known(1).any()):
-        raise InputError("dropout in training mode is not supported")
+        raise Unsupported("dropout in training mode is not supported")
     kept = np.ones((), bool if node.opset >= 10 else element_of(node[0]).dtype)
     return [node[0], node.values.broadcast(kept, shape_of(node[0]))]
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from .node import Node
-from .values import Value, element_of
+from .values import Value, dtype_of, is_float
 
 Operand = Value | float
-_F32, _I64 = np.dtype(np.float32), np.dtype(np.int64)
+_F32 = np.dtype(np.float32)
 _ARCTANGENT = tuple((-1) ** n / (2 * n + 1) for n in range(4, -1, -1))
 _SMALL = 0.1
 
@@ -22,9 +22,8 @@ class Formula:
     def __call__(self, function: str, *operands: Operand) -> Value:
         typed = operands[1:] if function == "where" else operands
         arrays = [x for x in typed if not isinstance(x, int | float)]
-        dtype = element_of(arrays[0]).dtype if arrays else _F32
-        with np.errstate(over="ignore"):
-            given = [np.array(x, dtype) if isinstance(x, int | float) else x for x in operands]
+        dtype = dtype_of(arrays[0]) if arrays else _F32
+        given = [np.array(x, dtype) if isinstance(x, int | float) else x for x in operands]
         return self.values.apply(function, *given)
 
     def negated(self, condition: Value) -> Value:
@@ -35,12 +34,17 @@ class Formula:
         return self("where", self("less", x, nearest), self("sub", nearest, 1), nearest)
 
     def sign(self, x: Value) -> Value:
-        dtype = element_of(x).dtype
-        negative = self("where", self("less", x, 0), np.array(-1).astype(dtype), x)
-        return self("where", self("less", 0, x), np.array(1, dtype), negative)
+        if dtype_of(x).kind == "u":
+            return self("min", x, 1)
+        if not is_float(x):
+            return self("max", self("min", x, 1), -1)
+        negative = self("where", self("less", x, 0), -1, self("abs", x))
+        return self("where", self("less", 0, x), 1, negative)
 
     def with_sign_of(self, x: Value, magnitude: Value) -> Value:
-        return self("where", self("less", x, 0), self("neg", magnitude), magnitude)
+        """For an odd function, whose magnitude is 0 where `x` is. A zero keeps its sign."""
+        positive = self("where", self("equal", x, 0), x, magnitude)
+        return self("where", self("less", x, 0), self("neg", magnitude), positive)
 
     def polynomial(self, x: Value, *coefficients: float) -> Value:
         total: Operand = coefficients[0]
@@ -68,6 +72,16 @@ class Formula:
     def elu(self, x: Value, alpha: float, width: float = 1) -> Value:
         below = self("mul", self.exp_minus_one(self("mul", x, 1 / width)), alpha)
         return self("where", self("less", x, 0), below, x)
+
+    def leaky_relu(self, x: Value, alpha: float) -> Value:
+        scaled = self("mul", x, alpha)
+        if 0 < alpha <= 1:
+            return self("max", x, scaled)
+        return self("where", self("less", x, 0), scaled, x)
+
+    def shrink(self, x: Value, threshold: float, bias: float) -> Value:
+        above = self("where", self("less", threshold, x), self("sub", x, bias), 0)
+        return self("where", self("less", x, -threshold), self("add", x, bias), above)
 
     def hard_sigmoid(self, x: Value, alpha: float, beta: float) -> Value:
         return self("min", self("relu", self("add", self("mul", x, alpha), beta)), 1)
@@ -114,18 +128,3 @@ class Formula:
         size = self("abs", x)
         doubled = self.log_one_plus(self("div", self("add", size, size), self("sub", 1, size)))
         return self.with_sign_of(x, self("mul", doubled, 0.5))
-
-    def quotient(self, a: Value, b: Value) -> Value:
-        """Of integers, towards zero. A guess in f32 is mended twice by its exact remainder."""
-        cast, dtype = self.values.cast, element_of(a).dtype
-        a, b = cast(a, _I64), cast(b, _I64)
-
-        def guess(x: Value) -> Value:
-            return cast(self("div", cast(x, _F32), cast(b, _F32)), _I64)
-
-        whole = guess(a)
-        whole = self("add", whole, guess(self("sub", a, self("mul", whole, b))))
-        sign, rest = self.sign(a), self("sub", a, self("mul", whole, b))
-        is_past = self("less", self("mul", self.sign(rest), sign), 0)
-        back = self("sub", whole, self("mul", sign, self.sign(b)))
-        return cast(self("where", is_past, back, whole), dtype)

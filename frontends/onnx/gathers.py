@@ -3,38 +3,65 @@
 from collections.abc import Sequence
 
 import numpy as np
+from xdsl.ir import Block, SSAValue
 
 from ...dialects import sizes
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
+from .formula import Formula
 from .node import Converter, Node
 from .values import Value, fixed, known_sizes, shape_of
 
 _OUTSIDE = 2**27
+"""A flat position past any small table. The sum of eight of them still fits 32 bits."""
 
 
-def _offset(node: Node, index: Value, limit: Size, stride: Size) -> Value:
+def _depends_on_inputs(value: SSAValue) -> bool:
+    seen = {value}
+    pending = [value]
+    while pending:
+        owner = pending.pop().owner
+        if isinstance(owner, Block):
+            return True
+        pending += set(owner.operands) - seen
+        seen.update(owner.operands)
+    return False
+
+
+def _checked_offset(node: Node, index: Value, limit: Size, stride: Size) -> Value:
+    """A gather of the axis's positions wraps a negative index, and reports one that is outside."""
+    values = node.values
+    positions = values.positions((limit,), 0, on_chip=isinstance(index, SSAValue))
+    return values.apply("mul", values.gather(positions, index, 0), known_sizes(stride))
+
+
+def _cheap_offset(node: Node, index: SSAValue, limit: Size, stride: Size) -> Value:
     """An index outside its axis must not land in another row, so it is sent past all of them."""
-    f, size = node.values.apply, known_sizes(limit)
-    index = node.values.cast(index, np.dtype(np.int64))
-    wrapped = f("where", f("less", index, known_sizes(0)), f("add", index, size), index)
-    inside = f("min", f("less_equal", known_sizes(0), wrapped), f("less", wrapped, size))
-    return f("where", inside, f("mul", wrapped, known_sizes(stride)), known_sizes(_OUTSIDE))
+    f = Formula(node)
+    size = known_sizes(limit)
+    wide = node.values.cast(index, np.dtype(np.int64))
+    wrapped = f("add", wide, f("where", f("less", wide, 0), size, 0))
+    inside = f("min", f("less_equal", 0, wrapped), f("less", wrapped, size))
+    offset = f("mul", f("where", inside, wrapped, 0), known_sizes(stride))
+    return f("where", inside, offset, _OUTSIDE)
 
 
 def _gather_flat(node: Node, indexed: int, indices: Sequence[Value | None], shape: Shape) -> Value:
     """An index for each of the first `indexed` axes. None stands for the position along it."""
     values, whole = node.values, shape_of(node[0])
-    if sizes.nominal(sizes.product(whole[:indexed])) >= _OUTSIDE or indexed > 8:
-        raise InputError(f"it can index at most 8 axes with {_OUTSIDE} entries in all")
+    if indexed == 1 and indices[0] is not None:
+        return values.gather(node[0], indices[0], 0)
+    is_small = indexed <= 8 and sizes.nominal(sizes.product(whole[:indexed])) < _OUTSIDE
     flat: Value = known_sizes(0)
     strides = sizes.row_major_strides(whole[:indexed])
     for axis, (index, stride) in enumerate(zip(indices, strides, strict=True)):
         if index is None:
             values.require(shape[axis], whole[axis])
             offset = values.apply("mul", values.positions(shape, axis), known_sizes(stride))
+        elif is_small and isinstance(index, SSAValue) and not _depends_on_inputs(index):
+            offset = _cheap_offset(node, index, whole[axis], stride)
         else:
-            offset = _offset(node, index, whole[axis], stride)
+            offset = _checked_offset(node, index, whole[axis], stride)
         flat = values.apply("add", flat, offset)
     table = values.reshape(node[0], (sizes.product(whole[:indexed]), *whole[indexed:]))
     return values.gather(table, values.broadcast(flat, shape), 0)

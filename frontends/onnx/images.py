@@ -40,7 +40,8 @@ class _Axis:
 def _axes(node: Node, windows: list[int]) -> list[_Axis]:
     get, rank, extents = node.attributes.get, len(windows), shape_of(node[0])[2:]
     steps, dilations = (get(name) or [1] * rank for name in ("strides", "dilations"))
-    pads, mode = get("pads") or [0] * 2 * rank, get("auto_pad", b"NOTSET")
+    pads = get("pads") or [0] * 2 * rank
+    mode = node.attributes.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     if not rank or {len(extents), len(steps), len(dilations), len(pads) / 2} != {rank}:
         raise InputError(f"its window, strides, dilations and pads must be for {len(extents)} axes")
     if min(*windows, *steps, *dilations) < 1 or min(pads) < 0:
@@ -48,10 +49,10 @@ def _axes(node: Node, windows: list[int]) -> list[_Axis]:
     axes: list[_Axis] = []
     for n, size in enumerate(map(fixed, extents)):
         span, step = (windows[n] - 1) * dilations[n] + 1, steps[n]
-        before, after = (0, 0) if mode == b"VALID" else (pads[n], pads[rank + n])
-        if mode in (b"SAME_UPPER", b"SAME_LOWER"):
+        before, after = (0, 0) if mode == "VALID" else (pads[n], pads[rank + n])
+        if mode in ("SAME_UPPER", "SAME_LOWER"):
             total = max((-(-size // step) - 1) * step + span - size, 0)
-            before = (total + (mode == b"SAME_LOWER")) // 2
+            before = (total + (mode == "SAME_LOWER")) // 2
             after = total - before
         room = size + before + after - span
         count = room // step + 1
@@ -85,6 +86,8 @@ def _convolution(node: Node) -> Value:
             f"a weight of {sizes.format_shape(shape_of(weight))} in {groups} groups does not suit "
             f"{channels} channels"
         )
+    if (stated := node.attributes.get("kernel_shape", window)) != window:
+        raise InputError(f"its attribute 'kernel_shape' is {stated}, but its weight has {window}")
     axes, positions = _axes(node, window), math.prod(window)
     patches = _windows(node, values.channels_last(node[0]), 1, axes, 0)
     pixels, each = batch * math.prod(axis.count for axis in axes), outputs // groups
@@ -114,6 +117,7 @@ def _convolution(node: Node) -> Value:
 def _pool(kind: str, node: Node) -> Value:
     """One axis after another, which reads less than whole windows would."""
     values, dtype = node.values, element_of(node[0]).dtype
+    node.attributes.ignore("storage_order")  # It is for the output of indices, which is refused.
     x, axes = values.channels_last(node[0]), _axes(node, node.attribute("kernel_shape"))
     x = x if element_of(x).is_float else values.cast(x, np.dtype(np.float32))
     for number, axis in enumerate(axes, 1):
@@ -122,7 +126,9 @@ def _pool(kind: str, node: Node) -> Value:
         x = values.reduce(kind, windows, [number + 1])
         x = values.reshape(x, (*shape[: number + 1], *shape[number + 2 :]))
         if kind == "sum":
-            counts = _counted(axis, node.attributes.get("count_include_pad", 0)).astype(dtype)
+            counts = _counted(axis, node.attributes.get("count_include_pad", 0))
+            # A 16-bit float cannot hold every count.
+            counts = counts.astype(dtype if counts.max() <= 256 else np.float32)
             x = values.apply("div", x, counts.reshape(-1, *[1] * (len(axes) + 1 - number)))
     return values.channels_first(values.cast(x, dtype))
 

@@ -1,8 +1,9 @@
 """Converts an ONNX graph node by node."""
 
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from xdsl.ir import Block, OpResult, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import interface, sizes
+from ...dialects.conversion import as_input
 from ...dialects.diagnostics import node_location
 from ...dialects.elements import Array
 from ...dialects.interface import Port
@@ -30,16 +32,21 @@ from . import (
     reductions,
     shape_operations,
 )
-from .node import Converter, NeedsValue, Node
-from .values import NeedsSizes, Value, Values, element_for, shape_of
+from .functions import STANDARD_DOMAINS, node_names, opset_of
+from .node import Attributes, Converter, NeedsValue, Node
+from .refusals import NeedsSizes, Unsupported
+from .tensors import array_of, dense_array_of, initializers_of
+from .values import Value, Values, element_for, shape_of
 
-STANDARD_DOMAINS = ("", "ai.onnx")
+MIN_OPSET = 7
 MAX_BOUND_ELEMENTS = 256
 """An input with more than this is data, not a shape."""
 
 
 def _branch(node: Node) -> list[Value]:
-    return node.inline(node.attribute("then_branch" if node.known(0).all() else "else_branch"))
+    then_branch = node.attribute("then_branch")
+    else_branch = node.attribute("else_branch")
+    return node.inline(then_branch if node.known(0).all() else else_branch)
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -68,39 +75,33 @@ def kind_of(node: onnx.NodeProto) -> str:
     return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
 
 
-def node_names(source: onnx.GraphProto) -> list[str]:
-    """ONNX lets nodes go unnamed, or share a name. Locations must tell them apart."""
-    counts = Counter(node.name for node in source.node)
-    return [
-        str(node.name)
-        if node.name and counts[node.name] == 1
-        else f"{node.name or node.op_type}#{index}"
-        for index, node in enumerate(source.node)
-    ]
+def _is_name(dim_param: str) -> bool:
+    """Exporters write "?", "-1" or "None" for a size that they know nothing about."""
+    return dim_param != "None" and any(character.isalpha() for character in dim_param)
 
 
-def array_of(tensor: onnx.TensorProto) -> Array:
-    if tensor.data_location == tensor.EXTERNAL:
-        raise InputError(
-            f"tensor '{tensor.name}' has external data that is not loaded; load the model "
-            "by its path"
-        )
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"tensor '{tensor.name}' is damaged: {error}") from None
+def _dimension_names(source: onnx.GraphProto) -> set[str]:
+    return {str(dim.dim_param) for info in source.input for dim in info.type.tensor_type.shape.dim}
 
 
-def _input_type(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> TensorType:
+def _input_type(
+    info: onnx.ValueInfoProto, dims: Mapping[str, int], taken: Collection[str]
+) -> TensorType:
+    """An unnamed size is named after its input and axis, by a name that is not `taken`."""
     tensor = info.type.tensor_type
     if not tensor.HasField("shape"):
         raise InputError(f"input '{info.name}' must be a tensor of known rank")
-    shape = [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else sizes.substitute(sizes.dimension(str(dim.dim_param or f"{info.name}_{axis}")), dims)
-        for axis, dim in enumerate(tensor.shape.dim)
-    ]
+    shape: list[sizes.Size] = []
+    for axis, dim in enumerate(tensor.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            shape.append(dim.dim_value)
+            continue
+        name = str(dim.dim_param)
+        if not _is_name(name):
+            name = f"{info.name}_{axis}"
+            while name in taken:
+                name += "_"
+        shape.append(sizes.substitute(sizes.dimension(name), dims))
     try:
         return TensorType.of(
             element_for(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)), shape
@@ -110,12 +111,13 @@ def _input_type(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> TensorTyp
 
 
 def _bound(port: Port, array: Array) -> Array:
-    array, shape = np.asarray(array), port.type.shape
+    array = as_input(port, array)
+    shape = port.type.shape
     fits = len(shape) == array.ndim and all(
         size == extent or not isinstance(size, int)
         for size, extent in zip(shape, array.shape, strict=True)
     )
-    if not fits or not np.can_cast(array.dtype, port.given_as.dtype, "same_kind"):
+    if not fits:
         raise InputError(
             f"input '{port.name}' is {array.dtype.name}{list(array.shape)}, but the model takes "
             f"{port.type.short}"
@@ -123,9 +125,28 @@ def _bound(port: Port, array: Array) -> Array:
     return array.astype(port.given_as.dtype)
 
 
+def _output_count(node: onnx.NodeProto) -> int:
+    """Optional outputs at the end may be left out by an empty name, but a Split has none."""
+    count = len(node.output)
+    while count > 1 and not node.output[count - 1] and node.op_type != "Split":
+        count -= 1
+    return count
+
+
+def _attribute_value(attribute: onnx.AttributeProto) -> Any:
+    if attribute.type == attribute.TENSOR:
+        return array_of(attribute.t)
+    if attribute.type == attribute.SPARSE_TENSOR:
+        return dense_array_of(attribute.sparse_tensor)
+    return onnx.helper.get_attribute_value(attribute)
+
+
 class Importer:
-    def __init__(self, opset: int, converters: Mapping[str, Converter]):
-        self.opset, self.converters, self.block = opset, converters, Block()
+    def __init__(self, opset: int, defined: Mapping[str, Converter]):
+        """`defined` has the converters of the user's own operations."""
+        self.opset = opset
+        self.defined = defined
+        self.block = Block()
         self.values = Values(self.block)
         self.named: ChainMap[str, Value] = ChainMap()
         self.inputs: list[Port] = []
@@ -151,22 +172,25 @@ class Importer:
     ) -> func.FuncOp:
         for name, array in initializers.items():
             self.define(name, array)
+        taken = _dimension_names(source)
         for info in (info for info in source.input if info.name not in self.named):
-            type = _input_type(info, dims)
+            type = _input_type(info, dims, taken)
             port = Port(str(info.name), type, type.element)
             if port.name in constants:
                 self.define(info.name, _bound(port, constants[port.name]))
             else:
                 self.inputs.append(port)
                 self.named[info.name] = self.block.insert_arg(type, len(self.block.args))
-        self.convert_all(source, "")
+        # Folding follows IEEE 754, where an overflow or a NaN is a result like any other.
+        with np.errstate(all="ignore"):
+            self.convert_all(source, "")
         names = list(dict.fromkeys(output.name for output in source.output))
         results = [self.values.tensor(self.look_up(name)) for name in names]
         self.block.add_op(func.ReturnOp(*results))
         function = func.FuncOp("main", ((), ()), Region(self.block))
         interface.set_ports(
             function,
-            list(map(with_valid_range, self.inputs, self.block.args)),
+            list(map(self._with_valid_range, self.inputs, self.block.args)),
             [
                 Port(str(n), tensor_type(r), tensor_type(r).element)
                 for n, r in zip(names, results, strict=True)
@@ -174,10 +198,15 @@ class Importer:
         )
         return function
 
+    def _with_valid_range(self, port: Port, argument: SSAValue) -> Port:
+        if argument in self.values.divisors:
+            return replace(port, limit=2, example="largest")  # Seeded values must not be 0.
+        return with_valid_range(port, argument, self.values.weights)
+
     def inline(self, source: onnx.GraphProto) -> list[Value]:
         outer, self.named = self.named, self.named.new_child()
-        for tensor in source.initializer:
-            self.define(tensor.name, array_of(tensor))
+        for name, array in initializers_of(source).items():
+            self.define(name, array)
         self.convert_all(source, f"{self.values.node_name}/")
         results, self.named = [self.look_up(output.name) for output in source.output], outer
         return results
@@ -185,7 +214,7 @@ class Importer:
     def convert_all(self, source: onnx.GraphProto, prefix: str) -> None:
         used = {name for node in source.node for name in node.input}
         used.update(output.name for output in source.output)
-        for node, name in zip(source.node, node_names(source), strict=True):
+        for node, name in zip(source.node, node_names(source.node), strict=True):
             self.values.node_name = name = prefix + name
             self.values.build.location = node_location(name)
             try:
@@ -203,31 +232,38 @@ class Importer:
                 ArithmeticError,
                 MemoryError,
             ) as error:
-                raise InputError(f"node '{name}' ({node.op_type}): {error}") from None
+                reason = f"node '{name}' ({node.op_type}): {error}"
+                # The node may be valid at the sizes that an assumption has left out.
+                if self.values.has_assumptions and not isinstance(error, Unsupported):
+                    raise self.unsettled(NeedsSizes(), reason) from None
+                raise InputError(reason) from None
 
     def convert(self, node: onnx.NodeProto, used: Collection[str]) -> None:
-        if (converter := self.converters.get(kind_of(node))) is None:
-            raise InputError("this operation is not supported")
-        attributes = {
-            a.name: array_of(a.t) if a.type == a.TENSOR else onnx.helper.get_attribute_value(a)
-            for a in node.attribute
-        }
+        kind = kind_of(node)
+        converter = self.defined.get(kind) or CONVERTERS.get(kind)
+        if converter is None:
+            raise Unsupported("this operation is not supported")
+        opset = opset_of(node, self.opset)
+        if opset < MIN_OPSET:
+            raise Unsupported(f"its function has opset {opset}, but {MIN_OPSET} or later is needed")
+        attributes = Attributes({a.name: _attribute_value(a) for a in node.attribute})
         inputs = [self.look_up(name) if name else None for name in node.input]
         try:
             results = converter(
-                Node(self.values, self.opset, inputs, attributes, len(node.output), self.inline)
+                Node(self.values, opset, inputs, attributes, _output_count(node), self.inline)
             )
         except VerifyException as error:
             # What cannot be shown for all sizes may still hold for those of a run.
             if any(sizes.dimensions_of(n) for x in inputs if x is not None for n in shape_of(x)):
                 raise NeedsSizes(str(error)) from None
             raise
+        attributes.refuse_unread()
         results = results if isinstance(results, list) else [results]
         for shape in map(shape_of, results):
             if any(isinstance(size, int) and size < 0 for size in shape):
                 raise InputError(f"its result would have the shape {sizes.format_shape(shape)}")
         if extra := [name for name in node.output[len(results) :] if name and name in used]:
-            raise InputError(f"its further output '{extra[0]}' is not supported")
+            raise Unsupported(f"its further output '{extra[0]}' is not supported")
         for name, value in zip(node.output, results, strict=False):
             self.define(name, value)
 

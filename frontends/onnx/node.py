@@ -1,15 +1,20 @@
 """One ONNX node, as its converter sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
+import onnx
 from xdsl.ir import SSAValue
 
 from ...dialects.elements import Array
 from ...dialects.sizes import Size
 from ...errors import InputError
-from .values import Value, Values, fixed, shape_of
+from .refusals import Unsupported
+from .values import Value, Values, dtype_of, fixed, shape_of
+
+_Choice = TypeVar("_Choice", int, str)
 
 
 class NeedsValue(Exception):
@@ -18,12 +23,50 @@ class NeedsValue(Exception):
         self.value = value
 
 
+class Attributes(Mapping[str, Any]):
+    """A node's attributes. It notes which were read, so that none is ignored by accident."""
+
+    def __init__(self, given: Mapping[str, Any]):
+        self._given = given
+        # ONNX keeps names that start with two underscores for the notes of tools.
+        self._unread = {name for name in given if not name.startswith("__")}
+
+    def __getitem__(self, name: str) -> Any:
+        self._unread.discard(name)
+        return self._given[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._given)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    def ignore(self, *names: str) -> None:
+        """Declare that these attributes cannot change this node's results."""
+        self._unread.difference_update(names)
+
+    def choice(self, name: str, *choices: _Choice) -> _Choice:
+        """The value of an attribute that must be one of `choices`. The first is the default."""
+        given = self.get(name, choices[0])
+        if isinstance(given, bytes):
+            given = given.decode(errors="replace")
+        if given not in choices:
+            listed = ", ".join(map(repr, choices[:-1]))
+            allowed = f"{listed} or {choices[-1]!r}" if listed else repr(choices[0])
+            raise Unsupported(f"its attribute '{name}' is {given!r}, but must be {allowed}")
+        return given
+
+    def refuse_unread(self) -> None:
+        if self._unread:
+            raise Unsupported(f"its attribute '{min(self._unread)}' is not supported")
+
+
 @dataclass(frozen=True)
 class Node:
     values: Values
     opset: int
     inputs: Sequence[Value | None]
-    attributes: Mapping[str, Any]
+    attributes: Attributes
     output_count: int
     inline: Callable[[Any], list[Value]]
     """Converts a subgraph in the place of this node."""
@@ -60,8 +103,22 @@ class Node:
         found = self.sizes(index, attribute)
         return None if found is None else list(map(fixed, found))
 
+    def check_stash_type(self) -> None:
+        """Kernels compute in f32, so a narrower type is accepted only if the input has it too."""
+        dtype = dtype_for(self.attributes.get("stash_type", onnx.TensorProto.FLOAT))
+        if dtype not in (np.float32, np.float64, dtype_of(self[0])):
+            raise Unsupported(f"its attribute 'stash_type' is {dtype.name}, which is not supported")
+
     def axis(self, default: int) -> int:
         return wrap_axis(self.attributes.get("axis", default), len(shape_of(self[0])))
+
+
+def dtype_for(code: int) -> np.dtype[Any]:
+    """The type that ONNX means by this number."""
+    try:
+        return onnx.helper.tensor_dtype_to_np_dtype(code)
+    except KeyError:
+        raise InputError(f"it names the unknown type {code}") from None
 
 
 def wrap_axis(axis: int, rank: int) -> int:

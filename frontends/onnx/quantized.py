@@ -1,7 +1,6 @@
 """Converters for models that arrive quantised."""
 
 import numpy as np
-import onnx
 from xdsl.ir import SSAValue
 
 from ...dialects import graph, sizes
@@ -10,10 +9,8 @@ from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.model import TensorType
 from ...errors import InputError
 from .contractions import multiply
-from .node import Converter, Node
-from .values import Value, Values, element_for, element_of, shape_of
-
-_BYTES = (Element.I8, Element.U8)
+from .node import Converter, Node, dtype_for
+from .values import BYTES, Value, Values, element_for, element_of, shape_of
 
 
 def _scaled(
@@ -41,6 +38,7 @@ def _spread(node: Node, parameter: Value | None) -> Value | None:
         return None
     values, shape, own = node.values, shape_of(node[0]), shape_of(parameter)
     if sizes.product(own) == 1:
+        node.attributes.ignore("axis", "block_size")  # One number serves the whole tensor.
         return values.reshape(parameter, ())
     axis, block = node.axis(1), node.attributes.get("block_size", 0)
     if not block:
@@ -55,18 +53,26 @@ def _spread(node: Node, parameter: Value | None) -> Value | None:
 
 def _output_element(node: Node, otherwise: Element) -> Element:
     number = node.attributes.get("output_dtype", 0)
-    return element_for(onnx.helper.tensor_dtype_to_np_dtype(number)) if number else otherwise
+    return element_for(dtype_for(number)) if number else otherwise
 
 
 def _quantize(node: Node) -> Value:
     x, zero = node[0], node.optional(2)
-    element = _output_element(node, Element.U8) if zero is None else element_of(zero)
-    if element not in _BYTES:
+    element = _output_element(node, Element.U8 if zero is None else element_of(zero))
+    if element not in BYTES:
         raise InputError(f"it can give int8 or uint8, not {element}")
-    x = x if element_of(x).is_float else node.values.cast(x, Element.F32.dtype)
-    return _scaled(
-        node.values, graph.QuantizeOp, element, x, _spread(node, node[1]), _spread(node, zero)
-    )
+    node.attributes.ignore("saturate")  # It is for 8-bit floats, and integers always saturate.
+    values = node.values
+    x = x if element_of(x).is_float else values.cast(x, Element.F32.dtype)
+    scale = _spread(node, node[1])
+    assert scale is not None
+    code = node.attributes.get("precision", 0)
+    if code and (narrow := dtype_for(code)).itemsize < 4:
+        quotient = values.apply("div", values.cast(x, narrow), values.cast(scale, narrow))
+        # Kernels divide in f32, and only a cast rounds the quotient.
+        x = values.cast(values.cast(quotient, Element.F32.dtype), narrow)
+        scale = np.ones((), narrow)
+    return _scaled(values, graph.QuantizeOp, element, x, scale, _spread(node, zero))
 
 
 def _dequantize(node: Node) -> Value:
@@ -87,7 +93,7 @@ def _quantize_dynamically(node: Node) -> list[Value]:
 
 def _signed(values: Values, x: Value, zero: Value | None) -> tuple[Value, Value]:
     """The same differences between values and zero point, with the values as i8."""
-    if element_of(x) not in _BYTES:
+    if element_of(x) not in BYTES:
         raise InputError(f"it multiplies int8 or uint8, not {element_of(x)}")
     zero = np.array(0, np.int32) if zero is None else values.cast(zero, Element.I32.dtype)
     if element_of(x) is Element.I8:

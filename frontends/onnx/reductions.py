@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import onnx
 from xdsl.ir import SSAValue
 
 from ...dialects import graph, sizes
@@ -12,9 +13,11 @@ from ...dialects.elements import Element
 from ...dialects.graph.primitives import with_size
 from ...dialects.model import TensorType
 from ...errors import InputError
+from . import integers
 from .formula import Formula
-from .node import Converter, Node, wrap_axis
-from .values import Value, element_of, fixed, known_sizes, shape_of
+from .node import Converter, Node, dtype_for, wrap_axis
+from .refusals import Unsupported
+from .values import Value, dtype_of, element_of, fixed, is_float, is_symbolic, known_sizes, shape_of
 
 _F32 = np.dtype(np.float32)
 _SHORT_SCAN = 64
@@ -26,7 +29,7 @@ def _product(f: Formula, x: Value, axes: Sequence[int]) -> Value:
     values = f.values
     if not isinstance(x, SSAValue):
         product = np.prod(x, tuple(axes), x.dtype, keepdims=True)
-        return known_sizes(product) if x.dtype == object else np.asarray(product)
+        return known_sizes(product, element_of(x)) if is_symbolic(x) else np.asarray(product)
     for axis in axes:
         count, rest = fixed(shape_of(x)[axis]), list[Value]()
         if count == 0:
@@ -43,8 +46,27 @@ def _product(f: Formula, x: Value, axes: Sequence[int]) -> Value:
 def _mean(f: Formula, x: Value, axes: Sequence[int]) -> Value:
     if element_of(x).is_float:
         return f.values.reduce("mean", x, axes)
-    count = known_sizes(sizes.product(shape_of(x)[axis] for axis in axes))
-    return f.quotient(f.values.reduce("sum", x, axes), count)
+    return integers.mean(f, x, axes)
+
+
+def _extreme(kind: str, f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    """The `max` or `min` of no int64 at all is the type's own limit, which the chip cannot hold."""
+    count = sizes.product(shape_of(x)[axis] for axis in axes)
+    if dtype_of(x) == np.int64 and count == 0:
+        limits = np.iinfo(np.int64)
+        shape = [1 if axis in axes else size for axis, size in enumerate(shape_of(x))]
+        return f.values.broadcast(np.array(limits.min if kind == "max" else limits.max), shape)
+    if dtype_of(x) == np.int64:
+        f.values.assume(1, count)
+    return f.values.reduce(kind, x, axes)
+
+
+def _euclidean_norm(f: Formula, x: Value, axes: Sequence[int]) -> Value:
+    if not is_float(x):
+        return integers.square_root(f, f.values.reduce("sum", f("mul", x, x), axes))
+    wide = f.values.cast(x, _F32)
+    norm = f("sqrt", f.values.reduce("sum", f("mul", wide, wide), axes))
+    return f.values.cast(norm, dtype_of(x))
 
 
 def _log_sum_exp(f: Formula, x: Value, axes: Sequence[int]) -> Value:
@@ -58,17 +80,19 @@ def _plain(kind: str, f: Formula, x: Value, axes: Sequence[int]) -> Value:
 
 
 def _in_f32(reduction: Reduction, f: Formula, x: Value, axes: Sequence[int]) -> Value:
-    """The squares of 16-bit floats, and their sums, would overflow."""
+    """Sums of 16-bit floats would overflow."""
     return f.values.cast(reduction(f, f.values.cast(x, _F32), axes), element_of(x).dtype)
 
 
 _REDUCTIONS: dict[str, Reduction] = {
-    **{kind.title(): partial(_plain, kind) for kind in ("sum", "max", "min")},
+    "Sum": partial(_plain, "sum"),
+    "Max": partial(_extreme, "max"),
+    "Min": partial(_extreme, "min"),
     "Mean": _mean,
     "Prod": _product,
     "L1": lambda f, x, axes: _plain("sum", f, f("abs", x), axes),
     "SumSquare": lambda f, x, axes: _plain("sum", f, f("mul", x, x), axes),
-    "L2": partial(_in_f32, lambda f, x, axes: f("sqrt", _plain("sum", f, f("mul", x, x), axes))),
+    "L2": _euclidean_norm,
     "LogSum": partial(_in_f32, lambda f, x, axes: f("log", _plain("sum", f, x, axes))),
     "LogSumExp": partial(_in_f32, _log_sum_exp),
 }
@@ -95,10 +119,14 @@ def _best_position(node: Node, x: Value, kind: str, axis: int, takes_last: bool)
     if element_of(x).is_float and not takes_last:
         scores = x if kind == "max" else f("neg", x)
     else:
+        x = values.tensor(x)
         is_best = f("equal", x, values.reduce(kind, x, [axis]))
         is_best = f("max", is_best, f.negated(f("equal", x, x)))
-        rank = values.cast(values.positions(shape, axis), _F32) if takes_last else 1
+        rank = values.cast(values.positions(shape, axis, on_chip=True), _F32) if takes_last else 1
         scores = f("where", is_best, rank, -1)
+    if not isinstance(shape[axis], int):
+        values.require(1, shape[axis])
+        values.require(shape[axis], graph.ArgmaxOp.MAX_COUNT)
     type = TensorType.of(Element.I64, with_size(shape, axis, 1))
     return values.build.add(graph.ArgmaxOp([values.tensor(scores)], type, axis=axis))
 
@@ -110,7 +138,7 @@ def _arg(kind: str, node: Node) -> Value:
 
 def _cumulative_sum(node: Node) -> Value:
     f, values, x, shape = Formula(node), node.values, node[0], shape_of(node[0])
-    axis = wrap_axis((node.integers(1) or [0])[0], len(shape))
+    axis = wrap_axis(fixed(node.known(1).item()), len(shape))
     count, is_exclusive, is_reversed = shape[axis], f.get("exclusive", 0), f.get("reverse", 0)
     if not isinstance(count, int) or count <= _SHORT_SCAN:
         square = (*shape[:axis], count, *shape[axis:])
@@ -163,6 +191,7 @@ def _hardmax(node: Node, x: Value, axis: int) -> Value:
 
 def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
     values, shape, axis = node.values, shape_of(node[0]), node.axis(-1)
+    node.check_stash_type()
     operands = values.align([x for x in node.inputs if x is not None])
     if axis < len(shape) - 1:
         whole = [
@@ -176,22 +205,31 @@ def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
     epsilon = float(node.attributes.get("epsilon", 1e-5))
     result = values.composite(kind, operands, epsilon=epsilon)
     result = values.reshape(result, shape) if axis < len(shape) - 1 else result
+    if kind is graph.RmsNormOp:
+        return [values.cast(result, dtype_of(node[1]))]
     if node.output_count == 1:
         return [result]
     f, x, axes = Formula(node), values.cast(node[0], _F32), range(axis, len(shape))
     centred = f("sub", x, mean := values.reduce("mean", x, axes))
     variance = values.reduce("mean", f("mul", centred, centred), axes)
-    return [result, mean, f("div", 1, f("sqrt", f("add", variance, epsilon)))]
+    inverse_deviation = f("div", 1, f("sqrt", f("add", variance, epsilon)))
+    stash = dtype_for(f.get("stash_type", onnx.TensorProto.FLOAT))
+    return [result, values.cast(mean, stash), values.cast(inverse_deviation, stash)]
 
 
 def _for_channels(node: Node, x: Value) -> Value:
-    return node.values.reshape(x, [*shape_of(x), *[1] * (len(shape_of(node[0])) - 2)])
+    """With `spatial` at 0, a parameter has the image's axes after its channels already."""
+    missing = len(shape_of(node[0])) - 1 - len(shape_of(x))
+    return node.values.reshape(x, [*shape_of(x), *[1] * missing])
 
 
 def _batch_norm(node: Node) -> Value:
     f, values = Formula(node), node.values
-    if f.get("training_mode", 0) or not f.get("spatial", 1):
-        raise InputError("only inference with one mean for each channel is supported")
+    node.attributes.choice("training_mode", 0)
+    if node.output_count > 1:
+        raise Unsupported("its further outputs ask for training, which is not supported")
+    # The momentum matters only in training, and the parameters' shapes show what `spatial` is.
+    node.attributes.ignore("momentum", "spatial")
     scale, shift, mean, variance = (
         _for_channels(node, values.cast(node[index], _F32)) for index in range(1, 5)
     )
@@ -204,6 +242,7 @@ def _group_norm(node: Node) -> Value:
     """Instance normalisation has a group for each channel."""
     f, values, (x, scale, shift) = Formula(node), node.values, node.operands
     shape, one = shape_of(x), np.ones((), element_of(x).dtype)
+    node.check_stash_type()
     groups = f.get("num_groups", shape[1])
     rows = values.reshape(x, [shape[0], groups, sizes.product(shape[1:]) // groups])
     normal = values.composite(graph.LayerNormOp, [rows, one], epsilon=f.get("epsilon", 1e-5))

@@ -1,28 +1,28 @@
 """Converters for the operations that make constants or rearrange elements."""
 
+import math
 from typing import Any
 
 import numpy as np
-import onnx
 from xdsl.ir import SSAValue
 
 from ...dialects import sizes
-from ...dialects.elements import Element
 from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.sizes import Size
 from ...errors import InputError
 from .bands import band
-from .node import Converter, Node, wrap_axis
-from .values import Value, element_of, fixed, known_sizes, shape_of
+from .node import Converter, Node, dtype_for, wrap_axis
+from .refusals import Unsupported
+from .size_arithmetic import UNBOUNDED
+from .values import Value, dtype_of, element_of, fixed, known_sizes, shape_of
 
-_UNBOUNDED = 2**31 - 1
-"""Exporters write this, or more, for "up to the end"."""
 _MAX_RANGE = 2**26
 
 
 def _constant(node: Node) -> Value:
     for name, dtype in (
         ("value", None),
+        ("sparse_value", None),
         ("value_float", np.float32),
         ("value_floats", np.float32),
         ("value_int", np.int64),
@@ -30,7 +30,7 @@ def _constant(node: Node) -> Value:
     ):
         if name in node.attributes:
             return np.asarray(node.attributes[name], dtype)
-    raise InputError(f"its attribute {', '.join(node.attributes)} is not supported")
+    raise Unsupported(f"its attribute '{', '.join(node.attributes)}' is not supported")
 
 
 def _constant_of_shape(node: Node) -> Value:
@@ -43,12 +43,14 @@ def _symbolic_range(node: Node, start: Size, stop: Size, step: Size) -> Value:
         raise InputError("its step is 0")
     build, distance = node.values.build, stop - start if step > 0 else start - stop
     count = (sizes.maximum(distance, 0) + abs(step) - 1) // abs(step)
-    steps = build.apply("mul", build.iota(count, Element.I64), step)
-    return build.apply("add", steps, build.size(start, Element.I64))
+    element = element_of(node[0])
+    steps = build.apply("mul", build.iota(count, element), step)
+    return build.apply("add", steps, build.size(start, element))
 
 
 def _trilu(node: Node) -> Value:
     x, build, (diagonal,) = node[0], node.values.build, node.integers(1) or [0]
+    diagonal = max(-UNBOUNDED, min(diagonal, UNBOUNDED))
     is_upper = node.attributes.get("upper", 1)
     if not isinstance(x, SSAValue):
         return (np.triu if is_upper else np.tril)(x, diagonal)
@@ -58,14 +60,17 @@ def _trilu(node: Node) -> Value:
 
 
 def _range(node: Node) -> Value:
+    node.check_stash_type()
     bounds: list[Any] = [node.known(index).reshape(-1).tolist()[0] for index in range(3)]
     if any(isinstance(bound, sizes.Symbolic) for bound in bounds):
         return _symbolic_range(node, *bounds)
     if bounds[2] == 0:
         raise InputError("its step is 0")
-    if (bounds[1] - bounds[0]) / bounds[2] > _MAX_RANGE:
+    start, stop, step = bounds
+    count = max(math.ceil((stop - start) / step), 0)
+    if count > _MAX_RANGE:
         raise InputError(f"it would have more than {_MAX_RANGE} elements")
-    return np.asarray(np.arange(bounds[0], bounds[1], bounds[2]), node.known(0).dtype)
+    return np.asarray(start + step * np.arange(count), dtype_of(node[0]))
 
 
 def _shape(node: Node) -> Value:
@@ -76,7 +81,13 @@ def _shape(node: Node) -> Value:
 
 def _reshape(node: Node) -> Value:
     old, shape = shape_of(node[0]), node.sizes(1, "shape") or []
-    if not node.attributes.get("allowzero"):
+    allows_zero = node.attributes.get("allowzero", 0)
+    for axis, size in enumerate(shape):
+        # A computed size that comes out as -1, or as 0, has a meaning of its own.
+        zero_is_plain = allows_zero or axis >= len(old)
+        if isinstance(size, sizes.Symbolic) and size not in old[axis : axis + 1]:
+            node.values.assume(0 if zero_is_plain else 1, size)
+    if not allows_zero:
         shape = [
             old[axis] if size == 0 and axis < len(old) else size for axis, size in enumerate(shape)
         ]
@@ -92,23 +103,29 @@ def _reshape(node: Node) -> Value:
 
 def _flatten(node: Node) -> Value:
     shape, axis = shape_of(node[0]), node.attributes.get("axis", 1)
+    if abs(axis) > len(shape):
+        raise InputError(f"axis {axis} is outside rank {len(shape)}")
     return node.values.reshape(node[0], [sizes.product(shape[:axis]), sizes.product(shape[axis:])])
 
 
 def _unsqueeze(node: Node) -> Value:
     shape, axes = list(shape_of(node[0])), node.integers(1, "axes") or []
-    for axis in sorted([wrap_axis(axis, len(shape) + len(axes)) for axis in axes]):
+    added = sorted({wrap_axis(axis, len(shape) + len(axes)) for axis in axes})
+    if len(added) < len(axes):
+        raise InputError(f"its axes {axes} name one axis twice")
+    for axis in added:
         shape.insert(axis, 1)
     return node.values.reshape(node[0], shape)
 
 
 def _squeeze(node: Node) -> Value:
     x, shape, axes = node[0], shape_of(node[0]), node.integers(1, "axes")
-    dropped = (
-        [wrap_axis(a, len(shape)) for a in axes]
-        if axes
-        else [a for a, size in enumerate(shape) if size == 1]
-    )
+    dropped = [wrap_axis(axis, len(shape)) for axis in axes or ()]
+    if not axes:
+        dropped = [axis for axis, size in enumerate(shape) if size == 1]
+        for size in shape:
+            if isinstance(size, sizes.Symbolic):
+                node.values.assume(2, size)
     for axis in dropped:
         x = node.values.resize(x, axis, node.values.agree(shape[axis], 1))
     return node.values.reshape(x, [size for axis, size in enumerate(shape) if axis not in dropped])
@@ -123,63 +140,83 @@ def _expand(node: Node) -> Value:
     x, wanted = node[0], node.sizes(1) or []
     for back in range(1, min(len(wanted), len(shape_of(x))) + 1):
         if 1 not in (wanted[-back], shape_of(x)[-back]):
-            wanted[-back] = node.values.agree(wanted[-back], shape_of(x)[-back])
+            wanted[-back] = node.values.agree_to_broadcast(wanted[-back], shape_of(x)[-back])
             x = node.values.resize(x, len(shape_of(x)) - back, wanted[-back])
     return node.values.broadcast(x, broadcast_shape([shape_of(x), tuple(wanted)]) or ())
 
 
 def _clamped(node: Node, index: Size, length: Size, backwards: bool) -> Size:
+    """A bound of a slice as a position. A negative bound counts from the end."""
     low, high = (-1, length - 1) if backwards else (0, length)
-    if isinstance(index, int) and abs(index) >= _UNBOUNDED:
+    if isinstance(index, int) and abs(index) >= UNBOUNDED:
         return high if index > 0 else low
-    if sizes.surely_at_most(index, -1):
+    if index != 0 and sizes.surely_at_most(index, 0):
+        node.values.assume(index, -1)
         return sizes.maximum(length + index, low)
-    node.values.require(0, index)
+    node.values.assume(0, index)
     return sizes.minimum(index, high)
 
 
+def _slice_axis(node: Node, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
+    length = shape_of(x)[axis]
+    if step == 0:
+        raise InputError("a step is 0")
+    if length == 0:
+        return x
+    first = sizes.maximum(_clamped(node, start, length, step < 0), 0)
+    last = _clamped(node, end, length, step < 0)
+    distance = sizes.maximum(last - first if step > 0 else first - last, 0)
+    if abs(step) >= UNBOUNDED:
+        return node.values.slice(x, axis, first, sizes.minimum(distance, 1), 1)
+    return node.values.slice(x, axis, first, (distance + abs(step) - 1) // abs(step), step)
+
+
 def _slice(node: Node) -> Value:
-    x, starts, ends = node[0], node.sizes(1, "starts") or [], node.sizes(2, "ends") or []
+    x = node[0]
+    starts = node.sizes(1, "starts") or []
+    ends = node.sizes(2, "ends") or []
     axes = node.integers(3, "axes") or range(len(starts))
-    for axis, start, end, step in zip(
-        axes, starts, ends, node.integers(4) or [1] * len(starts), strict=True
-    ):
-        axis = wrap_axis(axis, len(shape_of(x)))
-        if step == 0:
-            raise InputError("a step is 0")
-        first, last = (_clamped(node, index, shape_of(x)[axis], step < 0) for index in (start, end))
-        first = sizes.maximum(first, 0)
-        distance = sizes.maximum(last - first if step > 0 else first - last, 0)
-        x = node.values.slice(x, axis, first, (distance + abs(step) - 1) // abs(step), step)
+    steps = node.integers(4) or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        x = _slice_axis(node, x, wrap_axis(axis, len(shape_of(x))), start, end, step)
     return x
 
 
 def _split(node: Node) -> list[Value]:
     axis, parts = node.axis(0), node.output_count
     length, lengths = shape_of(node[0])[axis], node.sizes(1, "split")
+    if (stated := node.attributes.get("num_outputs", parts)) != parts:
+        raise InputError(f"its attribute 'num_outputs' is {stated}, but it has {parts} outputs")
+    if lengths is not None and len(lengths) != parts:
+        raise InputError(f"it has {len(lengths)} lengths for {parts} outputs")
     if lengths is None:
         each = (length + parts - 1) // parts
         lengths = [*[each] * (parts - 1), length - each * (parts - 1)]
     results: list[Value] = []
     start: Size = 0
     for count in lengths:
+        if isinstance(count, sizes.Symbolic):
+            node.values.require(0, count)
         results.append(node.values.slice(node[0], axis, start, count, 1))
         start = start + count
     node.values.agree(start, length)
     return results
 
 
+def cast_target(node: Node) -> np.dtype[Any]:
+    """The type that a Cast or a CastLike converts to."""
+    # These are for 8-bit floats, which are refused.
+    node.attributes.ignore("saturate", "round_mode")
+    return dtype_of(node[1]) if len(node.inputs) > 1 else dtype_for(node.attribute("to"))
+
+
 def _cast(node: Node) -> Value:
-    try:
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(node.attribute("to"))
-    except KeyError:
-        raise InputError(f"it casts to the unknown type {node.attribute('to')}") from None
-    return node.values.cast(node[0], dtype)
+    return node.values.cast(node[0], cast_target(node))
 
 
 CONVERTERS: dict[str, Converter] = {
     "Cast": _cast,
-    "CastLike": lambda node: node.values.cast(node[0], element_of(node[1]).dtype),
+    "CastLike": _cast,
     "Concat": lambda node: node.values.concat(node.operands, node.axis(0)),
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,

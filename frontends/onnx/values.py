@@ -13,23 +13,26 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects import model, sizes
 from ...dialects.elements import Array, Element
-from ...dialects.functions import FUNCTIONS
+from ...dialects.functions import FUNCTIONS, REDUCTIONS
 from ...dialects.graph import GraphBuilder, GraphOp, MeanOp
 from ...dialects.graph.primitives import Setting, broadcast_shape, with_size
 from ...dialects.model import TensorType, tensor_type
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
 from .bands import as_band
+from .refusals import BeyondChip, NeedsSizes
+from .size_arithmetic import ON_SIZES
 
 Value: TypeAlias = SSAValue | Array
 
 _MAX_INLINE_ELEMENTS = 16
 _MAX_FOLDED_BROADCAST = 4096
 MAX_KNOWN_ELEMENTS = 2**28
-
-
-class NeedsSizes(Exception):
-    """An operation cannot be converted while these dimensions are named."""
+INT32_MIN = -(2**31)
+INT32_MAX = 2**31 - 1
+BYTES = (Element.I8, Element.U8)
+_WRAPPING = ("add", "sub", "mul", "neg", "abs")
+"""The functions whose result may not fit the integer type of their operands."""
 
 
 def fixed(size: Size) -> int:
@@ -47,40 +50,29 @@ def expect_small(shape: Sequence[int]) -> None:
         )
 
 
-def _truncating_divide(a: Size, b: Size) -> Size:
-    if isinstance(a, int) and isinstance(b, int):
-        return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
-    return a // b
-
-
-def _surely(holds: bool, fails: bool) -> bool:
-    if not (holds or fails):
-        raise NeedsSizes("it compares sizes whose order depends on the dimensions")
-    return holds
-
-
-def _less_equal(a: Size, b: Size) -> bool:
-    return _surely(sizes.surely_at_most(a, b), sizes.surely_at_most(b + 1, a))
-
-
-_ON_SIZES: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "neg": np.negative,
-    "where": np.where,
-    "div": np.frompyfunc(_truncating_divide, 2, 1),
-    "min": np.frompyfunc(sizes.minimum, 2, 1),
-    "max": np.frompyfunc(sizes.maximum, 2, 1),
-    "less_equal": np.frompyfunc(_less_equal, 2, 1),
-    "less": np.frompyfunc(lambda a, b: _less_equal(a + 1, b), 2, 1),
-    "equal": np.frompyfunc(lambda a, b: a == b or (_less_equal(a, b) and _less_equal(b, a)), 2, 1),
-}
-
-
-def known_sizes(values: Any) -> Array:
+def known_sizes(values: Any, element: Element = Element.I64) -> Array:
+    """Sizes as a known array, whose dtype remembers the integer type if some are symbolic."""
     array = np.array(values, object)
-    return array.astype(np.int64) if all(isinstance(x, int) for x in array.flat) else array
+    if all(isinstance(x, int) for x in array.flat):
+        return array.astype(element.dtype)
+    return array.astype(np.dtype(object, metadata={"element": element}))
+
+
+def map_sizes(function: Callable[..., Any], operands: Sequence[Array], element: Element) -> Array:
+    """Apply a function of sizes to known arrays, which broadcast."""
+    expect_small(np.broadcast_shapes(*(x.shape for x in operands)))
+    for_each = np.frompyfunc(function, len(operands), 1)
+    return known_sizes(for_each(*(x.astype(object) for x in operands)), element)
+
+
+def is_symbolic(value: Value) -> bool:
+    """Whether this is a known array with a size that depends on named dimensions."""
+    return not isinstance(value, SSAValue) and value.dtype == object
+
+
+def fits_chip(array: Array) -> Array:
+    """For each integer, whether the chip's 32 bits hold it."""
+    return (array >= INT32_MIN) & (array <= INT32_MAX)
 
 
 def shape_of(value: Value) -> Shape:
@@ -90,14 +82,30 @@ def shape_of(value: Value) -> Shape:
 def element_of(value: Value) -> Element:
     if isinstance(value, SSAValue):
         return tensor_type(value).element
-    return Element.I64 if value.dtype == object else element_for(value.dtype)
+    if is_symbolic(value):
+        return (value.dtype.metadata or {}).get("element", Element.I64)
+    return element_for(value.dtype)
+
+
+def dtype_of(value: Value) -> np.dtype[Any]:
+    """Unlike `element_of`, this takes a known array of a type that the chip lacks."""
+    if isinstance(value, SSAValue) or is_symbolic(value):
+        return element_of(value).dtype
+    return value.dtype
+
+
+def is_float(value: Value) -> bool:
+    return dtype_of(value) == np.float64 or (
+        dtype_of(value).kind not in "iub" and element_of(value).is_float
+    )
 
 
 def element_for(dtype: np.dtype[Any]) -> Element:
     # ONNX's casts to f8 saturate, and ours do not.
     if (element := Element.of(dtype)) is None or element is Element.F8:
         names = ", ".join(element.dtype.name for element in Element if element is not Element.F8)
-        raise InputError(f"the type {dtype.name} is not supported, only {names}")
+        name = "string" if dtype.kind in "OU" else dtype.name
+        raise BeyondChip(f"the type {name} is not supported, only {names}")
     return element
 
 
@@ -117,6 +125,9 @@ class Values:
         """The ONNX name of each known array, by its id."""
         self._tensors: dict[int, tuple[Array, SSAValue]] = {}
         self._required: set[tuple[Size, Size]] = set()
+        self.has_assumptions = False
+        self.divisors: set[SSAValue] = set()
+        """The integer tensors that the model divides by."""
         self._turned: dict[SSAValue, SSAValue] = {}
         """For an image that is a transposed view, the tensor that has its channels last."""
 
@@ -129,15 +140,18 @@ class Values:
 
     def _materialise(self, array: Array) -> SSAValue:
         build, type = self.build, TensorType.of(element_of(array), array.shape)
-        if array.dtype == object:
-            parts = [build.reshape(build.size(size, Element.I64), [1]) for size in array.flat]
+        if type.element is Element.I64:
+            numbers = array
+            if is_symbolic(array):
+                numbers = np.array([size for size in array.flat if isinstance(size, int)])
+            if not fits_chip(numbers).all():
+                raise BeyondChip(
+                    f"it needs the integer {numbers[~fits_chip(numbers)][0]}, but the chip "
+                    "computes integers in 32 bits"
+                )
+        if is_symbolic(array):
+            parts = [build.reshape(build.size(size, type.element), [1]) for size in array.flat]
             return build.reshape(build.concat(parts, 0), array.shape)
-        if (
-            type.element is Element.I64
-            and array.size
-            and not -(2**31) <= array.min() <= array.max() < 2**31
-        ):
-            raise InputError("it needs an integer beyond 32 bits, in which the chip computes")
         if array.size <= 1:
             return build.splat(float(array.flat[0]) if array.size else 0, type.element, array.shape)
         if array.size <= _MAX_INLINE_ELEMENTS:
@@ -157,6 +171,15 @@ class Values:
             op.location = self.build.location
             self.build.insert(op)
 
+    def assume(self, low: Size, high: Size) -> None:
+        """Convert for the usual case that `low <= high`, although the node is valid otherwise.
+
+        A run that breaks the assumption has the model converted again, with its sizes fixed.
+        """
+        if not sizes.surely_at_most(low, high):
+            self.has_assumptions = True
+            self.require(low, high)
+
     def agree(self, a: Size, b: Size) -> Size:
         """One expression for two sizes that must be equal. Each run checks that they are."""
         if a == b:
@@ -168,6 +191,14 @@ class Values:
             self.require(simple, bound)
         self.require(other, simple)
         return simple
+
+    def agree_to_broadcast(self, a: Size, b: Size) -> Size:
+        """As `agree`, for sizes of which one may also be 1 in some run."""
+        for small, large in ((a, b), (b, a)):
+            may_be_one = isinstance(small, sizes.Symbolic) and not sizes.surely_at_most(2, small)
+            if may_be_one and sizes.surely_at_most(small + 1, large):
+                raise NeedsSizes(f"the sizes {a} and {b} broadcast only if {small} is 1")
+        return self.agree(a, b)
 
     def resize(self, value: Value, axis: int, size: Size) -> Value:
         """The same axis under an expression that `agree` has tied to its own."""
@@ -185,7 +216,7 @@ class Values:
             common: Size = shape_of(aligned[having[0]])[-back] if having else 1
             for index in having:
                 try:
-                    common = self.agree(common, shape_of(aligned[index])[-back])
+                    common = self.agree_to_broadcast(common, shape_of(aligned[index])[-back])
                 except InputError:
                     shapes = " and ".join(sizes.format_shape(shape_of(value)) for value in values)
                     raise InputError(f"the shapes {shapes} do not broadcast") from None
@@ -196,24 +227,21 @@ class Values:
         return aligned
 
     def apply(self, function: str, *operands: Value) -> Value:
-        known = [x for x in operands if not isinstance(x, SSAValue)]
         if (turned := self._with_channels_last(operands)) is not None:
             return self.channels_first(self.apply(function, *turned))
-        if len(known) < len(operands) or (
-            any(x.dtype == object for x in known) and function not in _ON_SIZES
-        ):
-            return self.build.apply(function, *map(self.tensor, self.align(operands)))
-        expect_small(np.broadcast_shapes(*(x.shape for x in known)))
-        is_comparison, last = FUNCTIONS[function].is_comparison, known[-1]
-        if any(x.dtype == object for x in known) or (function == "div" and last.dtype.kind in "iu"):
-            result = known_sizes(_ON_SIZES[function](*(x.astype(object) for x in known)))
-            if result.dtype == object:
-                return result
-            return result.astype(bool if is_comparison else element_of(last).dtype)
-        with np.errstate(all="ignore"):
-            return np.asarray(
-                FUNCTIONS[function].reference(*known), bool if is_comparison else last.dtype
-            )
+        known = [x for x in operands if not isinstance(x, SSAValue)]
+        is_comparison = FUNCTIONS[function].is_comparison
+        if len(known) == len(operands) and not any(map(is_symbolic, known)):
+            expect_small(np.broadcast_shapes(*(x.shape for x in known)))
+            result = FUNCTIONS[function].reference(*known)
+            return np.asarray(result, bool if is_comparison else known[-1].dtype)
+        element = element_of(operands[-1])
+        if len(known) == len(operands) and function in ON_SIZES:
+            return map_sizes(ON_SIZES[function], known, Element.BOOL if is_comparison else element)
+        if element in BYTES and function in _WRAPPING:
+            widened = [self.cast(x, Element.I32.dtype) for x in operands]
+            return self.cast(self.apply(function, *widened), element.dtype)
+        return self.build.apply(function, *map(self.tensor, self.align(operands)))
 
     def composite(
         self, kind: type[GraphOp], operands: Sequence[Value], **settings: Setting
@@ -267,10 +295,31 @@ class Values:
     def cast(self, x: Value, dtype: np.dtype[Any]) -> Value:
         if isinstance(x, SSAValue) and x in self._turned:
             return self.channels_first(self.cast(self._turned[x], dtype))
-        if isinstance(x, SSAValue) or (x.dtype == object and dtype.kind != "i"):
-            return self.build.cast(self.tensor(x), element_for(dtype))
-        with np.errstate(all="ignore"):
-            return x if x.dtype == object else x.astype(dtype, copy=False)
+        if not isinstance(x, SSAValue) and not is_symbolic(x):
+            # NumPy's own types convert as ONNX's do. The small types of ml_dtypes do not.
+            is_numpys = dtype.kind in "biuf" and dtype.isbuiltin == 1
+            return x.astype(dtype if is_numpys else element_for(dtype).dtype, copy=False)
+        if is_symbolic(x) and Element.of(dtype) is None:
+            raise NeedsSizes(f"it casts a size to {dtype.name}")
+        source = element_of(x)
+        element = element_for(dtype)
+        if is_symbolic(x) and element in (Element.I32, Element.I64):
+            return known_sizes(x, element)
+        if element in BYTES and source is not element and source.dtype.kind in "iu":
+            return self._low_byte(self.tensor(x), element)
+        return self.build.cast(self.tensor(x), element)
+
+    def _low_byte(self, x: SSAValue, element: Element) -> SSAValue:
+        """ONNX drops an integer's higher bits, whereas the chip's conversions saturate."""
+        f = self.build.apply
+        cast = self.build.cast
+        x = cast(x, Element.I32)
+        # Taking off a nearby multiple of 256 leaves a number that f32 holds exactly.
+        multiples = f("min", f("mul", cast(x, Element.F32), 1 / 256), 2**23 - 1)
+        small = cast(f("sub", x, f("mul", cast(multiples, Element.I32), 256)), Element.F32)
+        middle = -0.5 if element is Element.I8 else 127.5
+        turns = f("round", f("mul", f("sub", small, middle), 1 / 256))
+        return cast(f("sub", small, f("mul", turns, 256)), element)
 
     def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
         if (
@@ -289,7 +338,7 @@ class Values:
         if (
             not isinstance(x, SSAValue)
             and known is not None
-            and np.prod(known) <= _MAX_FOLDED_BROADCAST
+            and math.prod(known) <= _MAX_FOLDED_BROADCAST
         ):
             return np.broadcast_to(x, known)
         return self.build.broadcast(self.tensor(x), shape)
@@ -312,7 +361,8 @@ class Values:
         known = [part for part in parts if not isinstance(part, SSAValue)]
         if len(known) == len(parts):
             expect_small([sum(part.size for part in known)])
-            return np.concatenate(known, axis)
+            joined = np.concatenate(known, axis)
+            return known_sizes(joined, element_of(known[0])) if is_symbolic(joined) else joined
         shape = list(shape_of(parts[0]))
         for other in range(len(shape)):
             for part in parts if other != axis else ():
@@ -334,7 +384,9 @@ class Values:
             if not isinstance(table, SSAValue):
                 expect_small([indices.size, table.size // max(table.shape[axis], 1)])
                 picked: Any = np.take(table, indices, axis)
-                return known_sizes(picked) if table.dtype == object else np.asarray(picked)
+                if is_symbolic(table):
+                    return known_sizes(picked, element_of(table))
+                return np.asarray(picked)
             if indices.size == 1:
                 index = int(indices.flat[0])
                 one = self.build.slice(table, axis, index if index >= 0 else limit + index, 1)
@@ -345,6 +397,8 @@ class Values:
         """Neighbouring axes are reduced as one. All stay in the result, with size 1."""
         if not axes:
             return x
+        if not isinstance(x, SSAValue) and x.size and dtype_of(x).kind in "iu":
+            return self._reduce_integers(kind, x, axes)
         pending, value = sorted(axes), self.tensor(x)
         while pending:
             first = last = pending.pop()
@@ -363,3 +417,15 @@ class Values:
                 value, (*shape[:first], *(1,) * (last + 1 - first), *shape[last + 1 :])
             )
         return value
+
+    def _reduce_integers(self, kind: str, x: Array, axes: Sequence[int]) -> Array:
+        """Fold a reduction of known integers, whose result may be part of a shape."""
+        function = REDUCTIONS[kind]
+        if not is_symbolic(x):
+            join: Any = FUNCTIONS[function].reference
+            return np.asarray(join.reduce(x, tuple(axes), x.dtype, keepdims=True))
+        join = np.frompyfunc(ON_SIZES[function], 2, 1)
+        result = x
+        for axis in axes:
+            result = join.reduce(result, axis, keepdims=True)
+        return known_sizes(result, element_of(x))
