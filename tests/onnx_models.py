@@ -1,6 +1,7 @@
 """Builds small ONNX models, and runs them through sfumato and onnxruntime."""
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
 
@@ -52,3 +53,39 @@ def pipeline_with(*replacements, **options):
 
 def run(model, inputs, **options):
     return sfumato.compile(model, **options).run(inputs)
+
+
+def parse(text, opset=18):
+    """A model from ONNX's text form. The types of its outputs are left to the runtime."""
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "my" : 1]>'
+    model = onnx.parser.parse_model(f"{header} g {text}")
+    for output in model.graph.output:
+        output.ClearField("type")
+    return model
+
+
+def assert_same(found, expected):
+    for name, array in expected.items():
+        assert (found[name].dtype, found[name].shape) == (array.dtype, array.shape), name
+        if array.dtype.kind == "f":
+            np.testing.assert_allclose(found[name], array, rtol=1e-5, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found[name], array, err_msg=name)
+
+
+def assert_runs(model, *runs, **options):
+    program = sfumato.compile(model, **options)
+    for inputs in runs:
+        assert_same(program.run(inputs).outputs, reference(model, inputs))
+
+
+def assert_evaluates(model, *runs):
+    """Checks the import alone, which is much quicker than compiling."""
+    loaded = sfumato.load(model)
+    for inputs in runs:
+        found = loaded.evaluate(inputs)
+        expected = reference(model, inputs)
+        for name, array in expected.items():
+            if array.dtype.kind == "f":
+                found[name] = found[name].astype(array.dtype)
+        assert_same(found, expected)
