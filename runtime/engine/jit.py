@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from .machine_code_cache import MachineCodeCache
+
 numba: Any = importlib.import_module("numba")
 extending: Any = importlib.import_module("numba.extending")
 cgutils: Any = importlib.import_module("numba.core.cgutils")
@@ -28,13 +30,12 @@ def entry_point(function: _Function) -> _Function:
     """For a function that Python calls. Its machine code, callees included, is cached on disk."""
     # numba would notice a change to the function's own file only, so name the code by all of them.
     folder = Path(__file__).parent
-    sources = [*sorted(folder.glob("*.py")), folder.parents[1] / "dialects/aicore/hardware.py"]
+    sources = [*sorted(folder.rglob("*.py")), folder.parents[1] / "dialects/aicore/hardware.py"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     function.__qualname__ += f"_{digest[:12]}"
-    try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # There is no folder to write the cache to.
-        return numba.njit(function, **_OPTIONS)
+    dispatcher = numba.njit(function, **_OPTIONS)
+    dispatcher._cache = MachineCodeCache(function)
+    return dispatcher
 
 
 def bound(function: _Function, *example: Any) -> _Function:
