@@ -6,13 +6,23 @@ whose arguments and results are the model's inputs and outputs.
 
 from __future__ import annotations
 
+import base64
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self, cast
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, BytesAttr, IndexType, IntAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    IndexType,
+    IntAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, Data, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
@@ -26,9 +36,10 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, Pure
+from xdsl.traits import HasParent, MemoryAllocEffect, Pure
 
 from . import sizes
+from .diagnostics import error_at
 from .elements import Array, Element, ElementAttr
 from .sizes import Shape, Size
 from .syntax import format_number, parse_integers, parse_number, parse_operand, print_parts, require
@@ -319,6 +330,93 @@ class RequireOp(IRDLOperation):
 
 
 @irdl_op_definition
+class WorkOp(IRDLOperation):
+    """Matmul work that the model needs, however it is compiled. Only the report uses it.
+
+    Its sizes are `[macs, rows, keys, key_bytes]`. Each pair of a row and a key takes `macs`
+    multiply-adds, and each key `key_bytes` of inputs and weights. A pair counts only if
+    `constant + per_row * row + per_key * key` is at least 0 for each limit, where `per_key` is 1 or
+    -1. With `at_most`, a mask that is data may hide any of the pairs.
+
+        model.work f16 [2048, seq, seq, 4096] limit [0, 1, -1]
+    """
+
+    name = "model.work"
+    element = prop_def(ElementAttr)
+    counts = prop_def(ShapeAttr)
+    limits = prop_def(ArrayAttr[ShapeAttr])
+    at_most = opt_prop_def(UnitAttr)
+
+    def __init__(self, element: Element, counts: Shape, limits: Sequence[Shape], at_most: bool):
+        properties = {
+            "element": ElementAttr(element),
+            "counts": ShapeAttr(counts),
+            "limits": ArrayAttr(map(ShapeAttr, limits)),
+            "at_most": UnitAttr() if at_most else None,
+        }
+        super().__init__(properties=properties)
+
+    def verify_(self) -> None:
+        require(len(self.counts.data) == 4, "model.work takes [macs, rows, keys, key_bytes]")
+        for limit in self.limits:
+            require(
+                len(limit.data) == 3 and limit.data[2] in (1, -1),
+                "a limit of model.work is [constant, per_row, per_key], and per_key is 1 or -1",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        element = parser.parse_str_enum(Element)
+        counts = sizes.parse_shape(parser)
+        limits: list[Shape] = []
+        while parser.parse_optional_keyword("limit"):
+            limits.append(sizes.parse_shape(parser))
+        return cls(element, counts, limits, parser.parse_optional_keyword("at_most") is not None)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.element.data} {sizes.format_shape(self.counts.data)}")
+        for limit in self.limits:
+            printer.print_string(f" limit {sizes.format_shape(limit.data)}")
+        if self.at_most is not None:
+            printer.print_string(" at_most")
+
+
+@irdl_op_definition
+class ReferenceOp(IRDLOperation):
+    """The IR that this module's kernels were lowered from, which `run --verify` evaluates.
+
+    It is IR text, compressed by zlib and written in base 64. So a pass or a text editor that
+    changes a kernel does not change its reference too.
+
+        model.reference "eJxLKs3MKcnM08vNTynNSVWo5qoFAEVzBs8="
+    """
+
+    name = "model.reference"
+    encoded = prop_def(StringAttr)
+    traits = traits_def(HasParent(ModuleOp))
+
+    def __init__(self, encoded: str):
+        super().__init__(properties={"encoded": StringAttr(encoded)})
+
+    @classmethod
+    def of_text(cls, text: str) -> Self:
+        return cls(base64.b64encode(zlib.compress(text.encode())).decode())
+
+    def decoded(self, max_bytes: int) -> bytes:
+        try:
+            return zlib.decompressobj().decompress(base64.b64decode(self.encoded.data), max_bytes)
+        except (ValueError, zlib.error):
+            raise error_at(self, "this model.reference is damaged") from None
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_str_literal())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.encoded}")
+
+
+@irdl_op_definition
 class AllocOp(IRDLOperation):
     """Fresh global memory for a tensor that kernels write. Its bytes start out undefined.
 
@@ -383,6 +481,6 @@ class PlaceOp(IRDLOperation):
 
 Model = Dialect(
     "model",
-    [WeightOp, ConstantOp, SizeOp, RequireOp, AllocOp, PlaceOp],
+    [WeightOp, ConstantOp, SizeOp, RequireOp, WorkOp, ReferenceOp, AllocOp, PlaceOp],
     [ElementAttr, ShapeAttr, TensorType],
 )

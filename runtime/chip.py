@@ -157,19 +157,39 @@ class OnChipMemories:
     `room` has the arrays of an earlier run like this one, or is empty and gets them.
     """
 
-    def __init__(self, target: Target, machine: records.Machine, shadow: bool, room: list[Array]):
+    def __init__(
+        self,
+        target: Target,
+        machine: records.Machine,
+        check: bool,
+        finds_overflows: bool,
+        room: list[Array],
+        captures: Array,
+    ):
         size = core_count(target) * int(machine.constants["core_bytes"][0])
         widened = 4 * (target.memory.l0a_bytes + target.memory.l0b_bytes)
         self._work = np.zeros(values.ADDRESS_BYTES + WORK_BYTES + widened + 2**16, np.uint8)
-        room[:] = room or [np.empty(size, np.uint8), np.empty(size * shadow, np.uint8)]
+        if not room:
+            room += [np.empty(size, np.uint8), np.empty(size, np.uint8)]
         self._bytes, self._shadow = room
         self._bytes.fill(c.POISON)
-        self._shadow.fill(c.NEVER_WRITTEN)
+        if check:
+            self._shadow.fill(c.NEVER_WRITTEN)
+        else:
+            self._shadow = _sparse((1, size), np.uint8)  # Only an overflow would touch it.
         hosts = values.Hosts.zeros(1)
         hosts["chip"] = host_address(self._bytes)
         hosts["work"] = -(-host_address(self._work) // 64) * 64
-        hosts["chip_shadow"] = host_address(self._shadow) if shadow else 0
+        hosts["chip_shadow"] = host_address(self._shadow)
+        hosts["follows_marks"] = check
+        hosts["finds_overflows"] = finds_overflows
         readers = np.full(c.NEVER_WRITTEN + 1, -1, np.int64)
         self.state = values.Memories(
-            machine.constants, hosts, machine.sites, machine.buffers, machine.tasks, readers
+            machine.constants,
+            hosts,
+            machine.sites,
+            machine.buffers,
+            machine.tasks,
+            readers,
+            captures,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..dialects.aicore.instruction import Field
 from ..dialects.aicore.structure import unit_around
 from ..dialects.diagnostics import error_at
 from ..dialects.elements import Array, Element
+from ..dialects.kernels import InvocationBase
 from ..dialects.syntax import ABSENT, Item
 from ..targets import Target
 from .engine import codes as c
@@ -32,6 +34,15 @@ _IDENTITIES: dict[type[Operation], int] = {
 _CODE_ALIGNMENT_BYTES = 512
 
 
+@dataclass(frozen=True)
+class ParameterUses:
+    """The positions of the parameters that a kernel uses in each way."""
+
+    read: list[int]
+    written: list[int]
+    steering: list[int]
+
+
 @dataclass
 class Kernel:
     op: aicore.KernelOp
@@ -42,6 +53,20 @@ class Kernel:
     """Where its code starts, for each kind of core and for whether it is called."""
     lines: dict[Unit, tuple[int, int]] = field(default_factory=dict[Unit, tuple[int, int]])
     """As a sub-kernel: the first ICache line of its first copy, and how many each has."""
+
+    @cached_property
+    def parameter_uses(self) -> ParameterUses:
+        uses = ParameterUses([], [], [])
+        for position, parameter in enumerate(self.op.body.block.args):
+            if not isinstance(parameter.type, aicore.BufferType):
+                continue
+            for use in parameter.uses:
+                op = use.operation
+                if isinstance(op, aicore.ScalarLoadOp):
+                    uses.steering.append(position)
+                elif isinstance(op, aicore.Instruction) and not isinstance(op, aicore.PrefetchOp):
+                    (uses.written if use.index == 0 else uses.read).append(position)
+        return uses
 
 
 @dataclass(frozen=True)
@@ -55,6 +80,9 @@ class Code:
     """At the start: the constants are in place."""
     size_bytes: int
     scratch_bytes: int
+
+    def kernel_of(self, op: InvocationBase) -> Kernel:
+        return self.kernels[op.callee.root_reference.data]
 
 
 def fields_of(op: Operation) -> list[tuple[Field, Item]]:
@@ -213,6 +241,8 @@ class _Decoder:
             )
         if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
             number = op.value.value.data
+            if not -(2**63) <= number < 2**63:
+                raise error_at(op, f"{number} does not fit the 64 bits of a scalar register")
             self.registers[op.result] = self.register(
                 abs(number) if op.result.type == i1 else number
             )

@@ -1,5 +1,6 @@
 """What stays on the simulated chip from one run to the next: a model's states, and L2."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,6 +38,15 @@ class Device:
     """The workspace keeps its largest size, so that the states and weights above it stay put."""
     on_chip: list[Array] = field(default_factory=list[Array])
     """Room for the cores' memories and shadows. Fresh pages cost more than poisoning old ones."""
+    half_written: set[str] = field(default_factory=set[str])
+    """The states that a run may have written to before it stopped."""
+
+    def expect_whole(self, names: Iterable[str]) -> None:
+        if damaged := sorted(self.half_written.intersection(names)):
+            raise InputError(
+                f"an earlier run of this session stopped part of the way, and may have left "
+                f"'{damaged[0]}' half written; start a new session, or give every state as an input"
+            )
 
     def state_of(self, name: str, tensor: Tensor) -> Contents:
         """It starts out never written."""

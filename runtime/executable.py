@@ -2,27 +2,30 @@
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import aicore, binding, interface, model
-from ..dialects.aicore.streams import ON_HOST
 from ..dialects.diagnostics import InputError
 from ..dialects.elements import Array, Element
 from ..dialects.verification import verify
 from ..dialects.weights import laid_out_weight
 from ..targets import Target
-from . import chip, report
+from . import chip
+from .captures import Captures
 from .decode import decode
 from .device import Device
-from .engine import codes as c
 from .global_memory import GlobalMemory
 from .host import Schedule, Searches, Tensor, run_host
+from .overflows import float_overflow_warnings, input_overflow_warnings
 from .report import Report
-from .seeded import seeded_array
-from .simulation import OnProgress, Simulation, task_labels
-from .steering import find_steering
+from .reporting import make_report
+from .seeded import MAX_SEEDED_BYTES, seeded_array
+from .simulation import OnProgress, Simulation
+from .steering import Steering, find_steering
+from .tasks import list_tasks
 from .timeline import Timeline
 
 CACHE_STATES = ("cold", "warm")
@@ -32,10 +35,12 @@ class Executable:
     def __init__(self, module: ModuleOp, target: Target, weights: Mapping[str, Array]):
         verify(module)
         aicore.check_capacity(module, target)
-        self.module, self.target, self.weights = module, target, weights
+        self.module = module
+        self.target = target
+        self.weights = weights
         self.function = interface.entry_function(module)
         self.code = decode(module, target)
-        self._stored_weights: dict[object, Array] = {}
+        self._stored_weights: dict[model.WeightOp, Array] = {}
         self._searches: Searches = {}
 
     def run(
@@ -47,39 +52,44 @@ class Executable:
         dims: Mapping[str, int] | None = None,
         device: Device | None = None,
         timeline: Timeline | None = None,
+        captures: Captures | None = None,
     ) -> tuple[dict[str, Array], Report]:
         """The states stay on a `device`. They are no outputs then, and need not be inputs."""
         ports = interface.outputs(self.function)
         kept = {port.updates for port in ports if device is not None and port.updates}
         arrays, dimensions = binding.bind_inputs(self.module, inputs, dims, kept)
         schedule = run_host(self.function, dimensions, self._searches)
-        memory, names = (
-            self._memory(schedule, device),
-            [p.name for p in interface.inputs(self.function)],
-        )
-        tensors = dict(zip(names, schedule.inputs, strict=True))
+        tensors = self._input_tensors(schedule)
+        memory = self._memory(schedule, device)
         with _room_for(memory):
-            given = self._read_only(schedule.tensors, {tensors[n]: x for n, x in arrays.items()})
+            given = {tensors[name]: _stored(x, tensors[name]) for name, x in arrays.items()}
+            given |= self._weights_and_constants(schedule.tensors)
             memory.attach(given)
-            for name in sorted(kept - arrays.keys()):
-                assert device is not None
-                memory.attach_contents(tensors[name], device.state_of(name, tensors[name]))
-            memory.back_writable(poison=True, shadow=check)
-        l2 = device.l2 if device and device.state_address == memory.state_address else None
-        l2, cache = (self._l2(cache, schedule, given), cache) if l2 is None else (l2, "warm")
-        labels = task_labels(self.code, schedule)
-        simulation = Simulation(
-            self.target,
-            self.code,
-            memory,
-            labels,
-            l2,
-            range(len(labels)),
-            check,
-            on_progress,
-            device,
-            timeline,
-        )
+            if device is not None:
+                device.expect_whole(kept - arrays.keys())
+                for name in sorted(kept - arrays.keys()):
+                    memory.attach_contents(tensors[name], device.state_of(name, tensors[name]))
+            memory.back_writable(poison=True, check=check)
+            if device and device.l2 is not None and device.state_address == memory.state_address:
+                l2, cache = device.l2, "warm"
+            else:
+                l2 = self._l2(cache, schedule, given)
+            simulation = Simulation(
+                self.target,
+                self.code,
+                memory,
+                list_tasks(self.code, schedule),
+                l2,
+                check=check,
+                on_progress=on_progress,
+                device=device,
+                timeline=timeline,
+                captures=captures,
+            )
+        if captures is not None:
+            captures.given = given
+        if device is not None:
+            device.half_written = kept
         simulation.run(schedule)
         outputs: dict[str, Array] = {}
         for port, tensor in zip(ports, schedule.outputs, strict=True):
@@ -91,7 +101,14 @@ class Executable:
                 is_in_place = tensor is tensors[port.updates]
                 device.states[port.updates] = contents if is_in_place else contents.copy()
                 device.l2, device.state_address = l2, memory.state_address
-        return outputs, self._report(simulation, schedule, dimensions, cache, with_values=True)
+        warnings: list[str] = []
+        for name, array in arrays.items():
+            warnings += input_overflow_warnings(tensors[name], array, given[tensors[name]])
+        warnings += float_overflow_warnings(simulation.tasks, simulation.machine.tasks)
+        report = replace(make_report(simulation, schedule, self.function, cache), warnings=warnings)
+        if device is not None:
+            device.half_written = set()
+        return outputs, report
 
     def time(
         self,
@@ -99,12 +116,25 @@ class Executable:
         cache: str = "cold",
         on_progress: OnProgress | None = None,
         timeline: Timeline | None = None,
+        inputs: Mapping[str, Array] | None = None,
     ) -> Report:
-        dimensions = binding.bind_dimensions(self.module, dimensions)
+        """Compute only what steers the program, from `inputs` or else from seeded ones."""
+        arrays: dict[str, Array] = {}
+        if inputs is None:
+            dimensions = binding.bind_dimensions(self.module, dimensions)
+        else:
+            arrays, dimensions = binding.bind_inputs(self.module, inputs, dimensions)
         schedule = run_host(self.function, dimensions, self._searches)
-        l2 = self._l2(cache, schedule, None)
-        simulation = self._time(schedule, None, l2, on_progress, timeline)
-        return self._report(simulation, schedule, dimensions, cache, with_values=False)
+        tensors = self._input_tensors(schedule)
+        given = {tensors[name]: array for name, array in arrays.items()}
+        l2 = self._l2(cache, schedule, given)
+        simulation, assumptions = self._time(schedule, given, l2, on_progress, timeline)
+        report = make_report(simulation, schedule, self.function, cache)
+        return replace(report, values="steering integers only", assumptions=assumptions)
+
+    def _input_tensors(self, schedule: Schedule) -> dict[str, Tensor]:
+        names = [port.name for port in interface.inputs(self.function)]
+        return dict(zip(names, schedule.inputs, strict=True))
 
     def _memory(self, schedule: Schedule, device: Device | None = None) -> GlobalMemory:
         return GlobalMemory(
@@ -114,34 +144,54 @@ class Executable:
     def _time(
         self,
         schedule: Schedule,
-        given: Mapping[Tensor, Array] | None,
+        given: Mapping[Tensor, Array],
         l2: Array,
         on_progress: OnProgress | None = None,
         timeline: Timeline | None = None,
-    ) -> Simulation:
+    ) -> tuple[Simulation, list[str]]:
+        """The finished simulation, and what it had to assume."""
         memory = self._memory(schedule)
-        tasks, needed = find_steering(self.code, schedule)
-        if given is None:
-            generator = np.random.default_rng(0)
-            ports = zip(schedule.inputs, interface.inputs(self.function), strict=True)
-            seeded = {
-                t: seeded_array(port, schedule.dimensions, generator)
-                for t, port in ports
-                if t in needed
-            }
-            given = self._read_only(needed, seeded, missing_as_zeros=True)
-        memory.attach(given)
-        if tasks:
-            with _room_for(memory):
-                memory.back_writable(poison=False, shadow=False)
-        labels = task_labels(self.code, schedule)
+        tasks = list_tasks(self.code, schedule)
+        steering = find_steering(tasks, lambda tensor: tensor in given or self._is_at_hand(tensor))
+        seeded: list[Tensor] = []
+        with _room_for(memory):
+            arrays = self._weights_and_constants(steering.tensors)
+            for tensor, port in zip(schedule.inputs, interface.inputs(self.function), strict=True):
+                if tensor not in steering.tensors:
+                    continue
+                array = given.get(tensor)
+                if array is None:
+                    array = seeded_array(port, schedule.dimensions)
+                    if port.default is None:
+                        seeded.append(tensor)
+                arrays[tensor] = _stored(array, tensor)
+            memory.attach(arrays)
+            if steering.tasks:
+                memory.back_writable(poison=False, check=False)
         simulation = Simulation(
-            self.target, self.code, memory, labels, l2, tasks, False, on_progress, None, timeline
+            self.target,
+            self.code,
+            memory,
+            tasks,
+            l2,
+            steering.tasks,
+            on_progress=on_progress,
+            timeline=timeline,
         )
         simulation.run(schedule)
-        return simulation
+        return simulation, _assumptions(seeded, steering)
 
-    def _l2(self, cache: str, schedule: Schedule, given: Mapping[Tensor, Array] | None) -> Array:
+    def _is_at_hand(self, tensor: Tensor) -> bool:
+        """Whether a timing run can get the tensor's values, or the memory to compute them in."""
+        op = tensor.source.owner
+        if not isinstance(op, model.WeightOp):
+            return tensor.size_bytes <= MAX_SEEDED_BYTES
+        try:
+            return op.key.data in self.weights
+        except InputError:  # Timing needs no weights file.
+            return False
+
+    def _l2(self, cache: str, schedule: Schedule, given: Mapping[Tensor, Array]) -> Array:
         if cache not in CACHE_STATES:
             raise InputError(f"unknown cache state '{cache}'; use {' or '.join(CACHE_STATES)}")
         l2 = chip.empty_l2(self.target)
@@ -149,89 +199,32 @@ class Executable:
             self._time(schedule, given, l2)
         return l2
 
-    def _read_only(
-        self,
-        tensors: Iterable[Tensor],
-        inputs: Mapping[Tensor, Array],
-        missing_as_zeros: bool = False,
-    ) -> dict[Tensor, Array]:
-        arrays = {tensor: _stored(array, tensor) for tensor, array in inputs.items()}
+    def _weights_and_constants(self, tensors: Iterable[Tensor]) -> dict[Tensor, Array]:
+        arrays: dict[Tensor, Array] = {}
         for tensor in tensors:
             op = tensor.source.owner
             if isinstance(op, model.ConstantOp):
                 arrays[tensor] = _stored(op.values.reshape(tensor.shape), tensor)
-            elif (
-                isinstance(op, model.WeightOp)
-                and missing_as_zeros
-                and op.key.data not in self.weights
-            ):
-                arrays[tensor] = np.zeros(tensor.shape, tensor.element.dtype)
             elif isinstance(op, model.WeightOp):
                 if op not in self._stored_weights:
                     self._stored_weights[op] = _stored(laid_out_weight(op, self.weights), tensor)
                 arrays[tensor] = self._stored_weights[op]
         return arrays
 
-    def _report(
-        self,
-        simulation: Simulation,
-        schedule: Schedule,
-        dimensions: Mapping[str, int],
-        cache: str,
-        with_values: bool,
-    ) -> Report:
-        target, machine, tasks = self.target, simulation.machine, simulation.machine.tasks
-        time_us = simulation.cycles / target.chip.clock_mhz
-        cube_us = float(tasks["cube_cycles"].sum()) / target.chip.cube_cores / target.chip.clock_mhz
-        read_bytes = int(machine.progress["compulsory_lines"][0]) * c.LINE
-        hbm_us = report.hbm_bound_us(
-            target, read_bytes, simulation.memory.output_bytes, cache == "warm"
+
+def _assumptions(seeded: Sequence[Tensor], steering: Steering) -> list[str]:
+    assumptions: list[str] = []
+    if seeded:
+        labels = ", ".join(tensor.label for tensor in seeded)
+        assumptions.append(f"the time depends on the values of {labels}, which were seeded")
+    if steering.missing:
+        first, *others = steering.missing
+        more = f" and {len(others)} more" if others else ""
+        assumptions.append(
+            f"the time depends on the values of {first.label}{more}, which are not at hand, "
+            "so the indices and lengths that come from them were taken as 0"
         )
-
-        def total(name: str) -> int:
-            return int(tasks[name].sum())
-
-        def mean_us(name: str) -> float:
-            return (
-                float(tasks[name].sum())
-                / max(sum(simulation.most_cores), 1)
-                / target.chip.clock_mhz
-            )
-
-        rows = report.kernel_rows(tasks, task_labels(self.code, schedule), target)
-        in_order = [x.op for x in schedule.launches if isinstance(x.op, aicore.TaskOp)]
-        return Report(
-            time_us=time_us,
-            bound_us=max(cube_us, hbm_us),
-            launches=len(schedule.launches) - len(in_order),
-            instructions=total("instructions"),
-            gm_bytes=total("gm_bytes"),
-            hbm_bytes=total("hbm_bytes"),
-            workspace_bytes=simulation.memory.workspace_bytes,
-            cube_utilization=cube_us / time_us if time_us else 0.0,
-            icache_misses=total("icache_misses"),
-            pipes=report.busy_shares(
-                tasks["busy"].sum(axis=0), simulation.cycles, simulation.most_cores
-            ),
-            kernels=[row for row in rows if aicore.Unit(row.unit).is_core],
-            bound_by="cube" if cube_us > hbm_us else "hbm",
-            macs=total("macs"),
-            flag_sets=total("sets"),
-            pipe_barriers=total("barriers"),
-            target=target.name,
-            cache=cache,
-            dims=dict(dimensions),
-            race_check="clean" if simulation.checker is not None else "skipped",
-            values="all" if with_values else "steering integers only",
-            tasks=[row for row in rows if not aicore.Unit(row.unit).is_core],
-            barrier_wait_us=mean_us("barrier_wait"),
-            fetch_wait_us=mean_us("fetch_wait"),
-            hbm_idle_us=max(
-                time_us - float(tasks["hbm_cycles"].sum()) / target.chip.clock_mhz, 0.0
-            ),
-            host_trips=sum(task.timing.data == ON_HOST for task in in_order),
-            code_bytes=self.code.size_bytes,
-        )
+    return assumptions
 
 
 @contextmanager
@@ -241,7 +234,7 @@ def _room_for(memory: GlobalMemory) -> Generator[None]:
     except MemoryError:
         raise InputError(
             f"this machine has no room for {memory.code_address} bytes of tensors; "
-            "a run with --time-only needs none"
+            "a run with --time-only needs only those that steer the program"
         ) from None
 
 

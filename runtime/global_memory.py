@@ -71,6 +71,7 @@ class GlobalMemory:
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes
         self._attached: dict[Tensor, Contents] = {}
+        self._state_shadows: list[Array] = []
         self._bytes = self._shadow = np.zeros(0, np.uint8)
 
     def attach(self, arrays: Mapping[Tensor, Array]) -> None:
@@ -83,18 +84,22 @@ class GlobalMemory:
         self._attached[tensor] = contents
         self.table["host"][self.index[tensor]] = host_address(contents.values)
 
-    def back_writable(self, poison: bool, shadow: bool) -> None:
+    def back_writable(self, poison: bool, check: bool) -> None:
+        """Without `check` all bytes count as defined, and the shadows hold only overflows."""
         size = self._own_bytes
         own = np.array([t.kind in ("own", "placed") for t in self.tensors], bool)
         own = np.pad(own, (0, len(self.table) - len(own)), constant_values=True)
         self._bytes = np.full(size, c.POISON, np.uint8) if poison else np.zeros(size, np.uint8)
-        self._shadow = np.full(size if shadow else 0, c.NEVER_WRITTEN, np.uint8)
+        self._shadow = (
+            np.full(size, c.NEVER_WRITTEN, np.uint8) if check else np.zeros(size, np.uint8)
+        )
         self.table["host"][own] = host_address(self._bytes) + self.table["address"][own]
-        if shadow:
-            self.table["shadow"][own] = host_address(self._shadow) + self.table["address"][own]
+        self.table["shadow"][own] = host_address(self._shadow) + self.table["address"][own]
         for tensor, contents in self._attached.items():
-            if shadow and tensor.kind == "state":
-                self.table["shadow"][self.index[tensor]] = host_address(contents.shadow)
+            if tensor.kind == "state":
+                shadow = contents.shadow if check else np.zeros(tensor.size_bytes, np.uint8)
+                self._state_shadows.append(shadow)
+                self.table["shadow"][self.index[tensor]] = host_address(shadow)
 
     def contents_of(self, tensor: Tensor) -> Contents:
         if tensor in self._attached:

@@ -14,6 +14,7 @@ from ..dialects.aicore.streams import BESIDE
 from ..dialects.diagnostics import error_at
 from ..dialects.elements import Element
 from ..dialects.syntax import Item
+from ..dialects.value_names import name_of
 
 MAX_HOST_STEPS = 10**7
 Kind = Literal["input", "state", "weight", "own", "placed"]
@@ -71,6 +72,11 @@ def run_host(function: func.FuncOp, dimensions: Mapping[str, int], searches: Sea
     return host.schedule
 
 
+def _label(value: SSAValue) -> str:
+    name = name_of(value)
+    return "an intermediate tensor" if name is None else f"tensor '{name}'"
+
+
 class _Host:
     def __init__(self, dimensions: Mapping[str, int], searches: Searches):
         self.searches = searches
@@ -125,14 +131,16 @@ class _Host:
             case model.RequireOp():
                 interface.check_requirement(op, self.dimensions)
                 return []
+            case model.WorkOp():
+                return []
             case model.WeightOp():
                 return [self.tensor(op.result, "weight", f"weight '{op.key.data}'")]
             case model.ConstantOp():
                 return [self.tensor(op.result, "weight", "a constant")]
             case model.AllocOp():
-                return [self.tensor(op.result, "own", "an intermediate tensor")]
+                return [self.tensor(op.result, "own", _label(op.result))]
             case model.PlaceOp():
-                tensor = self.tensor(op.result, "placed", "a tensor of the workspace")
+                tensor = self.tensor(op.result, "placed", _label(op.result))
                 tensor.offset = self.number(op.offset)
                 if tensor.offset < 0 or tensor.offset % op.ALIGNMENT_BYTES:
                     raise error_at(

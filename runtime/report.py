@@ -62,6 +62,8 @@ class Report:
     hbm_idle_us: float = 0.0
     host_trips: int = 0
     code_bytes: int = 0
+    warnings: list[str] = field(default_factory=list[str])
+    assumptions: list[str] = field(default_factory=list[str])
 
     @property
     def between_kernels_us(self) -> float:
@@ -84,6 +86,15 @@ class TaskLabel:
     blocks: int
     has_calls: bool = False
     symbol: str = ""
+
+    @property
+    def description(self) -> str:
+        """The kernel and its nodes, for a message."""
+        if not self.nodes:
+            return f"kernel '{self.name}'"
+        noun = "node" if len(self.nodes) == 1 else "nodes"
+        names = ", ".join(f"'{node}'" for node in self.nodes)
+        return f"kernel '{self.name}' ({noun} {names})"
 
 
 def busy_shares(busy: Array, cycles: float, cores: Sequence[int]) -> dict[str, float]:
@@ -126,10 +137,3 @@ def kernel_rows(tasks: Any, labels: Sequence[TaskLabel], target: Target) -> list
             )
         )
     return rows
-
-
-def hbm_bound_us(target: Target, read_bytes: int, written_bytes: int, warm: bool) -> float:
-    """What no schedule can keep from HBM. Results may stay in L2, as may a warm run's inputs."""
-    room, bandwidth = target.memory.l2_bytes, target.bandwidth
-    reads, writes = max(read_bytes - room * warm, 0), max(written_bytes - room, 0)
-    return (reads / bandwidth.hbm_read_gb_per_s + writes / bandwidth.hbm_write_gb_per_s) / 1e3

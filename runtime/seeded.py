@@ -13,10 +13,10 @@ from ..dialects.elements import Array
 MAX_SEEDED_BYTES = 2**33
 
 
-def seeded_array(
-    port: interface.Port, dimensions: Mapping[str, int], generator: np.random.Generator
-) -> Array:
+def seeded_array(port: interface.Port, dimensions: Mapping[str, int], seed: int = 0) -> Array:
     """Standard normal floats; integers by the port's default, below its limit, or else 0 and 1."""
+    # Each input has a stream of its own, so a timing run can draw only those that it needs.
+    generator = np.random.default_rng([seed, *port.name.encode(errors="replace")])
     shape, dtype = binding.concrete_shape(port.type, dimensions), port.given_as.dtype
     if port.given_as.is_float:
         return generator.standard_normal(shape, np.float32).astype(dtype, copy=False)
@@ -33,7 +33,7 @@ def seeded_array(
 def seeded_inputs(
     module: ModuleOp, dimensions: Mapping[str, int], seed: int = 0
 ) -> dict[str, Array]:
-    dimensions, generator = binding.bind_dimensions(module, dimensions), np.random.default_rng(seed)
+    dimensions = binding.bind_dimensions(module, dimensions)
     ports = interface.inputs(interface.entry_function(module))
     shapes = [binding.concrete_shape(port.type, dimensions) for port in ports]
     size_bytes = sum(
@@ -44,4 +44,4 @@ def seeded_inputs(
             f"random inputs of these sizes need {size_bytes} bytes, over the limit of "
             f"{MAX_SEEDED_BYTES}; a run with --time-only needs none"
         )
-    return {port.name: seeded_array(port, dimensions, generator) for port in ports}
+    return {port.name: seeded_array(port, dimensions, seed) for port in ports}

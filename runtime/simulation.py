@@ -10,54 +10,31 @@ from ..dialects.aicore.capacity import check_blocks
 from ..dialects.aicore.streams import ON_HOST
 from ..dialects.diagnostics import Fault
 from ..dialects.elements import Array
-from ..dialects.kernels import EARLY_SUFFIX
 from ..targets import Target
 from . import chip
+from .captures import Captures
 from .decode import UNITS, Code
 from .device import Device
 from .engine import codes as c
 from .engine.jit import bound
 from .engine.races import check_trace
+from .engine.records import Capture
 from .engine.sequencer import run_launch
 from .engine.values import execute_trace
 from .faults import FaultWriter
 from .global_memory import GlobalMemory
 from .host import Launch, Schedule, Tensor
 from .long_runs import LoopWatch
-from .report import TaskLabel, cores_of
+from .overflows import integer_overflow
+from .report import cores_of
+from .tasks import Task
 from .timeline import Timeline
 
 _STEPS_BETWEEN_PAUSES = 10**6
+_STEPS_BETWEEN_WATCHES = 2 * 10**7
 
 OnProgress = Callable[[int, int], None]
 """Is told how many kernels have started, and how many there are."""
-
-
-def task_labels(code: Code, schedule: Schedule) -> list[TaskLabel]:
-    """One task for each launch, followed by one for each call in its kernel and each beside it."""
-    labels: list[TaskLabel] = []
-    for launch in schedule.launches:
-        kernel = code.kernels[launch.op.callee.root_reference.data]
-        given: dict[object, object] = dict(
-            zip(kernel.op.body.block.args, launch.arguments, strict=True)
-        )
-        for op in (launch.op, *kernel.calls, *(task.op for task in launch.beside)):
-            name = op.callee.root_reference.data
-            blocks = launch.blocks if op is launch.op else op.blocks
-            blocks = blocks if isinstance(blocks, int) else given.get(blocks)
-            callee = code.kernels[name]
-            count = blocks if isinstance(blocks, int) else launch.blocks
-            labels.append(
-                TaskLabel(
-                    name.partition(EARLY_SUFFIX)[0],
-                    op.node_names,
-                    str(callee.op.unit.data),
-                    count,
-                    bool(callee.calls),
-                    name,
-                )
-            )
-    return labels
 
 
 class Simulation:
@@ -66,28 +43,33 @@ class Simulation:
         target: Target,
         code: Code,
         memory: GlobalMemory,
-        labels: Sequence[TaskLabel],
+        tasks: Sequence[Task],
         l2: Array,
-        computed_tasks: Collection[int] = (),
+        steering_tasks: Collection[int] | None = None,
         check: bool = False,
         on_progress: OnProgress | None = None,
         device: Device | None = None,
         timeline: Timeline | None = None,
+        captures: Captures | None = None,
     ):
+        """With `steering_tasks` it is a timing run, which computes the values of only those."""
         self.target, self.code, self.memory, self.on_progress = target, code, memory, on_progress
-        self.machine = machine = chip.new_machine(target, code, memory, len(labels), l2)
+        self.tasks = tasks
+        self.machine = machine = chip.new_machine(target, code, memory, len(tasks), l2)
+        computed_tasks = range(len(tasks)) if steering_tasks is None else steering_tasks
         machine.tasks["computes_values"][list(computed_tasks)] = 1
-        self.values = (
-            chip.OnChipMemories(target, machine, check, device.on_chip if device else [])
-            if computed_tasks
-            else None
-        )
+        self.values = None
+        if computed_tasks:
+            room = device.on_chip if device else []
+            copies = captures.start(tasks, machine.tasks, memory) if captures else Capture.zeros(0)
+            finds_overflows = steering_tasks is None
+            self.values = chip.OnChipMemories(target, machine, check, finds_overflows, room, copies)
         self.checker = chip.new_checker(target, machine, memory) if check else None
         machine.progress["keeps_trace"] = bool(computed_tasks) or check
         self.timeline = timeline
         if timeline is not None:
             machine.progress["keeps_recording"] = 1
-            timeline.start(target, code, machine, labels)
+            timeline.start(target, code, machine, [task.label for task in tasks])
         self.run_launch = bound(run_launch, machine)
         self.check_trace = self.checker and bound(check_trace, self.checker, machine.trace, 0)
         self.execute_trace = self.values and bound(
@@ -96,7 +78,7 @@ class Simulation:
         self.faults = FaultWriter(code, machine, memory)
         self.cycles, self.next_task = 0.0, 0
         self.most_cores = [0, 0]
-        self.loops, self.next_watch = LoopWatch(code, machine), _STEPS_BETWEEN_PAUSES // 10
+        self.loops, self.next_watch = LoopWatch(code, machine), _STEPS_BETWEEN_PAUSES
 
     def run(self, schedule: Schedule) -> None:
         for index, launch in enumerate(schedule.launches):
@@ -118,10 +100,8 @@ class Simulation:
         cores["active"] = cores["finished"] = 0
         for state in (machine.signals, machine.counters, machine.words):
             state.view(np.uint8).fill(0)
-        progress, kernel = (
-            machine.progress[0],
-            self.code.kernels[launch.op.callee.root_reference.data],
-        )
+        progress = machine.progress[0]
+        kernel = self.code.kernel_of(launch.op)
         progress["launch_task"] = self.next_task
         progress["launch_unit"], progress["launch_blocks"] = (
             UNITS[kernel.op.unit.data],
@@ -145,7 +125,7 @@ class Simulation:
 
     def _start_cores(self, launch: Launch) -> float:
         machine, target = self.machine, self.target
-        kernel = self.code.kernels[launch.op.callee.root_reference.data]
+        kernel = self.code.kernel_of(launch.op)
         unit = kernel.op.unit.data
         base_us, each_us = self._start_us(launch, unit)
         arguments = [self.memory.index[a] if isinstance(a, Tensor) else a for a in launch.arguments]
@@ -184,8 +164,14 @@ class Simulation:
             progress["pause_at_step"] = progress["steps"] + _STEPS_BETWEEN_PAUSES
             status = self.run_launch(machine)
             self._consume_trace(report_races=status != c.STUCK)
+            # This comes before the other faults, since a wrapped index or length may cause them.
+            if self.values and (fault := integer_overflow(self.tasks, machine.tasks)):
+                raise fault
             if progress["steps"] >= self.next_watch and status == c.PAUSED:
-                self.next_watch = progress["steps"] + _STEPS_BETWEEN_PAUSES
+                # A look at every core's loops takes a while, so each comes later than the last.
+                self.next_watch = min(
+                    4 * progress["steps"], progress["steps"] + _STEPS_BETWEEN_WATCHES
+                )
                 self.loops.check()
             if self.on_progress is not None:
                 self.on_progress(int(np.isfinite(machine.tasks["start"]).sum()), len(machine.tasks))

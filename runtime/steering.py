@@ -1,53 +1,50 @@
-"""Finds what a run without values must still compute: the integers that scalar code loads."""
+"""Finds what a timing run must still compute: all that scalar code loads, and what that comes from.
 
-from collections.abc import Iterator, Sequence
+Scalar code decides addresses, trip counts and branches. So with these values a timing run takes the
+same time as a run with all values.
+"""
 
-from ..dialects import aicore
-from .decode import Code, Kernel
-from .host import Schedule, Tensor
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-
-def _tasks(code: Code, schedule: Schedule) -> Iterator[tuple[Kernel, Sequence[object]]]:
-    for launch in schedule.launches:
-        kernel = code.kernels[launch.op.callee.root_reference.data]
-        yield kernel, launch.arguments
-        given: dict[object, object] = dict(
-            zip(kernel.op.body.block.args, launch.arguments, strict=True)
-        )
-        for call in kernel.calls:
-            yield (
-                code.kernels[call.callee.root_reference.data],
-                [given.get(a) for a in call.arguments],
-            )
-        for task in launch.beside:
-            yield code.kernels[task.op.callee.root_reference.data], task.arguments
+from .host import Tensor
+from .tasks import Task
 
 
-def find_steering(code: Code, schedule: Schedule) -> tuple[set[int], set[Tensor]]:
-    """The tasks to compute and the tensors that they need.
+@dataclass(frozen=True)
+class Steering:
+    tasks: set[int]
+    """The numbers of the tasks to compute."""
+    tensors: set[Tensor]
+    """The tensors that must have values."""
+    missing: list[Tensor]
+    """Inputs and weights that steer the program, but whose values are not at hand."""
 
-    A task with a float tensor is never among them, so an index that comes from floats reads as 0.
-    """
-    needed: set[Tensor] = set()
-    candidates: dict[int, tuple[set[Tensor], set[Tensor]]] = {}
-    for index, (kernel, arguments) in enumerate(_tasks(code, schedule)):
-        written: set[Tensor] = set()
-        used: set[Tensor] = set()
-        for parameter, tensor in zip(kernel.op.body.block.args, arguments, strict=True):
-            for op in (
-                (use.operation for use in parameter.uses) if isinstance(tensor, Tensor) else ()
-            ):
-                assert isinstance(tensor, Tensor)
-                if isinstance(op, aicore.ScalarLoadOp):
-                    needed.add(tensor)
-                elif isinstance(op, aicore.Instruction) and not isinstance(op, aicore.PrefetchOp):
-                    (written if op.operands[0] is parameter else used).add(tensor)
-        if not any(tensor.element.is_float for tensor in written | used):
-            candidates[index] = written, used
-    tasks: set[int] = set()
-    while more := [
-        i for i, (written, _) in candidates.items() if i not in tasks and written & needed
-    ]:
-        tasks.update(more)
-        needed.update(*(candidates[index][1] for index in more))
-    return tasks, needed
+
+def find_steering(tasks: Sequence[Task], is_at_hand: Callable[[Tensor], bool]) -> Steering:
+    """A task that needs a tensor which is not at hand is left out, so its results read as 0."""
+    writers: dict[Tensor, list[int]] = {}
+    for number, task in enumerate(tasks):
+        for tensor in task.writes:
+            writers.setdefault(tensor, []).append(number)
+    pending = [tensor for task in tasks for tensor in task.steered_by]
+    steering = Steering(set(), set(), [])
+    visited: set[Tensor] = set()
+    while pending:
+        tensor = pending.pop()
+        if tensor in visited:
+            continue
+        visited.add(tensor)
+        if not is_at_hand(tensor):
+            steering.missing.append(tensor)
+            continue
+        steering.tensors.add(tensor)
+        for number in writers.get(tensor, ()):
+            touched = (*tasks[number].reads, *tasks[number].writes)
+            absent = [other for other in touched if not is_at_hand(other)]
+            if absent:
+                pending += absent
+            else:
+                steering.tasks.add(number)
+                pending += touched
+    return steering

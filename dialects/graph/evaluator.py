@@ -91,7 +91,7 @@ class _Evaluator:
                 with np.errstate(all="ignore"):
                     result = self._compute(op, operands)
                     self.values[op.result] = _held_as(result, op.result.type.element)
-            elif not isinstance(op, model.RequireOp | YieldOp | func.ReturnOp):
+            elif not isinstance(op, model.RequireOp | model.WorkOp | YieldOp | func.ReturnOp):
                 raise error_at(op, f"the evaluator takes the graph level only, not {op.name}")
 
     def _run_composite(self, op: CompositeOp) -> None:

@@ -110,7 +110,9 @@ NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = 
 BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW = range(7, 12)
 RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE = range(12, 16)
 
-# What the shadow of a byte says. Other values name the instruction that first read it unwritten.
-DEFINED, UNKNOWN_READER, NEVER_WRITTEN = 0, 254, 255
+# What the shadow of a byte says. Where two marks meet in one result, the larger one wins.
+DEFINED, FLOAT_OVERFLOW, INTEGER_OVERFLOW = range(3)
+FIRST_READER, UNKNOWN_READER, NEVER_WRITTEN = 3, 254, 255
+"""Marks from FIRST_READER on name the instruction that first read the byte unwritten."""
 POISON = 0xFF
 """NaN in every float type."""

@@ -9,6 +9,7 @@ from .formats import read_floats, write_floats
 from .jit import (
     as_f32,
     as_i32,
+    as_i64,
     cgutils,
     compiled,
     extending,
@@ -18,6 +19,7 @@ from .jit import (
     move_bytes,
     numba,
 )
+from .overflows import flag_narrowed_floats, mark_lanes
 from .records import Instruction, Site
 from .spans import round_up
 
@@ -123,10 +125,16 @@ def multiply(
 
 
 @compiled
-def store_sums(site: Site, instruction: Instruction, to: int, sums: int, work: int) -> None:
+def store_sums(
+    site: Site, instruction: Instruction, hosts: int, work: int, finds_overflows: bool
+) -> bool:
+    """`hosts` is as for a vector instruction. Returns whether it marked an overflow."""
+    to, sums, shadow = as_i64(hosts)[0], as_i64(hosts)[1], as_i64(hosts)[c.OPERANDS]
     result, source = instruction.spans[0], instruction.spans[1]
     columns, relu = instruction.fields[c.COLUMNS], instruction.fields[c.SWITCH]
     floats, integers = as_f32(work), as_i32(work)
+    flags = work + source.rows * SUM_ROW
+    overflowed = False
     for row in range(result.rows):
         for block in range(source.rows):
             move_bytes(
@@ -147,3 +155,10 @@ def store_sums(site: Site, instruction: Instruction, to: int, sums: int, work: i
             for i in range(columns):
                 floats[i] = 0 if floats[i] < 0 else floats[i]
         write_floats(to + row * result.stride, work, site.result_element, columns)
+        if finds_overflows:
+            mark = flag_narrowed_floats(flags, work, site.result_element, columns)
+            if mark != c.DEFINED:
+                size = c.ELEMENT_BYTES[site.result_element]
+                mark_lanes(result, shadow, row, columns, size, flags, columns, mark)
+                overflowed = True
+    return overflowed

@@ -1,7 +1,8 @@
 """Follows bytes that were never written through every instruction, in a shadow of each memory.
 
 Reading such bytes is normal, since instructions work on whole blocks and fractals. It is a fault
-only if one of them reaches an output or steers scalar code.
+only if one of them reaches an output or steers scalar code. The marks of overflows travel the
+same way; see overflows.py.
 """
 
 from typing import Any
@@ -12,13 +13,13 @@ from . import codes as c
 from .cube_unit import SUM_ROW
 from .jit import as_i64, as_u8, compiled, fill_bytes
 from .moves import move
-from .records import Instruction, Site, Span
-from .spans import extent, repeats_and_lanes, round_up, run, run_count
+from .records import Instruction, Site, Span, Task
+from .spans import extent, lane_address, repeats_and_lanes, round_up, run, run_count
 from .vector_unit import mask_bit
 
 
 @compiled
-def _worst(shadow: int, size: int) -> Any:
+def worst_mark(shadow: int, size: int) -> Any:
     marks, worst = as_u8(shadow), np.uint8(c.DEFINED)
     for i in range(size):
         worst = max(worst, marks[i])
@@ -27,7 +28,7 @@ def _worst(shadow: int, size: int) -> Any:
 
 @compiled
 def _mark_of(readers: Any, site: int) -> int:
-    for mark in range(1, c.UNKNOWN_READER):
+    for mark in range(c.FIRST_READER, c.UNKNOWN_READER):
         if readers[mark] in (site, -1):
             readers[mark] = site
             return mark
@@ -41,7 +42,7 @@ def is_tainted(span: Span, shadow: int, readers: Any, site: int) -> bool:
     for index in range(run_count(span) if shadow else 0):
         address, size = run(span, index)
         at = shadow + address - span.address
-        worst = _worst(at, size)
+        worst = worst_mark(at, size)
         tainted |= worst != c.DEFINED
         if worst == c.NEVER_WRITTEN:
             marks, mark = as_u8(at), _mark_of(readers, site)
@@ -51,34 +52,34 @@ def is_tainted(span: Span, shadow: int, readers: Any, site: int) -> bool:
 
 
 @compiled
-def _lane(span: Span, shadow: int, repeat: int, offset: int) -> int:
-    return shadow + repeat * span.stride + offset // c.BLOCK * span.block_step + offset % c.BLOCK
-
-
-@compiled
-def _follow_vector(site: Site, instruction: Instruction, shadows: Any, mask: int) -> None:
+def _follow_vector(
+    site: Site, instruction: Instruction, task: Task, shadows: Any, mask: int
+) -> None:
     opcode, spans = site.opcode, instruction.spans
     repeats, lanes, last = repeats_and_lanes(site, instruction)
     size, result_size = c.ELEMENT_BYTES[site.element], c.ELEMENT_BYTES[site.result_element]
     for repeat in range(repeats):
         row_mark = bits = 0
         for lane in range(last if repeat == repeats - 1 else lanes):
-            mark = as_u8(_lane(spans[1], shadows[1], repeat, lane * size))[0]
+            mark = as_u8(lane_address(spans[1], shadows[1], repeat, lane * size))[0]
             if site.operands > 2:
-                other = as_u8(_lane(spans[2], shadows[2], repeat, lane * size))[0]
+                other = as_u8(lane_address(spans[2], shadows[2], repeat, lane * size))[0]
                 if opcode != c.VSEL:
                     mark = max(mark, other)
                 elif mask_bit(spans[3], shadows[3], repeat, lane):
-                    mark = c.UNKNOWN_READER
+                    # One bit cannot say why a comparison's result is in doubt.
+                    mark = task.compared_overflow or c.UNKNOWN_READER
                 elif not mask_bit(spans[3], mask, repeat, lane):
                     mark = other
             row_mark = max(row_mark, mark)
             if c.VCMP_EQ <= opcode <= c.VCMP_LE:
+                if mark < c.FIRST_READER:
+                    task.compared_overflow = max(task.compared_overflow, mark)
                 # The shadow of a mask has one bit for each lane, as the mask has.
                 bits = (bits if lane % 8 else 0) | int(mark != c.DEFINED) << (lane % 8)
                 as_u8(shadows[0] + repeat * spans[0].stride)[lane // 8] = bits
             elif opcode < c.VCADD:
-                marks = as_u8(_lane(spans[0], shadows[0], repeat, lane * result_size))
+                marks = as_u8(lane_address(spans[0], shadows[0], repeat, lane * result_size))
                 for i in range(result_size):
                     marks[i] = mark
         if opcode >= c.VCADD:
@@ -97,7 +98,7 @@ def _follow_mmad(
     for fractal in range(fractals):
         for row in range(pitch if tainted & 2 else 0):
             at = shadows[1] + (row // 16 * fractals + fractal) * c.FRACTAL + row % 16 * c.BLOCK
-            rows[row] = max(rows[row], _worst(at, c.BLOCK))
+            rows[row] = max(rows[row], worst_mark(at, c.BLOCK))
         for block in range(blocks if tainted & 4 else 0):
             marks = as_u8(shadows[2] + (fractal * blocks + block) * c.FRACTAL)
             for i in range(c.FRACTAL // size):
@@ -141,14 +142,20 @@ def _define(span: Span, shadow: int) -> None:
 
 @compiled
 def follow(
-    site: Site, instruction: Instruction, hosts: int, shadows_at: int, readers: Any, work: int
+    site: Site,
+    instruction: Instruction,
+    task: Task,
+    hosts: int,
+    shadows_at: int,
+    readers: Any,
+    work: int,
 ) -> None:
     """Update the result's shadow. This comes before the values, which may overwrite a mask."""
     shadows, spans, opcode = as_i64(shadows_at), instruction.spans, site.opcode
     tainted = 0
     for index in range(1, site.operands):
         if index == 3 and opcode == c.VSEL:
-            tainted |= int(_worst(shadows[3], extent(spans[3])) != c.DEFINED) << 3
+            tainted |= int(worst_mark(shadows[3], extent(spans[3])) != c.DEFINED) << 3
         else:
             tainted |= (
                 int(is_tainted(spans[index], shadows[index], readers, instruction.site)) << index
@@ -161,7 +168,7 @@ def follow(
     elif not tainted:
         _define(spans[0], shadows[0])
     elif opcode >= c.VADD:
-        _follow_vector(site, instruction, shadows, as_i64(hosts)[3])
+        _follow_vector(site, instruction, task, shadows, as_i64(hosts)[3])
     elif opcode in (c.LOAD_BIAS, c.FIXPIPE):
         _follow_conversion(site, instruction, shadows)
     else:

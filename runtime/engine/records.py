@@ -213,6 +213,21 @@ class Task(Record):
     fetch_wait: float
     busy: list[float] = array(UNITS * PIPES)
     computes_values: int
+    stored_overflow: int
+    """The worst mark of an overflow that it stored to a tensor, or DEFINED."""
+    compared_overflow: int
+    """The same, of one that it compared."""
+    first_capture: int
+    captures: int
+
+
+class Capture(Record):
+    """Host memory that receives a copy of all that one task stores to one buffer."""
+
+    buffer: int
+    values: int
+    written: int
+    """A byte for each byte of `values`, which becomes 1."""
 
 
 class Violation(Record):

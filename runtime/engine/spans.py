@@ -64,6 +64,12 @@ def run(span: Span, index: int) -> tuple[int, int]:
 
 
 @compiled
+def lane_address(span: Span, host: int, repeat: int, offset: int) -> int:
+    """Where the byte at `offset` of a repeat lies, if the span starts at `host`."""
+    return host + repeat * span.stride + offset // c.BLOCK * span.block_step + offset % c.BLOCK
+
+
+@compiled
 def _cover(span: Span, rows: int, stride: int, size: int) -> None:
     span.rows = rows if size > 0 else 0
     span.stride = stride

@@ -6,20 +6,26 @@ from . import codes as c
 from .cube_unit import multiply, store_sums
 from .definedness import follow, is_tainted
 from .formats import read_floats
-from .jit import Record, as_i32, as_i64, compiled, entry_point, move_bytes
+from .jit import Record, as_i32, as_i64, compiled, entry_point, fill_bytes, move_bytes
 from .moves import move
-from .records import Instruction, Site, Violation
+from .overflows import collect_stored_overflows
+from .records import Instruction, Site, Span, Task, Violation
+from .spans import fail, run, run_count
 from .vector_unit import execute
 
 ADDRESS_BYTES = 2 * c.OPERANDS * 8
 
 
 class Hosts(Record):
-    """Host addresses. Without `chip_shadow`, definedness is not followed."""
+    """Host addresses, and what is done beside computing values."""
 
     chip: int
     chip_shadow: int
     work: int
+    follows_marks: int
+    """Without a check for undefined bytes, this is 0 until the first overflow."""
+    finds_overflows: int
+    has_overflowed: int
     fault: Violation
 
 
@@ -31,6 +37,7 @@ class Memories(NamedTuple):
     tasks: Any
     readers: Any
     """For each mark in a shadow, the site that it names."""
+    captures: Any
 
 
 @compiled
@@ -53,64 +60,80 @@ def _locate(memories: Memories, site: Site, instruction: Instruction, addresses:
 
 
 @compiled
-def _compute(site: Site, instruction: Instruction, addresses: int, work: int) -> None:
+def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int, work: int) -> bool:
+    """Returns whether the instruction marked an overflow."""
     at, last = as_i64(addresses), site.operands - 1
     if site.opcode >= c.VADD:
-        execute(site, instruction, addresses, work)
-    elif site.pipe == c.M:
-        multiply(
-            site,
-            instruction,
-            at[0],
-            at[1],
-            at[2],
-            at[last] if site.memory[last] == c.BIAS else 0,
-            work,
-        )
+        return execute(site, instruction, addresses, work, hosts.finds_overflows == 1)
+    if site.opcode == c.FIXPIPE:
+        return store_sums(site, instruction, addresses, work, hosts.finds_overflows == 1)
+    if site.pipe == c.M:
+        bias = at[last] if site.memory[last] == c.BIAS else 0
+        multiply(site, instruction, at[0], at[1], at[2], bias, work)
     elif site.opcode == c.SCALAR_STORE:
         as_i32(at[0])[0] = instruction.fields[c.SWITCH]
-    elif site.opcode == c.FIXPIPE:
-        store_sums(site, instruction, at[0], at[1], work)
     elif site.opcode == c.LOAD_BIAS and site.element == c.I32:
         move_bytes(at[0], at[1], instruction.spans[0].size)
     elif site.opcode == c.LOAD_BIAS:
         read_floats(at[0], at[1], site.element, instruction.fields[c.COUNT])
     else:
         move(site, instruction, at[0], at[1])
+    return False
+
+
+@compiled
+def _capture(memories: Memories, span: Span, task: Task) -> None:
+    buffer = memories.buffers[span.buffer]
+    for number in range(task.first_capture, task.first_capture + task.captures):
+        capture = memories.captures[number]
+        if capture.buffer != span.buffer:
+            continue
+        for index in range(run_count(span)):
+            address, size = run(span, index)
+            offset = address - buffer.address
+            move_bytes(capture.values + offset, buffer.host + offset, size)
+            fill_bytes(capture.written + offset, 1, size)
+
+
+@compiled
+def _check_scalar_load(memories: Memories, instruction: Instruction, shadow: int) -> None:
+    fault, span = memories.hosts[0].fault, instruction.spans[0]
+    is_undefined = is_tainted(span, shadow, memories.readers, instruction.site)
+    if is_undefined and fault.kind == c.NO_FAULT:
+        fail(
+            fault,
+            c.UNDEFINED_SCALAR,
+            instruction.site,
+            instruction.core,
+            span.address,
+            span.address + span.size,
+            0,
+        )
+        fault.buffer = span.buffer
 
 
 @entry_point
 def execute_trace(memories: Memories, trace: Any, count: int) -> None:
     hosts = memories.hosts[0]
-    addresses, shadows, work = (
-        hosts.work,
-        hosts.work + ADDRESS_BYTES // 2,
-        hosts.work + ADDRESS_BYTES,
-    )
+    addresses = hosts.work
+    shadows = hosts.work + ADDRESS_BYTES // 2
+    work = hosts.work + ADDRESS_BYTES
     for position in range(count):
         instruction = trace[position]
-        site = memories.sites[instruction.site]
-        if site.opcode < c.SCALAR_LOAD or not memories.tasks[instruction.task].computes_values:
+        site, task = memories.sites[instruction.site], memories.tasks[instruction.task]
+        if site.opcode < c.SCALAR_LOAD or not task.computes_values:
             continue
         if instruction.spans[0].rows == 0:
             continue
         _locate(memories, site, instruction, addresses)
-        if site.opcode != c.SCALAR_LOAD:
-            if hosts.chip_shadow:
-                follow(site, instruction, addresses, shadows, memories.readers, work)
-            _compute(site, instruction, addresses, work)
-        elif is_tainted(
-            instruction.spans[0], as_i64(shadows)[0], memories.readers, instruction.site
-        ):
-            fault, span = hosts.fault, instruction.spans[0]
-            if fault.kind == c.NO_FAULT:
-                fault.kind, fault.site, fault.core = (
-                    c.UNDEFINED_SCALAR,
-                    instruction.site,
-                    instruction.core,
-                )
-                fault.buffer, fault.start, fault.stop = (
-                    span.buffer,
-                    span.address,
-                    span.address + span.size,
-                )
+        if site.opcode == c.SCALAR_LOAD:
+            _check_scalar_load(memories, instruction, as_i64(shadows)[0])
+            continue
+        if hosts.follows_marks:
+            follow(site, instruction, task, addresses, shadows, memories.readers, work)
+        if _compute(site, instruction, hosts, addresses, work):
+            hosts.has_overflowed = hosts.follows_marks = 1
+        if site.memory[0] == c.GM:
+            if hosts.has_overflowed:
+                collect_stored_overflows(instruction, task, as_i64(shadows)[0])
+            _capture(memories, instruction.spans[0], task)

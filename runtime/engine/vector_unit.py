@@ -11,12 +11,13 @@ import numpy as np
 from . import codes as c
 from .formats import read_floats, read_integer, write_floats, write_integer
 from .jit import as_f32, as_i32, as_i64, as_u8, as_u16, as_u32, compiled, move_bytes
+from .overflows import flag_narrowed_floats, flag_wide_integers, mark_lanes
 from .records import Instruction, Site, Span
 from .spans import full_lanes, repeats_and_lanes, row_size
 
 _BATCH = 16
 _ARRAY_BYTES = _BATCH * c.REPEAT * 2
-WORK_BYTES = 5 * _ARRAY_BYTES
+WORK_BYTES = 6 * _ARRAY_BYTES
 
 
 @compiled
@@ -86,15 +87,18 @@ def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> 
 
 
 @compiled
-def _compute_integers(opcode: int, to: int, left: int, right: int, count: int) -> None:
+def _compute_integers(opcode: int, to: int, left: int, right: int, count: int, exact: int) -> None:
+    """The i32 results wrap, as on the chip. `exact` receives them as i64."""
     for i in range(count):
-        a, b = as_i32(left)[i], as_i32(right)[i]
+        a, b = np.int64(as_i32(left)[i]), np.int64(as_i32(right)[i])
         if opcode in (c.VADD, c.VADDS, c.VSUB):
-            as_i32(to)[i] = a - b if opcode == c.VSUB else a + b
+            result = a - b if opcode == c.VSUB else a + b
         elif opcode in (c.VMUL, c.VMULS):
-            as_i32(to)[i] = a * b
+            result = a * b
         else:
-            as_i32(to)[i] = min(a, b) if opcode in (c.VMIN, c.VMINS) else max(a, b)
+            result = min(a, b) if opcode in (c.VMIN, c.VMINS) else max(a, b)
+        as_i32(to)[i] = result
+        as_i64(exact)[i] = result
 
 
 @compiled
@@ -172,6 +176,16 @@ def _convert(site: Site, to: int, source: int, count: int, spare: int) -> None:
 
 
 @compiled
+def _flag_conversion(site: Site, flags: int, source: int, floats: int, count: int) -> int:
+    """`floats` is the source as f32, which `_convert` has left there unless both are integers."""
+    if site.element == c.I64 and site.result_element == c.I32:
+        return flag_wide_integers(flags, source, count)
+    if c.I8 <= site.element <= c.BOOL and c.I8 <= site.result_element <= c.BOOL:
+        return c.DEFINED
+    return flag_narrowed_floats(flags, floats, site.result_element, count)
+
+
+@compiled
 def _select(
     site: Site, mask: Span, host: int, first: int, lanes: int, count: int, a: int, b: int
 ) -> None:
@@ -185,46 +199,68 @@ def _select(
 
 
 @compiled
-def execute(site: Site, instruction: Instruction, hosts: int, work: int) -> None:
-    """`hosts` points at the host address of each operand."""
+def execute(
+    site: Site, instruction: Instruction, hosts: int, work: int, finds_overflows: bool
+) -> bool:
+    """`hosts` points at the host address of each operand, and after those at each one's shadow.
+
+    Returns whether it marked an overflow.
+    """
     opcode, spans, at = site.opcode, instruction.spans, as_i64(hosts)
     repeats, lanes, last = repeats_and_lanes(site, instruction)
     y, a, b = work, work + _ARRAY_BYTES, work + 2 * _ARRAY_BYTES
-    raw, spare = work + 3 * _ARRAY_BYTES, work + 4 * _ARRAY_BYTES
+    raw, spare, flags = work + 3 * _ARRAY_BYTES, work + 4 * _ARRAY_BYTES, work + 5 * _ARRAY_BYTES
     batch = 1 if spans[0].stride == 0 else _BATCH
+    is_reduction = c.VCADD <= opcode <= c.VCMIN
+    overflowed = False
     if c.VADDS <= opcode <= c.VRELU or opcode == c.VDUP:
         value = site.scalar if site.has_scalar or opcode != c.VDUP else instruction.fields[c.SWITCH]
         _fill(site, y if opcode == c.VDUP else b, value, min(repeats, batch) * full_lanes(site))
     for first in range(0, repeats, batch):
         rows = min(batch, repeats - first)
         count = (rows - 1) * lanes + (last if first + rows == repeats else lanes)
+        result, mark = y, c.DEFINED
         if opcode in (c.VCOPY, c.VCONV, c.VSEL):
             _shuttle(spans[1], at[1], first, rows, a, True)
-            if opcode == c.VCONV:
-                _convert(site, y, a, count, spare)
-            elif opcode == c.VSEL:
-                _shuttle(spans[2], at[2], first, rows, b, True)
-                _select(site, spans[3], at[3], first, lanes, count, a, b)
-            _shuttle(spans[0], at[0], first, rows, y if opcode == c.VCONV else a, False)
-            continue
-        for index in range(1, site.operands):
-            _load(
-                site, spans[index], at[index], first, rows, count, work + index * _ARRAY_BYTES, raw
-            )
+        else:
+            for index in range(1, site.operands):
+                dense = work + index * _ARRAY_BYTES
+                _load(site, spans[index], at[index], first, rows, count, dense, raw)
         if c.VCMP_EQ <= opcode <= c.VCMP_LE:
             _compare(site, spans[0], at[0], first, lanes, count, a, b)
             continue
-        if c.VCADD <= opcode <= c.VCMIN:
-            for row in range(rows):
-                as_f32(y)[row] = _fold_lanes(
-                    opcode, a + row * lanes * 4, min(lanes, count - row * lanes)
-                )
-            count = rows
-        elif opcode != c.VDUP and site.element == c.I32:
-            _compute_integers(opcode, y, a, b, count)
-        elif opcode != c.VDUP:
-            _compute_floats(opcode, y, a, b, count)
-        narrows = c.ELEMENT_BYTES[site.element] != 4
-        if narrows:
-            write_floats(raw, y, site.element, count)
-        _shuttle(spans[0], at[0], first, rows, raw if narrows else y, False)
+        if opcode == c.VCOPY:
+            result = a
+        elif opcode == c.VSEL:
+            _shuttle(spans[2], at[2], first, rows, b, True)
+            _select(site, spans[3], at[3], first, lanes, count, a, b)
+            result = a
+        elif opcode == c.VCONV:
+            _convert(site, y, a, count, spare)
+            if finds_overflows:
+                mark = _flag_conversion(site, flags, a, spare, count)
+        elif site.element == c.I32 and not is_reduction:
+            if opcode != c.VDUP:
+                _compute_integers(opcode, y, a, b, count, spare)
+                if finds_overflows:
+                    mark = flag_wide_integers(flags, spare, count)
+        else:
+            if is_reduction:
+                for row in range(rows):
+                    used = min(lanes, count - row * lanes)
+                    as_f32(y)[row] = _fold_lanes(opcode, a + row * lanes * 4, used)
+                count = rows
+            elif opcode != c.VDUP:
+                _compute_floats(opcode, y, a, b, count)
+            if c.ELEMENT_BYTES[site.element] != 4:
+                write_floats(raw, y, site.element, count)
+                result = raw
+                if finds_overflows:
+                    mark = flag_narrowed_floats(flags, y, site.element, count)
+        _shuttle(spans[0], at[0], first, rows, result, False)
+        if mark != c.DEFINED:
+            size = c.ELEMENT_BYTES[site.result_element]
+            per_row = 1 if is_reduction else lanes
+            mark_lanes(spans[0], at[c.OPERANDS], first, per_row, size, flags, count, mark)
+            overflowed = True
+    return overflowed

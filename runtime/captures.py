@@ -1,0 +1,72 @@
+"""Keeps a copy of all that each kernel stores, since later kernels reuse the memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..dialects.elements import Array
+from .engine import codes as c
+from .engine.records import Capture
+from .global_memory import GlobalMemory, host_address
+from .host import Tensor
+from .tasks import Task
+
+
+@dataclass(frozen=True)
+class Stores:
+    """What one task stored to one tensor, byte by byte."""
+
+    task: Task
+    tensor: Tensor
+    data: Array
+    written: Array
+
+
+class Captures:
+    """Give one to a run, and read the tensors from it afterwards."""
+
+    def __init__(self) -> None:
+        self.stores: list[Stores] = []
+        """In the order of the program."""
+        self.given: dict[Tensor, Array] = {}
+        """The inputs and weights, as the chip stores them."""
+
+    def start(self, tasks: Sequence[Task], records: Any, memory: GlobalMemory) -> Array:
+        """Tell the engine's task records where the copies go, and return the table of those."""
+        table: Any = Capture.zeros(sum(len(task.writes) for task in tasks))
+        for task, record in zip(tasks, records, strict=True):
+            record["first_capture"] = len(self.stores)
+            record["captures"] = len(task.writes)
+            for tensor in task.writes:
+                data = np.zeros(tensor.size_bytes, np.uint8)
+                written = np.zeros(tensor.size_bytes, np.bool_)
+                entry = memory.index[tensor], host_address(data), host_address(written)
+                table[len(self.stores)] = entry
+                self.stores.append(Stores(task, tensor, data, written))
+        return table
+
+    def writers(self) -> dict[Tensor, list[Stores]]:
+        found: dict[Tensor, list[Stores]] = {}
+        for stores in self.stores:
+            found.setdefault(stores.tensor, []).append(stores)
+        return found
+
+    def values_after(self, tensor: Tensor, stores: Sequence[Stores]) -> Array:
+        """The tensor after these stores. What none of them wrote is NaN, or -1 for integers."""
+        if tensor in self.given:
+            data = self.given[tensor].reshape(-1).view(np.uint8).copy()
+        else:
+            data = np.full(tensor.size_bytes, c.POISON, np.uint8)
+        for part in stores:
+            np.copyto(data, part.data, where=part.written)
+        return data.view(tensor.element.dtype).reshape(tensor.shape)
+
+    def final_values(self) -> Iterator[tuple[Tensor, Array]]:
+        """The inputs, and then each tensor that a kernel wrote, as its last writer left it."""
+        for tensor, array in self.given.items():
+            if tensor.kind in ("input", "state"):
+                yield tensor, array
+        for tensor, stores in self.writers().items():
+            yield tensor, self.values_after(tensor, stores)

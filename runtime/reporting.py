@@ -1,0 +1,71 @@
+"""Turns a finished simulation into its report."""
+
+from xdsl.dialects import func
+
+from ..dialects import aicore, model
+from ..dialects.aicore.streams import ON_HOST
+from .bounds import hbm_bound_us, needed_work
+from .engine import codes as c
+from .host import Schedule
+from .report import Report, busy_shares, kernel_rows
+from .simulation import Simulation
+
+
+def make_report(
+    simulation: Simulation, schedule: Schedule, function: func.FuncOp, cache: str
+) -> Report:
+    target, memory = simulation.target, simulation.memory
+    tasks = simulation.machine.tasks
+    clock_mhz = target.chip.clock_mhz
+    time_us = simulation.cycles / clock_mhz
+
+    def total(name: str) -> int:
+        return int(tasks[name].sum())
+
+    def mean_us(name: str) -> float:
+        return float(tasks[name].sum()) / max(sum(simulation.most_cores), 1) / clock_mhz
+
+    needed_cycles = useful_cycles = float(tasks["cube_cycles"].sum())
+    read_bytes = int(simulation.machine.progress["compulsory_lines"][0]) * c.LINE
+    stated = [op for op in function.body.ops if isinstance(op, model.WorkOp)]
+    if stated:
+        # The program may do work that a mask hides, which another compilation would skip.
+        work = needed_work(stated, schedule.dimensions, target)
+        needed_cycles = min(needed_cycles, work.minimum_cube_cycles)
+        useful_cycles = min(useful_cycles, work.maximum_cube_cycles)
+        given_bytes = memory.code_address - memory.state_address
+        read_bytes = min(read_bytes, max(given_bytes - work.skippable_bytes, 0))
+    cube_us = needed_cycles / target.chip.cube_cores / clock_mhz
+    useful_us = useful_cycles / target.chip.cube_cores / clock_mhz
+    hbm_us = hbm_bound_us(target, read_bytes, memory.output_bytes, cache == "warm")
+
+    rows = kernel_rows(tasks, [task.label for task in simulation.tasks], target)
+    in_order = [x.op for x in schedule.launches if isinstance(x.op, aicore.TaskOp)]
+    return Report(
+        time_us=time_us,
+        bound_us=max(cube_us, hbm_us),
+        launches=len(schedule.launches) - len(in_order),
+        instructions=total("instructions"),
+        gm_bytes=total("gm_bytes"),
+        hbm_bytes=total("hbm_bytes"),
+        workspace_bytes=memory.workspace_bytes,
+        cube_utilization=useful_us / time_us if time_us else 0.0,
+        icache_misses=total("icache_misses"),
+        pipes=busy_shares(tasks["busy"].sum(axis=0), simulation.cycles, simulation.most_cores),
+        kernels=[row for row in rows if aicore.Unit(row.unit).is_core],
+        bound_by="cube" if cube_us > hbm_us else "hbm",
+        macs=total("macs"),
+        flag_sets=total("sets"),
+        pipe_barriers=total("barriers"),
+        target=target.name,
+        cache=cache,
+        dims=dict(schedule.dimensions),
+        race_check="clean" if simulation.checker is not None else "skipped",
+        values="all",
+        tasks=[row for row in rows if not aicore.Unit(row.unit).is_core],
+        barrier_wait_us=mean_us("barrier_wait"),
+        fetch_wait_us=mean_us("fetch_wait"),
+        hbm_idle_us=max(time_us - float(tasks["hbm_cycles"].sum()) / clock_mhz, 0.0),
+        host_trips=sum(task.timing.data == ON_HOST for task in in_order),
+        code_bytes=simulation.code.size_bytes,
+    )
