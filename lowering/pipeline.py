@@ -60,6 +60,7 @@ def default_pipeline(
         passes.CheckTypesPass(),
         passes.DecomposePass(),
         passes.FoldPass(),
+        passes.CountWorkPass(),
         *(
             []
             if "fusion" in off

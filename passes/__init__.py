@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .aicore.split_mix import SplitMixPass
     from .aicore.unit_flags import UnitFlagsPass
     from .graph.check_types import CheckTypesPass
+    from .graph.count_work import CountWorkPass
     from .graph.decompose import DecomposePass
     from .graph.fix_dimensions import FixDimensionsPass
     from .graph.fold import FoldPass
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .graph.quantize import QuantizePass
     from .graph.set_storage import SetStoragePass
     from .graph.sink_concat import SinkConcatPass
+    from .record_reference import RecordReferencePass
     from .set_target import SetTargetPass
     from .superkernel.code_replication import CodeReplicationPass
     from .superkernel.dataflow_sync import DataflowSyncPass
@@ -39,6 +41,7 @@ __all__ = [
     "AllocatePass",
     "CheckTypesPass",
     "CodeReplicationPass",
+    "CountWorkPass",
     "DataflowSyncPass",
     "DecomposePass",
     "DoubleBufferPass",
@@ -57,6 +60,7 @@ __all__ = [
     "PlanMemoryPass",
     "PollBarriersPass",
     "QuantizePass",
+    "RecordReferencePass",
     "ScopedSyncPass",
     "SetStoragePass",
     "SetTargetPass",
@@ -77,6 +81,8 @@ _HOMES = {
     "SplitMixPass": "aicore.split_mix",
     "UnitFlagsPass": "aicore.unit_flags",
     "CheckTypesPass": "graph.check_types",
+    "CountWorkPass": "graph.count_work",
+    "RecordReferencePass": "record_reference",
     "DecomposePass": "graph.decompose",
     "FixDimensionsPass": "graph.fix_dimensions",
     "FoldPass": "graph.fold",

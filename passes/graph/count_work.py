@@ -1,0 +1,138 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects import graph, interface, model, sizes
+from ...dialects.elements import Element
+from ...dialects.model import tensor_type
+from ...dialects.sizes import Shape, Size
+from ..editing import erase
+from .chain import Chain, match_chain
+from .free import free_operations
+from .indexing import NotFusable
+from .links import links_to, looks_like_attention
+from .space import Space
+from .tracing import describe
+
+
+@dataclass(frozen=True)
+class CountWorkPass(ModulePass):
+    """State the matmul work that a model with masked attention needs, for the report.
+
+        causal attention   ->   model.work f16 [2048, seq, seq, 4096] limit [0, 1, -1]
+
+    Whether masked work is skipped depends on the compilation. So the report takes its lower bound
+    and the cube's utilisation from this count, and not from what the program did. A model with no
+    mask gets no count. Run it after `graph-decompose`. Once operations are fused, it does nothing.
+    """
+
+    name = "graph-count-work"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in interface.functions(op):
+            if not any(isinstance(inner, graph.FusionOp) for inner in function.body.ops):
+                _count(function)
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """Work of one kind adds up into one `model.work`."""
+
+    element: Element
+    rows: Size = 1
+    keys: Size = 1
+    limits: tuple[Shape, ...] = ()
+    at_most: bool = False
+
+
+def _count(function: func.FuncOp) -> None:
+    matmuls = [op for op in function.body.ops if isinstance(op, graph.MatmulOp)]
+    if not matmuls:
+        return
+    for op in list(function.body.ops):
+        if isinstance(op, model.WorkOp):
+            erase(op)
+    free = free_operations(function.body.ops)
+    macs: dict[_Kind, Size] = {}
+    key_bytes: dict[_Kind, Size] = {}
+    counted: set[Operation] = set()
+    for second in matmuls:
+        for first, space, chain, sources in _attentions(second, free):
+            kind = _kind_of(second.input_type().element, space, chain)
+            if (kind.limits or kind.at_most) and counted.isdisjoint((first, second)):
+                counted.update((first, second))
+                macs[kind] = macs.get(kind, 0) + _macs_of_a_pair(space, chain)
+                key_bytes[kind] = key_bytes.get(kind, 0) + _bytes_of_a_key(space, chain, sources)
+    if not counted:
+        return
+    for op in matmuls:
+        if op not in counted:
+            kind = _Kind(op.input_type().element)
+            macs[kind] = macs.get(kind, 0) + op.type.count * op.input_type().shape[-1]
+    for kind in reversed(macs):
+        counts = macs[kind], kind.rows, kind.keys, key_bytes.get(kind, 0)
+        work = model.WorkOp(kind.element, counts, kind.limits, kind.at_most)
+        work.location = function.location
+        Rewriter.insert_op(work, InsertPoint.at_start(function.body.block))
+
+
+def _attentions(
+    second: graph.MatmulOp, free: set[Operation]
+) -> Iterator[tuple[graph.MatmulOp, Space, Chain, list[SSAValue]]]:
+    """Each way to read `second` as the end of an attention that one kernel could run."""
+    for first, between in links_to(second):
+        if not looks_like_attention(first, between):
+            continue
+        members: list[Operation] = [first, *between, second]
+        for op in members:
+            owners = dict.fromkeys(operand.owner for operand in op.operands)
+            members += [
+                x for x in owners if isinstance(x, Operation) and x in free and x not in members
+            ]
+        try:
+            spaces, sources = describe(set(members), [second.result])
+            if len(spaces) == 1 and spaces[0].depth is not None:
+                yield first, spaces[0], match_chain(spaces[0]), list(sources)
+        except NotFusable:
+            continue
+
+
+def _kind_of(element: Element, space: Space, chain: Chain) -> _Kind:
+    keys = space.inner
+    assert keys is not None
+    limits: list[Shape] = []
+    at_most = False
+    for limit in chain.masked.limits:
+        if limit.loads or not limit.axes.keys() <= {chain.rows, keys}:
+            at_most = True
+        else:
+            limits.append((limit.constant, limit.axes.get(chain.rows, 0), limit.axes[keys]))
+    for index in space.needed_for(chain.masked.terms, [chain.scores]):
+        if space.nodes[index].reads and keys in space.axes_of[index]:
+            at_most = True
+    return _Kind(element, space.extent(chain.rows), space.extent(keys), tuple(limits), at_most)
+
+
+def _macs_of_a_pair(space: Space, chain: Chain) -> Size:
+    assert space.depth is not None
+    heads = [axis for axis in space.parallel_axes if axis not in (chain.rows, chain.columns)]
+    head_size = space.extent(space.depth) + space.extent(chain.columns)
+    return sizes.product(map(space.extent, heads)) * head_size
+
+
+def _bytes_of_a_key(space: Space, chain: Chain, sources: list[SSAValue]) -> Size:
+    """Only inputs and weights count, since other tensors need not come from HBM."""
+    total: Size = 0
+    for index in {chain.key, chain.value}:
+        node = space.nodes[index]
+        source = sources[node.source]
+        if node.kind == "load" and not isinstance(source.owner, graph.GraphOp):
+            count = sizes.product(map(space.extent, node.access.axes - {space.inner}))
+            total += count * tensor_type(source).element.size_bytes
+    return total
