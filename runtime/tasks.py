@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from ..dialects.kernels import EARLY_SUFFIX, InvocationBase
+from ..dialects.kernels import InvocationBase
 from .decode import Code, Kernel
 from .host import Launch, Schedule, Tensor
 from .report import TaskLabel
@@ -55,14 +55,13 @@ def _task(
         chosen = (arguments[position] for position in positions)
         return tuple(dict.fromkeys(x for x in chosen if isinstance(x, Tensor)))
 
-    symbol = kernel.op.sym_name.data
     label = TaskLabel(
-        symbol.partition(EARLY_SUFFIX)[0],
+        kernel.op.reported_name,
         op.node_names,
         str(kernel.op.unit.data),
         blocks,
         bool(kernel.calls),
-        symbol,
+        kernel.op.sym_name.data,
     )
     uses = kernel.parameter_uses
     return Task(label, tensors_at(uses.read), tensors_at(uses.written), tensors_at(uses.steering))

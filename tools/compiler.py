@@ -15,7 +15,6 @@ from xdsl.passes import ModulePass
 from .. import passes
 from ..dialects import aicore, binding, interface, sizes, tile
 from ..dialects.aicore.streams import ON_HOST
-from ..dialects.kernels import EARLY_SUFFIX
 from ..dialects.model import WeightOp
 from ..dialects.verification import verify
 from ..errors import InputError
@@ -240,7 +239,7 @@ def _mechanisms_in(module: ModuleOp) -> dict[str, bool]:
     tasks = [op for op in ops if isinstance(op, aicore.TaskOp)]
     on_aicpu = {kernel.sym_name for kernel in kernels if kernel.unit.data is aicore.Unit.AICPU}
     return {
-        "early-start": any(EARLY_SUFFIX in kernel.sym_name.data for kernel in kernels),
+        "early-start": any(kernel.early_variant_of is not None for kernel in kernels),
         "icache-preload": any(isinstance(op, aicore.PreloadOp) for op in ops),
         "code-replication": any(kernel.copy_count > 1 for kernel in kernels),
         "weight-prefetch": any(isinstance(op, aicore.PrefetchOp) for op in ops),

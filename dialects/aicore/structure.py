@@ -28,7 +28,6 @@ from ..syntax import (
     parse_body,
     parse_item,
     parse_operand,
-    parse_parameters,
     print_body,
     print_parts,
     require,
@@ -71,8 +70,7 @@ class KernelOp(KernelBase):
         properties: dict[str, Attribute] = {"unit": UnitAttr(parser.parse_str_enum(Unit))}
         if parser.parse_optional_keyword("copies"):
             properties["copies"] = IntAttr(parser.parse_integer())
-        name = parser.parse_symbol_name().data
-        return cls(name, parse_body(parser, parse_parameters(parser)).detach_block(0), **properties)
+        return cls.parse_signature_and_body(parser, **properties)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.unit.data}")

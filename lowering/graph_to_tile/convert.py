@@ -7,7 +7,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects import interface, tile
 from ...errors import InputError
-from ...passes.per_kernel import expect_kernels, family_of, parse_per_kernel
+from ...passes.per_kernel import expect_kernels, parse_per_kernel
 from .fusions import TILE_SIDES, Converter, Options, Tiled
 
 
@@ -61,9 +61,9 @@ def convert(step: GraphToTilePass, module: ModuleOp) -> dict[int, Tiled]:
     tiles = parse_per_kernel("tiles", step.tiles, is_single=False)
     cores = {name: count for name, (count,) in parse_per_kernel("cores", step.cores).items()}
     for op in [op for op in module.walk() if isinstance(op, tile.LaunchOp)]:
-        name = op.callee.root_reference.data
-        if (count := cores.get(family_of(name))) is not None:
-            launch = tile.LaunchOp(name, op.arguments, count, op.node_names)
+        kernel = op.find_kernel()
+        if kernel is not None and (count := cores.get(kernel.family_name)) is not None:
+            launch = tile.LaunchOp(kernel.sym_name.data, op.arguments, count, op.node_names)
             launch.location = op.location
             Rewriter.replace_op(op, launch)
     options = Options(
@@ -72,7 +72,7 @@ def convert(step: GraphToTilePass, module: ModuleOp) -> dict[int, Tiled]:
     found: dict[int, Tiled] = {}
     for function in interface.functions(module):
         found |= Converter(options, module, function).run()
-    kernels = {family_of(op.sym_name.data) for op in module.ops if isinstance(op, tile.KernelOp)}
+    kernels = {op.family_name for op in module.ops if isinstance(op, tile.KernelOp)}
     expect_kernels("cores", cores, kernels)
     expect_kernels("tiles", tiles, kernels)
     return found

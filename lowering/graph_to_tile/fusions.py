@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import graph, interface, model, tile
@@ -24,7 +24,6 @@ from ...passes.graph.indexing import Access, NotFusable
 from ...passes.graph.matmul_cost import is_plain_weight
 from ...passes.graph.space import Node, Space, Store
 from ...passes.graph.tracing import describe
-from ...passes.per_kernel import PARTS_SUFFIX
 from ...passes.set_target import cube_cores_of, target_of
 from .chain_schedule import ChainSchedule
 from .core_count import cubes_worth_joining
@@ -240,12 +239,12 @@ class Converter:
 
     def compile(self, spaces: Sequence[Space], kernel: KernelBuilder, name: str) -> _Compiled:
         tiled = [self.schedule(space, kernel, name) for space in spaces]
-        launches = [self.finish(earlier, f"{name}{PARTS_SUFFIX}") for earlier in kernel.earlier]
+        launches = [self.finish(earlier, f"{name}_parts", name) for earlier in kernel.earlier]
         tiling = kernel.tiling and (
-            self.finish(kernel.tiling[0], f"{name}_tiling"),
+            self.finish(kernel.tiling[0], f"{name}_tiling", f"{name}_tiling"),
             kernel.tiling[1],
         )
-        launches.append(self.finish(kernel, name))
+        launches.append(self.finish(kernel, name, name))
         return _Compiled(
             launches, kernel.packed, kernel.partial_count, tiling, kernel.own_chunk, tiled[0]
         )
@@ -270,10 +269,12 @@ class Converter:
             return Tiled(name, kind, schedule.tile, (rows * schedule.tiling.stack, inner))
         return Tiled(name, kind, schedule.tile, (rows, columns, inner)[: TILE_SIDES[kind]])
 
-    def finish(self, kernel: KernelBuilder, name: str) -> _Launch:
+    def finish(self, kernel: KernelBuilder, name: str, family: str) -> _Launch:
         remove_dead_code(kernel.block)
         op = tile.KernelOp(unused_symbol(self.module, name, "."), kernel.block)
         op.location = self.host.location
+        if op.sym_name.data != family:
+            op.family = StringAttr(family)
         inserter_before(self.function)(op)
         return _Launch(op.sym_name.data, list(map(item, kernel.parameters)), item(kernel.blocks))
 

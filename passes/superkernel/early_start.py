@@ -137,6 +137,7 @@ class _Splitter:
         kernel = original.clone()
         name = unused_symbol(self.module, original.sym_name.data + EARLY_SUFFIX)
         kernel.sym_name, body = StringAttr(name), kernel.body.block
+        kernel.early_variant_of = StringAttr(original.reported_name)
         inserter_before(original)(kernel)
         flag = body.insert_arg(IndexType(), len(body.args))
         flag.name_hint = "waits"
