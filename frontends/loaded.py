@@ -8,11 +8,13 @@ from typing import Protocol
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import binding, graph, interface
+from ..dialects import binding, interface
 from ..dialects.elements import Array
+from ..dialects.evaluator import evaluate
 from ..dialects.model import RequireOp
 from ..dialects.sizes import dimension_name, dimensions_of, evaluate
 from ..errors import InputError
+from ..passes.set_target import target_of
 from .llama.checkpoint import Checkpoint
 
 
@@ -73,9 +75,10 @@ class Model:
         return self.source_digest or digest_of(str(self.module).encode())
 
     def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs by the float64 NumPy evaluator, which takes the graph level only."""
+        """The outputs by the float64 NumPy evaluator, which takes graph and tile IR."""
         model = self.settled(inputs, {})
-        return graph.evaluate(model.module, self.inputs_left(model, inputs), model.weights)
+        vector_cores = target_of(model.module).chip.vector_cores_per_cube
+        return evaluate(model.module, self.inputs_left(model, inputs), model.weights, vector_cores)
 
     def bind(self, constants: Mapping[str, Array]) -> "Model":
         """An ONNX model with these inputs as constants."""

@@ -17,7 +17,6 @@ from .composites import (
     SoftmaxOp,
     SwigluOp,
 )
-from .evaluator import evaluate
 from .fusion import FusionOp, YieldOp
 from .indexed import INDEXED, IotaOp, PagesOp, ScatterOp, SkipMaskedOp
 from .primitives import (
@@ -85,5 +84,4 @@ __all__ = [
     "ViewOp",
     "WindowsOp",
     "YieldOp",
-    "evaluate",
 ]

@@ -1,0 +1,153 @@
+"""Evaluates a model of graph or tile IR with NumPy in float64: the oracle for the levels below."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from . import binding, graph, interface, model, sizes, tile
+from .diagnostics import error_at
+from .elements import Array, Element
+from .graph.evaluator import apply_primitive, evaluate_primitive, held_as, widened
+from .interpreter import Interpreter, Step
+from .tile.evaluator import run_launch
+from .tile.evaluator.launch import is_written
+from .tile.evaluator.tiles import dtype_of
+from .weights import laid_out_weight
+
+Launch = tile.LaunchOp | tile.TilingOp
+
+
+def evaluate(
+    module: ModuleOp,
+    inputs: Mapping[str, Array],
+    weights: Mapping[str, Array],
+    vector_cores_per_cube: int,
+) -> dict[str, Array]:
+    """The model's outputs by name. Floats are float64, and only a cast rounds them."""
+    function = interface.entry_function(module)
+    arrays, dimensions = binding.bind_inputs(module, inputs)
+    evaluator = Evaluator(dimensions, weights, vector_cores_per_cube)
+    results = evaluator.run(function.body.block, list(arrays.values()))
+    return {
+        port.name: np.array(held_as(result, port.type.element))
+        for port, result in zip(interface.outputs(function), results, strict=True)
+    }
+
+
+class Evaluator(Interpreter):
+    """Runs an entry function. Each tensor is an array of its own, wherever the IR places it."""
+
+    def __init__(
+        self,
+        dimensions: Mapping[str, int],
+        weights: Mapping[str, Array],
+        vector_cores_per_cube: int,
+    ):
+        super().__init__()
+        self.dimensions = dimensions
+        self.weights = weights
+        self.vector_cores_per_cube = vector_cores_per_cube
+
+    def prepare(self, op: Operation) -> Step:
+        match op:
+            case graph.FusionOp():
+                return lambda: self.run_fusion(op)
+            case graph.CompositeOp():
+                return self.assigning(op, lambda: self._run_composite(op))
+            case graph.GraphOp():
+                return self.assigning(op, lambda: self.run_primitive(op))
+            case tile.LaunchOp() | tile.TilingOp():
+                return lambda: self.run_launch(op)
+            case model.WeightOp():
+                return self.assigning(op, lambda: self.load(op, laid_out_weight(op, self.weights)))
+            case model.ConstantOp():
+                return self.assigning(op, lambda: self.load(op, op.values))
+            case model.AllocOp() | model.PlaceOp():
+                return self.assigning(op, lambda: self._unwritten(op.result))
+            case model.SizeOp():
+                return self.assigning(op, lambda: sizes.evaluate(op.size, self.dimensions))
+            case model.RequireOp():
+                return lambda: interface.check_requirement(op, self.dimensions)
+            case model.WorkOp():
+                return lambda: None
+            case _ if op.dialect_name() == "aicore":
+                raise error_at(op, f"the evaluator takes graph and tile IR, not {op.name}")
+            case _:
+                return super().prepare(op)
+
+    def load(self, op: model.WeightOp | model.ConstantOp, values: Array) -> Array:
+        values = values.reshape(self._shape_of(op.result))
+        element = op.result.type.element
+        return values if element.is_float else held_as(values, element)
+
+    def run_primitive(self, op: graph.GraphOp) -> Array:
+        operands = self.values.of(op.operands)
+        if op.type.element is Element.I32 and isinstance(op, graph.ElementwiseOp | graph.ReduceOp):
+            wide = [operand.astype(np.int64) for operand in operands]
+            exact = apply_primitive(op, wide, self.dimensions)
+            if np.any(exact != exact.astype(np.int32)):
+                raise error_at(op, "a result does not fit 32 bits, or it is a quotient by zero")
+        return evaluate_primitive(op, operands, self.dimensions)
+
+    def run_fusion(self, op: graph.FusionOp) -> None:
+        body = op.body.block
+        results = self.run(body, self.values.of(op.operands))
+        self.values.update(zip(op.results, results, strict=True))
+        self.forget([*body.args, *(result for inner in body.ops for result in inner.results)])
+
+    def run_launch(self, op: Launch) -> None:
+        arguments = self.launch_arguments(op)
+        run_launch(op, arguments, self.values[op.blocks], self.vector_cores_per_cube)
+        for tensor, position in written_tensors(op).items():
+            self.values[tensor] = arguments[position]
+
+    def launch_arguments(self, op: Launch) -> list[Any]:
+        """A tensor that the kernel writes is a copy, so that views of its old values stay so."""
+        written = written_tensors(op)
+        arrays: dict[object, Any] = {}
+        for item in op.arguments:
+            value = self.values[item]
+            if isinstance(item, SSAValue) and isinstance(item.type, model.TensorType):
+                dtype = dtype_of(item.type.element)
+                value = np.array(widened(value), dtype, order="C", copy=item in written or None)
+            arrays[item] = value
+        return [arrays[item] for item in op.arguments]
+
+    def forget(self, values: Sequence[SSAValue]) -> None:
+        for value in values:
+            del self.values[value]
+
+    def _run_composite(self, op: graph.CompositeOp) -> Array:
+        parts: list[Operation] = []
+        result = op.decompose(graph.GraphBuilder(parts.append, op.location, widen=True))
+        for part in parts:
+            self.prepare(part)()
+        values = self.values[result]
+        self.forget([part.results[0] for part in parts])
+        for part in reversed(parts):
+            part.erase()
+        return values
+
+    def _shape_of(self, tensor: SSAValue) -> tuple[int, ...]:
+        return binding.concrete_shape(model.tensor_type(tensor), self.dimensions)
+
+    def _unwritten(self, tensor: SSAValue) -> Array:
+        element = model.tensor_type(tensor).element
+        return np.full(
+            self._shape_of(tensor), np.nan if element.is_float else -1, dtype_of(element)
+        )
+
+
+def written_tensors(op: Launch) -> dict[SSAValue, int]:
+    """The tensors that a launch may write, each with its position among the arguments."""
+    kernel = op.find_kernel()
+    assert kernel is not None
+    parameters = kernel.body.block.args
+    return {
+        argument: position
+        for position, argument in enumerate(op.arguments)
+        if isinstance(argument, SSAValue) and is_written(parameters[position])
+    }
