@@ -4,8 +4,8 @@
 
 func.func @main(
     %x: !model.tensor<f16[128, 512]>,
-    %left: !model.tensor<f16[512, 512]>,
-    %right: !model.tensor<f16[512, 128]>,
+    %left: !model.tensor<f16[512, 512]> {model.example = "small"},
+    %right: !model.tensor<f16[512, 128]> {model.example = "small"},
     %residual: !model.tensor<f16[128, 512]>,
     %scale: !model.tensor<f16[512]>
 ) -> (!model.tensor<f16[128, 512]>, !model.tensor<f16[128, 512]>) {

@@ -4,9 +4,9 @@
 
 func.func @main(
     %x: !model.tensor<f16[tokens, 4096]>,
-    %gate_matrix: !model.tensor<f16[14336, 4096]>,
-    %up_matrix: !model.tensor<f16[14336, 4096]>,
-    %down_matrix: !model.tensor<f16[4096, 14336]>
+    %gate_matrix: !model.tensor<f16[14336, 4096]> {model.example = "small"},
+    %up_matrix: !model.tensor<f16[14336, 4096]> {model.example = "small"},
+    %down_matrix: !model.tensor<f16[4096, 14336]> {model.example = "small"}
 ) -> !model.tensor<f16[tokens, 4096]> {
   %to_gate = graph.transpose %gate_matrix order [1, 0] : f16[4096, 14336]
   %to_up = graph.transpose %up_matrix order [1, 0] : f16[4096, 14336]

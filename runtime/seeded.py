@@ -14,20 +14,26 @@ MAX_SEEDED_BYTES = 2**33
 
 
 def seeded_array(port: interface.Port, dimensions: Mapping[str, int], seed: int = 0) -> Array:
-    """Standard normal floats; integers by the port's default, below its limit, or else 0 and 1."""
+    """Standard normal floats; integers by the port's default, within its range, or else 0 and 1."""
     # Each input has a stream of its own, so a timing run can draw only those that it needs.
     generator = np.random.default_rng([seed, *port.name.encode(errors="replace")])
-    shape, dtype = binding.concrete_shape(port.type, dimensions), port.given_as.dtype
-    if port.given_as.is_float:
-        return generator.standard_normal(shape, np.float32).astype(dtype, copy=False)
+    shape = binding.concrete_shape(port.type, dimensions)
+    dtype = port.given_as.dtype
+    if port.given_as.is_float and port.limit is None:
+        values = generator.standard_normal(shape, np.float32)
+        if port.example == "small":
+            values /= math.sqrt(max((1, *shape)))
+        return values.astype(dtype, copy=False)
     if port.default is not None:
         return binding.default_array(port, dimensions).copy()
-    limit = sizes.evaluate(port.limit or 2, dimensions)
+    limit = 2 if port.limit is None else sizes.evaluate(port.limit, dimensions)
+    limit = max(limit, port.minimum + 1)
     if port.example == "largest":
         return np.full(shape, limit - 1, dtype)
     if port.example == "distinct":
-        return np.resize(generator.permutation(limit), shape).astype(dtype)
-    return generator.integers(0, limit, shape).astype(dtype)
+        choices = port.minimum + generator.permutation(limit - port.minimum)
+        return np.resize(choices, shape).astype(dtype)
+    return generator.integers(port.minimum, limit, shape).astype(dtype)
 
 
 def seeded_inputs(
