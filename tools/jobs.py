@@ -6,6 +6,7 @@ import hashlib
 import io
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,8 +17,8 @@ from xdsl.printer import Printer
 
 from ..dialects import interface
 from ..dialects.elements import Array
-from ..dialects.model import WeightOp
 from ..dialects.verification import verify
+from ..errors import InputError
 from ..frontends.custom import composites
 from ..frontends.loaded import Model
 from ..frontends.mlir import UnicodeParser, new_context
@@ -28,17 +29,18 @@ from ..targets import BUILT_IN, Target, load_target
 from ..targets.loader import target_text
 from .files import write_text
 from .plugins import Plugins
+from .steering_weights import steering_weights
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Timing reads no weights but the integers that may steer scalar code."""
+    """Timing reads no weights but those that may steer the program."""
 
     ir: str
-    integers: Mapping[str, Array] = field(compare=False)
+    weights: Mapping[str, Array] = field(compare=False)
     plugins: Plugins
     digest: str
-    """Of the integers, which cannot be compared directly."""
+    """Of the weights, which cannot be compared directly."""
 
     @classmethod
     def of(cls, model: Model, plugins: Plugins) -> Bundle:
@@ -47,14 +49,12 @@ class Bundle:
         for key in (interface.WEIGHTS, DIGEST, interface.TARGET):
             module.attributes.pop(key, None)
         Printer(text, print_debuginfo=True).print_op(module)
-        keys = {
-            op.key.data
-            for op in module.walk()
-            if isinstance(op, WeightOp) and op.result.type.element in ("i32", "i64", "bool")
-        }
-        integers = {key: model.weights[key] for key in sorted(keys) if key in model.weights}
-        digest = hashlib.sha256(b"".join(array.tobytes() for array in integers.values()))
-        return cls(text.getvalue(), integers, plugins, digest.hexdigest())
+        weights: dict[str, Array] = {}
+        with suppress(InputError):  # Timing needs no weights file.
+            keys = sorted(key for key in steering_weights(module) if key in model.weights)
+            weights = {key: model.weights[key] for key in keys}
+        digest = hashlib.sha256(b"".join(array.tobytes() for array in weights.values()))
+        return cls(text.getvalue(), weights, plugins, digest.hexdigest())
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _parsed(bundle: Bundle) -> Model:
     context = new_context(composites(bundle.plugins.operations))
     module = UnicodeParser(context, bundle.ir, "the model").parse_module()
     verify(module)
-    return Model(module, bundle.integers)
+    return Model(module, bundle.weights)
 
 
 @cache
