@@ -55,6 +55,7 @@ def default_pipeline(
     ]
     return [
         passes.SetTargetPass(load_target(target).name, cores),
+        passes.RoundDecisionsPass(),
         passes.FoldPass(),
         *([] if quantize is None else [passes.QuantizePass(parse_scheme(quantize))]),
         passes.CheckTypesPass(),
@@ -67,6 +68,7 @@ def default_pipeline(
             else [passes.SinkConcatPass(), passes.PlanAttentionPass(), passes.PlanMatmulsPass()]
         ),
         passes.FusePass(across_operations="fusion" not in off),
+        passes.RecordReferencePass(),
         GraphToTilePass(align_partitions="dataflow-sync" not in off, spare_cores=True),
         passes.PlanMemoryPass(concurrent="dataflow-sync" not in off),
         passes.ExpandMathPass(),

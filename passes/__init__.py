@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .graph.plan_attention import PlanAttentionPass
     from .graph.plan_matmuls import PlanMatmulsPass
     from .graph.quantize import QuantizePass
+    from .graph.round_decisions import RoundDecisionsPass
     from .graph.set_storage import SetStoragePass
     from .graph.sink_concat import SinkConcatPass
     from .record_reference import RecordReferencePass
@@ -61,6 +62,7 @@ __all__ = [
     "PollBarriersPass",
     "QuantizePass",
     "RecordReferencePass",
+    "RoundDecisionsPass",
     "ScopedSyncPass",
     "SetStoragePass",
     "SetTargetPass",
@@ -91,6 +93,7 @@ _HOMES = {
     "PlanAttentionPass": "graph.plan_attention",
     "PlanMatmulsPass": "graph.plan_matmuls",
     "QuantizePass": "graph.quantize",
+    "RoundDecisionsPass": "graph.round_decisions",
     "SetStoragePass": "graph.set_storage",
     "SinkConcatPass": "graph.sink_concat",
     "SetTargetPass": "set_target",

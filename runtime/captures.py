@@ -1,16 +1,17 @@
 """Keeps a copy of all that each kernel stores, since later kernels reuse the memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..dialects.elements import Array
+from ..dialects.value_names import name_of
 from .engine import codes as c
 from .engine.records import Capture
 from .global_memory import GlobalMemory, host_address
-from .host import Tensor
+from .host import Schedule, Tensor
 from .tasks import Task
 
 
@@ -30,6 +31,7 @@ class Captures:
     def __init__(self) -> None:
         self.stores: list[Stores] = []
         """In the order of the program."""
+        self.schedule = Schedule({})
         self.given: dict[Tensor, Array] = {}
         """The inputs and weights, as the chip stores them."""
 
@@ -63,10 +65,16 @@ class Captures:
             np.copyto(data, part.data, where=part.written)
         return data.view(tensor.element.dtype).reshape(tensor.shape)
 
-    def final_values(self) -> Iterator[tuple[Tensor, Array]]:
-        """The inputs, and then each tensor that a kernel wrote, as its last writer left it."""
-        for tensor, array in self.given.items():
-            if tensor.kind in ("input", "state"):
-                yield tensor, array
+    def by_name(self) -> dict[str, Array]:
+        """The inputs, then each tensor that a kernel wrote, as its last writer left it."""
+        names = {tensor: name_of(tensor.source) for tensor in self.schedule.tensors}
+        names.update(self.schedule.output_names)
+        arrays = {name: self.given[t] for t, name in self.schedule.input_names.items()}
         for tensor, stores in self.writers().items():
-            yield tensor, self.values_after(tensor, stores)
+            name = stem = names[tensor] or f"{stores[-1].task.label.name}.result"
+            number = 1
+            while name in arrays:
+                number += 1
+                name = f"{stem}.{number}"
+            arrays[name] = self.values_after(tensor, stores)
+        return arrays

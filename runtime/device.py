@@ -38,6 +38,8 @@ class Device:
     """The workspace keeps its largest size, so that the states and weights above it stay put."""
     on_chip: list[Array] = field(default_factory=list[Array])
     """Room for the cores' memories and shadows. Fresh pages cost more than poisoning old ones."""
+    remembered: dict[str, Array] = field(default_factory=dict[str, Array])
+    """The inputs of the last run that say where in the states it put things."""
     half_written: set[str] = field(default_factory=set[str])
     """The states that a run may have written to before it stopped."""
 

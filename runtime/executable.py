@@ -57,9 +57,10 @@ class Executable:
         """The states stay on a `device`. They are no outputs then, and need not be inputs."""
         ports = interface.outputs(self.function)
         kept = {port.updates for port in ports if device is not None and port.updates}
-        arrays, dimensions = binding.bind_inputs(self.module, inputs, dims, kept)
+        remembered = None if device is None else device.remembered
+        arrays, dimensions = binding.bind_inputs(self.module, inputs, dims, kept, remembered)
         schedule = run_host(self.function, dimensions, self._searches)
-        tensors = self._input_tensors(schedule)
+        tensors = {name: tensor for tensor, name in schedule.input_names.items()}
         memory = self._memory(schedule, device)
         with _room_for(memory):
             given = {tensors[name]: _stored(x, tensors[name]) for name, x in arrays.items()}
@@ -87,6 +88,7 @@ class Executable:
                 captures=captures,
             )
         if captures is not None:
+            captures.schedule = schedule
             captures.given = given
         if device is not None:
             device.half_written = kept
@@ -107,6 +109,7 @@ class Executable:
         warnings += float_overflow_warnings(simulation.tasks, simulation.machine.tasks)
         report = replace(make_report(simulation, schedule, self.function, cache), warnings=warnings)
         if device is not None:
+            device.remembered = binding.inputs_to_remember(self.module, arrays)
             device.half_written = set()
         return outputs, report
 
@@ -125,16 +128,12 @@ class Executable:
         else:
             arrays, dimensions = binding.bind_inputs(self.module, inputs, dimensions)
         schedule = run_host(self.function, dimensions, self._searches)
-        tensors = self._input_tensors(schedule)
+        tensors = {name: tensor for tensor, name in schedule.input_names.items()}
         given = {tensors[name]: array for name, array in arrays.items()}
         l2 = self._l2(cache, schedule, given)
         simulation, assumptions = self._time(schedule, given, l2, on_progress, timeline)
         report = make_report(simulation, schedule, self.function, cache)
         return replace(report, values="steering integers only", assumptions=assumptions)
-
-    def _input_tensors(self, schedule: Schedule) -> dict[str, Tensor]:
-        names = [port.name for port in interface.inputs(self.function)]
-        return dict(zip(names, schedule.inputs, strict=True))
 
     def _memory(self, schedule: Schedule, device: Device | None = None) -> GlobalMemory:
         return GlobalMemory(

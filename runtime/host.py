@@ -51,6 +51,8 @@ class Schedule:
     inputs: list[Tensor] = field(default_factory=list[Tensor])
     outputs: list[Tensor] = field(default_factory=list[Tensor])
     launches: list[Launch] = field(default_factory=list[Launch])
+    input_names: dict[Tensor, str] = field(default_factory=dict[Tensor, str])
+    output_names: dict[Tensor, str] = field(default_factory=dict[Tensor, str])
 
 
 Searches = dict[scf.ForOp, tuple[Sequence[int | Tensor], Sequence[int | Tensor]]]
@@ -61,12 +63,15 @@ def run_host(function: func.FuncOp, dimensions: Mapping[str, int], searches: Sea
     host, states = _Host(dimensions, searches), interface.states(function)
     for port, argument in zip(interface.inputs(function), function.body.block.args, strict=True):
         kind = "state" if argument in states else "input"
-        host.schedule.inputs.append(host.tensor(argument, kind, f"input '{port.name}'"))
+        tensor = host.tensor(argument, kind, f"input '{port.name}'")
+        host.schedule.inputs.append(tensor)
+        host.schedule.input_names[tensor] = port.name
     for port, value in zip(interface.outputs(function), host.run(function.body.block), strict=True):
         assert isinstance(value, Tensor)
         if value.kind in ("own", "placed"):
             value.label = f"output '{port.name}'"
         host.schedule.outputs.append(value)
+        host.schedule.output_names.setdefault(value, port.name)
     for task in host.beside:
         raise error_at(task.op, "this task is to run beside the next launch, but none follows")
     return host.schedule

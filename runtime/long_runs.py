@@ -1,7 +1,8 @@
 """Stops a run that would pass the limit on instructions, as soon as its loops show that."""
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,28 @@ _MARGIN = 100
 """If an inner loop's trips change from one time to the next, its nest is stopped only once it looks
 this many times too long."""
 _BINARY = list(scalars.BINARY.values())
+_HAVE_A_TARGET = (c.JUMP, c.JUMP_UNLESS, c.EXIT_LOOP, c.CALL)
+"""Their `result` is a step to go to, and not a register."""
 
 Known = dict[int, int]
 """The registers whose values are certain."""
+
+
+class _Step(NamedTuple):
+    operation: int
+    result: int
+    a: int
+    b: int
+    c: int
+
+
+class _Outlook(NamedTuple):
+    """What one core still has to do in the loops that it is in."""
+
+    loops: list[tuple[int, int]]
+    """For each loop, its trips after the current one and its first step."""
+    certain_steps: int
+    nest_trips: int
 
 
 class LoopWatch:
@@ -29,23 +49,22 @@ class LoopWatch:
         self.ends = jumps[code.steps["result"][jumps] < jumps]
         self.tops = code.steps["result"][self.ends]
 
+    @cached_property
+    def steps(self) -> list[_Step]:
+        return [_Step(*step[:5]) for step in self.code.steps.tolist()]
+
     def check(self) -> None:
         cores: Any = self.machine.cores
         running = np.flatnonzero(cores["active"] > cores["finished"]).tolist()
         done = int(self.machine.progress["steps"][0])
-        certain = done
-        suspected = 0
-        longest: tuple[int, int] | None = None
-        for core in running:
-            pc = cores["pc"][core]
-            tops = np.sort(self.tops[(self.tops <= pc) & (pc <= self.ends)]).tolist()
-            registers = self.machine.registers[core]
-            trips = [self._trips_after_this(top, registers) for top in tops]
-            for top, count in zip(tops, trips, strict=True):
-                longest = max(longest or (count, top), (count, top))
-                if count:
-                    certain += count * self._certain_steps_of_a_trip(top, registers)
-            suspected = max(suspected, math.prod(count + 1 for count in trips))
+        # The cores of one kind share the work evenly, so a first look at one of each will do.
+        samples = {int(cores["unit"][core]): core for core in running}.values()
+        outlooks = [self._outlook(core) for core in samples]
+        if done + len(running) * sum(o.certain_steps for o in outlooks) > MAX_INSTRUCTIONS:
+            outlooks = [self._outlook(core) for core in running]
+        certain = done + sum(outlook.certain_steps for outlook in outlooks)
+        suspected = max((outlook.nest_trips for outlook in outlooks), default=0)
+        longest = max((loop for outlook in outlooks for loop in outlook.loops), default=None)
         if certain <= MAX_INSTRUCTIONS and suspected <= _MARGIN * MAX_INSTRUCTIONS:
             return
         limit = f"the limit is {MAX_INSTRUCTIONS} instructions in one run"
@@ -57,43 +76,49 @@ class LoopWatch:
             f"{place(loop)}: stopped in this loop, which has {count + 1} trips to go; {limit}"
         )
 
-    def _trips_after_this(self, top: int, registers: Any) -> int:
-        counter, stop, step = (int(registers[self.code.steps[field][top]]) for field in "abc")
-        return max(_trips(counter, stop, step) - 1, 0)
+    def _outlook(self, core: int) -> _Outlook:
+        pc = self.machine.cores["pc"][core]
+        registers = self.machine.registers[core].tolist()
+        loops: list[tuple[int, int]] = []
+        certain_steps = 0
+        for top in self.tops[(self.tops <= pc) & (pc <= self.ends)].tolist():
+            head = self.steps[top]
+            later_trips = max(
+                _trips(registers[head.a], registers[head.b], registers[head.c]) - 1, 0
+            )
+            loops.append((later_trips, top))
+            if later_trips:
+                certain_steps += later_trips * self._count_trip(top, dict(enumerate(registers)))
+        return _Outlook(loops, certain_steps, math.prod(trips + 1 for trips, _ in loops))
 
-    def _certain_steps_of_a_trip(self, top: int, registers: Any) -> int:
-        end = int(self.code.steps["result"][top])
-        body = self.code.steps[top:end]
-        read = np.unique(np.concatenate([body[field] for field in "abc"]))
-        read = read[read < len(registers)]  # A call's operands are not all registers.
-        known: Known = dict(zip(read.tolist(), registers[read].tolist(), strict=True))
-        return self._count_trip(top, end, known)
-
-    def _count_trip(self, top: int, end: int, known: Known) -> int:
-        """The steps that any trip of the loop runs, whatever its counter is."""
+    def _count_trip(self, top: int, known: Known) -> int:
+        """The steps that any trip of the loop at `top` runs, whatever its counter is."""
+        end = self.steps[top].result
         self._forget(top, end, known)
-        return 1 + self._count(top + 1, end, dict(known))
+        count = 1 + self._count(top + 1, end, known)
+        self._forget(top, end, known)
+        return count
 
     def _count(self, start: int, stop: int, known: Known) -> int:
         """The steps from `start` to `stop` that surely run. Branches count for nothing."""
         count = 0
         pc = start
         while pc < stop:
-            operation, result, a, b, third = self.code.steps[pc].item()[:5]
+            step = self.steps[pc]
             count += 1
             following = pc + 1
-            if operation == c.EXIT_LOOP:
-                following = result
-                is_counted = a in known and b in known and third in known
-                trips = _trips(known[a], known[b], known[third]) if is_counted else 0
-                count += trips * self._count_trip(pc, following, known)
-            elif operation == c.JUMP_UNLESS:
-                following = self._end_of_branch(result)
+            if step.operation == c.EXIT_LOOP:
+                following = step.result
+                is_counted = step.a in known and step.b in known and step.c in known
+                trips = _trips(known[step.a], known[step.b], known[step.c]) if is_counted else 0
+                count += trips * self._count_trip(pc, known)
+            elif step.operation == c.JUMP_UNLESS:
+                following = self._end_of_branch(step.result)
                 self._forget(pc, following, known)
-            elif operation == c.MOVE and a in known:
-                known[result] = known[a]
-            elif operation <= c.GE and a in known and known.get(b):
-                known[result] = _BINARY[operation](known[a], known[b])
+            elif step.operation == c.MOVE and step.a in known:
+                known[step.result] = known[step.a]
+            elif step.operation <= c.GE and step.a in known and known.get(step.b):
+                known[step.result] = _BINARY[step.operation](known[step.a], known[step.b])
             else:
                 self._forget(pc, following, known)
             pc = following
@@ -101,17 +126,16 @@ class LoopWatch:
 
     def _end_of_branch(self, otherwise: int) -> int:
         """If a branch has a second part, its first part ends in a jump over that."""
-        last = self.code.steps[otherwise - 1]
-        if last["operation"] == c.JUMP and last["result"] >= otherwise:
-            return int(last["result"])
+        last = self.steps[otherwise - 1]
+        if last.operation == c.JUMP and last.result >= otherwise:
+            return last.result
         return otherwise
 
     def _forget(self, start: int, stop: int, known: Known) -> None:
-        steps = self.code.steps[start:stop]
-        has_target = np.isin(steps["operation"], (c.JUMP, c.JUMP_UNLESS, c.EXIT_LOOP, c.CALL))
-        # Register 0 holds the number 0, and stands in where a step has no result.
-        for register in steps["result"][~has_target & (steps["result"] != 0)].tolist():
-            known.pop(register, None)
+        """Drop the registers that these steps write. Register 0 stands in for no result."""
+        for step in self.steps[start:stop]:
+            if step.operation not in _HAVE_A_TARGET and step.result != 0:
+                known.pop(step.result, None)
 
 
 def _trips(start: int, stop: int, step: int) -> int:

@@ -13,12 +13,48 @@ from .summary import print_table
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The run to compare with. It is never quantised."""
+
+    source: str
+    dtype: str | None
+    description: str
+
+
+def choose_baseline(
+    source: str, against: str | None, error: bool, dtype: str | None, quantize: str | None
+) -> Baseline | None:
+    """The baseline leaves `--quantize` out if that is given, or else `--dtype`.
+
+    Another model is compared in the same `--dtype`, unless `--error` is given too.
+    """
+    if against is None and not error:
+        return None
+    if against is None and quantize is None and dtype is None:
+        raise InputError(
+            "--error needs --quantize or --dtype; for a model that is quantised, use --against"
+        )
+    if against is not None and against != source:
+        if error and dtype is not None:
+            return Baseline(against, None, f"{against} in its own types")
+        return Baseline(against, dtype, against)
+    if quantize is not None:
+        return Baseline(source, dtype, "the unquantised model")
+    return Baseline(source, None, "the model in its own types")
+
+
+@dataclass(frozen=True)
 class OutputError:
-    max_abs_error: float
-    relative_error: float
+    """The first three are None if either side has a NaN, or an infinity that the other lacks."""
+
+    max_abs_error: float | None
+    relative_error: float | None
     """The norm of the difference, over that of the baseline."""
-    cosine: float
+    cosine: float | None
     equal_share: float
+    not_finite: int
+    """How many of the output's elements are NaN or infinite."""
+    baseline_not_finite: int
 
 
 @dataclass(frozen=True)
@@ -33,16 +69,26 @@ class Against:
 
 
 def _error(actual: Array, expected: Array) -> OutputError:
-    a, b = (x.astype(np.float64).ravel() for x in (actual, expected))
-    equal = (a == b) | (np.isnan(a) & np.isnan(b))
-    counted = ~equal | np.isfinite(a)  # Infinities that agree are no error.
-    a, b = a[counted], b[counted]
+    a = actual.astype(np.float64).ravel()
+    b = expected.astype(np.float64).ravel()
+    equal = a == b
+    equal_share = float(equal.mean()) if equal.size else 1.0
+    not_finite = [int(np.count_nonzero(~np.isfinite(x))) for x in (a, b)]
+    finite = np.isfinite(a) & np.isfinite(b)
+    if not (finite | equal).all():  # Infinities that agree are no error, but a NaN always is.
+        return OutputError(None, None, None, equal_share, *not_finite)
     if equal.all():
-        return OutputError(0.0, 0.0, 1.0, 1.0)
-    own, other = (max(float(np.linalg.norm(x)), 1e-150) for x in (a, b))
-    with np.errstate(invalid="ignore"):
-        largest, norm = float(np.abs(a - b).max()), float(np.linalg.norm(a - b))
-        return OutputError(largest, norm / other, float(a @ b) / own / other, float(equal.mean()))
+        return OutputError(0.0, 0.0, 1.0, equal_share, *not_finite)
+    a, b = a[finite], b[finite]
+    own_norm = max(float(np.linalg.norm(a)), 1e-150)
+    other_norm = max(float(np.linalg.norm(b)), 1e-150)
+    return OutputError(
+        float(np.abs(a - b).max()),
+        float(np.linalg.norm(a - b)) / other_norm,
+        float(a @ b) / own_norm / other_norm,
+        equal_share,
+        *not_finite,
+    )
 
 
 def measure(result: Result, baseline: Result, name: str, states: set[str]) -> Against:
@@ -73,11 +119,22 @@ def print_against(against: Against, console: Console) -> None:
     rows = [
         (
             name,
-            f"{e.max_abs_error:.3g}",
-            f"{e.relative_error:.3g}",
-            f"{e.cosine:.6f}",
-            f"{e.equal_share:.0%}",
+            _shown(error.max_abs_error, ".3g"),
+            _shown(error.relative_error, ".3g"),
+            _shown(error.cosine, ".6f"),
+            f"{error.equal_share:.0%}",
         )
-        for name, e in against.outputs.items()
+        for name, error in against.outputs.items()
     ]
     print_table(headings, rows, console)
+    for name, error in against.outputs.items():
+        if error.not_finite or error.baseline_not_finite:
+            console.print(
+                f"output '{name}' has {error.not_finite} elements that are NaN or infinite, and "
+                f"{against.baseline} has {error.baseline_not_finite}",
+                markup=False,
+            )
+
+
+def _shown(number: float | None, form: str) -> str:
+    return "NaN" if number is None else format(number, form)

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ..errors import InputError
 from ..targets import load_target
 from . import files
 from .exits import reporting_errors
@@ -109,10 +108,17 @@ def run_command(
         bool, typer.Option("--advice", help="Say what bounds the slow kernels, and what to try.")
     ] = False,
     error: Annotated[
-        bool, typer.Option("--error", help="Also run without --quantize, and compare the outputs.")
+        bool,
+        typer.Option("--error", help="Also run without --quantize or else --dtype, and compare."),
     ] = False,
     against: Annotated[
         str | None, typer.Option(metavar="MODEL", help="The same, against another model.")
+    ] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Compare each kernel's results with the evaluator's.")
+    ] = False,
+    dump: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Save every tensor in global memory.")
     ] = None,
     target: Target = None,
     dtype: Dtype = None,
@@ -127,25 +133,16 @@ def run_command(
     tuning: TuningFile = None,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
-    from .running import Outputs, run
+    from .against import choose_baseline
+    from .running import Outputs, Request, run
 
     shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
-    outputs = Outputs(output, json_file, trace, html, csv, advice)
-    if error and quantize is None and against is None:
-        raise InputError("--error needs --quantize; for a model that is quantised, use --against")
-    baseline = against or (model if error else None)
-    run(
-        model,
-        shared,
-        tuning,
-        parse_dimensions(dims),
-        inputs,
-        time_only,
-        check,
-        cache,
-        baseline,
-        outputs,
+    baseline = choose_baseline(model, against, error, dtype, quantize)
+    dimensions = parse_dimensions(dims)
+    request = Request(
+        model, shared, tuning, dimensions, inputs, time_only, check, verify, cache, baseline
     )
+    run(request, Outputs(output, json_file, trace, html, csv, dump, advice))
 
 
 @app.command("compare")

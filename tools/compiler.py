@@ -138,7 +138,8 @@ def compile(
         _expect_settled(module, level, storage, off, cores, bool(superkernels), bool(scheme))
     elif storage is not None or scheme is not None or "fusion" in off:
         before.append(passes.InlineFusionsPass())
-        before += [passes.SetStoragePass(storage)] if storage else []
+        if storage is not None:
+            before.append(passes.SetStoragePass(storage, cube_f32=chip.multiplies("f32")))
     if pipeline is None:
         steps = default_pipeline(chosen, {*off, *choices.disable}, cores, superkernels, scheme)[
             : 1 if level == "aicore" else None
@@ -169,7 +170,7 @@ def _apply(
     is_checkpoint: bool,
 ) -> None:
     """Apply the passes, up to the end of the level `to`."""
-    ends = {"graph": GraphToTilePass, "tile": TileToAICorePass}
+    ends = {"graph": (passes.RecordReferencePass, GraphToTilePass), "tile": (TileToAICorePass,)}
     context = new_context()
     for step in steps:
         if to in ends and isinstance(step, ends[to]):

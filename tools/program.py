@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.elements import Array
-from ..errors import InputError
+from ..errors import Fault, InputError
 from ..passes.set_target import target_of
+from . import files, npz
 from .profiling.profile import Profile
 from .saving import save_program
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from ..frontends.llama.checkpoint import Checkpoint
     from ..runtime.executable import Executable
     from ..runtime.report import Report
+    from ..runtime.timeline import Timeline
     from .specialising import Specialiser
+    from .verifying.verifier import Verification
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,15 @@ class Result:
     outputs: dict[str, Array]
     """By the model's own names and types."""
     report: Report
+
+
+@dataclass(frozen=True)
+class Execution:
+    """A run with values, and the outcome of verifying it if that was asked for."""
+
+    result: Result
+    verification: Verification | None = None
+    mismatch: Fault | None = None
 
 
 class Program:
@@ -51,13 +63,13 @@ class Program:
 
     def _for(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None
-    ) -> tuple[Executable, Mapping[str, Array]]:
+    ) -> tuple[Program, Mapping[str, Array]]:
+        """The program that serves these inputs, and the inputs that it has not bound."""
         _expect_mapping(inputs, "inputs", "arrays")
         _expect_mapping(dims or {}, "dims", "sizes")
         if self._specialiser is None or not self._specialiser.is_needed(inputs):
-            return self._executable, inputs
-        program, inputs = self._specialiser.program_for(inputs, dims or {})
-        return program._executable, inputs
+            return self, inputs
+        return self._specialiser.program_for(inputs, dims or {})
 
     def _expect_settled(self, takes_dims: bool = False) -> None:
         needs = self._specialiser and self._specialiser.model.needs
@@ -70,6 +82,12 @@ class Program:
 
         return Executable(self.module, self.target, self.weights)
 
+    @cached_property
+    def _reference(self) -> ModuleOp:
+        from .verifying.verifier import reference_of
+
+        return reference_of(self.module)
+
     def run(
         self,
         inputs: Mapping[str, Array],
@@ -77,13 +95,57 @@ class Program:
         cache: str = "cold",
         on_progress: Callable[[int, int], None] | None = None,
         dims: Mapping[str, int] | None = None,
+        verify: bool = False,
+        dump: str | os.PathLike[str] | None = None,
     ) -> Result:
         """Compute the outputs, check for races and time the run.
 
-        Sizes come from the arrays, and `dims` gives those that no array shows.
+        Sizes come from the arrays, and `dims` gives those that no array shows. `verify` compares
+        each kernel's results with the evaluator's, and raises a Fault that names the first to
+        differ. `dump` saves every tensor in global memory to an .npz file, even if one does differ.
         """
-        executable, inputs = self._for(inputs, dims)
-        return Result(*executable.run(inputs, check, cache, on_progress, dims))
+        with files.tracking(*self.source_files):
+            dump_path = None if dump is None else Path(dump)
+            files.check_outputs(dump_path)
+            run = self.execute(inputs, check, cache, on_progress, dims, verify, dump_path)
+        if run.mismatch is not None:
+            raise run.mismatch
+        return run.result
+
+    def execute(
+        self,
+        inputs: Mapping[str, Array],
+        check: bool,
+        cache: str,
+        on_progress: Callable[[int, int], None] | None,
+        dims: Mapping[str, int] | None,
+        verify: bool = False,
+        dump: Path | None = None,
+        timeline: Timeline | None = None,
+    ) -> Execution:
+        """What `run`, `profile` and the command share. It is not public."""
+        from ..runtime.captures import Captures
+
+        program, inputs = self._for(inputs, dims)
+        reference = program._reference if verify else None
+        captures = Captures() if verify or dump else None
+        executable = program._executable
+        result = Result(
+            *executable.run(inputs, check, cache, on_progress, dims, None, timeline, captures)
+        )
+        if captures is not None and dump is not None:
+            npz.write_arrays(dump, captures.by_name())
+        if captures is None or reference is None:
+            return Execution(result)
+        from .verifying.verifier import verify_run
+
+        try:
+            passed = verify_run(
+                program.module, reference, program.weights, program.target, captures
+            )
+        except Fault as mismatch:
+            return Execution(result, mismatch=mismatch)
+        return Execution(result, verification=passed)
 
     def session(self, check: bool = True) -> Session:
         self._expect_settled()
@@ -94,9 +156,16 @@ class Program:
         dims: Mapping[str, int] | None = None,
         cache: str = "cold",
         on_progress: Callable[[int, int], None] | None = None,
+        inputs: Mapping[str, Array] | None = None,
+        timeline: Timeline | None = None,
     ) -> Report:
-        """Time a run of these sizes, with no values, no weights and no race check."""
-        return self._for({}, dims)[0].time(dims or {}, cache, on_progress)
+        """Time a run with no race check, and with only the values that steer the program.
+
+        Those come from `inputs`, or else from the seeded inputs of `random_inputs(dims)`.
+        """
+        program, left = self._for({} if inputs is None else inputs, dims)
+        given = None if inputs is None else left
+        return program._executable.time(dims or {}, cache, on_progress, timeline, given)
 
     def profile(
         self,
@@ -109,11 +178,12 @@ class Program:
         """As `run` or, without `inputs`, as `time`, but it also records what each pipe did."""
         from ..runtime.timeline import Timeline
 
-        (executable, left), timeline = self._for({} if inputs is None else inputs, dims), Timeline()
+        timeline = Timeline()
         if inputs is None:
-            return Profile({}, executable.time(dims or {}, cache, on_progress, timeline), timeline)
-        outputs, report = executable.run(left, check, cache, on_progress, dims, None, timeline)
-        return Profile(outputs, report, timeline)
+            result = Result({}, self.time(dims, cache, on_progress, timeline=timeline))
+        else:
+            result = self.execute(inputs, check, cache, on_progress, dims, timeline=timeline).result
+        return Profile(result.outputs, result.report, timeline, self.source_files)
 
     def random_inputs(
         self, dims: Mapping[str, int] | None = None, seed: int = 0
@@ -157,6 +227,7 @@ class Session:
     @property
     def states(self) -> dict[str, Array]:
         """Copies. What was never written is NaN, or -1 for integers."""
+        self._device.expect_whole(self._device.states)
         return {name: state.values.copy() for name, state in self._device.states.items()}
 
 

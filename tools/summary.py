@@ -1,7 +1,10 @@
 """The table that `sfumato run` prints."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
@@ -9,6 +12,9 @@ from rich.text import Text
 
 from ..runtime.report import Report
 from .profiling.advice import Advice
+
+if TYPE_CHECKING:
+    from .verifying.verifier import Verification
 
 _PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
 _SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2
@@ -43,7 +49,26 @@ def print_table(
     console.print(table)
 
 
-def print_summary(report: Report, console: Console) -> None:
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def _verified(verification: Verification) -> str:
+    parts = [f"{verification.tensors} tensors agree with the evaluator"]
+    if verification.unchecked_elements:
+        parts.append(
+            f"rounding could give {verification.unchecked_elements} of their "
+            f"{verification.elements} elements any value"
+        )
+    if verification.unmatched_tensors:
+        parts.append(f"{verification.unmatched_tensors} more are not in the program by name")
+    return "; ".join(parts)
+
+
+def print_summary(
+    report: Report, console: Console, verification: Verification | None = None
+) -> None:
     sizes = ", ".join(f"{name}={size}" for name, size in report.dims.items())
     limit = "cube work" if report.bound_by == "cube" else "HBM traffic"
     rows = {
@@ -59,6 +84,10 @@ def print_summary(report: Report, console: Console) -> None:
         "race check": report.race_check,
         "values": report.values,
     }
+    if report.assumptions:
+        rows["assumed"] = "\n".join(report.assumptions)
+    if verification is not None:
+        rows["verified"] = _verified(verification)
     print_rows(rows, console)
     if not report.kernels:
         return

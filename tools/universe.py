@@ -11,6 +11,7 @@ PASSES = {
     "set-target": "passes.SetTargetPass",
     "graph-fix-dimensions": "passes.FixDimensionsPass",
     "graph-set-storage": "passes.SetStoragePass",
+    "graph-round-decisions": "passes.RoundDecisionsPass",
     "graph-quantize": "passes.QuantizePass",
     "graph-check-types": "passes.CheckTypesPass",
     "graph-fold": "passes.FoldPass",

@@ -141,7 +141,6 @@ class Converter:
             results = [self.allocate(result.type) for result in op.outputs]
         tiled = self.launch(spaces, operands, results, nodes) if spaces else None
         for old, new in zip(op.results, results, strict=True):
-            new.name_hint = new.name_hint or old.name_hint
             old.replace_all_uses_with(new)
         erase(op)
         return tiled

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,8 +19,17 @@ if TYPE_CHECKING:
 class Profile:
     """A run with its timeline. `outputs` is empty if the run was only timed."""
 
-    def __init__(self, outputs: dict[str, Array], report: Report, timeline: Timeline):
-        self.outputs, self.report, self._timeline = outputs, report, timeline
+    def __init__(
+        self,
+        outputs: dict[str, Array],
+        report: Report,
+        timeline: Timeline,
+        source_files: Sequence[Path] = (),
+    ):
+        self.outputs = outputs
+        self.report = report
+        self._timeline = timeline
+        self._source_files = source_files
 
     @cached_property
     def _runs(self) -> list[KernelRun]:
@@ -42,15 +52,18 @@ class Profile:
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         from .trace import trace_text
 
-        files.write_text(Path(path), trace_text(self._timeline, self._runs))
+        with files.tracking(*self._source_files):
+            files.write_text(Path(path), trace_text(self._timeline, self._runs))
 
     def save_html(self, path: str | os.PathLike[str], title: str = "model") -> None:
         from .page import page_text
 
         text = page_text(title, self.report, self._timeline, self._runs, self.advice)
-        files.write_text(Path(path), text)
+        with files.tracking(*self._source_files):
+            files.write_text(Path(path), text)
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
         from .op_summary import op_summary
 
-        files.write_table(Path(path), op_summary(self._runs))
+        with files.tracking(*self._source_files):
+            files.write_table(Path(path), op_summary(self._runs))

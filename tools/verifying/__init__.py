@@ -1,0 +1,1 @@
+"""`run --verify`: compares what each kernel stored with the evaluator's values."""
