@@ -29,6 +29,7 @@ from ..dialects import aicore, graph, interface, model, tile
 from ..dialects.verification import verify
 from ..errors import InputError
 from .custom import Definitions, composites
+from .excerpts import showing_source
 from .indices import with_valid_range
 from .loaded import Model, digest_of
 from .weights_file import DIGEST, weights_of
@@ -38,6 +39,8 @@ MAX_TEXT_BYTES = 2**26
 _COMMENT_OR_STRING = re.compile(
     r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9a-fA-F]{2})*+"|(?P<broken>")'
 )
+_OPERAND_EXPECTED = ("operand expected", "Expected an operand.")
+"""What xDSL says where it wants a value."""
 _MODULE_HEADER = re.compile(r"(?m)^builtin\.module attributes .*\{$")
 _NOT_FINGERPRINTED = re.compile(rf'(?m)^[ \t]*//.*|, {DIGEST} = "\w*"')
 
@@ -126,6 +129,12 @@ class _LocatingParser(UnicodeParser):
         except (DiagnosticException, ValueError, OverflowError) as error:
             self.raise_error(str(error).split("\n")[0], start)
         except ParseError as error:
+            token = self._current_token
+            if token.kind is MLIRTokenKind.INTEGER_LIT and error.msg in _OPERAND_EXPECTED:
+                self.raise_error(
+                    f"expected a value here, not the number {token.text}; define one first, as in "
+                    f"`%c{token.text} = arith.constant {token.text} : index`"
+                )
             if "is not registered" not in error.msg or error.span.start < start:
                 raise
             # xDSL points at the token after an unknown operation's name.
@@ -144,10 +153,10 @@ class _LocatingParser(UnicodeParser):
 
 def parse(data: bytes, name: str, context: Context | None = None, first_line: int = 0) -> ModuleOp:
     """Parse, without verifying."""
-    return _parse(data, name, context, first_line)[0]
+    return _parse(decoded(data, name), name, context, first_line)[0]
 
 
-def _decoded(data: bytes, name: str) -> str:
+def decoded(data: bytes, name: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{name} has {len(data)} bytes, over the limit of {MAX_TEXT_BYTES}")
     try:
@@ -158,9 +167,8 @@ def _decoded(data: bytes, name: str) -> str:
 
 
 def _parse(
-    data: bytes, name: str, context: Context | None, first_line: int
+    text: str, name: str, context: Context | None, first_line: int
 ) -> tuple[ModuleOp, dict[SSAValue, str]]:
-    text = _decoded(data, name)
     # xDSL's lexer takes exponential time to give up on a broken string.
     for match in _COMMENT_OR_STRING.finditer(text):
         if match["broken"]:
@@ -191,10 +199,11 @@ def _place(text: str, position: int, name: str, first_line: int) -> str:
 
 
 def load_mlir(path: Path, operations: Definitions) -> Model:
-    data = read_bytes(path)
-    module, names = _parse(data, str(path), new_context(composites(operations)), 0)
-    digest = digest_of(*_NOT_FINGERPRINTED.sub("", _decoded(data, str(path))).encode().split())
-    verify(module)
+    text = decoded(read_bytes(path), str(path))
+    with showing_source(text, str(path)):
+        module, names = _parse(text, str(path), new_context(composites(operations)), 0)
+        verify(module)
+    digest = digest_of(*_NOT_FINGERPRINTED.sub("", text).encode().split())
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
     interface.set_ports(function, list(inputs), interface.outputs(function, names))
@@ -205,7 +214,7 @@ def load_mlir(path: Path, operations: Definitions) -> Model:
 
 def read_module_attributes(path: Path) -> ModuleOp:
     """An empty module with the attributes of the one in this file, whose body is not parsed."""
-    text = _decoded(read_bytes(path), str(path))
+    text = decoded(read_bytes(path), str(path))
     header = _MODULE_HEADER.search(text)
     return parse(f"{header[0] if header else 'builtin.module {'}}}".encode(), str(path))
 
@@ -217,3 +226,5 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"cannot read {str(path)!r}: {error}") from None
