@@ -99,7 +99,7 @@ def test_every_graph_compiles_and_is_timed(op):
     )
     sizes |= dict.fromkeys(("hq", "hkv", "sq", "skv", "page"), "16")
     shape = {**sizes, "to": "fp32", "out": "bf16", "dynq": "1", "dims": "3x4", "perm": "1x0"}
-    row = Measurement(1, "board", op, "int8" if op == "quant_matmul" else "fp16", shape, 1.0)
+    row = Measurement(1, "910B2", op, "int8" if op == "quant_matmul" else "fp16", shape, 1.0)
     (entry,) = compare(Path("m.csv"), [row], None, [], lambda *_: None)
     assert entry.simulated_us > load_target().launch.base_us
     if op == "quant_matmul":
@@ -118,7 +118,7 @@ def test_a_fit_recovers_a_boards_constants(command, target_with, tmp_path):
     ]
     (tmp_path / "m.csv").write_text("\n".join([HEADER, *lines]))
     done = command(
-        "sfumato", "calibrate", "m.csv", "-o", "t.toml", "--plot", "p.svg", "--json", "r.json"
+        "sfumato", "calibrate", "m.csv", "--target=910b2", "-o", "t.toml", "--plot", "p.svg", "--json", "r.json"
     )
     assert done.returncode == 0
     assert "$x$ [b]" in done.stdout

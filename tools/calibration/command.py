@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from rich.console import Console
 from rich.text import Text
 
 from ...errors import InputError
@@ -34,8 +35,9 @@ def calibrate(
     json_file: Path | None,
     long: bool = False,
 ) -> None:
-    for written in filter(None, (output, plot, json_file)):
-        files.check_writable(written)
+    given = load_target(target) if target else None
+    files.protect(path, *(given.files if given else ()))
+    files.check_outputs(output, plot, json_file)
     if plot is not None:
         choose("plot format", plot.suffix[1:], files.PLOT_FORMATS)
     measurements = read_measurements(path)
@@ -46,7 +48,6 @@ def calibrate(
         rows = [row for row in rows if not _is_long(row)]
     with Status() as status:
         status.start_simulating()
-        given = load_target(target) if target else None
         comparisons = compare(
             path, rows, given, measurements.skipped, status.counting("simulating row")
         )
@@ -54,22 +55,34 @@ def calibrate(
         raise InputError(
             f"no row of {path} can be simulated: {'; '.join(dict.fromkeys(measurements.skipped))}"
         )
+    # The files come first, so that they are there even if nobody reads what is printed.
+    fitted = None if output is None else _fit(comparisons, path)
+    with files.together():
+        if plot is not None:
+            display.save_plot(comparisons, plot)
+        if json_file is not None:
+            document = {"rows": list(map(_entry, comparisons)), "skipped": measurements.skipped}
+            files.write_text(json_file, json.dumps(document, indent=1) + "\n")
+        if output is not None and fitted is not None:
+            text = target_text(fitted[0].target)
+            files.write_text(output, f"# Written by `sfumato calibrate`.\n{text}")
     console = standard_output()
     display.print_errors(comparisons, console)
     display.print_scatter(comparisons, console)
+    display.print_targets(comparisons, console)
     display.print_skipped(measurements.skipped, console)
-    if plot is not None:
-        display.save_plot(comparisons, plot)
-    if json_file is not None:
-        entries = [
-            {**asdict(c.row), "simulated_us": c.simulated_us, "error": c.error} for c in comparisons
-        ]
-        files.write_text(
-            json_file,
-            json.dumps({"rows": entries, "skipped": measurements.skipped}, indent=1) + "\n",
-        )
-    if output is not None:
-        _fit(comparisons, path, output)
+    if output is not None and fitted is not None:
+        _print_fit(comparisons, fitted, output, console)
+
+
+def _entry(comparison: Comparison) -> dict[str, object]:
+    row = asdict(comparison.row)
+    del row["has_label"]
+    return row | {
+        "target": comparison.target.name,
+        "simulated_us": comparison.simulated_us,
+        "error": comparison.error,
+    }
 
 
 def _is_long(row: Measurement) -> bool:
@@ -87,25 +100,25 @@ def _selected(rows: list[Measurement], column: str, wanted: Sequence[str]) -> li
     return [row for row in rows if not names or getattr(row, column).lower() in names]
 
 
-def _fit(comparisons: Sequence[Comparison], path: Path, output: Path) -> None:
-    console, sources = standard_output(), display.grouped(comparisons, "chip")
-    chip, entries = max(sources.items(), key=lambda source: len(source[1]))
-    if len(sources) > 1:
-        console.print(
-            Text(
-                f"\nSources differ too much to pool, so this fits {chip}, the largest. "
-                "Pick another with --chip."
-            )
-        )
+def _fit(comparisons: Sequence[Comparison], path: Path) -> list[Comparison]:
+    """Fit a target to the largest source, and return that source's rows as simulated on it."""
+    entries = max(display.grouped(comparisons, "chip").values(), key=len)
+    origin = f"sfumato calibrate: {entries[0].row.chip} in {path.name}"
     with Status() as status:
-        fitted = fit(
-            entries, f"sfumato calibrate: {chip} in {path.name}", status.counting("fitting, step")
-        )
-        after = resimulate(entries, fitted)
-    files.write_text(output, f"# Written by `sfumato calibrate`.\n{target_text(fitted)}")
-    old, new = constants_of(entries[0].target), constants_of(fitted)
+        return resimulate(entries, fit(entries, origin, status.counting("fitting, step")))
+
+
+def _print_fit(
+    comparisons: Sequence[Comparison], fitted: Sequence[Comparison], output: Path, console: Console
+) -> None:
+    sources = display.grouped(comparisons, "chip")
+    chip = fitted[0].row.chip
+    if len(sources) > 1:
+        note = f"Sources differ too much to pool, so this fits {chip}, the largest."
+        console.print(Text(f"\n{note} Pick another with --chip."))
+    old = constants_of(sources[chip][0].target)
+    new = constants_of(fitted[0].target)
     changes = [f"  {key}: {old[key][0]} -> {new[key][0]}" for key in FITTED if old[key] != new[key]]
-    console.print(
-        Text("\n".join([f"\nWrote {output}, with {len(changes)} constants changed:", *changes, ""]))
-    )
-    display.print_errors(after, console)
+    heading = f"\nWrote {output}, with {len(changes)} constants changed:"
+    console.print(Text("\n".join([heading, *changes, ""])))
+    display.print_errors(fitted, console)

@@ -1,7 +1,6 @@
 """Compiles and times the kernel of each measured row."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +11,10 @@ from xdsl.utils.exceptions import VerifyException
 from ...errors import InputError
 from ...lowering import GraphToTilePass, default_pipeline
 from ...runtime.executable import Executable
-from ...targets import BUILT_IN, DEFAULT_TARGET, Target, load_target
+from ...targets import Target
 from ..compiler import compile
 from . import tutorial
+from .chips import target_for
 from .graphs import model_of
 from .measurements import Measurement
 from .msprof import Unsupported
@@ -32,31 +32,11 @@ class Comparison:
         return self.simulated_us / self.row.duration_us - 1
 
 
-def target_for(row: Measurement) -> Target:
-    """The chip that the row's label names, or else the nearest by cores and clock."""
-    label = row.chip.lower()
-    if named := [name for name in BUILT_IN if re.search(rf"{name}(?! ?mhz)", label)]:
-        return load_target(named[0])
-    default = load_target(DEFAULT_TARGET).chip
-    stated = re.search(r"(\d+) ?mhz", label)
-    # The tutorials were run on a 910B1.
-    clock = (
-        int(stated[1])
-        if stated
-        else load_target("910b1").chip.clock_mhz
-        if "case" in row.shape
-        else default.clock_mhz
-    )
-    cores = row.cube_cores or default.cube_cores
-    nearest = min(
-        (load_target(name) for name in BUILT_IN if name.startswith("910b")),
-        key=lambda t: (
-            abs(t.chip.cube_cores - cores),
-            abs(t.chip.clock_mhz - clock),
-            t.chip.clock_mhz,
-        ),
-    )
-    return replace(nearest, chip=replace(nearest.chip, clock_mhz=clock or nearest.chip.clock_mhz))
+def _target_at(path: Path, row: Measurement) -> Target:
+    try:
+        return target_for(row)
+    except InputError as error:
+        raise InputError(f"{path}:{row.line}: {error}") from None
 
 
 def _module(row: Measurement, target: Target) -> ModuleOp:
@@ -92,9 +72,9 @@ def compare(
 ) -> list[Comparison]:
     """Adds to `skipped` the reason for each row that it leaves out."""
     comparisons: list[Comparison] = []
-    for index, row in enumerate(rows):
+    chips = [target or _target_at(path, row) for row in rows]
+    for index, (row, chip) in enumerate(zip(rows, chips, strict=True)):
         on_row(index, len(rows))
-        chip = target or target_for(row)
         try:
             module = _module(row, chip)
             simulated_us = simulate(row, module, chip)

@@ -46,6 +46,12 @@ def print_errors(comparisons: Sequence[Comparison], console: Console) -> None:
     console.print(table)
 
 
+def print_targets(comparisons: Sequence[Comparison], console: Console) -> None:
+    for source, entries in grouped(comparisons, "chip").items():
+        chips = {f"{x.target.name} at {x.target.chip.clock_mhz:g} MHz" for x in entries}
+        console.print(Text(f"simulated {source} on {' and '.join(sorted(chips))}"))
+
+
 def print_skipped(reasons: Sequence[str], console: Console) -> None:
     for reason, count in Counter(reasons).most_common():
         console.print(Text(f"left out {count} row{'s' * (count > 1)}: {reason}"))

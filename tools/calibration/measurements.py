@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import statistics
 from collections.abc import Iterator, Mapping
@@ -11,12 +10,20 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...frontends.mlir import read_bytes
+from ..files import readable
+from .durations import decimal_mark, parse_duration
 from .msprof import Unsupported, describe_task
 
 MAX_FILE_BYTES = 2**30
 _HEADER_LINES = 20
 _DURATIONS = ("duration_us", "task duration(us)", "duration(us)")
+_TIMES = ("_us", "(us)")
+"""The endings of the columns whose cells show the file's decimal mark."""
 _TYPE_COLUMNS = ("op type", "type")
+_OPERAND_COLUMNS = ("dtype", "shape", "input shapes", "input data types")
+_MICROSECONDS = ("us", "usec", "microsecond", "microseconds")
+_OTHER_UNITS = ("ns", "nanoseconds", "ms", "milliseconds", "s", "seconds", "cycles")
+_SUMMARY = re.compile(r"total|^sum\b|^summe|^gesamt|^average|^mean\b|^median|[\u5408\u603b]\u8ba1")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Measurement:
     cube_cores: int | None = None
     timing: str = "device"
     cache: str = "unknown"
+    has_label: bool = True
+    """Whether the file itself gives `chip`. Otherwise that only tells sources apart."""
 
     @property
     def shape_text(self) -> str:
@@ -46,12 +55,18 @@ class Measurements:
 def read_measurements(path: Path) -> Measurements:
     found = Measurements()
     repeats: dict[object, list[Measurement]] = {}
-    for line, record in _records(path):
+    records = list(_records(path))
+    mark = decimal_mark(
+        cell for _, record in records for name, cell in record.items() if name.endswith(_TIMES)
+    )
+    for line, record in records:
         try:
+            if _is_annotation(record):
+                continue
             if "duration_us" in record:
-                found.rows.append(_from_table(line, record))
+                found.rows.append(_from_table(line, record, mark))
             else:
-                row = _from_msprof(line, record, path.stem)
+                row = _from_msprof(line, record, mark, readable(path.stem))
                 repeats.setdefault((row.op, row.dtype, row.shape_text), []).append(row)
         except Unsupported as reason:
             found.skipped.append(str(reason))
@@ -94,12 +109,9 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 if len(header) > 1 and not set(header).isdisjoint(_DURATIONS):
                     _expect_columns(path, header)
                     for row in reader:
-                        if (
-                            any(cell.strip() for cell in row)
-                            and list(map(_column_name, row)) != header
-                        ):
-                            values = [cell.strip() for cell in row] + [""] * len(header)
-                            yield reader.line_num, dict(zip(header, values, strict=False))
+                        if not any(map(str.strip, row)) or list(map(_column_name, row)) == header:
+                            continue
+                        yield reader.line_num, _record(f"{path}:{reader.line_num}", header, row)
                     return
                 if reader.line_num >= _HEADER_LINES:
                     break
@@ -112,6 +124,16 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     )
 
 
+def _record(place: str, header: list[str], row: list[str]) -> dict[str, str]:
+    cells = [cell.strip() for cell in row]
+    if any(cells[len(header) :]):
+        raise InputError(
+            f"{place}: this row has {len(cells)} cells, but the header has {len(header)}; "
+            "a cell that holds the separator needs quotes"
+        )
+    return dict(zip(header, cells + [""] * len(header), strict=False))
+
+
 def _expect_columns(path: Path, header: list[str]) -> None:
     if "duration_us" in header:
         needed = ["op", "dtype", "shape"]
@@ -120,21 +142,25 @@ def _expect_columns(path: Path, header: list[str]) -> None:
         needed = [kind, "input shapes", "input data types", "output shapes", "output data types"]
     if missing := [name for name in needed if name not in header]:
         raise InputError(f"{path} has no column {', '.join(map(repr, missing))}")
+    if twice := [name for name in (*needed, *_DURATIONS) if header.count(name) > 1]:
+        raise InputError(f"{path} has two columns named '{twice[0]}'")
 
 
-def _duration(text: str) -> float:
-    """The last of `.` and `,` is the decimal mark."""
-    compact = re.sub(r"[\s']", "", text)
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", compact):
-        raise ValueError(f"the duration '{text}' is ambiguous; write it with a decimal point")
-    mark = max(".,", key=compact.rfind)
-    try:
-        value = float(compact.replace("," if mark == "." else ".", "").replace(",", "."))
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise ValueError(f"the duration '{text}' is not a positive number")
-    return value
+def _duration_cell(record: Mapping[str, str]) -> str:
+    return next(record[name] for name in _DURATIONS if name in record)
+
+
+def _is_annotation(record: Mapping[str, str]) -> bool:
+    """Whether a row holds units, totals or a note, and so describes no kernel."""
+    unit = _column_name(_duration_cell(record)).strip("[]()")
+    if unit in _OTHER_UNITS:
+        raise ValueError(f"this row gives the unit {unit}, but durations must be in microseconds")
+    if unit in _MICROSECONDS:
+        return True
+    if any(record.get(name, "").strip("-") for name in _OPERAND_COLUMNS):
+        return False
+    op = next(record[name] for name in ("op", *_TYPE_COLUMNS) if name in record)
+    return not op.strip("-") or not unit or _SUMMARY.search(op.lower()) is not None
 
 
 def _choice(record: Mapping[str, str], column: str, *choices: str) -> str:
@@ -144,7 +170,7 @@ def _choice(record: Mapping[str, str], column: str, *choices: str) -> str:
     return value
 
 
-def _from_table(line: int, record: Mapping[str, str]) -> Measurement:
+def _from_table(line: int, record: Mapping[str, str], mark: str | None) -> Measurement:
     entries = [entry.partition("=") for entry in record["shape"].lower().split()]
     if not entries or not all(key and value for key, _, value in entries):
         raise ValueError(f"the shape '{record['shape']}' is not a list such as 'm=16 n=64 k=64'")
@@ -157,20 +183,21 @@ def _from_table(line: int, record: Mapping[str, str]) -> Measurement:
         record["op"].lower(),
         record["dtype"].lower(),
         {key: value for key, _, value in entries},
-        _duration(record["duration_us"]),
+        parse_duration(record["duration_us"], mark),
         int(cores[1]) if cores[1] else None,
         _choice(record, "timing", "device", "host"),
         _choice(record, "cache", "unknown", "cold", "warm"),
+        has_label=bool(record.get("chip")),
     )
 
 
-def _from_msprof(line: int, record: Mapping[str, str], chip: str) -> Measurement:
+def _from_msprof(
+    line: int, record: Mapping[str, str], mark: str | None, source: str
+) -> Measurement:
     kind = next(record[name] for name in _TYPE_COLUMNS if name in record)
     op, dtype, shape = describe_task(kind, record)
-    text = next(record[name] for name in _DURATIONS if name in record)
+    text = _duration_cell(record)
     if text.upper() == "N/A":
         raise Unsupported("no duration was recorded")
-    duration = _duration(text)
-    return Measurement(
-        line, chip, op, dtype, {key: str(value) for key, value in shape.items()}, duration
-    )
+    sizes = {key: str(value) for key, value in shape.items()}
+    return Measurement(line, source, op, dtype, sizes, parse_duration(text, mark), has_label=False)
