@@ -9,8 +9,9 @@ a module with such kernels records the number, and no target with another one is
 Every other constant may change after compilation. It then changes the time, but not the values.
 """
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import aicore, interface, tile
 from ..dialects.diagnostics import error_at
@@ -47,8 +48,33 @@ def has_unrecorded_assumptions(module: ModuleOp) -> bool:
     return bool(kernels) and any(op.node_names and op.find_kernel() in kernels for op in launches)
 
 
-def record_assumptions(module: ModuleOp, target: Target) -> None:
-    count = IntegerAttr(target.chip.vector_cores_per_cube, i64)
+def vector_cores_shown(module: ModuleOp) -> int | None:
+    """The number of vector cores that the module's generated tile kernels show, if they do.
+
+    Such a kernel keeps part `i` of its rows in row `i floordiv N` of a tile.local, for N cores.
+    """
+    counts: set[int] = set()
+    for op in (op for kernel in dependent_kernels(module) for op in kernel.walk()):
+        if not isinstance(op, tile.LoadOp) or not isinstance(op.operands[0].owner, tile.LocalOp):
+            continue
+        row = op.position[0]
+        if isinstance(row, int):
+            continue
+        if _is_grid_index(row):
+            counts.add(1)
+        elif isinstance(row.owner, arith.FloorDivSIOp) and _is_grid_index(row.owner.lhs):
+            divisor = row.owner.rhs.owner
+            if isinstance(divisor, arith.ConstantOp):
+                counts.add(interface.integer_of(divisor.value) or 1)
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _is_grid_index(value: SSAValue) -> bool:
+    return isinstance(value.owner, Block) and isinstance(value.owner.parent_op(), tile.GridOp)
+
+
+def record_assumptions(module: ModuleOp, vector_cores_per_cube: int) -> None:
+    count = IntegerAttr(vector_cores_per_cube, i64)
     module.attributes[ASSUMES] = DictionaryAttr({_VECTOR_CORES: count})
 
 

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from ..dialects import interface
 from ..dialects.diagnostics import error_at
 from ..errors import InputError
-from ..targets import DEFAULT_TARGET, Target, load_target
+from ..targets import BUILT_IN, DEFAULT_TARGET, Target, load_target
 from . import assumptions
 
 
@@ -34,9 +34,17 @@ def target_of(module: ModuleOp) -> Target:
 
 def keep_assumptions(module: ModuleOp) -> None:
     """Before the target's name is replaced, record what it says about the module's kernels."""
-    if interface.TARGET in module.attributes and assumptions.has_unrecorded_assumptions(module):
-        with suppress(InputError):  # Its file has moved, and the user says where to.
-            assumptions.record_assumptions(module, target_of(module))
+    if interface.TARGET not in module.attributes:
+        return
+    if not assumptions.has_unrecorded_assumptions(module):
+        return
+    count = None
+    if target_name_of(module).lower() not in BUILT_IN:
+        # The file may have been edited or moved since, so the kernels have the first word.
+        count = assumptions.vector_cores_shown(module)
+    with suppress(InputError):
+        count = count or target_of(module).chip.vector_cores_per_cube
+        assumptions.record_assumptions(module, count)
 
 
 def _name_attribute(name: str) -> StringAttr | BytesAttr:

@@ -37,6 +37,8 @@ _HIGHEST = {
     "memory.l2_ways": 4096,
     **{f"memory.{name}_bytes": 2**24 for name in ("ub", "l1", "l0a", "l0b", "l0c", "bias")},
 }
+_HIGHEST_OF_ANY = 2**53
+"""The simulator holds each constant in 64 bits."""
 
 _OPTIONAL = ("features.", "streams.", "cube.f8_", "transfer.l0c_to_ub_", "transfer.ub_to_l1_")
 """A file without a base may omit these, and then gets the 910B's."""
@@ -112,9 +114,9 @@ def target_text(target: Target) -> str:
         section, name = key.split(".")
         if f"\n[{section}]" not in lines:
             lines.append(f"\n[{section}]")
-        source = (
-            f", source = {json.dumps(origin.source, ensure_ascii=False)}" if origin.source else ""
-        )
+        # JSON's strings are TOML's too, but for the delete character.
+        quoted = json.dumps(origin.source, ensure_ascii=False).replace("\x7f", "\\u007f")
+        source = f", source = {quoted}" if origin.source else ""
         lines.append(
             f'{name} = {{ value = {json.dumps(value)}, basis = "{origin.basis}"{source} }}'
         )
@@ -147,7 +149,7 @@ def _read(path: Path, sources: list[Path]) -> Constants:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read the target {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a valid TOML file: {error}") from None
     constants: Constants = {}
     if (base := document.pop("base", None)) is not None:
@@ -179,13 +181,15 @@ def _broken_rule(key: str, value: Any) -> str | None:
         return None if value in choices else " or ".join(map(repr, choices))
     if kind is bool:
         return None if isinstance(value, bool) else "true or false"
-    if isinstance(value, bool) or not isinstance(value, int | kind) or not math.isfinite(value):
+    is_number = isinstance(value, int | kind) and not isinstance(value, bool)
+    if not is_number or (isinstance(value, float) and not math.isfinite(value)):
         return "a whole number" if kind is int else "a number"
     may_be_zero = key.endswith(("_cycles", "_us")) or key.startswith(_MAY_BE_ABSENT)
     if value < 0 or (value == 0 and not may_be_zero):
         return "0 or more" if may_be_zero else "more than 0"
-    if value > _HIGHEST.get(key, math.inf):
-        return f"at most {_HIGHEST[key]}"
+    highest = _HIGHEST.get(key, _HIGHEST_OF_ANY)
+    if value > highest:
+        return f"at most {highest}"
     return "a multiple of 512" if is_in_lines(key) and value % 512 else None
 
 

@@ -29,4 +29,4 @@ def recording_assumptions(module: ModuleOp) -> Generator[None]:
     before = assumptions.dependent_kernels(module)
     yield
     if assumptions.dependent_kernels(module) - before:
-        assumptions.record_assumptions(module, target_of(module))
+        assumptions.record_assumptions(module, target_of(module).chip.vector_cores_per_cube)
