@@ -18,9 +18,9 @@ from ..options import Shared
 from ..progress import Status
 from ..summary import print_rows, print_table, standard_output
 from .choices import Choices
-from .file import Subject, Tuning, read_tuning, write_tuning
+from .file import Subject, Trial, Tuning, read_tuning, write_tuning
 from .search import Search, fastest
-from .trials import run_trial, survey
+from .trials import run_edited_trial, run_trial, survey
 
 _SMALLEST_BATCH = 4
 
@@ -60,14 +60,20 @@ def tune(
     """Go on until there are `trials` in all, or nothing new to try. Each batch is saved."""
     dims = tuning.dims
 
-    def run(proposals: list[Choices]) -> Tuning:
+    def run(proposals: list[Choices], how: Callable[..., Trial] = run_trial) -> Tuning:
         on_progress(len(tuning.trials), trials)
-        done = [*tuning.trials, *workers.map(run_trial, [(job, dims, x) for x in proposals])]
+        done = [*tuning.trials, *workers.map(how, [(job, dims, x) for x in proposals])]
         further = replace(tuning, best=fastest(done).choices, trials=done)
         write_tuning(path, further)
         return further
 
-    tuning = tuning if tuning.trials else run([Choices()])
+    if not tuning.trials:
+        tuning = run([Choices()])
+    elif tuning.best_trial is None:
+        try:
+            tuning = run([tuning.best], run_edited_trial)
+        except InputError as error:
+            raise InputError(f"{path}: cannot time its edited 'best': {error}") from None
     ((kernels, is_merged),) = workers.map(survey, [(job, dims)])
     switches = [x for x in WITHIN_A_SUPERKERNEL if is_merged and x not in job.disable]
     while (left := trials - len(tuning.trials)) > 0:
@@ -97,15 +103,20 @@ def tune_aloud(
         job, target = shared.job(model, cache), load_target(shared.target_for(model))
         subject = Subject.of(model, target, job.dtype, job.quantize, job.cores, job.disable)
         tuning = start(path, subject, job, dims)
-        if (earlier := len(tuning.trials)) < trials:
+        earlier = len(tuning.trials)
+        is_edited = earlier > 0 and tuning.best_trial is None
+        if earlier < trials or is_edited:
             status.say("starting the workers")
             with connect(scheduler, local_workers, trials - earlier) as workers:
                 tuning = tune(path, tuning, job, trials, workers, status.counting("trial"))
-    print_tuning(tuning, earlier, standard_output())
+    edited = tuning.trials[earlier] if is_edited else None
+    print_tuning(tuning, earlier, edited, standard_output())
 
 
-def print_tuning(tuning: Tuning, earlier: int, console: Console) -> None:
-    best, default = tuning.best, tuning.trials[0]
+def print_tuning(tuning: Tuning, earlier: int, edited: Trial | None, console: Console) -> None:
+    """`earlier` counts the trials that the file had, and `edited` timed the user's own `best`."""
+    best = tuning.best
+    default = tuning.trials[0]
     gain = tuning.default_us / tuning.tuned_us - 1 if tuning.tuned_us else 0.0
     rows = {
         "trials": f"{len(tuning.trials)}" + f", resumed after {earlier}" * bool(earlier),
@@ -114,10 +125,13 @@ def print_tuning(tuning: Tuning, earlier: int, console: Console) -> None:
         **({"disabled": ", ".join(best.disable)} if best.disable else {}),
         **({"code copies": str(best.copies)} if best.copies else {}),
     }
+    if edited is not None:
+        verdict = "the fastest" if edited.choices == best else f"kept as trial {earlier + 1}"
+        rows["your edit"] = f"{edited.time_us:.2f} us simulated, {verdict}"
     print_rows(rows, console)
-    if not best.kernels:
+    if not best.kernels or tuning.best_trial is None:
         return
-    tuned = fastest(tuning.trials).kernels
+    tuned = tuning.best_trial.kernels
     headings = dict.fromkeys(("tile", "cores", "slots", "default us", "tuned us"), True)
     lines = (
         (

@@ -82,8 +82,14 @@ class Tuning:
         return self.trials[0].time_us or 0.0
 
     @property
-    def tuned_us(self) -> float:
-        return min(trial.time_us for trial in self.trials if trial.time_us is not None)
+    def best_trial(self) -> Trial | None:
+        """The trial that timed `best`. There is none if the user has edited that since."""
+        timed = (trial for trial in self.trials if trial.time_us is not None)
+        return next((trial for trial in timed if trial.choices == self.best), None)
+
+    @property
+    def tuned_us(self) -> float | None:
+        return None if self.best_trial is None else self.best_trial.time_us
 
     def expect(self, subject: Subject, path: Path) -> None:
         for field in fields(subject):
@@ -163,6 +169,18 @@ class _Entries:
     def required(self, key: str, kind: type[_Value]) -> _Value:
         return self._checked(key, self.values.get(key), kind)
 
+    def count(self, key: str) -> int | None:
+        value = self.optional(key, int)
+        if value is not None and value < 1:
+            raise InputError(f"{self.place}{key} must be 1 or more, or null, not {value}")
+        return value
+
+    def expect_only(self, *keys: str) -> None:
+        """A misspelt key in an edited file would otherwise have no effect."""
+        for key in self.values:
+            if key not in keys:
+                raise InputError(f"{self.place}{key} is unknown; the keys are {', '.join(keys)}")
+
     def list(self, key: str, kind: type[Any]) -> list[Any]:
         return [self._checked(key, x, kind) for x in cast(list[Any], self.required(key, list))]
 
@@ -170,7 +188,9 @@ class _Entries:
         return _Entries(cast(dict[str, Any], self.required(key, dict)), f"{self.place}{key}.")
 
     def _checked(self, key: str, value: Any, kind: type[_Value]) -> _Value:
-        value = float(value) if kind is float and type(value) is int and value < 2**63 else value
+        value = (
+            float(value) if kind is float and type(value) is int and abs(value) < 2**63 else value
+        )
         if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
             raise InputError(
                 f"{self.place}{key} needs a value of type {kind.__name__}, not {value!r}"
@@ -182,12 +202,14 @@ def _kernels(entries: _Entries) -> dict[str, KernelChoice]:
     found: dict[str, KernelChoice] = {}
     for name in entries.values:
         own = entries.entries(name)
+        own.expect_only("tile", "cores", "slots")
         tile = None if own.values.get("tile") is None else tuple(own.list("tile", int))
-        found[name] = KernelChoice(tile, own.optional("cores", int), own.optional("slots", int))
+        found[name] = KernelChoice(tile, own.count("cores"), own.count("slots"))
     return found
 
 
 def _choices(entries: _Entries) -> Choices:
+    entries.expect_only("kernels", "disable", "copies")
     disable = tuple(sorted(parse_switches(entries.list("disable", str))))
     return Choices(_kernels(entries.entries("kernels")), disable, entries.optional("copies", int))
 

@@ -145,6 +145,12 @@ def run_trial(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     return Trial(kept, report.time_us, _shares(report), refused)
 
 
+def run_edited_trial(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
+    """Time a user's own choices. None of them is left out, and any error is raised."""
+    report = time_choices(job, dims, choices)
+    return Trial(choices, report.time_us, _shares(report), {})
+
+
 def _shares(report: Report) -> dict[str, float]:
     """Unlike their own times, these count the barriers between kernels and no overlap twice."""
     shares: dict[str, float] = {}
