@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import logging
-import os
 import signal
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -124,6 +123,12 @@ async def _greet(distributed: Any, address: str) -> None:
             raise InputError(f"that is a {kind}")
 
 
+def default_worker_count(jobs: int) -> int:
+    # Unlike `os.cpu_count`, Dask's count heeds a container's quota and the process's affinity.
+    processors: int = expect_extra("dask.system").CPU_COUNT
+    return max(min(processors, jobs, _MOST_LOCAL), 1)
+
+
 @contextmanager
 def connect(scheduler: str | None, local_workers: int | None, jobs: int) -> Generator[Workers]:
     """Without a `scheduler`, starts one on the loopback interface."""
@@ -132,7 +137,7 @@ def connect(scheduler: str | None, local_workers: int | None, jobs: int) -> Gene
     distributed = expect_extra("distributed")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        count = local_workers or max(min(os.cpu_count() or 1, jobs, _MOST_LOCAL), 1)
+        count = local_workers or default_worker_count(jobs)
         address = scheduler or stack.enter_context(_local_cluster(distributed, count))
         place = f"the scheduler at {scheduler}" if scheduler else "the local cluster"
         try:

@@ -45,13 +45,13 @@ _staged: ContextVar[list[_Staged] | None] = ContextVar("staged", default=None)
 
 
 @contextmanager
-def tracking() -> Generator[None]:
+def tracking(*inputs: Path) -> Generator[None]:
     """Remember the inputs and outputs of one command, or of one call of the Python API.
 
     `protect` and `check_outputs` declare them, in any order. The second of two that clash raises.
     """
     outer = _current_claims()
-    token = _claims.set(_Claims(list(outer.inputs), list(outer.outputs)))
+    token = _claims.set(_Claims([*outer.inputs, *inputs], list(outer.outputs)))
     try:
         yield
     finally:
@@ -81,6 +81,11 @@ def check_outputs(*paths: Path | None) -> None:
         if any(_is_same_file(path, other) for other in claims.outputs):
             raise InputError(f"two outputs would go to {path}")
         claims.outputs.append(path)
+
+
+def has_outputs() -> bool:
+    """Whether the command that is running has declared a file to write."""
+    return bool(_current_claims().outputs)
 
 
 def check_writable(path: Path) -> None:
@@ -132,7 +137,7 @@ def companion(beside: Path, stem: str, suffix: str, is_own: Callable[[Path], boo
     """
     claims = _current_claims()
     # Most file systems allow 255 bytes, and the number and the suffix need some of them.
-    stem = stem.encode(errors="replace")[:200].decode(errors="ignore")
+    stem = readable(stem).encode()[:200].decode(errors="ignore")
     numbered = (f"{stem}-{number}{suffix}" for number in itertools.count(2))
 
     def is_available(path: Path) -> bool:
@@ -258,6 +263,11 @@ def remove(paths: Iterable[Path]) -> None:
     for path in paths:
         with suppress(OSError):
             path.unlink()
+
+
+def readable(name: str) -> str:
+    """A file's name as valid Unicode, which it need not be."""
+    return name.encode(errors="replace").decode()
 
 
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:

@@ -39,8 +39,7 @@ def save_program(
     module = module.clone()
     module.attributes.pop(interface.WEIGHTS, None)
     module.attributes.pop(weights_file.DIGEST, None)
-    with files.tracking():
-        files.protect(*inputs)
+    with files.tracking(*inputs):
         files.check_writable(path)
         # A pipe or a terminal has no folder for the weights.
         arrays = {} if weights is None or files.is_stream(path) else _used_arrays(module, weights)

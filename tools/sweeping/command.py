@@ -4,6 +4,7 @@ from pathlib import Path
 from rich.console import Console
 
 from ...dialects import binding
+from ...targets import load_target
 from .. import files
 from ..cluster import connect
 from ..compiler import choose
@@ -12,7 +13,7 @@ from ..options import Shared
 from ..progress import Status
 from ..summary import print_table, standard_output
 from .grid import MEASURES, parse_axes, points_of, sweep, varying
-from .plot import save_plot
+from .plot import default_plot, save_plot
 
 
 def sweep_aloud(
@@ -25,15 +26,14 @@ def sweep_aloud(
     scheduler: str | None,
     local_workers: int | None,
 ) -> None:
-    files.check_writable(table)
-    if plot is None and (table.is_file() or not table.exists()):
-        plot = table.with_suffix(".png")
     files.check_outputs(table, plot)
     if plot is not None:
         choose("plot format", plot.suffix[1:], PLOT_FORMATS)
     with Status() as status:
         model = shared.load(source, status)
         axes = parse_axes(given, shared.target_for(model))
+        for name in (name for axis in axes if axis.kind == "target" for name in axis.values):
+            files.protect(*load_target(name).files)
         model = model.settled(
             {}, {a.name: a.values[0] for a in axes if a.kind == "dim" and not a.values[1:]}
         )
@@ -42,10 +42,20 @@ def sweep_aloud(
         status.say("starting the workers")
         with connect(scheduler, local_workers, len(points)) as workers:
             rows = sweep(points, workers, status.counting("point"))
-        files.write_table(table, rows)
-        if plot is not None:
-            save_plot(plot, rows, Path(source).name)
-    print_sweep(rows, standard_output())
+        title = files.readable(Path(source).name)
+        beside = None if plot is not None or files.is_stream(table) else default_plot(table)
+        with files.together():
+            if plot is not None:
+                save_plot(plot, rows, title)
+            if beside is not None:
+                save_plot(beside, rows, title, companion_of=table)
+            files.write_table(table, rows)
+    console = standard_output()
+    print_sweep(rows, console)
+    if beside is not None and beside != table.with_suffix(".png"):
+        console.print(
+            f"\nnote: the plot is in {beside}, since its usual name is taken", markup=False
+        )
 
 
 def print_sweep(rows: Sequence[Mapping[str, Cell]], console: Console) -> None:

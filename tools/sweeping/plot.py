@@ -10,10 +10,30 @@ from ..files import Cell
 from .grid import varying
 
 _LEGEND_LINES = 24
+_HEADER_BYTES = 4096
+"""A PNG file has its comments before its pixels."""
 _DASHES = ("-", "--", ":", "-.")
 
 
-def save_plot(path: Path, rows: Sequence[Mapping[str, Cell]], title: str) -> None:
+def _mark(table: Path) -> str:
+    """The comment by which a later sweep knows that a picture is this table's own."""
+    return f"sfumato sweep made this plot for {table.name!a}."
+
+
+def default_plot(table: Path) -> Path:
+    def is_own(picture: Path) -> bool:
+        try:
+            with picture.open("rb") as file:
+                return _mark(table).encode() in file.read(_HEADER_BYTES)
+        except OSError:
+            return False
+
+    return files.companion(table, table.stem, ".png", is_own)
+
+
+def save_plot(
+    path: Path, rows: Sequence[Mapping[str, Cell]], title: str, companion_of: Path | None = None
+) -> None:
     """Time against the numeric axis with most values, and a line for each choice of the others.
     With no such axis, a bar for each point."""
     from matplotlib.figure import Figure
@@ -24,7 +44,7 @@ def save_plot(path: Path, rows: Sequence[Mapping[str, Cell]], title: str) -> Non
     groups: dict[str, list[Any]] = {}
     for row in timed:
         label = ", ".join(f"{name}: {row[name]}" for name in names if name != across)
-        groups.setdefault(label, []).append(row)
+        groups.setdefault(files.readable(label), []).append(row)
     with importlib.import_module("matplotlib").rc_context({"text.parse_math": False}):
         figure: Any = Figure(figsize=(9, 5), layout="constrained")
         axes = figure.add_subplot(title=title)
@@ -35,8 +55,9 @@ def save_plot(path: Path, rows: Sequence[Mapping[str, Cell]], title: str) -> Non
             axes.invert_yaxis()
         else:
             _lines(axes, across, groups)
+        metadata = None if companion_of is None else {"Comment": _mark(companion_of)}
         with files.writing(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
+            figure.savefig(file, format=path.suffix[1:].lower(), dpi=120, metadata=metadata)
 
 
 def _lines(axes: Any, across: str, groups: Mapping[str, list[Any]]) -> None:
