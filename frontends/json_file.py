@@ -11,7 +11,11 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         if (size := path.stat().st_size) > MAX_JSON_BYTES:
             raise InputError(f"{path} has {size} bytes, over the limit of {MAX_JSON_BYTES}")
-        document = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            data = file.read(MAX_JSON_BYTES + 1)  # A pipe or a device has no size to check first.
+        if len(data) > MAX_JSON_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_JSON_BYTES} bytes")
+        document = json.loads(data)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import json
 import os
-import re
+import posixpath
+import stat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from .custom import Definitions, check_definitions
+from .custom import Definitions, check_definitions, refuse_unused
 from .json_file import read_json
 from .llama.checkpoint import Checkpoint
-from .llama.config import is_supported
+from .llama.config import CONFIG_FILE, is_supported
 from .loaded import Model, digest_of
 from .mlir import load_mlir
-from .repository import Repository
+from .repository import Folder, Repository, open_repository, status_of
 
 if TYPE_CHECKING:
     import onnx
 
-_ONNX_FILES, _CONFIG = ("onnx/model.onnx", "model.onnx"), "config.json"
+_ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
 def load(
@@ -29,22 +30,33 @@ def load(
     """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`.
 
     A folder's ONNX file comes before its checkpoint; name its config.json to get the checkpoint.
+    A hub id may name a branch, a tag or a commit: `owner/name@revision`.
     `operations` defines ONNX types, each by a subclass of `CompositeOp` or by a .mlir file. IR text
     may use those composites too.
     """
-    check_definitions(operations := operations or {})
+    if operations is None:
+        operations = {}
+    check_definitions(operations)
+    model = _load(source, operations)
+    refuse_unused(operations, model)
+    return model
+
+
+def _load(source: str | os.PathLike[str] | onnx.ModelProto, operations: Definitions) -> Model:
     if not isinstance(source, str | os.PathLike):
         from .onnx.reader import import_proto
 
         return import_proto(source, operations)
     path = Path(source)
-    if path.is_dir() or path.suffix.lower() not in (".onnx", ".mlir"):
-        found = None if path.name == _CONFIG else _onnx_file(_repository(os.fspath(source)))
-        if found is None:
-            return load_checkpoint(source)
-        path = found
-    if path.suffix.lower() == ".mlir":
+    if is_config(path):
+        return load_checkpoint(source)
+    if _model_file_suffix(path) == ".mlir":
         return load_mlir(path, operations)
+    if _model_file_suffix(path) is None:
+        repository = open_repository(os.fspath(source))
+        path = _onnx_file(repository)
+        if path is None:
+            return _checkpoint_in(repository)
     from .onnx.reader import read_onnx
 
     return read_onnx(path, operations)
@@ -53,30 +65,54 @@ def load(
 def load_checkpoint(source: str | os.PathLike[str]) -> Model:
     """A language model, by its folder, its config.json or its hub id."""
     path = Path(source)
-    checkpoint = Checkpoint(_repository(os.fspath(path.parent if path.name == _CONFIG else source)))
-    config = json.dumps(read_json(checkpoint.repository.file(_CONFIG)), sort_keys=True)
-    return Model(checkpoint.module, checkpoint.weights, checkpoint, digest_of(config.encode()))
-
-
-def _repository(text: str) -> Repository:
-    if Path(text).is_dir():
-        return Repository(text, is_folder=True)
-    if Path(text).exists():
+    if (suffix := _model_file_suffix(path)) is not None:
+        kind = "an ONNX model" if suffix == ".onnx" else "IR text"
         raise InputError(
-            f"cannot tell what {text} is: a model file ends in .onnx or .mlir, and a checkpoint "
-            "is named by its folder"
+            f"{path} names {kind}, which `sfumato run` takes. Generating text needs a Llama, "
+            "Mistral or Qwen2 checkpoint, by its folder or its hub id"
         )
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text):
-        raise InputError(f"cannot read {text}: No such file or directory")
-    return Repository(text, is_folder=False)
+    if not is_config(path):
+        return _checkpoint_in(open_repository(os.fspath(source)))
+    repository = open_repository(os.fspath(path.parent))
+    if isinstance(repository, Folder):
+        repository.prefer(path.name)
+    return _checkpoint_in(repository)
+
+
+def is_config(path: Path) -> bool:
+    return path.name.lower() == CONFIG_FILE and not _is_folder(path)
+
+
+def _is_folder(path: Path) -> bool:
+    status = status_of(path)
+    return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def _model_file_suffix(path: Path) -> str | None:
+    suffix = path.suffix.lower()
+    return suffix if suffix in (".onnx", ".mlir") and not _is_folder(path) else None
+
+
+def _checkpoint_in(repository: Repository) -> Model:
+    checkpoint = Checkpoint(repository)
+    config = json.dumps(read_json(repository.file(CONFIG_FILE)), sort_keys=True)
+    return Model(checkpoint.module, checkpoint.weights, checkpoint, digest_of(config.encode()))
 
 
 def _onnx_file(repository: Repository) -> Path | None:
     """None for a checkpoint. On the hub that comes first, which spares a large download."""
-    config = None if repository.is_folder else repository.optional_file(_CONFIG)
-    if config is not None and is_supported(config):
-        return None
-    if config is not None:
-        return repository.optional_file(*_ONNX_FILES)
-    found = repository.file(*_ONNX_FILES, _CONFIG)
-    return None if found.name == _CONFIG else found
+    is_folder = isinstance(repository, Folder)
+    if not is_folder:
+        config = repository.optional_file(CONFIG_FILE)
+        if config is not None and is_supported(config):
+            return None
+    path = repository.optional_file(*_ONNX_FILES)
+    if path is None and repository.optional_file(CONFIG_FILE) is None:
+        raise repository.lacks(*_ONNX_FILES, CONFIG_FILE)
+    if path is not None and not is_folder:
+        from .onnx.external_data import external_files
+
+        folder = "onnx" if path.parent.name == "onnx" else ""
+        for name in external_files(path):
+            repository.file(posixpath.normpath(posixpath.join(folder, name)))
+    return path
