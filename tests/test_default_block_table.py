@@ -21,11 +21,13 @@ def step(tmp_path_factory):
     return sfumato.compile(folder, cores=1), check
 
 
-def test_slots_follow_a_given_table_also_in_saved_ir(step, tmp_path):
+@pytest.mark.parametrize("is_saved", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_slots_follow_a_given_table(step, tmp_path, is_saved):
     program, check = step
-    program.save(tmp_path / "step.mlir")
-    saved = sfumato.compile(tmp_path / "step.mlir")
-    result = saved.run({"input_ids": IDS[:1], "block_table": [[2, 0]]}, dims={"blocks": 3})
+    if is_saved:
+        program.save(tmp_path / "step.mlir")
+        program = sfumato.compile(tmp_path / "step.mlir")
+    result = program.run({"input_ids": IDS[:1], "block_table": [[2, 0]]}, dims={"blocks": 3})
     check(result, IDS[:1])
     assert result.outputs["cache.0.keys"].any(axis=(2, 3)).sum(axis=1).tolist() == [2, 0, 128]
 

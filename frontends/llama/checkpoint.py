@@ -1,23 +1,28 @@
 """A language model's repository: its network, and what generating text needs beside that."""
 
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, cast
 
 from ...dialects import binding
 from ...dialects.model import WeightOp
 from ...errors import InputError
-from ..repository import Repository
-from .config import read_config
+from ..json_file import read_json
+from ..repository import Folder, Repository
+from .config import CONFIG_FILE, read_config
+from .generation_config import GENERATION_CONFIG_FILE, GenerationConfig
 from .network import build_network
-from .text import Tokenizer
-from .weights import WEIGHT_FILES, Weights
+from .settings import Settings
+from .text import TEXT_FILES, Tokenizer
+from .tokenizer_config import TOKENIZER_FILE
+from .weights import Weights
 
 
 class Checkpoint:
     """Only config.json is read, or downloaded, until something needs more."""
 
     def __init__(self, repository: Repository):
-        self.repository, self.config = repository, read_config(repository.file("config.json"))
+        self.repository = repository
+        self.config = read_config(repository.file(CONFIG_FILE))
         self.module = build_network(self.config)
         shapes = {
             op.key.data: binding.concrete_shape(op.result.type, {})
@@ -25,30 +30,36 @@ class Checkpoint:
             if isinstance(op, WeightOp)
         }
         self.weights = Weights(repository, self.config, shapes)
+        if isinstance(repository, Folder):
+            self._look_at_each_file()
+
+    def _look_at_each_file(self) -> None:
+        """The folder then refuses a file that changes between now and its use.
+
+        A file that is damaged is reported when it is needed, since timing needs none of them.
+        """
+        names = [GENERATION_CONFIG_FILE, *TEXT_FILES]
+        with suppress(InputError):
+            names += self.weights.files()[0]
+        for name in names:
+            with suppress(InputError):
+                self.repository.optional_file(name)
 
     @property
     def has_weights(self) -> bool:
-        return self.repository.optional_file(*WEIGHT_FILES) is not None
+        return self.repository.optional_file(*self.weights.first_files) is not None
 
     @cached_property
     def has_tokenizer(self) -> bool:
-        return self.repository.optional_file("tokenizer.json") is not None
+        return self.repository.optional_file(TOKENIZER_FILE) is not None
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.repository)
+        return Tokenizer(self.repository, self.config.settings)
 
     @cached_property
-    def end_tokens(self) -> frozenset[int]:
-        """generation_config.json has the last word, as in transformers."""
-        given = self.repository.optional_json("generation_config.json").get("eos_token_id")
-        given = self.config.end_tokens if given is None else given
-        tokens = (
-            cast(list[Any], given) if isinstance(given, list) else [given] * (given is not None)
-        )
-        if any(type(token) is not int for token in tokens):
-            raise InputError(
-                f"{self.repository.name}: eos_token_id is {given!r}, but must be a token id or a "
-                "list of them"
-            )
-        return frozenset(cast(list[int], tokens))
+    def generation_config(self) -> GenerationConfig:
+        """As in transformers, config.json counts only if there is no generation_config.json."""
+        path = self.repository.optional_file(GENERATION_CONFIG_FILE)
+        settings = self.config.settings if path is None else Settings(path, read_json(path))
+        return GenerationConfig(settings, self.config.vocabulary)

@@ -11,11 +11,18 @@ from ...dialects.graph.builder import GraphBuilder, shape_of
 from ...dialects.interface import Port
 from ...dialects.model import RequireOp, TensorType, WeightOp
 from ...dialects.sizes import Shape, Size
+from ...dialects.value_names import set_name
 from .config import Config
 
 BLOCK_TOKENS = 128
 EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
 ROPE_TABLES = ("rope.cos", "rope.sin")
+
+
+def _named(value: SSAValue, name: str) -> SSAValue:
+    """Values are named after the modules of transformers whose outputs they are."""
+    set_name(value, name)
+    return value
 
 
 def build_network(config: Config) -> ModuleOp:
@@ -66,11 +73,11 @@ class _Network:
         self.slots = self.integers("slots", "slots", (batch, seq), (past, share * BLOCK_TOKENS, 1))
         self.table = self.integers("block_table", "table", (batch, self.entries), (0, share, 1))
         self.lengths = self.integers("lengths", "lengths", (batch,), (past + seq,))
-        self.block.add_op(RequireOp(past + seq, config.max_tokens, "max_position_embeddings"))
+        self.block.add_op(RequireOp(past + seq, config.max_tokens, config.max_tokens_origin))
         self.block.add_op(RequireOp(past + seq, room, "the block table"))
 
         embedding = self.weight(EMBEDDING, config.vocabulary, config.hidden)
-        x = self.node("embed_tokens").gather(embedding, ids, 0)
+        x = _named(self.node("embed_tokens").gather(embedding, ids, 0), "model.embed_tokens")
         self.angles = [
             self.node(key).gather(
                 self.weight(key, config.max_tokens, config.head_size // 2), positions, 0
@@ -81,11 +88,13 @@ class _Network:
             layer = f"layers.{number}"
             attended = self.attention(number, self.norm(f"{layer}.input_layernorm", x), window)
             x = self.node(f"{layer}.self_attn.residual").apply("add", x, attended)
+            set_name(x, f"model.{layer}.self_attn.residual")
             fed = self.feed_forward(
                 f"{layer}.mlp", self.norm(f"{layer}.post_attention_layernorm", x)
             )
             x = self.node(f"{layer}.mlp.residual").apply("add", x, fed)
-        results = {**self.head(x, embedding), **self.outputs}
+            set_name(x, f"model.{layer}")
+        results = {**self.head(x), **self.outputs}
 
         self.block.add_op(func.ReturnOp(*results.values()))
         function = func.FuncOp("main", ((), ()), Region(self.block))
@@ -99,16 +108,17 @@ class _Network:
     def norm(self, name: str, x: SSAValue) -> SSAValue:
         scale = self.weight(f"model.{name}.weight", self.config.hidden)
         type, epsilon = self.floats(*shape_of(x)), self.config.epsilon
-        return self.node(name).add(graph.RmsNormOp([x, scale], type, epsilon=epsilon))
+        normal = self.node(name).add(graph.RmsNormOp([x, scale], type, epsilon=epsilon))
+        return _named(normal, f"model.{name}")
 
     def project(self, parent: str, kind: str, x: SSAValue, width: int) -> SSAValue:
         name, depth = f"{parent}.{kind}_proj", shape_of(x)[-1]
         assert isinstance(depth, int)
         build, matrix = self.node(name), self.weight(f"model.{name}.weight", width, depth)
         product = build.matmul(x, build.transpose(matrix, (1, 0)))
-        if kind not in self.config.biased:
-            return product
-        return build.apply("add", product, self.weight(f"model.{name}.bias", width))
+        if kind in self.config.biased:
+            product = build.apply("add", product, self.weight(f"model.{name}.bias", width))
+        return _named(product, f"model.{name}")
 
     def attention(self, layer: int, x: SSAValue, window: int | None) -> SSAValue:
         config, name, size = self.config, f"layers.{layer}.self_attn", self.config.head_size
@@ -119,7 +129,8 @@ class _Network:
             if kind == "v":
                 return rows
             angles = [build.reshape(a, (self.batch, self.seq, 1, size // 2)) for a in self.angles]
-            return build.add(graph.RopeOp([rows, *angles], self.floats(*shape)))
+            rotated = build.add(graph.RopeOp([rows, *angles], self.floats(*shape)))
+            return _named(rotated, f"model.{name}.{kind}_rope")
 
         query, key, value = map(heads, "qkv", (config.heads, config.kv_heads, config.kv_heads))
         caches = [self.cached(layer, "keys", key), self.cached(layer, "values", value)]
@@ -130,9 +141,10 @@ class _Network:
             scale=size**-0.5,
             **({"window": window} if window else {}),
         )
-        by_token = build.transpose(build.add(attended), (0, 2, 1, 3))
+        by_head = _named(build.add(attended), f"model.{name}.heads")
+        by_token = build.transpose(by_head, (0, 2, 1, 3))
         joined = build.reshape(by_token, (self.batch, self.seq, config.heads * size))
-        return self.project(name, "o", joined, config.hidden)
+        return _named(self.project(name, "o", joined, config.hidden), f"model.{name}")
 
     def cached(self, layer: int, kind: str, rows: SSAValue) -> SSAValue:
         name = f"cache.{layer}.{kind}"
@@ -147,23 +159,23 @@ class _Network:
         config, build = self.config, self.node(f"{name}.act_fn")
         gate, up = (self.project(name, kind, x, config.intermediate) for kind in ("gate", "up"))
         type = self.floats(*shape_of(gate))
-        if config.activation in ("silu", "swish"):
+        if config.activation == "silu":
             gated = build.add(graph.SwigluOp([gate, up], type))
         elif config.activation == "relu":
             gated = build.apply("mul", build.apply("relu", gate), up)
         else:
             form = "erf" if config.activation == "gelu" else "tanh"
             gated = build.apply("mul", build.add(graph.GeluOp([gate], type, form=form)), up)
-        return self.project(name, "down", gated, config.hidden)
+        set_name(gated, f"model.{name}.gated")
+        return _named(self.project(name, "down", gated, config.hidden), f"model.{name}")
 
-    def head(self, x: SSAValue, embedding: SSAValue) -> dict[Port, SSAValue]:
+    def head(self, x: SSAValue) -> dict[Port, SSAValue]:
         """Only each sequence's last token needs logits."""
         config, batch, build = self.config, self.batch, self.node("norm")
         last = build.reshape(build.slice(x, 1, self.seq - 1, 1), (batch, config.hidden))
         normal, build = self.norm("norm", last), self.node("lm_head")
-        matrix = (
-            embedding if config.is_tied else self.weight(HEAD, config.vocabulary, config.hidden)
-        )
+        # Only the weights' files tell whether a tied head really is the embedding.
+        matrix = self.weight(HEAD, config.vocabulary, config.hidden)
         scores, tokens = (
             TensorType.of(Element.F32, (batch, config.vocabulary)),
             TensorType.of(Element.I64, (batch,)),
