@@ -135,13 +135,12 @@ REFUSED_SETTINGS = [
     ({"model_type": "gemma"}, 'model_type is "gemma", but only llama, mistral, qwen2'),
     ({"architectures": ["LlamaForSequenceClassification"]}, "architectures is"),
     ({"rope_scaling": {"type": "yarn", "factor": 4.0}}, 'rope_scaling.type is "yarn"'),
-    ({"rope_scaling": {**LLAMA3_ROPE, "attention_factor": 2}}, "rope_scaling.attention_factor"),
+    ({"rope_scaling": {"full_attention": LLAMA3_ROPE}}, "rope_scaling is"),
     ({"rope_scaling": {**LLAMA3_ROPE, "factor": None}}, "rope_scaling.factor is null"),
     ({"hidden_act": "relu2"}, 'hidden_act is "relu2"'),
     ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
-    ({"rope_interleaved": True}, "rope_interleaved is true"),
-    ({"sliding_window": 8}, "sliding_window is 8"),
-    ({"attn_logit_softcapping": 50.0}, "attn_logit_softcapping is 50.0"),
+    ({"is_causal": False}, "is_causal is false"),
+    ({"per_layer_config": {"0": {"hidden_act": "relu"}}}, "per_layer_config is"),
     ({"quantization_config": {"bits": 4}}, "quantization_config is"),
     ({"layer_types": ["full_attention", "linear_attention"]}, "layer_types is"),
     ({"num_key_value_heads": 3}, "num_key_value_heads is 3, which does not divide the 4 heads"),
@@ -178,7 +177,6 @@ BROKEN_TENSORS = {
         "model.norm.weight": np.ones(3, np.float32)
     },
     "has the tensor 'model.q_norm.weight'": {"model.q_norm.weight": np.ones(3, np.float32)},
-    "lm_head.weight differs from": {"lm_head.weight": np.ones((101, 48), np.float32)},
 }
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, cast
 
@@ -13,7 +13,6 @@ from ..errors import InputError
 from ..frontends.llama.checkpoint import Checkpoint
 from ..frontends.load import load_checkpoint
 from ..frontends.loaded import Model
-from ..passes.set_target import target_of
 from ..runtime.report import Report
 from .compiler import compile
 from .decoding import Batch, blocks_for
@@ -21,7 +20,6 @@ from .program import Program
 
 DEFAULT_NEW_TOKENS = 32
 Prompt = str | Sequence[int]
-_UNFINISHED_LETTER = "\ufffd"
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Continuation:
     text: str
     """Empty for a model without a tokenizer."""
     logits: list[Array]
-    """What each token was chosen from, with `keep_logits`."""
+    """The model's own for each token, before any rule of generation, with `keep_logits`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,8 @@ class Generation:
     hbm_gb_per_s: float
     """What the target's HBM can deliver."""
     is_batch: bool
+    warnings: list[str] = field(default_factory=list[str])
+    """Those of the checkpoint and of all steps, each once."""
 
     def _each(self, values: list[Any]) -> Any:
         return values if self.is_batch else values[0]
@@ -78,6 +78,7 @@ class Generation:
         return {
             **{name: getattr(self, name) for name in names},
             "prompt_ids": self._each([sequence.prompt_ids for sequence in self.sequences]),
+            "warnings": self.warnings,
             "steps": [step.to_dict() for step in self.steps],
         }
 
@@ -133,7 +134,8 @@ def generate(
     wanted = len(forced) if forced and max_new_tokens is None else max_new_tokens
     count = _new_tokens(checkpoint, prompts, wanted)
     blocks = _cache_blocks(prompts, count, dims or {})
-    checkpoint.weights.check()
+    unused = checkpoint.weights.check()
+    _expect_tokenizer_for_stop_strings(checkpoint)
     if isinstance(model, Model):
         program = compile(model, on_pass=lambda step: listener.compiling(step.name), **options)
     elif options:
@@ -141,22 +143,33 @@ def generate(
     else:
         program = model
     listener.loading()
-    writer = _Writer(checkpoint, prompts, listener)
-    batch, steps = Batch(program, len(prompts), blocks, check), list[Report]()
+    writers = [_Writer(checkpoint, ids, forced, count, keep_logits) for ids in prompts]
+    batch = Batch(program, len(prompts), blocks, check)
+    steps: list[Report] = []
     fed = dict(enumerate(prompts))
     while fed:
-        result, numbers, fed = batch.step(fed, listener.simulating), list(fed), {}
-        for row, number in enumerate(numbers):
-            token, logits = int(result.outputs["next_token"][row]), result.outputs["logits"][row]
-            _expect_finite(logits[token], len(steps), number)
-            following = [*(forced or ())[len(steps) : len(steps) + 1], token][0]
-            is_last = len(steps) + 1 == count or (not forced and token in checkpoint.end_tokens)
-            writer.add(number, token, logits if keep_logits else None, is_last)
-            if not is_last:
-                fed[number] = [following]
+        result = batch.step(fed, listener.simulating)
         steps.append(result.report)
-    peak = target_of(program.module).bandwidth.hbm_read_gb_per_s
-    return Generation(writer.sequences, steps, peak, is_batch)
+        for row, number in enumerate(list(fed)):
+            writer = writers[number]
+            best = int(result.outputs["next_token"][row])
+            logits = result.outputs["logits"][row]
+            _expect_finite(logits[best], len(steps), number, result.report)
+            piece = writer.add(best, logits)
+            listener.wrote(number, piece, writer.is_finished)
+            if writer.is_finished:
+                del fed[number]
+            else:
+                fed[number] = writer.fed[-1:]
+
+    warnings = [*_unused_tensor_warnings(unused), *(x for step in steps for x in step.warnings)]
+    return Generation(
+        [writer.continuation() for writer in writers],
+        steps,
+        program.target.bandwidth.hbm_read_gb_per_s,
+        is_batch,
+        list(dict.fromkeys(warnings)),
+    )
 
 
 def _token_ids(checkpoint: Checkpoint, prompt: Prompt, chat: bool, name: str) -> list[int]:
@@ -181,14 +194,24 @@ def _new_tokens(
         raise InputError("there is no prompt")
     if wanted is not None and (type(wanted) is not int or wanted < 1):
         raise InputError(f"max-new-tokens must be a whole number from 1 up, not {wanted!r}")
-    longest, limit = max(map(len, prompts)), checkpoint.config.max_tokens
+    longest = max(map(len, prompts))
+    limit = checkpoint.config.max_tokens
+    origin = checkpoint.config.max_tokens_origin
     room = limit - longest + 1  # The last token is never fed back.
-    has = f"the prompt has {longest} tokens, and the model takes {limit} (max_position_embeddings)"
+    has = f"the prompt has {longest} tokens, and the model takes {limit} ({origin})"
     if room < 1:
         raise InputError(has)
     if wanted is not None and wanted > room:
         raise InputError(f"{has}, which leaves room for {room} new ones, not {wanted}")
-    return wanted or min(DEFAULT_NEW_TOKENS, room)
+    if wanted is not None:
+        return wanted
+    return min(DEFAULT_NEW_TOKENS, room, checkpoint.generation_config.max_new_tokens(longest))
+
+
+def _expect_tokenizer_for_stop_strings(checkpoint: Checkpoint) -> None:
+    rules = checkpoint.generation_config
+    if rules.stop_strings and not checkpoint.has_tokenizer:
+        raise rules.settings.refuse("stop_strings", "but the model has no tokenizer.json")
 
 
 def _cache_blocks(prompts: Sequence[Sequence[int]], count: int, dims: Mapping[str, int]) -> int:
@@ -203,27 +226,78 @@ def _cache_blocks(prompts: Sequence[Sequence[int]], count: int, dims: Mapping[st
     return dims.get("blocks", needed)
 
 
-def _expect_finite(largest: float, step: int, number: int) -> None:
+def _expect_finite(largest: float, step: int, number: int, report: Report) -> None:
     if not np.isfinite(largest):
         raise InputError(
-            f"new token {step + 1} of prompt {number + 1} has a logit of {largest}. If the model's "
+            f"new token {step} of prompt {number + 1} has a logit of {largest}. If the model's "
             "values overflow f16, use bf16 or f32"
+            + "".join(f"\nwarning: {warning}" for warning in report.warnings)
         )
 
 
-class _Writer:
-    def __init__(self, checkpoint: Checkpoint, prompts: Sequence[list[int]], listener: Listener):
-        self.checkpoint, self.listener = checkpoint, listener
-        self.sequences = [Continuation(ids, [], "", []) for ids in prompts]
+def _unused_tensor_warnings(unused: Sequence[str]) -> list[str]:
+    if not unused:
+        return []
+    more = f" and {len(unused) - 1} more" if len(unused) > 1 else ""
+    return [f"the model of config.json does not use the checkpoint's tensor '{unused[0]}'{more}"]
 
-    def add(self, number: int, token: int, logits: Array | None, is_last: bool) -> None:
-        before, checkpoint = self.sequences[number], self.checkpoint
-        tokens, text = [*before.token_ids, token], ""
-        if checkpoint.has_tokenizer:
-            shown = tokens[:-1] if token in checkpoint.end_tokens else tokens
-            text = checkpoint.tokenizer.continuation(before.prompt_ids, shown)
-            # A letter may take several tokens, and its first bytes must not be shown alone.
-            text = text if is_last else text.rstrip(_UNFINISHED_LETTER)
-        kept = before.logits + ([] if logits is None else [logits])
-        self.sequences[number] = Continuation(before.prompt_ids, tokens, text, kept)
-        self.listener.wrote(number, text[len(before.text) :], is_last)
+
+class _Writer:
+    """Chooses one prompt's tokens, and turns them into text as they come."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        prompt: list[int],
+        forced: Sequence[int] | None,
+        count: int,
+        keep_logits: bool,
+    ):
+        self.checkpoint = checkpoint
+        self.rules = checkpoint.generation_config
+        self.prompt = prompt
+        self.forced = forced or ()
+        self.count = count
+        self.keep_logits = keep_logits
+        self.chosen: list[int] = []
+        self.fed: list[int] = []
+        """What the model is given after the prompt: the forced tokens, and then the chosen ones."""
+        self.logits: list[Array] = []
+        self.text = ""
+        self.is_finished = False
+
+    def add(self, best: int, logits: Array) -> str:
+        """Take a step's logits and their argmax. It returns the text that this settles."""
+        position = len(self.chosen)
+        is_last = position + 1 == self.count
+        scores = self.rules.scores(logits, self.prompt, self.fed, is_last)
+        token = best if np.array_equal(scores, logits) else int(np.argmax(scores))
+        self.chosen.append(token)
+        self.fed.append(self.forced[position] if position < len(self.forced) else token)
+        if self.keep_logits:
+            self.logits.append(logits)
+        self.is_finished = is_last or (not self.forced and self._has_ended())
+
+        before = self.text
+        self.text = self._decoded()
+        return self.text[len(before) :]
+
+    def continuation(self) -> Continuation:
+        return Continuation(self.prompt, self.chosen, self.text, self.logits)
+
+    def _has_ended(self) -> bool:
+        if self.chosen[-1] in self.rules.end_tokens:
+            return True
+        if not self.rules.stop_strings:
+            return False
+        tokens = [*self.prompt, *self.chosen]
+        return self.checkpoint.tokenizer.ends_in(tokens, self.rules.stop_strings)
+
+    def _decoded(self) -> str:
+        if not self.checkpoint.has_tokenizer:
+            return ""
+        tokenizer = self.checkpoint.tokenizer
+        shown = self.chosen[:-1] if self.chosen[-1] in self.rules.end_tokens else self.chosen
+        if self.is_finished:
+            return tokenizer.continuation(self.prompt, shown)
+        return tokenizer.settled_continuation(self.prompt, shown)

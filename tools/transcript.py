@@ -95,3 +95,5 @@ def print_timing(generation: Generation) -> None:
     }
     console.print()
     print_rows(rows, console)
+    for warning in generation.warnings:
+        print(f"warning: {_printable(warning)}", file=sys.stderr)
