@@ -9,12 +9,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
-from ...dialects import binding, interface, sizes
+from ...dialects import binding, graph, interface, sizes
 from ...dialects.diagnostics import error_at
-from ...dialects.model import RequireOp, ShapeAttr, TensorType
+from ...dialects.model import RequireOp, ShapeAttr, TensorType, tensor_type
 from ...dialects.sizes import Size
 from ...errors import InputError
 from ..editing import child_blocks, erase
+from .inline_fusions import inline
 
 _Attribute = TypeVar("_Attribute", bound=Attribute)
 
@@ -36,7 +37,8 @@ class FixDimensionsPass(ModulePass):
         graph.exp %x : f32[batch, n]   ->   graph.exp %x : f32[2, n]
 
     A `model.require` that is left with numbers only is checked at once and removed. A dimension
-    whose default follows from the fixed ones is fixed too.
+    whose default follows from the fixed ones is fixed too. A `graph.fusion` in which a tensor
+    becomes empty is undone, so that `graph-fold` can remove that tensor.
     """
 
     name = "graph-fix-dimensions"
@@ -66,6 +68,9 @@ class FixDimensionsPass(ModulePass):
                 substitute_sizes(inner, values)
             except VerifyException as error:
                 raise error_at(inner, str(error)) from None
+        for inner in list(function.body.ops):
+            if isinstance(inner, graph.FusionOp) and _has_empty_tensor(inner):
+                inline(inner)
         interface.set_ports(
             function,
             *(
@@ -83,6 +88,11 @@ class FixDimensionsPass(ModulePass):
         )
         fixed = {name: IntegerAttr(value, i64) for name, value in {**before, **values}.items()}
         op.attributes[interface.FIXED] = DictionaryAttr(fixed)
+
+
+def _has_empty_tensor(fusion: graph.FusionOp) -> bool:
+    values = (value for op in fusion.body.ops for value in (*op.operands, *op.results))
+    return any(tensor_type(value).count == 0 for value in values)
 
 
 def _substituted(attribute: _Attribute, dimensions: Mapping[str, Size]) -> _Attribute:

@@ -20,10 +20,13 @@ class InlineFusionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for fusion in [inner for inner in op.walk() if isinstance(inner, graph.FusionOp)]:
-            values: dict[SSAValue, SSAValue] = dict(
-                zip(fusion.body.block.args, fusion.operands, strict=True)
-            )
-            body = [
-                inner.clone(values) for inner in fusion.body.ops if isinstance(inner, graph.GraphOp)
-            ]
-            Rewriter.replace_op(fusion, body, [values[value] for value in fusion.yielded])
+            inline(fusion)
+
+
+def inline(fusion: graph.FusionOp) -> None:
+    """Put the fusion's operations in its place."""
+    values: dict[SSAValue, SSAValue] = dict(
+        zip(fusion.body.block.args, fusion.operands, strict=True)
+    )
+    body = [inner.clone(values) for inner in fusion.body.ops if isinstance(inner, graph.GraphOp)]
+    Rewriter.replace_op(fusion, body, [values[value] for value in fusion.yielded])
