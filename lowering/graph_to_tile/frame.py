@@ -226,14 +226,22 @@ class Frame:
                 return self.apply(node.function, *operands)
 
     def _divides_by_a_norm(self, node: Node, dividend: SSAValue, divisor: SSAValue) -> bool:
-        """A root or a softmax's sum has a reciprocal in range, and products are faster."""
-        norm = self.space.nodes[node.arguments[1]]
-        is_total = (norm.kind, norm.function) == ("reduce", "sum")
-        powers = match_powers(self.space, norm.arguments[0]) if is_total else None
-        is_norm = norm.applies("sqrt") or (powers is not None and powers.shift == powers.peak)
-        return is_norm and math.prod(tile_type(divisor).shape) < math.prod(
-            tile_type(dividend).shape
-        )
+        """Whether the division may be a product with the reciprocal, which is faster.
+
+        The root of a variance with its epsilon, and a softmax's sum, have reciprocals in range and
+        are inexact already. Any other root may divide its dividend exactly, as in 41 / sqrt(1681),
+        where the product would fall just short of the whole number.
+        """
+        space = self.space
+        norm = space.nodes[node.arguments[1]]
+        if math.prod(tile_type(divisor).shape) >= math.prod(tile_type(dividend).shape):
+            return False
+        if norm.applies("sqrt"):
+            has_epsilon = space.nodes[norm.arguments[0]].applies("add")
+            return has_epsilon and bool(space.of_kind("reduce", space.needed_for(norm.arguments)))
+        is_total = norm.kind == "reduce" and norm.function == "sum"
+        powers = match_powers(space, norm.arguments[0]) if is_total else None
+        return powers is not None and powers.shift == powers.peak
 
     def _iota(self, access: Access) -> SSAValue:
         body, shape = self.kernel.body, self.shape_along(access.axes)
