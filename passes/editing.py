@@ -51,6 +51,19 @@ def users(value: SSAValue) -> Iterator[Operation]:
     return (use.operation for use in value.uses)
 
 
+def users_through(value: SSAValue, passes_on: Callable[[Operation], bool]) -> list[Operation]:
+    """The users of `value`, and in turn those of each user that `passes_on` accepts, once each."""
+    found: dict[Operation, None] = {}
+    pending = [value]
+    while pending:
+        for user in users(pending.pop()):
+            if user not in found:
+                found[user] = None
+                if passes_on(user):
+                    pending += user.results
+    return list(found)
+
+
 def child_blocks(op: Operation) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
 

@@ -14,12 +14,20 @@ from ...errors import InputError
 from ...passes.emitter import Int, bounds, ceil_divide, compute, item, least, most
 from ...passes.graph.axis_roles import Roles
 from ...passes.graph.indexing import Access
-from ...passes.graph.matmul_cost import CubeTiling, Operand, Problem, choose_tiling
+from ...passes.graph.matmul_cost import (
+    MAX_SIDE,
+    MAX_WIDTH,
+    CubeTiling,
+    Operand,
+    Problem,
+    choose_tiling,
+)
 from ...passes.graph.space import Space
+from ...passes.graph.ub_budget import UbBudget
+from ...passes.graph.ub_fit import lies_flipped, matmul_rows_fit
 from .cube_epilogue import CubeEpilogue, match_cube_epilogue
 from .frame import Frame, compute_element
 from .kernel import KernelBuilder, Machine
-from .ub_budget import UbBudget
 
 _BAND_TILES = 8
 _LONG_SUM = 4096
@@ -80,6 +88,7 @@ class CubeSchedule:
             self.epilogue.bias is not None,
             len(self.products),
             self._sum_slots(),
+            self._max_width(),
         )
         if self.forced:
             rows, columns, k_step = self.forced
@@ -97,6 +106,15 @@ class CubeSchedule:
         items = batch * ceil_divide(m, tiling.steps[0]) * ceil_divide(n, tiling.steps[1])
         return most(least(items, self.machine.working_cubes), 1)
 
+    def _max_width(self) -> int:
+        """Fusion has made sure that rows of `MAX_SIDE` fit UB. Wider ones may not."""
+        if not self.vector_stages:
+            return MAX_WIDTH
+        for width in range(MAX_WIDTH, MAX_SIDE, -MAX_SIDE):
+            if matmul_rows_fit(self.space, self.roles, self.machine.target, width):
+                return width
+        return MAX_SIDE
+
     def _sum_slots(self) -> int:
         """Sums that go straight to UB stay in L0C for as long as the vector unit works on them."""
         features = self.machine.target.features
@@ -111,7 +129,7 @@ class CubeSchedule:
         node = space.nodes[operand]
         axes = (self.k_axis, roles.columns) if side else (roles.rows, self.k_axis)
         if node.kind != "load":
-            along = axes[0] if self._lies_flipped(operand, axes) else axes[1]
+            along = axes[0] if lies_flipped(space, operand, axes) else axes[1]
             return Operand("k" if along == self.k_axis else "side", 0, is_computed=True)
         (rows, columns), strides = map(space.extent, axes), tuple(map(node.access.stride, axes))
         is_aligned = (
@@ -224,16 +242,10 @@ class CubeSchedule:
         type = TileType.of(self.element, frame.shape)
         return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
 
-    def _lies_flipped(self, index: int, axes: tuple[int, int]) -> bool:
-        """Whether a computed operand loads something that is contiguous along the first axis."""
-        nodes = (self.space.nodes[n] for n in self.space.needed_for([index]))
-        loads = (node.access for node in nodes if node.reads)
-        return any(a.stride(axes[0]) == 1 != a.stride(axes[1]) != 0 for a in loads)
-
     def _stage(self, frame: Frame, index: int) -> _Staged:
         """The vector cores compute an operand into scratch, along the axis that its loads have."""
         nodes = self.space.needed_for([index])
-        if self._lies_flipped(index, frame.axes):
+        if lies_flipped(self.space, index, frame.axes):
             frame = _flipped(frame)
         scratch = self.kernel.body.emit(tile.ScratchOp(TileType.of(self.element, frame.shape)))
         dense = Access(0, ((frame.axes[0], frame.shape[1]), (frame.axes[1], 1)))

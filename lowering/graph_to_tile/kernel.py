@@ -14,7 +14,7 @@ from ...dialects.sizes import Size
 from ...passes.emitter import Emitter, Index, Int, item, least
 from ...passes.graph.indexing import Access
 from ...passes.graph.space import Space
-from ...passes.tile.units import STAGED_SUMS_BYTES
+from ...passes.graph.ub_fit import ub_bytes_beside
 from ...targets import Target
 
 
@@ -57,9 +57,7 @@ class Machine:
         return replace(self, most_vector_cores=cores, spares_cores=False)
 
     def ub_bytes_beside(self, stores: int) -> int:
-        """What is left of UB when this many matmul results go to global memory."""
-        staged = 2 * stores * STAGED_SUMS_BYTES * self.target.features.combined_core
-        return self.target.memory.ub_bytes - staged
+        return ub_bytes_beside(self.target, stores)
 
     def bound(self, size: Size) -> int | None:
         return size if isinstance(size, int) else self.upper_bounds.get(size)

@@ -11,6 +11,8 @@ from ...errors import InputError
 from ...passes.emitter import Int, aligned, ceil_divide, compute, least, most, round_up
 from ...passes.graph.axis_roles import Roles
 from ...passes.graph.space import Space
+from ...passes.graph.ub_budget import UbBudget
+from ...passes.graph.ub_fit import LANES
 from .core_count import cores_worth_starting
 from .frame import Frame
 from .kernel import KernelBuilder, Machine
@@ -19,10 +21,8 @@ from .partitions import align
 from .running import passes_of
 from .split_rows import SplitRows
 from .streaming import Stream
-from .ub_budget import UbBudget
 from .vector_tiles import VectorTiles
 
-_LANES = 64
 _MAX_TILE_ELEMENTS = 16384
 _MIN_ITEM_ELEMENTS = 1024
 """Less than this on a core is not worth starting the core."""
@@ -101,10 +101,10 @@ class VectorSchedule:
             high = min(high, _STRIDED_COLUMNS)
         if bound is not None and bound <= high and budget.fits(1, bound):
             return bound
-        widest = budget.largest(lambda columns: (1, columns), high, _LANES)
+        widest = budget.largest(lambda columns: (1, columns), high, LANES)
         if bound is None or not widest:
             return widest
-        return min(widest, aligned(-(-bound // -(-bound // widest)), 4 * _LANES))
+        return min(widest, aligned(-(-bound // -(-bound // widest)), 4 * LANES))
 
     def _is_strided(self) -> bool:
         accesses = [node.access for node in self.space.nodes] + [
@@ -125,18 +125,21 @@ class VectorSchedule:
         length = self._bound(0)
         if length is not None and length <= MAX_REPEATS:
             high = min(self._bound(1) or _SYMBOLIC_COLUMNS, _SYMBOLIC_COLUMNS)
-            if columns := self.budget.largest(lambda n: (max(length, 1), n), high, _LANES):
+            if columns := self.budget.largest(lambda n: (max(length, 1), n), high, LANES):
                 return _Variant((max(length, 1), min(columns, high)))
         # Wide enough for long runs in memory, unless that would leave cores without work.
-        width = self._bound(1) or 2 * _LANES
+        width = self._bound(1) or 2 * LANES
         outer = sizes.nominal(sizes.product(self.space.extents[a] for a in self.roles.outer))
-        share = aligned(-(-width * outer // self.machine.vector_cores), _LANES)
+        share = aligned(-(-width * outer // self.machine.vector_cores), LANES)
         columns = min(
             width,
-            max(share, 2 * _LANES),
+            max(share, 2 * LANES),
             _STRIDED_COLUMNS if self._is_strided() else _SYMBOLIC_COLUMNS,
         )
-        return _Variant(self._with_rows(columns, self._streaming_budget()), streams=True)
+        budget = self._streaming_budget()
+        if not budget.fits(1, columns):
+            columns = budget.largest(lambda fewer: (1, fewer), columns, LANES) or 1
+        return _Variant(self._with_rows(columns, budget), streams=True)
 
     def _row_variants(self) -> list[_Variant]:
         bound, variants = self._bound(1), list[_Variant]()
@@ -187,7 +190,7 @@ class VectorSchedule:
         def tiles(side: int) -> Int:
             return 1 if side == self.reduced_side else ceil_divide(extents[side], steps[side])
 
-        for side, granule in ((0, 1 if shape[1] > 1 else 8), (1, _LANES)):
+        for side, granule in ((0, 1 if shape[1] > 1 else 8), (1, LANES)):
             # Whole rows of a known length make faster code than a step chosen at launch.
             stays_whole = (
                 side

@@ -9,7 +9,7 @@ from ...dialects import graph, sizes
 from ...dialects.elements import QUANTIZED_RANGES, Element
 from ...dialects.functions import FUNCTIONS
 from ...dialects.model import tensor_type
-from ..editing import users
+from ..editing import users_through
 
 UNIFORM = (graph.SplatOp, graph.SizeOp)
 
@@ -20,14 +20,17 @@ def number_of(value: SSAValue) -> float | None:
 
 def widens_bytes(value: SSAValue) -> bool:
     """Whether it is an 8-bit tensor made wider, perhaps with a smaller zero point and scale."""
-    op, count = value.owner, tensor_type(value).count
-    if isinstance(op, graph.CastOp) and op.input_type().element in QUANTIZED_RANGES:
-        return op.type.element.size_bytes > 1
-    if not isinstance(op, graph.ViewOp | graph.CastOp | graph.ElementwiseOp):
-        return False
-    full = [x for x in op.operands if tensor_type(x).count == count]
-    scales = not isinstance(op, graph.ElementwiseOp) or op.FUNCTION in ("sub", "mul")
-    return scales and len(full) == 1 and widens_bytes(full[0])
+    count = tensor_type(value).count
+    while isinstance(op := value.owner, graph.ViewOp | graph.CastOp | graph.ElementwiseOp):
+        if isinstance(op, graph.CastOp) and op.input_type().element in QUANTIZED_RANGES:
+            return op.type.element.size_bytes > 1
+        if isinstance(op, graph.ElementwiseOp) and op.FUNCTION not in ("sub", "mul"):
+            return False
+        full = [x for x in op.operands if tensor_type(x).count == count]
+        if len(full) != 1:
+            return False
+        value = full[0]
+    return False
 
 
 def free_operations(ops: Iterable[Operation]) -> set[Operation]:
@@ -66,11 +69,17 @@ def _is_parameter(op: graph.GraphOp, operand: SSAValue) -> bool:
 
 
 def _only_masks(condition: SSAValue) -> bool:
-    return all(
-        -math.inf in map(number_of, user.operands)
-        if isinstance(user, graph.ELEMENTWISE["where"])
-        else isinstance(user, graph.ViewOp | graph.ElementwiseOp)
-        and user.type.element is Element.BOOL
-        and _only_masks(user.result)
-        for user in users(condition)
+    """Whether the condition, and all that logic makes of it, only puts -inf in places."""
+    return all(_is_logic(user) or _hides(user) for user in users_through(condition, _is_logic))
+
+
+def _is_logic(op: Operation) -> bool:
+    return (
+        isinstance(op, graph.ViewOp | graph.ElementwiseOp)
+        and not isinstance(op, graph.ELEMENTWISE["where"])
+        and op.type.element is Element.BOOL
     )
+
+
+def _hides(op: Operation) -> bool:
+    return isinstance(op, graph.ELEMENTWISE["where"]) and -math.inf in map(number_of, op.operands)

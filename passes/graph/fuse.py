@@ -1,5 +1,6 @@
 import heapq
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -9,18 +10,24 @@ from xdsl.passes import ModulePass
 
 from ...dialects import graph, interface, sizes
 from ...dialects.diagnostics import error_at, origin_name
-from ...dialects.model import ConstantOp, WeightOp
-from ..editing import erase, inserter_before, remove_dead_code, users
+from ...dialects.model import ConstantOp, WeightOp, tensor_type
+from ...targets import Target
+from ..editing import erase, inserter_before, remove_dead_code, users, users_through
+from ..set_target import target_of
 from .axis_roles import Roles, assign_roles
 from .free import UNIFORM, free_operations, widens_bytes
 from .indexing import NotFusable
+from .inline_fusions import inline
 from .links import links_to, looks_like_attention
 from .plan_matmuls import loads_well_in_narrow_tiles
 from .space import Space
 from .tracing import describe
+from .ub_fit import fits_ub
 
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21
+
+_Plan = list[tuple[Space, Roles]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,9 @@ class FusePass(ModulePass):
     axis; a matmul, or two with one left operand, and their epilogue; or attention's two matmuls
     with all that lies between them, unless `chains=false`. A producer that others need too becomes
     a second result. An elementwise group then joins the matmul that it feeds, if little of it is
-    computed twice or if it dequantises a weight.
+    computed twice or if it dequantises a weight. A group stops growing before its smallest tile
+    would overflow the target's UB. A fusion that is there already stays, unless it cannot be one
+    kernel, as when it was made for other sizes or for another chip. Then it is grouped anew.
 
     With `across-operations=false` only the primitives of one source operation fuse, and reshapes.
     Run `graph-decompose` first.
@@ -48,8 +57,12 @@ class FusePass(ModulePass):
     chains: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        planner = _Planner(target_of(op))
         for function in interface.functions(op):
-            _Fuser(function, self.across_operations, self.chains).run()
+            for inner in list(function.body.ops):
+                if isinstance(inner, graph.FusionOp) and not planner.is_one_kernel(inner):
+                    inline(inner)
+            _Fuser(function, planner, self.across_operations, self.chains).run()
 
 
 @dataclass(eq=False)
@@ -57,16 +70,47 @@ class _Group:
     root: graph.GraphOp
     members: set[Operation]
     outputs: list[SSAValue]
-    plan: list[tuple[Space, Roles]] = field(default_factory=list[tuple[Space, Roles]])
+    plan: _Plan
 
 
-def _plan(members: set[Operation], outputs: list[SSAValue]) -> list[tuple[Space, Roles]]:
-    return [(space, assign_roles(space)) for space in describe(members, outputs)[0]]
+class _Planner:
+    """Tells how a group would be tiled, or raises `NotFusable`."""
+
+    def __init__(self, target: Target):
+        self.target = target
+        self.fitting: dict[Space, Roles] = {}
+
+    def plan(self, members: set[Operation], outputs: Sequence[SSAValue]) -> _Plan:
+        spaces, _ = describe(members, outputs)
+        return [(space, self.roles_of(space)) for space in spaces]
+
+    def roles_of(self, space: Space) -> Roles:
+        """The layers of a model have equal spaces, so each is judged once."""
+        roles = self.fitting.get(space)
+        if roles is None:
+            roles = assign_roles(space)
+            if not fits_ub(space, roles, self.target):
+                raise NotFusable(f"no tile fits {self.target.memory.ub_bytes} bytes of ub")
+            self.fitting[space] = roles
+        return roles
+
+    def is_one_kernel(self, fusion: graph.FusionOp) -> bool:
+        if all(tensor_type(value).count == 0 for value in fusion.outputs):
+            return True
+        try:
+            self.plan(set(fusion.body.ops), fusion.yielded)
+        except NotFusable:
+            return False
+        return True
 
 
 class _Fuser:
-    def __init__(self, function: func.FuncOp, across_operations: bool, chains: bool):
-        self.function, self.across_operations = function, across_operations
+    def __init__(
+        self, function: func.FuncOp, planner: _Planner, across_operations: bool, chains: bool
+    ):
+        self.function = function
+        self.planner = planner
+        self.across_operations = across_operations
         self.position = {op: index for index, op in enumerate(function.body.ops)}
         self.chains, self.free = chains, free_operations(function.body.ops)
         self.groups: list[_Group] = []
@@ -120,11 +164,13 @@ class _Fuser:
         return outside or bool(self.readers.get(op.result))
 
     def grow(self, root: graph.GraphOp) -> None:
-        group = _Group(root, {root}, [root.result])
+        # A single operation has no smaller form, so tiling will say whether it fits UB.
         try:
-            group.plan = _plan(group.members, group.outputs)
+            spaces, _ = describe({root}, [root.result])
+            plan = [(space, assign_roles(space)) for space in spaces]
         except NotFusable as reason:
             raise error_at(root, f"{root.name} cannot be tiled: {reason}") from None
+        group = _Group(root, {root}, [root.result], plan)
         # Latest first, so that all the users of a producer are settled before it is.
         pending: list[tuple[int, graph.GraphOp]] = []
         seen: set[Operation] = set()
@@ -164,7 +210,7 @@ class _Fuser:
             for with_masks in (True, False):
                 joining = [*link, *self.free_inputs(between, with_masks)]
                 try:
-                    group.plan = _plan(group.members.union(joining), group.outputs)
+                    group.plan = self.planner.plan(group.members.union(joining), group.outputs)
                 except NotFusable:
                     continue
                 group.members.update(joining)
@@ -196,7 +242,7 @@ class _Fuser:
             if others:
                 outputs, joining = [*outputs, op.result], self.back_to_reduction(group, op)
         try:
-            plan = _plan(group.members.union(joining), outputs)
+            plan = self.planner.plan(group.members.union(joining), outputs)
         except NotFusable:
             return []
         is_chain = group.plan[0][1].chain is not None
@@ -230,18 +276,28 @@ class _Fuser:
 
     def outside_users(self, value: SSAValue, group: _Group) -> list[Operation]:
         """Who else needs `value`, directly or through a view that this group holds a copy of."""
-        found: list[Operation] = [reader.root for reader in self.readers.get(value, ())]
-        for user in users(value):
-            if user not in group.members:
-                found.append(user)
-            elif user in self.free and user is not group.root:
-                found += self.outside_users(user.results[0], group)
-        return found
+
+        def is_copied(op: Operation) -> bool:
+            return op in group.members and op in self.free and op is not group.root
+
+        reached = users_through(value, is_copied)
+        values = [value, *(op.results[0] for op in reached if is_copied(op))]
+        other_roots = [reader.root for x in values for reader in self.readers.get(x, ())]
+        return [*other_roots, *(op for op in reached if op not in group.members)]
 
     def runs_before(self, user: Operation, group: _Group) -> bool:
-        if user in self.free and self.position[user] < self.position[group.root]:
-            return any(self.runs_before(next_user, group) for next_user in users(user.results[0]))
-        return self.position[user] < self.position[group.root]
+        """A free operation runs only as a part of the kernels that use it."""
+
+        def is_earlier(op: Operation) -> bool:
+            return self.position[op] < self.position[group.root]
+
+        def is_put_off(op: Operation) -> bool:
+            return op in self.free and is_earlier(op)
+
+        if not is_put_off(user):
+            return is_earlier(user)
+        reached = users_through(user.results[0], is_put_off)
+        return any(is_earlier(op) and op not in self.free for op in reached)
 
     def join_prologues(self) -> None:
         for producer in list(self.groups):
@@ -266,7 +322,7 @@ class _Fuser:
             ):
                 continue
             try:
-                plan = _plan(consumer.members | producer.members, consumer.outputs)
+                plan = self.planner.plan(consumer.members | producer.members, consumer.outputs)
             except NotFusable:
                 continue
             if is_needed or _prologue_pays(*plan[0]):

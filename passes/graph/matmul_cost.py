@@ -18,8 +18,9 @@ Layout = Literal["k", "side", "packed"]
 _SUM_BYTES = 4
 LINE_BYTES = 512
 _SECTOR_BYTES = 128
-_MAX_SIDE = 256
-_MAX_THIN_WIDTH = 1024
+MAX_SIDE = 256
+MAX_WIDTH = 1024
+"""Only a tile of few rows, or a step of k, is wider than `MAX_SIDE`."""
 _MAX_K_STEP_BYTES = 1024
 _ENTRIES_PER_MOVE = 4
 """Two loads and two flags."""
@@ -53,6 +54,8 @@ class Problem:
     """How many right operands share the left one, each with a result of its own."""
     sum_slots: int = 1
     """For how many tiles L0C must have room."""
+    max_width: int = MAX_WIDTH
+    """The longest row of a tile on which the vector cores have room to work."""
 
     @property
     def granule(self) -> int:
@@ -104,11 +107,11 @@ def choose_tiling(host: Emitter, target: Target, cores: Int, problem: Problem) -
         cycles = _cycles(target, cores, problem, m_step, n_step, _k_step(target, problem, *held))
         return (cycles * _PACK + m_step) * _PACK + n_step
 
-    widest = _MAX_SIDE
+    widest = MAX_SIDE
     if is_static and isinstance(problem.m, int) and problem.m <= 2 * granule:
         widest = (
             min(
-                _MAX_THIN_WIDTH,
+                problem.max_width,
                 target.memory.l0b_bytes // (2 * granule * problem.element.size_bytes),
             )
             // problem.products
@@ -122,7 +125,7 @@ def choose_tiling(host: Emitter, target: Target, cores: Int, problem: Problem) -
         widest = min(widest, target.memory.bias_bytes // _SUM_BYTES)
     # With symbolic sizes the buffers must hold every candidate, so rows and columns cannot trade.
     columns = side(problem.n, min(widest, sums // (granule if is_static else 128)))
-    rows = side(problem.m, min(_MAX_SIDE, sums // (granule if is_static else columns)))
+    rows = side(problem.m, min(MAX_SIDE, sums // (granule if is_static else columns)))
     best = search(
         rows,
         lambda m: search(
@@ -262,7 +265,7 @@ def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
         room // (aligned(rows, 32) + problem.products * aligned(columns, 32)), _MAX_K_STEP_BYTES
     )
     unit = LINE_BYTES if deepest >= LINE_BYTES else 32 * size
-    step = max(deepest // unit, 1) * unit // size
+    step = min(max(deepest // unit, 1) * unit // size, problem.max_width)
     if problem.products > 1 and problem.right.layout != "k":
         # The next step's loads are issued only once all of this step's moves to L0 are queued.
         in_l0 = memory.l0b_bytes // (2 * problem.products * aligned(columns, FRACTAL_ROWS) * size)

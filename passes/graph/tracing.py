@@ -21,6 +21,11 @@ MAX_NODES = 128
 MAX_TENSORS = 24
 """With more than these in one kernel, its tiles would get too small to pay."""
 
+_MAX_REDUCTIONS = 6
+"""Each pass over a long row repeats the work of those before it, so the code grows as a square."""
+_MAX_VIEWS = 128
+"""Views add no nodes, but each is traced again whenever its group grows."""
+
 _MAX_JOINT_PARTS = 4
 
 Placement = Callable[["_Tracer", Store], Store]
@@ -130,6 +135,7 @@ class _Tracer:
         self.inner: int | None = None
         self.depth: int | None = None
         self.in_operand = False
+        self.view_count = 0
 
     def trace(
         self, roots: Sequence[tuple[SSAValue, Placement]], outputs: Sequence[SSAValue]
@@ -140,6 +146,7 @@ class _Tracer:
         while True:
             self.extents, self.nodes, self.visited = list(outer), [], {}
             self.inner, self.depth, self.in_operand = None, None, False
+            self.view_count = 0
             access = Access(0, tuple(enumerate(sizes.row_major_strides(tuple(outer)))))
             try:
                 stores = [
@@ -153,10 +160,9 @@ class _Tracer:
                 whole = outer[split.axis]
                 outer[split.axis : split.axis + 1] = [whole // split.inner, split.inner]
         stores += [self.store_on_the_way(v, index) for index, v in enumerate(outputs) if index]
-        if (
-            len(self.nodes) > MAX_NODES
-            or sum(n.reads for n in self.nodes) + len(stores) > MAX_TENSORS
-        ):
+        tensors = sum(node.reads for node in self.nodes) + len(stores)
+        reductions = sum(node.kind == "reduce" for node in self.nodes)
+        if len(self.nodes) > MAX_NODES or tensors > MAX_TENSORS or reductions > _MAX_REDUCTIONS:
             raise NotFusable("the group is too large")
         space = Space(tuple(self.extents), tuple(self.nodes), tuple(stores), self.inner, self.depth)
         return _merge_axes(space, len(outer))
@@ -206,6 +212,9 @@ class _Tracer:
         return len(self.nodes) - 1
 
     def through_view(self, op: graph.ViewOp, access: Access) -> Access:
+        self.view_count += 1
+        if self.view_count > _MAX_VIEWS:
+            raise NotFusable("the group is too large")
         whole, shape = op.input_type().shape, op.type.shape
         strides = sizes.row_major_strides(whole)
         offset: Size = 0
