@@ -9,8 +9,10 @@ from xdsl.passes import ModulePass
 
 from ...dialects import tile
 from ...dialects.elements import Element
-from ...dialects.tile import TileType
-from ..editing import erase, inserter_before, replace_by
+from ...dialects.tile import tile_type
+from ..editing import erase, replace_by
+from .arithmetic import Arithmetic
+from .sine import sine
 
 # Fitted by benchmarks/fit_transcendentals.py. Each is x P(x^2) / Q(x^2), highest power first.
 ERF_LIMIT = 3.918
@@ -44,47 +46,16 @@ TAIL_P = (
     -0.6931455,
 )
 
-_SINE_P = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(6, -1, -1))
-_PI_PARTS = (3.125, 0.0164794921875, 0.00011157989501953125, 1.581507273584748e-06)
-"""The first three have 8 bits, so their products with up to 2^15 turns are exact."""
-_ROUNDER = 1.5 * 2**23
-
-
-class _Sequence:
-    def __init__(self, op: tile.ElementwiseOp):
-        self.insert, self.location, self.shape = inserter_before(op), op.location, op.type.shape
-
-    def emit(self, op: Operation) -> SSAValue:
-        op.location = self.location
-        self.insert(op)
-        return op.results[0]
-
-    def cast(self, x: SSAValue, element: Element) -> SSAValue:
-        type = TileType.of(element, self.shape)
-        return x if x.type == type else self.emit(tile.CastOp([x], type))
-
-    def __call__(self, function: str, *operands: SSAValue | float) -> SSAValue:
-        scalar = TileType.of(Element.F32, (1, 1))
-        values = [
-            x if isinstance(x, SSAValue) else self.emit(tile.SplatOp(x, scalar)) for x in operands
-        ]
-        return self.emit(tile.ELEMENTWISE[function](values, TileType.of(Element.F32, self.shape)))
-
-
-def _polynomial(f: _Sequence, x: SSAValue, coefficients: Sequence[float]) -> SSAValue:
-    first, second, *rest = coefficients
-    total = f("add", x if first == 1 else f("mul", x, first), second)
-    for coefficient in rest:
-        total = f("add", f("mul", total, x), coefficient)
-    return total
+_SHORT_RANGES = (Element.F16, Element.F8)
+"""No finite number of these types is beyond the sine's `MAX_SHORT_ARGUMENT`."""
 
 
 def _odd_rational(
-    f: _Sequence, x: SSAValue, limit: float, top: Sequence[float], bottom: Sequence[float]
+    f: Arithmetic, x: SSAValue, limit: float, top: Sequence[float], bottom: Sequence[float]
 ) -> SSAValue:
     x = f("max", f("min", x, limit), -limit)
     square = f("mul", x, x)
-    return f("div", f("mul", _polynomial(f, square, top), x), _polynomial(f, square, bottom))
+    return f("div", f("mul", f.polynomial(square, top), x), f.polynomial(square, bottom))
 
 
 def _without_factor(x: SSAValue) -> tuple[SSAValue, float]:
@@ -101,29 +72,20 @@ def _without_factor(x: SSAValue) -> tuple[SSAValue, float]:
     return x, 1.0
 
 
-def _one_plus_erf(f: _Sequence, x: SSAValue) -> SSAValue:
-    exponent = f("mul", _polynomial(f, f("min", f("mul", x, x), LOGISTIC_LIMIT**2), LOGISTIC_P), x)
+def _one_plus_erf(f: Arithmetic, x: SSAValue) -> SSAValue:
+    exponent = f("mul", f.polynomial(f("min", f("mul", x, x), LOGISTIC_LIMIT**2), LOGISTIC_P), x)
     return f("div", 2.0, f("add", f("exp", exponent), 1.0))
 
 
-def _sine(f: _Sequence, x: SSAValue, phase: float) -> SSAValue:
-    """sin(x + phase * pi), from what is left of x after its nearest multiple of pi."""
-
-    def nearest(y: SSAValue) -> SSAValue:
-        return f("sub", f("add", y, _ROUNDER), _ROUNDER)
-
-    turns = nearest(f("add", f("mul", x, 1 / math.pi), phase))
-    multiple = f("sub", turns, phase)
-    for part in _PI_PARTS:
-        x = f("sub", x, f("mul", multiple, part))
-    is_odd = f("sub", turns, f("mul", nearest(f("sub", f("mul", turns, 0.5), 0.25)), 2.0))
-    x = f("max", f("min", f("mul", x, f("add", f("mul", is_odd, -2.0), 1.0)), 2.0), -2.0)
-    return f("mul", _polynomial(f, f("mul", x, x), _SINE_P), x)
+def _sine(f: Arithmetic, x: SSAValue, phase: float) -> SSAValue:
+    source = x.owner.operands[0] if isinstance(x.owner, tile.CastOp) else x
+    is_short = tile_type(source).element in _SHORT_RANGES
+    return sine(f, x, phase, is_short)
 
 
-def _gelu(f: _Sequence, x: SSAValue) -> SSAValue:
+def _gelu(f: Arithmetic, x: SSAValue) -> SSAValue:
     size = f("min", f("abs", x), TAIL_LIMIT)
-    shortfall = f("mul", f("exp", _polynomial(f, size, TAIL_P)), size)
+    shortfall = f("mul", f("exp", f.polynomial(size, TAIL_P)), size)
     return f("sub", f("relu", x), shortfall)
 
 
@@ -157,7 +119,7 @@ def _adds_one(erf: tile.ElementwiseOp) -> tile.ElementwiseOp | None:
     return None
 
 
-_EXPANSIONS: dict[str, Callable[[_Sequence, SSAValue], SSAValue]] = {
+_EXPANSIONS: dict[str, Callable[[Arithmetic, SSAValue], SSAValue]] = {
     "erf": lambda f, x: _odd_rational(f, x, ERF_LIMIT, ERF_P, ERF_Q),
     "tanh": lambda f, x: _odd_rational(f, x, TANH_LIMIT, TANH_P, TANH_Q),
     "sigmoid": lambda f, x: f("div", 1.0, f("add", f("exp", f("neg", x)), 1.0)),
@@ -175,7 +137,7 @@ class ExpandMathPass(ModulePass):
 
     `erf` and `tanh` become rational functions of a clamped argument. `1 + erf` has a shorter
     sequence of its own, and a whole GELU one that needs no division. `sin` and `cos` are
-    accurate for arguments up to 100,000.
+    accurate for every f32, and take a third of the instructions if their argument is an f16.
     """
 
     name = "tile-expand-math"
@@ -183,7 +145,7 @@ class ExpandMathPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in list(op.walk()):
             if isinstance(inner, tile.ElementwiseOp) and inner.FUNCTION in _EXPANSIONS:
-                f = _Sequence(inner)
+                f = Arithmetic(inner)
                 plus_one = _adds_one(inner)
                 if plus_one is not None and (gelu := _match_gelu(inner, plus_one)) is not None:
                     _replace(gelu[1], _gelu(f, gelu[0]))
