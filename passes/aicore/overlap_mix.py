@@ -27,7 +27,8 @@ class OverlapMixPass(ModulePass):
     The pending half carries over to the next run of the loop if nothing follows it in the loop
     around it, so the cores stay busy from one work item to the next. The pass leaves a kernel alone
     unless all its scratch has two slots, and a core's program if the two halves share a buffer
-    that has only one. Run it after `aicore-split-mix` and before `aicore-insert-sync`.
+    that has only one, or if the next first half could end up waiting for the pending second.
+    Run it after `aicore-split-mix` and before `aicore-insert-sync`.
     """
 
     name = "aicore-overlap-mix"
@@ -39,11 +40,37 @@ class OverlapMixPass(ModulePass):
             scratch = filter(passes_between_cores, _buffers(kernel))
             if not all(buffer.rotation and buffer.rotation.period > 1 for buffer in scratch):
                 continue
+            found: dict[aicore.OnOp, _Halves] = {}
             for program in [inner for inner in kernel.body.ops if isinstance(inner, aicore.OnOp)]:
                 halves = _find_halves(program)
                 if halves is not None and _are_independent(program, halves):
+                    found[program] = halves
+            in_step = _stay_in_step(list(found.values()))
+            for program, halves in found.items():
+                if in_step or _can_defer_alone(halves):
                     _defer(halves)
                     remove_dead_code(program.body.block)
+
+
+@dataclass(frozen=True)
+class _Signals:
+    """What one half does with the flags that say "ready"."""
+
+    waits: bool
+    sends: bool
+    repeats: bool
+    """Whether one is in an inner loop, and so may need more slots than its buffer has."""
+
+    @staticmethod
+    def of(half: Sequence[Operation], ready: Sequence[Operation]) -> "_Signals":
+        inside = [op for top in half for op in top.walk()]
+        loops = [op for op in inside if isinstance(op, scf.ForOp)]
+        flags = [op for op in inside if op in ready]
+        return _Signals(
+            any(isinstance(op, aicore.WaitCrossFlagOp) for op in flags),
+            any(isinstance(op, aicore.SetCrossFlagOp) for op in flags),
+            any(loop.is_ancestor(op) for loop in loops for op in flags),
+        )
 
 
 @dataclass(frozen=True)
@@ -51,6 +78,29 @@ class _Halves:
     loop: scf.ForOp
     first: list[Operation]
     second: list[Operation]
+    first_signals: _Signals
+    second_signals: _Signals
+
+
+def _can_defer_alone(halves: _Halves) -> bool:
+    """Whether the next first half can finish although the other core does not change its order.
+
+    That core stops where it needs data, or a free slot, from the second half that is pending.
+    """
+    first = halves.first_signals
+    second = halves.second_signals
+    needs_the_other = first.waits or first.repeats
+    if needs_the_other and second.sends:
+        return False
+    return not (first.waits and second.repeats)
+
+
+def _stay_in_step(both: Sequence[_Halves]) -> bool:
+    """Whether one core leads and the other follows, so that deferring both keeps their order."""
+    if len(both) != 2:
+        return False
+    leader, follower = sorted(both, key=lambda halves: halves.first_signals.waits)
+    return not leader.first_signals.waits and not follower.second_signals.sends
 
 
 def _buffers(root: Operation) -> list[aicore.BufferOp]:
@@ -79,7 +129,9 @@ def _find_halves(program: aicore.OnOp) -> _Halves | None:
     ops = list(loop.body.ops)[:-1]
     sets = [op for op in flags[: flags.index(answer)] if isinstance(op, aicore.SetCrossFlagOp)]
     cut = ops.index(ancestor_in(loop.body.block, sets[-1]) or answer) + 1
-    return _Halves(loop, ops[:cut], ops[cut:])
+    first = ops[:cut]
+    second = ops[cut:]
+    return _Halves(loop, first, second, _Signals.of(first, ready), _Signals.of(second, ready))
 
 
 def _operands(ops: Iterable[Operation]) -> dict[SSAValue, None]:
