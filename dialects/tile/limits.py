@@ -74,7 +74,7 @@ def _is_plain_arithmetic(op: Operation) -> bool:
     if kind in scalars.DIVISIONS:
         # Any other division could fault, so it cannot be computed for a loop with no trips.
         divisor = op.operands[1].owner
-        return isinstance(divisor, Operation) and bool(scalars.constant_value(divisor))
+        return isinstance(divisor, Operation) and (scalars.constant_value(divisor) or 0) > 0
     return kind is not None or scalars.constant_value(op) is not None
 
 

@@ -4,15 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
+from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.utils.hints import isa
 
 from ...dialects import aicore, scalars, tile
 from ...dialects.diagnostics import error_at
 from ...dialects.syntax import Item
 from ...passes.emitter import Int, bounds, ceil_divide, compute, most, runs_once
-from .core import CoreEmitter
+from .core import CoreEmitter, NumberTooLarge
 
 _PAST_ANY_TILE = 2**16
 
@@ -28,6 +27,9 @@ class ControlLowering(ABC):
 
     @abstractmethod
     def lower_loop(self, op: scf.ForOp, start: Int, stop: Int, step: Int) -> None: ...
+
+    @abstractmethod
+    def lower_branch(self, op: scf.IfOp) -> None: ...
 
     @abstractmethod
     def prepare_turn(self, grid: tile.GridOp) -> Callable[[Sequence[Int]], None] | None:
@@ -51,21 +53,34 @@ class ControlLowering(ABC):
     def lower_block(self, block: Block) -> None:
         for op in block.ops:
             self.core.location = op.location
-            if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
-                number = op.value.value.data
-                self.ints[op.result] = abs(number) if op.result.type == i1 else number
-            elif (kind := scalars.binary_kind(op)) is not None:
-                self.ints[op.results[0]] = self._binary(op, kind)
-            elif isinstance(op, arith.SelectOp) and op.result.type == IndexType():
-                self.ints[op.result] = self.core.select(*map(self.int_of, op.operands))
-            elif isinstance(op, tile.GridOp):
-                self._grid(op)
-            elif isinstance(op, scf.ForOp):
-                self.lower_loop(op, *map(self.int_of, op.operands[:3]))
-            elif isinstance(op, scf.IfOp):
-                self._branch(op)
-            elif not isinstance(op, scf.YieldOp):
-                self.lower_tile_operation(op)
+            try:
+                self._lower(op)
+            except NumberTooLarge as error:
+                raise error_at(op, f"{op.name} {error}") from None
+
+    def _lower(self, op: Operation) -> None:
+        if (number := scalars.constant_value(op)) is not None:
+            self.ints[op.results[0]] = number
+        elif (kind := scalars.binary_kind(op)) is not None:
+            self.ints[op.results[0]] = self._binary(op, kind)
+        elif isinstance(op, arith.SelectOp) and op.result.type == IndexType():
+            self.ints[op.result] = self.core.select(*map(self.int_of, op.operands))
+        elif isinstance(op, tile.GridOp):
+            self._grid(op)
+        elif isinstance(op, scf.ForOp):
+            start = self.int_of(op.lb)
+            stop = self.int_of(op.ub)
+            self.lower_loop(op, start, stop, self.step_of(op, op.operands[2]))
+        elif isinstance(op, scf.IfOp):
+            self.lower_branch(op)
+        elif not isinstance(op, scf.YieldOp):
+            self.lower_tile_operation(op)
+
+    def step_of(self, op: Operation, item: Item) -> Int:
+        step = self.int_of(item)
+        if isinstance(step, int) and step < 1:
+            raise error_at(op, f"the step of this {op.name} is {step}, but it must be positive")
+        return step
 
     def _binary(self, op: Operation, kind: str) -> Int:
         a, b = map(self.int_of, op.operands)
@@ -76,10 +91,11 @@ class ControlLowering(ABC):
             if kind in ("andi", "ori"):
                 return other if known == (kind == "andi") else known
             return compute("eq", self.core.select(other, 1, 0), int(known == (kind == "eq")))
-        return compute(kind, a, b)
+        result = compute(kind, a, b)
+        return scalars.wrapped(result) if isinstance(result, int) else result
 
     def _grid(self, op: tile.GridOp) -> None:
-        steps = [self.int_of(step) for step in op.steps]
+        steps = [self.step_of(op, step) for step in op.steps]
         counts = [
             ceil_divide(most(self.int_of(bound), 0), step)
             for bound, step in zip(op.bounds, steps, strict=True)
@@ -124,25 +140,28 @@ class ControlLowering(ABC):
                 run_item(number)
         self.grid_depth -= 1
 
-    def _branch(self, op: scf.IfOp) -> None:
-        if any(type != IndexType() for type in op.result_types):
-            raise error_at(op, "an scf.if in a kernel can give indices only; store tiles inside it")
+    def branch_ints(
+        self, op: scf.IfOp, results_of: Callable[[Block], Sequence[Int]]
+    ) -> Sequence[Int]:
+        """Lower a branch. At the end of each side, `results_of` says which indices it gives."""
         condition = self.int_of(op.cond)
         if isinstance(condition, int):
             for block in op.regions[0 if condition else 1].blocks:
                 self.lower_block(block)
-                self.ints.update(zip(op.results, map(self.int_of, yielded_by(block)), strict=True))
-            return
+                return results_of(block)
+            return []
         regions = [Region(), Region()]
+        values: list[SSAValue] = []
         for source, region in zip(op.regions, regions, strict=True):
             for block in source.blocks:
                 with self.core.block() as lowered:
                     self.lower_block(block)
-                    values = [self.core.value(self.int_of(value)) for value in yielded_by(block)]
+                    values = [self.core.value(value) for value in results_of(block)]
                     self.core.emit(scf.YieldOp(*values))
                 region.add_block(lowered)
-        branch = self.core.emit(scf.IfOp(condition.value, op.result_types, regions[0], regions[1]))
-        self.ints.update(zip(op.results, map(self.core.index, branch.results), strict=True))
+        types = [IndexType()] * len(values)
+        branch = self.core.emit(scf.IfOp(condition.value, types, regions[0], regions[1]))
+        return [self.core.index(result) for result in branch.results]
 
     def carry_ints(
         self,

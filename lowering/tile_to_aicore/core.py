@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.elements import Element
+from ...dialects.syntax import ABSENT
 from ...passes.emitter import Emitter, Int, aligned, item
 
 Location = tuple[SSAValue, Int]
@@ -50,7 +51,21 @@ class Window:
         )
 
 
+class NumberTooLarge(Exception):
+    """A number that is known at compile time does not fit the scalar unit's 64 bits."""
+
+
+def fitting(number: Int) -> Int:
+    if isinstance(number, int) and not ABSENT < number < 2**63:
+        raise NumberTooLarge(f"leads to the number {number}, which does not fit 64 bits")
+    return number
+
+
 class CoreEmitter(Emitter):
+    def value(self, x: Int) -> SSAValue:
+        is_register_value = isinstance(x, int) and -(2**63) <= x < 0
+        return super().value(x if is_register_value else fitting(x))
+
     def buffer(self, memory: Memory, size_bytes: int) -> SSAValue:
         # Whole rows of banks, so that both slots of a large buffer meet the same ones.
         granule = 512 if size_bytes >= 2048 or memory.is_global else memory.alignment_bytes
@@ -66,8 +81,8 @@ class CoreEmitter(Emitter):
         scalar: float | None = None,
         **fields: Int,
     ) -> None:
-        addresses = [(buffer, item(offset)) for buffer, offset in locations]
-        items = {name: item(value) for name, value in fields.items()}
+        addresses = [(buffer, item(fitting(offset))) for buffer, offset in locations]
+        items = {name: item(fitting(value)) for name, value in fields.items()}
         self.emit(instruction(elements, addresses, scalar, **items))
 
     @contextmanager

@@ -44,6 +44,12 @@ class Sums:
     extents: tuple[Int, Int]
     fresh: Int
     bias: SSAValue | None
+    held_rows: Int | None = None
+    """The rows of its first mmad. They decide its layout, so every later one takes as many."""
+
+    @property
+    def rows(self) -> Int:
+        return self.extents[0] if self.held_rows is None else self.held_rows
 
 
 @dataclass(frozen=True)
@@ -180,13 +186,16 @@ class Cube:
         )
         return table
 
-    def start(self, type: TileType, bias: SSAValue | None) -> Sums:
+    def start(self, type: TileType, bias: SSAValue | None, extents: tuple[Int, Int]) -> Sums:
         rows, columns = (aligned(size, FRACTAL_ROWS) for size in type.shape)
-        return Sums(self.core.buffer(Memory.L0C, rows * columns * 4), type, type.shape, 1, bias)
+        return Sums(self.core.buffer(Memory.L0C, rows * columns * 4), type, extents, 1, bias)
 
     def multiply(self, a: L1Tile, b: L1Tile, sums: Sums) -> Sums:
         core, element, memory = self.core, a.element, self.target.memory
-        m, n, k = a.extents[0], b.extents[1], least(a.extents[1], b.extents[0])
+        valid_rows = least(a.extents[0], sums.extents[0])
+        m = valid_rows if sums.held_rows is None else sums.held_rows
+        n = least(b.extents[1], sums.extents[1])
+        k = least(a.extents[1], b.extents[0])
         granule = max(FRACTAL_ROWS, BLOCK_BYTES // element.size_bytes)
         left_bytes, right_bytes = (
             aligned(s, FRACTAL_ROWS) * element.size_bytes for s in (a.shape[0], b.shape[1])
@@ -203,7 +212,7 @@ class Cube:
             init = core.select(compute("eq", at, 0), sums.fresh, 0)
             core.issue(aicore.MmadOp, [element], locations, m=m, n=n, k=depth, init=init)
         fresh = 0 if bounds(k)[0] > 0 else core.select(compute("sle", k, 0), sums.fresh, 0)
-        return replace(sums, extents=(m, n), fresh=fresh)
+        return replace(sums, extents=(valid_rows, n), fresh=fresh, held_rows=m)
 
     def _load_fractals(
         self, to: SSAValue, tile: L1Tile, summed_side: int, at: Int, extents: tuple[Int, Int]
@@ -222,7 +231,9 @@ class Cube:
         )
 
     def finish(self, sums: Sums, way: FixpipeStore) -> Finished:
-        core, (m, n) = self.core, sums.extents
+        core = self.core
+        m = sums.rows
+        n = sums.extents[1]
         floats = Element.F32 if self.target.multiplies(Element.F32) else Element.F16
         inputs = [floats if sums.type.element.is_float else Element.I8]
         core.branch(
@@ -246,7 +257,7 @@ class Cube:
             rows=to.extents[0],
             columns=to.extents[1],
             stride=to.strides[0],
-            pitch=round_up(sums.extents[0], FRACTAL_ROWS),
+            pitch=round_up(sums.rows, FRACTAL_ROWS),
             relu=int(result.relu),
             **fields,
         )

@@ -1,11 +1,12 @@
 """Lowers the tile operations of one kernel."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import IndexType, i1
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory, Unit
@@ -14,19 +15,21 @@ from ...dialects.diagnostics import error_at
 from ...dialects.elements import Element
 from ...dialects.syntax import Item
 from ...dialects.tile import TileType, tile_type
-from ...passes.editing import remove_dead_code, users
+from ...dialects.tile.limits import KernelLimits
+from ...passes.editing import erase, remove_dead_code, users
 from ...passes.emitter import Index, Int, compute, divisor, least, most
 from ...passes.tile import units
 from ...passes.tile.expand_math import EXPANDED
 from ...targets import Target
 from . import aliasing, vector_math, vector_positions, vector_transfers
 from .control import yielded_by
-from .core import CoreEmitter, Window
+from .core import CoreEmitter, Window, swapped
 from .cube import Cube, L1Tile, Sums
 from .handovers import Handovers
+from .overlay import Overlay, padded
 from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
-from .vector_reduce import reduce_columns, reduce_rows
+from .vector_reduce import reduce_tile
 from .views import ViewLowering
 
 
@@ -50,10 +53,32 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
         new.name_hint = old.name_hint
         lowering.pointers[old], lowering.ints[old] = new, lowering.core.index(new)
     lowering.lower_block(kernel.body.block)
+    _remove_unread_scratch(block)
     remove_dead_code(block)
     result = aicore.KernelOp(kernel.sym_name.data, block, unit=aicore.UnitAttr(unit))
+    result.family = kernel.family
     result.location = kernel.location
     return result
+
+
+def _remove_unread_scratch(block: Block) -> None:
+    """Only its readers order the writes to scratch, so without any they would race."""
+    for op in list(block.walk()):
+        if isinstance(op, aicore.BufferOp) and op.memory is Memory.SCRATCH:
+            uses = list(op.result.uses)
+            if all(isinstance(u.operation, aicore.Instruction) and u.index == 0 for u in uses):
+                for use in uses:
+                    erase(use.operation)
+
+
+@dataclass(frozen=True)
+class _Carried:
+    """One of the values that a loop carries."""
+
+    argument: SSAValue
+    initial: SSAValue
+    yielded: SSAValue
+    result: SSAValue
 
 
 class _KernelLowering(ViewLowering):
@@ -82,6 +107,7 @@ class _KernelLowering(ViewLowering):
         """The buffers that the vector pipe wrote for one tile alone."""
         self.in_l1: dict[Operation, L1Tile] = {}
         self.sums: dict[SSAValue, Sums] = {}
+        self.limits = KernelLimits(kernel.body.block)
         self.summed_sides: dict[Operation, set[int]] = {}
         for op in self.position:
             for index in (0, 1) if isinstance(op, tile.MatmulOp) else ():
@@ -148,7 +174,8 @@ class _KernelLowering(ViewLowering):
                 raise error_at(op.piece, "cannot show that all the pieces are equally wide")
             return window
 
-        bound, step = map(self.int_of, op.items)
+        bound = self.int_of(op.items[0])
+        step = self.step_of(op, op.items[1])
         rows = most(least(bound, op.type.shape[0]), 0)
         return self.cube.load_pieces(op.type, rows, step, piece, self.summed_sides[op])
 
@@ -171,9 +198,21 @@ class _KernelLowering(ViewLowering):
             raise error_at(
                 user, "the cube cannot start its sums from this tile; run tile-stage-transfers"
             )
+        type = tile_type(value)
         load = units.match_bias(value)
-        bias = load and self.cube.load_bias(self.loaded_window(load), load.type.shape[1])
-        return self.cube.start(tile_type(value), bias)
+        if load is None:
+            return self.cube.start(type, None, type.shape)
+        window = self.loaded_window(load)
+        bias = self.cube.load_bias(window, load.type.shape[1])
+        extents = window.extents[0] * type.shape[0], window.extents[1]
+        return self.cube.start(
+            type, bias, self.within(cast(tile.BroadcastOp, value.owner), extents)
+        )
+
+    def within(self, op: tile.BroadcastOp, extents: tuple[Int, Int]) -> tuple[Int, Int]:
+        """What is left of `extents` by the operation's size."""
+        rows, columns = (most(self.int_of(limit), 0) for limit in op.size)
+        return least(extents[0], rows), least(extents[1], columns)
 
     def multiply(self, op: tile.MatmulOp) -> None:
         loads = [self.operand_load(op, index) for index in (0, 1)]
@@ -195,9 +234,7 @@ class _KernelLowering(ViewLowering):
             window = self.window(view, op.position, [value.extents])
             flipped = window.transposed() if value.shape[1] == 1 < value.shape[0] else window
             self.once(lambda: vector_transfers.store(self.ub, in_memory(self.ub, value), flipped))
-        scratch = view.owner
-        whole = isinstance(scratch, tile.ScratchOp) and scratch.holds == op.operands[0].type
-        if whole and op.position == [0, 0] and scratch.parent is op.parent:
+        if op.resizes_scratch:
             self.views[view] = replace(self.views[view], shape=window.extents)
 
     def once(self, store: Callable[[], None]) -> None:
@@ -229,11 +266,13 @@ class _KernelLowering(ViewLowering):
     def local_rows(
         self, view: SSAValue, row: Item, shape: tuple[int, int], size: Sequence[Int]
     ) -> Matrix:
-        whole, first = self.locals[view], self.int_of(row)
-        rows, columns = least(size[0], shape[0], whole.shape[0] - first), least(size[1], shape[1])
-        return replace(
-            whole, shape=shape, extents=(most(rows, 0), most(columns, 0)), first_row=first
-        )
+        whole = self.locals[view]
+        first = self.int_of(row)
+        rows = most(least(size[0], shape[0], whole.shape[0] - first), 0)
+        columns = most(least(size[1], shape[1]), 0)
+        # An instruction on a tile of one row runs even if that row is not valid.
+        inside = least(first, whole.shape[0] - 1) if shape[0] == 1 else first
+        return replace(whole, shape=shape, extents=(rows, columns), first_row=inside)
 
     def load_local(self, op: tile.LoadOp) -> Matrix:
         """The rows where they are, unless a store could change them while they are still needed."""
@@ -253,7 +292,7 @@ class _KernelLowering(ViewLowering):
         if value.shape[1] == 1 < value.shape[0]:
             self.ub.transpose(source, rows)
         else:
-            self.ub.sweep(aicore.ARITHMETIC["vcopy"], rows, [(source, Spread.FULL)])
+            self.ub.copy_valid_part(source, rows)
 
     def operand(self, op: Operation, index: int) -> VectorTile:
         value = op.operands[index]
@@ -274,6 +313,8 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.LoadOp | tile.GatherOp):
             # An i64 may arrive narrowed; each reader converts from what the matrix really holds.
             matrix = self.load(op)
+            if isinstance(op, tile.LoadOp) and op.padding is not None:
+                return padded(self.ub, VectorTile(shape, element, matrix), op.padding)
             if aliasing.may_work_in_place(op) and op.operands[0].owner not in self.handovers.direct:
                 self.computed.add(matrix.buffer)
             return VectorTile(shape, element, matrix)
@@ -312,7 +353,8 @@ class _KernelLowering(ViewLowering):
             return self.checked(aicore.WrapIndexOp, index, op.limit) * self.int_of(op.stride)
 
         window = replace(window, extents=(indices.extents[0], window.extents[1]))
-        return vector_transfers.gather(self.ub, window, shape, shift)
+        matrix = vector_transfers.gather(self.ub, window, shape, shift)
+        return with_extents(matrix, physical(shape, window.extents))
 
     def compute(self, op: tile.TileOp, operands: Sequence[VectorTile]) -> Matrix:
         ub, shape, source = self.ub, op.type.shape, operands[0]
@@ -323,11 +365,8 @@ class _KernelLowering(ViewLowering):
                 )
             return vector_math.apply(ub, op.FUNCTION, operands, shape)
         if isinstance(op, tile.BroadcastOp):
-            rows, columns = vector_math.common_extents(operands, shape)
-            size = [most(self.int_of(limit), 0) for limit in op.size]
-            return vector_math.broadcast(
-                ub, source, shape, (least(rows, size[0]), least(columns, size[1]))
-            )
+            extents = self.within(op, vector_math.common_extents(operands, shape))
+            return vector_math.broadcast(ub, source, shape, extents)
         matrix = in_memory(ub, source)
         if isinstance(op, tile.MaskOp):
             if source.matrix is not None and not source.is_spare:
@@ -339,81 +378,105 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.CastOp):
             return ub.convert(matrix, op.type.element)
         if isinstance(op, tile.TransposeOp):
-            return matrix if 1 in shape else ub.transposed(matrix)
+            if 1 in shape:
+                return with_extents(matrix, physical(shape, swapped(source.extents)))
+            return ub.transposed(matrix)
         assert isinstance(op, tile.ReduceOp)
-        if shape[0] == 1 and matrix.shape[0] > 1:
-            matrix = reduce_columns(ub, op.kind.data, matrix)
-        if shape[1] == 1 and (
-            matrix.shape[0] > 1 or matrix.shape[1] > shape[0] or source.shape[1] > 1
-        ):
-            matrix = reduce_rows(ub, op.kind.data, matrix)
-        return matrix
+        return reduce_tile(ub, op.kind.data, replace(source, matrix=matrix), shape)
+
+    def lower_branch(self, op: scf.IfOp) -> None:
+        """Each side copies its tiles into buffers that both share, and gives their extents."""
+        ints: list[OpResult] = []
+        overlays: dict[OpResult, Overlay] = {}
+        for result in op.results:
+            if result.type == IndexType():
+                ints.append(result)
+            elif not isinstance(result.type, TileType):
+                raise error_at(op, f"scf.if gives indices and tiles only, not {result.type}")
+            elif result in self.on_vector:
+                overlays[result] = Overlay.empty(self.ub, result.type.shape, result.type.element)
+
+        def results_of(block: Block) -> list[Int]:
+            numbers = [self.int_of(yielded_by(block)[result.index]) for result in ints]
+            for result, overlay in overlays.items():
+                value = self.operand(cast(Operation, block.last_op), result.index)
+                overlay.write(value)
+                numbers += value.extents
+            return numbers
+
+        numbers = iter(self.branch_ints(op, results_of))
+        for result in ints:
+            self.ints[result] = next(numbers)
+        for result, overlay in overlays.items():
+            rows = most(next(numbers), 0)
+            columns = most(next(numbers), 0)
+            self.tiles[result] = overlay.cut_to((rows, columns)).read()
 
     def lower_loop(self, op: scf.ForOp, start: Int, stop: Int, step: Int) -> None:
         """Tiles are carried in place; indices, and whether sums are fresh, as loop arguments."""
-        block, depth = op.body.block, self.core.depth
-        slots = list(zip(block.args[1:], op.iter_args, yielded_by(block), op.results, strict=True))
-        ints = [slot for slot in slots if not isinstance(slot[0].type, TileType)]
-        sums = [slot for slot in slots if slot not in ints and units.is_sums(slot[0])]
-        tiles = [slot for slot in slots if slot not in sums and slot[0] in self.on_vector]
-        for argument, initial, _, _ in sums:
-            self.sums[argument] = self.starting_sums(initial, op)
-        for argument, initial, _, _ in tiles:
-            self.tiles[argument] = self.copy_of(self.operand(op, op.operands.index(initial)), op)
+        block = op.body.block
+        ints: list[_Carried] = []
+        sums: list[_Carried] = []
+        overlays: dict[_Carried, Overlay] = {}
+        for slot in map(_Carried, block.args[1:], op.iter_args, yielded_by(block), op.results):
+            type = slot.argument.type
+            if type in (IndexType(), i1):
+                ints.append(slot)
+            elif not isinstance(type, TileType):
+                raise error_at(op, f"scf.for carries indices and tiles only, not {type}")
+            elif units.is_sums(slot.argument):
+                sums.append(slot)
+                self.sums[slot.argument] = self.starting_sums(slot.initial, op)
+            elif slot.argument in self.on_vector:
+                initial = self.operand(op, op.operands.index(slot.initial))
+                overlays[slot] = Overlay.copy_of(self.ub, initial)
 
         def body(counter: Int, values: Sequence[Int]) -> list[Int]:
             self.ints[block.args[0]] = counter
-            self.ints.update((slot[0], value) for slot, value in zip(ints, values, strict=False))
-            for (argument, *_), fresh in zip(sums, values[len(ints) :], strict=True):
-                self.sums[argument] = replace(self.sums[argument], fresh=fresh)
+            for slot, value in zip(ints, values[: len(ints)], strict=True):
+                self.ints[slot.argument] = value
+            for slot, fresh in zip(sums, values[len(ints) :], strict=True):
+                self.sums[slot.argument] = replace(self.sums[slot.argument], fresh=fresh)
+            for slot, overlay in overlays.items():
+                self.tiles[slot.argument] = overlay.read()
             self.lower_block(block)
-            self.update_in_place([(slot[0], slot[2]) for slot in tiles], op)
-            return [self.ints[slot[2]] for slot in ints] + [
-                self.sums[slot[2]].fresh for slot in sums
-            ]
+            self.update_in_place(overlays)
+            numbers = [self.ints[slot.yielded] for slot in ints]
+            return numbers + [self.sums[slot.yielded].fresh for slot in sums]
 
-        initial = [self.ints[slot[1]] for slot in ints] + [
-            self.sums[slot[0]].fresh for slot in sums
-        ]
-        results = self.carry_ints((start, stop, step), initial, body)
-        self.ints.update((slot[3], value) for slot, value in zip(ints, results, strict=False))
+        numbers = [self.ints[slot.initial] for slot in ints]
+        numbers += [self.sums[slot.argument].fresh for slot in sums]
+        results = self.carry_ints((start, stop, step), numbers, body)
+        for slot, value in zip(ints, results[: len(ints)], strict=True):
+            self.ints[slot.result] = value
+        for slot, fresh in zip(sums, results[len(ints) :], strict=True):
+            final = self.sums[slot.yielded]
+            is_in_place = final.buffer is self.sums[slot.argument].buffer
+            if not is_in_place or self.limits.has_tail(slot.result):
+                raise error_at(
+                    op, "the cube cannot carry these sums in place; run tile-stage-transfers"
+                )
+            self.sums[slot.result] = replace(final, fresh=fresh)
+        for slot, overlay in overlays.items():
+            self.tiles[slot.result] = overlay.cut_to(self.fixed_extents(slot)).read()
 
-        def outlives(extent: Int) -> bool:
-            return not isinstance(extent, Index) or extent.depth <= depth
+    def fixed_extents(self, slot: _Carried) -> tuple[Int, Int]:
+        """How far the limits that hold in every trip let a carried tile reach."""
+        if not self.limits.has_tail(slot.result):
+            return self.tiles[slot.yielded].extents
+        rows = self.limits.fixed_extent(slot.result, 0, self.int_of, compute)
+        columns = self.limits.fixed_extent(slot.result, 1, self.int_of, compute)
+        return rows, columns
 
-        for (argument, _, last, result), fresh in zip(sums, results[len(ints) :], strict=True):
-            final = self.sums[last]
-            if final.buffer is not self.sums[argument].buffer or not all(
-                map(outlives, final.extents)
-            ):
-                raise error_at(op, "each trip must add to the same sums, with the same valid part")
-            self.sums[result] = replace(final, fresh=fresh)
-        for argument, _, last, result in tiles:
-            kept = self.tiles[argument]
-            assert kept.matrix is not None
-            pairs = zip(kept.extents, self.tiles[last].extents, strict=True)
-            rows, columns = (least(old, new) if outlives(new) else old for old, new in pairs)
-            matrix = with_extents(kept.matrix, physical(kept.shape, (rows, columns)))
-            self.tiles[result] = replace(kept, matrix=matrix)
-
-    def copy_of(self, value: VectorTile, loop: scf.ForOp) -> VectorTile:
-        if (value.element,) not in aicore.VdupOp.TYPES:
-            raise error_at(loop, f"a loop cannot carry a tile of {value.element}")
-        if value.matrix is None:
-            return VectorTile(value.shape, value.element, in_memory(self.ub, value))
-        matrix = vector_math.broadcast(self.ub, value, value.shape, value.extents)
-        return VectorTile(value.shape, value.element, matrix)
-
-    def update_in_place(self, pairs: Sequence[tuple[SSAValue, SSAValue]], loop: scf.ForOp) -> None:
-        changed = [(self.tiles[old], self.tiles[new]) for old, new in pairs if old is not new]
-        kept = {old.matrix.buffer for old, _ in changed if old.matrix}
-        # A tile that moves to another slot must be saved before its own slot is overwritten.
-        news = [
-            self.copy_of(new, loop) if new.matrix and new.matrix.buffer in kept else new
-            for _, new in changed
-        ]
-        for (old, _), new in zip(changed, news, strict=True):
-            assert old.matrix is not None
-            source = in_memory(self.ub, new)
-            into = with_extents(old.matrix, source.extents)
-            self.ub.sweep(aicore.ARITHMETIC["vcopy"], into, [(source, Spread.FULL)])
+    def update_in_place(self, overlays: Mapping[_Carried, Overlay]) -> None:
+        changed = [slot for slot in overlays if slot.yielded is not slot.argument]
+        overwritten = {overlays[slot].matrix.buffer for slot in changed}
+        values: list[VectorTile] = []
+        for slot in changed:
+            value = self.tiles[slot.yielded]
+            if value.matrix is not None and value.matrix.buffer in overwritten:
+                # A tile that moves to another slot must be saved before its own is overwritten.
+                value = Overlay.copy_of(self.ub, value).read()
+            values.append(value)
+        for slot, value in zip(changed, values, strict=True):
+            overlays[slot].write(value)

@@ -100,8 +100,12 @@ class Ub:
         result: Matrix,
         operands: Sequence[Operand],
         scalar: float | None = None,
+        is_exact: bool = False,
     ) -> Matrix:
-        """Apply an elementwise instruction to the valid part of `result`, in the fewest steps."""
+        """Apply an elementwise instruction to the valid part of `result`, in the fewest steps.
+
+        Unless `is_exact`, it may also write elements that are not valid.
+        """
         converts = instruction is aicore.VconvOp
         elements = [operands[0][0].element, result.element] if converts else [result.element]
         everything = [(result, Spread.FULL), *operands]
@@ -113,6 +117,7 @@ class Ub:
         )
         by_row = any(spread in (Spread.ROW, Spread.BLOCKS) for _, spread in operands)
         ragged = not isinstance(n, int) and rows >= _MIN_ROWS_FOR_STRIPS
+        needs_exact_rows = is_exact and n != columns
         held = {
             f"{name}_{stride}": 0
             for name, (_, spread) in zip(names, everything, strict=True)
@@ -131,8 +136,8 @@ class Ub:
             self.core.issue(instruction, elements, locations, scalar, **{**held, **fields})
 
         if rows == 1:
-            issue(0, 0, count=n)
-        elif strips and (by_row or ragged):
+            issue(0, 0, count=m * n if is_exact else n)
+        elif strips and (by_row or ragged or needs_exact_rows):
             steps = {
                 f"{name}_repeat": matrix.pitch_bytes
                 // BLOCK_BYTES
@@ -141,12 +146,17 @@ class Ub:
             }
             with self.core.disjoint_loop(0, n, lanes) as column:
                 issue(0, column, repeats=m, lanes=least(lanes, n - column), **steps)
-        elif by_row or (not isinstance(n, int) and columns >= _LONG_ROW):
+        elif by_row or needs_exact_rows or (not isinstance(n, int) and columns >= _LONG_ROW):
             with self.core.disjoint_loop(0, m) as row:
                 issue(row, 0, count=n)
         else:
             issue(0, 0, count=m * result.pitch)
         return result
+
+    def copy_valid_part(self, source: Matrix, result: Matrix) -> None:
+        """Copy what is valid in `source`, and leave the rest of `result` as it is."""
+        into = with_extents(result, source.extents)
+        self.sweep(aicore.ARITHMETIC["vcopy"], into, [(source, Spread.FULL)], is_exact=True)
 
     def convert(self, matrix: Matrix, element: Element) -> Matrix:
         for step in _conversion_path(matrix.element, stored_as(element)):

@@ -54,14 +54,14 @@ def new_tile(ub: Ub, element: Element, shape: tuple[int, int], extents: tuple[In
     return ub.matrix(element, physical(shape, shape), physical(shape, extents))
 
 
-def _widened(element: Element) -> Element:
+def widened(element: Element) -> Element:
     return Element.F32 if element.is_float else Element.I32
 
 
 def in_memory(ub: Ub, tile: VectorTile) -> Matrix:
     if tile.matrix is not None:
         return tile.matrix
-    held = tile.element if (tile.element,) in aicore.VdupOp.TYPES else _widened(tile.element)
+    held = tile.element if (tile.element,) in aicore.VdupOp.TYPES else widened(tile.element)
     return ub.convert(
         ub.fill(new_tile(ub, held, tile.shape, tile.shape), tile.number), tile.element
     )
@@ -74,7 +74,8 @@ def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
         return tile.matrix, Spread.FULL
     if tile.shape[1] > 1:
         return tile.matrix, Spread.ROW
-    rows, valid = aligned(tile.shape[0], _VALUES_PER_BRCB), tile.extents[0]
+    rows = aligned(tile.shape[0], _VALUES_PER_BRCB)
+    valid = tile.extents[0] if tile.shape[0] > 1 else 1
     blocks = ub.blocks(tile.element, rows, valid)
     most_rows = MAX_REPEATS // 2 * 2 * _VALUES_PER_BRCB
     with ub.core.disjoint_loop(0, rows, most_rows) as row:
@@ -86,7 +87,7 @@ def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
 
 def broadcast(ub: Ub, tile: VectorTile, shape: tuple[int, int], extents: tuple[Int, Int]) -> Matrix:
     if (tile.element,) not in _V["vcopy"].TYPES:
-        element = _widened(tile.element)
+        element = widened(tile.element)
         wide = VectorTile(tile.shape, element, ub.convert(in_memory(ub, tile), element))
         return ub.convert(broadcast(ub, wide, shape, extents), tile.element)
     operand = _as_operand(ub, tile, shape)
@@ -94,8 +95,14 @@ def broadcast(ub: Ub, tile: VectorTile, shape: tuple[int, int], extents: tuple[I
 
 
 def common_extents(tiles: Sequence[VectorTile], shape: tuple[int, int]) -> tuple[Int, Int]:
+    """The part of `shape` that is valid in all the tiles, once they are broadcast to it."""
+
     def along(side: int) -> Int:
-        return least(shape[side], *(t.extents[side] for t in tiles if t.shape[side] == shape[side]))
+        extent: Int = shape[side]
+        for tile in tiles:
+            repeats = shape[side] // tile.shape[side]
+            extent = least(extent, tile.extents[side] * repeats)
+        return extent
 
     return along(0), along(1)
 
@@ -142,7 +149,9 @@ def _with_immediate(
     if b.matrix is not None:
         return None
     if function == "sub":
-        return "vadds", a, -b.number
+        # The lowest i32 has no negative.
+        can_negate = b.element.is_float or b.number > -(2**31)
+        return ("vadds", a, -b.number) if can_negate else None
     if function == "div":
         # Only the reciprocal of a power of two is exact.
         exact = abs(math.frexp(b.number)[0]) == 0.5 and 2**-14 <= abs(b.number) <= 2**14

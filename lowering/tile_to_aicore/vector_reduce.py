@@ -4,11 +4,26 @@ from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
 from ...dialects.functions import REDUCTIONS, reduction_identity
 from ...passes.emitter import least
-from .ub import Matrix, Ub
+from .ub import Matrix, Ub, with_extents
+from .vector_math import VectorTile, in_memory, physical
 
 _LANES = REPEAT_BYTES // 4
 _MAX_STRIPS = 4
 """Strips wait for each other, so beyond a few of them one instruction for each row is faster."""
+
+
+def reduce_tile(ub: Ub, kind: str, source: VectorTile, shape: tuple[int, int]) -> Matrix:
+    """Reduce the axes that `shape` cuts to 1. Even an empty axis gives one valid value."""
+    matrix = in_memory(ub, source)
+    is_reduced = shape[0] < source.shape[0], shape[1] < source.shape[1]
+    down_columns, along_rows = physical(source.shape, is_reduced)
+    if down_columns:
+        matrix = reduce_columns(ub, kind, matrix)
+    if along_rows:
+        matrix = reduce_rows(ub, kind, matrix)
+    rows = 1 if is_reduced[0] else source.extents[0]
+    columns = 1 if is_reduced[1] else source.extents[1]
+    return with_extents(matrix, physical(shape, (rows, columns)))
 
 
 def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:

@@ -13,7 +13,7 @@ from ...dialects.model import packed_type
 from ...dialects.syntax import ABSENT, Item
 from ...passes.emitter import Int, item, least, most
 from .control import ControlLowering
-from .core import CoreEmitter, Window
+from .core import CoreEmitter, Window, fitting
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,8 @@ class ViewLowering(ControlLowering):
 
     def load_scalar(self, window: Window) -> Int:
         buffer, offset = window.start
-        return self.core.index(
-            self.core.emit(aicore.ScalarLoadOp(window.element, buffer, item(offset))).result
-        )
+        load = aicore.ScalarLoadOp(window.element, buffer, item(fitting(offset)))
+        return self.core.index(self.core.emit(load).result)
 
     def checked(self, check: type[aicore.IndexCheck], index: Int, limit: Item) -> Int:
         return self.core.index(

@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import tile
 from ...dialects.tile import tile_type
+from ...dialects.tile.limits import KernelLimits
 from ..set_target import target_of
 from . import units
 
@@ -21,8 +22,10 @@ class StageTransfersPass(ModulePass):
         %y = tile.exp %c                 ->   tile.store %c, %s[0, 0]
                                               %y = tile.exp (tile.load %s[0, 0])
 
-    A sum that the cube cannot start from is added afterwards. Plain loads into a matmul stay as
-    they are, and so does a store of its result through a scale, a ReLU and a cast.
+    A sum that the cube cannot start from is added afterwards. The vector cores also carry a loop's
+    sums if the cube cannot update them in place, such as when the trips have tails. Plain loads
+    into a matmul stay as they are, and so does a store of its result through a scale, a ReLU and
+    a cast.
     """
 
     name = "tile-stage-transfers"
@@ -32,11 +35,10 @@ class StageTransfersPass(ModulePass):
         for kernel in op.ops:
             if isinstance(kernel, tile.KernelOp):
                 matmuls = [inner for inner in kernel.walk() if isinstance(inner, tile.MatmulOp)]
-                for matmul in matmuls:
-                    _add_afterwards(matmul, has_bias_table)
-                for matmul in matmuls:
-                    _stage_operands(matmul)
                 if matmuls:
+                    _choose_who_adds(kernel, matmuls, has_bias_table)
+                    for matmul in matmuls:
+                        _stage_operands(matmul)
                     _stage_results(kernel)
 
 
@@ -54,6 +56,34 @@ def _through_scratch(value: SSAValue, point: InsertPoint, location: LocationAttr
     return _insert([scratch, store, load], point, location)
 
 
+def _choose_who_adds(
+    kernel: tile.KernelOp, matmuls: list[tile.MatmulOp], has_bias_table: bool
+) -> None:
+    """Move sums to the vector cores until the cube can add all the rest in place.
+
+    Sums that have moved can no longer be continued on the cube, so one move may call for another.
+    """
+    loops = [op for op in kernel.walk() if isinstance(op, scf.ForOp)]
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for matmul in matmuls:
+            if not _can_start_from(matmul.operands[2], matmul, has_bias_table):
+                _add_afterwards(matmul)
+                has_changed = True
+        limits = KernelLimits(kernel.body.block)
+        for loop in loops:
+            for slot, result in enumerate(loop.results):
+                stays_on_cube = (
+                    units.adds_to_argument(loop, slot)
+                    and _can_start_from(loop.iter_args[slot], loop, has_bias_table)
+                    and not limits.has_tail(result)
+                )
+                if units.is_sums(result) and not stays_on_cube:
+                    _yield_a_copy(loop, slot)
+                    has_changed = True
+
+
 def _can_start_from(value: SSAValue, user: Operation, has_bias_table: bool) -> bool:
     if units.starts_sums(value):
         return has_bias_table or units.match_bias(value) is None
@@ -68,14 +98,21 @@ def _can_start_from(value: SSAValue, user: Operation, has_bias_table: bool) -> b
     )
 
 
-def _add_afterwards(matmul: tile.MatmulOp, has_bias_table: bool) -> None:
+def _add_afterwards(matmul: tile.MatmulOp) -> None:
     start = matmul.operands[2]
-    if not _can_start_from(start, matmul, has_bias_table):
-        zero = tile.SplatOp(0, matmul.type)
-        matmul.operands[2] = _insert([zero], InsertPoint.before(matmul), matmul.location)
-        add = tile.ELEMENTWISE["add"]([matmul.result, start], matmul.type)
-        _insert([add], InsertPoint.after(matmul), matmul.location)
-        matmul.result.replace_uses_with_if(add.result, lambda use: use.operation is not add)
+    zero = tile.SplatOp(0, matmul.type)
+    matmul.operands[2] = _insert([zero], InsertPoint.before(matmul), matmul.location)
+    add = tile.ELEMENTWISE["add"]([matmul.result, start], matmul.type)
+    _insert([add], InsertPoint.after(matmul), matmul.location)
+    matmul.result.replace_uses_with_if(add.result, lambda use: use.operation is not add)
+
+
+def _yield_a_copy(loop: scf.ForOp, slot: int) -> None:
+    """The vector cores make the copy, so the loop then carries its tile there."""
+    end = loop.body.block.last_op
+    assert end is not None
+    copy = tile.BroadcastOp([end.operands[slot]], None, tile_type(end.operands[slot]))
+    end.operands[slot] = _insert([copy], InsertPoint.before(end), end.location)
 
 
 def _stage_operands(matmul: tile.MatmulOp) -> None:
@@ -95,6 +132,8 @@ def _stage_results(kernel: tile.KernelOp) -> None:
             if isinstance(op, scf.ForOp):
                 on_vector = index >= 3 and op.body.block.args[index - 2] in needed
                 on_vector = on_vector and not units.is_sums(op.results[index - 3])
+            elif isinstance(op, scf.YieldOp) and isinstance(branch := op.parent_op(), scf.IfOp):
+                on_vector = branch.results[index] in needed
             else:
                 on_vector = is_vector_store or (
                     not isinstance(op, tile.MatmulOp) and not needed.isdisjoint(op.results)

@@ -49,9 +49,9 @@ def match_operand(value: SSAValue) -> tuple[tile.LoadOp | tile.StackOp, bool] | 
     op, transposed = value.owner, False
     while isinstance(op, tile.TransposeOp):
         op, transposed = op.operands[0].owner, not transposed
-    if isinstance(op, tile.StackOp) or (
-        isinstance(op, tile.LoadOp) and 1 in last_strides(op.operands[0])
-    ):
+    if isinstance(op, tile.StackOp):
+        return op, transposed
+    if isinstance(op, tile.LoadOp) and op.padding is None and 1 in last_strides(op.operands[0]):
         return op, transposed
     return None
 
@@ -68,6 +68,7 @@ def match_bias(value: SSAValue) -> tile.LoadOp | None:
         op = op.operands[0].owner
     if (
         isinstance(op, tile.LoadOp)
+        and op.padding is None
         and op.type.shape == (1, tile_type(value).shape[1])
         and (op.type.element,) in LoadBiasOp.TYPES
         and last_strides(op.operands[0])[1] == 1
@@ -85,6 +86,19 @@ def continues_sums(value: SSAValue, user: Operation) -> bool:
     """Whether `user` may add to `value` in place."""
     block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
     return is_sums(value) and value.has_one_use() and block is user.parent
+
+
+def adds_to_argument(loop: scf.ForOp, slot: int) -> bool:
+    """Whether a loop yields what matmuls have added to the slot's own argument."""
+    value = yielded(loop, slot)
+    while isinstance(value, OpResult) and value.op.parent is loop.body.block:
+        if isinstance(value.op, tile.MatmulOp):
+            value = value.op.operands[2]
+        elif isinstance(value.op, scf.ForOp):
+            value = value.op.iter_args[value.index]
+        else:
+            return False
+    return value is loop.body.block.args[slot + 1]
 
 
 @dataclass(frozen=True)
@@ -131,6 +145,9 @@ def vector_values(kernel: tile.KernelOp) -> set[SSAValue]:
         if (found := carried(value)) is not None:
             loop, slot = found
             pending += [loop.iter_args[slot], loop.body.block.args[slot + 1], yielded(loop, slot)]
+        elif isinstance(value, OpResult) and isinstance(value.op, scf.IfOp):
+            ends = (region.block.last_op for region in value.op.regions)
+            pending += [end.operands[value.index] for end in ends if end is not None]
         elif isinstance(value.owner, Operation):
             pending += value.owner.operands
     return needed
