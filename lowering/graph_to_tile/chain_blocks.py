@@ -16,6 +16,7 @@ from ...dialects.elements import Element
 from ...dialects.tile import TileType
 from ...passes.emitter import Int, bounds, ceil_divide, compute, item, least, most, runs_once
 from ...passes.graph.chain import Chain
+from ...passes.graph.masks import Cut, Linear
 from ...passes.graph.space import Space
 from .chain_operands import Operands
 from .chain_results import Results, Sums
@@ -41,7 +42,7 @@ class Item:
     stop: Int
     split: Int
     corners: Sequence[Int]
-    """The value of each limit at the first query and key 0."""
+    """The value of each of the mask's lines at the first query and key 0."""
 
 
 @dataclass(frozen=True)
@@ -168,13 +169,9 @@ class KeyBlocks:
         space, chain, masked = self.space, self.chain, self.chain.masked
         delivered, block = scaled_by_fixpipe(space, chain.scores)[0], block.at({})
         block.values.update((n, block.splat(holds, Element.F32)) for n, holds in masked.assumed)
-        varying = {delivered}
-        for node in space.needed_for(
-            [*masked.terms, *chain.weights.gates], [delivered, *block.values]
-        ):
+        varying = {delivered, *(cut.node for cut in masked.cuts)}
+        for node in masked.needed(space, chain.weights.gates, delivered):
             own_axes = space.nodes[node].access.axes
-            if node in block.values:
-                continue
             if own_axes.isdisjoint((chain.rows, chain.stack)) and varying.isdisjoint(
                 (node, *space.nodes[node].arguments)
             ):
@@ -184,20 +181,13 @@ class KeyBlocks:
         with self._parts(work, block, self.keys, self.tiling.keys, block.steps[1]) as part:
             frame = part.frame
             frame.values[delivered] = frame.read(scores, (part.row, 0), frame.shape, frame.steps)
+            for cut in masked.cuts:
+                kept = self._uncut(frame, cut)
+                frame.values[cut.node] = self._fill_beyond(work, frame, kept, cut.limits, cut.fill)
             frame.compute([*masked.terms, *chain.weights.gates])
             core = across_tiles(frame)("sum", [frame.value(n, Element.F32) for n in masked.terms])
-            for limit, corner in zip(masked.limits, work.corners, strict=True):
-                steps = [
-                    frame.kernel.size(limit.axes.get(a, 0))
-                    for a in (chain.rows, self.keys, chain.stack)
-                ]
-                for axis, step in zip((chain.rows, self.keys, chain.stack), steps, strict=True):
-                    corner = (
-                        corner + (frame.position[axis] - work.frame.position.get(axis, 0)) * step
-                    )
-                slopes = [-step for step in steps[:2] if isinstance(step, int)]
-                fill = -math.inf if chain.powers else 0.0
-                core = self.body.emit(tile.MaskOp(core, slopes, item(corner), fill)).result
+            fill = -math.inf if chain.powers else 0.0
+            core = self._fill_beyond(work, frame, core, masked.limits, fill)
             if chain.powers is not None:
                 self.body.location = space.nodes[chain.powers.power].location
                 peak = finite(frame, frame.fold("max", core, 1))
@@ -212,6 +202,32 @@ class KeyBlocks:
                 if not chain.weights.gates and self.tiling.keys <= _FEW_KEYS:
                     core = frame.cast(stored, Element.F32)
                 frame.write(frame.transposed(frame.fold("sum", core, 1)), own[1], (part.slot, 0))
+
+    def _uncut(self, frame: Frame, cut: Cut) -> SSAValue:
+        """What a cut keeps, over all the rows and keys along which its node changes."""
+        axes = self.space.axes_of[cut.node]
+        if cut.kept is None:
+            value = frame.splat(1, Element.F32)
+        else:
+            value = frame.value(cut.kept, Element.F32)
+        type = TileType.of(Element.F32, frame.shape_along(axes))
+        if value.type == type:
+            return value
+        return self.body.emit(tile.BroadcastOp([value], frame.size_along(axes), type)).result
+
+    def _fill_beyond(
+        self, work: Item, frame: Frame, value: SSAValue, limits: Sequence[Linear], fill: float
+    ) -> SSAValue:
+        """`value`, with `fill` wherever one of the limits is negative."""
+        axes = self.chain.rows, self.keys, self.chain.stack
+        for limit in limits:
+            corner = work.corners[self.chain.masked.lines.index(limit)]
+            steps = [frame.kernel.size(limit.axes.get(axis, 0)) for axis in axes]
+            for axis, step in zip(axes, steps, strict=True):
+                corner = corner + (frame.position[axis] - work.frame.position.get(axis, 0)) * step
+            slopes = [-step for step in steps[:2] if isinstance(step, int)]
+            value = self.body.emit(tile.MaskOp(value, slopes, item(corner), fill)).result
+        return value
 
     def _multiply(self, work: Item, frame: Frame, weights: SSAValue, products: SSAValue) -> None:
         """On the cube: weights times values."""

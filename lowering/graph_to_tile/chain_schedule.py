@@ -12,6 +12,7 @@ from ...dialects.aicore.hardware import FRACTAL_ROWS
 from ...dialects.syntax import ABSENT
 from ...passes.emitter import Int, bounds, ceil_divide, compute, least, most, round_up
 from ...passes.graph.axis_roles import Roles
+from ...passes.graph.masks import Linear
 from ...passes.graph.space import Node, Space
 from .chain_blocks import Item, KeyBlocks
 from .chain_results import PARTIAL_ROWS, Results
@@ -210,29 +211,19 @@ class ChainSchedule:
         """The keys that any query of the tile can see, and this item's share of them."""
         kernel, space, masked = self.kernel, self.space, self.chain.masked
         length = kernel.size(space.extent(self.keys))
-        start, stop = 0, length
-        limits = {space.nodes[n].arguments[0]: length + 1 for n in space.of_kind("pages")}
-        loaded = {
-            node: self._index(frame, node, limit=limits.get(node, ABSENT))
-            for node in dict.fromkeys(node for limit in masked.limits for node in limit.loads)
-        }
-        corners: list[Int] = []
-        for limit in masked.limits:
-            corner = kernel.signed(limit.constant)
-            for node, factor in limit.loads.items():
-                corner = corner + loaded[node] * kernel.signed(factor)
-            for axis, factor in limit.axes.items():
-                corner = corner + frame.position.get(axis, 0) * kernel.signed(factor)
-            corners.append(corner)
-            for axis, count in counts.items():
-                corner = corner + (count - 1) * most(kernel.size(limit.axes.get(axis, 0)), 0)
-            if limit.axes[self.keys] == 1:
-                start = most(start, 0 - corner)
-            else:
-                stop = least(stop, corner + 1)
-        for hint in masked.hints:
-            before, after = self._hinted(frame, hint, counts)
-            start, stop = most(start, before), least(stop, length - after)
+        corners = self._corners(frame, length)
+        start, stop = self._within(masked.limits, corners, counts, length)
+        if masked.hints:
+            first, last = self._within(masked.promised, corners, counts, length)
+            lowest_count: Int = 0
+            for hint in masked.hints:
+                before, after = self._hinted(frame, hint, counts)
+                first = most(first, before)
+                last = least(last, length - after)
+                lowest_count = least(lowest_count, before, after)
+            is_withdrawn = compute("slt", lowest_count, 0)
+            start = most(start, kernel.body.select(is_withdrawn, 0, first))
+            stop = least(stop, kernel.body.select(is_withdrawn, length, last))
         granule = math.gcd(self.tiling.key_step, self.planner.page or FRACTAL_ROWS)
         start = least(start, length) // granule * granule
         if splits != 1:
@@ -241,6 +232,40 @@ class ChainSchedule:
             stop = least(stop, start + share)
         chain = self.chain
         return Item(frame, counts[chain.rows], counts[chain.stack], start, stop, split, corners)
+
+    def _corners(self, frame: Frame, length: Int) -> list[Int]:
+        """The value of each of the mask's lines at the tile's first query and key 0."""
+        kernel, space, lines = self.kernel, self.space, self.chain.masked.lines
+        maxima = {space.nodes[n].arguments[0]: length + 1 for n in space.of_kind("pages")}
+        loaded = {
+            node: self._index(frame, node, limit=maxima.get(node, ABSENT))
+            for node in dict.fromkeys(node for line in lines for node in line.loads)
+        }
+        corners: list[Int] = []
+        for line in lines:
+            corner = kernel.signed(line.constant)
+            for node, factor in line.loads.items():
+                corner = corner + loaded[node] * kernel.signed(factor)
+            for axis, factor in line.axes.items():
+                corner = corner + frame.position.get(axis, 0) * kernel.signed(factor)
+            corners.append(corner)
+        return corners
+
+    def _within(
+        self, limits: Sequence[Linear], corners: Sequence[Int], counts: dict[int, Int], length: Int
+    ) -> tuple[Int, Int]:
+        """The start and the end of the keys that these limits leave to any query of the tile."""
+        start: Int = 0
+        stop = length
+        for limit in limits:
+            corner = corners[self.chain.masked.lines.index(limit)]
+            for axis, count in counts.items():
+                corner = corner + (count - 1) * most(self.kernel.size(limit.axes.get(axis, 0)), 0)
+            if limit.axes[self.keys] == 1:
+                start = most(start, 0 - corner)
+            else:
+                stop = least(stop, corner + 1)
+        return start, stop
 
     def _index(self, frame: Frame, node: int, offset: Int = 0, limit: Int = ABSENT) -> Int:
         load = self.space.nodes[node]

@@ -68,10 +68,8 @@ class ChainPlanner:
         if len(pages) > 1:
             raise InputError("the keys and the values have blocks of different sizes")
         self.page = machine.bound(pages.pop()) if pages else None
-        streamed = [*chain.masked.terms, *chain.weights.gates]
         delivered = scaled_by_fixpipe(space, chain.scores)[0]
-        known = [delivered, *(node for node, _ in chain.masked.assumed)]
-        on_scores = [n for n in space.needed_for(streamed, known) if n not in known]
+        on_scores = chain.masked.needed(space, chain.weights.gates, delivered)
         self.scoring = UbBudget(space, (chain.rows, space.inner), on_scores, (), 0, given=delivered)
         results = [store.node for store in space.stores]
         after = space.needed_for(results, [chain.product])
@@ -127,7 +125,7 @@ class ChainPlanner:
         statistics = 6 * 4 * slots * aligned(part, FRACTAL_ROWS)
         blocks = 2 * part * keys * (4 + self.element_bytes)
         scoring = self.scoring.needed_bytes(part, keys) if self.scoring.nodes else 0
-        masks = len(self.chain.masked.limits) * part * REPEAT_BYTES
+        masks = len(self.chain.masked.lines) * part * REPEAT_BYTES
         finishing = self.finishing.needed_bytes(part, self.width)
         results = (slots + is_split) * result_bytes + max(result_bytes, part * REPEAT_BYTES)
         return results + statistics + blocks + scoring + masks + finishing
