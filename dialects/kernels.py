@@ -24,10 +24,6 @@ from .syntax import (
     require,
 )
 
-EARLY_SUFFIX = ".early"
-"""Ends the name of a kernel's variant with a barrier's waits inside. Reports leave it out."""
-
-
 _LABELS = ("family", "early_variant_of")
 
 

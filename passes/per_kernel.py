@@ -4,13 +4,6 @@ from collections.abc import Collection, Iterable
 
 from ..errors import InputError
 
-PARTS_SUFFIX = "_parts"
-
-
-def family_of(symbol: str) -> str:
-    """The name that options give a kernel: that of `softmax_parts.2` is `softmax`."""
-    return symbol.partition(".")[0].removesuffix(PARTS_SUFFIX)
-
 
 def parse_per_kernel(
     option: str, entries: Iterable[str], is_single: bool = True

@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects import aicore
 from ...errors import InputError
 from ..editing import repeats, users
-from ..per_kernel import expect_kernels, family_of, parse_per_kernel
+from ..per_kernel import expect_kernels, parse_per_kernel
 from ..set_target import target_of
 from .layout import DoesNotFit, Layout, is_synchronised, pipes_of
 
@@ -42,9 +42,9 @@ class DoubleBufferPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target, given = target_of(op), parse_per_kernel("slots", self.slots)
         kernels = [kernel for kernel in op.ops if isinstance(kernel, aicore.KernelOp)]
-        expect_kernels("slots", given, {family_of(kernel.sym_name.data) for kernel in kernels})
+        expect_kernels("slots", given, {kernel.family_name for kernel in kernels})
         for kernel in kernels:
-            (slots,) = given.get(family_of(kernel.sym_name.data), (2,))
+            (slots,) = given.get(kernel.family_name, (2,))
             if slots > MAX_SLOTS:
                 raise InputError(f"slots must be from 1 to {MAX_SLOTS}, not {slots}")
             if slots > 1 and not is_synchronised(kernel):

@@ -92,4 +92,6 @@ def without_views(value: SSAValue) -> SSAValue:
 
 def _casts_integers(op: graph.GraphOp) -> bool:
     wide = Element.I32, Element.I64
-    return isinstance(op, graph.CastOp) and op.type.element in wide and op.input_type().element in wide
+    return (
+        isinstance(op, graph.CastOp) and op.type.element in wide and op.input_type().element in wide
+    )

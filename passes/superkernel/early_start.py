@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects import aicore, model
 from ...dialects.aicore import Pipe, Unit
 from ...dialects.aicore.hardware import FLAG_IDS
-from ...dialects.kernels import EARLY_SUFFIX, unused_symbol
+from ...dialects.kernels import unused_symbol
 from ...dialects.syntax import Item
 from ..editing import erase_unused, inserter_before
 from ..set_target import target_of
@@ -135,7 +135,7 @@ class _Splitter:
 
     def variant(self, original: aicore.KernelOp, settled: Sequence[int], waits: _Waits) -> str:
         kernel = original.clone()
-        name = unused_symbol(self.module, original.sym_name.data + EARLY_SUFFIX)
+        name = unused_symbol(self.module, f"{original.sym_name.data}.early")
         kernel.sym_name, body = StringAttr(name), kernel.body.block
         kernel.early_variant_of = StringAttr(original.reported_name)
         inserter_before(original)(kernel)

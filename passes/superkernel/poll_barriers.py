@@ -11,7 +11,6 @@ from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import EVENT_IDS
 from ...dialects.diagnostics import error_at
-from ...dialects.kernels import EARLY_SUFFIX
 from ..editing import erase, inserter_before
 from ..emitter import Emitter, Int, item
 from ..set_target import target_of
@@ -67,7 +66,7 @@ def _poll(merged: SuperKernel, cores: int) -> None:
             _replace(op, lambda body, op=op, first=first: _notify(body, op, first))
         elif isinstance(op, aicore.WaitCrossFlagOp):
             _replace(op, lambda body, first=first: _wait_for_all(body, first, _block_count(body)))
-        elif isinstance(op, aicore.CallOp) and EARLY_SUFFIX in callees[op].sym_name.data:
+        elif isinstance(op, aicore.CallOp) and callees[op].early_variant_of is not None:
             waiting_inside.add(callees[op])
             _pass_words(op, first)
     for kernel in waiting_inside:

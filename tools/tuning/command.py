@@ -20,7 +20,7 @@ from ..summary import print_rows, print_table, standard_output
 from .choices import Choices
 from .file import Subject, Trial, Tuning, read_tuning, write_tuning
 from .search import Search, fastest
-from .trials import run_edited_trial, run_trial, survey
+from .trials import run_trial, survey, time_choices
 
 _SMALLEST_BATCH = 4
 
@@ -71,7 +71,7 @@ def tune(
         tuning = run([Choices()])
     elif tuning.best_trial is None:
         try:
-            tuning = run([tuning.best], run_edited_trial)
+            tuning = run([tuning.best], time_choices)
         except InputError as error:
             raise InputError(f"{path}: cannot time its edited 'best': {error}") from None
     ((kernels, is_merged),) = workers.map(survey, [(job, dims)])

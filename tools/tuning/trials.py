@@ -17,7 +17,6 @@ from ...frontends.mlir import new_context
 from ...lowering import GraphToTilePass
 from ...lowering.graph_to_tile.convert import convert
 from ...passes.graph.fix_dimensions import substitute_sizes
-from ...passes.per_kernel import family_of
 from ...passes.set_target import cube_cores_of, target_of
 from ...runtime.report import Report
 from ..compiler import compile, level_of
@@ -73,7 +72,7 @@ def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
     launched = {op.find_kernel() for op in module.walk() if isinstance(op, tile.LaunchOp)}
     for kernel in (op for op in module.ops if isinstance(op, tile.KernelOp) and op in launched):
         cores = cubes if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()) else vectors
-        name = family_of(kernel.sym_name.data)
+        name = kernel.family_name
         found[name] = Tunable(name, "given", (), (), cores)
     starts = graph.FusionOp | tile.LaunchOp
     count = sum(isinstance(op, starts) for op in interface.entry_function(module).body.ops)
@@ -120,11 +119,13 @@ def _fits(job: Job, name: str, choice: KernelChoice) -> bool:
     return True
 
 
-def time_choices(job: Job, dims: Mapping[str, int], choices: Choices) -> Report:
+def time_choices(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
+    """Time all the choices as they are. Any error is raised."""
     fused = _fused(job)
     target, cores = job.options["target"], job.options["cores"]
     program = compile(fused, target, cores=cores, pipeline=_later_steps(job, choices))
-    return program.time(dims, job.cache)
+    report = program.time(dims, job.cache)
+    return Trial(choices, report.time_us, _shares(report, program.module), {})
 
 
 def run_trial(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
@@ -137,25 +138,22 @@ def run_trial(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     }
     kept = replace(choices, kernels={n: x for n, x in choices.kernels.items() if n not in refused})
     try:
-        report = time_choices(job, dims, kept)
+        return replace(time_choices(job, dims, kept), refused=refused)
     except (InputError, Fault):
         if choices == Choices():
             raise
         return Trial(kept, None, {}, refused)
-    return Trial(kept, report.time_us, _shares(report), refused)
 
 
-def run_edited_trial(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
-    """Time a user's own choices. None of them is left out, and any error is raised."""
-    report = time_choices(job, dims, choices)
-    return Trial(choices, report.time_us, _shares(report), {})
-
-
-def _shares(report: Report) -> dict[str, float]:
-    """Unlike their own times, these count the barriers between kernels and no overlap twice."""
+def _shares(report: Report, module: ModuleOp) -> dict[str, float]:
+    """The time of each family of kernels, with the barriers before them and no overlap twice."""
+    kernels = (op for op in module.ops if isinstance(op, aicore.KernelOp))
+    families = {kernel.reported_name: kernel.family_name for kernel in kernels}
     shares: dict[str, float] = {}
     reached = 0.0
     for row in report.kernels:
-        end, name = max(row.start_us + row.time_us, reached), family_of(row.name)
-        shares[name], reached = shares.get(name, 0.0) + end - reached, end
+        end = max(row.start_us + row.time_us, reached)
+        family = families[row.name]
+        shares[family] = shares.get(family, 0.0) + end - reached
+        reached = end
     return shares
