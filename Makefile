@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo simulator test lint docs conformance bench
+.PHONY: demo simulator test test-all lint docs conformance bench
 
 demo: $(READY)
 	$(BIN)/python examples/write_sentence.py
@@ -13,6 +13,9 @@ simulator: $(READY)
 	$(BIN)/sfumato run examples/bias_gelu.mlir --dim rows=1 > /dev/null
 
 test: simulator
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-all: simulator
 	$(BIN)/pytest -q -n auto
 
 lint: $(READY)

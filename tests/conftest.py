@@ -1,12 +1,15 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from in_process import run_program
 
 import sfumato
 from sfumato.frontends.repository import download
+from sfumato.tools.cluster import Workers
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,8 +54,15 @@ def target_with(tmp_path):
 
 
 @pytest.fixture
-def command(tmp_path):
-    """Runs an installed command in the test's folder. No outcome may show a traceback."""
+def command(tmp_path, monkeypatch):
+    """Runs a command in this process, in the test's folder."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: run_program(words)
+
+
+@pytest.fixture
+def installed_command(tmp_path):
+    """Runs a command as a process of its own. No outcome may show a traceback."""
 
     def run(name, *arguments):
         program = Path(sys.executable).with_name(name)
@@ -67,3 +77,22 @@ def command(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def run(command, monkeypatch):
+    """Runs a line of `sfumato`, or of `opt`, with no cluster. Gives its status and all its output."""
+    for module in ("tuning", "sweeping"):
+        monkeypatch.setattr(
+            f"sfumato.tools.{module}.command.connect", lambda *_: nullcontext(Workers())
+        )
+
+    def run_line(line):
+        words = line.split()
+        if words[0] == "opt":
+            done = command("sfumato-opt", *words[1:])
+        else:
+            done = command("sfumato", *words)
+        return done.returncode, done.stdout + done.stderr
+
+    return run_line

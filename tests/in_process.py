@@ -1,58 +1,32 @@
-"""Runs the commands in the test's own process, where a test can change what they stand on."""
+"""Runs the commands in the test's own process, which saves the second that each takes to start."""
 
+import gc
+import io
 import sys
-from contextlib import nullcontext
+from contextlib import redirect_stderr, redirect_stdout
+from subprocess import CompletedProcess
+from unittest.mock import patch
 
-import numpy as np
-import onnx
-import onnx.parser
-import pytest
+import filecheck.main
 
-import sfumato
 from sfumato.tools import cli, opt
-from sfumato.tools.cluster import Workers
+
+PROGRAMS = {"sfumato": cli.main, "sfumato-opt": opt.main, "filecheck": filecheck.main.main}
 
 
-@pytest.fixture(name="run")
-def run_fixture(tmp_path, monkeypatch, capsys):
-    """Runs a command line in the test's folder, with no cluster. Gives its status and output."""
-    monkeypatch.chdir(tmp_path)
-    for module in ("tuning", "sweeping"):
-        monkeypatch.setattr(
-            f"sfumato.tools.{module}.command.connect", lambda *_: nullcontext(Workers())
-        )
-
-    def run(line):
-        words = line.split()
-        is_opt = words[0] == "opt"
-        monkeypatch.setattr(sys, "argv", words if is_opt else ["sfumato", *words])
-        status = 0
+def run_program(words, stdin=""):
+    words = [str(word) for word in words]
+    output, errors = io.StringIO(), io.StringIO()
+    status = 0
+    with (
+        patch.object(sys, "argv", words),
+        patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()), "utf-8")),
+        patch.object(gc, "freeze"),  # A command never collects again, but the tests go on.
+        redirect_stdout(output),
+        redirect_stderr(errors),
+    ):
         try:
-            (opt if is_opt else cli).main()
+            PROGRAMS[words[0]]()
         except SystemExit as stop:
-            status = stop.code
-        captured = capsys.readouterr()
-        return status, captured.out + captured.err
-
-    return run
-
-
-def scaling_model(factor):
-    """y = x * w, where w[1] is `factor`."""
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> g(float[64] x) => (float[64] y) { y = Mul(x, w) }'
-    )
-    weights = np.arange(64, dtype=np.float32) * factor
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    return model
-
-
-def factor_of(program):
-    """The factor of a scaling model's program, or of the one that is saved at this path."""
-    if not isinstance(program, sfumato.Program):
-        program = sfumato.compile(program)
-    return program.run({"x": np.ones(64, np.float32)}).outputs["y"][1]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+            status = stop.code or 0
+    return CompletedProcess(words, status, output.getvalue(), errors.getvalue())

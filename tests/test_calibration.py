@@ -118,7 +118,16 @@ def test_a_fit_recovers_a_boards_constants(command, target_with, tmp_path):
     ]
     (tmp_path / "m.csv").write_text("\n".join([HEADER, *lines]))
     done = command(
-        "sfumato", "calibrate", "m.csv", "--target=910b2", "-o", "t.toml", "--plot", "p.svg", "--json", "r.json"
+        "sfumato",
+        "calibrate",
+        "m.csv",
+        "--target=910b2",
+        "-o",
+        "t.toml",
+        "--plot",
+        "p.svg",
+        "--json",
+        "r.json",
     )
     assert done.returncode == 0
     assert "$x$ [b]" in done.stdout

@@ -32,7 +32,7 @@ def _files(tmp_path):
         "in": {"x": X},
         "name": {"z": X},
         "shape": {"x": X.T},
-        "type": {"x": X.astype(np.float64)},
+        "type": {"x": X.astype(np.int64)},
         "pickle": {"x": np.array([{}])},
     }.items():
         np.savez(tmp_path / f"{name}.npz", **arrays)
@@ -42,8 +42,8 @@ def _files(tmp_path):
     (tmp_path / "bad.toml").write_text('base = "910b2"\n[memory]\nub_byts = 512')
 
 
-def test_run_writes_outputs_and_a_report(command, tmp_path):
-    done = command(
+def test_run_writes_outputs_and_a_report(installed_command, tmp_path):
+    done = installed_command(
         "sfumato",
         "run",
         "m.onnx",
@@ -100,7 +100,7 @@ REFUSALS = {
     "run m.onnx --inputs pickle.npz": "pickle.npz is not a valid .npz file",
     "run m.onnx --inputs name.npz": "no input 'z'; input 'x' is missing",
     "run m.onnx --inputs shape.npz": "has shape [40, 5], but the model takes [n, 40]",
-    "run m.onnx --inputs type.npz": "has type float64, but the model takes float32",
+    "run m.onnx --inputs type.npz": "has type int64, but the model takes float32",
     "run m.onnx --inputs in.npz --dim n=6": "has shape [5, 40], but the model takes [n, 40] with n=6",
     "run m.onnx --target 911": "unknown target '911'; use 910b1",
     "run m.onnx --target bad.toml": "unknown key memory.ub_byts; is memory.ub_bytes meant?",

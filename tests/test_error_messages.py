@@ -6,7 +6,7 @@ from pathlib import Path
 import dask.system
 import onnx
 import pytest
-from in_process import run_fixture, scaling_model  # noqa: F401
+from saved_files import scaling_model
 
 import sfumato
 from sfumato.tools.cluster import default_worker_count
@@ -40,7 +40,9 @@ def test_a_pass_that_breaks_the_ir_is_named(run, examples):
 
 
 def test_a_parse_error_shows_its_line(run):
-    Path("k.mlir").write_text("func.func @main(%n: index) {\n  scf.for %k = 0 to %n step %n {\n  }\n}")
+    Path("k.mlir").write_text(
+        "func.func @main(%n: index) {\n  scf.for %k = 0 to %n step %n {\n  }\n}"
+    )
     for line in ("run k.mlir", "opt k.mlir"):
         assert run(line)[1].splitlines() == [
             "error: k.mlir:2:16: expected a value here, not the number 0; define one first, as in `%c0 = arith.constant 0 : index`",

@@ -33,7 +33,10 @@ def test_a_column_has_one_decimal_mark(tmp_path, cells, values):
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        (rows(["2,75", "1.234"]), "m.csv:3: the duration '1.234' is ambiguous; write 1234 or 1,2340"),
+        (
+            rows(["2,75", "1.234"]),
+            "m.csv:3: the duration '1.234' is ambiguous; write 1234 or 1,2340",
+        ),
         (rows(["4,125"]), "'4,125' is ambiguous"),
         (rows(["2,75", "2.5", "1.234"]), "'1.234' is ambiguous"),
         (rows(["1,2.5"]), "'1,2.5' is not a positive number"),
@@ -74,7 +77,13 @@ def test_a_label_names_or_describes_the_chip(label, cores, name, clock):
 
 @pytest.mark.parametrize(
     ("label", "cores"),
-    [("Atlas 300I", 24), ("run 950", 24), ("910B", None), ("8c-1060MHz", 8), ("910B2 or 910B3", 24)],
+    [
+        ("Atlas 300I", 24),
+        ("run 950", 24),
+        ("910B", None),
+        ("8c-1060MHz", 8),
+        ("910B2 or 910B3", 24),
+    ],
 )
 def test_the_chip_is_never_guessed(label, cores):
     with pytest.raises(sfumato.InputError, match=r"cannot tell which chip .* give --target"):

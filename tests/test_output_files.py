@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from in_process import contents, factor_of, run_fixture, scaling_model  # noqa: F401
+from saved_files import contents, factor_of, scaling_model
 
 import sfumato
 from sfumato.tools import files
@@ -32,7 +32,9 @@ def models(tmp_path):
 
 @pytest.mark.usefixtures("models")
 def test_no_command_replaces_an_input(run, tmp_path):
-    onnx.save(scaling_model(1), "e.onnx", save_as_external_data=True, location="e.data", size_threshold=0)
+    onnx.save(
+        scaling_model(1), "e.onnx", save_as_external_data=True, location="e.data", size_threshold=0
+    )
     np.savez("in.npz", x=np.ones(64, np.float32))
     Path("base.toml").write_text('base = "910b2"')
     Path("t.toml").write_text('base = "base.toml"')
@@ -150,7 +152,11 @@ def test_odd_paths_work_or_are_named(run):
         assert run(f"compile m.onnx -o {name}")[0] == 0
         assert run(f"run {name} --html {name[:-5]}.html")[0] == 0
     for path, reason in (("loop", "symbolic links"), ("n" * 256, "too long")):
-        for line in (f"run m.onnx -o {path}", f"run {path}.onnx/x.mlir", f"run m.onnx --inputs {path}"):
+        for line in (
+            f"run m.onnx -o {path}",
+            f"run {path}.onnx/x.mlir",
+            f"run m.onnx --inputs {path}",
+        ):
             status, said = run(line.replace("loop.onnx", "loop"))
             assert (status, reason in said) == (2, True), f"{line}: {said}"
 
@@ -262,7 +268,9 @@ def restore(folder, saved):
 
 @pytest.mark.usefixtures("models")
 @pytest.mark.parametrize(("first", "second", "read", "old", "new"), REWRITES)
-def test_a_kill_at_any_write_leaves_the_old_files_or_the_new(run, tmp_path, first, second, read, old, new):
+def test_a_kill_at_any_write_leaves_the_old_files_or_the_new(
+    run, tmp_path, first, second, read, old, new
+):
     run(first)
     assert read() == old
     saved = contents(tmp_path)

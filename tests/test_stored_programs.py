@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from in_process import factor_of, run_fixture, scaling_model  # noqa: F401
+from saved_files import factor_of, scaling_model
 
 import sfumato
 from sfumato.frontends.mlir import parse
@@ -76,7 +76,10 @@ def test_the_opt_tool_and_sweeps_heed_assumptions(run):
     passes = "graph-decompose,graph-fold,graph-plan-attention,graph-fuse,convert-graph-to-tile"
     assert run(f"opt attention.mlir -p {passes} -o p.mlir")[0] == 0
     for name in ("p.mlir", "attention-tile.mlir"):
-        for line in (f'opt {name} -p set-target{{target="310p"}}', f"sweep {name} --target 310p -o t.csv"):
+        for line in (
+            f'opt {name} -p set-target{{target="310p"}}',
+            f"sweep {name} --target 310p -o t.csv",
+        ):
             assert "assumes a target with chip.vector_cores_per_cube = 2" in run(line)[1]
 
 
@@ -107,7 +110,7 @@ def test_files_of_the_first_release_give_the_same_values(name, options):
 
 
 def test_every_string_survives_printing_and_parsing(run):
-    odd = "é层 \"q\" \\n\\ \n\t// -----\U0001f600"
+    odd = 'é层 "q" \\n\\ \n\t// -----\U0001f600'
     model = scaling_model(3)
     (node,) = model.graph.node
     node.name = f"node {odd}"
@@ -134,3 +137,8 @@ def test_a_constant_whose_bytes_look_like_text_survives_the_generic_form(run, va
     Path("k.mlir").write_text(f"%c = model.constant [{value}] : f32[1]")
     generic = run("opt k.mlir --print-op-generic")[1]
     assert parse(generic.encode(), "k").body.block.first_op.values == [value]
+
+
+def test_kernels_of_the_first_release_are_reported_under_their_own_names():
+    report = sfumato.compile(STORED / "model-aicore.mlir").time({"rows": 5})
+    assert [kernel.name for kernel in report.kernels] == ["matmul", "reduce_max_exp_reduce_sum"]
