@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import binding, interface
+from ..dialects import binding, interface, sizes
 from ..dialects.elements import Array
 from ..dialects.evaluator import evaluate
 from ..dialects.model import RequireOp
-from ..dialects.sizes import dimension_name, dimensions_of, evaluate
+from ..dialects.sizes import dimension_name, dimensions_of
 from ..errors import InputError
 from ..passes.set_target import target_of
 from .llama.checkpoint import Checkpoint
@@ -104,8 +104,8 @@ class Model:
                 return model
             if not (inputs.keys() >= set(needs.inputs) and known.keys() >= set(needs.dims)):
                 raise needs.refusal()
-            sizes = binding.check_dimension_values(model.module, {n: known[n] for n in needs.dims})
-            model = model._specialised({name: inputs[name] for name in needs.inputs}, sizes)
+            fixed = binding.check_dimension_values(model.module, {n: known[n] for n in needs.dims})
+            model = model._specialised({name: inputs[name] for name in needs.inputs}, fixed)
 
     def with_sizes(self, dims: Mapping[str, int]) -> "Model":
         """The model itself, unless these sizes break one of its requirements.
@@ -147,7 +147,7 @@ class Model:
         for op in interface.entry_function(self.module).body.ops:
             if isinstance(op, RequireOp) and set() < _dimensions_in(op) <= known.keys():
                 low, high = op.bounds.data
-                if evaluate(low, known) > evaluate(high, known):
+                if sizes.evaluate(low, known) > sizes.evaluate(high, known):
                     return op
         return None
 

@@ -91,3 +91,20 @@ def test_every_level_prints_parses_and_runs(minilm_path, programs, command, tmp_
     )
     expected = programs["f32"].run(inputs).outputs["last_hidden_state"]
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["last_hidden_state"], expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_every_kernel_agrees_with_the_evaluator(minilm_path, dtype):
+    result = sfumato.compile(minilm_path, dtype=dtype).run(batch_of([128, 40]), verify=True)
+    assert result.report.warnings == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", ["tile", "aicore"])
+def test_a_wrong_scale_of_the_scores_is_traced_to_the_first_attention(minilm_path, tmp_path, level):
+    sfumato.compile(minilm_path, dtype="f16", to=level).save(tmp_path / "m.mlir")
+    text = (tmp_path / "m.mlir").read_text()
+    (tmp_path / "m.mlir").write_text(text.replace("0.17677", "0.18677"))
+    with pytest.raises(sfumato.Fault, match=r"kernel 'flash_attention'.*layer.0/attention"):
+        sfumato.compile(tmp_path / "m.mlir").run(batch_of([40]), verify=True)

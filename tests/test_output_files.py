@@ -222,9 +222,10 @@ def killed_at(step, run, line):
 
         def watch(event, arguments):
             is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            if is_write or event in ("os.rename", "os.link", "os.remove", "os.chmod"):
-                if os.path.abspath(str(arguments[0])).startswith(folder) and next(steps) == step:
-                    os.kill(os.getpid(), signal.SIGKILL)
+            if not is_write and event not in ("os.rename", "os.link", "os.remove", "os.chmod"):
+                return
+            if os.path.abspath(str(arguments[0])).startswith(folder) and next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
 
         sys.addaudithook(watch)
         return run(line)[0]

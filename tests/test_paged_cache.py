@@ -187,3 +187,23 @@ def test_decoding_sees_what_it_has_just_written(examples):
         np.testing.assert_allclose(result.outputs[name], array, rtol=4e-3, atol=4e-3)
     assert result.report.launches == 1
     assert "copy" not in kernel_names(result.report)
+
+
+@pytest.mark.parametrize("stop", [sfumato.Fault, KeyboardInterrupt])
+def test_a_session_does_not_go_on_from_a_run_that_stopped(examples, stop):
+    program = sfumato.compile(examples / "paged_decode.mlir", disable=["superkernel"])
+    dims = {"batch": 1, "entries": 1, "blocks": 1}
+    everything = program.random_inputs(dims)
+    step = {name: x for name, x in everything.items() if name not in ("keys", "values")}
+    session = program.session()
+    expected = session.run(everything).outputs["y"]
+
+    def interrupt(done, total):
+        if stop is KeyboardInterrupt:
+            raise KeyboardInterrupt
+
+    with pytest.raises(stop):
+        session.run(step | {"table": np.int32([[5]])}, dims, interrupt)
+    with pytest.raises(sfumato.InputError, match="may have left 'keys' half written"):
+        session.run(step, dims)
+    np.testing.assert_array_equal(session.run(everything).outputs["y"], expected)

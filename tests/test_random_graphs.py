@@ -4,7 +4,9 @@ import os
 
 import numpy as np
 import pytest
-from onnx_models import pipeline_with, reference
+from fuzz.judge import judge
+from fuzz.trial import draw_trial
+from onnx_models import assert_runs, normal, parse, pipeline_with, reference
 from random_graphs import RandomGraph
 
 import sfumato
@@ -52,3 +54,41 @@ def test_evaluator_agrees_with_onnxruntime(seed):
     evaluated = sfumato.load(graph.model).evaluate(graph.inputs)
     for name, expected in reference(graph.model, graph.inputs).items():
         np.testing.assert_allclose(evaluated[name], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 300))]
+)
+def test_every_element_is_within_rounding_of_onnxruntime(seed, tmp_path):
+    judge(draw_trial(seed), tmp_path)
+
+
+def test_a_matrix_times_its_own_transpose():
+    model = parse("""(float[3, 1, 512] x) => (float[3, 1, 1] y) {
+        a = Relu(x)
+        t = Transpose<perm = [0, 2, 1]>(a)
+        y = MatMul(a, t)
+    }""")
+    assert_runs(model, {"x": normal(3, 1, 512)})
+
+
+def test_fusion_finishes_on_nested_gathers_of_strided_views():
+    model = parse("""(float[5, N, 2, 12, N] x, float[2, 1, 1] b, int64[2, K] i, int64[3, 1] j, bool[1] c) => (float[1] y)
+    <int64[2] starts = {1, 1}, int64[2] ends = {4, 100}, int64[2] axes = {0, 4}, int64[1] last = {3},
+     int64[2] from = {-1, 0}, int64[2] to = {-100, 100}, int64[2] along = {0, 1}, int64[2] steps = {-1, 2}> {
+        part = Slice(x, starts, ends, axes)
+        norm = ReduceL1(part, last)
+        sum = Add(norm, b)
+        picked = Gather<axis = 2>(sum, i)
+        v = Slice(picked, from, to, along, steps)
+        rows = GatherND(v, j)
+        y = Where(c, v, rows)
+    }""")
+    inputs = {
+        "x": normal(5, 7, 2, 12, 7),
+        "b": normal(2, 1, 1),
+        "i": np.array([[0, 1, 1], [1, 0, -1]]),
+        "j": np.array([[2], [0], [1]]),
+        "c": np.array([False]),
+    }
+    assert_runs(model, inputs)

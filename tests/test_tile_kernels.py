@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import random_kernels
 from onnx_models import normal
 
 import sfumato
@@ -118,3 +119,115 @@ def test_branches_inside_a_loop(from_text):
     np.testing.assert_array_equal(
         program.run({"x": x}).outputs["y"], np.where(np.arange(10)[:, None] % 3, -x, x)
     )
+
+
+def row_sums(padding):
+    return f"""
+    tile.kernel @sums(%x: !tile.ptr<f32>, %y: !tile.ptr<f32>, %n: index) {{
+      %start = arith.constant 0 : index
+      %width = arith.constant 64 : index
+      %xs = tile.view %x[0] shape [4, %n] strides [%n, 1]
+      %ys = tile.view %y[0] shape [4, 1] strides [1, 1]
+      %zero = tile.splat 0.0 : f32[4, 64]
+      %lanes = scf.for %at = %start to %n step %width iter_args(%so_far = %zero) -> (!tile.tile<f32[4, 64]>) {{
+        %part = tile.load %xs[0, %at] {padding} : f32[4, 64]
+        %next = tile.add %so_far, %part : f32[4, 64]
+        scf.yield %next : !tile.tile<f32[4, 64]>
+      }}
+      %total = tile.reduce sum %lanes : f32[4, 1]
+      tile.store %total, %ys[0, 0]
+    }}
+    func.func @main(%x: !model.tensor<f32[4, n]>) -> !model.tensor<f32[4, 1]> {{
+      %n = model.size [n]
+      %y = model.alloc : f32[4, 1]
+      tile.launch @sums(%x, %y, %n) blocks 1
+      func.return %y : !model.tensor<f32[4, 1]>
+    }}"""
+
+
+@pytest.mark.parametrize(("padding", "added"), [("", 0), ("else 0.0", 0), ("else 2.0", 2)])
+def test_past_the_tail_a_carried_tile_keeps_its_value(from_text, tmp_path, padding, added):
+    program = from_text(row_sums(padding))
+    model = sfumato.load(tmp_path / "k.mlir")
+    for n in (1, 64, 100, 164, 1000):
+        inputs = {"x": np.ones((4, n), np.float32)}
+        expected = np.full((4, 1), n + added * (-n % 64))
+        np.testing.assert_array_equal(program.run(inputs).outputs["y"], expected)
+        np.testing.assert_array_equal(model.evaluate(inputs)["y"], expected)
+
+
+def test_a_kernels_name_means_nothing(from_text, examples):
+    text = (examples / "add_exp.mlir").read_text().replace("@add_exp", "@add.early_exit")
+    second = "%z = model.alloc : f16[65536]\ntile.launch @add.early_exit(%y, %b, %z) blocks 1\n"
+    program = from_text(text.replace("func.return %y", f"{second}func.return %z"), target="310p")
+    zeros = np.zeros(65536, np.float16)
+    result = program.run({"a": zeros, "b": zeros})
+    np.testing.assert_allclose(result.outputs["z"], np.e, rtol=1e-3)
+    assert [kernel.name for kernel in result.report.kernels] == ["add.early_exit"] * 2
+
+
+def copying(body, step=4):
+    """A kernel from x[8, 64] to y[8, 64], whose body starts on line 6 and makes %out of %in."""
+    return f"""tile.kernel @k(%x: !tile.ptr<f32>, %y: !tile.ptr<f32>) {{
+      %xs = tile.view %x[0] shape [8, 64] strides [64, 1]
+      %ys = tile.view %y[0] shape [8, 64] strides [64, 1]
+      tile.grid (%row) to [8] step [{step}] {{
+        %in = tile.load %xs[%row, 0] : f32[4, 64]
+        {body}
+        tile.store %out, %ys[%row, 0]
+      }}
+    }}
+    func.func @main(%x: !model.tensor<f32[8, 64]>) -> !model.tensor<f32[8, 64]> {{
+      %y = model.alloc : f32[8, 64]
+      tile.launch @k(%x, %y) blocks 2
+      func.return %y : !model.tensor<f32[8, 64]>
+    }}"""
+
+
+MISTAKES = {
+    "a divisor of 0": (
+        copying(
+            "%c = arith.constant 0 : index\n%r = arith.divsi %row, %c : index\n%out = tile.load %xs[%r, 0] : f32[4, 64]"
+        ),
+        r"k.mlir:7.*(by zero|by 0|divisor)",
+    ),
+    "a huge scratch": (
+        copying(
+            "%s = tile.scratch : f32[2305843009213693952, 64]\ntile.store %in, %s[0, 0]\n%out = tile.load %s[0, 0] : f32[4, 64]"
+        ),
+        r"k.mlir:6",
+    ),
+    "two types": (
+        copying("%h = tile.cast %in : bf16[4, 64]\n%out = tile.add %in, %h : f32[4, 64]"),
+        r"(?s)k.mlir:7.*f32.*bf16.*tile.cast.*%out = tile.add %in, %h.*\^",
+    ),
+    "a step below the tile": (
+        copying("%out = tile.neg %in : f32[4, 64]", step=2),
+        r"(?s)k.mlir:\d.*step",
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), MISTAKES.values(), ids=MISTAKES)
+def test_a_mistake_is_named_with_its_place(from_text, text, message):
+    with pytest.raises((sfumato.InputError, sfumato.Fault), match=message):
+        from_text(text).run({"x": normal(8, 64)})
+
+
+@pytest.mark.parametrize("number", ["1e-6", "1E3", "-2e+2", "1.5e-3"])
+def test_a_number_may_have_an_exponent_and_no_point(from_text, number):
+    program = from_text(copying(f"%out = tile.splat {number} : f32[4, 64]"))
+    assert (program.run({"x": normal(8, 64)}).outputs["y"] == np.float32(number)).all()
+
+
+def test_an_aicore_constant_beyond_64_bits_is_refused(from_text, examples):
+    text = str(sfumato.compile(examples / "add_exp.mlir").module)
+    with pytest.raises(sfumato.InputError, match=r"k.mlir:\d+"):
+        from_text(text.replace("arith.constant 16 ", f"arith.constant {2**64} ", 1)).time()
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 60))]
+)
+def test_a_random_kernel_agrees_with_the_tile_evaluator(seed, tmp_path):
+    random_kernels.check(seed, tmp_path)

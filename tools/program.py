@@ -67,7 +67,7 @@ class Program:
         """The program that serves these inputs, and the inputs that it has not bound."""
         _expect_mapping(inputs, "inputs", "arrays")
         _expect_mapping(dims or {}, "dims", "sizes")
-        if self._specialiser is None or not self._specialiser.is_needed(inputs):
+        if self._specialiser is None or not self._specialiser.is_needed(inputs, dims):
             return self, inputs
         return self._specialiser.program_for(inputs, dims or {})
 

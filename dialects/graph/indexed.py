@@ -113,8 +113,8 @@ class SkipMaskedOp(GraphOp):
     The second operand is `[..., groups, 2]`. It counts such entries at the start and at the end of
     the last axis, for each group of `rows` rows or, if there is one group, for all of them.
     Attention does not compute them. The operation also promises that the scores are moderate, so
-    that a mask of positions hides its keys even if it is added or finite. A negative count withdraws
-    all such promises about these scores. `graph-plan-attention` derives the counts.
+    that a mask of positions hides its keys even if it is added or finite. A negative count
+    withdraws all such promises about these scores. `graph-plan-attention` derives the counts.
 
         %hinted = graph.skip_masked %scores, %ends rows 32 : f32[batch, 8, seq, seq]
     """

@@ -3,11 +3,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from ...dialects import binding, graph, interface, sizes
 from ...dialects.diagnostics import error_at
@@ -102,6 +103,8 @@ def _substituted(attribute: _Attribute, dimensions: Mapping[str, Size]) -> _Attr
     if isinstance(attribute, ShapeAttr):
         shape = ShapeAttr(tuple(sizes.substitute(size, dimensions) for size in attribute.data))
         return cast(_Attribute, shape)
+    if isa(attribute, ArrayAttr[ShapeAttr]):
+        return cast(_Attribute, ArrayAttr(_substituted(shape, dimensions) for shape in attribute))
     return attribute
 
 

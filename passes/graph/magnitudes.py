@@ -1,4 +1,4 @@
-"""Builds scalars that bound a tensor's elements at run time, from the tensors that it is made of."""
+"""Builds scalars that bound a tensor's elements at run time, from the tensors behind it."""
 
 from collections.abc import Collection
 

@@ -158,7 +158,7 @@ class MaskFinder:
         return len(terms) == 1 and not any(node.reads or node.kind == "iota" for node in nodes)
 
     def _may_be_nan(self, index: int) -> bool:
-        """Whether it depends on floats in memory. Their NaN or inf would survive a sum with -inf."""
+        """Whether it depends on floats in memory, whose NaN would survive a sum with -inf."""
         nodes = [self.space.nodes[needed] for needed in self.space.needed_for([index])]
         return any(node.reads and node.element.is_float for node in nodes)
 
