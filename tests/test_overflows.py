@@ -79,3 +79,42 @@ def test_a_run_warns_and_compares_with_the_models_own_types(command, tmp_path, c
         "32 elements that are NaN or infinite, and the model in its own types has 0" in done.stdout
     )
     assert report["against"]["outputs"]["y"]["cosine"] is None
+
+
+NO_BOUNDS = f"<int64 top = {{{2**63 - 1}}}, int64 bottom = {{{-(2**63)}}}, int64 five = {{5}}, int64[1] last = {{1}}>"
+ROWS = {
+    "x": np.array([[7, -3, 9], [4, 8, 2]]),
+    "c": np.array([[True, False, True], [False, True, False]]),
+}
+
+
+def with_no_bounds(body):
+    return parse(f"(int64[2, 3] x, bool[2, 3] c) => (int64[1] y) {NO_BOUNDS} {{ {body} }}")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Clip(x, five, top)",
+        "y = Clip(x, bottom, five)",
+        "a = Min(x, top) y = Max(bottom, a)",
+        "y = Less(x, top)",
+        "a = Where(c, x, top) y = ReduceMin(a, last)",
+        "a = Where(c, x, bottom) t = Transpose(a) y = ArgMax(t)",
+        "a = Where(c, x, top) y = Min(a, five)",
+        "a = Where(c, x, top) y = Equal(a, top)",
+        "a = Where(c, x, bottom) b = Where(c, x, top) y = Clip(x, bottom, top) z = Less(a, b)",
+    ],
+)
+def test_the_ends_of_int64_may_say_that_there_is_no_bound(body):
+    assert_runs(with_no_bounds(body), ROWS)
+
+
+def test_a_result_that_is_no_bound_stops_the_run():
+    program = sfumato.compile(
+        with_no_bounds("a = Where(c, x, top) [lowest] y = ReduceMin(a, last)")
+    )
+    with pytest.raises(sfumato.Fault, match=r"integer overflow.*'lowest'"):
+        program.run(ROWS | {"c": np.zeros((2, 3), bool)})
+    with pytest.raises(sfumato.InputError, match=f"'sum'.*needs the integer {2**63 - 1}"):
+        sfumato.load(with_no_bounds("[sum] y = Add(x, top)"))

@@ -187,6 +187,7 @@ class Importer:
         names = list(dict.fromkeys(output.name for output in source.output))
         results = [self.values.tensor(self.look_up(name)) for name in names]
         self.block.add_op(func.ReturnOp(*results))
+        self.values.stand_ins.follow(self.block)
         function = func.FuncOp("main", ((), ()), Region(self.block))
         interface.set_ports(
             function,

@@ -15,7 +15,6 @@ from ...errors import InputError
 from . import size_arithmetic
 from .formula import Formula
 from .values import (
-    INT32_MAX,
     Value,
     dtype_of,
     element_of,
@@ -24,6 +23,7 @@ from .values import (
     map_sizes,
     shape_of,
 )
+from .wide_integers import INT32_MAX
 
 _F32 = np.dtype(np.float32)
 _I32 = np.dtype(np.int32)

@@ -22,14 +22,13 @@ from ...errors import InputError
 from .bands import as_band
 from .refusals import BeyondChip, NeedsSizes
 from .size_arithmetic import ON_SIZES
+from .wide_integers import INT32_MAX, INT32_MIN, StandIns, beyond_chip
 
 Value: TypeAlias = SSAValue | Array
 
 _MAX_INLINE_ELEMENTS = 16
 _MAX_FOLDED_BROADCAST = 4096
 MAX_KNOWN_ELEMENTS = 2**28
-INT32_MIN = -(2**31)
-INT32_MAX = 2**31 - 1
 BYTES = (Element.I8, Element.U8)
 _WRAPPING = ("add", "sub", "mul", "neg", "abs")
 """The functions whose result may not fit the integer type of their operands."""
@@ -126,6 +125,7 @@ class Values:
         self._tensors: dict[int, tuple[Array, SSAValue]] = {}
         self._required: set[tuple[Size, Size]] = set()
         self.has_assumptions = False
+        self.stand_ins = StandIns()
         self.divisors: set[SSAValue] = set()
         """The integer tensors that the model divides by."""
         self._turned: dict[SSAValue, SSAValue] = {}
@@ -140,18 +140,17 @@ class Values:
 
     def _materialise(self, array: Array) -> SSAValue:
         build, type = self.build, TensorType.of(element_of(array), array.shape)
-        if type.element is Element.I64:
-            numbers = array
-            if is_symbolic(array):
-                numbers = np.array([size for size in array.flat if isinstance(size, int)])
-            if not fits_chip(numbers).all():
-                raise BeyondChip(
-                    f"it needs the integer {numbers[~fits_chip(numbers)][0]}, but the chip "
-                    "computes integers in 32 bits"
-                )
         if is_symbolic(array):
+            numbers = np.array([size for size in array.flat if isinstance(size, int)])
+            if not fits_chip(numbers).all():
+                raise BeyondChip(beyond_chip(numbers[~fits_chip(numbers)][0]))
             parts = [build.reshape(build.size(size, type.element), [1]) for size in array.flat]
             return build.reshape(build.concat(parts, 0), array.shape)
+        if type.element is Element.I64 and not fits_chip(array).all():
+            narrowed, ends = self.stand_ins.narrow(array)
+            tensor = self.tensor(narrowed)
+            self.stand_ins.add_constant(tensor, ends)
+            return tensor
         if array.size <= 1:
             return build.splat(float(array.flat[0]) if array.size else 0, type.element, array.shape)
         if array.size <= _MAX_INLINE_ELEMENTS:
