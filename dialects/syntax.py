@@ -1,6 +1,7 @@
 """Pieces of custom syntax that the dialects share."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -17,6 +18,8 @@ Item: TypeAlias = int | SSAValue
 _OPERAND = -(2**63)
 ABSENT = _OPERAND + 1
 """The item of an optional slot that was left out."""
+
+_EXPONENT_WITHOUT_POINT = re.compile(r"\d+[eE][+-]?\d+")
 
 
 class SlottedOp(IRDLOperation):
@@ -133,6 +136,10 @@ def parse_number(parser: AttrParser) -> float:
     sign = -1.0 if parser.parse_optional_punctuation("-") else 1.0
     if (word := parser.parse_optional_keyword_in(("inf", "nan"))) is not None:
         return sign * float(word)
+    # MLIR's lexer would take 1e-6 for a whole number and a word.
+    if (match := _EXPONENT_WITHOUT_POINT.match(parser.lexer.input.content, parser.pos)) is not None:
+        parser._resume_from(match.end())  # pyright: ignore[reportPrivateUsage]
+        return sign * float(match[0])
     return sign * float(parser.parse_number())
 
 

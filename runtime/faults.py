@@ -66,12 +66,19 @@ class FaultWriter:
             )
             has_flags = on_cores and not self.machine.constants["combined_core"][0]
             remedy = "a cross-core flag or barrier" if has_flags else "a notify and a wait_event"
+        hint = f"nothing orders the two; {remedy} between them would"
+        is_same_store = site == other and writes and fault["other_writes"]
+        if is_same_store and fault["core"] != fault["other_core"]:
+            hint = (
+                "two cores run this store on the same bytes; check that each step of the grid is "
+                "as large as the tile that it stores"
+            )
         return Fault(
             f"race on {self.bytes_at(fault)}\n"
             f"{self.describe(other, fault['other_core'])} "
             f"{'writes' if fault['other_writes'] else 'reads'} them\n"
             f"{self.describe(site, fault['core'])} {'writes' if writes else 'reads'} them\n"
-            f"hint: nothing orders the two; {remedy} between them would"
+            f"hint: {hint}"
         )
 
     def origin(self, check: Operation, core: int) -> str:

@@ -153,10 +153,15 @@ class ElementwiseOp(ComputeOp):
         function = FUNCTIONS[self.FUNCTION]
         tiles = self.operand_tiles(function.arity)
         element = tiles[-1].element
+        require(
+            all(tile.element == element for tile in tiles),
+            f"{self.name} needs operands of one element type, not "
+            f"{' and '.join(tile.short for tile in tiles)}; use tile.cast",
+        )
         self.expect(element, [max(tile.shape[axis] for tile in tiles) for axis in (0, 1)])
         for tile in tiles:
             require(
-                tile.element == element and _fits(tile, self.type),
+                _fits(tile, self.type),
                 f"{self.name} cannot combine {tile.short} with {self.type.short}",
             )
         require(

@@ -31,6 +31,8 @@ from ..syntax import (
     require,
 )
 
+MAX_TILE_ELEMENTS = 2**32
+
 
 @irdl_attr_definition
 class PointerType(ParametrizedAttribute, TypeAttribute):
@@ -79,6 +81,12 @@ class TileType(ParametrizedAttribute, TypeAttribute):
     @staticmethod
     def of(element: Element, shape: Sequence[int]) -> TileType:
         return TileType(ElementAttr(element), IntAttr(shape[0]), IntAttr(shape[1]))
+
+    def verify(self) -> None:
+        require(
+            self.shape[0] * self.shape[1] <= MAX_TILE_ELEMENTS,
+            f"a tile has at most {MAX_TILE_ELEMENTS} elements, so it cannot be {self.short}",
+        )
 
     @property
     def element(self) -> Element:
