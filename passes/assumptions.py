@@ -69,6 +69,26 @@ def vector_cores_shown(module: ModuleOp) -> int | None:
     return counts.pop() if len(counts) == 1 else None
 
 
+def minimum_vector_cores(module: ModuleOp) -> int:
+    """If all the items of an inner grid use row 0 of a tile.local, each needs a core of its own."""
+    count = 1
+    grids = (op for kernel in dependent_kernels(module) for op in kernel.walk())
+    for grid in (op for op in grids if isinstance(op, tile.GridOp)):
+        loads = [op for op in grid.walk() if isinstance(op, tile.LoadOp) and op.position[0] == 0]
+        views = [load.operands[0].owner for load in loads]
+        is_shared = any(isinstance(x, tile.LocalOp) and not grid.is_ancestor(x) for x in views)
+        if is_shared and grid.steps == [1] and isinstance(grid.bounds[0], int) and _is_inner(grid):
+            count = max(count, grid.bounds[0])
+    return count
+
+
+def _is_inner(grid: tile.GridOp) -> bool:
+    outer = grid.parent_op()
+    while outer is not None and not isinstance(outer, tile.GridOp):
+        outer = outer.parent_op()
+    return outer is not None
+
+
 def _is_grid_index(value: SSAValue) -> bool:
     return isinstance(value.owner, Block) and isinstance(value.owner.parent_op(), tile.GridOp)
 

@@ -44,7 +44,7 @@ def keep_assumptions(module: ModuleOp) -> None:
         count = assumptions.vector_cores_shown(module)
     with suppress(InputError):
         count = count or target_of(module).chip.vector_cores_per_cube
-        assumptions.record_assumptions(module, count)
+        assumptions.record_assumptions(module, max(count, assumptions.minimum_vector_cores(module)))
 
 
 def _name_attribute(name: str) -> StringAttr | BytesAttr:

@@ -28,7 +28,7 @@ _CHECKPOINT_FILES = (
 
 
 def files_of_model(model: Model) -> list[Path]:
-    found: list[Path] = []
+    found = list(model.files)
     if isinstance(model.weights, WeightsFile):
         found += [model.weights.ir_path, model.weights.source]
     if model.checkpoint is not None:

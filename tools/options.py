@@ -139,7 +139,7 @@ class Shared:
             definitions = WithLibrary({}, self.plugins.operations | named)
         else:
             definitions = WithLibrary(named, self.plugins.operations)
-        files.protect(*(Path(x) for x in definitions.values() if not isinstance(x, type)))
+        files.protect(*(Path(x) for x in definitions.values() if isinstance(x, str | Path)))
         model = load(source, definitions)
         files.protect(*files_of_model(model), *load_target(self.target_for(model)).files)
         return model if self.constants is None else model.bind(read_arrays(self.constants))
