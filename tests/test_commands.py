@@ -32,7 +32,7 @@ def _files(tmp_path):
         "in": {"x": X},
         "name": {"z": X},
         "shape": {"x": X.T},
-        "type": {"x": X.astype(np.int64)},
+        "type": {"x": X.astype(np.complex64)},
         "pickle": {"x": np.array([{}])},
     }.items():
         np.savez(tmp_path / f"{name}.npz", **arrays)
@@ -100,7 +100,7 @@ REFUSALS = {
     "run m.onnx --inputs pickle.npz": "pickle.npz is not a valid .npz file",
     "run m.onnx --inputs name.npz": "no input 'z'; input 'x' is missing",
     "run m.onnx --inputs shape.npz": "has shape [40, 5], but the model takes [n, 40]",
-    "run m.onnx --inputs type.npz": "has type int64, but the model takes float32",
+    "run m.onnx --inputs type.npz": "has type complex64, but the model takes float32",
     "run m.onnx --inputs in.npz --dim n=6": "has shape [5, 40], but the model takes [n, 40] with n=6",
     "run m.onnx --target 911": "unknown target '911'; use 910b1",
     "run m.onnx --target bad.toml": "unknown key memory.ub_byts; is memory.ub_bytes meant?",

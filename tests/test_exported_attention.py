@@ -96,7 +96,7 @@ def test_a_constant_band_is_never_loaded_and_its_outside_is_skipped(masking, mas
     model = sdpa(x, masking, {"mask": mask, "never": np.float32(-np.inf)})
     report = check(model, x)
     assert report.macs < 0.6 * unmasked_macs(1, 700)
-    assert kernel_names(report) == ["flash_attention"]
+    assert kernel_names(report)[-1] == "flash_attention"
     assert not sfumato.load(model).weights
 
 

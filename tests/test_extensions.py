@@ -115,7 +115,7 @@ def test_a_broken_plugin_is_named_with_its_line(command, examples, tmp_path, sou
     assert (done.returncode, done.stderr) == (2, f"error: {message}\n")
 
 
-def test_plain_xdsl_opt_knows_the_dialects_and_passes(command, examples):
+def test_plain_xdsl_opt_knows_the_dialects_and_passes(installed_command, examples):
     passes = "graph-decompose,graph-fuse,convert-graph-to-tile"
-    done = command("xdsl-opt", examples / "bias_gelu.mlir", "-p", passes)
+    done = installed_command("xdsl-opt", examples / "bias_gelu.mlir", "-p", passes)
     assert "tile.kernel @add_mul_erf" in done.stdout

@@ -85,10 +85,10 @@ def test_a_session_knows_what_was_never_written(tiny):
     assert set(session.run({"input_ids": ids}).outputs) == {"next_token", "logits"}
     written = ~np.isnan(session.states["cache.1.keys"]).any(axis=(2, 3))
     assert np.flatnonzero(written).tolist() == [0, 1, 2]
-    with pytest.raises(sfumato.Fault, match="never written"):
-        session.run({"input_ids": ids}, {"past": 4})
     with pytest.raises(sfumato.InputError, match=r"\[1, 128, 2, 16\] on the device.* \[2, 128"):
         session.run({"input_ids": ids}, {"blocks": 2})
+    with pytest.raises(sfumato.Fault, match="never written"):
+        session.run({"input_ids": ids}, {"past": 4})
 
 
 def test_token_ids_alone_are_a_prefill_also_from_saved_ir(tiny, tmp_path):
@@ -242,7 +242,7 @@ def with_byte_tokenizer(folder):
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     template = "{{ bos_token }}{% for m in messages %}{{ m.role }}:{{ m.content }}{% endfor %}"
     (folder / "tokenizer_config.json").write_text(
-        json.dumps({"chat_template": template, "bos_token": {"content": "^"}})
+        json.dumps({"chat_template": template, "bos_token": {"content": "<0x5E>"}})
     )
 
 

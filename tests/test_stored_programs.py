@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from saved_files import factor_of, scaling_model
 
@@ -118,7 +119,9 @@ def test_every_string_survives_printing_and_parsing(run):
     model.graph.initializer[0].name = node.input[1] = f"w {odd}"
     model.graph.output[0].name = node.output[0] = f"y {odd}"
     for port in (model.graph.input[0], model.graph.output[0]):
-        port.type.tensor_type.shape.dim.insert(0, {"dim_param": f"n {odd}"})
+        port.type.tensor_type.shape.dim.insert(
+            0, onnx.TensorShapeProto.Dimension(dim_param=f"n {odd}")
+        )
     target = Path("modèles", "t.toml")
     target.parent.mkdir()
     target.write_text('base = "910b4"')

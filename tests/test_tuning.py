@@ -107,7 +107,10 @@ def test_the_model_and_the_file_may_be_saved_again_elsewhere(examples, tuned, tm
             "best.kernels.matmul.tile",
         ),
         ({"best": {"kernels": {"matmul": {"tile": [16]}}, "disable": []}}, "has 3 sides, not 1"),
-        ({"best": {"kernels": {"matmul": {"cores": -1}}, "disable": []}}, "positive numbers"),
+        (
+            {"best": {"kernels": {"matmul": {"cores": -1}}, "disable": []}},
+            "cores must be 1 or more",
+        ),
         ({"best": {"kernels": {"gone": {"slots": 3}}, "disable": []}}, "names the kernel 'gone'"),
         ({"best": {"kernels": {}, "disable": ["speed"]}}, "cannot disable 'speed'"),
     ],

@@ -197,7 +197,7 @@ def model_of(row: Measurement) -> Model:
         plain = Port(f"t{index}", tensor_type(value), tensor_type(value).element)
         if builder.lengths is not None and value is builder.lengths[0]:
             return replace(plain, limit=builder.lengths[1] + 1, example="largest")
-        return with_valid_range(plain, value)
+        return with_valid_range(plain, value) if value.owner is builder.block else plain
 
     ins, outs = (
         [port(*entry) for entry in enumerate(side)] for side in (builder.block.args, results)

@@ -130,7 +130,9 @@ def _quotient_spread(a: Estimate, b: Estimate, result: Array) -> Array:
     if b.error is None:
         return a.margin / np.abs(b.values)
     smallest_divisor = np.maximum(np.abs(b.values) - b.error, 0)
-    return (a.margin + np.abs(result) * b.error) / smallest_divisor
+    spread = (a.margin + np.abs(result) * b.error) / smallest_divisor
+    # A divisor beyond f32 is infinite on the chip, so the quotient is 0 there.
+    return np.where(np.abs(b.values) > _LARGEST, (np.abs(a.values) + a.margin) / _LARGEST, spread)
 
 
 def _selection_spread(condition: Estimate, a: Estimate, b: Estimate) -> Array:

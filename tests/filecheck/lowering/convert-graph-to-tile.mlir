@@ -34,8 +34,10 @@ func.func @main(%a: !model.tensor<f16[100, 300]>, %b: !model.tensor<f16[300, 200
 
 // -----
 
-// A group that was made by hand and is no single expression is refused.
-// CHECK: this fusion cannot be one kernel: the reductions run along different axes
+// A group that was made by hand and is no single expression is refused, unless it is grouped anew.
+// CHECK:   tile.kernel @reduce_max(
+// CHECK:   tile.kernel @reduce_sum(
+// UNFUSED: this fusion cannot be one kernel: the reductions run along different axes
 func.func @main(%x: !model.tensor<f32[8, 9]>) -> !model.tensor<f32[1, 1]> {
   %y = graph.fusion (%a = %x) {
     %0 = graph.reduce %a kind max axis 1 : f32[8, 1]

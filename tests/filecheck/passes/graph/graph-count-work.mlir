@@ -14,6 +14,6 @@ func.func @causal(%q: !model.tensor<f16[1, 8, seq, 64]>, %k: !model.tensor<f16[1
 // CHECK-LABEL: @unmasked
 // CHECK-NOT: model.work
 func.func @unmasked(%q: !model.tensor<f16[1, 8, seq, 64]>, %k: !model.tensor<f16[1, 8, seq, 64]>) -> !model.tensor<f16[1, 8, seq, 64]> {
-  %y = graph.attention %q, %k, %k scale 0.125 : f16[1, 8, seq, 64]
+  %y = graph.attention %q, %k, %k scale 0.125 keys all : f16[1, 8, seq, 64]
   func.return %y : !model.tensor<f16[1, 8, seq, 64]>
 }

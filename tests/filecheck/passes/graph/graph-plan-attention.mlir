@@ -1,6 +1,7 @@
 // RUN: sfumato-opt %s -p graph-decompose,graph-plan-attention | filecheck %s
 
 // The factors move to the product, and the mask's hidden ends are counted for 32 groups of rows.
+// The mask is added, so a second hint carries the guard on the size of the scores.
 // CHECK-LABEL: @long
 // CHECK-NEXT: %[[S:.*]] = graph.matmul %q, %k
 // CHECK-NEXT: %[[C:.*]] = graph.splat 0.25
@@ -8,7 +9,8 @@
 // CHECK:      graph.reduce %{{.*}} kind min axis 2 : f32[1, 32, 1, 2]
 // CHECK:      %[[ENDS:.*]] = graph.cast %{{.*}} : i32[1, 32, 2]
 // CHECK:      %[[U:.*]] = graph.skip_masked %t, %[[ENDS]] rows 32
-// CHECK-NEXT: graph.reduce %[[U]] kind max
+// CHECK-NEXT: %[[V:.*]] = graph.skip_masked %[[U]], %{{.*}} rows 32
+// CHECK:      graph.reduce %[[V]] kind max
 func.func @long(%q: !model.tensor<f32[8, 1000, 16]>, %k: !model.tensor<f32[8, 16, 1000]>, %mask: !model.tensor<f32[1000, 1000]>) -> !model.tensor<f32[8, 1000, 16]> {
   %c = graph.splat 0.5 : f32[]
   %qs = graph.mul %q, %c : f32[8, 1000, 16]
