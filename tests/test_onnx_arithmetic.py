@@ -101,3 +101,12 @@ def test_remainders_of_floats_are_exact_on_the_chip(divisor):
     with np.errstate(all="ignore"):
         expected = np.fmod(inputs["a"], inputs.get(divisor, np.float32(6.2831855)))
     np.testing.assert_array_equal(sfumato.compile(model).run(inputs).outputs["y"], expected)
+
+
+def test_a_cast_may_pass_through_float64_but_nothing_computes_there():
+    text = (
+        "(int64[2, 2] x) => (int64[1] y) {{ d = Cast<to = 11>(x) t = {}(d) y = Cast<to = 7>(t) }}"
+    )
+    assert_runs(parse(text.format("Transpose")), {"x": np.array([[2**31 - 1, -5], [2**24 + 1, 0]])})
+    with pytest.raises(sfumato.InputError, match=r"Sqrt.*the chip has no float64"):
+        sfumato.load(parse(text.format("Sqrt")))

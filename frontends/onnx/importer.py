@@ -25,6 +25,7 @@ from . import (
     attention,
     contractions,
     copies,
+    doubles,
     elementwise,
     gathers,
     images,
@@ -186,6 +187,9 @@ class Importer:
             self.convert_all(source, "")
         names = list(dict.fromkeys(output.name for output in source.output))
         results = [self.values.tensor(self.look_up(name)) for name in names]
+        for name, result in zip(names, results, strict=True):
+            if result in self.values.doubles:
+                raise InputError(f"output '{name}': {doubles.REFUSAL}")
         self.block.add_op(func.ReturnOp(*results))
         self.values.stand_ins.follow(self.block)
         function = func.FuncOp("main", ((), ()), Region(self.block))
@@ -249,6 +253,7 @@ class Importer:
             raise Unsupported(f"its function has opset {opset}, but {MIN_OPSET} or later is needed")
         attributes = Attributes({a.name: _attribute_value(a) for a in node.attribute})
         inputs = [self.look_up(name) if name else None for name in node.input]
+        gives_doubles = self.values.doubles.pass_through(kind, inputs)
         try:
             results = converter(
                 Node(self.values, opset, inputs, attributes, _output_count(node), self.inline)
@@ -260,6 +265,8 @@ class Importer:
             raise
         attributes.refuse_unread()
         results = results if isinstance(results, list) else [results]
+        if gives_doubles:
+            results = [self.values.doubles.of(self.values.tensor(x)) for x in results]
         for shape in map(shape_of, results):
             if any(isinstance(size, int) and size < 0 for size in shape):
                 raise InputError(f"its result would have the shape {sizes.format_shape(shape)}")

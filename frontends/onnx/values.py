@@ -20,6 +20,7 @@ from ...dialects.model import TensorType, tensor_type
 from ...dialects.sizes import Shape, Size
 from ...errors import InputError
 from .bands import as_band
+from .doubles import Doubles
 from .refusals import BeyondChip, NeedsSizes
 from .size_arithmetic import ON_SIZES
 from .wide_integers import INT32_MAX, INT32_MIN, StandIns, beyond_chip
@@ -126,6 +127,7 @@ class Values:
         self._required: set[tuple[Size, Size]] = set()
         self.has_assumptions = False
         self.stand_ins = StandIns()
+        self.doubles = Doubles(self.build)
         self.divisors: set[SSAValue] = set()
         """The integer tensors that the model divides by."""
         self._turned: dict[SSAValue, SSAValue] = {}
@@ -292,6 +294,10 @@ class Values:
         return self.concat([*[first] * bool(before), x, *[last] * bool(after)], axis)
 
     def cast(self, x: Value, dtype: np.dtype[Any]) -> Value:
+        if isinstance(x, SSAValue) and dtype == np.float64:
+            return self.doubles.of(x)
+        if isinstance(x, SSAValue) and x in self.doubles:
+            x = self.doubles.plain(x)
         if isinstance(x, SSAValue) and x in self._turned:
             return self.channels_first(self.cast(self._turned[x], dtype))
         if not isinstance(x, SSAValue) and not is_symbolic(x):
