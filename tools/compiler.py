@@ -86,7 +86,7 @@ def compile(
 
     dims = dict(dims or {})
     pipeline = None if pipeline is None else list(pipeline)
-    chosen = os.fspath(target or target_name_of(model.module))
+    chosen = os.fspath(target or _target_named_in(pipeline or ()) or target_name_of(model.module))
     chip = load_target(chosen)
     tuning_path = None if tuning is None else Path(tuning).absolute()
     tuned = None if tuning is None else read_tuning(Path(tuning))
@@ -139,7 +139,7 @@ def compile(
     elif storage is not None or scheme is not None or "fusion" in off:
         before.append(passes.InlineFusionsPass())
         if storage is not None:
-            before.append(passes.SetStoragePass(storage, cube_f32=chip.multiplies("f32")))
+            before += [passes.SetTargetPass(chosen), passes.SetStoragePass(storage)]
     if pipeline is None:
         steps = default_pipeline(chosen, {*off, *choices.disable}, cores, superkernels, scheme)[
             : 1 if level == "aicore" else None
@@ -160,6 +160,11 @@ def compile(
     verify(module)
     aicore.check_capacity(module, target_of(module))
     return Program(module, model.weights, model.checkpoint, specialiser, source_files)
+
+
+def _target_named_in(pipeline: Sequence[ModulePass]) -> str | None:
+    named = [step.target for step in pipeline if isinstance(step, passes.SetTargetPass)]
+    return named[-1] if named else None
 
 
 def _apply(

@@ -14,7 +14,9 @@ from ...dialects.elements import Element
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.kernels import InvocationBase
 from ...dialects.model import TensorType
+from ...targets import Target
 from ..editing import inserter_before, replace_by
+from ..set_target import target_of
 from .precision import Precision, TensorOp
 
 
@@ -34,20 +36,20 @@ class SetStoragePass(ModulePass):
     - a reduction, a square that only feeds one, and its sum with an epsilon;
     - the scales of quantised values, and their products before those scales.
 
-    A matmul that works on counts or makes angles multiplies in f32. With `cube-f32=false`, for a
-    target whose cube cannot, it becomes a product and a sum on the vector cores.
+    A matmul that works on counts or makes angles multiplies in f32. If the target's cube cannot,
+    it becomes a product and a sum on the vector cores.
     """
 
     name = "graph-set-storage"
 
     dtype: Literal["f32", "f16", "bf16"] = "f16"
-    cube_f32: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
-            self._set_storage(function, Element(self.dtype))
+            self._set_storage(function, target_of(op))
 
-    def _set_storage(self, function: func.FuncOp, element: Element) -> None:
+    def _set_storage(self, function: func.FuncOp, target: Target) -> None:
+        element = Element(self.dtype)
         inputs = interface.inputs(function)
         outputs = interface.outputs(function)
         precision = Precision(function, element)
@@ -67,7 +69,7 @@ class SetStoragePass(ModulePass):
             if isinstance(op, InvocationBase):
                 _restore_operands(op, pointed_to[op])
             elif isinstance(op, graph.MatmulOp) and op in precision.exact_matmuls:
-                self._multiply_exactly(op)
+                self._multiply_exactly(op, target)
             elif isinstance(op, graph.MatmulOp):
                 _cast_operands(op, 2, element)
             elif isinstance(op, graph.AttentionOp | graph.PagedAttentionOp):
@@ -82,11 +84,11 @@ class SetStoragePass(ModulePass):
             [replace(port, type=x.type) for port, x in zip(outputs, results, strict=True)],
         )
 
-    def _multiply_exactly(self, op: graph.MatmulOp) -> None:
+    def _multiply_exactly(self, op: graph.MatmulOp, target: Target) -> None:
         if all(element_of(operand) is not Element.F32 for operand in op.operands):
             return
         _cast_operands(op, 2, Element.F32)
-        if self.cube_f32 or self.dtype == "f32":
+        if target.multiplies(Element.F32) or self.dtype == "f32":
             return
         build = GraphBuilder(inserter_before(op), op.location)
         left, right = op.operands
