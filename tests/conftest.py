@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -12,6 +13,21 @@ from sfumato.frontends.repository import download
 from sfumato.tools.cluster import Workers
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow all the cases of a test that its `quick_cases` leaves out."""
+    cases_of = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("quick_cases"):
+            cases_of[item.function].append(item)
+    for cases in cases_of.values():
+        (count,) = cases[0].get_closest_marker("quick_cases").args
+        quick = {(2 * part + 1) * len(cases) // (2 * count) for part in range(count)}
+        for position, case in enumerate(cases):
+            if position not in quick:
+                case.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -46,6 +46,7 @@ def test_a_warm_cache_spares_hbm(model):
 
 
 @pytest.mark.parametrize("switch", ["fusion", "double-buffer", "superkernel"])
+@pytest.mark.quick_cases(1)
 def test_each_switch_gains_and_keeps_the_values(model, switch):
     programs = [sfumato.compile(model, cores=2, disable=off) for off in ([], [switch])]
     inputs = programs[0].random_inputs(DIMS)

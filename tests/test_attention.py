@@ -52,6 +52,7 @@ def assert_close(result, expected):
         (1, 2, 1, 17, 70, 576, 512),
     ],
 )
+@pytest.mark.quick_cases(4)
 def test_shapes_with_tails_are_one_kernel(shape, keys):
     x = operands(*shape)
     result = sfumato.compile(attention_model(x, keys)).run(x)
@@ -63,6 +64,7 @@ def test_shapes_with_tails_are_one_kernel(shape, keys):
 
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("disable", [[], ["double-buffer"], ["fusion", "superkernel"]])
+@pytest.mark.quick_cases(2)
 def test_types_and_switches(dtype, disable):
     x = operands(2, 4, 2, 150, 1200, 48, dtype=dtype)
     result = sfumato.compile(attention_model(x, "causal"), disable=disable).run(x)
@@ -86,6 +88,7 @@ def test_one_program_serves_prefill_and_decode():
 
 @pytest.mark.parametrize("shape", [(2, 1, 1, 90), (2, 1, 70, 90), (4, 70, 90), (70, 1)])
 @pytest.mark.parametrize("kind", ["bool", "additive"])
+@pytest.mark.quick_cases(2)
 def test_masks_of_any_broadcast(kind, shape):
     x, bias = operands(2, 4, 2, 70, 90, 32), normal(*shape, dtype=np.float16)
     visible = bias > -0.5
@@ -249,6 +252,7 @@ def variant(body):
 
 @pytest.mark.parametrize("name", VARIANTS)
 @pytest.mark.parametrize("tiles", [None, (32, 32)])
+@pytest.mark.quick_cases(5)
 def test_variants_spelt_in_primitives_are_one_kernel(name, tiles):
     body, weights = VARIANTS[name]
     x, model, scores = variant(body)
@@ -268,6 +272,7 @@ def test_weights_that_one_pass_cannot_give_stay_in_separate_kernels():
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.quick_cases(3)
 def test_random_attention(seed):
     check_attention(seed)
 

@@ -106,6 +106,7 @@ def test_every_graph_compiles_and_is_timed(op):
         assert str(entry.module).count("aicore.launch") == 2
 
 
+@pytest.mark.slow
 def test_a_fit_recovers_a_boards_constants(command, target_with, tmp_path):
     board = load_target(target_with(bandwidth__hbm_read_gb_per_s=1000, launch__base_us=2.5))
     rows = [
@@ -164,6 +165,7 @@ def test_the_matmul_tutorial_computes_a_product(case):
     )
 
 
+@pytest.mark.slow
 def test_the_tutorials_steps_gain():
     """All but the matmul's step from case 2 to 3, which docs/timing-model.md discusses."""
     adds = [tutorial.add_kernel(case, 8192, 8192) for case in range(1, 7)]

@@ -137,6 +137,7 @@ def test_opt_refuses_without_a_traceback(command, arguments, cause):
     assert cause in done.stderr
 
 
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal(tmp_path):
     ours, theirs = pty.openpty()
     arguments = [Path(sys.executable).with_name("sfumato"), "run", "m.onnx", "--dim", "n=3"]
@@ -155,6 +156,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
     assert b"simulat" in shown
 
 
+@pytest.mark.slow
 def test_the_demo_without_a_network(examples, tmp_path):
     offline = {
         **os.environ,

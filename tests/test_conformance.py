@@ -15,6 +15,7 @@ from sfumato.tools import conformance
 TABLE = Path(__file__).parents[1] / "docs/onnx-operations.md"
 
 
+@pytest.mark.slow
 def test_a_sample_passes_and_a_wrong_value_would_not(monkeypatch, tmp_path, capsys):
     cases = conformance.cases_of(CONVERTERS)
     monkeypatch.setattr(conformance, "cases_of", lambda _: cases)

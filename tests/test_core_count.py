@@ -24,6 +24,7 @@ def widest(report):
 
 
 @pytest.mark.parametrize("target", ["910b2", "950"])
+@pytest.mark.quick_cases(1)
 def test_each_launch_takes_the_cores_that_its_sizes_are_worth(target):
     cores = sfumato.targets.load_target(target).chip.cube_cores
     chosen, full = (sfumato.compile(layers(), target, cores=n) for n in (None, cores))

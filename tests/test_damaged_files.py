@@ -66,6 +66,7 @@ def sample(kind, folder):
 @pytest.mark.parametrize(
     "kind", ["onnx", "graph", "tile", "aicore", "safetensors", "npz", "toml", "csv", "json"]
 )
+@pytest.mark.quick_cases(3)
 def test_damage_never_gives_a_traceback(kind, tmp_path):
     path, use = sample(kind, tmp_path)
     use(path)

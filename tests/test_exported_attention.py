@@ -91,6 +91,7 @@ def test_rows_that_are_all_masked_get_what_onnxruntime_gives(fill, guard):
         ([node("Where", "mask never scores", "masked")], ~causal(700, 700)),
     ],
 )
+@pytest.mark.quick_cases(1)
 def test_a_constant_band_is_never_loaded_and_its_outside_is_skipped(masking, mask):
     x = tokens(1, 700)
     model = sdpa(x, masking, {"mask": mask, "never": np.float32(-np.inf)})
@@ -100,6 +101,7 @@ def test_a_constant_band_is_never_loaded_and_its_outside_is_skipped(masking, mas
     assert not sfumato.load(model).weights
 
 
+@pytest.mark.slow
 def test_a_causal_mask_that_is_built_from_ranges_serves_any_length():
     masking = [
         node("Gather", "heads place", "count"),
@@ -132,6 +134,7 @@ DOCUMENTS = np.arange(800) // 170
 @pytest.mark.parametrize(
     "visible", [causal(800, 800), DOCUMENTS[:, None] == DOCUMENTS, np.arange(800)[None] < 300]
 )
+@pytest.mark.quick_cases(1)
 def test_what_a_mask_that_is_data_hides_is_skipped_too(visible, fill):
     x = {**tokens(1, 800), "mask": np.where(visible, normal(*visible.shape), np.float32(fill))}
     assert check(sdpa(x, ADDED, {}), x).macs < 0.6 * unmasked_macs(1, 800)

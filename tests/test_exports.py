@@ -137,6 +137,7 @@ def residual_network(height, width):
 @pytest.mark.parametrize(
     ("options", "tolerance"), [({}, 1e-4), ({"dtype": "f16", "target": "310p"}, 3e-2)]
 )
+@pytest.mark.quick_cases(1)
 def test_a_residual_network_keeps_its_channels_last(options, tolerance):
     model = residual_network(30, 33)
     program = sfumato.compile(model, **options)

@@ -78,6 +78,7 @@ def check(program, name, ta, tb, epilogue, m, n, k, is_weight=False):
 @pytest.mark.parametrize("epilogue", EPILOGUES)
 @pytest.mark.parametrize(("ta", "tb"), list(itertools.product((0, 1), repeat=2)))
 @pytest.mark.parametrize("name", TYPES)
+@pytest.mark.quick_cases(6)
 def test_one_below_at_and_one_above_each_tile_size(name, ta, tb, epilogue):
     tile = (128, 256, 128) if name == "f32" else (128, 256, 256)
     pipeline = pipeline_with(GraphToTilePass(matmul_tile=tile), cores=2)
@@ -91,6 +92,7 @@ def test_one_below_at_and_one_above_each_tile_size(name, ta, tb, epilogue):
 @pytest.mark.parametrize("tb", [0, 1])
 @pytest.mark.parametrize("name", TYPES)
 @pytest.mark.parametrize(("n", "k"), [(31, 33), (256, 256), (257, 513), (2305, 255)])
+@pytest.mark.quick_cases(4)
 def test_packed_weights_at_any_number_of_rows(name, tb, n, k):
     model = gemm(
         TYPES[name], 0, tb, "bias, relu", n=n, k=k, weight=values(TYPES[name], k, n, seed=1)
@@ -133,6 +135,7 @@ def test_split_k(name, ta, tb):
     ],
     ids=["split k", "vector cores", "padded copies", "wide tiles"],
 )
+@pytest.mark.quick_cases(1)
 def test_the_form_that_the_cost_model_picks_is_right_and_no_slower(m, n, k, tb, units):
     model = gemm(np.float16, 0, tb, "none", m, n, k)
     report = check(sfumato.compile(model), "f16", 0, tb, "none", m, n, k)

@@ -33,6 +33,7 @@ def assert_follows(reference, sequence, atol=2e-5):
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
+@pytest.mark.quick_cases(1)
 def test_each_family_matches_numpy(tmp_path, kind):
     config, tensors = write_checkpoint(tmp_path, kind, shards=3)
     generation = sfumato.generate(tmp_path, [tokens(140), tokens(3, 1)], 4, keep_logits=True)
@@ -42,6 +43,7 @@ def test_each_family_matches_numpy(tmp_path, kind):
 
 
 @pytest.mark.parametrize("length", [1, 126, 128, 129, 700])
+@pytest.mark.quick_cases(1)
 def test_block_boundaries_change_nothing(tiny, length):
     program, reference = tiny
     assert_follows(
@@ -49,6 +51,7 @@ def test_block_boundaries_change_nothing(tiny, length):
     )
 
 
+@pytest.mark.slow
 def test_a_batch_gives_each_prompt_its_own_bits(tmp_path):
     write_checkpoint(tmp_path)
     program, prompts = (
@@ -62,6 +65,7 @@ def test_a_batch_gives_each_prompt_its_own_bits(tmp_path):
         np.testing.assert_array_equal(alone.sequences[0].logits, sequence.logits)
 
 
+@pytest.mark.slow
 def test_a_sequence_leaves_the_batch_at_its_end_token(tiny, tmp_path):
     prompts = [tokens(5, 2), tokens(7, 3)]
     first, second = sfumato.generate(tiny[0], prompts, 4).token_ids
@@ -103,6 +107,7 @@ def test_token_ids_alone_are_a_prefill_also_from_saved_ir(tiny, tmp_path):
 @pytest.mark.parametrize(
     "options", [{"dims": {"batch": 2, "seq": 3, "past": 0}}, {"disable": ["fusion"]}]
 )
+@pytest.mark.slow
 def test_fixed_sizes_and_unfused_kernels_give_the_same(tmp_path, options):
     config, tensors = write_checkpoint(tmp_path, "qwen2")
     ids = np.array([tokens(3), tokens(3, 1)])
@@ -112,6 +117,7 @@ def test_fixed_sizes_and_unfused_kernels_give_the_same(tmp_path, options):
     )
 
 
+@pytest.mark.slow
 def test_a_config_alone_is_timed_for_any_sizes(tmp_path):
     write_checkpoint(tmp_path, shards=0)
     program = sfumato.compile(tmp_path, dtype="bf16")
@@ -262,6 +268,7 @@ def test_the_command_prints_the_text_and_saves_each_step(command, tmp_path):
     assert 0 <= saved["hbm_share"] < 1
 
 
+@pytest.mark.slow
 def test_smollm2_writes_the_reference_tokens():
     try:
         download(SMOL, "model.safetensors")

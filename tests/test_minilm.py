@@ -30,6 +30,7 @@ def batch_of(lengths):
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
 @pytest.mark.parametrize("lengths", [[1], [1] * 50, [17, 3, 0], [128], [129, 64], [512]], ids=str)
+@pytest.mark.slow
 def test_one_program_serves_every_size(programs, session, dtype, lengths):
     inputs = batch_of(lengths)
     result, (expected,) = programs[dtype].run(inputs), session.run(None, inputs)
@@ -41,6 +42,7 @@ def test_one_program_serves_every_size(programs, session, dtype, lengths):
     assert (result.report.launches, result.report.race_check) == (1, "clean")
 
 
+@pytest.mark.slow
 def test_f16_without_fusion_keeps_the_mask_and_epsilon(minilm_path, session):
     inputs = batch_of([9, 4, 0])
     result = sfumato.compile(minilm_path, dtype="f16", disable=["fusion"]).run(inputs)
@@ -80,6 +82,7 @@ def test_a_token_outside_the_vocabulary_is_a_fault(programs):
 
 
 @pytest.mark.parametrize("level", ["graph", "tile", "aicore"])
+@pytest.mark.slow
 def test_every_level_prints_parses_and_runs(minilm_path, programs, command, tmp_path, level):
     sfumato.compile(minilm_path, to=level).save(tmp_path / "m.mlir")
     assert command("sfumato-opt", "m.mlir").stdout == (tmp_path / "m.mlir").read_text()

@@ -46,12 +46,14 @@ def test_the_unmutated_program_is_clean(compiled, from_text):
 
 
 @pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.quick_cases(2)
 def test_deleting_a_pipe_pair_is_a_race(compiled, from_text, pair):
     text = without(compiled, f"_flag {pair} ")
     assert pair.split()[-1] in assert_names_both(fault_of(from_text, text), text)
 
 
 @pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.quick_cases(2)
 def test_deleting_the_sets_is_a_deadlock(compiled, from_text, pair):
     message = fault_of(from_text, without(compiled, f"set_flag {pair} "))
     assert message.startswith("deadlock")
@@ -71,6 +73,7 @@ def test_deleting_cross_core_flags_is_a_race(compiled, from_text, ids):
     assert "race on gm bytes" in message
 
 
+@pytest.mark.slow
 def test_each_single_set_is_needed(compiled, from_text):
     lines = compiled.splitlines()
     sets = [index for index, line in enumerate(lines) if re.search("set_(cross_)?flag", line)]

@@ -286,6 +286,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("model", "inputs"), CASES)
+@pytest.mark.quick_cases(55)
 def test_operation(model, inputs):
     outputs = run(model, inputs).outputs
     for name, expected in reference(model, inputs).items():
@@ -322,6 +323,7 @@ def test_shape_arithmetic_folds_and_can_reach_a_kernel():
 
 
 @pytest.mark.parametrize("length", [1, 128, 129, 512, 513, 2048, 2049, 70001])
+@pytest.mark.quick_cases(2)
 def test_a_symbolic_row_takes_the_variant_that_fits(length):
     model = make_model([node("Softmax", "x")], {"x": (np.float32, ["rows", "length"])})
     inputs = {"x": normal(3, length) * 5}

@@ -111,6 +111,7 @@ def test_odd_names_stay_text(opened):
     assert page.locator("b, img").count() == 0
 
 
+@pytest.mark.slow
 def test_a_model_with_no_kernel(opened):
     page = opened(sfumato.compile(make_model([node("Identity", "x")], {"x": normal(0)})).profile())
     page.click("#zoom-in")

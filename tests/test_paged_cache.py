@@ -49,6 +49,7 @@ def scattered(lengths, block, heads=4, kv_heads=2, queries=1, size=32):
         ([9, 4], 1, 2),
     ],
 )
+@pytest.mark.quick_cases(2)
 def test_each_sequence_has_its_own_blocks_and_length(lengths, block, queries):
     x, expected = scattered(lengths, block, queries=queries)
     model = paged_model(x)

@@ -92,6 +92,7 @@ def busy_shares(spans, report):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.quick_cases(2)
 def test_a_trace_is_valid_and_adds_up_to_the_report(examples, tmp_path, case):
     program, profile = profiled(examples, case)
     report = profile.report

@@ -37,6 +37,7 @@ def extremes(dtype, *shape, seed=0):
     ],
 )
 @pytest.mark.parametrize("target", ["910b2", "950", "310p"])
+@pytest.mark.quick_cases(5)
 def test_integer_matmuls_are_exact(a_type, b_type, a_shape, b_shape, zero_shapes, known, target):
     x = {"a": extremes(a_type, *a_shape), "b": extremes(b_type, *b_shape)}
     x |= {
@@ -96,6 +97,7 @@ SCHEMES = [
 
 @pytest.mark.parametrize(("scheme", "target"), SCHEMES)
 @pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.quick_cases(3)
 def test_a_scheme_follows_its_definition(scheme, target, transposed):
     w, bias = normal(777, 301) * np.exp(3 * normal(301)), normal(301)
     w[:, 5] = 0
@@ -114,6 +116,7 @@ def test_a_scheme_follows_its_definition(scheme, target, transposed):
 @pytest.mark.parametrize(
     "options", [{}, {"disable": ["fusion"]}, {"dims": {"m": 1}}, {"dtype": "bf16"}]
 )
+@pytest.mark.quick_cases(1)
 def test_hbm_sees_only_bytes_of_a_w8a16_weight(options):
     nodes = [node("MatMul", "x g", "a"), node("MatMul", "x u", "b"), node("Mul", "a b")]
     weights = {name: np.ones((2048, 4096), np.float32) for name in "gu"}
@@ -126,6 +129,7 @@ def test_hbm_sees_only_bytes_of_a_w8a16_weight(options):
 
 
 @pytest.mark.parametrize("off", [[], ["dataflow-sync"], ["dataflow-sync", "scoped-sync"]])
+@pytest.mark.slow
 def test_weights_are_widened_during_a_barrier_without_a_race(off):
     """The kernels lay their scratch out differently, and the last leaves cores without work."""
     weights = {"u": normal(1100, 2500) / 30, "v": normal(2500, 900) / 50, "w": normal(900, 70) / 30}
@@ -210,10 +214,12 @@ def worst_cosine(path, **options):
     ("scheme", "target", "least"),
     [("w8a16", "910b2", 0.999), ("w8a8", "910b2", 0.98), ("fp8", "950", 0.98)],
 )
+@pytest.mark.slow
 def test_minilm_keeps_its_embeddings(minilm_path, scheme, target, least):
     assert least <= worst_cosine(minilm_path, target=target, quantize=scheme) < 1 - 1e-6
 
 
+@pytest.mark.slow
 def test_the_hubs_quantised_minilm_runs_as_it_is(minilm_path):
     assert worst_cosine(download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")) >= 0.99
 

@@ -126,6 +126,7 @@ def checked(cores):
 
 
 @pytest.mark.parametrize("group", range(4))
+@pytest.mark.quick_cases(1)
 def test_no_race_is_missed_and_no_alarm_is_false(group):
     counts = Counter()
     for seed in range(60):

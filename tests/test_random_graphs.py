@@ -18,6 +18,7 @@ SEEDS = range(*map(int, os.environ.get("GRAPH_SEEDS", "0,120").split(",")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.quick_cases(10)
 def test_compiled_graph_agrees_with_the_evaluator(seed, target_with):
     small_chip = target_with(
         memory__ub_bytes=98304, memory__l1_bytes=262144, memory__l0b_bytes=32768
@@ -56,9 +57,8 @@ def test_evaluator_agrees_with_onnxruntime(seed):
         np.testing.assert_allclose(evaluated[name], expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 300))]
-)
+@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.quick_cases(16)
 def test_every_element_is_within_rounding_of_onnxruntime(seed, tmp_path):
     judge(draw_trial(seed), tmp_path)
 

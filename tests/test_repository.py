@@ -7,6 +7,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import sfumato
 from sfumato.targets import BUILT_IN, load_target
 from sfumato.tools.reference import reference
@@ -24,6 +26,7 @@ def test_the_package_list_is_complete():
     assert set(listed) == {"sfumato", *(".".join(("sfumato", *folder.parts)) for folder in found)}
 
 
+@pytest.mark.slow
 def test_a_wheel_works_outside_the_checkout(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(

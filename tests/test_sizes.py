@@ -26,6 +26,7 @@ def random_size(rng, points, depth):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.quick_cases(1)
 def test_sizes_compute_print_and_reason_as_integers_do(seed):
     rng = np.random.default_rng(seed)
     points = [

@@ -148,6 +148,7 @@ def rotary_decoder():
     )
 
 
+@pytest.mark.slow
 def test_an_exported_decoder_in_bf16_is_as_close_to_f32_at_its_last_tokens_as_at_its_first():
     model = rotary_decoder()
     inputs = {"ids": np.random.default_rng(0).integers(0, 32, 600), "real": np.ones(600, np.int64)}

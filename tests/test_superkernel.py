@@ -55,12 +55,27 @@ def mixed_result(off):
     )
 
 
+# Between them, these have each pair of the switches on and off in all four ways.
+PAIRWISE = ["0000000", "1111110", "1110001", "1001101", "0101011", "0010110"]
+
+
+def test_every_pair_of_switches_gives_the_same_bits_and_no_race():
+    for first, second in itertools.combinations(range(len(MECHANISMS)), 2):
+        assert len({(row[first], row[second]) for row in PAIRWISE}) == 4
+    check_switches([list(itertools.compress(MECHANISMS, map(int, row))) for row in PAIRWISE])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("count", range(len(MECHANISMS) + 1))
 def test_every_subset_gives_the_same_bits_and_no_race(count):
+    check_switches(itertools.combinations(MECHANISMS, count))
+
+
+def check_switches(subsets):
     model, x = mixed_graph()
     expected = mixed_result(["superkernel", "tiling-sink"]).outputs["y"]
     np.testing.assert_allclose(expected, model.evaluate(x)["y"], atol=1e-6)
-    for off in itertools.combinations(MECHANISMS, count):
+    for off in subsets:
         result = mixed_result(off)
         np.testing.assert_array_equal(result.outputs["y"], expected, str(off))
         assert result.report.race_check == "clean"
@@ -70,6 +85,7 @@ def test_every_subset_gives_the_same_bits_and_no_race(count):
 
 
 @pytest.mark.parametrize("seed", range(1000, 1025))
+@pytest.mark.quick_cases(2)
 def test_random_subsets_on_random_graphs(seed):
     check_subsets(seed)
 
@@ -116,6 +132,7 @@ def test_an_early_start_set_ahead_of_the_last_store_is_a_race(from_text, example
 
 
 @pytest.mark.parametrize("on_aicpu", [False, True])
+@pytest.mark.quick_cases(1)
 def test_a_dropped_wait_is_a_race_with_the_aicpu(from_text, on_aicpu):
     def drop(lines, entry):
         del lines[find(lines, find(lines, 0, "aicpu @") if on_aicpu else entry, "wait_event")]
@@ -196,6 +213,7 @@ HIDDEN_COSTS = {
 
 
 @pytest.mark.parametrize("switch", MECHANISMS)
+@pytest.mark.quick_cases(1)
 def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, switch):
     (name, dims, dtype), free = HIDDEN_COSTS[switch]
     others = set(WITHIN_A_SUPERKERNEL) - {switch}
@@ -218,6 +236,7 @@ def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, swit
     assert gain_us(target_with(**free)) < 0.1 * real
 
 
+@pytest.mark.slow
 def test_copies_shorten_the_queues_and_add_cold_fetches(examples):
     def report(copies, cache):
         pipeline = pipeline_with(
@@ -287,6 +306,7 @@ def layers():
     ("scopes", "launches"),
     [([], 1), (["layer.1/*"], 5), (["layer.0/*", "layer.1/*|layer.2/*"], 2), (["*norm"], 2)],
 )
+@pytest.mark.quick_cases(2)
 def test_scopes_mark_the_superkernels(scopes, launches):
     model, x = layers()
     result = sfumato.compile(model, superkernels=scopes).run(x)
@@ -304,6 +324,7 @@ def test_a_scope_that_matches_nothing_is_refused():
         sfumato.compile(layers()[0], superkernels=["block.1/*"])
 
 
+@pytest.mark.slow
 def test_compiled_text_with_streams_parses_back_and_runs_the_same(from_text):
     model, x = mixed_graph()
     program = sfumato.compile(model, cores=4)
@@ -314,6 +335,7 @@ def test_compiled_text_with_streams_parses_back_and_runs_the_same(from_text):
         from_text(str(program.module), disable=["early-start"])
 
 
+@pytest.mark.slow
 def test_compare_explains_each_switch(command, examples, tmp_path):
     done = command("sfumato", "compare", examples / "parallel_branches.mlir", "--json", "c.json")
     saved = json.loads((tmp_path / "c.json").read_text())

@@ -63,6 +63,7 @@ def started(tmp_path):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_table(
     examples, command, started, tmp_path, target_with
 ):
@@ -105,6 +106,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(
     assert (tmp_path / "remote.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_search_quietly_and_keeps_its_trials(examples, tmp_path):
     search = [BIN / "sfumato", "tune", examples / "feed_forward.mlir", "--dim", "tokens=8"]
     process = subprocess.Popen(

@@ -17,6 +17,7 @@ from sfumato.targets import BUILT_IN, load_target
 
 
 @pytest.mark.parametrize("target", BUILT_IN)
+@pytest.mark.slow
 def test_minilm_in_f16(minilm_path, target):
     inputs = batch_of([19, 4])
     result = run(minilm_path, inputs, target=target, dtype="f16")
@@ -26,6 +27,7 @@ def test_minilm_in_f16(minilm_path, target):
 
 
 @pytest.mark.parametrize("target", BUILT_IN)
+@pytest.mark.quick_cases(1)
 def test_a_tiny_llama_in_f16(tmp_path, target):
     config, tensors = write_checkpoint(tmp_path)
     prompts = [list(range(7, 100)) * 2, [5]]
@@ -53,6 +55,7 @@ def check_random_graph(seed):
 
 
 @pytest.mark.parametrize("seed", range(3000, 3030))
+@pytest.mark.quick_cases(4)
 def test_random_graphs_on_the_other_chips(seed):
     check_random_graph(seed)
 

@@ -70,6 +70,7 @@ func.func @main(%q: !model.tensor<f16[8, n, 64]>, %k: !model.tensor<f16[8, 64, n
 
 
 @pytest.mark.parametrize("fixed", [None, {"n": 2048}])
+@pytest.mark.quick_cases(1)
 def test_masked_work_counts_neither_for_the_bound_nor_as_useful(from_text, fixed):
     fused, unfused = (
         from_text(WINDOW, disable=off, dims=fixed).time({"n": 2048}) for off in ([], ["fusion"])

@@ -45,6 +45,7 @@ def test_a_tuned_program_is_faster_and_right(examples, tuned):
         np.testing.assert_allclose(y, expected, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_goes_on_as_if_it_had_not_stopped(examples, tuned, tmp_path):
     class Interrupted(Workers):
         left = 7
@@ -130,6 +131,7 @@ def test_a_tile_that_does_not_fit_spoils_no_other_kernels_trial(examples):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.quick_cases(3)
 def test_any_choice_that_compiles_gives_right_values(seed):
     graph = RandomGraph(1000 + seed)
     model, dims = sfumato.load(graph.model), {"n": graph.symbolic} if graph.symbolic else {}

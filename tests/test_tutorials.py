@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("name", ["tutorial-pass.md", "tutorial-kernel.md"])
+@pytest.mark.slow
 def test_a_tutorial_is_true(name, tmp_path):
     folder = shutil.copytree(ROOT / "examples/tutorials", tmp_path / "copy")
     sources = [path.read_text() for path in folder.iterdir() if path.is_file()]

@@ -85,6 +85,7 @@ def test_a_kernel_that_was_written_by_hand_is_checked_against_its_tile_ir(tmp_pa
         for path in sorted(EXAMPLES.glob("*.mlir"))
     ],
 )
+@pytest.mark.quick_cases(3)
 def test_every_example_is_right_and_overflows_nowhere(command, tmp_path, path):
     names = binding.model_dimensions(sfumato.load(path).module)
     sizes = {"blocks": 16, "entries": 2, "batch": 2}

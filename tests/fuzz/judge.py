@@ -30,7 +30,7 @@ def judge(trial, folder, compiling=nullcontext):
         for run in trial.runs:
             # A run compiles again for sizes that the program does not serve.
             with compiling():
-                result = program.run(graph.feeds(run))
+                result = program.run(graph.feeds(run), verify=True)
             check_outputs(trial, run, result.outputs)
             _check_report(result.report)
     except (sfumato.InputError, sfumato.Fault) as error:
