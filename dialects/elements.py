@@ -1,7 +1,8 @@
 """The element types that every level shares."""
 
+import importlib
 from enum import auto
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,13 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.utils.str_enum import StrEnum
 
 Array: TypeAlias = NDArray[Any]
+
+
+class FloatLimits(NamedTuple):
+    largest: float
+    smallest_subnormal: float
+    epsilon: float
+    """The distance from 1 to the next float."""
 
 
 class Element(StrEnum):
@@ -44,6 +52,11 @@ class Element(StrEnum):
 
             return np.dtype(getattr(ml_dtypes, _NUMPY_NAMES[self]))
         return np.dtype(_NUMPY_NAMES[self])
+
+    @property
+    def float_limits(self) -> FloatLimits:
+        info: Any = importlib.import_module("ml_dtypes").finfo(self.dtype)
+        return FloatLimits(float(info.max), float(info.smallest_subnormal), float(info.eps))
 
     def rounded(self, number: float) -> float:
         """The float of this type that is nearest to `number`."""

@@ -59,13 +59,13 @@ class Paging:
         blocks = sizes.evaluate(self.blocks, dimensions)
         block_tokens = max(sizes.evaluate(self.block_tokens, dimensions), 1)
         lengths = bound[self.lengths.name].astype(np.int64)
-        seq = bound[self.slots.name].shape[1]
+        seq = int(bound[self.slots.name].shape[1])
         cached = lengths - seq
         tokens = cached[:, None] + np.arange(seq)
 
         table = bound[self.table.name]
         if self.table.name not in given:
-            first_tokens = np.arange(table.shape[1]) * block_tokens
+            first_tokens = np.arange(int(table.shape[1])) * block_tokens
             is_needed = first_tokens < lengths[:, None]
             is_filled = first_tokens < cached[:, None]
             if self.table.name in earlier and is_filled.any():

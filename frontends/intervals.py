@@ -155,9 +155,7 @@ def range_of(element: Element) -> Interval:
     if element is Element.BOOL:
         return Interval(0, 1)
     if element.is_float:
-        import ml_dtypes
-
-        largest = 2 ** (int(ml_dtypes.finfo(element.dtype).nmant) + 1)
+        largest = int(2 / element.float_limits.epsilon)
         return Interval(-largest, largest)
     limits = np.iinfo(np.int32 if element is Element.I64 else element.dtype)
     return Interval(limits.min, limits.max)

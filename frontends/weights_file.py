@@ -109,6 +109,7 @@ class WeightsFile(Mapping[str, Array]):
             raise self._problem
         if self._was_overwritten():
             raise InputError(f"{self.path} has changed since {self.ir_path} was loaded")
+        assert self._file is not None
         try:
             arrays = {key: self._file.get_tensor(key) for key in self._file.keys()}  # noqa: SIM118
         except Exception as error:  # A type that NumPy lacks raises one of several errors.

@@ -78,10 +78,11 @@ class LoopWatch:
 
     def _outlook(self, core: int) -> _Outlook:
         pc = self.machine.cores["pc"][core]
-        registers = self.machine.registers[core].tolist()
+        registers: list[int] = self.machine.registers[core].tolist()
         loops: list[tuple[int, int]] = []
         certain_steps = 0
-        for top in self.tops[(self.tops <= pc) & (pc <= self.ends)].tolist():
+        enclosing: list[int] = self.tops[(self.tops <= pc) & (pc <= self.ends)].tolist()
+        for top in enclosing:
             head = self.steps[top]
             later_trips = max(
                 _trips(registers[head.a], registers[head.b], registers[head.c]) - 1, 0

@@ -18,7 +18,7 @@ def integer_overflow(tasks: Sequence[Task], records: Any) -> Fault | None:
     if not len(numbers):
         return None
     return Fault(
-        f"integer overflow in {tasks[numbers[0]].label.description}\n"
+        f"integer overflow in {tasks[int(numbers[0])].label.description}\n"
         "a result does not fit the 32 bits in which the chip computes integers, or it is a "
         "quotient by zero"
     )
@@ -29,7 +29,7 @@ def float_overflow_warnings(tasks: Sequence[Task], records: Any) -> list[str]:
     numbers = np.flatnonzero(records["stored_overflow"] == c.FLOAT_OVERFLOW)
     if not len(numbers):
         return []
-    first = tasks[numbers[0]]
+    first = tasks[int(numbers[0])]
     warning = f"{first.label.description} is the first to overflow: a finite result is too large"
     narrow = {t.element for t in first.writes if t.element.is_float} - {Element.F32}
     if len(narrow) == 1:

@@ -128,9 +128,8 @@ class GenerationConfig:
         """An end token alone is never a bad word."""
         key = "bad_words_ids"
         words = [self._sequence(key, word) for word in self.settings.items(key)]
-        return {
-            word: -math.inf for word in words if len(word) > 1 or word[0] not in self.end_tokens
-        }
+        end_words = {(token,) for token in self.end_tokens}
+        return {word: -math.inf for word in words if word not in end_words}
 
     def _length_penalty(self) -> tuple[float, float]:
         """After how many new tokens the end tokens' scores start to grow, and by what base."""

@@ -82,7 +82,7 @@ class TokenizerConfig:
 
     def _read_special_tokens(self) -> None:
         """A later file has the last word. A null there takes away a token that the class has."""
-        usual = self.tokenizer_class.special_tokens if self.tokenizer_class else {}
+        usual = self.tokenizer_class.special_tokens if self.tokenizer_class else dict[str, str]()
         named: dict[str, Document | None] = dict.fromkeys(_STANDARD_NAMES)
         named |= {name: {"content": text, "special": True} for name, text in usual.items()}
         for source in (self.settings, self.special_tokens_map):

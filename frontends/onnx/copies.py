@@ -1,9 +1,11 @@
 """Converters for the operations that repeat, pad or interleave their input."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
+from ...dialects.elements import Array
 from ...dialects.sizes import Size
 from ...errors import InputError
 from .node import Converter, Node, wrap_axis
@@ -29,7 +31,7 @@ def _pad(node: Node) -> Value:
         if mode != "constant" and (before or after):
             size = fixed(shape_of(x)[axis])
             expect_small([before + size + after])
-            sources = np.pad(np.arange(size), (before, after), mode)
+            sources: Array = cast(Any, np).pad(np.arange(size), (before, after), mode)
             ends = sources[:before], sources[before + size :]
             first, last = (values.gather(x, part, axis) for part in ends)
             x = values.concat([first, x, last], axis)

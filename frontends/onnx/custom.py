@@ -115,7 +115,7 @@ class _Template:
             self._first_attributes = given
         for name in sorted({*given, *self._first_attributes}):
             pair = [np.asarray(side.get(name)) for side in (given, self._first_attributes)]
-            if not np.array_equal(*pair):
+            if not np.array_equal(pair[0], pair[1]):
                 raise Unsupported(
                     f"its attribute '{name}' differs from that of an earlier node of this type, "
                     f"but {self.path} stands for both"

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.elements import Element
 from . import float_remainder, integers
 from .formula import Formula
 from .node import Converter, Node
@@ -86,7 +86,7 @@ def _clip(node: Node) -> Value:
     x = node[0]
     lowest = largest = None
     if is_float(x):
-        largest = float(ml_dtypes.finfo(_F32 if node.opset < 11 else dtype_of(x)).max)
+        largest = (Element.F32 if node.opset < 11 else element_of(x)).float_limits.largest
         lowest = -largest
     for index, name, function, default in ((1, "min", "max", lowest), (2, "max", "min", largest)):
         bound = node.optional(index)
@@ -119,10 +119,10 @@ def _pow(node: Node) -> Value:
     values = node.values
     base = node[0]
     exponent = node[1]
-    is_known = not isinstance(base, SSAValue) and not isinstance(exponent, SSAValue)
     if not is_float(base) and not is_float(exponent):
         return integers.power(Formula(node), base, exponent)
-    if is_known and not is_symbolic(base) and not is_symbolic(exponent):
+    has_sizes = is_symbolic(base) or is_symbolic(exponent)
+    if isinstance(base, np.ndarray) and isinstance(exponent, np.ndarray) and not has_sizes:
         return np.asarray(np.power(base.astype(np.float64), exponent), base.dtype)
     if not is_float(base):
         return _integer_to_float_power(Formula(node), base, exponent)

@@ -7,12 +7,11 @@ exact.
 
 import math
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import SSAValue
 
 from .formula import Formula
-from .values import Value, dtype_of
+from .values import Value, dtype_of, element_of
 
 _F32 = np.dtype(np.float32)
 _DIGIT_BITS = 12
@@ -43,12 +42,12 @@ def modulo(f: Formula, a: Value, b: Value) -> Value:
 
 def _quotient_bits(a: Value, b: Value) -> int:
     """How many bits the quotient may have."""
-    limits = ml_dtypes.finfo(dtype_of(a))
-    smallest = float(limits.smallest_subnormal)
+    limits = element_of(a).float_limits
+    smallest = limits.smallest_subnormal
     if not isinstance(b, SSAValue):
         magnitudes = np.abs(b.astype(np.float64))
-        smallest = float(magnitudes.min(initial=float(limits.max), where=magnitudes > 0))
-    return math.ceil(math.log2(float(limits.max) / smallest))
+        smallest = float(magnitudes.min(initial=limits.largest, where=magnitudes > 0))
+    return math.ceil(math.log2(limits.largest / smallest))
 
 
 def long_remainder(f: Formula, dividend: Value, divisor: Value, bits: int) -> Value:

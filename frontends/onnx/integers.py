@@ -65,8 +65,8 @@ def remainder(f: Formula, a: Value, b: Value) -> Value:
 
 def modulo(f: Formula, a: Value, b: Value) -> Value:
     """The remainder that has the sign of `b`."""
-    is_known = not isinstance(a, SSAValue) and not isinstance(b, SSAValue)
-    if is_known and (is_symbolic(a) or is_symbolic(b)):
+    has_sizes = is_symbolic(a) or is_symbolic(b)
+    if has_sizes and not isinstance(a, SSAValue) and not isinstance(b, SSAValue):
         return map_sizes(size_arithmetic.modulo, [a, b], element_of(a))
     rest = remainder(f, a, b)
     if dtype_of(a).kind == "u":

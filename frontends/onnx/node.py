@@ -54,7 +54,7 @@ class Attributes(Mapping[str, Any]):
             listed = ", ".join(map(repr, choices[:-1]))
             allowed = f"{listed} or {choices[-1]!r}" if listed else repr(choices[0])
             raise Unsupported(f"its attribute '{name}' is {given!r}, but must be {allowed}")
-        return given
+        return choices[list[object](choices).index(given)]
 
     def refuse_unread(self) -> None:
         if self._unread:

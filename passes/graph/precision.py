@@ -56,7 +56,7 @@ class Precision:
         self._walked: set[tuple[SSAValue, bool]] = set()
         self._raw_sums = _raw_sums(self._ops)
         self._quantization = _quantization_parameters(self._ops, self._raw_sums)
-        self._origins = dict.fromkeys(function.body.block.args, Origin.DATA)
+        self._origins: dict[SSAValue, Origin] = dict.fromkeys(function.body.block.args, Origin.DATA)
         for op in self._ops:
             self._origins[op.result] = self._origin_of_result(op)
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -75,7 +75,7 @@ def calibrate(
         _print_fit(comparisons, fitted, output, console)
 
 
-def _entry(comparison: Comparison) -> dict[str, object]:
+def _entry(comparison: Comparison) -> Mapping[str, object]:
     row = asdict(comparison.row)
     del row["has_label"]
     return row | {

@@ -7,9 +7,9 @@ comparison is close. An infinite or NaN bound means that rounding could give any
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
@@ -46,8 +46,8 @@ class Estimate:
 
 def storage_error(magnitudes: Array, element: Element) -> Array:
     """How far rounding to `element` moves values of these magnitudes, unless they overflow."""
-    limits: Any = ml_dtypes.finfo(element.dtype)
-    return magnitudes * (float(limits.eps) / 2) + float(limits.smallest_subnormal) / 2
+    limits = element.float_limits
+    return magnitudes * (limits.epsilon / 2) + limits.smallest_subnormal / 2
 
 
 def error_of(
@@ -129,14 +129,15 @@ def _product_spread(a: Estimate, b: Estimate) -> Array:
 def _quotient_spread(a: Estimate, b: Estimate, result: Array) -> Array:
     if b.error is None:
         return a.margin / np.abs(b.values)
-    smallest_divisor = np.maximum(np.abs(b.values) - b.error, 0)
-    spread = (a.margin + np.abs(result) * b.error) / smallest_divisor
+    smallest_divisor: Array = np.maximum(np.abs(b.values) - b.error, 0)
+    spread: Array = (a.margin + np.abs(result) * b.error) / smallest_divisor
     # A divisor beyond f32 is infinite on the chip, so the quotient is 0 there.
-    return np.where(np.abs(b.values) > _LARGEST, (np.abs(a.values) + a.margin) / _LARGEST, spread)
+    vanished: Array = (np.abs(a.values) + a.margin) / _LARGEST
+    return np.where(np.abs(b.values) > _LARGEST, vanished, spread)
 
 
 def _selection_spread(condition: Estimate, a: Estimate, b: Estimate) -> Array:
-    error = np.where(condition.values, a.margin, b.margin)
+    error: Array = np.choose(condition.values, (b.margin, a.margin))
     if condition.error is None:
         return error
     either = np.abs(np.subtract(a.values, b.values, dtype=np.float64)) + a.margin + b.margin
@@ -172,8 +173,8 @@ def _reduction_error(op: graph.ReduceOp, source: Estimate, result: Array) -> Err
     if op.kind.data != "sum":
         if source.error is None:
             return None
-        reduce = np.max if op.kind.data == "max" else np.min
-        return _monotonic_spread(lambda x: reduce(x, op.along, keepdims=True), [source], result)
+        extreme = np.max if op.kind.data == "max" else np.min
+        return _monotonic_spread(partial(extreme, axis=op.along, keepdims=True), [source], result)
     spread = None if source.error is None else source.error.sum(op.along, keepdims=True)
     if not op.type.element.is_float:
         return spread
@@ -216,8 +217,8 @@ def _as_the_cube_gets(value: SSAValue, operand: Estimate) -> Estimate:
     magnitudes = np.abs(operand.values)
     # Attention rounds its probabilities before it normalises them, and may round their sum too.
     error = operand.margin + 2 * storage_error(magnitudes, element)
-    limits: Any = ml_dtypes.finfo(element.dtype)
-    return Estimate(operand.values, np.where(magnitudes > float(limits.max), np.inf, error))
+    overflows = magnitudes > element.float_limits.largest
+    return Estimate(operand.values, np.where(overflows, np.inf, error))
 
 
 def _moved_error(

@@ -229,7 +229,7 @@ def _match_tensors(function: func.FuncOp, captures: Captures) -> dict[SSAValue, 
         for result in op.results:
             if name_of(result) in by_name:
                 tensors[result] = by_name[name_of(result)]
-            elif (overwritten := _scattered_into(op)) in tensors:
+            elif (overwritten := _scattered_into(op)) is not None and overwritten in tensors:
                 tensors[result] = tensors[overwritten]
     returned = interface.returned(function).operands
     for value, tensor in zip(returned, schedule.outputs, strict=True):

@@ -39,7 +39,8 @@ def _nudged(argument: Any, nudge: float, generator: np.random.Generator) -> Any:
         return argument
     if argument.dtype.kind != "f":
         return argument.copy()
-    return np.asarray(argument * (1 + nudge * generator.standard_normal(argument.shape)))
+    values: Array = argument
+    return np.asarray(values * (1 + nudge * generator.standard_normal(values.shape)))
 
 
 def _narrowest_intermediate(op: Launch) -> Element:
