@@ -70,8 +70,8 @@ COMPILED = {
     "sigmoid %x": (lambda x: 1 / (1 + np.exp(-x)), 80),
     "gelu %x form erf": (lambda x: x * normal_tail(-x), 12),
     "gelu %x form tanh": (gelu_tanh, 12),
-    "sin %x": (np.sin, 1e5),
-    "cos %x": (np.cos, 1e5),
+    "sin %x": (np.sin, 1e30),
+    "cos %x": (np.cos, 1e30),
 }
 
 
