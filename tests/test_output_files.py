@@ -1,5 +1,6 @@
 """No output replaces an input or a file that nobody named, and a set of files stays whole."""
 
+import contextvars
 import csv
 import errno
 import itertools
@@ -315,3 +316,11 @@ def test_a_full_disk_leaves_the_old_files(run, tmp_path, first, second, read, ol
         assert with_room_for(size, run, second) == 2
         assert contents(tmp_path) == saved
     assert read() == old
+
+
+def test_a_writer_leaves_the_temporary_files_of_another_alone(tmp_path):
+    with files.together():
+        files.write_text(tmp_path / "a", "first")
+        files.write_text(tmp_path / "b", "first")
+        contextvars.Context().run(files.write_text, tmp_path / "b", "second")
+    assert contents(tmp_path) == {tmp_path / "a": b"first", tmp_path / "b": b"first"}

@@ -10,8 +10,9 @@ import io
 import itertools
 import os
 import secrets
+import shutil
 import stat
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -154,7 +155,13 @@ def companion(beside: Path, stem: str, suffix: str, is_own: Callable[[Path], boo
 
 @contextmanager
 def together() -> Generator[None]:
-    """The files that are written inside get their names at the end, in order: all or none."""
+    """The files that are written inside get their names at the end, in order: all or none.
+
+    Inside another such block, they wait for the end of that one.
+    """
+    if _staged.get() is not None:
+        yield
+        return
     staged: list[_Staged] = []
     token = _staged.set(staged)
     try:
@@ -208,7 +215,8 @@ def _temporary_prefix(path: Path) -> str:
 
 
 def _temporary_for(final: Path) -> Path:
-    return final.with_name(f"{_temporary_prefix(final)}{secrets.token_hex(6)}.partial")
+    name = f"{_temporary_prefix(final)}{os.getpid()}-{secrets.token_hex(6)}.partial"
+    return final.with_name(name)
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
@@ -228,23 +236,44 @@ def _commit(staged: Sequence[_Staged]) -> None:
     """Rename the files. If one rename fails, undo those before it."""
     new = [entry for entry in staged if not os.path.exists(entry.final)]
     backups = {entry: _temporary_for(entry.final) for entry in staged[:-1] if entry not in new}
-    for entry, backup in backups.items():
-        with suppress(OSError):  # Some file systems have no hard links.
-            os.link(entry.final, backup)
+    renamed: list[_Staged] = []
     try:
+        for entry, backup in backups.items():
+            _back_up(entry, backup)
         for entry in staged:
             try:
                 os.replace(entry.temporary, entry.final)
             except OSError as error:
                 raise _failure(entry.path, error) from None
+            renamed.append(entry)
     finally:
-        renamed = [entry for entry in staged if not os.path.exists(entry.temporary)]
         if len(renamed) < len(staged):
             _undo(renamed, new, backups)
         remove(backups.values())
     for entry in staged:
-        # These were left by a process that was killed while it wrote the same output.
-        remove(entry.final.parent.glob(f"{_temporary_prefix(entry.final)}*.partial"))
+        remove(_abandoned_temporaries(entry.final))
+
+
+def _back_up(entry: _Staged, backup: Path) -> None:
+    try:
+        os.link(entry.final, backup)
+    except OSError:  # Some file systems have no hard links.
+        try:
+            shutil.copy2(entry.final, backup)
+        except OSError as error:
+            raise _failure(entry.path, error) from None
+
+
+def _abandoned_temporaries(final: Path) -> Iterator[Path]:
+    """The files that killed processes left behind while they wrote `final`."""
+    prefix = _temporary_prefix(final)
+    for path in final.parent.glob(f"{prefix}[0-9]*-*.partial"):
+        try:
+            os.kill(int(path.name.removeprefix(prefix).partition("-")[0]), 0)
+        except ProcessLookupError:
+            yield path
+        except (PermissionError, ValueError, OverflowError):
+            continue
 
 
 def _undo(
