@@ -122,6 +122,13 @@ def is_polynomial(size: Size) -> bool:
     return _terms(size) is not None
 
 
+def function_count(size: Size) -> int:
+    """How often `min`, `max` and `floordiv` stand in `size`."""
+    if is_polynomial(size):
+        return 0
+    return sum(str(size).count(f"{name}(") for name in FUNCTION_NAMES)
+
+
 def dimension_name(size: Size) -> str | None:
     """The dimension's name, if `size` is nothing but one dimension."""
     match _terms(size):

@@ -36,8 +36,9 @@ from . import (
 from .functions import STANDARD_DOMAINS, node_names, opset_of
 from .node import Attributes, Converter, NeedsValue, Node
 from .refusals import NeedsSizes, Unsupported
+from .size_arithmetic import expect_simple
 from .tensors import array_of, dense_array_of, initializers_of
-from .values import Value, Values, element_for, shape_of
+from .values import Value, Values, element_for, is_symbolic, shape_of
 
 MIN_OPSET = 7
 MAX_BOUND_ELEMENTS = 256
@@ -190,7 +191,8 @@ class Importer:
         for name, result in zip(names, results, strict=True):
             if result in self.values.doubles:
                 raise InputError(f"output '{name}': {doubles.REFUSAL}")
-        self.block.add_op(func.ReturnOp(*results))
+        returned = func.ReturnOp(*results)
+        self.block.add_op(returned)
         self.values.stand_ins.follow(self.block)
         function = func.FuncOp("main", ((), ()), Region(self.block))
         interface.set_ports(
@@ -198,7 +200,7 @@ class Importer:
             list(map(self._with_valid_range, self.inputs, self.block.args)),
             [
                 Port(str(n), tensor_type(r), tensor_type(r).element)
-                for n, r in zip(names, results, strict=True)
+                for n, r in zip(names, returned.operands, strict=True)
             ],
         )
         return function
@@ -267,7 +269,11 @@ class Importer:
         results = results if isinstance(results, list) else [results]
         if gives_doubles:
             results = [self.values.doubles.of(self.values.tensor(x)) for x in results]
-        for shape in map(shape_of, results):
+        for result in results:
+            shape = shape_of(result)
+            known = result.flat if isinstance(result, np.ndarray) and is_symbolic(result) else ()
+            for size in (*shape, *known):
+                expect_simple(size)
             if any(isinstance(size, int) and size < 0 for size in shape):
                 raise InputError(f"its result would have the shape {sizes.format_shape(shape)}")
         if extra := [name for name in node.output[len(results) :] if name and name in used]:

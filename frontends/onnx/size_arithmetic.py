@@ -13,6 +13,15 @@ UNBOUNDED = 2**31 - 1
 """No size is larger. Exporters write this number, or a larger one, for "no bound"."""
 
 
+_MAX_FUNCTIONS = 8
+"""Comparing two sizes takes time that is exponential in their minima, maxima and quotients."""
+
+
+def expect_simple(size: Size) -> None:
+    if sizes.function_count(size) > _MAX_FUNCTIONS:
+        raise NeedsSizes("it computes a size whose formula is too long to reason about")
+
+
 def _sign(divisor: Size) -> int:
     if divisor == 0:
         raise InputError("it divides an integer by zero")

@@ -29,6 +29,8 @@ Value: TypeAlias = SSAValue | Array
 
 _MAX_INLINE_ELEMENTS = 16
 _MAX_FOLDED_BROADCAST = 4096
+_MAX_SYMBOLIC_ELEMENTS = 64
+"""Each symbolic element may become an operation, so longer arrays are computed on the chip."""
 MAX_KNOWN_ELEMENTS = 2**28
 BYTES = (Element.I8, Element.U8)
 _WRAPPING = ("add", "sub", "mul", "neg", "abs")
@@ -237,7 +239,8 @@ class Values:
             result = FUNCTIONS[function].reference(*known)
             return np.asarray(result, bool if is_comparison else known[-1].dtype)
         element = element_of(operands[-1])
-        if len(known) == len(operands) and function in ON_SIZES:
+        is_short = all(x.size <= _MAX_SYMBOLIC_ELEMENTS for x in known)
+        if len(known) == len(operands) and function in ON_SIZES and is_short:
             return map_sizes(ON_SIZES[function], known, Element.BOOL if is_comparison else element)
         if element in BYTES and function in _WRAPPING:
             widened = [self.cast(x, Element.I32.dtype) for x in operands]
