@@ -24,6 +24,13 @@ class Contents:
     def of_bytes(tensor: Tensor, data: Array, shadow: Array) -> "Contents":
         return Contents(data.view(tensor.element.dtype).reshape(tensor.shape), shadow)
 
+    def defined_values(self) -> Array:
+        """A copy, with NaN or -1 wherever a value depends on bytes that were never written."""
+        values = self.values.copy()
+        if self.shadow.size:
+            np.putmask(values.reshape(-1).view(np.uint8), self.shadow, c.POISON)
+        return values
+
     def copy(self) -> "Contents":
         """With a whole shadow, so that kernels may write it."""
         shadow = self.shadow.copy() if self.shadow.size else np.zeros(self.values.nbytes, np.uint8)

@@ -208,3 +208,13 @@ def test_a_session_does_not_go_on_from_a_run_that_stopped(examples, stop):
     with pytest.raises(sfumato.InputError, match="may have left 'keys' half written"):
         session.run(step, dims)
     np.testing.assert_array_equal(session.run(everything).outputs["y"], expected)
+
+
+def test_a_state_that_comes_from_unwritten_bytes_shows_no_values(from_text):
+    session = from_text("""
+    func.func @main(%sum: !model.tensor<i32[4]>, %x: !model.tensor<i32[4]>) -> (!model.tensor<i32[4]> {model.updates = "sum"}) {
+      %next = graph.add %sum, %x : i32[4]
+      func.return %next : !model.tensor<i32[4]>
+    }""").session()
+    session.run({"x": np.int32([1, 2, 3, 4])})
+    assert session.states["sum"].tolist() == [-1] * 4

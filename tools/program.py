@@ -228,7 +228,7 @@ class Session:
     def states(self) -> dict[str, Array]:
         """Copies. What was never written is NaN, or -1 for integers."""
         self._device.expect_whole(self._device.states)
-        return {name: state.values.copy() for name, state in self._device.states.items()}
+        return {name: state.defined_values() for name, state in self._device.states.items()}
 
 
 def _expect_mapping(given: object, name: str, values: str) -> None:
