@@ -49,7 +49,7 @@ def has_unrecorded_assumptions(module: ModuleOp) -> bool:
 
 
 def vector_cores_shown(module: ModuleOp) -> int | None:
-    """The number of vector cores that the module's generated tile kernels show, if they do.
+    """For IR without `model.assumes`, infer the number of vector cores from its indexing.
 
     Such a kernel keeps part `i` of its rows in row `i floordiv N` of a tile.local, for N cores.
     """

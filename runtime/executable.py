@@ -151,7 +151,7 @@ class Executable:
         """The finished simulation, and what it had to assume."""
         memory = self._memory(schedule)
         tasks = list_tasks(self.code, schedule)
-        steering = find_steering(tasks, lambda tensor: tensor in given or self._is_at_hand(tensor))
+        steering = find_steering(tasks, lambda tensor: tensor in given or self._has_values(tensor))
         seeded: list[Tensor] = []
         with _room_for(memory):
             arrays = self._weights_and_constants(steering.tensors)
@@ -180,7 +180,7 @@ class Executable:
         simulation.run(schedule)
         return simulation, _assumptions(seeded, steering)
 
-    def _is_at_hand(self, tensor: Tensor) -> bool:
+    def _has_values(self, tensor: Tensor) -> bool:
         """Whether a timing run can get the tensor's values, or the memory to compute them in."""
         op = tensor.source.owner
         if not isinstance(op, model.WeightOp):

@@ -14,8 +14,7 @@ from .engine.records import Machine
 
 MAX_INSTRUCTIONS = 2 * 10**9
 _MARGIN = 100
-"""If an inner loop's trips change from one time to the next, its nest is stopped only once it looks
-this many times too long."""
+"""If a nest's inner trip counts vary, it stops once their product is this many times the limit."""
 _BINARY = list(scalars.BINARY.values())
 _HAVE_A_TARGET = (c.JUMP, c.JUMP_UNLESS, c.EXIT_LOOP, c.CALL)
 """Their `result` is a step to go to, and not a register."""
@@ -39,6 +38,7 @@ class _Outlook(NamedTuple):
     """For each loop, its trips after the current one and its first step."""
     certain_steps: int
     nest_trips: int
+    """The product of the loops' remaining trips."""
 
 
 class LoopWatch:
@@ -119,6 +119,7 @@ class LoopWatch:
             elif step.operation == c.MOVE and step.a in known:
                 known[step.result] = known[step.a]
             elif step.operation <= c.GE and step.a in known and known.get(step.b):
+                # The second operand may be a divisor, so a 0 there counts as unknown.
                 known[step.result] = _BINARY[step.operation](known[step.a], known[step.b])
             else:
                 self._forget(pc, following, known)

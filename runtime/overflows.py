@@ -19,8 +19,8 @@ def integer_overflow(tasks: Sequence[Task], records: Any) -> Fault | None:
         return None
     return Fault(
         f"integer overflow in {tasks[int(numbers[0])].label.description}\n"
-        "a result does not fit the 32 bits in which the chip computes integers, or it is a "
-        "quotient by zero"
+        "a result does not fit the 32 bits in which the chip computes integers; it may be a "
+        "partial sum, a quotient by zero, or the cast of a NaN"
     )
 
 

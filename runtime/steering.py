@@ -1,4 +1,4 @@
-"""Finds what a timing run must still compute: all that scalar code loads, and what that comes from.
+"""Finds the tensors that scalar code loads from, and the tasks that produce them.
 
 Scalar code decides addresses, trip counts and branches. So with these values a timing run takes the
 same time as a run with all values.
@@ -21,8 +21,8 @@ class Steering:
     """Inputs and weights that steer the program, but whose values are not at hand."""
 
 
-def find_steering(tasks: Sequence[Task], is_at_hand: Callable[[Tensor], bool]) -> Steering:
-    """A task that needs a tensor which is not at hand is left out, so its results read as 0."""
+def find_steering(tasks: Sequence[Task], has_values: Callable[[Tensor], bool]) -> Steering:
+    """A task that needs a tensor without values is left out, so its results read as 0."""
     writers: dict[Tensor, list[int]] = {}
     for number, task in enumerate(tasks):
         for tensor in task.writes:
@@ -35,13 +35,13 @@ def find_steering(tasks: Sequence[Task], is_at_hand: Callable[[Tensor], bool]) -
         if tensor in visited:
             continue
         visited.add(tensor)
-        if not is_at_hand(tensor):
+        if not has_values(tensor):
             steering.missing.append(tensor)
             continue
         steering.tensors.add(tensor)
         for number in writers.get(tensor, ()):
             touched = (*tasks[number].reads, *tasks[number].writes)
-            absent = [other for other in touched if not is_at_hand(other)]
+            absent = [other for other in touched if not has_values(other)]
             if absent:
                 pending += absent
             else:

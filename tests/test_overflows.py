@@ -110,6 +110,10 @@ def test_the_ends_of_int64_may_say_that_there_is_no_bound(body):
     assert_runs(with_no_bounds(body), ROWS)
 
 
+def test_the_largest_int32_is_below_no_bound():
+    assert_runs(with_no_bounds("y = Less(x, top)"), ROWS | {"x": np.full((2, 3), 2**31 - 1)})
+
+
 def test_a_result_that_is_no_bound_stops_the_run():
     program = sfumato.compile(
         with_no_bounds("a = Where(c, x, top) [lowest] y = ReduceMin(a, last)")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..dialects import interface
 from ..dialects.elements import Array
-from ..errors import InputError
+from ..errors import Fault, InputError
 from ..runtime.timeline import Timeline
 from . import files, npz
 from .against import Against, Baseline, measure, print_against
@@ -133,7 +133,10 @@ def _compare(
     plain = shared.compile(model, status, dtype=baseline.dtype, quantize=None, edit_pipeline=None)
     ports = interface.outputs(interface.entry_function(program.module))
     states = {port.name for port in ports if port.updates}
-    expected = plain.run(arrays, False, request.cache.lower(), dims=dims)
+    try:
+        expected = plain.run(arrays, False, request.cache.lower(), dims=dims)
+    except (InputError, Fault) as error:
+        raise type(error)(f"in the run of {baseline.description}: {error}") from None
     return measure(result, expected, baseline.description, states)
 
 

@@ -55,7 +55,7 @@ def print_warnings(warnings: Iterable[str]) -> None:
 
 
 def _verified(verification: Verification) -> str:
-    parts = [f"{verification.tensors} tensors agree with the evaluator"]
+    parts = [f"the evaluator agrees on {verification.tensors} of the stored tensors"]
     if verification.unchecked_elements:
         parts.append(
             f"rounding could give {verification.unchecked_elements} of their "

@@ -15,14 +15,14 @@ from ...dialects.diagnostics import error_at
 from ...dialects.elements import Array, Element
 from ...dialects.functions import FUNCTIONS
 from ...dialects.graph.builder import GraphBuilder, element_of
-from ...passes.editing import inserter_before
+from ...passes.editing import inserter_before, replace_by
 from .refusals import BeyondChip
 
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
 
 Ends = frozenset[int]
-"""The ends of the range that are stand-ins where a tensor holds them."""
+"""Which of INT32_MIN and INT32_MAX stand for a wider constant in one tensor."""
 _NO_ENDS: Ends = frozenset()
 _DROPPED_BY = {"min": INT32_MAX, "max": INT32_MIN}
 
@@ -59,7 +59,26 @@ class StandIns:
             if any(operand in self.ends for operand in op.operands):
                 self._follow_operation(op)
 
+    def _fold_comparison(self, op: Operation) -> bool:
+        """Every ordinary integer compares alike with a wide constant, and so as 0 does."""
+        if not isinstance(op, graph.ElementwiseOp) or not FUNCTIONS[op.FUNCTION].is_comparison:
+            return False
+        numbers: list[float] = []
+        for operand in op.operands:
+            if operand not in self.ends:
+                numbers.append(0)
+            elif isinstance(operand.owner, graph.SplatOp):
+                numbers.append(operand.owner.number)
+            else:
+                return False
+        build = GraphBuilder(inserter_before(op), op.location)
+        holds = FUNCTIONS[op.FUNCTION].reference(*numbers)
+        replace_by(op, build.splat(holds, Element.BOOL, op.type.shape))
+        return True
+
     def _follow_operation(self, op: Operation) -> None:
+        if self._fold_comparison(op):
+            return
         ordered = _ordered_operands(op)
         for position, operand in enumerate(op.operands):
             if position in ordered or operand not in self.ends:
@@ -114,6 +133,7 @@ def _fault_at_ends(user: Operation, position: int, ends: Ends) -> None:
     build = GraphBuilder(inserter_before(user), _blamed(user, value).location)
     for end in sorted(ends):
         is_end = build.cast(build.apply("equal", value, end), Element.I32)
+        # INT32_MAX + 1 overflows on purpose. The minimum passes that on, and keeps other values.
         largest_or_overflow = build.cast(build.apply("add", is_end, INT32_MAX), Element.I64)
         value = build.apply("min", value, largest_or_overflow)
     user.operands[position] = value

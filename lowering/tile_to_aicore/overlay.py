@@ -25,7 +25,7 @@ class Overlay:
 
     @staticmethod
     def copy_of(ub: Ub, tile: VectorTile) -> "Overlay":
-        """It is valid where `tile` is."""
+        """Copy `tile` into a new buffer with the same valid extents."""
         overlay = Overlay.empty(ub, tile.shape, tile.element).cut_to(tile.extents)
         if tile.matrix is None:
             ub.fill(overlay.matrix, tile.number)

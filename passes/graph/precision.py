@@ -3,6 +3,7 @@
 One pass forwards gives each float an `Origin`. Each rule then marks the values that it needs in
 f32, most of them with a walk backwards to their sources. Every walk ends at the model's layers,
 which is what keeps a mask, an embedding or a final argmax from widening the whole network.
+A layer is an attention, or a matmul that sums over data.
 """
 
 from collections.abc import Iterable
@@ -69,7 +70,7 @@ class Precision:
         self._keep_outputs(function)
 
     def origin(self, value: SSAValue) -> Origin:
-        """The result of a kernel that is given counts as that of a layer."""
+        """The result of a kernel written by hand counts as that of a layer."""
         return self._origins.get(value, Origin.ACTIVATION)
 
     def _origin_of_result(self, op: TensorOp) -> Origin:
@@ -172,7 +173,7 @@ class Precision:
         return [operand for operand in operands if self.origin(operand) is not Origin.ACTIVATION]
 
     def _keep_out_of_range(self, masked: set[SSAValue]) -> None:
-        """Masked scores and constants that would overflow, with what is as large as they are."""
+        """Keep masked scores, constants that would overflow, and results of their magnitude."""
         huge = set(masked)
         for op in self._ops:
             values, stored = _rounded_constant(op, self._element)
@@ -210,7 +211,10 @@ class Precision:
                 self.wide.add(op.result)
 
     def _keep_outputs(self, function: func.FuncOp) -> None:
-        """With fixed sizes, counts are folded into constants. A state has its output's type."""
+        """Keep a constant output in f32, since it may be positions that were folded.
+
+        If a state's output is f32, so is its input.
+        """
         names = [port.name for port in interface.inputs(function)]
         arguments = dict(zip(names, function.body.block.args, strict=True))
         results = interface.returned(function).operands

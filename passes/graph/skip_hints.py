@@ -90,6 +90,7 @@ class SkipHints:
     def add(
         self, first: graph.MatmulOp, between: list[graph.GraphOp], second: graph.MatmulOp
     ) -> None:
+        """Put `graph.skip_masked` on the scores of the softmax between these two matmuls."""
         peaks = [op for op in between if isinstance(op, graph.ReduceOp) and op.kind.data == "max"]
         if len(peaks) != 1 or any(isinstance(op, graph.SkipMaskedOp) for op in between):
             return
@@ -110,7 +111,7 @@ class SkipHints:
                 _wrap(scores, self._hidden_ends(data, shape, is_alone=False), peak)
             return
 
-        has_line = any(self._is_line(step) and not step.is_exact for step in steps)
+        has_line = any(self._is_position_mask(step) and not step.is_exact for step in steps)
         if (data is None and not has_line) or _at_most(shape[-2], _FEW_QUERIES):
             return
         guard = self._guard(scores, steps, unmasked, second, inside)
@@ -120,7 +121,7 @@ class SkipHints:
             scores = _wrap(scores, self._hidden_ends(data, shape, is_alone=len(steps) == 1), peak)
         _wrap(scores, guard, peak)
 
-    def _is_line(self, step: _Step) -> bool:
+    def _is_position_mask(self, step: _Step) -> bool:
         """Whether it may be a mask of positions, which the kernel turns into loop bounds."""
         hides = step.fill is not None and step.fill <= -VANISHING
         return hides and without_views(step.mask).owner in self.free
@@ -136,7 +137,11 @@ class SkipHints:
         return is_shared and not _at_most(sizes.product(shape), _FEW_SCORES)
 
     def _hidden_ends(self, step: _Step, shape: sizes.Shape, is_alone: bool) -> SSAValue:
-        """`is_alone`: nothing else masks, so a huge number hides a key unless it covers its row."""
+        """For each group of query rows, count the masked keys at the start and at the end.
+
+        `is_alone` says that there is no other mask. A very negative bias then masks its key,
+        unless the whole row has that bias.
+        """
         fills = None
         if step.op.FUNCTION == "where":
             fills = tuple(number_of(x) or 0.0 for x in step.op.operands[1:])
@@ -157,7 +162,10 @@ class SkipHints:
         second: graph.MatmulOp,
         inside: Collection[Operation],
     ) -> SSAValue | None:
-        """Counts of 0 if masked keys are sure to vanish, and else of -1. None if it cannot tell."""
+        """An operand for `graph.skip_masked`: 0 if skipping is safe in a run, and otherwise -1.
+
+        Returns None if the scores cannot be bounded.
+        """
         anchor = scores.owner
         assert isinstance(anchor, graph.GraphOp)
         values = without_views(second.operands[1])

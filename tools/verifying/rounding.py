@@ -3,6 +3,9 @@
 This is a running error analysis. Each operation adds its own rounding in f32 to what it makes of
 its operands' errors. So the bound is tight for a plain sum, and wide where a formula cancels or a
 comparison is close. An infinite or NaN bound means that rounding could give any value.
+
+A sum of n terms counts as n / 2 roundings of their magnitudes. That is half the proven bound, which
+needs every rounding to go the same way. The random tests hold it against false alarms.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -178,7 +181,7 @@ def _reduction_error(op: graph.ReduceOp, source: Estimate, result: Array) -> Err
     spread = None if source.error is None else source.error.sum(op.along, keepdims=True)
     if not op.type.element.is_float:
         return spread
-    # Along a tile's columns the sum is a tree. Along its rows, one row is added after another.
+    # Along the last axis, 64 lanes each sum a share. Along another, one row follows another.
     is_last_axis = op.along == source.values.ndim - 1
     chain = source.values.shape[op.along] / (64 if is_last_axis else 2)
     magnitudes = np.abs(source.values).sum(op.along, keepdims=True)
