@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import dialects, lowering, passes
+    from .api.compiler import compile
+    from .api.generation import Generation, generate
+    from .api.profiling.advice import Advice
+    from .api.profiling.profile import Profile
+    from .api.program import Program, Result, Session
     from .errors import Fault, InputError
     from .frontends.load import load
     from .frontends.loaded import Model
     from .runtime.report import KernelReport, Report
-    from .tools.compiler import compile
-    from .tools.generation import Generation, generate
-    from .tools.profiling.advice import Advice
-    from .tools.profiling.profile import Profile
-    from .tools.program import Program, Result, Session
 
 __all__ = [
     "Advice",
@@ -47,14 +47,14 @@ _HOMES = {
     "Model": "frontends.loaded",
     "KernelReport": "runtime.report",
     "Report": "runtime.report",
-    "compile": "tools.compiler",
-    "Program": "tools.program",
-    "Profile": "tools.profiling.profile",
-    "Advice": "tools.profiling.advice",
-    "Result": "tools.program",
-    "Session": "tools.program",
-    "Generation": "tools.generation",
-    "generate": "tools.generation",
+    "compile": "api.compiler",
+    "Program": "api.program",
+    "Profile": "api.profiling.profile",
+    "Advice": "api.profiling.advice",
+    "Result": "api.program",
+    "Session": "api.program",
+    "Generation": "api.generation",
+    "generate": "api.generation",
 }
 
 

@@ -7,9 +7,9 @@ import onnxruntime
 from language_models import CONFIGS, DECODE, SMOL
 
 import sfumato
-from sfumato.frontends.llama.text import Tokenizer
+from sfumato.frontends.huggingface.repository import Repository, download
+from sfumato.frontends.huggingface.text import Tokenizer
 from sfumato.frontends.mlir import parse
-from sfumato.frontends.repository import Repository, download
 from sfumato.targets import BUILT_IN
 
 MINILM = "Xenova/all-MiniLM-L6-v2"

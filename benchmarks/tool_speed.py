@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import sfumato
+from sfumato.frontends.huggingface.repository import download
 from sfumato.frontends.mlir import parse
-from sfumato.frontends.repository import download
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SQUARE = "!model.tensor<f16[2048, 2048]>"

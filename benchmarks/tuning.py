@@ -5,13 +5,13 @@ import tempfile
 from pathlib import Path
 
 import sfumato
+from sfumato.api.tuning.file import Subject
 from sfumato.frontends.mlir import parse
 from sfumato.targets import load_target
 from sfumato.tools.cluster import Workers
 from sfumato.tools.jobs import Bundle, Job
 from sfumato.tools.plugins import Plugins
 from sfumato.tools.tuning.command import start, tune
-from sfumato.tools.tuning.file import Subject
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TRIALS = 40

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from threadpoolctl import threadpool_limits
 
 import sfumato
-from sfumato.frontends.repository import download
+from sfumato.frontends.huggingface.repository import download
 from sfumato.runtime import chip
 
 DIMS = {"batch_size": 1, "sequence_length": 128}

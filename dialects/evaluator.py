@@ -7,15 +7,17 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from . import binding, graph, interface, model, sizes, tile
-from .diagnostics import error_at
-from .elements import Array, Element
+from . import graph, model, tile
+from .common import sizes
+from .common.diagnostics import error_at
+from .common.elements import Array, Element
+from .common.interpreter import Interpreter, Step
 from .graph.evaluator import apply_primitive, evaluate_primitive, held_as, widened
-from .interpreter import Interpreter, Step
+from .model import binding, interface
+from .model.weights import laid_out_weight
 from .tile.evaluator import run_launch
 from .tile.evaluator.launch import is_written
 from .tile.evaluator.tiles import dtype_of
-from .weights import laid_out_weight
 
 Launch = tile.LaunchOp | tile.TilingOp
 

@@ -7,9 +7,9 @@ from rich.console import Console
 from tokenizers import Tokenizer
 
 import sfumato
-from sfumato.frontends.repository import download
+from sfumato.frontends.huggingface.repository import download
+from sfumato.tools.cli.summary import print_summary
 from sfumato.tools.progress import Status
-from sfumato.tools.summary import print_summary
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = (

@@ -1,8 +1,8 @@
 """Lets SmolLM2 answer a question on the simulated 910B2. `make demo` runs this."""
 
 import sfumato
-from sfumato.frontends.repository import download
-from sfumato.tools.transcript import generate_aloud, print_timing
+from sfumato.frontends.huggingface.repository import download
+from sfumato.tools.cli.generate import generate_aloud, print_timing
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

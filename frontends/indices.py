@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from ..dialects import graph, sizes
-from ..dialects.elements import Array, Element
-from ..dialects.interface import Port
+from ..dialects import graph
+from ..dialects.common import sizes
+from ..dialects.common.elements import Array, Element
+from ..dialects.common.sizes import Size
 from ..dialects.model import tensor_type
-from ..dialects.sizes import Size
+from ..dialects.model.interface import Port
 from .intervals import Interval, constant_interval, interval_of, range_of, sources_of
 
 _USUAL_FLOATS = Interval(-7, 7)

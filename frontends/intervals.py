@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from ..dialects import graph, sizes
-from ..dialects.elements import Array, Element
-from ..dialects.functions import FUNCTIONS
+from ..dialects import graph
+from ..dialects.common import sizes
+from ..dialects.common.elements import Array, Element
+from ..dialects.common.functions import FUNCTIONS
 from ..dialects.model import ConstantOp, WeightOp, tensor_type
 
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from .custom import Definitions, check_definitions, refuse_unused
+from .huggingface.checkpoint import Checkpoint
+from .huggingface.config import CONFIG_FILE, is_supported
+from .huggingface.repository import Folder, Repository, open_repository, status_of
 from .json_file import read_json
-from .llama.checkpoint import Checkpoint
-from .llama.config import CONFIG_FILE, is_supported
 from .loaded import Model, digest_of
 from .mlir import load_mlir
-from .repository import Folder, Repository, open_repository, status_of
 
 if TYPE_CHECKING:
     import onnx

@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import binding, interface, sizes
-from ..dialects.elements import Array
+from ..analysis.module_target import target_of
+from ..dialects.common import sizes
+from ..dialects.common.elements import Array
+from ..dialects.common.sizes import dimension_name, dimensions_of
 from ..dialects.evaluator import evaluate
-from ..dialects.model import RequireOp
-from ..dialects.sizes import dimension_name, dimensions_of
+from ..dialects.model import RequireOp, binding, interface
 from ..errors import InputError
-from ..passes.set_target import target_of
-from .llama.checkpoint import Checkpoint
+from .huggingface.checkpoint import Checkpoint
 
 
 def digest_of(*parts: bytes) -> str:

@@ -5,7 +5,7 @@ import re
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ..dialects import model
-from ..dialects.kernels import InvocationBase
+from ..dialects.common.kernels import InvocationBase
 
 _GENERATED_NAME = re.compile(
     r"(?P<original>(?P<family>\w+?)(?:_parts)?(?:\.\d+)?)(?P<early>\.early(?:_\d+)?)?"

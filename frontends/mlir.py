@@ -25,8 +25,9 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
-from ..dialects import aicore, graph, interface, model, tile
-from ..dialects.verification import verify
+from ..dialects import aicore, graph, model, tile
+from ..dialects.common.verification import verify
+from ..dialects.model import interface
 from ..errors import InputError
 from .custom import Definitions, composites
 from .excerpts import showing_source

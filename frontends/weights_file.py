@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import interface
-from ..dialects.elements import Array
+from ..dialects.common.elements import Array
+from ..dialects.model import interface
 from ..errors import InputError
 
 DIGEST = "model.weights_digest"

@@ -1,121 +1,54 @@
-"""Rewrites within one level."""
+"""Rewrites within one level. `REGISTRY` is the one list of them."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .aicore.allocate import AllocatePass
-    from .aicore.double_buffer import DoubleBufferPass
-    from .aicore.insert_sync import InsertSyncPass
-    from .aicore.overlap_mix import OverlapMixPass
-    from .aicore.split_mix import SplitMixPass
-    from .aicore.unit_flags import UnitFlagsPass
-    from .graph.check_types import CheckTypesPass
-    from .graph.count_work import CountWorkPass
-    from .graph.decompose import DecomposePass
-    from .graph.fix_dimensions import FixDimensionsPass
-    from .graph.fold import FoldPass
-    from .graph.fuse import FusePass
-    from .graph.inline_fusions import InlineFusionsPass
-    from .graph.plan_attention import PlanAttentionPass
-    from .graph.plan_matmuls import PlanMatmulsPass
-    from .graph.quantize import QuantizePass
-    from .graph.round_decisions import RoundDecisionsPass
-    from .graph.set_storage import SetStoragePass
-    from .graph.sink_concat import SinkConcatPass
-    from .record_reference import RecordReferencePass
-    from .set_target import SetTargetPass
-    from .superkernel.code_replication import CodeReplicationPass
-    from .superkernel.dataflow_sync import DataflowSyncPass
-    from .superkernel.early_start import EarlyStartPass
-    from .superkernel.icache_preload import ICachePreloadPass
-    from .superkernel.merge import MergePass
-    from .superkernel.poll_barriers import PollBarriersPass
-    from .superkernel.scoped_sync import ScopedSyncPass
-    from .superkernel.tiling_sink import TilingSinkPass
-    from .superkernel.weight_prefetch import WeightPrefetchPass
-    from .tile.expand_math import ExpandMathPass
-    from .tile.plan_memory import PlanMemoryPass
-    from .tile.stage_transfers import StageTransfersPass
-
-__all__ = [
-    "AllocatePass",
-    "CheckTypesPass",
-    "CodeReplicationPass",
-    "CountWorkPass",
-    "DataflowSyncPass",
-    "DecomposePass",
-    "DoubleBufferPass",
-    "EarlyStartPass",
-    "ExpandMathPass",
-    "FixDimensionsPass",
-    "FoldPass",
-    "FusePass",
-    "ICachePreloadPass",
-    "InlineFusionsPass",
-    "InsertSyncPass",
-    "MergePass",
-    "OverlapMixPass",
-    "PlanAttentionPass",
-    "PlanMatmulsPass",
-    "PlanMemoryPass",
-    "PollBarriersPass",
-    "QuantizePass",
-    "RecordReferencePass",
-    "RoundDecisionsPass",
-    "ScopedSyncPass",
-    "SetStoragePass",
-    "SetTargetPass",
-    "SinkConcatPass",
-    "SplitMixPass",
-    "StageTransfersPass",
-    "TilingSinkPass",
-    "UnitFlagsPass",
-    "WeightPrefetchPass",
-]
-
-# Imported on first use, so that `sfumato-opt` loads only the passes that it runs.
-_HOMES = {
-    "AllocatePass": "aicore.allocate",
-    "DoubleBufferPass": "aicore.double_buffer",
-    "InsertSyncPass": "aicore.insert_sync",
-    "OverlapMixPass": "aicore.overlap_mix",
-    "SplitMixPass": "aicore.split_mix",
-    "UnitFlagsPass": "aicore.unit_flags",
-    "CheckTypesPass": "graph.check_types",
-    "CountWorkPass": "graph.count_work",
-    "RecordReferencePass": "record_reference",
-    "DecomposePass": "graph.decompose",
-    "FixDimensionsPass": "graph.fix_dimensions",
-    "FoldPass": "graph.fold",
-    "FusePass": "graph.fuse",
-    "InlineFusionsPass": "graph.inline_fusions",
-    "PlanAttentionPass": "graph.plan_attention",
-    "PlanMatmulsPass": "graph.plan_matmuls",
-    "QuantizePass": "graph.quantize",
-    "RoundDecisionsPass": "graph.round_decisions",
-    "SetStoragePass": "graph.set_storage",
-    "SinkConcatPass": "graph.sink_concat",
-    "SetTargetPass": "set_target",
-    "CodeReplicationPass": "superkernel.code_replication",
-    "DataflowSyncPass": "superkernel.dataflow_sync",
-    "EarlyStartPass": "superkernel.early_start",
-    "ICachePreloadPass": "superkernel.icache_preload",
-    "MergePass": "superkernel.merge",
-    "PollBarriersPass": "superkernel.poll_barriers",
-    "ScopedSyncPass": "superkernel.scoped_sync",
-    "TilingSinkPass": "superkernel.tiling_sink",
-    "WeightPrefetchPass": "superkernel.weight_prefetch",
-    "ExpandMathPass": "tile.expand_math",
-    "PlanMemoryPass": "tile.plan_memory",
-    "StageTransfersPass": "tile.stage_transfers",
+REGISTRY = {
+    "set-target": "set_target.SetTargetPass",
+    "graph-fix-dimensions": "graph.fix_dimensions.FixDimensionsPass",
+    "graph-set-storage": "graph.set_storage.SetStoragePass",
+    "graph-round-decisions": "graph.round_decisions.RoundDecisionsPass",
+    "graph-quantize": "graph.quantize.QuantizePass",
+    "graph-check-types": "graph.check_types.CheckTypesPass",
+    "graph-fold": "graph.fold.FoldPass",
+    "graph-decompose": "graph.decompose.DecomposePass",
+    "graph-count-work": "graph.count_work.CountWorkPass",
+    "graph-sink-concat": "graph.sink_concat.SinkConcatPass",
+    "graph-plan-attention": "graph.plan_attention.PlanAttentionPass",
+    "graph-plan-matmuls": "graph.plan_matmuls.PlanMatmulsPass",
+    "graph-fuse": "graph.fuse.FusePass",
+    "graph-inline-fusions": "graph.inline_fusions.InlineFusionsPass",
+    "record-reference": "record_reference.RecordReferencePass",
+    "tile-plan-memory": "tile.plan_memory.PlanMemoryPass",
+    "tile-expand-math": "tile.expand_math.ExpandMathPass",
+    "tile-stage-transfers": "tile.stage_transfers.StageTransfersPass",
+    "aicore-double-buffer": "aicore.double_buffer.DoubleBufferPass",
+    "aicore-allocate": "aicore.allocate.AllocatePass",
+    "aicore-split-mix": "aicore.split_mix.SplitMixPass",
+    "aicore-overlap-mix": "aicore.overlap_mix.OverlapMixPass",
+    "aicore-insert-sync": "aicore.insert_sync.InsertSyncPass",
+    "aicore-unit-flags": "aicore.unit_flags.UnitFlagsPass",
+    "superkernel-merge": "superkernel.merge.MergePass",
+    "superkernel-tiling-sink": "superkernel.tiling_sink.TilingSinkPass",
+    "superkernel-dataflow-sync": "superkernel.dataflow_sync.DataflowSyncPass",
+    "superkernel-scoped-sync": "superkernel.scoped_sync.ScopedSyncPass",
+    "superkernel-early-start": "superkernel.early_start.EarlyStartPass",
+    "superkernel-weight-prefetch": "superkernel.weight_prefetch.WeightPrefetchPass",
+    "superkernel-poll-barriers": "superkernel.poll_barriers.PollBarriersPass",
+    "superkernel-code-replication": "superkernel.code_replication.CodeReplicationPass",
+    "superkernel-icache-preload": "superkernel.icache_preload.ICachePreloadPass",
 }
+"""Each pass by its name, with the module and the class that define it."""
+
+_MODULES = {path.rpartition(".")[2]: path.rpartition(".")[0] for path in REGISTRY.values()}
+__all__ = sorted(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    """A pass is imported on first use, so that `sfumato-opt` loads only those that it runs."""
+    if name not in _MODULES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

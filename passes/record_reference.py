@@ -5,8 +5,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ..dialects import graph, interface, model
-from ..dialects.value_names import name_of, set_name
+from ..dialects import graph, model
+from ..dialects.common.value_names import name_of, set_name
+from ..dialects.model import interface
 
 
 @dataclass(frozen=True)

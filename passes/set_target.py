@@ -8,28 +8,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import BytesAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.passes import ModulePass
 
-from ..dialects import interface
-from ..dialects.diagnostics import error_at
+from ..analysis import assumptions
+from ..analysis.module_target import cube_cores_of, target_name_of, target_of
+from ..dialects.model import interface
 from ..errors import InputError
-from ..targets import BUILT_IN, DEFAULT_TARGET, Target, load_target
-from . import assumptions
-
-
-def target_name_of(module: ModuleOp) -> str:
-    """The name or path of the module's target."""
-    name = module.attributes.get(interface.TARGET, StringAttr(DEFAULT_TARGET))
-    if isinstance(name, BytesAttr):
-        return os.fsdecode(name.data)
-    if not isinstance(name, StringAttr):
-        raise error_at(module, f"{interface.TARGET} must be a string, not {name}")
-    return name.data
-
-
-def target_of(module: ModuleOp) -> Target:
-    """Load the module's target, and refuse one that its kernels were not compiled for."""
-    target = load_target(target_name_of(module))
-    assumptions.check_assumptions(module, target)
-    return target
+from ..targets import BUILT_IN, DEFAULT_TARGET, load_target
 
 
 def keep_assumptions(module: ModuleOp) -> None:
@@ -53,15 +36,6 @@ def _name_attribute(name: str) -> StringAttr | BytesAttr:
         return StringAttr(name.encode().decode())
     except UnicodeEncodeError:
         return BytesAttr(os.fsencode(name))
-
-
-def cube_cores_of(module: ModuleOp, target: Target) -> int:
-    cores = interface.integer_of(module.attributes.get(interface.CORES))
-    if cores is not None and not 1 <= cores <= target.chip.cube_cores:
-        raise InputError(
-            f"cores must be from 1 to {target.chip.cube_cores} on {target.name}, not {cores}"
-        )
-    return cores or target.chip.cube_cores
 
 
 @dataclass(frozen=True)

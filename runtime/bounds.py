@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dialects import sizes
+from ..dialects.common import sizes
 from ..dialects.model import WorkOp
 from ..targets import Target
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.elements import Array
-from ..dialects.value_names import name_of
+from ..dialects.common.elements import Array
+from ..dialects.common.value_names import name_of
 from .engine import codes as c
 from .engine.records import Capture
 from .global_memory import GlobalMemory, host_address

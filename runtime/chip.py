@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..dialects.aicore import Memory
-from ..dialects.elements import Array, Element
+from ..dialects.common.elements import Array, Element
 from ..targets import Target
 from .decode import Code
-from .engine import accesses, records, values
 from .engine import codes as c
-from .engine.costs import WORK_WORDS
-from .engine.memory_system import REQUEST_SLOTS
-from .engine.races import FLAGS_PER_CORE
-from .engine.vector_unit import WORK_BYTES
+from .engine import records
+from .engine.checking import accesses
+from .engine.checking.races import FLAGS_PER_CORE
+from .engine.timing.costs import WORK_WORDS
+from .engine.timing.memory_system import REQUEST_SLOTS
+from .engine.values import execution
+from .engine.values.vector_unit import WORK_BYTES
 from .global_memory import GlobalMemory, host_address
 
 SIDE_UNITS = (c.AICPU, c.SDMA)
@@ -168,7 +170,7 @@ class OnChipMemories:
     ):
         size = core_count(target) * int(machine.constants["core_bytes"][0])
         widened = 4 * (target.memory.l0a_bytes + target.memory.l0b_bytes)
-        self._work = np.zeros(values.ADDRESS_BYTES + WORK_BYTES + widened + 2**16, np.uint8)
+        self._work = np.zeros(execution.ADDRESS_BYTES + WORK_BYTES + widened + 2**16, np.uint8)
         if not room:
             room += [np.empty(size, np.uint8), np.empty(size, np.uint8)]
         self._bytes, self._shadow = room
@@ -177,14 +179,14 @@ class OnChipMemories:
             self._shadow.fill(c.NEVER_WRITTEN)
         else:
             self._shadow = _sparse((1, size), np.uint8)  # Only an overflow would touch it.
-        hosts = values.Hosts.zeros(1)
+        hosts = execution.Hosts.zeros(1)
         hosts["chip"] = host_address(self._bytes)
         hosts["work"] = -(-host_address(self._work) // 64) * 64
         hosts["chip_shadow"] = host_address(self._shadow)
         hosts["follows_marks"] = check
         hosts["finds_overflows"] = finds_overflows
         readers = np.full(c.NEVER_WRITTEN + 1, -1, np.int64)
-        self.state = values.Memories(
+        self.state = execution.Memories(
             machine.constants,
             hosts,
             machine.sites,

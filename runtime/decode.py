@@ -11,14 +11,15 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, i1, i64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from ..dialects import aicore, scalars
+from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
 from ..dialects.aicore.instruction import Field
 from ..dialects.aicore.structure import unit_around
-from ..dialects.diagnostics import error_at
-from ..dialects.elements import Array, Element
-from ..dialects.kernels import InvocationBase
-from ..dialects.syntax import ABSENT, Item
+from ..dialects.common import scalars
+from ..dialects.common.diagnostics import error_at
+from ..dialects.common.elements import Array, Element
+from ..dialects.common.kernels import InvocationBase
+from ..dialects.common.syntax import ABSENT, Item
 from ..targets import Target
 from .engine import codes as c
 from .engine.records import Site, Step

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..dialects import sizes
-from ..dialects.diagnostics import InputError
-from ..dialects.elements import Array
+from ..dialects.common import sizes
+from ..dialects.common.diagnostics import InputError
+from ..dialects.common.elements import Array
 from .engine import codes as c
 from .host import Tensor
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import aicore, binding, interface, model
-from ..dialects.diagnostics import InputError
-from ..dialects.elements import Array, Element
-from ..dialects.verification import verify
-from ..dialects.weights import laid_out_weight
+from ..dialects import aicore, model
+from ..dialects.common.diagnostics import InputError
+from ..dialects.common.elements import Array, Element
+from ..dialects.common.verification import verify
+from ..dialects.model import binding, interface
+from ..dialects.model.weights import laid_out_weight
 from ..targets import Target
 from . import chip
 from .captures import Captures

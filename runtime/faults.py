@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
 from ..dialects.aicore.instruction import field_range_message
-from ..dialects.diagnostics import Fault, place
-from ..dialects.elements import Array
+from ..dialects.common.diagnostics import Fault, place
+from ..dialects.common.elements import Array
 from .decode import Code, fields_of
 from .engine import codes as c
 from .engine.records import Machine

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.diagnostics import InputError
-from ..dialects.elements import Array
+from ..dialects.common.diagnostics import InputError
+from ..dialects.common.elements import Array
 from ..targets import Target
 from .device import Contents, Device
 from .engine import codes as c

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dialects import scalars
-from ..dialects.diagnostics import InputError, place
+from ..dialects.common import scalars
+from ..dialects.common.diagnostics import InputError, place
 from .decode import Code
 from .engine import codes as c
 from .engine.records import Machine

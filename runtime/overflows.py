@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.diagnostics import Fault
-from ..dialects.elements import Array, Element
+from ..dialects.common.diagnostics import Fault
+from ..dialects.common.elements import Array, Element
 from .engine import codes as c
 from .host import Tensor
 from .tasks import Task

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..dialects.aicore import Pipe
-from ..dialects.elements import Array
+from ..dialects.common.elements import Array
 from ..targets import Target
 from .engine import codes as c
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import binding, interface, sizes
-from ..dialects.diagnostics import InputError
-from ..dialects.elements import Array
+from ..dialects.common import sizes
+from ..dialects.common.diagnostics import InputError
+from ..dialects.common.elements import Array
+from ..dialects.model import binding, interface
 
 MAX_SEEDED_BYTES = 2**33
 

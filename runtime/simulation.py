@@ -8,19 +8,19 @@ import numpy as np
 from ..dialects.aicore import TaskOp, Unit
 from ..dialects.aicore.capacity import check_blocks
 from ..dialects.aicore.streams import ON_HOST
-from ..dialects.diagnostics import Fault
-from ..dialects.elements import Array
+from ..dialects.common.diagnostics import Fault
+from ..dialects.common.elements import Array
 from ..targets import Target
 from . import chip
 from .captures import Captures
 from .decode import UNITS, Code
 from .device import Device
 from .engine import codes as c
+from .engine.checking.races import check_trace
 from .engine.jit import bound
-from .engine.races import check_trace
 from .engine.records import Capture
-from .engine.sequencer import run_launch
-from .engine.values import execute_trace
+from .engine.timing.sequencer import run_launch
+from .engine.values.execution import execute_trace
 from .faults import FaultWriter
 from .global_memory import GlobalMemory
 from .host import Launch, Schedule, Tensor

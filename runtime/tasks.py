@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from ..dialects.kernels import InvocationBase
+from ..dialects.common.kernels import InvocationBase
 from .decode import Code, Kernel
 from .host import Launch, Schedule, Tensor
 from .report import TaskLabel

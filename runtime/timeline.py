@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..dialects.aicore import Pipe, Unit
-from ..dialects.elements import Array
+from ..dialects.common.elements import Array
 from ..targets import Target
 from .decode import Code
 from .engine import codes as c

@@ -9,7 +9,7 @@ import pytest
 from in_process import run_program
 
 import sfumato
-from sfumato.frontends.repository import download
+from sfumato.frontends.huggingface.repository import download
 from sfumato.tools.cluster import Workers
 
 ROOT = Path(__file__).parents[1]

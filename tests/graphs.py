@@ -3,9 +3,9 @@
 import numpy as np
 
 import sfumato
-from sfumato.dialects import interface
-from sfumato.dialects.elements import Element
-from sfumato.dialects.verification import verify
+from sfumato.dialects.common.elements import Element
+from sfumato.dialects.common.verification import verify
+from sfumato.dialects.model import interface
 from sfumato.frontends.indices import with_valid_range
 from sfumato.frontends.mlir import parse
 

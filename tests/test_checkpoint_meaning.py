@@ -10,7 +10,7 @@ from llamas import LLAMA3_ROPE, reference_logits, write_checkpoint
 from safetensors.numpy import save_file
 
 import sfumato
-from sfumato.dialects.value_names import name_of
+from sfumato.dialects.common.value_names import name_of
 
 IDS = list(range(3, 40, 3))
 LINEAR = {"rope_type": "linear", "factor": 2.0}

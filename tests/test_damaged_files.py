@@ -9,9 +9,9 @@ import pytest
 from onnx_models import make_model, node, normal
 
 import sfumato
+from sfumato.api import files, npz
 from sfumato.targets import load_target
 from sfumato.targets.loader import target_text
-from sfumato.tools import files, npz
 from sfumato.tools.calibration.measurements import read_measurements
 
 ROUNDS = int(os.environ.get("DAMAGE_ROUNDS", 24))

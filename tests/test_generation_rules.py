@@ -10,9 +10,9 @@ from safetensors.numpy import save_file
 from tokenizer_files import sentencepiece, write_tokenizer
 
 import sfumato
-from sfumato.frontends.llama.generation_config import GenerationConfig
-from sfumato.frontends.llama.settings import Settings
-from sfumato.tools.transcript import print_timing
+from sfumato.frontends.huggingface.generation_config import GenerationConfig
+from sfumato.frontends.huggingface.settings import Settings
+from sfumato.tools.cli.generate import print_timing
 
 PROMPT = [1, 262, 40, 41]
 LONGER = [*PROMPT, 46, 189, 55, *PROMPT]

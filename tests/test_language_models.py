@@ -9,7 +9,7 @@ from llamas import CONFIGS, LLAMA3_ROPE, reference_logits, write_checkpoint
 from safetensors.numpy import save_file
 
 import sfumato
-from sfumato.frontends.repository import download
+from sfumato.frontends.huggingface.repository import download
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -18,9 +18,9 @@ import pytest
 from saved_files import contents, factor_of, scaling_model
 
 import sfumato
-from sfumato.tools import files
+from sfumato.api import files
+from sfumato.api.tuning.file import read_tuning
 from sfumato.tools.exits import reporting_errors
-from sfumato.tools.tuning.file import read_tuning
 
 MEASURED = "chip,op,dtype,shape,duration_us\n910B2,add,fp16,n=64 nb=1,2.5\n"
 

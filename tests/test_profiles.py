@@ -10,11 +10,11 @@ import pytest
 from onnx_models import make_model, node, normal, pipeline_with
 
 import sfumato
+from sfumato.api.profiling.critical_path import critical_path
 from sfumato.lowering import GraphToTilePass
 from sfumato.runtime.report import cores_of
 from sfumato.runtime.timeline import Timeline
 from sfumato.targets import load_target
-from sfumato.tools.profiling.critical_path import critical_path
 
 CASES = {
     "one kernel": ("bias_gelu", {"rows": 700}, {}),

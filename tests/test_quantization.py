@@ -12,7 +12,7 @@ from onnx_models import make_model, node, normal, run
 from test_minilm import PARIS
 
 import sfumato
-from sfumato.frontends.repository import download
+from sfumato.frontends.huggingface.repository import download
 
 F8 = ml_dtypes.float8_e4m3fn
 
@@ -215,8 +215,8 @@ def worst_cosine(path, **options):
     [("w8a16", "910b2", 0.999), ("w8a8", "910b2", 0.98), ("fp8", "950", 0.98)],
 )
 @pytest.mark.slow
-def test_minilm_keeps_its_embeddings(minilm_path, scheme, target, least):
-    assert least <= worst_cosine(minilm_path, target=target, quantize=scheme) < 1 - 1e-6
+def test_minilm_keeps_its_embeddings(minilm_path, scheme, target, minimum):
+    assert minimum <= worst_cosine(minilm_path, target=target, quantize=scheme) < 1 - 1e-6
 
 
 @pytest.mark.slow

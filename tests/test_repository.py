@@ -15,7 +15,17 @@ from sfumato.tools.reference import reference
 from sfumato.tools.universe import UNIVERSE
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ("dialects", "frontends", "lowering", "passes", "runtime", "targets", "tools")
+FOLDERS = (
+    "analysis",
+    "api",
+    "dialects",
+    "frontends",
+    "lowering",
+    "passes",
+    "runtime",
+    "targets",
+    "tools",
+)
 
 
 def test_the_package_list_is_complete():

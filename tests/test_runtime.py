@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import sfumato
-from sfumato.dialects import aicore, scalars
-from sfumato.dialects.elements import Element
+from sfumato.dialects import aicore
+from sfumato.dialects.common import scalars
+from sfumato.dialects.common.elements import Element
 from sfumato.runtime import long_runs
 from sfumato.runtime.engine import codes
 

@@ -6,7 +6,7 @@ import pytest
 from graphs import graph_model
 
 import sfumato
-from sfumato.dialects import interface
+from sfumato.dialects.model import interface
 from sfumato.runtime.seeded import seeded_inputs
 
 

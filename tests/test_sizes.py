@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from xdsl.parser import Parser
 
-from sfumato.dialects import sizes
+from sfumato.dialects.common import sizes
 from sfumato.frontends.mlir import new_context
 
 NAMES = ("a", "a_b", "b c")

@@ -8,7 +8,7 @@ from onnx_models import normal, reference
 
 import sfumato
 from sfumato.dialects import graph
-from sfumato.dialects.elements import Element
+from sfumato.dialects.common.elements import Element
 
 LOWEST = np.finfo(np.float32).min
 FREQUENCIES = (10000 ** -(np.arange(24) / 24)).astype(np.float32)

@@ -7,13 +7,13 @@ import pytest
 from random_graphs import RandomGraph
 
 import sfumato
+from sfumato.api.tuning.choices import Choices, KernelChoice
+from sfumato.api.tuning.file import Subject
 from sfumato.targets import load_target
 from sfumato.tools.cluster import Workers
 from sfumato.tools.jobs import Bundle, Job
 from sfumato.tools.plugins import Plugins
-from sfumato.tools.tuning.choices import Choices, KernelChoice
 from sfumato.tools.tuning.command import start, tune
-from sfumato.tools.tuning.file import Subject
 from sfumato.tools.tuning.search import KernelSpace
 from sfumato.tools.tuning.trials import run_trial, survey
 

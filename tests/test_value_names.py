@@ -2,8 +2,8 @@ import pytest
 from xdsl.dialects.builtin import ModuleOp
 
 from sfumato.dialects import model
-from sfumato.dialects.elements import Element
-from sfumato.dialects.value_names import name_of, set_name
+from sfumato.dialects.common.elements import Element
+from sfumato.dialects.common.value_names import name_of, set_name
 from sfumato.frontends.mlir import parse
 
 NAMES = ["y", "/layer.0/Add_output_0", "onnx::MatMul_12", "123", "a-b$c%41", "层 é", "x_1_2", "_7"]

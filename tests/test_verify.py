@@ -10,7 +10,7 @@ import pytest
 from onnx_models import make_model, node, normal, reference
 
 import sfumato
-from sfumato.dialects import binding
+from sfumato.dialects.model import binding
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LARGE_EXAMPLES = ("swiglu", "parallel_branches", "layer_norm_gelu")

@@ -6,8 +6,8 @@ from collections.abc import Generator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO, cast
 
+from ..api import files
 from ..errors import Fault, InputError
-from . import files
 
 
 def _discard(stream: TextIO) -> None:

@@ -15,9 +15,10 @@ from typing import Any
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 
-from ..dialects import interface
-from ..dialects.elements import Array
-from ..dialects.verification import verify
+from ..api.files import write_text
+from ..dialects.common.elements import Array
+from ..dialects.common.verification import verify
+from ..dialects.model import interface
 from ..errors import InputError
 from ..frontends.custom import composites
 from ..frontends.loaded import Model
@@ -27,7 +28,6 @@ from ..lowering import default_pipeline
 from ..passes.set_target import keep_assumptions
 from ..targets import BUILT_IN, Target, load_target
 from ..targets.loader import target_text
-from .files import write_text
 from .plugins import Plugins
 from .steering_weights import steering_weights
 

@@ -11,7 +11,7 @@ from xdsl.ir import Dialect
 
 from ..dialects import aicore, graph, model, tile
 from ..dialects.aicore import instruction, transfers, vector
-from ..dialects.syntax import ABSENT
+from ..dialects.common.syntax import ABSENT
 from .universe import UNIVERSE
 
 _DIALECTS: list[tuple[Dialect, list[Any]]] = [

@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import graph
-from ..dialects.kernels import InvocationBase
+from ..dialects.common.kernels import InvocationBase
 from ..dialects.model import TensorType, WeightOp
 
 _TAKE_INDICES = (

@@ -5,8 +5,8 @@ from typing import Protocol
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ..diagnostics import error_at, kibibytes
-from ..elements import Element
+from ..common.diagnostics import error_at, kibibytes
+from ..common.elements import Element
 from .direct import FixpipeToUbOp, UbToL1Op
 from .hardware import Memory, Pipe, Unit
 from .instruction import Instruction

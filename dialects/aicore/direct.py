@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from xdsl.irdl import irdl_op_definition
 
-from ..syntax import require
+from ..common.syntax import require
 from .hardware import BLOCK_BYTES, MAX_ND2NZ_STRIDE, MAX_VECTORS_PER_CUBE, Memory, Pipe, Unit
 from .instruction import Field, Instruction, Role
 from .structure import is_in_mix_kernel, unit_around

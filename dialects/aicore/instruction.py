@@ -15,8 +15,8 @@ from xdsl.irdl import opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..elements import Element, ElementAttr
-from ..syntax import (
+from ..common.elements import Element, ElementAttr
+from ..common.syntax import (
     ABSENT,
     Item,
     SlottedOp,
@@ -114,9 +114,9 @@ class Instruction(SlottedOp):
 
     def verify_(self) -> None:
         addresses, fields = self.addresses, self.fields
-        least = sum(not role.optional for role in self.ROLES)
+        minimum = sum(not role.optional for role in self.ROLES)
         require(
-            least <= len(addresses) <= len(self.ROLES)
+            minimum <= len(addresses) <= len(self.ROLES)
             and [buffer for buffer, _ in addresses] == self.buffers,
             f"{self.name} takes the buffers {', '.join(role.name for role in self.ROLES)}",
         )

@@ -9,9 +9,9 @@ from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..elements import Element
-from ..kernels import InvocationBase
-from ..syntax import Item, parse_item, print_parts, require
+from ..common.elements import Element
+from ..common.kernels import InvocationBase
+from ..common.syntax import Item, parse_item, print_parts, require
 from .hardware import EVENT_IDS, PIPES, Memory, Pipe, PipeAttr, Unit
 from .instruction import Field, Instruction, Role, each_of
 from .structure import KernelOp, accepts_tensor, require_unit, unit_around

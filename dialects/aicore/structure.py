@@ -17,10 +17,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, NoTerminator, Pure, RecursiveMemoryEffect
 
-from ..elements import Element, ElementAttr
-from ..kernels import InvocationBase, KernelBase, find_kernel
-from ..model import TensorType
-from ..syntax import (
+from ..common.elements import Element, ElementAttr
+from ..common.kernels import InvocationBase, KernelBase, find_kernel
+from ..common.syntax import (
     ABSENT,
     Item,
     SlottedOp,
@@ -32,6 +31,7 @@ from ..syntax import (
     print_parts,
     require,
 )
+from ..model import TensorType
 from .hardware import MAX_COPIES, BufferType, Memory, Unit, UnitAttr
 
 

@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..syntax import Item, SlottedOp, expect_indices, parse_item, print_parts, require
+from ..common.syntax import Item, SlottedOp, expect_indices, parse_item, print_parts, require
 from .hardware import CROSS_FLAG_IDS, FLAG_IDS, PIPES, Pipe, PipeAttr, Unit, has_flag
 from .structure import require_unit, unit_around
 

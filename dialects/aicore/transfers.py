@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from xdsl.irdl import irdl_op_definition
 
-from ..elements import Element
-from ..syntax import require
+from ..common.elements import Element
+from ..common.syntax import require
 from .hardware import (
     BLOCK_BYTES,
     GLOBAL,

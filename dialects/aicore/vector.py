@@ -12,16 +12,9 @@ from typing import Any, ClassVar
 
 from xdsl.irdl import irdl_op_definition
 
-from ..elements import Element
-from ..syntax import ABSENT, require
-from .hardware import (
-    BLOCK_BYTES,
-    MAX_REPEAT_STRIDE_BLOCKS,
-    MAX_REPEATS,
-    REPEAT_BYTES,
-    Memory,
-    Pipe,
-)
+from ..common.elements import Element
+from ..common.syntax import ABSENT, require
+from .hardware import BLOCK_BYTES, MAX_REPEAT_STRIDE_BLOCKS, MAX_REPEATS, REPEAT_BYTES, Memory, Pipe
 from .instruction import Field, Instruction, Role, each_of
 
 _F16, _F32, _BF16, _I32, _I64 = Element.F16, Element.F32, Element.BF16, Element.I32, Element.I64

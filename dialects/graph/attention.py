@@ -9,11 +9,11 @@ from xdsl.dialects.builtin import I64, Float64Type, FloatAttr, IntegerAttr, Stri
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
-from .. import sizes
-from ..elements import Element
+from ..common import sizes
+from ..common.elements import Element
+from ..common.sizes import Size
+from ..common.syntax import require
 from ..model import TensorType
-from ..sizes import Size
-from ..syntax import require
 from .builder import GraphBuilder, element_of, shape_of
 from .composites import CompositeOp
 from .indexed import PagesOp, check_paging

@@ -6,11 +6,11 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from .. import sizes
-from ..elements import Element
-from ..functions import FUNCTIONS
+from ..common import sizes
+from ..common.elements import Element
+from ..common.functions import FUNCTIONS
+from ..common.sizes import Shape, Size
 from ..model import ShapeAttr, TensorType, tensor_type
-from ..sizes import Shape, Size
 from . import primitives as graph
 from .indexed import IotaOp
 from .primitives import broadcast_shape, with_size

@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import Float64Type, FloatAttr, StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def
 
-from ..elements import Element
+from ..common.elements import Element
+from ..common.sizes import format_shape
+from ..common.syntax import require
 from ..model import tensor_type
-from ..sizes import format_shape
-from ..syntax import require
 from .builder import GraphBuilder, shape_of
 from .indexed import expect_integers
 from .primitives import AlongAxis, GraphOp, SplatOp, broadcast_shape, with_size

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.ir import Operation
 
-from .. import binding, sizes
-from ..diagnostics import error_at
-from ..elements import Array, Element
-from ..functions import FUNCTIONS, reduction_identity
+from ..common import sizes
+from ..common.diagnostics import error_at
+from ..common.elements import Array, Element
+from ..common.functions import FUNCTIONS, reduction_identity
+from ..model import binding
 from . import indexed
 from . import primitives as graph
 from .windows import WindowsOp

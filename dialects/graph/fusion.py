@@ -20,8 +20,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
 
-from ..model import TensorType
-from ..syntax import (
+from ..common.syntax import (
     parse_body,
     parse_names,
     parse_operand,
@@ -30,6 +29,7 @@ from ..syntax import (
     print_parts,
     require,
 )
+from ..model import TensorType
 from .indexed import INDEXED
 from .primitives import PRIMITIVES
 from .windows import WindowsOp

@@ -5,11 +5,11 @@ from typing import ClassVar
 from xdsl.dialects.builtin import I64, IntegerAttr
 from xdsl.irdl import irdl_op_definition, prop_def
 
-from .. import sizes
-from ..elements import Element
+from ..common import sizes
+from ..common.elements import Element
+from ..common.sizes import Size
+from ..common.syntax import require
 from ..model import TensorType
-from ..sizes import Size
-from ..syntax import require
 from .primitives import GraphOp, broadcast_shape
 
 

@@ -30,12 +30,11 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.hints import isa
 
-from .. import sizes
-from ..elements import Element
-from ..functions import FUNCTIONS, REDUCTIONS, define_operations
-from ..model import ShapeAttr, TensorType, parse_result_type, tensor_type
-from ..sizes import Shape, Size, format_shape
-from ..syntax import (
+from ..common import sizes
+from ..common.elements import Element
+from ..common.functions import FUNCTIONS, REDUCTIONS, define_operations
+from ..common.sizes import Shape, Size, format_shape
+from ..common.syntax import (
     format_number,
     integers,
     parse_integers,
@@ -44,6 +43,7 @@ from ..syntax import (
     print_operands,
     require,
 )
+from ..model import ShapeAttr, TensorType, parse_result_type, tensor_type
 
 
 def broadcast_shape(shapes: Sequence[Shape]) -> Shape | None:

@@ -5,8 +5,8 @@ from typing import ClassVar
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition
 
-from ..elements import QUANTIZED_RANGES, Element
-from ..syntax import require
+from ..common.elements import QUANTIZED_RANGES, Element
+from ..common.syntax import require
 from .builder import GraphBuilder, element_of, shape_of
 from .composites import CompositeOp
 from .primitives import GraphOp, broadcast_shape

@@ -5,9 +5,9 @@ from typing import ClassVar
 from xdsl.dialects.builtin import DenseArrayBase, IntegerType
 from xdsl.irdl import irdl_op_definition, prop_def
 
-from .. import sizes
-from ..sizes import Shape
-from ..syntax import require
+from ..common import sizes
+from ..common.sizes import Shape
+from ..common.syntax import require
 from .primitives import AlongAxis, ViewOp
 
 

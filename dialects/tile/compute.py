@@ -20,9 +20,9 @@ from xdsl.traits import (
     Pure,
 )
 
-from ..elements import Element
-from ..functions import FUNCTIONS, REDUCTIONS, define_operations
-from ..syntax import (
+from ..common.elements import Element
+from ..common.functions import FUNCTIONS, REDUCTIONS, define_operations
+from ..common.syntax import (
     Item,
     expect_indices,
     format_number,
@@ -34,13 +34,7 @@ from ..syntax import (
     print_parts,
     require,
 )
-from .types import (
-    SizedOp,
-    TileOp,
-    TileType,
-    parse_type,
-    tile_type,
-)
+from .types import SizedOp, TileOp, TileType, parse_type, tile_type
 
 
 @irdl_op_definition

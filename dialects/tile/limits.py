@@ -12,8 +12,8 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
-from .. import scalars
-from ..syntax import Item
+from ..common import scalars
+from ..common.syntax import Item
 from .compute import BroadcastOp, ElementwiseOp, FromIndexOp, MatmulOp, ReduceOp, TransposeOp
 from .memory import FreshViewOp, LoadOp, PackedViewOp, StoreOp, UncachedOp, ViewOp
 from .steered import GatherOp, StackOp

@@ -24,8 +24,8 @@ from xdsl.traits import (
     Pure,
 )
 
-from ..elements import Element
-from ..syntax import (
+from ..common.elements import Element
+from ..common.syntax import (
     Item,
     SlottedOp,
     expect_indices,

@@ -27,8 +27,8 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from ..elements import Element
-from ..syntax import (
+from ..common.elements import Element
+from ..common.syntax import (
     ABSENT,
     Item,
     SlottedOp,
@@ -42,14 +42,7 @@ from ..syntax import (
     require,
 )
 from .memory import LoadOp, LocalOp, check_access
-from .types import (
-    SizedOp,
-    TileOp,
-    TileType,
-    parse_type,
-    tile_type,
-    view_type,
-)
+from .types import SizedOp, TileOp, TileType, parse_type, tile_type, view_type
 
 
 def _expect_global(op: SlottedOp, view: Item) -> None:

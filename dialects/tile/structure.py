@@ -24,9 +24,8 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from ..kernels import InvocationBase, KernelBase
-from ..model import TensorType
-from ..syntax import (
+from ..common.kernels import InvocationBase, KernelBase
+from ..common.syntax import (
     Item,
     SlottedOp,
     expect_indices,
@@ -36,9 +35,8 @@ from ..syntax import (
     print_parts,
     require,
 )
-from .types import (
-    PointerType,
-)
+from ..model import TensorType
+from .types import PointerType
 
 
 @irdl_op_definition

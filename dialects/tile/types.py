@@ -21,15 +21,8 @@ from xdsl.irdl import (
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
-from ..elements import Element, ElementAttr
-from ..syntax import (
-    Item,
-    SlottedOp,
-    parse_integers,
-    parse_items,
-    print_parts,
-    require,
-)
+from ..common.elements import Element, ElementAttr
+from ..common.syntax import Item, SlottedOp, parse_integers, parse_items, print_parts, require
 
 MAX_TILE_ELEMENTS = 2**32
 

@@ -4,8 +4,8 @@ import math
 
 from xdsl.ir import SSAValue
 
-from ...dialects import sizes
-from ...dialects.elements import Element
+from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...dialects.graph import attention
 from ...dialects.graph.composites import rotated
 from ...dialects.graph.primitives import with_size

@@ -3,10 +3,10 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects.elements import Array, Element
+from ...dialects.common.elements import Array, Element
+from ...dialects.common.sizes import Size
 from ...dialects.graph import GraphBuilder
 from ...dialects.graph.attention import key_distances
-from ...dialects.sizes import Size
 
 _MASKING = -1e4
 """Exporters mask with this number or a lower one."""

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ...dialects import sizes
-from ...dialects.elements import Element
+from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...errors import InputError
 from .node import Converter, Node
 from .values import Value, element_of, shape_of

@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...dialects.elements import Array
-from ...dialects.sizes import Size
+from ...dialects.common.elements import Array
+from ...dialects.common.sizes import Size
 from ...errors import InputError
 from .node import Converter, Node, wrap_axis
 from .values import Value, element_of, expect_small, fixed, known_sizes, shape_of

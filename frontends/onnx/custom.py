@@ -10,13 +10,14 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from ...dialects import graph, interface, model, sizes, tile
-from ...dialects.diagnostics import error_at
-from ...dialects.kernels import InvocationBase, unused_symbol
-from ...dialects.model import TensorType, tensor_type
-from ...dialects.sizes import Shape, Size
+from ...dialects import graph, model, tile
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.kernels import InvocationBase, unused_symbol
+from ...dialects.common.sizes import Shape, Size
+from ...dialects.common.traversal import users
+from ...dialects.model import TensorType, interface, tensor_type
 from ...errors import InputError
-from ...passes.editing import users
 from ...passes.graph.fix_dimensions import substitute_sizes
 from ..custom import Definitions
 from ..mlir import load_mlir

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.elements import Element
+from ...dialects.common.elements import Element
 from . import float_remainder, integers
 from .formula import Formula
 from .node import Converter, Node

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from ...dialects import sizes
-from ...dialects.sizes import Shape, Size
+from ...dialects.common import sizes
+from ...dialects.common.sizes import Shape, Size
 from ...errors import InputError
 from .formula import Formula
 from .node import Converter, Node

@@ -11,8 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from ...dialects import graph, sizes
-from ...dialects.elements import Array
+from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.elements import Array
 from ...dialects.model import TensorType
 from ...errors import InputError
 from .contractions import multiply

@@ -11,13 +11,13 @@ from xdsl.dialects import func
 from xdsl.ir import Block, OpResult, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ...dialects import interface, sizes
-from ...dialects.conversion import as_input
-from ...dialects.diagnostics import node_location
-from ...dialects.elements import Array
-from ...dialects.interface import Port
-from ...dialects.model import TensorType, tensor_type
-from ...dialects.value_names import name_of, set_name
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import node_location
+from ...dialects.common.elements import Array
+from ...dialects.common.value_names import name_of, set_name
+from ...dialects.model import TensorType, interface, tensor_type
+from ...dialects.model.conversion import as_input
+from ...dialects.model.interface import Port
 from ...errors import InputError
 from ..indices import with_valid_range
 from ..loaded import Needs

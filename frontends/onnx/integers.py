@@ -10,19 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph, sizes
+from ...dialects import graph
+from ...dialects.common import sizes
 from ...errors import InputError
 from . import size_arithmetic
 from .formula import Formula
-from .values import (
-    Value,
-    dtype_of,
-    element_of,
-    is_symbolic,
-    known_sizes,
-    map_sizes,
-    shape_of,
-)
+from .values import Value, dtype_of, element_of, is_symbolic, known_sizes, map_sizes, shape_of
 from .wide_integers import INT32_MAX
 
 _F32 = np.dtype(np.float32)

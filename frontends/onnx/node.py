@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from xdsl.ir import SSAValue
 
-from ...dialects.elements import Array
-from ...dialects.sizes import Size
+from ...dialects.common.elements import Array
+from ...dialects.common.sizes import Size
 from ...errors import InputError
 from .refusals import Unsupported
 from .values import Value, Values, dtype_of, fixed, shape_of

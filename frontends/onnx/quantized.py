@@ -3,8 +3,9 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph, sizes
-from ...dialects.elements import Element
+from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.model import TensorType
 from ...errors import InputError

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
 
-from ...dialects import interface
-from ...dialects.elements import Array
+from ...dialects.common.elements import Array
+from ...dialects.model import interface
 from ...errors import InputError
 from ..custom import Definitions
 from ..loaded import Model, digest_of

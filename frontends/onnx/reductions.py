@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from xdsl.ir import SSAValue
 
-from ...dialects import graph, sizes
-from ...dialects.elements import Element
+from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...dialects.graph.primitives import with_size
 from ...dialects.model import TensorType
 from ...errors import InputError

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import sizes
+from ...dialects.common import sizes
+from ...dialects.common.sizes import Size
 from ...dialects.graph.primitives import broadcast_shape
-from ...dialects.sizes import Size
 from ...errors import InputError
 from .bands import band
 from .node import Converter, Node, dtype_for, wrap_axis

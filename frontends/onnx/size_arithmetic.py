@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ...dialects import sizes
-from ...dialects.sizes import Size
+from ...dialects.common import sizes
+from ...dialects.common.sizes import Size
 from ...errors import InputError
 from .refusals import NeedsSizes
 

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from ...dialects.elements import Array
+from ...dialects.common.elements import Array
 from ...errors import InputError
 from .values import expect_small
 

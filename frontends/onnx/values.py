@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from ...dialects import model, sizes
-from ...dialects.elements import Array, Element
-from ...dialects.functions import FUNCTIONS, REDUCTIONS
+from ...dialects import model
+from ...dialects.common import sizes
+from ...dialects.common.elements import Array, Element
+from ...dialects.common.functions import FUNCTIONS, REDUCTIONS
+from ...dialects.common.sizes import Shape, Size
 from ...dialects.graph import GraphBuilder, GraphOp, MeanOp
 from ...dialects.graph.primitives import Setting, broadcast_shape, with_size
 from ...dialects.model import TensorType, tensor_type
-from ...dialects.sizes import Shape, Size
 from ...errors import InputError
 from .bands import as_band
 from .doubles import Doubles

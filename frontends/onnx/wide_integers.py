@@ -11,11 +11,11 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import graph
-from ...dialects.diagnostics import error_at
-from ...dialects.elements import Array, Element
-from ...dialects.functions import FUNCTIONS
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import inserter_before, replace_by
+from ...dialects.common.elements import Array, Element
+from ...dialects.common.functions import FUNCTIONS
 from ...dialects.graph.builder import GraphBuilder, element_of
-from ...passes.editing import inserter_before, replace_by
 from .refusals import BeyondChip
 
 INT32_MIN = -(2**31)

@@ -5,9 +5,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...dialects import interface, tile
+from ...analysis.kernel_options import expect_kernels, parse_per_kernel
+from ...dialects import tile
+from ...dialects.model import interface
 from ...errors import InputError
-from ...passes.per_kernel import expect_kernels, parse_per_kernel
 from .fusions import TILE_SIDES, Converter, Options, Tiled
 
 

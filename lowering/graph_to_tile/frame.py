@@ -9,24 +9,20 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
+from ...analysis.graph.indexing import Access
+from ...analysis.graph.one_pass import match_powers
+from ...analysis.graph.space import NO_COLUMNS, Node, Space, Store
 from ...dialects import tile
-from ...dialects.elements import Element
-from ...dialects.functions import FUNCTIONS
-from ...dialects.syntax import ABSENT, Item
+from ...dialects.common.elements import Element, compute_element
+from ...dialects.common.emitter import Int, item, minimum
+from ...dialects.common.functions import FUNCTIONS
+from ...dialects.common.syntax import ABSENT, Item
 from ...dialects.tile import TileType, tile_type
 from ...dialects.tile.types import view_type
-from ...passes.emitter import Int, item, least
-from ...passes.graph.indexing import Access
-from ...passes.graph.one_pass import match_powers
-from ...passes.graph.space import NO_COLUMNS, Node, Space, Store
 from .kernel import KernelBuilder
 
 _EXACT_IN_16_BITS = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
 """One of these on f16 or bf16 operands rounds just as it would by way of f32."""
-
-
-def compute_element(element: Element) -> Element:
-    return Element.F32 if element.is_float or element is Element.BOOL else Element.I32
 
 
 @dataclass
@@ -66,7 +62,7 @@ class Frame:
         """How many rows (side 0) or columns (side 1) of the tile are inside the space."""
         axis = self.axes[side]
         remaining = self.kernel.size(self.space.extent(axis)) - self.position.get(axis, 0)
-        return least(self.steps[side], remaining)
+        return minimum(self.steps[side], remaining)
 
     def address(
         self, pointer: SSAValue, access: Access, tiled: Sequence[int] | None = None

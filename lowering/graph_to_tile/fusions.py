@@ -9,28 +9,28 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import graph, interface, model, tile
-from ...dialects.diagnostics import error_at
-from ...dialects.elements import Element
-from ...dialects.kernels import unused_symbol
-from ...dialects.model import TensorType, tensor_type
-from ...dialects.sizes import Size
-from ...dialects.syntax import Item
+from ...analysis.cost.cores import cubes_worth_joining
+from ...analysis.cost.matmul import is_plain_weight
+from ...analysis.graph.axis_roles import assign_roles
+from ...analysis.graph.indexing import Access, NotFusable
+from ...analysis.graph.space import Node, Space, Store
+from ...analysis.graph.tracing import describe
+from ...analysis.module_target import cube_cores_of, target_of
+from ...dialects import graph, model, tile
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import erase, inserter_before, remove_dead_code
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Emitter, item, maximum
+from ...dialects.common.kernels import unused_symbol
+from ...dialects.common.sizes import Size
+from ...dialects.common.syntax import Item
+from ...dialects.model import TensorType, interface, tensor_type
 from ...errors import InputError
-from ...passes.editing import erase, inserter_before, remove_dead_code
-from ...passes.emitter import Emitter, item, most
-from ...passes.graph.axis_roles import assign_roles
-from ...passes.graph.indexing import Access, NotFusable
-from ...passes.graph.matmul_cost import is_plain_weight
-from ...passes.graph.space import Node, Space, Store
-from ...passes.graph.tracing import describe
-from ...passes.set_target import cube_cores_of, target_of
-from .chain_schedule import ChainSchedule
-from .core_count import cubes_worth_joining
-from .cube_schedule import CubeSchedule
+from .attention.schedule import ChainSchedule
 from .in_place import may_overwrite
 from .kernel import KernelBuilder, Machine
-from .vector_schedule import VectorSchedule
+from .matmul.schedule import CubeSchedule
+from .vector.schedule import VectorSchedule
 
 TILE_SIDES = {"vector": 2, "matmul": 3, "attention": 2}
 _WRAPS_ROUND = ("add", "sub", "mul", "neg", "abs", "sum")
@@ -261,7 +261,7 @@ class Converter:
         )
         make = {"attention": ChainSchedule, "vector": VectorSchedule, "matmul": CubeSchedule}[kind]
         schedule = make(kernel, machine, space, roles, forced)
-        kernel.blocks = most(kernel.blocks, schedule.emit())
+        kernel.blocks = maximum(kernel.blocks, schedule.emit())
         rows, columns = space.extent(roles.rows), space.extent(roles.columns)
         inner = 1 if space.inner is None else space.extent(space.inner)
         if isinstance(schedule, ChainSchedule):

@@ -3,8 +3,9 @@
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import interface, model
-from ...passes.editing import users
+from ...dialects import model
+from ...dialects.common.traversal import users
+from ...dialects.model import interface
 
 
 def may_overwrite(function: func.FuncOp, tensor: SSAValue, writer: Operation) -> bool:

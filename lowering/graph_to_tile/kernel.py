@@ -8,13 +8,13 @@ from functools import cached_property
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, BlockArgument, SSAValue
 
+from ...analysis.graph.indexing import Access
+from ...analysis.graph.space import Space
+from ...analysis.graph.ub_fit import ub_bytes_beside
 from ...dialects import tile
-from ...dialects.elements import Element, ElementAttr
-from ...dialects.sizes import Size
-from ...passes.emitter import Emitter, Index, Int, item, least
-from ...passes.graph.indexing import Access
-from ...passes.graph.space import Space
-from ...passes.graph.ub_fit import ub_bytes_beside
+from ...dialects.common.elements import Element, ElementAttr
+from ...dialects.common.emitter import Emitter, Index, Int, item, minimum
+from ...dialects.common.sizes import Size
 from ...targets import Target
 
 
@@ -43,7 +43,9 @@ class Machine:
 
     @property
     def working_vectors(self) -> Int:
-        return least(self.working_cubes * self.target.chip.vector_cores_per_cube, self.vector_cores)
+        return minimum(
+            self.working_cubes * self.target.chip.vector_cores_per_cube, self.vector_cores
+        )
 
     def narrowed_to(self, cubes: Int) -> "Machine":
         if isinstance(cubes, int):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...dialects import sizes
-from ...passes.emitter import Int, aligned
-from ...passes.graph.axis_roles import Roles
-from ...passes.graph.indexing import Access
-from ...passes.graph.space import Space
+from ...analysis.graph.axis_roles import Roles
+from ...analysis.graph.indexing import Access
+from ...analysis.graph.space import Space
+from ...dialects.common import sizes
+from ...dialects.common.emitter import Int, aligned
 from .kernel import KernelBuilder
 
 _FEW_ITEMS = 128

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import tile
-from ...dialects.elements import Element
-from ...passes.editing import ancestor_in, users
+from ...dialects.common.elements import Element
+from ...dialects.common.traversal import ancestor_in, users
 
 Positions = Mapping[Operation, int]
 """Each operation's place in a walk of the kernel."""

@@ -7,10 +7,11 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects import aicore, scalars, tile
-from ...dialects.diagnostics import error_at
-from ...dialects.syntax import Item
-from ...passes.emitter import Int, bounds, ceil_divide, compute, most, runs_once
+from ...dialects import aicore, tile
+from ...dialects.common import scalars
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.emitter import Int, bounds, ceil_div, compute, maximum, runs_once
+from ...dialects.common.syntax import Item
 from .core import CoreEmitter, NumberTooLarge
 
 _PAST_ANY_TILE = 2**16
@@ -97,7 +98,7 @@ class ControlLowering(ABC):
     def _grid(self, op: tile.GridOp) -> None:
         steps = [self.step_of(op, step) for step in op.steps]
         counts = [
-            ceil_divide(most(self.int_of(bound), 0), step)
+            ceil_div(maximum(self.int_of(bound), 0), step)
             for bound, step in zip(op.bounds, steps, strict=True)
         ]
         total: Int = 1
@@ -113,7 +114,7 @@ class ControlLowering(ABC):
 
         def run_item(number: Int) -> None:
             for axis in reversed(range(len(counts))):
-                count = most(counts[axis], 1)
+                count = maximum(counts[axis], 1)
                 self.ints[op.body.block.args[axis]] = (
                     compute("remsi", number, count) if axis else number
                 ) * steps[axis]

@@ -5,12 +5,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...analysis.module_target import cube_cores_of, target_of
 from ...dialects import aicore, graph, tile
 from ...dialects.aicore.streams import ON_HOST
-from ...dialects.diagnostics import error_at
-from ...passes.editing import inserter_before
-from ...passes.emitter import Emitter, Int, item, least
-from ...passes.set_target import cube_cores_of, target_of
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import inserter_before
+from ...dialects.common.emitter import Emitter, Int, item, minimum
 from .kernel import lower_kernel
 
 
@@ -54,7 +54,7 @@ class TileToAICorePass(ModulePass):
                 wanted: Int = (
                     inner.blocks if isinstance(inner.blocks, int) else host.index(inner.blocks)
                 )
-                blocks = item(least(wanted, most_blocks[name]))
+                blocks = item(minimum(wanted, most_blocks[name]))
                 launch = aicore.LaunchOp(name, inner.arguments, blocks, inner.node_names)
                 launch.location = inner.location
                 Rewriter.replace_op(inner, launch)

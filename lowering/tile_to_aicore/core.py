@@ -9,9 +9,9 @@ from xdsl.ir import SSAValue
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory
-from ...dialects.elements import Element
-from ...dialects.syntax import ABSENT
-from ...passes.emitter import Emitter, Int, aligned, item
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Emitter, Int, aligned, item
+from ...dialects.common.syntax import ABSENT
 
 Location = tuple[SSAValue, Int]
 """A buffer and a byte offset."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from ...analysis.tile_units import FixpipeStore
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, MAX_ND2NZ_STRIDE
 from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES, SumsTransfer
-from ...dialects.elements import Element
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, aligned, bounds, ceil_div, compute, minimum, round_up
 from ...dialects.tile import TileType
-from ...passes.emitter import Int, aligned, bounds, ceil_divide, compute, least, round_up
-from ...passes.tile.units import FixpipeStore
 from ...targets import Target
 from .core import CoreEmitter, Location, Window, swapped
 
@@ -36,7 +36,7 @@ class L1Tile:
 
 
 @dataclass(frozen=True)
-class Sums:
+class Accumulator:
     """A matmul's result in L0C. While `fresh` is 1, no mmad has written it yet."""
 
     buffer: SSAValue
@@ -56,7 +56,7 @@ class Sums:
 class Finished:
     """Complete sums, and what happens to them on their way out of L0C."""
 
-    sums: Sums
+    sums: Accumulator
     scale: float | None
     relu: bool
 
@@ -140,7 +140,7 @@ class Cube:
                 aicore.ClearOp,
                 [],
                 [(tile.buffer, rows * BLOCK_BYTES)],
-                rows=ceil_divide(columns, width),
+                rows=ceil_div(columns, width),
                 blocks=padding,
                 pitch=tile.pitch,
             ),
@@ -152,7 +152,7 @@ class Cube:
         width = BLOCK_BYTES // element.size_bytes
         buffer, pitch = self.nz_buffer(element, shape)
         blocks, size, stride = (
-            ceil_divide(columns, width),
+            ceil_div(columns, width),
             round_up(rows, width) * BLOCK_BYTES,
             window.strides[1] * BLOCK_BYTES,
         )
@@ -186,16 +186,16 @@ class Cube:
         )
         return table
 
-    def start(self, type: TileType, bias: SSAValue | None, extents: tuple[Int, Int]) -> Sums:
+    def start(self, type: TileType, bias: SSAValue | None, extents: tuple[Int, Int]) -> Accumulator:
         rows, columns = (aligned(size, FRACTAL_ROWS) for size in type.shape)
-        return Sums(self.core.buffer(Memory.L0C, rows * columns * 4), type, extents, 1, bias)
+        return Accumulator(self.core.buffer(Memory.L0C, rows * columns * 4), type, extents, 1, bias)
 
-    def multiply(self, a: L1Tile, b: L1Tile, sums: Sums) -> Sums:
+    def multiply(self, a: L1Tile, b: L1Tile, sums: Accumulator) -> Accumulator:
         core, element, memory = self.core, a.element, self.target.memory
-        valid_rows = least(a.extents[0], sums.extents[0])
+        valid_rows = minimum(a.extents[0], sums.extents[0])
         m = valid_rows if sums.held_rows is None else sums.held_rows
-        n = least(b.extents[1], sums.extents[1])
-        k = least(a.extents[1], b.extents[0])
+        n = minimum(b.extents[1], sums.extents[1])
+        k = minimum(a.extents[1], b.extents[0])
         granule = max(FRACTAL_ROWS, BLOCK_BYTES // element.size_bytes)
         left_bytes, right_bytes = (
             aligned(s, FRACTAL_ROWS) * element.size_bytes for s in (a.shape[0], b.shape[1])
@@ -203,7 +203,7 @@ class Cube:
         step = min(memory.l0a_bytes // left_bytes, memory.l0b_bytes // right_bytes) // self.l0_slots
         step = min(max(step // granule, 1) * granule, aligned(a.shape[1], granule))
         with core.loop(0, k, step) as at:
-            depth = least(step, k - at)
+            depth = minimum(step, k - at)
             left = core.buffer(Memory.L0A, left_bytes * step)
             right = core.buffer(Memory.L0B, right_bytes * step)
             self._load_fractals(left, a, 1, at, (m, depth))
@@ -230,7 +230,7 @@ class Cube:
             transpose=int(tile.holds_transpose),
         )
 
-    def finish(self, sums: Sums, way: FixpipeStore) -> Finished:
+    def finish(self, sums: Accumulator, way: FixpipeStore) -> Finished:
         core = self.core
         m = sums.rows
         n = sums.extents[1]
@@ -263,5 +263,5 @@ class Cube:
         )
 
 
-def _bias(sums: Sums) -> list[Location]:
+def _bias(sums: Accumulator) -> list[Location]:
     return [] if sums.bias is None else [(sums.bias, 0)]

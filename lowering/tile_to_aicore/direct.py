@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from ...analysis import tile_units
 from ...dialects import tile
-from ...passes.editing import ancestor_in, users
-from ...passes.tile import units
+from ...dialects.common.traversal import ancestor_in, users
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def results_to_ub(kernel: tile.KernelOp) -> list[Handover]:
         scratch, store, load, grid = handover.scratch, handover.store, handover.load, handover.grid
         rows = [0] if grid is None else list(grid.body.block.args) or [0]
         return (
-            units.match_fixpipe(store) is not None
+            tile_units.match_fixpipe(store) is not None
             and store.parent is scratch.parent
             and (store.position, store.operands[0].type) == ([0, 0], scratch.holds)
             and [load.position[0]] == rows
@@ -91,7 +91,7 @@ def operands_to_l1(kernel: tile.KernelOp) -> list[Handover]:
             or position[width.owner] < position[store]
         )
         return (
-            units.match_fixpipe(store) is None
+            tile_units.match_fixpipe(store) is None
             and load.parent is scratch.parent
             and (load.position, load.type) == ([0, 0], scratch.holds)
             and set(_feeds_matmuls(load)) == {True}

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from xdsl.ir import Operation
 
+from ...analysis.tile_units import STAGED_SUMS_BYTES
 from ...dialects import aicore, tile
 from ...dialects.aicore.hardware import BLOCK_BYTES
-from ...passes.editing import users
-from ...passes.emitter import Int, least, most
-from ...passes.tile.units import STAGED_SUMS_BYTES
+from ...dialects.common.emitter import Int, maximum, minimum
+from ...dialects.common.traversal import users
 from ...targets import Target
 from . import vector_transfers
 from .core import Window
@@ -51,7 +51,7 @@ class Handovers:
             [held.element],
             [(held.buffer, int_of(op.position[0]) * BLOCK_BYTES), matrix.at()],
             rows=window.extents[0],
-            columns=most(least(window.extents[1], width), 0),
+            columns=maximum(minimum(window.extents[1], width), 0),
             stride=matrix.pitch,
             pitch=held.pitch,
         )
@@ -78,7 +78,7 @@ class Handovers:
         rows, columns = result.sums.type.shape
         step = min(max(STAGED_SUMS_BYTES // (columns * window.element.size_bytes), 1), rows)
         with self.core.loop(0, window.extents[0], step) as row:
-            extents = least(step, window.extents[0] - row), window.extents[1]
+            extents = minimum(step, window.extents[0] - row), window.extents[1]
             matrix = self.ub.matrix(window.element, (step, columns), extents)
             self.cube.move_out(aicore.VmoveSumsOp, result, row, _window_on(matrix))
             vector_transfers.store(self.ub, matrix, replace(window.row(row), extents=extents))
@@ -98,9 +98,9 @@ class Handovers:
         matrix = self.in_ub[handover.scratch] = self.ub.matrix(window.element, shape, shape)
         with self.core.disjoint():
             for vector, first in enumerate(firsts):
-                rows = most(least(shape[0], window.extents[0] - first), 0)
+                rows = maximum(minimum(shape[0], window.extents[0] - first), 0)
                 to = _window_on(replace(matrix, extents=(rows, window.extents[1])))
-                row = least(first, result.sums.type.shape[0] - 1)
+                row = minimum(first, result.sums.type.shape[0] - 1)
                 if self.is_combined:
                     self.cube.move_out(aicore.VmoveSumsOp, result, row, to)
                 else:

@@ -8,23 +8,24 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
+from ...analysis import tile_units
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory, Unit
 from ...dialects.aicore.hardware import BLOCK_BYTES
-from ...dialects.diagnostics import error_at
-from ...dialects.elements import Element
-from ...dialects.syntax import Item
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import erase, remove_dead_code
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Index, Int, compute, divisor, maximum, minimum
+from ...dialects.common.syntax import Item
+from ...dialects.common.traversal import users
 from ...dialects.tile import TileType, tile_type
 from ...dialects.tile.limits import KernelLimits
-from ...passes.editing import erase, remove_dead_code, users
-from ...passes.emitter import Index, Int, compute, divisor, least, most
-from ...passes.tile import units
 from ...passes.tile.expand_math import EXPANDED
 from ...targets import Target
 from . import aliasing, vector_math, vector_positions, vector_transfers
 from .control import yielded_by
 from .core import CoreEmitter, Window, swapped
-from .cube import Cube, L1Tile, Sums
+from .cube import Accumulator, Cube, L1Tile
 from .handovers import Handovers
 from .overlay import Overlay, padded
 from .ub import Matrix, Spread, Ub, with_extents
@@ -34,7 +35,7 @@ from .views import ViewLowering
 
 
 def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
-    vector_values = units.vector_values(kernel)
+    vector_values = tile_units.vector_values(kernel)
     unit = Unit.VECTOR
     if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()):
         unit = Unit.MIX if vector_values else Unit.CUBE
@@ -106,7 +107,7 @@ class _KernelLowering(ViewLowering):
         self.computed: set[SSAValue] = set()
         """The buffers that the vector pipe wrote for one tile alone."""
         self.in_l1: dict[Operation, L1Tile] = {}
-        self.sums: dict[SSAValue, Sums] = {}
+        self.sums: dict[SSAValue, Accumulator] = {}
         self.limits = KernelLimits(kernel.body.block)
         self.summed_sides: dict[Operation, set[int]] = {}
         for op in self.position:
@@ -115,7 +116,7 @@ class _KernelLowering(ViewLowering):
                 self.summed_sides.setdefault(load, set()).add((1 - index) ^ transposed)
 
     def operand_load(self, op: Operation, index: int) -> tuple[tile.LoadOp | tile.StackOp, bool]:
-        if (found := units.match_operand(op.operands[index])) is None:
+        if (found := tile_units.match_operand(op.operands[index])) is None:
             raise error_at(op, "this operand is not loaded from memory; run tile-stage-transfers")
         return found
 
@@ -163,7 +164,7 @@ class _KernelLowering(ViewLowering):
         if op.result in self.on_vector or op not in self.summed_sides:
             raise error_at(op, "only a matmul can use the result of a tile.stack")
         view, depth = op.piece.operands[0], self.core.depth
-        if isinstance(view.owner, tile.PackedViewOp) or units.last_strides(view)[1] != 1:
+        if isinstance(view.owner, tile.PackedViewOp) or tile_units.last_strides(view)[1] != 1:
             raise error_at(op.piece, "the rows of a piece must be contiguous in global memory")
 
         def piece(row: Int) -> Window:
@@ -176,7 +177,7 @@ class _KernelLowering(ViewLowering):
 
         bound = self.int_of(op.items[0])
         step = self.step_of(op, op.items[1])
-        rows = most(least(bound, op.type.shape[0]), 0)
+        rows = maximum(minimum(bound, op.type.shape[0]), 0)
         return self.cube.load_pieces(op.type, rows, step, piece, self.summed_sides[op])
 
     def load_operand(self, op: tile.LoadOp) -> L1Tile:
@@ -191,15 +192,15 @@ class _KernelLowering(ViewLowering):
             )
         return self.cube.load_packed(window, op.type.shape)
 
-    def starting_sums(self, value: SSAValue, user: Operation) -> Sums:
-        if units.continues_sums(value, user):
+    def starting_sums(self, value: SSAValue, user: Operation) -> Accumulator:
+        if tile_units.continues_sums(value, user):
             return self.sums[value]
-        if not units.starts_sums(value):
+        if not tile_units.starts_sums(value):
             raise error_at(
                 user, "the cube cannot start its sums from this tile; run tile-stage-transfers"
             )
         type = tile_type(value)
-        load = units.match_bias(value)
+        load = tile_units.match_bias(value)
         if load is None:
             return self.cube.start(type, None, type.shape)
         window = self.loaded_window(load)
@@ -211,8 +212,8 @@ class _KernelLowering(ViewLowering):
 
     def within(self, op: tile.BroadcastOp, extents: tuple[Int, Int]) -> tuple[Int, Int]:
         """What is left of `extents` by the operation's size."""
-        rows, columns = (most(self.int_of(limit), 0) for limit in op.size)
-        return least(extents[0], rows), least(extents[1], columns)
+        rows, columns = (maximum(self.int_of(limit), 0) for limit in op.size)
+        return minimum(extents[0], rows), minimum(extents[1], columns)
 
     def multiply(self, op: tile.MatmulOp) -> None:
         loads = [self.operand_load(op, index) for index in (0, 1)]
@@ -221,7 +222,7 @@ class _KernelLowering(ViewLowering):
 
     def store(self, op: tile.StoreOp) -> None:
         view = op.operands[1]
-        if (fixpipe := units.match_fixpipe(op)) is not None:
+        if (fixpipe := tile_units.match_fixpipe(op)) is not None:
             sums = self.sums[fixpipe.sums]
             window = self.window(view, op.position, [sums.extents])
             self.handovers.store_sums(op, self.cube.finish(sums, fixpipe), window)
@@ -268,10 +269,10 @@ class _KernelLowering(ViewLowering):
     ) -> Matrix:
         whole = self.locals[view]
         first = self.int_of(row)
-        rows = most(least(size[0], shape[0], whole.shape[0] - first), 0)
-        columns = most(least(size[1], shape[1]), 0)
+        rows = maximum(minimum(size[0], shape[0], whole.shape[0] - first), 0)
+        columns = maximum(minimum(size[1], shape[1]), 0)
         # An instruction on a tile of one row runs even if that row is not valid.
-        inside = least(first, whole.shape[0] - 1) if shape[0] == 1 else first
+        inside = minimum(first, whole.shape[0] - 1) if shape[0] == 1 else first
         return replace(whole, shape=shape, extents=(rows, columns), first_row=inside)
 
     def load_local(self, op: tile.LoadOp) -> Matrix:
@@ -408,8 +409,8 @@ class _KernelLowering(ViewLowering):
         for result in ints:
             self.ints[result] = next(numbers)
         for result, overlay in overlays.items():
-            rows = most(next(numbers), 0)
-            columns = most(next(numbers), 0)
+            rows = maximum(next(numbers), 0)
+            columns = maximum(next(numbers), 0)
             self.tiles[result] = overlay.cut_to((rows, columns)).read()
 
     def lower_loop(self, op: scf.ForOp, start: Int, stop: Int, step: Int) -> None:
@@ -424,7 +425,7 @@ class _KernelLowering(ViewLowering):
                 ints.append(slot)
             elif not isinstance(type, TileType):
                 raise error_at(op, f"scf.for carries indices and tiles only, not {type}")
-            elif units.is_sums(slot.argument):
+            elif tile_units.is_sums(slot.argument):
                 sums.append(slot)
                 self.sums[slot.argument] = self.starting_sums(slot.initial, op)
             elif slot.argument in self.on_vector:

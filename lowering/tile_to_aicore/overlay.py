@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from ...dialects import aicore
-from ...dialects.elements import Element
-from ...passes.emitter import Int, least
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, minimum
 from .ub import Matrix, Ub, with_extents
 from .vector_math import VectorTile, in_memory, new_tile, physical, widened
 
@@ -38,8 +38,8 @@ class Overlay:
         return physical(self.shape, self.matrix.extents)
 
     def cut_to(self, extents: tuple[Int, Int]) -> "Overlay":
-        rows = least(self.extents[0], extents[0])
-        columns = least(self.extents[1], extents[1])
+        rows = minimum(self.extents[0], extents[0])
+        columns = minimum(self.extents[1], extents[1])
         return replace(
             self, matrix=with_extents(self.matrix, physical(self.shape, (rows, columns)))
         )

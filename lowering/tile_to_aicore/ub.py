@@ -14,8 +14,8 @@ from ...dialects.aicore.hardware import (
     MAX_REPEATS,
     REPEAT_BYTES,
 )
-from ...dialects.elements import Element
-from ...passes.emitter import Int, aligned, least
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, aligned, minimum
 from .core import CoreEmitter, Location, swapped
 
 _MIN_ROWS_FOR_STRIPS = 8
@@ -145,7 +145,7 @@ class Ub:
                 for name, (matrix, spread) in zip(names, everything, strict=True)
             }
             with self.core.disjoint_loop(0, n, lanes) as column:
-                issue(0, column, repeats=m, lanes=least(lanes, n - column), **steps)
+                issue(0, column, repeats=m, lanes=minimum(lanes, n - column), **steps)
         elif by_row or needs_exact_rows or (not isinstance(n, int) and columns >= _LONG_ROW):
             with self.core.disjoint_loop(0, m) as row:
                 issue(row, 0, count=n)

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from ...dialects import aicore
 from ...dialects.aicore.hardware import MAX_REPEATS
-from ...dialects.elements import Element
-from ...passes.emitter import Int, aligned, ceil_divide, least
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, aligned, ceil_div, minimum
 from .core import swapped
 from .ub import Matrix, Operand, Spread, Ub, with_extents
 
@@ -79,7 +79,7 @@ def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
     blocks = ub.blocks(tile.element, rows, valid)
     most_rows = MAX_REPEATS // 2 * 2 * _VALUES_PER_BRCB
     with ub.core.disjoint_loop(0, rows, most_rows) as row:
-        repeats = ceil_divide(least(most_rows, valid - least(row, valid)), _VALUES_PER_BRCB)
+        repeats = ceil_div(minimum(most_rows, valid - minimum(row, valid)), _VALUES_PER_BRCB)
         locations = [blocks.at(row), tile.matrix.at(0, row)]
         ub.core.issue(aicore.VbrcbOp, [tile.element], locations, repeats=repeats)
     return blocks, Spread.BLOCKS if tile.shape[0] > 1 else Spread.SCALAR
@@ -101,7 +101,7 @@ def common_extents(tiles: Sequence[VectorTile], shape: tuple[int, int]) -> tuple
         extent: Int = shape[side]
         for tile in tiles:
             repeats = shape[side] // tile.shape[side]
-            extent = least(extent, tile.extents[side] * repeats)
+            extent = minimum(extent, tile.extents[side] * repeats)
         return extent
 
     return along(0), along(1)

@@ -2,8 +2,8 @@
 
 from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
-from ...dialects.elements import Element
-from ...passes.emitter import Int, aligned, compute, least, most
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, aligned, compute, maximum, minimum
 from .ub import Matrix, Ub
 
 _LANES = REPEAT_BYTES // 4
@@ -53,20 +53,20 @@ def mask(ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill:
     """`tile.mask` in place, on those strips of 64 columns that it can change."""
     ub, core, f32, (m, n) = ramps.ub, ramps.ub.core, [Element.F32], matrix.extents
     height = matrix.shape[0] if matrix.takes_strips else 1
-    tightest = bound - most(m - 1, 0) * max(steps[0], 0)
-    start, stop = 0, least(0 - tightest, n)
+    tightest = bound - maximum(m - 1, 0) * max(steps[0], 0)
+    start, stop = 0, minimum(0 - tightest, n)
     if steps[1] == 1:
-        first = most(tightest + 1, 0)
+        first = maximum(tightest + 1, 0)
         start, stop = core.select(compute("slt", first, n), first // _LANES * _LANES, n), n
     if compute("slt", start, stop) == 0:
         return matrix
     ramp, filler = ramps.of(Element.F32, (height, _LANES), steps), ramps.of_number(fill)
     pitch = matrix.pitch_bytes // BLOCK_BYTES if height > 1 else 0
     with core.loop(start, stop, _LANES) as column, core.loop(0, m, height) as row:
-        extent = {"repeats": least(m - row, height), "lanes": least(_LANES, n - column)}
+        extent = {"repeats": minimum(m - row, height), "lanes": minimum(_LANES, n - column)}
         limit, strip = ub.blocks(Element.F32, 1, 1), matrix.at(row, column)
         bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(height * _LANES // 8, BLOCK_BYTES))
-        value = least(most(bound - row * steps[0] - column * steps[1], -_FAR), _FAR)
+        value = minimum(maximum(bound - row * steps[0] - column * steps[1], -_FAR), _FAR)
         core.issue(aicore.VdupOp, f32, [limit.at()], count=_BLOCK_LANES, value=value)
         compared = [bits.at(), ramp.at(), limit.at()]
         core.issue(

@@ -2,8 +2,8 @@
 
 from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
-from ...dialects.functions import REDUCTIONS, reduction_identity
-from ...passes.emitter import least
+from ...dialects.common.emitter import minimum
+from ...dialects.common.functions import REDUCTIONS, reduction_identity
 from .ub import Matrix, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
 
@@ -41,13 +41,13 @@ def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
     join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
     lanes = ub.matrix(source.element, (rows, _LANES), (m, _LANES))
     if source.takes_strips and columns <= min(_MAX_STRIPS, rows) * _LANES:
-        width = least(n, _LANES)
+        width = minimum(n, _LANES)
         copy = aicore.ARITHMETIC["vcopy"]
         issue(copy, element, [lanes.at(), source.at()], repeats=m, lanes=width, a_repeat=step)
         with ub.core.loop(_LANES, n, _LANES) as column:
             operands = [lanes.at(), source.at(0, column), lanes.at()]
             issue(
-                join, element, operands, repeats=m, lanes=least(_LANES, n - column), a_repeat=step
+                join, element, operands, repeats=m, lanes=minimum(_LANES, n - column), a_repeat=step
             )
         issue(finish, element, [result.at(), lanes.at()], repeats=m, lanes=width)
         return result
@@ -68,7 +68,7 @@ def reduce_columns(ub: Ub, kind: str, source: Matrix) -> Matrix:
     if source.takes_strips:
         step = source.pitch_bytes // BLOCK_BYTES
         with ub.core.disjoint_loop(0, n, _LANES) as column:
-            total, lanes = result.at(0, column), least(_LANES, n - column)
+            total, lanes = result.at(0, column), minimum(_LANES, n - column)
             operands = [total, source.at(0, column), total]
             issue(
                 join,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...dialects import aicore
-from ...dialects.elements import Element
-from ...passes.emitter import Int
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int
 from .core import Window, swapped
 from .ub import Matrix, Ub, with_extents
 

@@ -7,11 +7,11 @@ from xdsl.ir import SSAValue
 
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory
-from ...dialects.binding import concrete_shape
-from ...dialects.elements import Element
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, item, maximum, minimum
+from ...dialects.common.syntax import ABSENT, Item
 from ...dialects.model import packed_type
-from ...dialects.syntax import ABSENT, Item
-from ...passes.emitter import Int, item, least, most
+from ...dialects.model.binding import concrete_shape
 from .control import ControlLowering
 from .core import CoreEmitter, Window, fitting
 
@@ -59,7 +59,7 @@ class ViewLowering(ControlLowering):
         for index, stride in zip(at, known.strides, strict=True):
             offset = offset + index * stride
         rows, columns = (
-            most(least(*(limit[side] for limit in limits), known.shape[side] - at[side]), 0)
+            maximum(minimum(*(limit[side] for limit in limits), known.shape[side] - at[side]), 0)
             for side in (-2, -1)
         )
         strides = known.strides[-2], known.strides[-1]

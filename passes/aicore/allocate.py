@@ -5,11 +5,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...analysis.aicore.buffer_layout import DoesNotFit, Layout
+from ...analysis.module_target import target_of
 from ...dialects import aicore
-from ...dialects.diagnostics import InputError, error_at, kibibytes, place
+from ...dialects.common.diagnostics import InputError, error_at, kibibytes, place
 from ...targets import Target
-from ..set_target import target_of
-from .layout import DoesNotFit, Layout
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.aicore.buffer_layout import DoesNotFit, Layout, is_synchronised, pipes_of
+from ...analysis.kernel_options import expect_kernels, parse_per_kernel
+from ...analysis.module_target import target_of
 from ...dialects import aicore
+from ...dialects.common.traversal import repeats, users
 from ...errors import InputError
-from ..editing import repeats, users
-from ..per_kernel import expect_kernels, parse_per_kernel
-from ..set_target import target_of
-from .layout import DoesNotFit, Layout, is_synchronised, pipes_of
 
 MAX_SLOTS = 4
 _STREAM_SLOTS = 6
@@ -51,7 +51,7 @@ class DoubleBufferPass(ModulePass):
                 _give_slots(_choose(Layout(kernel, target), slots))
 
 
-def _choose(layout: Layout, most: int) -> dict[aicore.BufferOp, int]:
+def _choose(layout: Layout, maximum: int) -> dict[aicore.BufferOp, int]:
     wanted = [
         op
         for op in layout.buffers
@@ -66,7 +66,7 @@ def _choose(layout: Layout, most: int) -> dict[aicore.BufferOp, int]:
         )
         while doubled and not _fits(layout, memory, doubled, 2):
             doubled.pop()
-        slots = next((n for n in range(most, 2, -1) if _fits(layout, memory, doubled, n)), 2)
+        slots = next((n for n in range(maximum, 2, -1) if _fits(layout, memory, doubled, n)), 2)
         chosen |= {op: _STREAM_SLOTS if _streams_to_cube(op) else slots for op in doubled}
     return chosen
 

@@ -9,17 +9,18 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.aicore.buffer_layout import is_synchronised
+from ...analysis.aicore.dependences import Dependence, effects_of, find_dependences, is_compound
+from ...analysis.aicore.sync_plan import Flag, Plan, plan_block
+from ...analysis.module_target import target_of
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Pipe, Unit
 from ...dialects.aicore.hardware import FLAG_IDS, FRACTAL_ROWS, SELF_ORDERED_FRACTALS, has_flag
 from ...dialects.aicore.structure import unit_around
-from ...dialects.diagnostics import InputError, error_at
-from ..editing import child_blocks, inserter_before, repeats
-from ..emitter import Emitter, Int, ceil_divide, compute, item
-from ..set_target import target_of
-from .dependences import Dependence, effects_of, find_dependences, is_compound
-from .layout import is_synchronised
-from .sync_plan import Flag, Plan, plan_block
+from ...dialects.common.diagnostics import InputError, error_at
+from ...dialects.common.editing import inserter_before
+from ...dialects.common.emitter import Emitter, Int, ceil_div, compute, item
+from ...dialects.common.traversal import child_blocks, repeats
 
 
 @dataclass(frozen=True)
@@ -231,7 +232,7 @@ def _order_small_mmads(scope: Operation) -> None:
             for x in map(op.fields.get, "mn")
             if x is not None
         )
-        fractals = ceil_divide(m, FRACTAL_ROWS) * ceil_divide(n, FRACTAL_ROWS)
+        fractals = ceil_div(m, FRACTAL_ROWS) * ceil_div(n, FRACTAL_ROWS)
         emitter.branch(
             compute("slt", fractals, SELF_ORDERED_FRACTALS),
             lambda emitter=emitter: emitter.emit(aicore.PipeBarrierOp(Pipe.M)),

@@ -8,10 +8,11 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cores, share_bytes
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
-from ..editing import ancestor_in, carry, remove_dead_code, repeats, users
-from .layout import is_synchronised, passes_between_cores, share_bytes
+from ...dialects.common.editing import carry, remove_dead_code
+from ...dialects.common.traversal import ancestor_in, repeats, users
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis.aicore.buffer_layout import passes_between_cores
+from ...analysis.module_target import target_of
 from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
-from ...dialects.diagnostics import error_at
-from ..editing import ancestor_in, erase, remove_dead_code, users
-from ..set_target import target_of
-from .layout import passes_between_cores
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import erase, remove_dead_code
+from ...dialects.common.traversal import ancestor_in, users
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
+from ...analysis.aicore.buffer_layout import share_bytes
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Pipe
-from .layout import share_bytes
 
 
 @dataclass(frozen=True)

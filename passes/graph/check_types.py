@@ -5,13 +5,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface
-from ...dialects.diagnostics import error_at
-from ...dialects.elements import Element
+from ...analysis.module_target import target_of
+from ...dialects import graph
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.elements import Element
 from ...dialects.graph.attention import ATTENTION
-from ...dialects.model import TensorType
+from ...dialects.model import TensorType, interface
 from ...targets import BUILT_IN, Target, load_target
-from ..set_target import target_of
 
 _STORAGE = (Element.F16, Element.BF16, Element.F32)
 

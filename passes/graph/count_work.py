@@ -8,17 +8,18 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects import graph, interface, model, sizes
-from ...dialects.elements import Element
-from ...dialects.model import tensor_type
-from ...dialects.sizes import Shape, Size
-from ..editing import erase
-from .chain import Chain, match_chain
-from .free import free_operations
-from .indexing import NotFusable
-from .links import links_to, looks_like_attention
-from .space import Space
-from .tracing import describe
+from ...analysis.graph.attention import Chain, match_chain
+from ...analysis.graph.cheap_operations import free_operations
+from ...analysis.graph.indexing import NotFusable
+from ...analysis.graph.matmul_chains import links_to, looks_like_attention
+from ...analysis.graph.space import Space
+from ...analysis.graph.tracing import describe
+from ...dialects import graph, model
+from ...dialects.common import sizes
+from ...dialects.common.editing import erase
+from ...dialects.common.elements import Element
+from ...dialects.common.sizes import Shape, Size
+from ...dialects.model import interface, tensor_type
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from ...dialects import binding, graph, interface, sizes
-from ...dialects.diagnostics import error_at
-from ...dialects.model import RequireOp, ShapeAttr, TensorType, tensor_type
-from ...dialects.sizes import Size
+from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import erase
+from ...dialects.common.sizes import Size
+from ...dialects.common.traversal import child_blocks
+from ...dialects.model import RequireOp, ShapeAttr, TensorType, binding, interface, tensor_type
 from ...errors import InputError
-from ..editing import child_blocks, erase
 from .inline_fusions import inline
 
 _Attribute = TypeVar("_Attribute", bound=Attribute)

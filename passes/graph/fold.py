@@ -7,13 +7,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface
-from ...dialects.elements import Element
-from ...dialects.functions import FUNCTIONS, reduction_identity
+from ...analysis.graph.cheap_operations import number_of
+from ...dialects import graph
+from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
+from ...dialects.common.elements import Element
+from ...dialects.common.functions import FUNCTIONS, reduction_identity
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
-from ...dialects.model import WeightOp
-from ..editing import inserter_before, remove_dead_code, replace_by
-from .free import number_of
+from ...dialects.model import WeightOp, interface
 
 _NEUTRAL = {"add": -0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
 """The right operand with which each function gives its left one, even if that is -0."""

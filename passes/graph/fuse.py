@@ -8,21 +8,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface, sizes
-from ...dialects.diagnostics import error_at, origin_name
-from ...dialects.model import ConstantOp, WeightOp, tensor_type
+from ...analysis.graph.axis_roles import Roles, assign_roles
+from ...analysis.graph.cheap_operations import UNIFORM, free_operations, widens_bytes
+from ...analysis.graph.indexing import NotFusable
+from ...analysis.graph.matmul_chains import links_to, looks_like_attention
+from ...analysis.graph.space import Space
+from ...analysis.graph.tracing import describe
+from ...analysis.graph.ub_fit import fits_ub
+from ...analysis.module_target import target_of
+from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import error_at, origin_name
+from ...dialects.common.editing import erase, inserter_before, remove_dead_code
+from ...dialects.common.traversal import users, users_through
+from ...dialects.model import ConstantOp, WeightOp, interface, tensor_type
 from ...targets import Target
-from ..editing import erase, inserter_before, remove_dead_code, users, users_through
-from ..set_target import target_of
-from .axis_roles import Roles, assign_roles
-from .free import UNIFORM, free_operations, widens_bytes
-from .indexing import NotFusable
 from .inline_fusions import inline
-from .links import links_to, looks_like_attention
 from .plan_matmuls import loads_well_in_narrow_tiles
-from .space import Space
-from .tracing import describe
-from .ub_fit import fits_ub
 
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21

@@ -7,19 +7,27 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface
-from ...dialects.diagnostics import error_at
-from ...dialects.elements import Element
+from ...analysis.cost.matmul import (
+    LINE_BYTES,
+    Layout,
+    Operand,
+    Problem,
+    choose_tiling,
+    is_plain_weight,
+)
+from ...analysis.graph.cheap_operations import widens_bytes
+from ...analysis.graph.matmul_chains import softmax_links
+from ...analysis.module_target import cube_cores_of, target_of
+from ...dialects import graph
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import inserter_before, replace_by
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Emitter, aligned
+from ...dialects.common.traversal import users
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.graph.primitives import with_size
-from ...dialects.model import TensorType, WeightOp
+from ...dialects.model import TensorType, WeightOp, interface
 from ...targets import Target
-from ..editing import inserter_before, replace_by, users
-from ..emitter import Emitter, aligned
-from ..set_target import cube_cores_of, target_of
-from .free import widens_bytes
-from .links import softmax_links
-from .matmul_cost import LINE_BYTES, Layout, Operand, Problem, choose_tiling, is_plain_weight
 
 _MIN_PART = 256
 _FEW_ROWS = 64

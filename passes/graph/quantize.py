@@ -8,17 +8,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface
-from ...dialects.elements import QUANTIZED_RANGES, Element
+from ...analysis.cost.matmul import is_plain_weight
+from ...analysis.graph.precision import Precision
+from ...analysis.module_target import target_of
+from ...dialects import graph
+from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
+from ...dialects.common.elements import QUANTIZED_RANGES, Element
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
-from ...dialects.model import Quantization, TensorType, WeightOp
+from ...dialects.model import Quantization, TensorType, WeightOp, interface
 from ...errors import InputError
-from ..editing import inserter_before, remove_dead_code, replace_by
-from ..set_target import target_of
 from .check_types import targets_with
-from .matmul_cost import is_plain_weight
 from .plan_matmuls import stored_operand
-from .precision import Precision
 
 Scheme = Literal["w8a16", "w8a8", "fp8"]
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)

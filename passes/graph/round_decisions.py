@@ -6,12 +6,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface
-from ...dialects.elements import Element
+from ...analysis.graph.decisions import applies, deciding_operands, float_operands
+from ...dialects import graph
+from ...dialects.common.editing import inserter_before, replace_by
+from ...dialects.common.elements import Element
 from ...dialects.graph.builder import GraphBuilder, element_of
-from ...dialects.model import TensorType
-from ..editing import inserter_before, replace_by
-from .decisions import applies, deciding_operands, float_operands
+from ...dialects.model import TensorType, interface
 
 _SELECTS = ("max", "min", "neg", "abs", "relu", "where")
 _LAYERS = (

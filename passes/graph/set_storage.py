@@ -9,15 +9,15 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...dialects import graph, interface
-from ...dialects.elements import Element
+from ...analysis.graph.precision import Precision, TensorOp
+from ...analysis.module_target import target_of
+from ...dialects import graph
+from ...dialects.common.editing import inserter_before, replace_by
+from ...dialects.common.elements import Element
+from ...dialects.common.kernels import InvocationBase
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
-from ...dialects.kernels import InvocationBase
-from ...dialects.model import TensorType
+from ...dialects.model import TensorType, interface
 from ...targets import Target
-from ..editing import inserter_before, replace_by
-from ..set_target import target_of
-from .precision import Precision, TensorOp
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, interface
+from ...analysis.graph.matmul_chains import softmax_links
+from ...dialects import graph
+from ...dialects.common.editing import erase, inserter_before, replace_by
+from ...dialects.common.sizes import Size
 from ...dialects.graph.builder import GraphBuilder, shape_of
 from ...dialects.graph.primitives import with_size
-from ...dialects.model import TensorType
-from ...dialects.sizes import Size
-from ..editing import erase, inserter_before, replace_by
-from .links import softmax_links
+from ...dialects.model import TensorType, interface
 
 _MAX_PARTS = 4
 

@@ -5,15 +5,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IntAttr, ModuleOp
 from xdsl.passes import ModulePass
 
+from ...analysis.module_target import cube_cores_of, target_of
+from ...analysis.superkernel.code_size import code_lines, icache_lines
+from ...analysis.superkernel.sequence import Step, SuperKernel, superkernels
 from ...dialects import aicore
 from ...dialects.aicore import Unit
+from ...dialects.aicore.barriers import KINDS, kinds_of
 from ...dialects.aicore.hardware import MAX_COPIES
 from ...errors import InputError
 from ...targets import Target
-from ..set_target import cube_cores_of, target_of
-from .barriers import KINDS, kinds_of
-from .code_size import code_lines, icache_lines
-from .sequence import Step, SuperKernel, superkernels
 
 _CHOICES = (1, 2, 4, 8, 16)
 

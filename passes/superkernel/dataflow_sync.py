@@ -4,12 +4,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...analysis.module_target import target_of
+from ...analysis.superkernel.reach import Reach, Reaches
+from ...analysis.superkernel.sequence import Step, SuperKernel, superkernels
 from ...dialects import aicore
-from ...dialects.aicore import Unit
-from ..set_target import target_of
-from . import barriers
-from .reach import Reach, Reaches
-from .sequence import Step, SuperKernel, superkernels
+from ...dialects.aicore import Unit, barriers
 
 _MAX_OPEN_STEPS = 16
 """Each call is compared with all since the last barrier, so this bounds the work."""

@@ -7,13 +7,12 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from ...analysis.module_target import target_of
+from ...analysis.superkernel.code_size import code_lines, icache_lines
+from ...analysis.superkernel.sequence import Step, SuperKernel, insert, superkernels
 from ...dialects import aicore
-from ...dialects.aicore import Unit
+from ...dialects.aicore import Unit, barriers
 from ...targets import Target
-from ..set_target import target_of
-from . import barriers
-from .code_size import code_lines, icache_lines
-from .sequence import Step, SuperKernel, insert, superkernels
 
 _ENTRY_LINES = 1
 

@@ -9,18 +9,18 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from ...dialects import aicore, interface, model
-from ...dialects.aicore import Memory, Pipe, Unit
+from ...analysis.footprints import Footprints
+from ...analysis.module_target import target_of
+from ...analysis.superkernel.sequence import insert, notify_once
+from ...dialects import aicore, model
+from ...dialects.aicore import Memory, Pipe, Unit, barriers
 from ...dialects.aicore.streams import BESIDE, IN_ORDER
-from ...dialects.diagnostics import InputError, error_at
-from ...dialects.kernels import unused_symbol
-from ...dialects.syntax import Item
-from ..editing import erase, erase_unused, inserter_before
-from ..emitter import Emitter, Int, ceil_divide, item, most
-from ..footprints import Footprints
-from ..set_target import target_of
-from . import barriers
-from .sequence import insert, notify_once
+from ...dialects.common.diagnostics import InputError, error_at
+from ...dialects.common.editing import erase, erase_unused, inserter_before
+from ...dialects.common.emitter import Emitter, Int, ceil_div, item, maximum
+from ...dialects.common.kernels import unused_symbol
+from ...dialects.common.syntax import Item
+from ...dialects.model import interface
 
 _Work = aicore.LaunchOp | aicore.TaskOp
 
@@ -152,11 +152,11 @@ class _Merger:
         widths: list[Int] = []
         for blocks, kind in dict.fromkeys(zip((x.blocks for x in launches), units, strict=True)):
             width = blocks if isinstance(blocks, int) else host.index(blocks, 0)
-            widths.append(
-                ceil_divide(width, per_block) if kind is Unit.VECTOR is not unit else width
-            )
+            widths.append(ceil_div(width, per_block) if kind is Unit.VECTOR is not unit else width)
         host.emit(
-            aicore.LaunchOp(self.define("superkernel", body, unit), operands, item(most(*widths)))
+            aicore.LaunchOp(
+                self.define("superkernel", body, unit), operands, item(maximum(*widths))
+            )
         )
         for op in run:
             erase(op)

@@ -7,14 +7,14 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...analysis.module_target import target_of
+from ...analysis.superkernel.sequence import SuperKernel, first_free_event, superkernels
 from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import EVENT_IDS
-from ...dialects.diagnostics import error_at
-from ..editing import erase, inserter_before
-from ..emitter import Emitter, Int, item
-from ..set_target import target_of
-from .sequence import SuperKernel, first_free_event, superkernels
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.editing import erase, inserter_before
+from ...dialects.common.emitter import Emitter, Int, item
 
 
 @dataclass(frozen=True)

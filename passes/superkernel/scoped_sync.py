@@ -6,12 +6,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.aicore import Unit
+from ...analysis.module_target import cube_cores_of, target_of
+from ...analysis.superkernel.sequence import superkernels
+from ...dialects.aicore import Unit, barriers
+from ...dialects.aicore.barriers import KINDS, Barrier
 from ...targets import Target
-from ..set_target import cube_cores_of, target_of
-from . import barriers
-from .barriers import KINDS, Barrier
-from .sequence import superkernels
 
 
 @dataclass(frozen=True)

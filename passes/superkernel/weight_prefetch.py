@@ -8,20 +8,27 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from ...analysis.cost.matmul import LINE_BYTES
+from ...analysis.module_target import cube_cores_of, target_of
+from ...analysis.superkernel.sequence import (
+    Step,
+    SuperKernel,
+    first_free_event,
+    insert,
+    notify_once,
+    superkernels,
+)
 from ...dialects import aicore, model
 from ...dialects.aicore import Memory, Pipe, Unit
 from ...dialects.aicore.hardware import EVENT_IDS
 from ...dialects.aicore.streams import BESIDE
-from ...dialects.kernels import unused_symbol
+from ...dialects.common.editing import inserter_before
+from ...dialects.common.emitter import Emitter, Int, compute, item
+from ...dialects.common.kernels import unused_symbol
+from ...dialects.common.sizes import Size
+from ...dialects.common.syntax import Item
 from ...dialects.model import tensor_type
-from ...dialects.sizes import Size
-from ...dialects.syntax import Item
 from ...targets import Target
-from ..editing import inserter_before
-from ..emitter import Emitter, Int, compute, item
-from ..graph.matmul_cost import LINE_BYTES
-from ..set_target import cube_cores_of, target_of
-from .sequence import Step, SuperKernel, first_free_event, insert, notify_once, superkernels
 
 _WINDOW_SHARE = 1 / 3
 """Of L2, for what has been fetched and not used yet. Activations need the rest."""

@@ -6,12 +6,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import interface, model, sizes, tile
-from ...dialects.kernels import InvocationBase
-from ..editing import ancestor_in, inserter_before, remove_dead_code, replace_by, users
-from ..emitter import Emitter, Int, aligned, most, round_up
-from ..footprints import Footprints
-from ..packing import Tenant, lowest_address
+from ...analysis.footprints import Footprints
+from ...analysis.live_ranges import LiveRange, lowest_address
+from ...dialects import model, tile
+from ...dialects.common import sizes
+from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
+from ...dialects.common.emitter import Emitter, Int, aligned, maximum, round_up
+from ...dialects.common.kernels import InvocationBase
+from ...dialects.common.traversal import ancestor_in, users
+from ...dialects.model import interface
 
 _MOST_STEPS_BACK = 2
 """A launch that moved further would keep its result alive, and out of L2, for long."""
@@ -75,7 +78,7 @@ def _plan(function: func.FuncOp, concurrent: bool) -> None:
     kept_apart = {
         x for op in block.ops if isinstance(op, tile.TilingOp) for x in Footprints().of(op).writes
     }
-    tenants: dict[model.AllocOp, Tenant] = {}
+    live_ranges: dict[model.AllocOp, LiveRange] = {}
     for op in block.ops:
         if (
             isinstance(op, model.AllocOp)
@@ -84,27 +87,27 @@ def _plan(function: func.FuncOp, concurrent: bool) -> None:
         ):
             uses = [position[ancestor_in(block, user) or op] for user in users(op.result)]
             size = aligned(max(sizes.nominal(op.result.type.size_bytes), 1), alignment)
-            tenants[op] = Tenant(size, min(uses, default=0), max(uses, default=0))
-    if not tenants:
+            live_ranges[op] = LiveRange(size, min(uses, default=0), max(uses, default=0))
+    if not live_ranges:
         return
-    placed: list[Tenant] = []
-    for tenant in sorted(tenants.values(), key=lambda tenant: -tenant.size_bytes):
-        tenant.address = lowest_address(tenant, placed, alignment)
-        placed.append(tenant)
-    host = Emitter(inserter_before(next(iter(tenants))))
-    ends: dict[Tenant, Int] = {}
+    placed: list[LiveRange] = []
+    for live_range in sorted(live_ranges.values(), key=lambda live_range: -live_range.size_bytes):
+        live_range.address = lowest_address(live_range, placed, alignment)
+        placed.append(live_range)
+    host = Emitter(inserter_before(next(iter(live_ranges))))
+    ends: dict[LiveRange, Int] = {}
     offsets: dict[model.AllocOp, Int] = {}
-    for op, tenant in sorted(tenants.items(), key=lambda entry: entry[1].address):
+    for op, live_range in sorted(live_ranges.items(), key=lambda entry: entry[1].address):
         host.location = op.location
-        offsets[op] = most(
-            0, *dict.fromkeys(end for other, end in ends.items() if other.meets(tenant))
+        offsets[op] = maximum(
+            0, *dict.fromkeys(end for other, end in ends.items() if other.meets(live_range))
         )
-        ends[tenant] = offsets[op] + round_up(host.size(op.result.type.size_bytes), alignment)
+        ends[live_range] = offsets[op] + round_up(host.size(op.result.type.size_bytes), alignment)
     places = {
         op: model.PlaceOp(
             host.value(offsets[op]), op.result.type, (t.first, t.last) if steps else ()
         )
-        for op, t in tenants.items()
+        for op, t in live_ranges.items()
     }
     for op, place in places.items():
         place.location, place.result.name_hint = op.location, op.result.name_hint

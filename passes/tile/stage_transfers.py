@@ -7,11 +7,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...analysis import tile_units
+from ...analysis.module_target import target_of
 from ...dialects import tile
 from ...dialects.tile import tile_type
 from ...dialects.tile.limits import KernelLimits
-from ..set_target import target_of
-from . import units
 
 
 @dataclass(frozen=True)
@@ -75,21 +75,21 @@ def _choose_who_adds(
         for loop in loops:
             for slot, result in enumerate(loop.results):
                 stays_on_cube = (
-                    units.adds_to_argument(loop, slot)
+                    tile_units.adds_to_argument(loop, slot)
                     and _can_start_from(loop.iter_args[slot], loop, has_bias_table)
                     and not limits.has_tail(result)
                 )
-                if units.is_sums(result) and not stays_on_cube:
+                if tile_units.is_sums(result) and not stays_on_cube:
                     _yield_a_copy(loop, slot)
                     has_changed = True
 
 
 def _can_start_from(value: SSAValue, user: Operation, has_bias_table: bool) -> bool:
-    if units.starts_sums(value):
-        return has_bias_table or units.match_bias(value) is None
-    if not units.continues_sums(value, user):
+    if tile_units.starts_sums(value):
+        return has_bias_table or tile_units.match_bias(value) is None
+    if not tile_units.continues_sums(value, user):
         return False
-    found = units.carried(value)
+    found = tile_units.carried(value)
     is_argument = found is not None and value.owner is not found[0]
     return (
         found is None
@@ -117,26 +117,26 @@ def _yield_a_copy(loop: scf.ForOp, slot: int) -> None:
 
 def _stage_operands(matmul: tile.MatmulOp) -> None:
     for index in (0, 1):
-        if units.match_operand(operand := matmul.operands[index]) is None:
+        if tile_units.match_operand(operand := matmul.operands[index]) is None:
             point = InsertPoint.before(matmul)
             matmul.operands[index] = _through_scratch(operand, point, matmul.location)
 
 
 def _stage_results(kernel: tile.KernelOp) -> None:
-    needed = units.vector_values(kernel)
+    needed = tile_units.vector_values(kernel)
     for op in list(kernel.walk()):
         is_vector_store = isinstance(op, tile.ScatterOp) or (
-            isinstance(op, tile.StoreOp) and units.match_fixpipe(op) is None
+            isinstance(op, tile.StoreOp) and tile_units.match_fixpipe(op) is None
         )
         for index, operand in enumerate(op.operands):
             if isinstance(op, scf.ForOp):
                 on_vector = index >= 3 and op.body.block.args[index - 2] in needed
-                on_vector = on_vector and not units.is_sums(op.results[index - 3])
+                on_vector = on_vector and not tile_units.is_sums(op.results[index - 3])
             elif isinstance(op, scf.YieldOp) and isinstance(branch := op.parent_op(), scf.IfOp):
                 on_vector = branch.results[index] in needed
             else:
                 on_vector = is_vector_store or (
                     not isinstance(op, tile.MatmulOp) and not needed.isdisjoint(op.results)
                 )
-            if on_vector and operand in needed and units.is_sums(operand):
+            if on_vector and operand in needed and tile_units.is_sums(operand):
                 op.operands[index] = _through_scratch(operand, InsertPoint.before(op), op.location)

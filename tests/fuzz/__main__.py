@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sfumato
-
-from .judge import WrongResult, judge
-from .trial import draw_trial
+from sfumato.tests.fuzz.judge import WrongResult, judge
+from sfumato.tests.fuzz.trial import draw_trial
 
 _MAX_COMPILE_SECONDS = 30
 

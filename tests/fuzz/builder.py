@@ -13,9 +13,9 @@ import numpy as np
 from onnx import TensorProto, helper
 from onnx_models import make_model, node
 
-from .ranges import Range, Rejected, require
-from .rules import KEEPS_SIGN_OF_ZERO, RULES, Call
-from .single_node import node_function
+from sfumato.tests.fuzz.ranges import Range, Rejected, require
+from sfumato.tests.fuzz.rules import KEEPS_SIGN_OF_ZERO, RULES, Call
+from sfumato.tests.fuzz.single_node import node_function
 
 MAX_ELEMENTS = 40_000
 _MAX_RANK = 6

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .builder import size_in, smallest
-from .number_steps import in_any_order
-from .ranges import require
+from sfumato.tests.fuzz.builder import size_in, smallest
+from sfumato.tests.fuzz.number_steps import in_any_order
+from sfumato.tests.fuzz.ranges import require
 
 _FUNCTIONS = (
     *("Ceil", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "IsInf", "IsNaN", "LeakyRelu", "Log"),

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .number_steps import in_any_order
-from .ranges import require
+from sfumato.tests.fuzz.number_steps import in_any_order
+from sfumato.tests.fuzz.ranges import require
 
 
 def divide(graph, x):

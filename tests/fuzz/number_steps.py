@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .builder import size_in
-from .ranges import require
+from sfumato.tests.fuzz.builder import size_in
+from sfumato.tests.fuzz.ranges import require
 
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .ranges import Range, require
+from sfumato.tests.fuzz.ranges import Range, require
 
 F32_ROUNDING = 2.0**-24
 _FUNCTION_ERROR = 64 * F32_ROUNDING

@@ -5,7 +5,7 @@ import onnxruntime
 from onnx_models import make_model, node
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-from .ranges import Rejected
+from sfumato.tests.fuzz.ranges import Rejected
 
 _REFUSALS = (errors.Fail, errors.InvalidArgument, errors.NotImplemented, errors.RuntimeException)
 _FATAL_ONLY = 4

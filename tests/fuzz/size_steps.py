@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .ranges import require
-from .view_steps import INT64_MAX
+from sfumato.tests.fuzz.ranges import require
+from sfumato.tests.fuzz.view_steps import INT64_MAX
 
 
 def _size(graph, x, axis):

@@ -9,9 +9,8 @@ import onnx
 
 from sfumato.lowering.pipeline import SWITCHES
 from sfumato.targets import BUILT_IN
-
-from . import float_steps, integer_steps, number_steps, size_steps, view_steps
-from .builder import Builder, Tensor
+from sfumato.tests.fuzz import float_steps, integer_steps, number_steps, size_steps, view_steps
+from sfumato.tests.fuzz.builder import Builder, Tensor
 
 _TARGETS = (*BUILT_IN, str(Path(__file__).with_name("small_chip.toml")))
 _FOR_ANY_TYPE = (*view_steps.STEPS, *size_steps.STEPS)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .builder import size_in, smallest
-from .ranges import require
+from sfumato.tests.fuzz.builder import size_in, smallest
+from sfumato.tests.fuzz.ranges import require
 
 INT64_MAX = 2**63 - 1
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import VerifyException
 
+from ...api.compiler import compile
 from ...errors import InputError
 from ...lowering import GraphToTilePass, default_pipeline
 from ...runtime.executable import Executable
 from ...targets import Target
-from ..compiler import compile
 from . import tutorial
 from .chips import target_for
 from .graphs import model_of

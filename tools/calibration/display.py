@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .. import files
+from ...api import files
 from .comparison import Comparison
 
 _WIDTH, _HEIGHT = 64, 16

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...dialects.elements import Array
+from ...dialects.common.elements import Array
 from ...targets import Target
 from ...targets.loader import build_target, constants_of
 from ...targets.target import Provenance

@@ -8,11 +8,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
 
-from ...dialects import graph, interface
-from ...dialects.elements import Element
+from ...dialects import graph
+from ...dialects.common.elements import Element
 from ...dialects.graph.primitives import Setting
-from ...dialects.interface import Port
-from ...dialects.model import TensorType, tensor_type
+from ...dialects.model import TensorType, interface, tensor_type
+from ...dialects.model.interface import Port
 from ...frontends.indices import with_valid_range
 from ...frontends.loaded import Model
 from .measurements import Measurement

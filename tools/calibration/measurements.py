@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ...api.files import readable
 from ...errors import InputError
 from ...frontends.mlir import read_bytes
-from ..files import readable
 from .durations import decimal_mark, parse_duration
 from .msprof import Unsupported, describe_task
 

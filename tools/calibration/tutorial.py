@@ -14,10 +14,10 @@ from xdsl.passes import ModulePass
 from ... import passes
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Pipe, Unit
-from ...dialects.elements import Element
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, ceil_div, compute, item, minimum, round_up
 from ...frontends.mlir import new_context, parse
 from ...lowering.tile_to_aicore.core import CoreEmitter, Location
-from ...passes.emitter import Int, ceil_divide, compute, item, least, round_up
 from .msprof import Unsupported
 
 _F16 = [Element.F16]
@@ -97,7 +97,7 @@ def add_kernel(number: int, rows: int, columns: int) -> ModuleOp:
     ub, slots = k.emit(aicore.BufferOp(Memory.UB, 196608, address=0)).result, len(case.addresses)
     share, extra = divmod(rows, case.cores)
     start, stop = (
-        (core * share + least(core, extra)) * columns for core in (k.block_id, k.block_id + 1)
+        (core * share + minimum(core, extra)) * columns for core in (k.block_id, k.block_id + 1)
     )
     # The pipes' busy times add up to the whole in cases 2 and 3: there a load waits for the store.
     reuse = (
@@ -107,7 +107,7 @@ def add_kernel(number: int, rows: int, columns: int) -> ModuleOp:
     for token in tokens:
         k.set(*token)
     with k.loop(start, stop, case.tile) as at:
-        slot, count = k.slot(slots), least(case.tile, stop - at)
+        slot, count = k.slot(slots), minimum(case.tile, stop - at)
         a, b, c = (
             (ub, ping + slot * (pong - ping))
             for ping, pong in zip(case.addresses[0], case.addresses[-1], strict=True)
@@ -164,16 +164,16 @@ def matmul_kernel(number: int, m: int, n: int, depth: int) -> ModuleOp:
     for word in range(0 if case.constant_tiling else _TILING_WORDS // 2):
         k.emit(aicore.ScalarLoadOp(Element.I64, tiling, 8 * word))
     (down, across), (base_m, base_n) = case.grid, case.base
-    own_m, own_n = m // case.halves // down, ceil_divide(n, across)
+    own_m, own_n = m // case.halves // down, ceil_div(n, across)
     own_n = own_n if number == 2 else round_up(own_n, base_n)
     first_m, first_n = compute("remsi", k.block_id, down) * own_m, k.block_id // down * own_n
-    last_n = least(first_n + own_n, n)
+    last_n = minimum(first_n + own_n, n)
     with (
         k.loop(0, m, m // case.halves) as half,
         k.loop(first_n, last_n, base_n) as j,
         k.loop(0, own_m, base_m) as row,
     ):
-        i, width = half + first_m + row, least(base_n, last_n - j)
+        i, width = half + first_m + row, minimum(base_n, last_n - j)
         sums = k.buffer(Memory.L0C, base_m * base_n * 4)
         _multiply_tile(k, case, sums, (i, j), width, depth)
         k.issue(

@@ -3,15 +3,15 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ...dialects import binding
+from ...api import files
+from ...api.compiler import choose
+from ...api.files import PLOT_FORMATS, Cell
+from ...dialects.model import binding
 from ...targets import load_target
-from .. import files
+from ..cli.options import Shared
+from ..cli.summary import print_table, standard_output
 from ..cluster import connect
-from ..compiler import choose
-from ..files import PLOT_FORMATS, Cell
-from ..options import Shared
 from ..progress import Status
-from ..summary import print_table, standard_output
 from .grid import MEASURES, parse_axes, points_of, sweep, varying
 from .plot import default_plot, save_plot
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from ...api.compiler import DTYPES, choose, compile
+from ...api.files import Cell
+from ...api.program import Program
 from ...errors import Fault, InputError
 from ...lowering.pipeline import parse_switches
 from ...passes.graph.fix_dimensions import parse_dimension
@@ -14,10 +17,7 @@ from ...passes.graph.quantize import parse_scheme
 from ...targets import Target, load_target
 from ...targets.loader import KEY_TYPES, constants_of, expect_key, is_in_lines, with_constants
 from ..cluster import Workers
-from ..compiler import DTYPES, choose, compile
-from ..files import Cell
 from ..jobs import Job, portable
-from ..program import Program
 
 MAX_POINTS = 10_000
 _NONE = "none"

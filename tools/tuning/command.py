@@ -7,18 +7,18 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ...dialects import binding
+from ...api import files
+from ...api.tuning.choices import Choices
+from ...api.tuning.file import Subject, Trial, Tuning, read_tuning, write_tuning
+from ...dialects.model import binding
 from ...errors import InputError
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
 from ...targets import load_target
-from .. import files
+from ..cli.options import Shared
+from ..cli.summary import print_rows, print_table, standard_output
 from ..cluster import Workers, connect
 from ..jobs import Job
-from ..options import Shared
 from ..progress import Status
-from ..summary import print_rows, print_table, standard_output
-from .choices import Choices
-from .file import Subject, Trial, Tuning, read_tuning, write_tuning
 from .search import Search, fastest
 from .trials import run_trial, survey, time_choices
 

@@ -10,19 +10,21 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from ... import passes
-from ...dialects import aicore, graph, interface, model, sizes, tile
+from ...analysis.module_target import cube_cores_of, target_of
+from ...api.compiler import compile, level_of
+from ...api.tuning.choices import Choices, KernelChoice
+from ...api.tuning.file import Trial
+from ...dialects import aicore, graph, model, tile
+from ...dialects.common import sizes
+from ...dialects.model import interface
 from ...errors import Fault, InputError
 from ...frontends.loaded import Model
 from ...frontends.mlir import new_context
 from ...lowering import GraphToTilePass
 from ...lowering.graph_to_tile.convert import convert
 from ...passes.graph.fix_dimensions import substitute_sizes
-from ...passes.set_target import cube_cores_of, target_of
 from ...runtime.report import Report
-from ..compiler import compile, level_of
 from ..jobs import Job
-from .choices import Choices, KernelChoice
-from .file import Trial
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from ... import scalars
-from ...diagnostics import error_at
-from ...elements import Array
-from ...interpreter import Interpreter, Step, trips
+from ...common import scalars
+from ...common.diagnostics import error_at
+from ...common.elements import Array
+from ...common.interpreter import Interpreter, Step, trips
 from ..compute import (
     BroadcastOp,
     CastOp,

@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...diagnostics import error_at
-from ...elements import Array
+from ...common.diagnostics import error_at
+from ...common.elements import Array
 from ..compute import MatmulOp
 from ..memory import StoreOp, UncachedOp, ViewOp
 from ..steered import ScatterOp, StoreIndexOp

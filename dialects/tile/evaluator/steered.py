@@ -3,10 +3,10 @@
 import numpy as np
 from xdsl.ir import Operation
 
-from ...diagnostics import error_at
-from ...elements import Array
-from ...interpreter import Values
-from ...syntax import ABSENT
+from ...common.diagnostics import error_at
+from ...common.elements import Array
+from ...common.interpreter import Values
+from ...common.syntax import ABSENT
 from ..steered import GatherOp, IndexOp, ScatterOp, StoreIndexOp
 from .views import View
 

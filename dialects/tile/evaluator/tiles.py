@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...diagnostics import error_at
-from ...elements import Array, Element
-from ...functions import FUNCTIONS, reduction_identity
+from ...common.diagnostics import error_at
+from ...common.elements import Array, Element
+from ...common.functions import FUNCTIONS, reduction_identity
 from ..compute import CastOp, ElementwiseOp, MaskOp, ReduceOp
 from ..types import TileOp, TileType, tile_type
 

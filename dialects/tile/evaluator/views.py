@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xdsl.ir import Operation
 
-from ...diagnostics import error_at
-from ...elements import Array
+from ...common.diagnostics import error_at
+from ...common.elements import Array
 from ...model import packed_type
 from ..memory import FreshViewOp, PackedViewOp
 from .tiles import dtype_of

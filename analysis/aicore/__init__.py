@@ -1,0 +1,1 @@
+"""Facts about the buffers and instructions of an aicore kernel."""

@@ -1,0 +1,188 @@
+"""Plans the addresses of a kernel's buffers from their lifetimes."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import aicore
+from ...dialects.aicore import Memory
+from ...dialects.aicore.hardware import REPEAT_BYTES
+from ...dialects.aicore.structure import is_in_mix_kernel
+from ...dialects.common.traversal import ancestor_in, users
+from ...targets import Target
+from ..live_ranges import LiveRange, lowest_address
+
+_BANK_ROW_BYTES = 2 * REPEAT_BYTES
+
+
+@dataclass
+class DoesNotFit(Exception):
+    buffer: aicore.BufferOp
+    needed_bytes: int
+    free_bytes: int
+    largest_neighbour: aicore.BufferOp | None
+
+
+def pipes_of(buffer: aicore.BufferOp) -> set[tuple[aicore.Unit, aicore.Pipe]]:
+    return {(op.unit, op.pipe) for op in users(buffer.result) if isinstance(op, aicore.Instruction)}
+
+
+def passes_between_cores(buffer: aicore.BufferOp) -> bool:
+    """Scratch, or the goal of a direct transfer. Once split, only the writer's copy shows it."""
+    direct = aicore.FixpipeToUbOp | aicore.UbToL1Op
+    return buffer.memory is Memory.SCRATCH or (
+        is_in_mix_kernel(buffer)
+        and any(
+            isinstance(op, direct) and op.operands[0] is buffer.result
+            for op in users(buffer.result)
+        )
+    )
+
+
+def is_handed_on(buffer: aicore.BufferOp) -> bool:
+    """Whether one pipe gives it to another, or its core keeps it while the other kind answers."""
+    pipes, block = pipes_of(buffer), buffer.parent
+    if len(pipes) != 1 or block is None or buffer.memory is not Memory.UB:
+        return len(pipes) > 1
+    using, steps = {ancestor_in(block, user) for user in users(buffer.result)}, list(block.ops)
+    places = [index for index, step in enumerate(steps) if step in using]
+    between = (op for step in steps[places[0] + 1 : places[-1]] for op in step.walk())
+    return any(isinstance(op, aicore.FixpipeOp) for op in between)
+
+
+def share_bytes(a: aicore.BufferOp, b: aicore.BufferOp) -> bool:
+    start, other = a.address or 0, b.address or 0
+    meet = start < other + b.total_bytes and other < start + a.total_bytes
+    return a is not b and a.memory is b.memory and meet
+
+
+def is_synchronised(kernel: Operation) -> bool:
+    return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in kernel.walk())
+
+
+class Layout:
+    def __init__(self, kernel: aicore.KernelOp, target: Target):
+        self.target, ops = target, list(kernel.walk())
+        self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
+        self.handed_on = set(filter(is_handed_on, self.buffers))
+        self.start = {op: index for index, op in enumerate(ops)}
+        self.end = dict(self.start)
+        for op in reversed(ops):
+            if (parent := op.parent_op()) in self.end and parent is not None:
+                self.end[parent] = max(self.end[parent], self.end[op])
+        # Flags that are already there know nothing of bytes that buffers would share.
+        self.may_share = not is_synchronised(kernel)
+        self.partners: dict[SSAValue, Counter[tuple[SSAValue, bool, bool]]] = defaultdict(Counter)
+        """Each buffer's fellow operands, with whether one is written and whether widths differ."""
+        for op in ops:
+            if isinstance(op, aicore.VectorOp):
+                converts = len({element.size_bytes for element in op.types}) > 1
+                for a, b in itertools.permutations(dict.fromkeys(op.buffers), 2):
+                    self.partners[a][b, op.buffers[0] in (a, b), converts] += 1
+                    if op.buffers[0] in (a, b) and op.buffers[0] in op.buffers[1:]:
+                        self.partners[a][b, False, converts] += 1
+
+    def plan(
+        self,
+        memory: Memory,
+        slots: Mapping[aicore.BufferOp, int] | None = None,
+        thrifty: bool = True,
+    ) -> dict[aicore.BufferOp, int]:
+        """Addresses for `memory`, as if some buffers had these `slots`.
+
+        If `thrifty`, it gives up speed before it gives up: first bank staggering, then the rule
+        that buffers which pipes hand to each other share bytes with nothing in their loop.
+        """
+        attempts = [(True, memory is Memory.UB), (True, False), *([(False, False)] * thrifty)]
+        failure: DoesNotFit | None = None
+        for private, stagger in dict.fromkeys(attempts):
+            live_ranges = {
+                op: self._live_range(op, (slots or {}).get(op, 1), private)
+                for op in self.buffers
+                if op.memory is memory
+            }
+            try:
+                return self._place(live_ranges, memory, stagger)
+            except DoesNotFit as error:
+                failure = error
+        assert failure is not None
+        raise failure
+
+    def _live_range(self, op: aicore.BufferOp, copies: int, private: bool) -> LiveRange:
+        size, block = op.total_bytes * copies, op.parent
+        assert block is not None
+        if passes_between_cores(op) or not self.may_share:
+            return LiveRange(size, 0, len(self.start))
+        # A use inside a loop keeps the buffer alive for the whole of that loop.
+        spans = [ancestor_in(block, user) or user for user in users(op.result)] or [op]
+        if private and op in self.handed_on:
+            outer = op.parent_op()
+            while outer is not None:
+                spans = [outer] if isinstance(outer, scf.ForOp) else spans
+                outer = outer.parent_op()
+        return LiveRange(size, min(self.start[s] for s in spans), max(self.end[s] for s in spans))
+
+    def _place(
+        self, live_ranges: Mapping[aicore.BufferOp, LiveRange], memory: Memory, stagger: bool
+    ) -> dict[aicore.BufferOp, int]:
+        capacity = self.target.capacity_bytes(memory)
+        placed = {
+            op: live_range for op, live_range in live_ranges.items() if op.address is not None
+        }
+        for op, live_range in placed.items():
+            live_range.address = op.address or 0
+        for op, live_range in sorted(live_ranges.items(), key=lambda entry: -entry[1].size_bytes):
+            if op in placed:
+                continue
+            if stagger:
+                starts = range(0, capacity, self.target.vector.bank_span_bytes)
+                choices = [
+                    lowest_address(live_range, placed.values(), _BANK_ROW_BYTES, start + phase)
+                    for start in starts
+                    for phase in (0, REPEAT_BYTES)
+                ]
+                fitting = [
+                    at for at in choices if at + live_range.size_bytes <= capacity
+                ] or choices
+                live_range.address = min(
+                    fitting, key=lambda at: (self._conflicts(op, at, live_range, placed), at)
+                )
+            else:
+                alignment = _BANK_ROW_BYTES if memory.is_global else memory.alignment_bytes
+                live_range.address = lowest_address(live_range, placed.values(), alignment)
+            if live_range.address + live_range.size_bytes > capacity:
+                neighbours = [other for other in placed if placed[other].meets(live_range)]
+                largest = max(neighbours, key=lambda other: other.total_bytes, default=None)
+                raise DoesNotFit(
+                    op, live_range.size_bytes, max(capacity - live_range.address, 0), largest
+                )
+            placed[op] = live_range
+        return {op: live_range.address for op, live_range in placed.items()}
+
+    def _conflicts(
+        self,
+        op: aicore.BufferOp,
+        at: int,
+        live_range: LiveRange,
+        placed: Mapping[aicore.BufferOp, LiveRange],
+    ) -> float:
+        """How much work would wait for a bank: two reads in one group, or a read and a write in
+        one bank. Operands of different widths drift in and out of step."""
+        span, total = self.target.vector.bank_span_bytes, 0.0
+        for (partner, writes, converts), count in self.partners[op.result].items():
+            if isinstance(partner.owner, aicore.BufferOp) and (other := placed.get(partner.owner)):
+                in_step = 0.5 if converts else float((other.address - at) % _BANK_ROW_BYTES == 0)
+                same_span = sum(
+                    (at + live_range.size_bytes * eighth // 8) // span
+                    == (other.address + other.size_bytes * eighth // 8) // span
+                    for eighth in (1, 3, 5, 7)
+                )
+                # A small buffer, such as a sum, may be read again for each part of a large one.
+                small, large = sorted((op.size_bytes, partner.owner.size_bytes))
+                size = small + large / 1024
+                total += count * size * in_step * (same_span / 4 if writes else 1)
+        return total

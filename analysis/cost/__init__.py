@@ -1,0 +1,1 @@
+"""The one cost model. Every price in it comes from the target."""

@@ -1,0 +1,1 @@
+"""Facts about graph operations and fusions."""

@@ -1,0 +1,187 @@
+"""Decides which axes of an iteration space become a tile's rows and columns, or that none can."""
+
+from dataclasses import dataclass
+
+from ...dialects.common import sizes
+from ...dialects.common.elements import Element
+from ...dialects.common.sizes import Size
+from .attention import Chain, match_chain
+from .indexing import Access, NotFusable
+from .space import NO_COLUMNS, NO_ROWS, Space
+
+_SHORT_ROW, _MANY_ROWS = 32, 64
+
+
+@dataclass(frozen=True)
+class Roles:
+    rows: int
+    columns: int
+    outer: tuple[int, ...]
+    operands: tuple[int, ...] = ()
+    """For a matmul: the nodes of the left and right operand. Further matmuls share the left."""
+    siblings: tuple[tuple[int, int], ...] = ()
+    """Each further matmul, and its right operand."""
+    chain: Chain | None = None
+
+
+def assign_roles(space: Space) -> Roles:
+    if space.depth is not None:
+        roles = _chain_roles(space, match_chain(space))
+    elif space.of_kind("pages"):
+        raise NotFusable("pages can only give the keys or values of an attention")
+    else:
+        roles = _vector_roles(space) if space.dot is None else _cube_roles(space, space.dot)
+    parallel = set(space.parallel_axes)
+    in_operands = space.needed_for([*roles.operands, *(right for _, right in roles.siblings)])
+    for index, (node, axes) in enumerate(zip(space.nodes, space.axes_of, strict=True)):
+        full_tile = {roles.rows, roles.columns} <= axes and node.kind == "map"
+        if roles.chain is not None and index in in_operands:
+            continue
+        costly = node.kind in ("reduce", "dot") or (full_tile and index not in in_operands)
+        if costly and not parallel <= axes:
+            raise NotFusable("work would be repeated along a broadcast")
+        if node.kind == "reduce" and space.inner not in space.axes_of[node.arguments[0]]:
+            _expect_single_step(space)
+        if node.kind == "gather" and roles.columns in node.index_access.axes:
+            raise NotFusable("a gather's index changes along the tile's columns")
+    for store in space.stores:
+        if not parallel <= store.access.axes or (store.node in in_operands):
+            raise NotFusable("a result would be stored more than once")
+    return roles
+
+
+def _expect_single_step(space: Space) -> None:
+    if space.inner is not None and space.extent(space.inner) != 1:
+        raise NotFusable("an operand is constant along the summed axis")
+
+
+def _widest(space: Space, axes: list[int], otherwise: int) -> int:
+    return max(axes, key=lambda a: (sizes.nominal(space.extent(a)), a), default=otherwise)
+
+
+def _vector_roles(space: Space) -> Roles:
+    accesses = [node.access for node in space.nodes if node.reads]
+    accesses += [store.access for store in space.stores]
+
+    def contiguous_elements(axis: int) -> int:
+        volumes = (
+            sizes.nominal(sizes.product(space.extents[a] for a in access.axes))
+            for access in accesses
+            if access.stride(axis) == 1
+        )
+        return sum(volumes)
+
+    def is_wide(axis: int) -> bool:
+        return sizes.nominal(space.extents[axis]) >= _MANY_ROWS
+
+    inner = space.inner
+    barred = {axis for x in (*space.nodes, *space.stores) for axis in x.index_access.axes}
+    # The vector unit reduces integers only down the rows.
+    if inner is not None and any(
+        n.kind == "reduce" and not n.element.is_float for n in space.nodes
+    ):
+        barred.add(inner)
+    if inner is not None and _has_many_short_rows(space, space.extents[inner], barred):
+        barred.add(inner)
+    axes = space.parallel_axes + ([] if inner is None else [inner])
+    columns = max(
+        (axis for axis in axes if axis not in barred),
+        key=lambda axis: (contiguous_elements(axis), is_wide(axis), axis),
+        default=NO_COLUMNS,
+    )
+    others = [axis for axis in axes if axis != columns]
+    if inner is not None and inner != columns:
+        rows = inner
+    else:
+        across = [a for a in others if any(_is_transposed(x, a, columns) for x in accesses)]
+        rows = _widest(space, across or others, NO_ROWS)
+    return Roles(rows, columns, tuple(axis for axis in others if axis != rows))
+
+
+def _has_many_short_rows(space: Space, length: Size, barred: set[int]) -> bool:
+    """A reduction fills a repeat with one row at best. Transposed, 64 rows share each repeat."""
+    return (
+        isinstance(length, int)
+        and length <= _SHORT_ROW
+        and not barred
+        and any(sizes.nominal(space.extents[axis]) >= _MANY_ROWS for axis in space.parallel_axes)
+    )
+
+
+def _is_transposed(access: Access, rows: int, columns: int) -> bool:
+    return access.stride(rows) == 1 and access.stride(columns) not in (0, 1)
+
+
+def _cube_roles(space: Space, dot: int) -> Roles:
+    if space.of_kind("reduce"):
+        raise NotFusable("a kernel with a matmul has no reduction")
+    operands = space.nodes[dot].arguments
+    left, right = ([a for a in space.parallel_axes if a in space.axes_of[n]] for n in operands)
+    left, right = [a for a in left if a not in right], [a for a in right if a not in left]
+    store = space.stores[0].access
+    if right and any(store.stride(axis) == 1 for axis in left):
+        # The result is stored transposed, so compute its transpose.
+        left, right, operands = right, left, operands[::-1]
+    columns = next((axis for axis in right if store.stride(axis) == 1), NO_COLUMNS)
+    if right and columns == NO_COLUMNS:
+        raise NotFusable("the result's rows would not be contiguous")
+    rows = _widest(space, left, NO_ROWS)
+    assert space.inner is not None
+    siblings = _siblings(space, operands, rows, columns)
+    for operand, axis in (
+        *zip(operands, (rows, columns), strict=True),
+        *((right, columns) for _, right in siblings),
+    ):
+        node = space.nodes[operand]
+        if space.inner not in space.axes_of[operand]:
+            _expect_single_step(space)
+        if node.kind == "load":
+            _expect_loadable(space, dot, operand, (axis, space.inner))
+        elif any(space.nodes[n].kind == "gather" for n in space.needed_for([operand])):
+            raise NotFusable("a gather cannot feed a matmul")
+    outer = tuple(axis for axis in space.parallel_axes if axis not in (rows, columns))
+    return Roles(rows, columns, outer, operands, siblings)
+
+
+def _expect_loadable(space: Space, product: int, operand: int, axes: tuple[int, int]) -> None:
+    node = space.nodes[operand]
+    if not any(node.access.stride(axis) == 1 or space.extent(axis) == 1 for axis in axes):
+        raise NotFusable("an operand is contiguous along neither of its axes")
+    if node.element is not Element(space.nodes[product].function):
+        raise NotFusable("an operand is stored in another type")
+
+
+def _siblings(
+    space: Space, operands: tuple[int, ...], rows: int, columns: int
+) -> tuple[tuple[int, int], ...]:
+    """A second matmul shares a kernel if it shares the left operand, as a gated MLP's does."""
+    first, *others = space.of_kind("dot")
+    if not others:
+        return ()
+    second, (left, right) = space.nodes[others[0]], operands
+    own = [argument for argument in second.arguments if argument != left]
+    if (
+        len(others) > 1
+        or len(own) != 1
+        or second.function != space.nodes[first].function
+        or space.axes_of[own[0]] != space.axes_of[right]
+        or any(space.nodes[operand].kind != "load" for operand in (left, right, own[0]))
+    ):
+        raise NotFusable("the matmuls do not share their left operand")
+    return ((others[0], own[0]),)
+
+
+def _chain_roles(space: Space, chain: Chain) -> Roles:
+    assert space.inner is not None
+    assert space.depth is not None
+    for product, operand, axes in (
+        (chain.scores, chain.query, (chain.rows, space.depth)),
+        (chain.scores, chain.key, (space.inner, space.depth)),
+        (chain.product, chain.value, (space.inner, chain.columns)),
+    ):
+        _expect_loadable(space, product, operand, axes)
+    tiled = chain.rows, chain.stack, chain.columns
+    outer = tuple(axis for axis in space.parallel_axes if axis not in tiled)
+    return Roles(
+        chain.rows, chain.columns, outer, space.nodes[chain.product].arguments, chain=chain
+    )

@@ -1,0 +1,132 @@
+"""A group of primitives as one expression over an iteration space.
+
+Views leave no trace in it but the strides of loads and stores.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+
+from ...dialects.common.elements import Element
+from ...dialects.common.sizes import Shape, Size
+from .indexing import Access
+
+NOWHERE = Access(0, ())
+NO_ROWS, NO_COLUMNS, NO_STACK = -1, -2, -3
+
+
+@dataclass(frozen=True)
+class Node:
+    """One step of the expression. Its arguments are earlier nodes.
+
+    A load or gather reads `source` at `access`. A gather adds `sizes[0]` elements for each step of
+    the index that it reads from `index_source` at `index_access`, and `sizes[1]` is its limit.
+    `pages` is a gather whose index changes every `sizes[2]` steps of the inner axis; its table has
+    `sizes[3]` entries, and its argument is the length. An `iota` is the position `access`.
+
+    A `dot` sums along the inner axis. `scores` is a matmul inside a dot's operand, and sums along
+    the depth axis. `skip` is a `graph.skip_masked` with its counts at `access`, for the row
+    `index_access`, in groups of `sizes[0]` rows.
+    """
+
+    kind: Literal[
+        "load",
+        "gather",
+        "pages",
+        "splat",
+        "size",
+        "iota",
+        "map",
+        "cast",
+        "reduce",
+        "dot",
+        "scores",
+        "skip",
+    ]
+    element: Element
+    arguments: tuple[int, ...] = ()
+    function: str = ""
+    number: str = ""
+    sizes: Shape = ()
+    source: int = -1
+    access: Access = NOWHERE
+    index_source: int = -1
+    index_access: Access = NOWHERE
+    location: LocationAttr = field(default=UnknownLoc(), compare=False)
+
+    @property
+    def reads(self) -> bool:
+        return self.kind in ("load", "gather", "pages")
+
+    def applies(self, *functions: str) -> bool:
+        return self.kind == "map" and self.function in functions
+
+    @property
+    def constant(self) -> float | None:
+        return float(self.number) if self.kind == "splat" else None
+
+
+@dataclass(frozen=True)
+class Store:
+    """With an `index_source` it scatters, as a gather reads."""
+
+    node: int
+    output: int
+    element: Element
+    access: Access
+    sizes: Shape = ()
+    index_source: int = -1
+    index_access: Access = NOWHERE
+
+
+@dataclass(frozen=True)
+class Space:
+    extents: Shape
+    nodes: tuple[Node, ...]
+    stores: tuple[Store, ...]
+    inner: int | None
+    """The one axis that all reductions, or the matmuls, run along."""
+    depth: int | None = None
+
+    @cached_property
+    def axes_of(self) -> tuple[frozenset[int], ...]:
+        """For each node, the axes along which its value changes."""
+        result: list[frozenset[int]] = []
+        for node in self.nodes:
+            axes = node.access.axes.union(
+                node.index_access.axes, *(result[a] for a in node.arguments)
+            )
+            summed = {"reduce": self.inner, "dot": self.inner, "scores": self.depth}.get(node.kind)
+            result.append(axes - {summed})
+        return tuple(result)
+
+    @property
+    def parallel_axes(self) -> list[int]:
+        summed = self.inner, self.depth
+        return [a for a, extent in enumerate(self.extents) if extent != 1 and a not in summed]
+
+    @property
+    def dot(self) -> int | None:
+        return next(iter(self.of_kind("dot")), None)
+
+    def of_kind(self, kind: str, among: Iterable[int] | None = None) -> list[int]:
+        indices = range(len(self.nodes)) if among is None else among
+        return [index for index in indices if self.nodes[index].kind == kind]
+
+    def readers(self, node: int) -> list[int]:
+        return [index for index, other in enumerate(self.nodes) if node in other.arguments]
+
+    def extent(self, axis: int) -> Size:
+        """A negative axis is a stand-in of extent 1, for a tile that lacks rows or columns."""
+        return self.extents[axis] if axis >= 0 else 1
+
+    def needed_for(self, roots: Collection[int], stop_at: Collection[int] = ()) -> list[int]:
+        """The nodes that `roots` depend on, in order, without looking behind `stop_at`."""
+        needed = set(roots)
+        for index in reversed(range(len(self.nodes))):
+            if index in needed and index not in stop_at:
+                needed.update(self.nodes[index].arguments)
+        return sorted(needed)

@@ -1,0 +1,418 @@
+"""Finds the iteration space of a group of primitives, or that it has none.
+
+Fusion asks whether a group has one, and tiling turns it into a kernel.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.sizes import Shape, Size
+from ...dialects.graph.primitives import with_size
+from ...dialects.model import tensor_type
+from .indexing import Access, NeedsSplit, NotFusable, broadcast_strides, restride
+from .space import NOWHERE, Node, Space, Store
+
+MAX_NODES = 128
+MAX_TENSORS = 24
+"""With more than these in one kernel, its tiles would get too small to pay."""
+
+_MAX_REDUCTIONS = 6
+"""Each pass over a long row repeats the work of those before it, so the code grows as a square."""
+_MAX_VIEWS = 128
+"""Views add no nodes, but each is traced again whenever its group grows."""
+
+_MAX_JOINT_PARTS = 4
+
+Placement = Callable[["_Tracer", Store], Store]
+"""Moves a store from where its value lies by itself to where it belongs in the result."""
+
+
+def describe(
+    members: Collection[Operation], outputs: Sequence[SSAValue]
+) -> tuple[tuple[Space, ...], list[SSAValue]]:
+    """The group's spaces (one, or several for the parts of a concat) and the tensors they read.
+
+    The first output sets the iteration space; the others are values on the way to it.
+    """
+    sources: list[SSAValue] = []
+    root = outputs[0].owner
+
+    def trace(*roots: tuple[SSAValue, Placement]) -> Space:
+        return _Tracer(members, sources).trace(roots, outputs)
+
+    if not (isinstance(root, graph.ConcatOp | graph.ScatterOp) and root in members):
+        return (trace((outputs[0], lambda _, store: store)),), sources
+    if len(outputs) > 1:
+        raise NotFusable(f"{root.name} has no other results")
+    if isinstance(root, graph.ScatterOp):
+        if root.operands[0].owner in members:
+            raise NotFusable("a scatter writes into a tensor in memory")
+        parts = _scattered_parts(root, members)
+    else:
+        parts = _parts(root)
+    spaces = _sharing_loads(trace, parts) or [trace(part) for part in parts]
+    if any(space.inner is not None for space in spaces):
+        raise NotFusable(f"the parts of {root.name} are elementwise")
+    return tuple(spaces), sources
+
+
+def _parts(root: graph.ConcatOp) -> list[tuple[SSAValue, Placement]]:
+    strides = sizes.row_major_strides(root.type.shape)
+
+    def place(shape: Shape, start: Size, tracer: "_Tracer", store: Store) -> Store:
+        offset = start * strides[root.along]
+        return replace(store, access=restride(store.access, tracer.extents, shape, strides, offset))
+
+    parts: list[tuple[SSAValue, Placement]] = []
+    start: Size = 0
+    for part in root.operands:
+        type = tensor_type(part)
+        if type.count != 0:
+            parts.append((part, partial(place, type.shape, start)))
+        start = start + type.shape[root.along]
+    return parts
+
+
+def _sharing_loads(
+    trace: Callable[..., Space], parts: Sequence[tuple[SSAValue, Placement]]
+) -> list[Space]:
+    """One space for all the parts, if they have one shape and it saves loads, as in a rotation."""
+    if len({tensor_type(value).shape for value, _ in parts}) != 1 or not (
+        1 < len(parts) <= _MAX_JOINT_PARTS
+    ):
+        return []
+    try:
+        space = trace(*parts)
+    except NotFusable:
+        return []
+    loads = [space.of_kind("load", space.needed_for([store.node])) for store in space.stores]
+    return [space] if sum(map(len, loads)) > len(space.of_kind("load")) else []
+
+
+def _scattered_parts(
+    root: graph.ScatterOp, members: Collection[Operation]
+) -> list[tuple[SSAValue, Placement]]:
+    """The parts of a row go straight to their slot, as the halves of a rotated key do."""
+    rows = root.operands[2].owner
+    if not (isinstance(rows, graph.ConcatOp) and rows in members):
+        return [(root.operands[2], partial(_scattered, root))]
+    if rows.along < len(root.input_type(1).shape):
+        raise NotFusable("the parts of a concat have slots of their own")
+
+    def place(in_row: Placement, tracer: "_Tracer", store: Store) -> Store:
+        return _scattered(root, tracer, in_row(tracer, store))
+
+    return [(part, partial(place, in_row)) for part, in_row in _parts(rows)]
+
+
+def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:
+    slots, row, shape = root.input_type(1).shape, root.row_shape, root.input_type(2).shape
+    along_slots = (*sizes.row_major_strides(slots), *(0,) * len(row))
+    source, index_access = tracer.in_memory(
+        root.operands[1], restride(store.access, tracer.extents, shape, along_slots)
+    )
+    along_row = (*(0,) * len(slots), *sizes.row_major_strides(row))
+    access = restride(store.access, tracer.extents, shape, along_row)
+    for axis in store.access.axes - access.axes:
+        access = access.plus(axis, 0)
+    limits = sizes.product(row), root.slot_count
+    return replace(
+        store, access=access, sizes=limits, index_source=source, index_access=index_access
+    )
+
+
+class _Tracer:
+    def __init__(self, members: Collection[Operation], sources: list[SSAValue]):
+        self.members, self.sources = members, sources
+        self.extents: list[Size] = []
+        self.nodes: list[Node] = []
+        self.visited: dict[tuple[SSAValue, Access], int] = {}
+        self.inner: int | None = None
+        self.depth: int | None = None
+        self.in_operand = False
+        self.view_count = 0
+
+    def trace(
+        self, roots: Sequence[tuple[SSAValue, Placement]], outputs: Sequence[SSAValue]
+    ) -> Space:
+        """Start with one flat axis, and split it whenever a view needs that."""
+        count, element = tensor_type(roots[0][0]).count, tensor_type(outputs[0]).element
+        outer: list[Size] = [] if count == 1 else [count]
+        while True:
+            self.extents, self.nodes, self.visited = list(outer), [], {}
+            self.inner, self.depth, self.in_operand = None, None, False
+            self.view_count = 0
+            access = Access(0, tuple(enumerate(sizes.row_major_strides(tuple(outer)))))
+            try:
+                stores = [
+                    place(self, Store(self.visit(root, access), 0, element, access))
+                    for root, place in roots
+                ]
+                break
+            except NeedsSplit as split:
+                if split.axis >= len(outer):
+                    raise NotFusable("a view cuts across the summed axis") from None
+                whole = outer[split.axis]
+                outer[split.axis : split.axis + 1] = [whole // split.inner, split.inner]
+        stores += [self.store_on_the_way(v, index) for index, v in enumerate(outputs) if index]
+        tensors = sum(node.reads for node in self.nodes) + len(stores)
+        reductions = sum(node.kind == "reduce" for node in self.nodes)
+        if len(self.nodes) > MAX_NODES or tensors > MAX_TENSORS or reductions > _MAX_REDUCTIONS:
+            raise NotFusable("the group is too large")
+        space = Space(tuple(self.extents), tuple(self.nodes), tuple(stores), self.inner, self.depth)
+        return _merge_axes(space, len(outer))
+
+    def store_on_the_way(self, value: SSAValue, output: int) -> Store:
+        visits = [(access, node) for (v, access), node in self.visited.items() if v is value]
+        type = tensor_type(value)
+        if len(visits) != 1 or type.count != sizes.product(
+            self.extents[a] for a in visits[0][0].axes
+        ):
+            raise NotFusable("a second result is not computed exactly once")
+        return Store(visits[0][1], output, type.element, visits[0][0])
+
+    def source(self, value: SSAValue) -> int:
+        if value not in self.sources:
+            self.sources.append(value)
+        return self.sources.index(value)
+
+    def in_memory(self, indices: SSAValue, access: Access) -> tuple[int, Access]:
+        """The source that scalar code loads these indices from, and where."""
+        while isinstance(indices.owner, graph.ViewOp) and indices.owner in self.members:
+            access = self.through_view(indices.owner, access)
+            indices = indices.owner.operands[0]
+        if indices.owner in self.members:
+            raise NotFusable("indices are read from memory")
+        return self.source(indices), access
+
+    def visit(self, value: SSAValue, access: Access) -> int:
+        if (value, access) not in self.visited:
+            if len(self.nodes) > MAX_NODES:
+                raise NotFusable("the group is too large")
+            op = value.owner
+            if not (isinstance(op, graph.GraphOp) and op in self.members):
+                load = Node(
+                    "load", tensor_type(value).element, source=self.source(value), access=access
+                )
+                index = self.add(load)
+            elif isinstance(op, graph.ViewOp):
+                index = self.visit(op.operands[0], self.through_view(op, access))
+            else:
+                index = self.add(replace(self.node_for(op, access), location=op.location))
+            self.visited[value, access] = index
+        return self.visited[value, access]
+
+    def add(self, node: Node) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def through_view(self, op: graph.ViewOp, access: Access) -> Access:
+        self.view_count += 1
+        if self.view_count > _MAX_VIEWS:
+            raise NotFusable("the group is too large")
+        whole, shape = op.input_type().shape, op.type.shape
+        strides = sizes.row_major_strides(whole)
+        offset: Size = 0
+        if isinstance(op, graph.ReshapeOp):
+            return access
+        if isinstance(op, graph.TransposeOp):
+            strides = tuple(strides[axis] for axis in op.order.get_values())
+        elif isinstance(op, graph.WindowsOp):
+            if op.operands[0].owner in self.members:
+                raise NotFusable("windows overlap, so they are read from memory")
+            strides = op.strides(strides)
+        elif isinstance(op, graph.SliceOp):
+            for start, stride in zip(op.starts.data, strides, strict=True):
+                offset = offset + start * stride
+            strides = tuple(a * b for a, b in zip(strides, op.steps.get_values(), strict=True))
+        else:
+            strides = broadcast_strides(whole, len(shape))
+        return restride(access, self.extents, shape, strides, offset)
+
+    def node_for(self, op: graph.GraphOp, access: Access) -> Node:
+        element, shape = op.type.element, op.type.shape
+
+        def operand(value: SSAValue) -> int:
+            strides = broadcast_strides(tensor_type(value).shape, len(shape))
+            uniform = isinstance(value.owner, graph.SplatOp) and value.owner in self.members
+            return self.visit(
+                value, NOWHERE if uniform else restride(access, self.extents, shape, strides)
+            )
+
+        match op:
+            case graph.SplatOp():
+                return Node("splat", element, number=repr(op.number))
+            case graph.SizeOp():
+                return Node("size", element, sizes=op.expression.data)
+            case graph.ElementwiseOp():
+                return Node("map", element, tuple(map(operand, op.operands)), op.FUNCTION)
+            case graph.CastOp():
+                return Node("cast", element, (operand(op.operands[0]),))
+            case graph.ReduceOp():
+                return self.reduction(op, access)
+            case graph.MatmulOp():
+                return self.product(op, access)
+            case graph.GatherOp():
+                return self.gather(op, access)
+            case graph.IotaOp():
+                return Node("iota", element, access=access)
+            case graph.PagesOp():
+                return self.pages(op, access)
+            case graph.SkipMaskedOp():
+                return self.skip(op, access)
+            case _:
+                raise NotFusable(f"{op.name} can only end a kernel")
+
+    def along_inner(self, access: Access, stride: Size) -> Access:
+        assert self.inner is not None
+        return access if self.extents[self.inner] == 1 else access.plus(self.inner, stride)
+
+    def new_inner_axis(self, extent: Size) -> None:
+        self.inner = len(self.extents)
+        self.extents.append(extent)
+
+    def reduction(self, op: graph.ReduceOp, access: Access) -> Node:
+        whole = op.input_type().shape
+        strides, extent = sizes.row_major_strides(whole), whole[op.along]
+        start = restride(access, self.extents, op.type.shape, strides)
+        if self.inner is None:
+            # If the result is broadcast back over its row, that axis is the one to reduce along.
+            free = [a for a, e in enumerate(self.extents) if e == extent and a not in start.axes]
+            if free:
+                self.inner = free[-1]
+            else:
+                self.new_inner_axis(extent)
+        assert self.inner is not None
+        if self.inner in start.axes or self.extents[self.inner] != extent:
+            raise NotFusable("the reductions run along different axes")
+        argument = self.visit(op.operands[0], self.along_inner(start, strides[op.along]))
+        return Node("reduce", op.type.element, (argument,), op.kind.data)
+
+    def product(self, op: graph.MatmulOp, access: Access) -> Node:
+        shape, rank, extent = op.type.shape, len(op.type.shape), op.input_type().shape[-1]
+        is_nested = self.in_operand
+        if self.inner is None:
+            self.new_inner_axis(extent)
+        elif is_nested and self.depth is None:
+            self.depth = len(self.extents)
+            self.extents.append(extent)
+        elif is_nested or self.inner in access.axes or self.extents[self.inner] != extent:
+            raise NotFusable("the matmuls sum along different axes")
+        axis = self.depth if is_nested else self.inner
+        assert axis is not None
+        self.in_operand = True
+        arguments: list[int] = []
+        for value, summed in zip(op.operands, (rank - 1, rank - 2), strict=True):
+            whole = tensor_type(value).shape
+            strides = with_size(broadcast_strides(whole, rank), summed, 0)
+            start = restride(access, self.extents, shape, strides)
+            step = sizes.row_major_strides(whole)[summed - rank]
+            arguments.append(self.visit(value, start if extent == 1 else start.plus(axis, step)))
+        self.in_operand = is_nested
+        kind = "scores" if is_nested else "dot"
+        return Node(kind, op.type.element, tuple(arguments), op.input_type().element)
+
+    def position_along(self, access: Access, shape: Shape, axis: int) -> Access:
+        return restride(access, self.extents, shape, with_size((0,) * len(shape), axis, 1))
+
+    def pages(self, op: graph.PagesOp, access: Access) -> Node:
+        (cache, table, lengths), shape = op.operands, op.type.shape
+        whole, entries = tensor_type(cache).shape, tensor_type(table).shape[1]
+        if self.inner is None or self.position_along(access, shape, 1) != self.along_inner(
+            NOWHERE, 1
+        ):
+            raise NotFusable("it can only give the keys or values of an attention")
+        if cache.owner in self.members or table.owner in self.members:
+            raise NotFusable("a cache and its table are read from memory")
+        block_stride, *strides = sizes.row_major_strides(whole)
+        return Node(
+            "pages",
+            tensor_type(cache).element,
+            (self.visit(lengths, self.position_along(access, shape, 0)),),
+            sizes=(block_stride, whole[0], whole[1], entries),
+            source=self.source(cache),
+            access=restride(access, self.extents, shape, (0, *strides)),
+            index_source=self.source(table),
+            index_access=restride(access, self.extents, shape, (entries, *(0,) * len(strides))),
+        )
+
+    def skip(self, op: graph.SkipMaskedOp, access: Access) -> Node:
+        shape, rank, ends = op.type.shape, len(op.type.shape), op.input_type(1)
+        if op.operands[1].owner in self.members:
+            raise NotFusable("indices are read from memory")
+        scores = self.visit(op.operands[0], access)
+        if not self.in_operand or self.position_along(access, shape, rank - 1) != self.along_inner(
+            NOWHERE, 1
+        ):
+            return Node("skip", op.type.element, (scores,))
+        strides = (*broadcast_strides(ends.shape, rank)[:-2], 0, 0)
+        has_groups = ends.shape[-2] != 1
+        return Node(
+            "skip",
+            op.type.element,
+            (scores,),
+            sizes=(op.rows.value.data, ends.shape[-2]),
+            source=self.source(op.operands[1]),
+            access=restride(access, self.extents, shape, strides),
+            index_access=self.position_along(access, shape, rank - 2) if has_groups else NOWHERE,
+        )
+
+    def gather(self, op: graph.GatherOp, access: Access) -> Node:
+        whole, picks, axis = op.input_type(0).shape, op.input_type(1).shape, op.along
+        strides, shape = sizes.row_major_strides(whole), op.type.shape
+        table_strides = (*strides[:axis], *(0,) * len(picks), *strides[axis + 1 :])
+        index_strides = (
+            *(0,) * axis,
+            *sizes.row_major_strides(picks),
+            *(0,) * len(whole[axis + 1 :]),
+        )
+        table = op.operands[0]
+        while isinstance(table.owner, graph.ReshapeOp) and table.owner in self.members:
+            table = table.owner.operands[0]
+        if table.owner in self.members:
+            raise NotFusable("a gather reads its table from memory")
+        source = self.source(table)
+        index_source, index_access = self.in_memory(
+            op.operands[1], restride(access, self.extents, shape, index_strides)
+        )
+        return Node(
+            "gather",
+            tensor_type(table).element,
+            sizes=(strides[axis], whole[axis]),
+            source=source,
+            access=restride(access, self.extents, shape, table_strides),
+            index_source=index_source,
+            index_access=index_access,
+        )
+
+
+_Addressed = TypeVar("_Addressed", Node, Store)
+
+
+def _without(part: _Addressed, axis: int) -> _Addressed:
+    return replace(
+        part, access=part.access.without(axis), index_access=part.index_access.without(axis)
+    )
+
+
+def _merge_axes(space: Space, count: int) -> Space:
+    """Join neighbouring axes that every load and store walks as one."""
+    for axis in range(count - 1):
+        accesses = [a for x in (*space.nodes, *space.stores) for a in (x.access, x.index_access)]
+        outer, inner = space.extents[axis : axis + 2]
+        if space.inner not in (axis, axis + 1) and all(
+            access.stride(axis) == access.stride(axis + 1) * inner for access in accesses
+        ):
+            space = replace(
+                space,
+                extents=(*space.extents[:axis], 1, outer * inner, *space.extents[axis + 2 :]),
+                nodes=tuple(_without(node, axis) for node in space.nodes),
+                stores=tuple(_without(store, axis) for store in space.stores),
+            )
+    return space

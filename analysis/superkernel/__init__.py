@@ -1,0 +1,1 @@
+"""Facts about the calls of a SuperKernel."""

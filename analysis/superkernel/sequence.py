@@ -1,0 +1,148 @@
+"""A SuperKernel as the passes see it: calls, and what stands between them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.utils.hints import isa
+
+from ...dialects import aicore
+from ...dialects.aicore import Pipe, Unit, barriers
+from ...dialects.aicore.sync import ALL_OF_KIND
+from ...dialects.common.editing import erase
+from ...dialects.common.emitter import Emitter, Int, compute
+from ...dialects.common.syntax import Item
+from ...targets import Target
+from ..footprints import Footprint, Footprints
+
+
+@dataclass(eq=False)
+class Step:
+    call: aicore.CallOp
+    callee: aicore.KernelOp
+    boundary: list[Operation]
+    """The synchronisation between the call before and this one."""
+
+    @property
+    def kinds(self) -> tuple[Unit, ...]:
+        return barriers.kinds_of(self.callee.unit.data)
+
+    @property
+    def follows_barrier(self) -> bool:
+        """Where cores poll, each notifies an id of its own."""
+        ops = (op for top in self.boundary for op in top.walk())
+        return any(
+            (isinstance(op, aicore.SetCrossFlagOp) and op.mode == ALL_OF_KIND)
+            or (isinstance(op, aicore.NotifyOp) and not isinstance(op.items[0], int))
+            for op in ops
+        )
+
+    @property
+    def barrier(self) -> barriers.Barrier | None:
+        """None if a pass must leave the boundary alone."""
+        return barriers.read(self.boundary)
+
+
+class SuperKernel:
+    def __init__(self, kernel: aicore.KernelOp, launch: aicore.LaunchOp, footprints: Footprints):
+        self.kernel, self.launch, self.footprints = kernel, launch, footprints
+        self.unit = kernel.unit.data
+        self.outside: dict[Item, Item] = dict(
+            zip(kernel.body.block.args, launch.arguments, strict=True)
+        )
+        self.steps: list[Step] = []
+        boundary: list[Operation] = []
+        for op in kernel.body.ops:
+            if isinstance(op, aicore.CallOp):
+                callee = footprints.kernel(op)
+                assert isinstance(callee, aicore.KernelOp)
+                self.steps.append(Step(op, callee, boundary))
+                boundary = []
+            elif not isinstance(op, aicore.WaitEventOp | aicore.PreloadOp):
+                boundary.append(op)
+
+    def footprint(self, step: Step) -> Footprint:
+        """In the launch's tensors."""
+        inside = self.footprints.of(step.call)
+        reads, writes = (
+            frozenset(x for p in side if isinstance(x := self.outside[p], SSAValue))
+            for side in (inside.reads, inside.writes)
+        )
+        return Footprint(reads, writes)
+
+    def number(self, item: Item) -> int | None:
+        """The value of a call's argument, if it is known now."""
+        return constant_of(self.outside.get(item, item))
+
+    def set_barrier(self, step: Step, barrier: barriers.Barrier) -> None:
+        self.replace_boundary(step, barriers.operations(barrier, self.unit))
+
+    def replace_boundary(self, step: Step, ops: Sequence[Operation]) -> None:
+        insert(ops, InsertPoint.before(step.boundary[0]), step.call)
+        for op in step.boundary:
+            erase(op)
+        step.boundary = list(ops)
+
+
+def constant_of(item: Item) -> int | None:
+    if isinstance(item, int):
+        return item
+    op = item.owner
+    return (
+        op.value.value.data
+        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr)
+        else None
+    )
+
+
+def superkernels(module: ModuleOp) -> Iterator[SuperKernel]:
+    """The kernels that are launched once, and whose calls stand in no loop or branch."""
+    launches = [op for op in module.walk() if isinstance(op, aicore.LaunchOp)]
+    names, footprints = [launch.callee for launch in launches], Footprints()
+    for launch in launches:
+        kernel = footprints.kernel(launch)
+        assert isinstance(kernel, aicore.KernelOp)
+        calls = [op for op in kernel.walk() if isinstance(op, aicore.CallOp)]
+        is_flat = calls and all(call.parent is kernel.body.block for call in calls)
+        if is_flat and names.count(launch.callee) == 1:
+            yield SuperKernel(kernel, launch, footprints)
+
+
+def first_free_event(merged: SuperKernel) -> int:
+    """An AICPU task has two ids, of which the SuperKernel may name only the first."""
+    events = (
+        op for op in merged.kernel.walk() if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
+    )
+    return max((op.items[0] + 2 for op in events if isinstance(op.items[0], int)), default=0)
+
+
+def insert(ops: Sequence[Operation], point: InsertPoint, like: Operation) -> None:
+    for op in ops:
+        for inner in op.walk():
+            inner.location = like.location
+    if ops:
+        Rewriter.insert_op(ops, point)
+
+
+def from_block(
+    first: Item, is_below: bool, ops: Sequence[Operation], counts_cores: int = 1
+) -> list[Operation]:
+    """`ops` on the blocks below `first`, or on all the others. With `counts_cores`, each of that
+    many vector cores in a block of the launch counts by itself."""
+    result: list[Operation] = []
+    body = Emitter(result.append)
+    number: Int = body.index(body.emit(aicore.BlockIdOp()).result)
+    if counts_cores > 1:
+        number = number * counts_cores + body.index(body.emit(aicore.SubBlockIdOp()).result)
+    limit = first if isinstance(first, int) else body.index(first)
+    condition = body.value(compute("slt" if is_below else "sge", number, limit))
+    return [*result, scf.IfOp(condition, [], Region(Block([*ops, scf.YieldOp()])))]
+
+
+def notify_once(kind: Unit, unit: Unit, pipe: Pipe, id: int, target: Target) -> list[Operation]:
+    """From the first core of a kind."""
+    sharers = target.chip.vector_cores_per_cube if kind is Unit.VECTOR is not unit else 1
+    return barriers.on(kind, unit, from_block(1, True, [aicore.NotifyOp(pipe, id)], sharers))

@@ -1,0 +1,236 @@
+"""A compiled program, and what running it gives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..analysis.module_target import target_of
+from ..dialects.common.elements import Array
+from ..errors import Fault, InputError
+from . import files, npz
+from .profiling.profile import Profile
+from .saving import save_program
+
+if TYPE_CHECKING:
+    from ..frontends.huggingface.checkpoint import Checkpoint
+    from ..runtime.executable import Executable
+    from ..runtime.report import Report
+    from ..runtime.timeline import Timeline
+    from .specialising import Specialiser
+    from .verifying.verifier import Verification
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: dict[str, Array]
+    """By the model's own names and types."""
+    report: Report
+
+
+@dataclass(frozen=True)
+class Execution:
+    """A run with values, and the outcome of verifying it if that was asked for."""
+
+    result: Result
+    verification: Verification | None = None
+    mismatch: Fault | None = None
+
+
+class Program:
+    """An aicore module with its weights. One program serves every size of its dimensions."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        weights: Mapping[str, Array],
+        checkpoint: Checkpoint | None = None,
+        specialiser: Specialiser | None = None,
+        source_files: Iterable[Path] = (),
+    ):
+        self.module, self.weights, self.checkpoint = module, weights, checkpoint
+        self._specialiser = specialiser
+        self.target = target_of(module)
+        """As it is now. A later edit of its file does not change the program."""
+        self.source_files = (*source_files, *self.target.files)
+        """The files that it was made from, which nothing that it saves may replace."""
+
+    def _for(
+        self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None
+    ) -> tuple[Program, Mapping[str, Array]]:
+        """The program that serves these inputs, and the inputs that it has not bound."""
+        _expect_mapping(inputs, "inputs", "arrays")
+        _expect_mapping(dims or {}, "dims", "sizes")
+        if self._specialiser is None or not self._specialiser.is_needed(inputs, dims):
+            return self, inputs
+        return self._specialiser.program_for(inputs, dims or {})
+
+    def _expect_settled(self, takes_dims: bool = False) -> None:
+        needs = self._specialiser and self._specialiser.model.needs
+        if needs is not None and (needs.inputs or not takes_dims):
+            raise needs.refusal()
+
+    @cached_property
+    def _executable(self) -> Executable:
+        from ..runtime.executable import Executable  # numba is slow to import
+
+        return Executable(self.module, self.target, self.weights)
+
+    @cached_property
+    def _reference(self) -> ModuleOp:
+        from .verifying.verifier import reference_of
+
+        return reference_of(self.module)
+
+    def run(
+        self,
+        inputs: Mapping[str, Array],
+        check: bool = True,
+        cache: str = "cold",
+        on_progress: Callable[[int, int], None] | None = None,
+        dims: Mapping[str, int] | None = None,
+        verify: bool = False,
+        dump: str | os.PathLike[str] | None = None,
+    ) -> Result:
+        """Compute the outputs, check for races and time the run.
+
+        Sizes come from the arrays, and `dims` gives those that no array shows. `verify` compares
+        each kernel's results with the evaluator's, and raises a Fault that names the first to
+        differ. `dump` saves every tensor in global memory to an .npz file, even if one does differ.
+        """
+        with files.tracking(*self.source_files):
+            dump_path = None if dump is None else Path(dump)
+            files.check_outputs(dump_path)
+            run = self.execute(inputs, check, cache, on_progress, dims, verify, dump_path)
+        if run.mismatch is not None:
+            raise run.mismatch
+        return run.result
+
+    def execute(
+        self,
+        inputs: Mapping[str, Array],
+        check: bool,
+        cache: str,
+        on_progress: Callable[[int, int], None] | None,
+        dims: Mapping[str, int] | None,
+        verify: bool = False,
+        dump: Path | None = None,
+        timeline: Timeline | None = None,
+    ) -> Execution:
+        """What `run`, `profile` and the command share. It is not public."""
+        from ..runtime.captures import Captures
+
+        program, inputs = self._for(inputs, dims)
+        reference = program._reference if verify else None
+        captures = Captures() if verify or dump else None
+        executable = program._executable
+        result = Result(
+            *executable.run(inputs, check, cache, on_progress, dims, None, timeline, captures)
+        )
+        if captures is not None and dump is not None:
+            npz.write_arrays(dump, captures.by_name())
+        if captures is None or reference is None:
+            return Execution(result)
+        from .verifying.verifier import verify_run
+
+        try:
+            passed = verify_run(
+                program.module, reference, program.weights, program.target, captures
+            )
+        except Fault as mismatch:
+            return Execution(result, mismatch=mismatch)
+        return Execution(result, verification=passed)
+
+    def session(self, check: bool = True) -> Session:
+        self._expect_settled()
+        return Session(self._executable, check)
+
+    def time(
+        self,
+        dims: Mapping[str, int] | None = None,
+        cache: str = "cold",
+        on_progress: Callable[[int, int], None] | None = None,
+        inputs: Mapping[str, Array] | None = None,
+        timeline: Timeline | None = None,
+    ) -> Report:
+        """Time a run with no race check, and with only the values that steer the program.
+
+        Those come from `inputs`, or else from the seeded inputs of `random_inputs(dims)`.
+        """
+        program, left = self._for({} if inputs is None else inputs, dims)
+        given = None if inputs is None else left
+        return program._executable.time(dims or {}, cache, on_progress, timeline, given)
+
+    def profile(
+        self,
+        inputs: Mapping[str, Array] | None = None,
+        dims: Mapping[str, int] | None = None,
+        check: bool = True,
+        cache: str = "cold",
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Profile:
+        """As `run` or, without `inputs`, as `time`, but it also records what each pipe did."""
+        from ..runtime.timeline import Timeline
+
+        timeline = Timeline()
+        if inputs is None:
+            result = Result({}, self.time(dims, cache, on_progress, timeline=timeline))
+        else:
+            result = self.execute(inputs, check, cache, on_progress, dims, timeline=timeline).result
+        return Profile(result.outputs, result.report, timeline, self.source_files)
+
+    def random_inputs(
+        self, dims: Mapping[str, int] | None = None, seed: int = 0
+    ) -> dict[str, Array]:
+        from ..runtime.seeded import seeded_inputs
+
+        self._expect_settled(takes_dims=True)
+        return seeded_inputs(self.module, dims or {}, seed)
+
+    def save(self, path: str | os.PathLike[str], locations: bool = False) -> None:
+        """Write the IR as text and, if it has weights, NAME.weights.safetensors beside it."""
+        self._expect_settled()
+        has_weights = self.checkpoint is None or self.checkpoint.has_weights
+        weights = self.weights if has_weights else None
+        save_program(self.module, weights, Path(path), locations, self.source_files)
+
+
+class Session:
+    """Runs of one program, between which its states and L2 stay on the simulated chip.
+
+    A state starts out never written, unless a run is given it as an input.
+    """
+
+    def __init__(self, executable: Executable, check: bool):
+        from ..runtime.device import Device
+
+        self._executable, self._check, self._device = executable, check, Device()
+
+    def run(
+        self,
+        inputs: Mapping[str, Array],
+        dims: Mapping[str, int] | None = None,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Result:
+        """As `Program.run`, but the result has no states. `dims` must give their sizes."""
+        _expect_mapping(inputs, "inputs", "arrays")
+        return Result(
+            *self._executable.run(inputs, self._check, "cold", on_progress, dims, self._device)
+        )
+
+    @property
+    def states(self) -> dict[str, Array]:
+        """Copies. What was never written is NaN, or -1 for integers."""
+        self._device.expect_whole(self._device.states)
+        return {name: state.defined_values() for name, state in self._device.states.items()}
+
+
+def _expect_mapping(given: object, name: str, values: str) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name} must map names to {values}, not be a {type(given).__name__}")

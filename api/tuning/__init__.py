@@ -1,0 +1,1 @@
+"""The tuning file, and how its choices reach the passes."""

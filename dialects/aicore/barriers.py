@@ -1,0 +1,113 @@
+"""Barriers between sub-kernels, as the signals that each kind of core sends and waits for."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation
+
+from .. import aicore
+from ..common.syntax import Item
+from . import Pipe, Unit
+from .structure import unit_around
+from .sync import ALL_OF_KIND, CUBE_AND_VECTORS
+
+ALL_CUBES, VECTORS_TO_CUBE, CUBE_TO_VECTORS, ALL_VECTORS = 11, 12, 13, 14
+"""The flag ids of the vendor's SyncAll."""
+KINDS = (Unit.VECTOR, Unit.CUBE)
+STORING_PIPE = {Unit.CUBE: Pipe.FIX, Unit.VECTOR: Pipe.MTE3, Unit.COMBINED: Pipe.MTE3}
+_AMONG = {Unit.CUBE: ALL_CUBES, Unit.VECTOR: ALL_VECTORS, Unit.COMBINED: ALL_VECTORS}
+_ACROSS = {Unit.CUBE: CUBE_TO_VECTORS, Unit.VECTOR: VECTORS_TO_CUBE}
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A set in this mode or, without one, a wait."""
+
+    id: Item
+    mode: int | None = None
+
+    def operation(self, kind: Unit) -> Operation:
+        if self.mode is None:
+            return aicore.WaitCrossFlagOp(self.id)
+        return aicore.SetCrossFlagOp(STORING_PIPE[kind], self.mode, self.id)
+
+
+Barrier = Mapping[Unit, Sequence[Signal]]
+
+
+def kinds_of(unit: Unit) -> tuple[Unit, ...]:
+    return KINDS if unit is Unit.MIX else (unit,)
+
+
+def other_kind(kind: Unit) -> Unit:
+    return Unit.CUBE if kind is Unit.VECTOR else Unit.VECTOR
+
+
+def through(
+    hub: Unit, before: Collection[Unit], after: Collection[Unit], meet: bool = True
+) -> Barrier:
+    """All the cores of one kind meet. The other kind reports to them, and hears from them, as far
+    as it takes part. Without the meeting, only each cube core's own group is ordered."""
+    other, own = other_kind(hub), list[Signal]()
+    theirs: list[Signal] = []
+    if other in before:
+        theirs.append(Signal(_ACROSS[other], CUBE_AND_VECTORS))
+        own.append(Signal(_ACROSS[other]))
+    own += [Signal(_AMONG[hub], ALL_OF_KIND), Signal(_AMONG[hub])] * meet
+    if other in after:
+        own.append(Signal(_ACROSS[hub], CUBE_AND_VECTORS))
+        theirs.append(Signal(_ACROSS[hub]))
+    return {kind: signals for kind, signals in ((hub, own), (other, theirs)) if signals}
+
+
+def side_by_side(after: Collection[Unit]) -> Barrier:
+    """Each kind meets by itself, and then tells the other if that goes on."""
+    return {
+        kind: [
+            *through(kind, (), after)[kind],
+            *[Signal(_ACROSS[other_kind(kind)])] * (kind in after),
+        ]
+        for kind in KINDS
+    }
+
+
+def full(unit: Unit) -> Barrier:
+    """For every core of a kernel of this kind. Mixed, it takes three hops: up, across and down."""
+    return through(Unit.CUBE if unit is Unit.MIX else unit, kinds_of(unit), kinds_of(unit))
+
+
+WITHIN_GROUPS = through(Unit.CUBE, KINDS, KINDS, meet=False)
+
+
+def on(kind: Unit, unit: Unit, ops: Sequence[Operation]) -> list[Operation]:
+    """`ops` for one kind of core, in a kernel of the kind `unit`."""
+    return [aicore.OnOp(kind, Block(ops))] if unit is Unit.MIX and ops else list(ops)
+
+
+def operations(barrier: Barrier, unit: Unit) -> list[Operation]:
+    """Each core first drains its pipes, which also frees its buffers and flags."""
+    signalling = (
+        op
+        for kind in kinds_of(unit)
+        for op in on(kind, unit, [signal.operation(kind) for signal in barrier.get(kind, ())])
+    )
+    return [aicore.PipeBarrierOp(Pipe.ALL), *signalling]
+
+
+def read(ops: Iterable[Operation]) -> Barrier | None:
+    """The inverse of `operations`, or None if `ops` hold anything else."""
+    drain, *rest = [*ops] or [None]
+    if not (isinstance(drain, aicore.PipeBarrierOp) and drain.pipe.data is Pipe.ALL):
+        return None
+    barrier: dict[Unit, list[Signal]] = {}
+    for op in (
+        x for top in rest if top for x in (top.body.ops if isinstance(top, aicore.OnOp) else [top])
+    ):
+        kind = unit_around(op)
+        if isinstance(op, aicore.SetCrossFlagOp) and kind and op.pipe.data is STORING_PIPE[kind]:
+            barrier.setdefault(kind, []).append(Signal(op.items[0], op.mode))
+        elif isinstance(op, aicore.WaitCrossFlagOp) and kind:
+            barrier.setdefault(kind, []).append(Signal(op.items[0]))
+        else:
+            return None
+    return barrier

@@ -1,0 +1,1 @@
+"""The syntax, scalar code and builders that the dialects share."""

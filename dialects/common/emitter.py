@@ -1,0 +1,341 @@
+"""Builds structured IR whose scalar arithmetic is folded, shared and hoisted as it is written.
+
+An `Int` is a Python integer or an `Index`, a run-time value with Python's operators. So one formula
+serves for sizes known at compile time, where it leaves no IR, and for sizes known only at launch.
+Each `Index` carries its range and a divisor, which is what removes the tails that cannot occur.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from .. import model
+from . import scalars, sizes
+from .syntax import Item
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    emitter: Emitter = field(repr=False)
+    value: SSAValue
+    depth: int
+    low: float = -math.inf
+    high: float = math.inf
+    divisor: int = 1
+
+    def __add__(self, other: Int) -> Int:
+        return compute("addi", self, other)
+
+    def __mul__(self, other: Int) -> Int:
+        return compute("muli", self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Int) -> Int:
+        return compute("subi", self, other)
+
+    def __rsub__(self, other: Int) -> Int:
+        return compute("subi", other, self)
+
+    def __floordiv__(self, other: Int) -> Int:
+        return compute("floordivsi", self, other)
+
+    def __rfloordiv__(self, other: Int) -> Int:
+        return compute("floordivsi", other, self)
+
+    def __mod__(self, other: Int) -> Int:
+        return compute("remsi", self, other)
+
+
+Int: TypeAlias = int | Index
+_Op = TypeVar("_Op", bound=Operation)
+
+
+def bounds(x: Int) -> tuple[float, float]:
+    return (x, x) if isinstance(x, int) else (x.low, x.high)
+
+
+def divisor(x: Int) -> int:
+    return abs(x) if isinstance(x, int) else x.divisor
+
+
+def item(x: Int) -> Item:
+    return x if isinstance(x, int) else x.value
+
+
+def minimum(first: Int, *others: Int) -> Int:
+    for other in others:
+        first = compute("minsi", first, other)
+    return first
+
+
+def maximum(first: Int, *others: Int) -> Int:
+    for other in others:
+        first = compute("maxsi", first, other)
+    return first
+
+
+def ceil_div(a: Int, b: Int) -> Int:
+    return compute("ceildivsi", a, b)
+
+
+def round_up(a: Int, multiple: int) -> Int:
+    return a if divisor(a) % multiple == 0 else ceil_div(a, multiple) * multiple
+
+
+def aligned(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def compute(kind: str, a: Int, b: Int) -> Int:
+    """`scalars.BINARY[kind]` of a and b."""
+    if isinstance(a, int) and isinstance(b, int):
+        return scalars.BINARY[kind](a, b)
+    if isinstance(a, int) and kind in ("addi", "muli", "minsi", "maxsi"):
+        a, b = b, a
+    if (simple := _simplify(kind, a, b)) is not None:
+        return simple
+    low, high, multiple = _facts(kind, a, b)
+    if low == high:
+        return int(low)
+    emitter = next(x.emitter for x in (a, b) if isinstance(x, Index))
+    return emitter.binary(kind, a, b, low, high, multiple)
+
+
+def _simplify(kind: str, a: Int, b: Int) -> Int | None:
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    if (b == 0 and kind in ("addi", "subi")) or (b == 1 and (kind == "muli" or "div" in kind)):
+        return a
+    if kind in ("minsi", "maxsi"):
+        if a is b or a_high <= b_low:
+            return a if kind == "minsi" else b
+        if b_high <= a_low:
+            return b if kind == "minsi" else a
+    if kind == "remsi" and isinstance(b, int) and b and divisor(a) % b == 0:
+        return 0
+    if kind == "remsi" and a_low >= 0 and a_high < b_low:
+        return a
+    return 0 if kind == "subi" and a is b else None
+
+
+def _facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    common = math.gcd(divisor(a), divisor(b))
+    if kind == "addi":
+        return a_low + b_low, a_high + b_high, common
+    if kind == "subi":
+        return a_low - b_high, a_high - b_low, common
+    if kind == "muli":
+        corners = [x * y if x and y else 0 for x in (a_low, a_high) for y in (b_low, b_high)]
+        return min(corners), max(corners), divisor(a) * divisor(b)
+    if kind in ("minsi", "maxsi"):
+        pick = min if kind == "minsi" else max
+        return pick(a_low, b_low), pick(a_high, b_high), common
+    if kind in scalars.COMPARISONS:
+        if a_high < b_low or b_high < a_low:
+            answer = scalars.BINARY[kind](int(b_high < a_low), int(a_high < b_low))
+            return answer, answer, 1
+        return 0, 1, 1
+    if kind in scalars.DIVISIONS and a_low >= 0 and b_low >= 0:
+        if kind == "remsi":
+            return 0, min(a_high, max(b_high - 1, 0)), common
+        whole = math.ceil if kind == "ceildivsi" else math.floor
+        high = a_high if math.isinf(a_high) else whole(a_high / max(b_low, 1))
+        return (0 if math.isinf(b_high) else whole(a_low / max(b_high, 1))), high, 1
+    return -math.inf, math.inf, 1
+
+
+@dataclass
+class _Scope:
+    insert: Callable[[Operation], object]
+    known: dict[Hashable, Index] = field(default_factory=dict[Hashable, Index])
+
+
+class Emitter:
+    """Appends operations to the innermost open block. `insert` receives the outermost ones."""
+
+    def __init__(self, insert: Callable[[Operation], object]):
+        self.location: LocationAttr = UnknownLoc()
+        self._scopes = [_Scope(insert)]
+
+    @property
+    def depth(self) -> int:
+        return len(self._scopes) - 1
+
+    def emit(self, op: _Op, depth: int = -1) -> _Op:
+        op.location = self.location
+        self._scopes[depth].insert(op)
+        return op
+
+    def index(
+        self, value: SSAValue, low: float = -math.inf, high: float = math.inf, multiple: int = 1
+    ) -> Index:
+        """Adopt a value that is defined in the innermost open block."""
+        return Index(self, value, self.depth, low, high, multiple)
+
+    def shared(
+        self,
+        key: Hashable,
+        depth: int,
+        build: Callable[[], Operation],
+        low: float = -math.inf,
+        high: float = math.inf,
+        multiple: int = 1,
+    ) -> Index:
+        """The one result of `build` for this key, emitted at `depth` the first time."""
+        known = self._scopes[depth].known
+        if key not in known:
+            value = self.emit(build(), depth).results[0]
+            known[key] = Index(self, value, depth, low, high, multiple)
+        return known[key]
+
+    def value(self, x: Int) -> SSAValue:
+        if isinstance(x, Index):
+            return x.value
+        constant = self.shared(x, 0, lambda: arith.ConstantOp(IntegerAttr(x, IndexType()))).value
+        constant.name_hint = f"c{x}" if x >= 0 else f"minus{-x}"
+        return constant
+
+    def size(self, size: sizes.Size) -> Int:
+        """On the host: a tensor size as a run-time value."""
+        if isinstance(size, int):
+            return size
+        low = 1 if sizes.surely_at_most(1, size) else 0
+        multiple = next(m for m in (512, 32, 16, 1) if sizes.exact_quotient(size, m) is not None)
+        return self.shared(size, 0, lambda: model.SizeOp(size), low, math.inf, multiple)
+
+    def signed(self, number: sizes.Size) -> Int:
+        """On the host: an expression in the dimensions that is no size, and may be negative."""
+        if isinstance(number, int) or sizes.surely_at_most(0, number):
+            return self.size(number)
+        return self.shared(("signed", number), 0, lambda: model.SizeOp(number))
+
+    def binary(self, kind: str, a: Int, b: Int, low: float, high: float, multiple: int) -> Index:
+        def build() -> Operation:
+            if kind in scalars.COMPARISONS:
+                return arith.CmpiOp(self.value(a), self.value(b), kind)
+            return _ARITH[kind](self.value(a), self.value(b))
+
+        # A division by a run-time value may be guarded, so it stays where it was written.
+        pinned = kind in scalars.DIVISIONS and bounds(b)[0] < 1
+        depth = self.depth if pinned else _depth(a, b)
+        return self.shared((kind, a, b), depth, build, low, high, multiple)
+
+    def select(self, condition: Int, a: Int, b: Int) -> Int:
+        if isinstance(condition, int) or a is b or (isinstance(a, int) and a == b):
+            return a if condition else b
+        return self.shared(
+            ("select", condition, a, b),
+            _depth(condition, a, b),
+            lambda: arith.SelectOp(condition.value, self.value(a), self.value(b)),
+            min(bounds(a)[0], bounds(b)[0]),
+            max(bounds(a)[1], bounds(b)[1]),
+            math.gcd(divisor(a), divisor(b)),
+        )
+
+    @contextmanager
+    def block(self, argument_types: Sequence[Attribute] = ()) -> Generator[Block]:
+        """Open a block. The caller emits the operation that holds it, after it is closed."""
+        block, location = Block(arg_types=argument_types), self.location
+        self._scopes.append(_Scope(block.add_op))
+        yield block
+        self._scopes.pop()
+        self.location = location
+
+    @contextmanager
+    def outermost(self) -> Generator[None]:
+        """Emit ahead of all the blocks that are open."""
+        scopes, self._scopes = self._scopes, self._scopes[:1]
+        yield
+        self._scopes = scopes
+
+    def counter(self, value: SSAValue, start: Int, stop: Int, step: Int) -> Index:
+        high = bounds(stop)[1] - 1
+        multiple = math.gcd(divisor(start), divisor(step))
+        if multiple and math.isfinite(high):
+            high -= high % multiple
+        return self.index(value, bounds(start)[0], max(high, bounds(start)[0]), multiple or 1)
+
+    def carry(
+        self,
+        start: Int,
+        stop: Int,
+        step: Int,
+        initial: Sequence[SSAValue],
+        body: Callable[[Int, Sequence[SSAValue]], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """An `scf.for` with loop-carried values, or just its body if it surely runs once."""
+        if runs_once(start, stop, step):
+            return body(start, initial)
+        limits = [self.value(x) for x in (start, stop, step)]
+        with self.block([IndexType(), *(value.type for value in initial)]) as block:
+            counter = self.counter(block.args[0], start, stop, step)
+            self.emit(scf.YieldOp(*body(counter, block.args[1:])))
+        return self.emit(scf.ForOp(limits[0], limits[1], limits[2], initial, block)).results
+
+    @contextmanager
+    def loop(self, start: Int, stop: Int, step: Int = 1) -> Generator[Int]:
+        if runs_once(start, stop, step):
+            yield start
+            return
+        limits = [self.value(x) for x in (start, stop, step)]
+        with self.block([IndexType()]) as block:
+            yield self.counter(block.args[0], start, stop, step)
+            self.emit(scf.YieldOp())
+        if bounds(start)[0] < bounds(stop)[1]:
+            self.emit(scf.ForOp(limits[0], limits[1], limits[2], [], block))
+        else:
+            block.drop_all_references()
+
+    def branch(
+        self,
+        condition: Int,
+        then: Callable[[], object],
+        otherwise: Callable[[], object] | None = None,
+    ) -> None:
+        if isinstance(condition, int):
+            if (taken := then if condition else otherwise) is not None:
+                taken()
+            return
+        regions = [Region(), Region()]
+        for region, body in zip(regions, (then, otherwise), strict=True):
+            if body is not None:
+                with self.block() as block:
+                    body()
+                    self.emit(scf.YieldOp())
+                region.add_block(block)
+        self.emit(scf.IfOp(condition.value, [], regions[0], regions[1]))
+
+
+def runs_once(start: Int, stop: Int, step: Int) -> bool:
+    (start_low, start_high), (stop_low, stop_high) = bounds(start), bounds(stop)
+    return start_high < stop_low and start_low + bounds(step)[0] >= stop_high
+
+
+def _depth(*operands: Int) -> int:
+    return max((x.depth for x in operands if isinstance(x, Index)), default=0)
+
+
+_ARITH: dict[str, Callable[[SSAValue, SSAValue], Operation]] = {
+    "addi": arith.AddiOp,
+    "subi": arith.SubiOp,
+    "muli": arith.MuliOp,
+    "divsi": arith.DivSIOp,
+    "remsi": arith.RemSIOp,
+    "floordivsi": arith.FloorDivSIOp,
+    "ceildivsi": arith.CeilDivSIOp,
+    "minsi": arith.MinSIOp,
+    "maxsi": arith.MaxSIOp,
+    "andi": arith.AndIOp,
+    "ori": arith.OrIOp,
+    "xori": arith.XOrIOp,
+}

@@ -1,0 +1,43 @@
+"""Small questions about the uses of a value, and the nesting of operations."""
+
+from collections.abc import Callable, Iterator
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+
+def users(value: SSAValue) -> Iterator[Operation]:
+    return (use.operation for use in value.uses)
+
+
+def users_through(value: SSAValue, passes_on: Callable[[Operation], bool]) -> list[Operation]:
+    """The users of `value`, and in turn those of each user that `passes_on` accepts, once each."""
+    found: dict[Operation, None] = {}
+    pending = [value]
+    while pending:
+        for user in users(pending.pop()):
+            if user not in found:
+                found[user] = None
+                if passes_on(user):
+                    pending += user.results
+    return list(found)
+
+
+def child_blocks(op: Operation) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def ancestor_in(block: Block, op: Operation) -> Operation | None:
+    """`op`, or the operation around it, that stands directly in `block`."""
+    current: Operation | None = op
+    while current is not None and current.parent is not block:
+        current = current.parent_op()
+    return current
+
+
+def repeats(block: Block) -> bool:
+    """Whether a loop lies around `block`."""
+    op = block.parent_op()
+    while op is not None and not isinstance(op, scf.ForOp):
+        op = op.parent_op()
+    return op is not None

@@ -1,0 +1,88 @@
+"""From a stored array to what a `model.weight` describes: checked, quantised and packed."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..common import sizes
+from ..common.diagnostics import error_at
+from ..common.elements import QUANTIZED_RANGES, Array, Element
+from . import Quantization, WeightOp
+from .binding import concrete_shape
+
+_MASKING = -1e9
+"""In a tensor that is otherwise 0, this number or a lower one stands for -inf."""
+
+
+def stored_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
+    if op.key.data not in weights:
+        raise error_at(op, f"there is no weight named '{op.key.data}'")
+    return weights[op.key.data]
+
+
+def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
+    """The values that `op` names, not yet packed or converted to its element type."""
+    array, type = stored_array(op, weights), op.result.type
+    stored = f"{array.dtype.name}{list(array.shape)}"
+    is_float = array.dtype.kind not in "iub"
+    if (how := op.quantization) is not None:
+        if not is_float or array.ndim != 2:
+            raise error_at(op, f"weight '{op.key.data}' is {stored}, not a matrix of floats")
+        array, is_float = _quantized(op, array, how), type.element.is_float
+    fits = (
+        array.shape == type.shape
+        if op.packed is None
+        else array.size == sizes.product(op.packed.data)
+    )
+    if not fits or is_float != type.element.is_float:
+        raise error_at(op, f"weight '{op.key.data}' is stored as {stored}, not {type.short}")
+    return array
+
+
+def _quantized(op: WeightOp, matrix: Array, how: Quantization) -> Array:
+    rows = np.asarray(matrix.T if how.axis else matrix, np.float32)
+    largest = np.maximum(rows.max(axis=1, initial=0), -rows.min(axis=1, initial=0))
+    if not np.isfinite(largest).all():
+        raise error_at(op, f"weight '{op.key.data}' is not finite, so it cannot be quantized")
+    scales = np.maximum(largest / QUANTIZED_RANGES[how.element][1], np.finfo(np.float32).tiny)
+    if how.part == "scales":
+        return scales
+    steps = rows / scales[:, None]
+    return (steps if how.element.is_float else np.rint(steps, out=steps)).astype(how.element.dtype)
+
+
+def _converted(op: WeightOp, array: Array) -> Array:
+    """Floats in the type that `op` loads them as. One that would overflow is refused."""
+    element = op.result.type.element
+    if not element.is_float or array.dtype == element.dtype:
+        return array
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(element.dtype)
+    if np.can_cast(array.dtype, element.dtype) or np.isfinite(converted).all():
+        return converted
+    lost = array[np.isfinite(array) & ~np.isfinite(converted)].astype(np.float64)
+    is_mask = element is not Element.F8 and np.all((array == 0) | (array <= _MASKING))
+    if lost.size == 0 or is_mask:
+        return converted
+    largest = float(lost[np.abs(lost).argmax()])
+    wider = [x for x in (Element.BF16, Element.F32) if np.isfinite(x.rounded(largest))]
+    remedy = f"; use --dtype {' or '.join(wider)}" if wider else ""
+    raise error_at(
+        op, f"weight '{op.key.data}' holds {largest:g}, which overflows {element}{remedy}"
+    )
+
+
+def laid_out_weight(op: WeightOp, weights: Mapping[str, Array]) -> Array:
+    """The weight in the shape of the operation's result and, for floats, in its type."""
+    array = _converted(op, weight_array(op, weights))
+    type = op.result.type
+    if op.packed is None:
+        return array
+    rows, columns = (sizes.evaluate(size, {}) for size in op.packed.data)
+    blocks, height, width = concrete_shape(type, {})
+    matrix = array.reshape(rows, columns) if op.transposed is None else array.reshape(columns, -1).T
+    packed = np.zeros((blocks, height, width), type.element.dtype)
+    whole = columns // width
+    packed[:whole, :rows] = matrix[:, : whole * width].reshape(rows, whole, width).swapaxes(0, 1)
+    packed[whole:, :rows, : columns - whole * width] = matrix[:, whole * width :]
+    return packed

@@ -1,0 +1,1 @@
+"""Emits flash and paged attention."""

@@ -1,0 +1,1 @@
+"""Emits a matmul with its prologue and epilogue."""

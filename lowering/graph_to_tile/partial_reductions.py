@@ -1,0 +1,206 @@
+"""Reductions that are computed part by part, along a loop or on several cores, and then joined."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from xdsl.ir import SSAValue
+
+from ...analysis.graph.one_pass import Powers, Squares, match_powers, match_squares
+from ...analysis.graph.space import Space
+from ...dialects.common.elements import Element, compute_element
+from ...dialects.common.emitter import Int
+from ...dialects.common.functions import REDUCTIONS, reduction_identity
+from ...dialects.graph.attention import LOWEST_F32
+from .frame import Frame
+
+State = Sequence[SSAValue]
+Fold = Callable[[str, Sequence[SSAValue]], SSAValue]
+"""Takes a kind of reduction over parts, which are separate tiles or else the rows of one."""
+
+
+def across_tiles(frame: Frame) -> Fold:
+    return lambda kind, parts: reduce(partial(frame.apply, REDUCTIONS[kind]), parts)
+
+
+def across_rows(frame: Frame) -> Fold:
+    return lambda kind, parts: frame.fold(kind, parts[0], 0)
+
+
+def finite(frame: Frame, peak: SSAValue) -> SSAValue:
+    """A part that is all -inf must give powers of 0, and -inf less -inf is NaN."""
+    return frame.apply("max", peak, frame.splat(LOWEST_F32, Element.F32))
+
+
+def power(frame: Frame, x: SSAValue, shift: SSAValue) -> SSAValue:
+    return frame.apply("exp", frame.apply("sub", x, shift))
+
+
+def weighted_sum(frame: Frame, parts: State, factors: State, fold: Fold) -> SSAValue:
+    return fold("sum", [frame.apply("mul", x, f) for x, f in zip(parts, factors, strict=True)])
+
+
+class PartialReduction(ABC):
+    """One or two reductions, with a few values for each row as their state."""
+
+    @property
+    @abstractmethod
+    def results(self) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def source(self) -> int:
+        """The node that a part is reduced from."""
+
+    @property
+    @abstractmethod
+    def empty(self) -> list[tuple[float, Element]]: ...
+
+    @abstractmethod
+    def of_part(self, frame: Frame, side: int, count: Int) -> State: ...
+
+    @abstractmethod
+    def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State: ...
+
+    @abstractmethod
+    def finish(self, frame: Frame, state: State) -> None:
+        """Give the results their values in `frame`."""
+
+
+@dataclass(frozen=True)
+class _Plain(PartialReduction):
+    space: Space
+    node: int
+
+    @property
+    def results(self) -> tuple[int, ...]:
+        return (self.node,)
+
+    @property
+    def source(self) -> int:
+        return self.space.nodes[self.node].arguments[0]
+
+    @property
+    def empty(self) -> list[tuple[float, Element]]:
+        node = self.space.nodes[self.node]
+        return [(reduction_identity(node.function, node.element), compute_element(node.element))]
+
+    def of_part(self, frame: Frame, side: int, count: Int) -> State:
+        return [frame.reduce(self.node)]
+
+    def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
+        return [fold(self.space.nodes[self.node].function, [state[0] for state in parts])]
+
+    def finish(self, frame: Frame, state: State) -> None:
+        frame.values[self.node] = state[0]
+
+
+@dataclass(frozen=True)
+class _OnlineSoftmax(PartialReduction):
+    """The maximum, and the sum of powers against it."""
+
+    powers: Powers
+    total: int
+
+    @property
+    def results(self) -> tuple[int, ...]:
+        return self.powers.peak, self.total
+
+    @property
+    def source(self) -> int:
+        return self.powers.scores
+
+    @property
+    def empty(self) -> list[tuple[float, Element]]:
+        return [(reduction_identity("max", Element.F32), Element.F32), (0.0, Element.F32)]
+
+    def of_part(self, frame: Frame, side: int, count: Int) -> State:
+        scores = frame.value(self.source, Element.F32)
+        peak = frame.fold("max", scores, side)
+        return [peak, frame.fold("sum", power(frame, scores, finite(frame, peak)), side)]
+
+    def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
+        peaks, totals = zip(*parts, strict=True)
+        peak = fold("max", peaks)
+        shift = finite(frame, peak)
+        return [peak, weighted_sum(frame, totals, [power(frame, x, shift) for x in peaks], fold)]
+
+    def finish(self, frame: Frame, state: State) -> None:
+        frame.values[self.powers.peak] = state[0]
+        shift = frame.value(self.powers.shift, Element.F32)
+        frame.values[self.total] = frame.apply("mul", state[1], power(frame, state[0], shift))
+
+
+@dataclass(frozen=True)
+class _Welford(PartialReduction):
+    """The count, the mean, and the sum of squares about that mean."""
+
+    squares: Squares
+    spread: int
+
+    @property
+    def results(self) -> tuple[int, ...]:
+        return self.squares.total, self.spread
+
+    @property
+    def source(self) -> int:
+        return self.squares.values
+
+    @property
+    def empty(self) -> list[tuple[float, Element]]:
+        return [(0.0, Element.F32)] * 3
+
+    def of_part(self, frame: Frame, side: int, count: Int) -> State:
+        values, number = frame.value(self.source, Element.F32), frame.number(count, Element.F32)
+        mean = frame.apply("div", frame.fold("sum", values, side), number)
+        distances = frame.apply("sub", values, mean)
+        return [number, mean, frame.fold("sum", frame.apply("mul", distances, distances), side)]
+
+    def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
+        f, (counts, means, spreads) = frame.apply, zip(*parts, strict=True)
+        count = fold("sum", counts)
+        # Distances from one of the means are exact, where products of the means would round.
+        # That one must be finite, or an infinite mean would become NaN.
+        near = f("min", finite(frame, fold("max", means)), frame.splat(-LOWEST_F32, Element.F32))
+        excess = weighted_sum(frame, [f("sub", x, near) for x in means], counts, fold)
+        mean = f("add", near, f("div", excess, f("max", count, frame.splat(1, Element.F32))))
+        about = [
+            self._about(frame, state, mean) for state in zip(counts, means, spreads, strict=True)
+        ]
+        return [count, mean, fold("sum", about)]
+
+    @staticmethod
+    def _about(frame: Frame, state: State, centre: SSAValue) -> SSAValue:
+        f, distance = frame.apply, frame.apply("sub", state[1], centre)
+        return f("add", state[2], f("mul", f("mul", distance, state[0]), distance))
+
+    def finish(self, frame: Frame, state: State) -> None:
+        frame.values[self.squares.total] = frame.apply("mul", state[1], state[0])
+        centre = frame.value(self.squares.centre, Element.F32)
+        frame.values[self.spread] = self._about(frame, state, centre)
+
+
+def passes_of(space: Space) -> list[list[PartialReduction]]:
+    """The fewest passes over the reduced axis, each with the reductions that it computes."""
+    running: list[PartialReduction] = []
+    for index in space.of_kind("reduce"):
+        node, pair = space.nodes[index], None
+        if node.function == "sum" and (powers := match_powers(space, node.arguments[0])):
+            pair = _OnlineSoftmax(powers, index)
+        elif node.function == "sum" and (squares := match_squares(space, node.arguments[0])):
+            pair = _Welford(squares, index)
+        if pair is not None and (first := _Plain(space, pair.results[0])) in running:
+            running[running.index(first)] = pair
+        else:
+            running.append(_Plain(space, index))
+    number: dict[int, int] = {}
+    passes: list[list[PartialReduction]] = []
+    for reduction in running:
+        needed = space.of_kind("reduce", space.needed_for([reduction.source]))
+        own = max((number[index] + 1 for index in needed), default=0)
+        number.update(dict.fromkeys(reduction.results, own))
+        if own == len(passes):
+            passes.append([])
+        passes[own].append(reduction)
+    return passes

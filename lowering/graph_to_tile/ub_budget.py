@@ -1,1 +1,0 @@
-from ...passes.graph.ub_budget import UbBudget as UbBudget

@@ -1,0 +1,1 @@
+"""Emits elementwise work and reductions."""

@@ -1,0 +1,1 @@
+"""Runs the cores in simulated time, and leaves a trace of their instructions."""

@@ -1,0 +1,122 @@
+"""How long an instruction occupies its pipe, and how much later its result is there."""
+
+from typing import Any
+
+from .. import codes as c
+from ..jit import compiled
+from ..records import Constants, Instruction, Site, Task
+from ..spans import repeats_and_lanes, round_up, row_size
+
+_MAX_GROUPS = 64
+WORK_WORDS = 4 * _MAX_GROUPS
+_SAMPLED_REPEATS = 2
+
+
+@compiled
+def global_path(constants: Constants, site: Site) -> tuple[float, float]:
+    """One core's bytes per cycle, and the latency, to or from global memory."""
+    if site.opcode == c.ND2NZ:
+        return constants.nd2nz_bytes_per_cycle, constants.nd2nz_latency_cycles
+    if site.opcode == c.FIXPIPE:
+        return constants.l0c_to_gm_bytes_per_cycle, constants.l0c_to_gm_latency_cycles
+    if site.opcode == c.PREFETCH:
+        return constants.sdma_bytes_per_cycle, 0.0
+    if site.opcode <= c.SCALAR_STORE:
+        return float(c.SECTOR), constants.load_latency_cycles
+    if site.memory[0] == c.UB:
+        return constants.gm_to_ub_bytes_per_cycle, constants.gm_to_ub_latency_cycles
+    if site.memory[0] == c.L1:
+        return constants.gm_to_l1_bytes_per_cycle, constants.gm_to_l1_latency_cycles
+    return constants.ub_to_gm_bytes_per_cycle, constants.ub_to_gm_latency_cycles
+
+
+@compiled
+def _bank_cycles(
+    constants: Constants, site: Site, instruction: Instruction, repeat: int, work: Any
+) -> int:
+    """A bank group serves one read and one write in a cycle, but not both in one bank."""
+    groups = constants.bank_groups
+    reads, writes, written_bank, clashes = 0, groups, 2 * groups, 3 * groups
+    for index in range(4 * groups):
+        work[index] = 0
+    result, worst = instruction.spans[0], 1
+    for index in range(min(site.operands, 3)):
+        span = instruction.spans[index]
+        if index == 2 and span.address == instruction.spans[1].address:
+            continue
+        blocks = round_up(row_size(span, repeat), c.BLOCK) // c.BLOCK if span.block_step else 1
+        for block in range(blocks):
+            address = span.address + repeat * span.stride + block * span.block_step
+            group, bank = address // c.BLOCK % groups, address // constants.bank_span_bytes + 1
+            if index == 0:
+                work[writes + group] += 1
+                work[written_bank + group] = bank
+                worst = max(worst, work[writes + group])
+                continue
+            work[reads + group] += 1
+            worst = max(worst, work[reads + group])
+            if work[written_bank + group] == bank and span.address != result.address:
+                work[clashes + group] += 1
+                worst = max(worst, work[clashes + group] + work[writes + group])
+    return worst
+
+
+@compiled
+def _vector_cycles(
+    constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
+) -> float:
+    opcode, rows = site.opcode, instruction.fields[c.ROWS]
+    if opcode == c.VBRCB:
+        return rows * constants.repeat_cycles
+    if opcode == c.VTRANSPOSE:
+        row_bytes = instruction.fields[c.COLUMNS] * c.ELEMENT_BYTES[site.element]
+        padded_bytes = round_up(rows, c.FRACTAL_ROWS) * round_up(row_bytes, c.BLOCK)
+        return padded_bytes / c.REPEAT * constants.repeat_cycles
+    unit = constants.repeat_cycles
+    if opcode == c.VDIV:
+        unit = constants.divide_repeat_cycles
+    elif c.VCADD <= opcode <= c.VCMIN:
+        unit = constants.reduce_repeat_cycles
+    elif c.VEXP <= opcode <= c.VSQRT:
+        is_f32 = site.element == c.F32
+        unit = (
+            constants.f32_transcendental_repeat_cycles
+            if is_f32
+            else constants.f16_transcendental_repeat_cycles
+        )
+    repeats, lanes, _ = repeats_and_lanes(site, instruction)
+    samples, total = min(repeats, _SAMPLED_REPEATS), 0.0
+    for repeat in range(samples):
+        total += max(
+            unit, _bank_cycles(constants, site, instruction, repeat, work) * constants.repeat_cycles
+        )
+    cycles = total * repeats / max(samples, 1)
+    task.bank_cycles += cycles - unit * repeats
+    task.vector_operations += repeats * lanes * (opcode not in (c.VCOPY, c.VCONV, c.VDUP))
+    return cycles
+
+
+@compiled
+def local_cost(
+    constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
+) -> tuple[float, float]:
+    """The occupancy and the latency of an instruction that stays on its core."""
+    fields, result, opcode = instruction.fields, instruction.spans[0], site.opcode
+    if opcode == c.FIXPIPE:
+        sums = instruction.spans[1]
+        latency = constants.latency_cycles if site.pipe == c.V else constants.l1_latency_cycles
+        return sums.rows * sums.size / constants.l0c_to_ub_bytes_per_cycle, latency
+    if site.pipe == c.V:
+        return _vector_cycles(constants, site, instruction, task, work), constants.latency_cycles
+    if site.pipe == c.M:
+        depth = round_up(fields[c.DEPTH], c.BLOCK // c.ELEMENT_BYTES[site.element])
+        volume = result.size // 4 * depth
+        return volume / constants.macs_per_cycle[site.element] + constants.head_cycles, 0.0
+    rate = constants.l1_to_l0a_bytes_per_cycle
+    if result.memory == c.L0B:
+        rate = constants.l1_to_l0b_bytes_per_cycle
+    elif opcode == c.LOAD_BIAS:
+        rate = constants.l1_to_bias_bytes_per_cycle
+    elif opcode == c.ND2NZ:
+        rate = constants.ub_to_l1_bytes_per_cycle
+    return result.rows * result.size / rate, constants.l1_latency_cycles

@@ -1,0 +1,133 @@
+"""Cross-core flags and events: who signals whom, and when a signal arrives.
+
+Cores are numbered with the cube cores first, so senders and receivers are ranges.
+"""
+
+from .. import codes as c
+from ..jit import compiled
+from ..records import Instruction, Machine
+from ..spans import fail
+
+
+@compiled
+def wake(machine: Machine, core: int) -> None:
+    if not machine.cores[core].is_ready:
+        machine.cores[core].is_ready = 1
+        machine.ready[machine.progress[0].ready] = core
+        machine.progress[0].ready += 1
+
+
+@compiled
+def group_of(machine: Machine, core: int) -> int:
+    state = machine.cores[core]
+    return (
+        state.index
+        if state.unit == c.CUBE
+        else state.index // machine.constants[0].vector_cores_per_cube
+    )
+
+
+@compiled
+def _parties(machine: Machine, core: int, mode: int, id: int) -> tuple[int, int, int, int]:
+    """The first sender and how many there are, then the same for the receivers."""
+    constants, progress = machine.constants[0], machine.progress[0]
+    cubes, pair = constants.cube_cores, constants.vector_cores_per_cube
+    group, is_cube = group_of(machine, core), machine.cores[core].unit == c.CUBE
+    vectors = cubes + group * pair
+    if mode == 0:
+        count = progress.launch_blocks * (
+            pair if progress.launch_unit == c.MIX and not is_cube else 1
+        )
+        return 0 if is_cube else cubes, count, 0 if is_cube else cubes, count
+    if mode == 1:
+        return vectors, pair, vectors, pair
+    if mode == c.ONE_VECTOR:
+        return (core, 1, vectors + id // c.CROSS_FLAG_IDS, 1) if is_cube else (core, 1, group, 1)
+    return (group, 1, vectors, pair) if is_cube else (vectors, pair, group, 1)
+
+
+@compiled
+def _token(first_sender: int, mode: int, id: int, round: int) -> int:
+    return ((first_sender * c.MODES + mode) * c.COUNTERS + id) * c.ROUNDS + round % c.ROUNDS
+
+
+@compiled
+def label_signal(machine: Machine, instruction: Instruction) -> None:
+    """At issue: tell the race check which meeting this set belongs to."""
+    fields = instruction.fields
+    signals = machine.signals[instruction.core, fields[c.MODE], fields[c.FLAG_ID]]
+    sender, _, receiver, receivers = _parties(
+        machine, instruction.core, fields[c.MODE], fields[c.FLAG_ID]
+    )
+    fields[c.TOKEN] = _token(sender, fields[c.MODE], fields[c.FLAG_ID], signals.issued)
+    fields[c.ROUND], fields[c.FIRST_RECEIVER], fields[c.RECEIVERS] = (
+        signals.issued,
+        receiver,
+        receivers,
+    )
+    signals.issued += 1
+
+
+@compiled
+def _meeting_time(
+    machine: Machine, first: int, count: int, mode: int, id: int, round: int
+) -> float:
+    """In mode 0 one unit takes the signals in turn, so each waits for all that came before it."""
+    constants = machine.constants[0]
+    service = constants.all_core_signal_cycles if mode == 0 else 0.0
+    done = 0.0
+    for sender in range(first, first + count):
+        arrival, behind = machine.signals[sender, mode, id].times[round % c.ROUNDS], 0
+        for other in range(first, first + count):
+            behind += machine.signals[other, mode, id].times[round % c.ROUNDS] >= arrival
+        done = max(done, arrival + behind * service)
+    return done + constants.cross_core_latency_cycles
+
+
+@compiled
+def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool:
+    """False if a counter overflows."""
+    core, mode, id = instruction.core, instruction.fields[c.MODE], instruction.fields[c.FLAG_ID]
+    own, fault = machine.signals[core, mode, id], machine.progress[0].fault
+    round = own.sent
+    if round - own.delivered >= c.CROSS_FLAG_MAX_COUNT:
+        return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
+    own.times[round % c.ROUNDS], own.site = time, instruction.site
+    own.sent += 1
+    first, count, first_receiver, receivers = _parties(machine, core, mode, id)
+    for sender in range(first, first + count):
+        if machine.signals[sender, mode, id].sent <= round:
+            return True
+    arrival = _meeting_time(machine, first, count, mode, id, round)
+    for sender in range(first, first + count):
+        machine.signals[sender, mode, id].delivered += 1
+    own_id, state = id, machine.cores[core]
+    if mode == c.ONE_VECTOR:
+        which = state.index % machine.constants[0].vector_cores_per_cube
+        own_id = id % c.CROSS_FLAG_IDS if state.unit == c.CUBE else id + which * c.CROSS_FLAG_IDS
+    for receiver in range(first_receiver, first_receiver + receivers):
+        counter = machine.counters[receiver, own_id]
+        if counter.raised - counter.lowered >= c.CROSS_FLAG_MAX_COUNT:
+            return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
+        counter.times[counter.raised % c.ROUNDS] = arrival
+        counter.tokens[counter.raised % c.ROUNDS] = _token(first, mode, id, round)
+        counter.raised += 1
+        counter.site = instruction.site
+        wake(machine, receiver)
+    return True
+
+
+@compiled
+def notify(machine: Machine, instruction: Instruction, time: float) -> bool:
+    """False if the event is set already."""
+    id = instruction.fields[c.FLAG_ID]
+    word, fault = machine.words[id], machine.progress[0].fault
+    if word.is_set:
+        fault.other_site = word.site
+        return fail(fault, c.NOTIFIED_TWICE, instruction.site, instruction.core, id, 0, 0)
+    word.is_set, word.site = 1, instruction.site
+    word.time = time + machine.constants[0].event_latency_cycles
+    for core in range(len(machine.cores)):
+        if machine.cores[core].active:
+            wake(machine, core)
+    return True

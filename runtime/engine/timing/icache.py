@@ -1,0 +1,75 @@
+"""Each core's LRU ICache, and its two ways of filling: on a miss, and ahead of time."""
+
+from ..codes import PIPES
+from ..jit import compiled
+from ..records import PRELOAD_QUEUE, Core, Machine, Site
+from .memory_system import fetch_code, schedule
+
+FETCH, PRELOAD = PIPES, PIPES + 1
+"""They stand for the pipe in the memory system's events."""
+_ASKED_FOR = -1.0
+
+
+@compiled
+def _find(core: Core, line: int) -> int:
+    at = 0
+    while at < core.icache_used and core.icache[at] != line:
+        at += 1
+    return at
+
+
+@compiled
+def touch(machine: Machine, core: Core, line: int) -> float:
+    """Make `line` the newest entry. Gives when it is there, or a negative number if unknown."""
+    capacity, at = machine.constants[0].icache_lines[core.unit], _find(core, line)
+    ready = core.icache_ready[at] if at < core.icache_used else _ASKED_FOR
+    if at == core.icache_used:
+        core.icache_used = min(core.icache_used + 1, capacity)
+    for index in range(min(at, capacity - 1), 0, -1):
+        core.icache[index], core.icache_ready[index] = (
+            core.icache[index - 1],
+            core.icache_ready[index - 1],
+        )
+    core.icache[0], core.icache_ready[0] = line, ready
+    return ready
+
+
+@compiled
+def serve_miss(machine: Machine, core: Core, now: float) -> float:
+    """When the scalar unit can go on. A preload may have asked for the line before it did."""
+    if touch(machine, core, core.code_line) < 0:
+        machine.tasks[core.task].icache_misses += 1
+        core.icache_ready[0] = fetch_code(machine, core, core.code_line, now)[1]
+    return max(now, core.icache_ready[0])
+
+
+@compiled
+def copy_offset(core: Core, site: Site) -> int:
+    """The lines from a sub-kernel's first copy to the one that this core runs."""
+    return core.index % site.copies * site.code_lines
+
+
+@compiled
+def start_preload(machine: Machine, number: int, first: int, count: int) -> None:
+    """A preload is only a hint, so one that finds the queue full is dropped."""
+    core = machine.cores[number]
+    if count > 0 and core.preloads_asked - core.preloads_done < PRELOAD_QUEUE:
+        preload = core.preloads[core.preloads_asked % PRELOAD_QUEUE]
+        preload.line, preload.end, preload.time = first, first + count, core.time
+        if core.preloads_asked == core.preloads_done:
+            schedule(machine, core.time, number, PRELOAD)
+        core.preloads_asked += 1
+
+
+@compiled
+def serve_preload(machine: Machine, number: int, now: float) -> None:
+    """One line. The next follows as soon as the port is free."""
+    core = machine.cores[number]
+    preload = core.preloads[core.preloads_done % PRELOAD_QUEUE]
+    if touch(machine, core, preload.line) < 0:
+        now, core.icache_ready[0] = fetch_code(machine, core, preload.line, now)
+    preload.line += 1
+    core.preloads_done += preload.line == preload.end
+    if core.preloads_done < core.preloads_asked:
+        asked = core.preloads[core.preloads_done % PRELOAD_QUEUE].time
+        schedule(machine, max(now, asked), number, PRELOAD)

@@ -1,0 +1,195 @@
+"""The in-order queues of a core, and the trace that they leave."""
+
+from .. import codes as c
+from ..jit import compiled
+from ..records import Core, Instruction, Machine, Site
+from .costs import local_cost
+from .cross_core import notify, send_signal
+from .memory_system import global_span, schedule
+from .recording import record
+
+
+@compiled
+def flag_index(site: Site, instruction: Instruction) -> int:
+    is_set = site.opcode == c.SET_FLAG
+    source, destination = (site.pipe, site.other_pipe) if is_set else (site.other_pipe, site.pipe)
+    return (source * c.PIPES + destination) * c.FLAG_IDS + instruction.fields[c.FLAG_ID]
+
+
+@compiled
+def queued(machine: Machine, core: int, pipe: int, number: int) -> Instruction:
+    return machine.queues[core, pipe, number % machine.constants[0].queue_depth]
+
+
+@compiled
+def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool:
+    site, progress = machine.sites[instruction.site], machine.progress[0]
+    if site.opcode <= c.WAIT_FLAG:
+        flag = flag_index(site, instruction)
+        if site.opcode == c.WAIT_FLAG and core.flag_published[flag] == 0:
+            return False
+        core.flag_published[flag] += 1 if site.opcode == c.SET_FLAG else -1
+    if progress.keeps_trace and site.opcode != c.PREFETCH:
+        machine.trace[progress.traced] = instruction
+        progress.traced += 1
+    return True
+
+
+@compiled
+def publish(machine: Machine, number: int) -> None:
+    """Append queued instructions to the trace, in an order that the chip could run them in.
+
+    That is program order, except that what stands behind a wait is held back until its set is out.
+    Instructions of the scalar pipe, and cross-core waits, go out when they complete.
+    """
+    core = machine.cores[number]
+    again = True
+    while again:
+        moved = held = False
+        for index in range(1, c.PIPES):
+            pipe = core.pipes[index]
+            while pipe.published < pipe.tail:
+                instruction = queued(machine, number, index, pipe.published)
+                is_blocking = (
+                    machine.sites[instruction.site].opcode == c.WAIT_CROSS
+                    and pipe.published >= pipe.head
+                )
+                if is_blocking or not _publish_one(machine, core, instruction):
+                    held = True
+                    break
+                pipe.published += 1
+                moved = True
+        again = moved and held
+
+
+@compiled
+def _record(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
+    site, core = machine.sites[instruction.site], machine.cores[instruction.core]
+    pipe, start, link = core.pipes[site.pipe], instruction.started, 0
+    done = max(free_at, pipe.trails_until) + latency
+    if site.opcode <= c.WAIT_FLAG:
+        link = flag_index(site, instruction)
+        start = core.flag_time[link] if site.opcode == c.SET_FLAG else start
+        link = link * len(machine.cores) + instruction.core
+    elif site.opcode < c.SCALAR_LOAD:
+        link = instruction.fields[c.TOKEN if site.opcode <= c.WAIT_CROSS else c.FLAG_ID]
+        start = max(start, pipe.done_at) if site.opcode in (c.SET_CROSS, c.NOTIFY) else start
+    if site.opcode < c.SCALAR_LOAD:
+        free_at = done = start
+    entry = machine.recording[
+        record(
+            machine, instruction.core, site.pipe, instruction.site, instruction.task, start, free_at
+        )
+    ]
+    entry.link, entry.issued, entry.done = link, instruction.issued, done
+
+
+@compiled
+def retire(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
+    site, core = machine.sites[instruction.site], machine.cores[instruction.core]
+    pipe, task = core.pipes[site.pipe], machine.tasks[instruction.task]
+    if machine.progress[0].keeps_recording:
+        _record(machine, instruction, free_at, latency)
+    if site.opcode >= c.SCALAR_LOAD:
+        task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
+        free_at, pipe.last_started = max(free_at, pipe.trails_until), instruction.started
+        task.end = max(task.end, free_at + latency)
+    pipe.free_at, pipe.done_at = free_at, max(pipe.done_at, free_at + latency)
+    pipe.head += 1
+    if site.pipe == c.S:
+        core.time = max(core.time, pipe.done_at)
+        _publish_one(machine, core, instruction)
+        publish(machine, instruction.core)
+    elif site.opcode == c.WAIT_CROSS:
+        publish(machine, instruction.core)
+
+
+@compiled
+def _synchronise(
+    machine: Machine, core: Core, site: Site, instruction: Instruction, start: float
+) -> float:
+    """When the pipe can go on after this instruction, or a negative number while it is blocked."""
+    done = max(start, core.pipes[site.pipe].done_at)
+    if site.opcode == c.SET_FLAG:
+        flag = flag_index(site, instruction)
+        core.flag_count[flag] += 1
+        core.flag_site[flag], core.flag_trails_until[flag] = instruction.site, done
+        first_block = max(
+            core.pipes[site.pipe].last_started + machine.constants[0].head_cycles,
+            instruction.issued,
+        )
+        core.flag_time[flag] = min(first_block, done) if site.per_block else done
+    elif site.opcode == c.WAIT_FLAG:
+        flag = flag_index(site, instruction)
+        if core.flag_count[flag] == 0:
+            return -1.0
+        core.flag_count[flag] -= 1
+        pipe = core.pipes[site.pipe]
+        pipe.trails_until = max(pipe.trails_until, core.flag_trails_until[flag])
+        return max(start, core.flag_time[flag])
+    elif site.opcode == c.BARRIER:
+        return done
+    elif site.opcode == c.DRAIN:
+        for index in range(1, c.PIPES):
+            if core.pipes[index].head < core.pipes[index].tail:
+                return -1.0
+            done = max(done, core.pipes[index].done_at)
+        return done
+    elif site.opcode == c.SET_CROSS:
+        return start if send_signal(machine, instruction, done) else -1.0
+    elif site.opcode == c.NOTIFY:
+        return start if notify(machine, instruction, done) else -1.0
+    elif site.opcode == c.WAIT_EVENT:
+        word = machine.words[instruction.fields[c.FLAG_ID]]
+        if not word.is_set:
+            return -1.0
+        # Even a word that is set already takes one load to see.
+        seen = max(start + machine.constants[0].load_latency_cycles, word.time)
+        if machine.constants[0].combined_core and core.unit == c.CUBE:
+            machine.tasks[instruction.task].barrier_wait += seen - start
+            core.working_since = seen
+        return seen
+    else:
+        counter = machine.counters[instruction.core, instruction.fields[c.FLAG_ID]]
+        if counter.raised == counter.lowered:
+            return -1.0
+        slot = counter.lowered % c.ROUNDS
+        counter.lowered += 1
+        instruction.fields[c.TOKEN] = counter.tokens[slot]
+        if c.FIRST_BARRIER_ID <= instruction.fields[c.FLAG_ID] < c.CROSS_FLAG_IDS:
+            machine.tasks[instruction.task].barrier_wait += max(counter.times[slot] - start, 0.0)
+            core.working_since = max(start, counter.times[slot])
+        return max(start, counter.times[slot])
+    return start
+
+
+@compiled
+def run_pipe(machine: Machine, number: int, index: int) -> bool:
+    """Start instructions until one must wait. Returns whether any left the queue."""
+    core, constants = machine.cores[number], machine.constants[0]
+    pipe = core.pipes[index]
+    before = pipe.head
+    while pipe.head < pipe.tail and not pipe.awaits_memory:
+        instruction = queued(machine, number, index, pipe.head)
+        site = machine.sites[instruction.site]
+        start = instruction.started = max(instruction.issued, pipe.free_at)
+        if site.opcode < c.SCALAR_LOAD:
+            free_at = _synchronise(machine, core, site, instruction, start)
+            if free_at < 0:
+                break
+            instruction.started = free_at
+            retire(machine, instruction, free_at, 0.0)
+        elif site.memory[0] > c.SCRATCH and (site.operands == 1 or site.memory[1] > c.SCRATCH):
+            task, fields = machine.tasks[instruction.task], instruction.fields
+            cycles, latency = local_cost(constants, site, instruction, task, machine.work)
+            if site.opcode == c.MMAD:
+                macs = fields[c.ROWS] * fields[c.COLUMNS] * fields[c.DEPTH]
+                task.macs += macs
+                task.cube_cycles += macs / constants.macs_per_cycle[site.element]
+            retire(machine, instruction, start + cycles, latency)
+        elif global_span(machine, instruction).rows == 0:
+            retire(machine, instruction, start, 0.0)
+        else:
+            pipe.awaits_memory, pipe.row, pipe.row_offset, pipe.missed = 1, 0, 0, 0
+            schedule(machine, start, number, index)
+    return pipe.head != before

@@ -1,0 +1,200 @@
+"""Runs a core's scalar code, which issues every other instruction to its pipe."""
+
+from .. import codes as c
+from ..jit import as_i32, as_i64, compiled
+from ..records import Core, Machine, Step
+from ..spans import fail, resolve
+from .cross_core import group_of, label_signal
+from .icache import FETCH, copy_offset, start_preload, touch
+from .memory_system import schedule
+from .pipes import publish, queued
+from .recording import is_nearly_full, spend
+
+_BLOCKED = -1
+
+
+@compiled
+def _binary(operation: int, a: int, b: int) -> int:
+    if operation <= c.MUL:
+        return a + b if operation == c.ADD else a - b if operation == c.SUB else a * b
+    if operation <= c.CEIL_DIV:
+        if operation == c.CEIL_DIV:
+            return -(-a // b)
+        quotient = a // b
+        if operation != c.FLOOR_DIV and quotient < 0 and quotient * b != a:
+            quotient += 1
+        return a - quotient * b if operation == c.REM else quotient
+    if operation <= c.MAX:
+        return min(a, b) if operation == c.MIN else max(a, b)
+    if operation <= c.XOR:
+        return a & b if operation == c.AND else a | b if operation == c.OR else a ^ b
+    if operation <= c.NE:
+        return int((a == b) == (operation == c.EQ))
+    return int(
+        a < b
+        if operation == c.LT
+        else a <= b
+        if operation == c.LE
+        else a > b
+        if operation == c.GT
+        else a >= b
+    )
+
+
+@compiled
+def _issue(machine: Machine, number: int, step: Step) -> int:
+    constants, progress, core = machine.constants[0], machine.progress[0], machine.cores[number]
+    site = machine.sites[step.site]
+    pipe = core.pipes[site.pipe]
+    if pipe.tail - pipe.head == constants.queue_depth:
+        return _BLOCKED
+    if is_nearly_full(machine):
+        return c.PAUSED
+    instruction = queued(machine, number, site.pipe, pipe.tail)
+    instruction.site, instruction.core, instruction.task = step.site, number, core.task
+    if not resolve(machine, instruction, group_of(machine, number)):
+        return c.FAULTED
+    if site.opcode == c.SCALAR_LOAD:
+        buffer = machine.buffers[instruction.spans[0].buffer]
+        if buffer.writable and progress.traced:
+            return c.PAUSED  # The value is there once the trace so far has run.
+        at, value = buffer.host + instruction.spans[0].address - buffer.address, 0
+        if buffer.host:
+            value = as_i64(at)[0] if site.element == c.I64 else as_i32(at)[0]
+        machine.registers[number, step.result] = value
+    elif site.opcode == c.SET_CROSS:
+        label_signal(machine, instruction)
+    task = machine.tasks[core.task]
+    task.sets += site.opcode == c.SET_FLAG
+    task.barriers += c.BARRIER <= site.opcode <= c.DRAIN and step.operation == c.ISSUE
+    cycles = constants.sync_issue_cycles if site.opcode < c.SCALAR_LOAD else constants.issue_cycles
+    # The slot is free once the instruction that last held it has started.
+    spend(machine, number, max(core.time, instruction.started), cycles)
+    instruction.issued = core.time
+    pipe.tail += 1
+    publish(machine, number)
+    return c.RUNNING
+
+
+@compiled
+def _cores_in_block(machine: Machine, core: Core, unit: int) -> int:
+    return (
+        machine.constants[0].vector_cores_per_cube if unit == c.MIX and core.unit == c.VECTOR else 1
+    )
+
+
+@compiled
+def enter(machine: Machine, core: Core, unit: int, blocks: int) -> bool:
+    """Take this core's place in a kernel of `blocks` blocks, if it has one."""
+    pair = _cores_in_block(machine, core, unit)
+    if core.index // pair >= blocks:
+        return False
+    core.block_id, core.sub_block_id, core.block_count = (
+        core.index // pair,
+        core.index % pair,
+        blocks,
+    )
+    return True
+
+
+@compiled
+def _call(machine: Machine, number: int, step: Step) -> bool:
+    progress, core = machine.progress[0], machine.cores[number]
+    blocks, limit = machine.registers[number, step.a], progress.launch_blocks
+    if step.b == c.VECTOR and progress.launch_unit == c.MIX:
+        limit *= machine.constants[0].vector_cores_per_cube
+    if blocks > limit:
+        return fail(progress.fault, c.TOO_MANY_BLOCKS, step.site, number, blocks, 0, limit)
+    if enter(machine, core, step.b, blocks):
+        core.return_pc, core.pc = core.pc, step.result
+        core.task = progress.launch_task + step.c
+        core.code_offset = copy_offset(core, machine.sites[step.site])
+        core.working_since = core.time
+    return True
+
+
+@compiled
+def _execute(machine: Machine, number: int, step: Step) -> bool:
+    """One operation that stays in the scalar unit. False if it faults."""
+    progress, core, operation = machine.progress[0], machine.cores[number], step.operation
+    registers = machine.registers
+    if operation == c.CALL:
+        return _call(machine, number, step)
+    a, b = registers[number, step.a], registers[number, step.b]
+    if operation <= c.GE:
+        if b == 0 and c.DIV <= operation <= c.CEIL_DIV:
+            return fail(progress.fault, c.DIVISION_BY_ZERO, step.site, number, 0, 0, 0)
+        registers[number, step.result] = _binary(operation, a, b)
+    elif operation == c.SELECT:
+        registers[number, step.result] = b if a else registers[number, step.c]
+    elif operation == c.MOVE:
+        registers[number, step.result] = a
+    elif operation == c.MULTIPLY_ADD:
+        registers[number, step.result] = a * b + registers[number, step.c]
+    elif operation == c.ROTATE:
+        registers[number, step.result] = a + 1 if a + 1 < b else 0
+    elif operation == c.WRAP:
+        if not -b * step.c <= a < b:
+            return fail(progress.fault, c.BAD_INDEX, step.site, number, a, 0, b)
+        registers[number, step.result] = a + b if a < 0 else a
+    elif operation == c.EXIT_LOOP:
+        if a >= b:
+            core.pc = step.result
+        elif registers[number, step.c] <= 0:
+            return fail(
+                progress.fault, c.BAD_STEP, step.site, number, registers[number, step.c], 0, 0
+            )
+    elif operation == c.JUMP or operation == c.JUMP_UNLESS:
+        if operation == c.JUMP or not a:
+            core.pc = step.result
+    elif operation == c.PRELOAD:
+        site = machine.sites[step.site]
+        if core.index // _cores_in_block(machine, core, step.c) < a:
+            first = site.first_line + copy_offset(core, site)
+            start_preload(machine, number, first, min(b, site.code_lines))
+    elif operation == c.RETURN:
+        task = machine.tasks[core.task]
+        task.start, task.end = min(task.start, core.working_since), max(task.end, core.time)
+        core.pc, core.task, core.code_offset = core.return_pc, progress.launch_task, 0
+        enter(machine, core, progress.launch_unit, progress.launch_blocks)
+    else:
+        identity = core.block_id if operation == c.BLOCK_ID else core.block_count
+        registers[number, step.result] = (
+            core.sub_block_id if operation == c.SUB_BLOCK_ID else identity
+        )
+    return True
+
+
+@compiled
+def run_scalar(machine: Machine, number: int) -> int:
+    """Run ahead of the pipes until something blocks. Returns RUNNING, PAUSED or FAULTED."""
+    progress, core = machine.progress[0], machine.cores[number]
+    cycles, own = machine.constants[0].operation_cycles, core.pipes[c.S]
+    room = len(machine.recording) - c.PIPES * (machine.constants[0].queue_depth + 1)
+    while not (core.finished or core.fetching) and own.head == own.tail:
+        step, task = machine.code[core.pc], machine.tasks[core.task]
+        if progress.steps >= progress.pause_at_step or progress.recorded >= room:
+            return c.PAUSED
+        if step.code_line + core.code_offset != core.code_line and core.unit <= c.VECTOR:
+            core.code_line = step.code_line + core.code_offset
+            ready = touch(machine, core, core.code_line)
+            if ready < 0:
+                core.fetching = 1
+                schedule(machine, core.time, number, FETCH)
+                break
+            task.fetch_wait += max(ready - core.time, 0.0)
+            core.time = max(core.time, ready)
+        if step.operation >= c.ISSUE:
+            status = _issue(machine, number, step)
+            if status != c.RUNNING:
+                return c.RUNNING if status == _BLOCKED else status
+            core.pc += 1
+            core.finished = step.operation == c.END
+        else:
+            core.pc += 1
+            spend(machine, number, core.time, cycles)
+            if not _execute(machine, number, step):
+                return c.FAULTED
+        task.instructions += 1
+        progress.steps += 1
+    return c.RUNNING

@@ -1,0 +1,78 @@
+"""The discrete-event loop.
+
+Only the memory system needs requests in order of time, so each core runs ahead on its own until
+all that it can do waits for memory or for another core.
+"""
+
+from .. import codes as c
+from ..jit import compiled, entry_point
+from ..records import Machine
+from .cross_core import wake
+from .icache import FETCH, PRELOAD, serve_miss, serve_preload
+from .memory_system import schedule, serve_transfer, take_earliest
+from .pipes import queued, retire, run_pipe
+from .recording import is_nearly_full
+from .scalar_unit import run_scalar
+
+
+@compiled
+def _advance(machine: Machine, number: int) -> int:
+    core, progress = machine.cores[number], machine.progress[0]
+    moved = core.active == 1
+    while moved:
+        status = run_scalar(machine, number)
+        if status != c.RUNNING:
+            return status
+        moved = False
+        for index in range(c.PIPES):
+            pipe = core.pipes[index]
+            if pipe.head < pipe.tail and not pipe.awaits_memory:
+                moved |= run_pipe(machine, number, index)
+                if progress.fault.kind != c.NO_FAULT:
+                    return c.FAULTED
+    return c.RUNNING
+
+
+@compiled
+def _serve_memory(machine: Machine) -> None:
+    now, number, index = take_earliest(machine)
+    core = machine.cores[number]
+    if index == PRELOAD:
+        serve_preload(machine, number, now)
+        return
+    if index == FETCH:
+        core.time, core.fetching = serve_miss(machine, core, now), 0
+        machine.tasks[core.task].fetch_wait += core.time - now
+    else:
+        instruction = queued(machine, number, index, core.pipes[index].head)
+        free_at, latency = serve_transfer(machine, core, instruction, now)
+        if latency < 0:
+            schedule(machine, free_at, number, index)
+            return
+        core.pipes[index].awaits_memory = 0
+        retire(machine, instruction, free_at, latency)
+    wake(machine, number)
+
+
+@entry_point
+def run_launch(machine: Machine) -> int:
+    """Go on until the launch ends or faults, or the trace must be emptied."""
+    progress = machine.progress[0]
+    while progress.ready or progress.events:
+        if is_nearly_full(machine):
+            return c.PAUSED
+        if not progress.ready:
+            _serve_memory(machine)
+            continue
+        progress.ready -= 1
+        number = machine.ready[progress.ready]
+        machine.cores[number].is_ready = 0
+        status = _advance(machine, number)
+        if status != c.RUNNING:
+            wake(machine, number)
+            return status
+    for number in range(len(machine.cores)):
+        core = machine.cores[number]
+        if core.active and not (core.finished and core.pipes[c.S].head == core.pipes[c.S].tail):
+            return c.STUCK
+    return c.FINISHED

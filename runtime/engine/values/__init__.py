@@ -1,0 +1,1 @@
+"""Computes the values of a trace, and follows undefined bytes and overflows through it."""

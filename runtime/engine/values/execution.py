@@ -1,0 +1,139 @@
+"""Executes a trace on byte-addressed memories."""
+
+from typing import Any, NamedTuple
+
+from .. import codes as c
+from ..jit import Record, as_i32, as_i64, compiled, entry_point, fill_bytes, move_bytes
+from ..records import Instruction, Site, Span, Task, Violation
+from ..spans import fail, run, run_count
+from .cube_unit import multiply, store_sums
+from .definedness import follow, is_tainted
+from .formats import read_floats
+from .moves import move
+from .overflows import collect_stored_overflows
+from .vector_unit import execute
+
+ADDRESS_BYTES = 2 * c.OPERANDS * 8
+
+
+class Hosts(Record):
+    """Host addresses, and what is done beside computing values."""
+
+    chip: int
+    chip_shadow: int
+    work: int
+    follows_marks: int
+    """Without a check for undefined bytes, this is 0 until the first overflow."""
+    finds_overflows: int
+    has_overflowed: int
+    fault: Violation
+
+
+class Memories(NamedTuple):
+    constants: Any
+    hosts: Any
+    sites: Any
+    buffers: Any
+    tasks: Any
+    readers: Any
+    """For each mark in a shadow, the site that it names."""
+    captures: Any
+
+
+@compiled
+def _locate(memories: Memories, site: Site, instruction: Instruction, addresses: int) -> None:
+    """Write each operand's host address, and after those each one's shadow."""
+    constants, hosts, at = memories.constants[0], memories.hosts[0], as_i64(addresses)
+    for index in range(site.operands):
+        span = instruction.spans[index]
+        if span.memory <= c.SCRATCH:
+            buffer = memories.buffers[span.buffer]
+            host, shadow, offset = buffer.host, buffer.shadow, span.address - buffer.address
+        else:
+            host, shadow = hosts.chip, hosts.chip_shadow
+            offset = (
+                span.buffer * constants.core_bytes
+                + constants.memory_start[span.memory]
+                + span.address
+            )
+        at[index], at[c.OPERANDS + index] = host + offset, shadow + offset if shadow else 0
+
+
+@compiled
+def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int, work: int) -> bool:
+    """Returns whether the instruction marked an overflow."""
+    at, last = as_i64(addresses), site.operands - 1
+    if site.opcode >= c.VADD:
+        return execute(site, instruction, addresses, work, hosts.finds_overflows == 1)
+    if site.opcode == c.FIXPIPE:
+        return store_sums(site, instruction, addresses, work, hosts.finds_overflows == 1)
+    if site.pipe == c.M:
+        bias = at[last] if site.memory[last] == c.BIAS else 0
+        multiply(site, instruction, at[0], at[1], at[2], bias, work)
+    elif site.opcode == c.SCALAR_STORE:
+        as_i32(at[0])[0] = instruction.fields[c.SWITCH]
+    elif site.opcode == c.LOAD_BIAS and site.element == c.I32:
+        move_bytes(at[0], at[1], instruction.spans[0].size)
+    elif site.opcode == c.LOAD_BIAS:
+        read_floats(at[0], at[1], site.element, instruction.fields[c.COUNT])
+    else:
+        move(site, instruction, at[0], at[1])
+    return False
+
+
+@compiled
+def _capture(memories: Memories, span: Span, task: Task) -> None:
+    buffer = memories.buffers[span.buffer]
+    for number in range(task.first_capture, task.first_capture + task.captures):
+        capture = memories.captures[number]
+        if capture.buffer != span.buffer:
+            continue
+        for index in range(run_count(span)):
+            address, size = run(span, index)
+            offset = address - buffer.address
+            move_bytes(capture.values + offset, buffer.host + offset, size)
+            fill_bytes(capture.written + offset, 1, size)
+
+
+@compiled
+def _check_scalar_load(memories: Memories, instruction: Instruction, shadow: int) -> None:
+    fault, span = memories.hosts[0].fault, instruction.spans[0]
+    is_undefined = is_tainted(span, shadow, memories.readers, instruction.site)
+    if is_undefined and fault.kind == c.NO_FAULT:
+        fail(
+            fault,
+            c.UNDEFINED_SCALAR,
+            instruction.site,
+            instruction.core,
+            span.address,
+            span.address + span.size,
+            0,
+        )
+        fault.buffer = span.buffer
+
+
+@entry_point
+def execute_trace(memories: Memories, trace: Any, count: int) -> None:
+    hosts = memories.hosts[0]
+    addresses = hosts.work
+    shadows = hosts.work + ADDRESS_BYTES // 2
+    work = hosts.work + ADDRESS_BYTES
+    for position in range(count):
+        instruction = trace[position]
+        site, task = memories.sites[instruction.site], memories.tasks[instruction.task]
+        if site.opcode < c.SCALAR_LOAD or not task.computes_values:
+            continue
+        if instruction.spans[0].rows == 0:
+            continue
+        _locate(memories, site, instruction, addresses)
+        if site.opcode == c.SCALAR_LOAD:
+            _check_scalar_load(memories, instruction, as_i64(shadows)[0])
+            continue
+        if hosts.follows_marks:
+            follow(site, instruction, task, addresses, shadows, memories.readers, work)
+        if _compute(site, instruction, hosts, addresses, work):
+            hosts.has_overflowed = hosts.follows_marks = 1
+        if site.memory[0] == c.GM:
+            if hosts.has_overflowed:
+                collect_stored_overflows(instruction, task, as_i64(shadows)[0])
+            _capture(memories, instruction.spans[0], task)

@@ -1,0 +1,94 @@
+"""Instructions that only move bytes. They serve for values and for their shadows alike.
+
+No path leads out of L0A or L0B, so the order within their fractals cannot be observed. Here both
+are row-major, which suits the multiply: 16 rows of k for A, and k rows of 16 for B.
+"""
+
+from .. import codes as c
+from ..jit import as_u8, as_u16, as_u32, compiled, fill_bytes, move_bytes
+from ..records import Instruction, Site
+from ..spans import round_up
+
+
+@compiled
+def _transpose(
+    to: int, to_stride: int, source: int, stride: int, rows: int, columns: int, size: int
+) -> None:
+    for row in range(rows):
+        at = source + row * stride
+        if size == 4:
+            for column in range(columns):
+                as_u32(to + column * to_stride)[row] = as_u32(at)[column]
+        elif size == 2:
+            for column in range(columns):
+                as_u16(to + column * to_stride)[row] = as_u16(at)[column]
+        else:
+            for column in range(columns):
+                as_u8(to + column * to_stride)[row] = as_u8(at)[column]
+
+
+@compiled
+def _nd2nz(instruction: Instruction, to: int, source: int) -> None:
+    result, rows = instruction.spans[0], instruction.spans[1]
+    whole, rest = divmod(rows.size, c.BLOCK)
+    for row in range(rows.rows):
+        at, line = to + row * c.BLOCK, source + row * rows.stride
+        for block in range(whole):
+            move_bytes(at + block * result.stride, line + block * c.BLOCK, c.BLOCK)
+        if rest:
+            fill_bytes(at + whole * result.stride, 0, c.BLOCK)
+            move_bytes(at + whole * result.stride, line + whole * c.BLOCK, rest)
+
+
+@compiled
+def _load_fractals(site: Site, instruction: Instruction, to: int, source: int) -> None:
+    size, stored = c.ELEMENT_BYTES[site.element], instruction.spans[1]
+    width, transposed = c.BLOCK // size, instruction.fields[c.SWITCH] == 1
+    # The operand's fractals, and how many of them lie side by side.
+    height, breadth = (
+        (c.FRACTAL_ROWS, width) if site.memory[0] == c.L0A else (width, c.FRACTAL_ROWS)
+    )
+    rows, columns = stored.size // c.BLOCK, instruction.fields[c.COLUMNS]
+    across = round_up(rows if transposed else columns, breadth) // breadth
+    # A piece lies within one column block of L1 and within one fractal.
+    piece_rows, piece_columns = (
+        (breadth, min(height, width)) if transposed else (height, min(breadth, width))
+    )
+    for column in range(0, round_up(columns, piece_columns), piece_columns):
+        for row in range(0, rows, piece_rows):
+            at = source + column // width * stored.stride + row * c.BLOCK + column % width * size
+            i, j = (column, row) if transposed else (row, column)
+            into = (
+                to
+                + (i // height * across + j // breadth) * c.FRACTAL
+                + (i % height * breadth + j % breadth) * size
+            )
+            if transposed:
+                _transpose(into, breadth * size, at, c.BLOCK, piece_rows, piece_columns, size)
+            elif breadth == width:
+                move_bytes(into, at, c.FRACTAL)
+            else:
+                for line in range(piece_rows):
+                    move_bytes(
+                        into + line * breadth * size, at + line * c.BLOCK, piece_columns * size
+                    )
+
+
+@compiled
+def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
+    result, operand = instruction.spans[0], instruction.spans[1]
+    size = c.ELEMENT_BYTES[site.element]
+    if site.opcode == c.COPY:
+        for row in range(result.rows):
+            move_bytes(to + row * result.stride, source + row * operand.stride, result.size)
+    elif site.opcode == c.ND2NZ:
+        _nd2nz(instruction, to, source)
+    elif site.opcode == c.LOAD_FRACTALS:
+        _load_fractals(site, instruction, to, source)
+    elif site.opcode == c.VTRANSPOSE:
+        _transpose(to, result.stride, source, operand.stride, operand.rows, result.rows, size)
+    elif site.opcode == c.VBRCB:
+        _transpose(to, c.BLOCK, source, 0, c.BLOCK // size, result.size // c.BLOCK, size)
+    else:
+        for row in range(result.rows):
+            fill_bytes(to + row * result.stride, 0, result.size)

@@ -1,0 +1,266 @@
+"""The values of vector instructions.
+
+A batch of repeats is gathered into dense arrays, computed there, and scattered back. Floats are
+computed in f32 and rounded once, which for one f16 operation is the correctly rounded result.
+"""
+
+import math
+
+import numpy as np
+
+from .. import codes as c
+from ..jit import as_f32, as_i32, as_i64, as_u8, as_u16, as_u32, compiled, move_bytes
+from ..records import Instruction, Site, Span
+from ..spans import full_lanes, repeats_and_lanes, row_size
+from .formats import read_floats, read_integer, write_floats, write_integer
+from .overflows import flag_narrowed_floats, flag_wide_integers, mark_lanes
+
+_BATCH = 16
+_ARRAY_BYTES = _BATCH * c.REPEAT * 2
+WORK_BYTES = 6 * _ARRAY_BYTES
+
+
+@compiled
+def _shuttle(span: Span, host: int, first: int, count: int, dense: int, inwards: bool) -> None:
+    """Copy some repeats between their places in UB and a dense array."""
+    if span.block_step == c.BLOCK and span.stride == span.size:
+        size, at = (
+            (count - 1) * span.size + row_size(span, first + count - 1),
+            host + first * span.stride,
+        )
+        move_bytes(dense if inwards else at, at if inwards else dense, size)
+        return
+    for repeat in range(count):
+        size, at = row_size(span, first + repeat), host + (first + repeat) * span.stride
+        packed = dense + repeat * span.size
+        if span.block_step == c.BLOCK:
+            move_bytes(packed if inwards else at, at if inwards else packed, size)
+            continue
+        for start in range(0, size, c.BLOCK):
+            block, part = at + start // c.BLOCK * span.block_step, packed + start
+            if inwards and size - start >= c.BLOCK:
+                move_bytes(part, block, c.BLOCK)
+            else:
+                move_bytes(
+                    part if inwards else block,
+                    block if inwards else part,
+                    min(size - start, c.BLOCK),
+                )
+
+
+@compiled
+def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> None:
+    y, a, b = as_f32(to), as_f32(left), as_f32(right)
+    if opcode in (c.VADD, c.VADDS):
+        for i in range(count):
+            y[i] = a[i] + b[i]
+    elif opcode == c.VSUB:
+        for i in range(count):
+            y[i] = a[i] - b[i]
+    elif opcode in (c.VMUL, c.VMULS):
+        for i in range(count):
+            y[i] = a[i] * b[i]
+    elif opcode == c.VDIV:
+        for i in range(count):
+            y[i] = a[i] / b[i]
+    elif opcode in (c.VMAX, c.VMAXS, c.VRELU):
+        for i in range(count):
+            y[i] = a[i] if (a[i] >= b[i]) | (a[i] != a[i]) else b[i]
+    elif opcode in (c.VMIN, c.VMINS):
+        for i in range(count):
+            y[i] = a[i] if (a[i] <= b[i]) | (a[i] != a[i]) else b[i]
+    elif opcode == c.VABS:
+        for i in range(count):
+            y[i] = abs(a[i])
+    elif opcode == c.VROUND:
+        for i in range(count):
+            y[i] = np.rint(a[i])
+    elif opcode == c.VSQRT:
+        for i in range(count):
+            y[i] = np.sqrt(a[i])
+    elif opcode == c.VEXP:
+        for i in range(count):
+            y[i] = np.exp(a[i])
+    else:
+        for i in range(count):
+            y[i] = np.log(a[i])
+
+
+@compiled
+def _compute_integers(opcode: int, to: int, left: int, right: int, count: int, exact: int) -> None:
+    """The i32 results wrap, as on the chip. `exact` receives them as i64."""
+    for i in range(count):
+        a, b = np.int64(as_i32(left)[i]), np.int64(as_i32(right)[i])
+        if opcode in (c.VADD, c.VADDS, c.VSUB):
+            result = a - b if opcode == c.VSUB else a + b
+        elif opcode in (c.VMUL, c.VMULS):
+            result = a * b
+        else:
+            result = min(a, b) if opcode in (c.VMIN, c.VMINS) else max(a, b)
+        as_i32(to)[i] = result
+        as_i64(exact)[i] = result
+
+
+@compiled
+def _fold_lanes(opcode: int, row: int, lanes: int) -> float:
+    """Neighbours in pairs, as a tree."""
+    values = as_f32(row)
+    if lanes == 0:
+        return 0.0 if opcode == c.VCADD else -math.inf if opcode == c.VCMAX else math.inf
+    while lanes > 1:
+        for i in range(lanes // 2):
+            a, b = values[2 * i], values[2 * i + 1]
+            keeps_a = a != a or (a >= b if opcode == c.VCMAX else a <= b)
+            values[i] = a + b if opcode == c.VCADD else a if keeps_a else b
+        if lanes % 2:
+            values[lanes // 2] = values[lanes - 1]
+        lanes = (lanes + 1) // 2
+    return values[0]
+
+
+@compiled
+def mask_bit(span: Span, host: int, repeat: int, lane: int) -> int:
+    return as_u8(host + repeat * span.stride)[lane // 8] >> (lane % 8) & 1
+
+
+@compiled
+def _compare(
+    site: Site, span: Span, host: int, first: int, lanes: int, count: int, left: int, right: int
+) -> None:
+    for i in range(count):
+        a, b = as_f32(left)[i], as_f32(right)[i]
+        holds = (
+            a == b if site.opcode == c.VCMP_EQ else a < b if site.opcode == c.VCMP_LT else a <= b
+        )
+        if site.element == c.I32:
+            holds = as_i32(left)[i] == as_i32(right)[i]
+        repeat, lane = divmod(i, lanes)
+        byte = as_u8(host + (first + repeat) * span.stride + lane // 8)
+        byte[0] = (byte[0] if lane % 8 else 0) | int(holds) << (lane % 8)
+
+
+@compiled
+def _fill(site: Site, to: int, value: float, count: int) -> None:
+    if site.element == c.I32:
+        for i in range(count):
+            as_i32(to)[i] = int(value)
+        return
+    as_f32(to)[0] = value
+    # The instruction holds its scalar in its own type.
+    write_floats(to + 4, to, site.element, 1)
+    read_floats(to, to + 4, site.element, 1)
+    bits = as_u32(to)[0]
+    for i in range(count):
+        as_u32(to)[i] = bits
+
+
+@compiled
+def _load(
+    site: Site, span: Span, host: int, first: int, repeats: int, count: int, to: int, raw: int
+) -> None:
+    """Gather an operand as f32, or as i32 if that is what it holds."""
+    widens = c.ELEMENT_BYTES[site.element] != 4
+    _shuttle(span, host, first, repeats, raw if widens else to, True)
+    if widens:
+        read_floats(to, raw, site.element, count)
+
+
+@compiled
+def _convert(site: Site, to: int, source: int, count: int, spare: int) -> None:
+    if c.I8 <= site.element <= c.BOOL and c.I8 <= site.result_element <= c.BOOL:
+        for i in range(count):
+            write_integer(to, site.result_element, i, read_integer(source, site.element, i))
+    else:
+        read_floats(spare, source, site.element, count)
+        write_floats(to, spare, site.result_element, count)
+
+
+@compiled
+def _flag_conversion(site: Site, flags: int, source: int, floats: int, count: int) -> int:
+    """`floats` is the source as f32, which `_convert` has left there unless both are integers."""
+    if site.element == c.I64 and site.result_element == c.I32:
+        return flag_wide_integers(flags, source, count)
+    if c.I8 <= site.element <= c.BOOL and c.I8 <= site.result_element <= c.BOOL:
+        return c.DEFINED
+    return flag_narrowed_floats(flags, floats, site.result_element, count)
+
+
+@compiled
+def _select(
+    site: Site, mask: Span, host: int, first: int, lanes: int, count: int, a: int, b: int
+) -> None:
+    """Leaves the result in a."""
+    for i in range(count):
+        if not mask_bit(mask, host, first + i // lanes, i % lanes):
+            if c.ELEMENT_BYTES[site.element] == 4:
+                as_u32(a)[i] = as_u32(b)[i]
+            else:
+                as_u16(a)[i] = as_u16(b)[i]
+
+
+@compiled
+def execute(
+    site: Site, instruction: Instruction, hosts: int, work: int, finds_overflows: bool
+) -> bool:
+    """`hosts` points at the host address of each operand, and after those at each one's shadow.
+
+    Returns whether it marked an overflow.
+    """
+    opcode, spans, at = site.opcode, instruction.spans, as_i64(hosts)
+    repeats, lanes, last = repeats_and_lanes(site, instruction)
+    y, a, b = work, work + _ARRAY_BYTES, work + 2 * _ARRAY_BYTES
+    raw, spare, flags = work + 3 * _ARRAY_BYTES, work + 4 * _ARRAY_BYTES, work + 5 * _ARRAY_BYTES
+    batch = 1 if spans[0].stride == 0 else _BATCH
+    is_reduction = c.VCADD <= opcode <= c.VCMIN
+    overflowed = False
+    if c.VADDS <= opcode <= c.VRELU or opcode == c.VDUP:
+        value = site.scalar if site.has_scalar or opcode != c.VDUP else instruction.fields[c.SWITCH]
+        _fill(site, y if opcode == c.VDUP else b, value, min(repeats, batch) * full_lanes(site))
+    for first in range(0, repeats, batch):
+        rows = min(batch, repeats - first)
+        count = (rows - 1) * lanes + (last if first + rows == repeats else lanes)
+        result, mark = y, c.DEFINED
+        if opcode in (c.VCOPY, c.VCONV, c.VSEL):
+            _shuttle(spans[1], at[1], first, rows, a, True)
+        else:
+            for index in range(1, site.operands):
+                dense = work + index * _ARRAY_BYTES
+                _load(site, spans[index], at[index], first, rows, count, dense, raw)
+        if c.VCMP_EQ <= opcode <= c.VCMP_LE:
+            _compare(site, spans[0], at[0], first, lanes, count, a, b)
+            continue
+        if opcode == c.VCOPY:
+            result = a
+        elif opcode == c.VSEL:
+            _shuttle(spans[2], at[2], first, rows, b, True)
+            _select(site, spans[3], at[3], first, lanes, count, a, b)
+            result = a
+        elif opcode == c.VCONV:
+            _convert(site, y, a, count, spare)
+            if finds_overflows:
+                mark = _flag_conversion(site, flags, a, spare, count)
+        elif site.element == c.I32 and not is_reduction:
+            if opcode != c.VDUP:
+                _compute_integers(opcode, y, a, b, count, spare)
+                if finds_overflows:
+                    mark = flag_wide_integers(flags, spare, count)
+        else:
+            if is_reduction:
+                for row in range(rows):
+                    used = min(lanes, count - row * lanes)
+                    as_f32(y)[row] = _fold_lanes(opcode, a + row * lanes * 4, used)
+                count = rows
+            elif opcode != c.VDUP:
+                _compute_floats(opcode, y, a, b, count)
+            if c.ELEMENT_BYTES[site.element] != 4:
+                write_floats(raw, y, site.element, count)
+                result = raw
+                if finds_overflows:
+                    mark = flag_narrowed_floats(flags, y, site.element, count)
+        _shuttle(spans[0], at[0], first, rows, result, False)
+        if mark != c.DEFINED:
+            size = c.ELEMENT_BYTES[site.result_element]
+            per_row = 1 if is_reduction else lanes
+            mark_lanes(spans[0], at[c.OPERANDS], first, per_row, size, flags, count, mark)
+            overflowed = True
+    return overflowed

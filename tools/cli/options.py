@@ -1,0 +1,180 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...api import files
+from ...errors import InputError
+from ...targets import load_target
+from ..plugins import Plugins
+
+if TYPE_CHECKING:
+    from ...api.program import Program
+    from ...frontends.loaded import Model
+    from ..jobs import Job
+    from ..progress import Status
+
+Source = Annotated[
+    str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
+]
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="CHIP", help="910b1 to 910b4, 310p, 950, or a TOML file. Default: 910b2."),
+]
+Dtype = Annotated[
+    str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
+]
+Quantize = Annotated[
+    str | None, typer.Option(metavar="SCHEME", help="Store weights in 8 bits: w8a16, w8a8 or fp8.")
+]
+Cores = Annotated[
+    int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
+]
+Dims = Annotated[
+    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of a named dimension.")
+]
+Disable = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Turn switches off; `sfumato compare` lists them."),
+]
+Scopes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--superkernel",
+        metavar="NODES",
+        help="Merge only the nodes that match, such as 'layer.0/*'.",
+    ),
+]
+Cache = Annotated[
+    str, typer.Option(metavar="STATE", help="L2 starts cold, or warm from a previous run.")
+]
+PluginFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE.py", help="Add its passes and operations."),
+]
+Operations = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--operation", metavar="TYPE=FILE.mlir", help="Define an ONNX type by graph or tile IR."
+    ),
+]
+Constants = Annotated[
+    Path | None, typer.Option(metavar="FILE.npz", help="Bind these inputs of an ONNX model.")
+]
+TuningFile = Annotated[
+    Path | None, typer.Option("--tuning", metavar="TUNED.json", help="From `sfumato tune`.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a local cluster.")
+]
+LocalWorkers = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", help="Of the local cluster. Default: one a processor."),
+]
+
+
+def parse_dimensions(entries: list[str] | None) -> dict[str, int]:
+    from ...passes.graph.fix_dimensions import parse_dimension
+
+    dimensions: dict[str, int] = {}
+    for name, size in map(parse_dimension, entries or ()):
+        if dimensions.setdefault(name, size) != size:
+            raise InputError(f"dimension '{name}' is given twice, as {dimensions[name]} and {size}")
+    return dimensions
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What was typed, and the work that it leads to."""
+
+    target: str | None
+    dtype: str | None
+    quantize: str | None
+    cores: int | None
+    disable: list[str] | None
+    scopes: list[str] | None
+    plugin_files: list[Path] | None
+    operations: list[str] | None = None
+    constants: Path | None = None
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        return Plugins.read(self.plugin_files)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `compile`."""
+        return {
+            "target": self.target,
+            "dtype": self.dtype,
+            "quantize": self.quantize,
+            "cores": self.cores,
+            "disable": self.disable or (),
+            "superkernels": self.scopes or (),
+            "edit_pipeline": self.plugins.edit,
+        }
+
+    def load(self, source: str, status: Status, is_baseline: bool = False) -> Model:
+        """A baseline is only compared with, and need not use what `--operation` defines."""
+        status.say(f"loading {source}")
+        from ...api.npz import read_arrays
+        from ...api.source_files import files_of_model
+        from ...frontends.custom import Definition, WithLibrary
+        from ...frontends.load import load
+
+        self.protect(source)
+        named: dict[str, Definition] = {}
+        for entry in self.operations or ():
+            kind, _, path = entry.partition("=")
+            if not (kind and path):
+                raise InputError(f"--operation takes TYPE=FILE.mlir, not '{entry}'")
+            named[kind] = path
+        if is_baseline:
+            definitions = WithLibrary({}, self.plugins.operations | named)
+        else:
+            definitions = WithLibrary(named, self.plugins.operations)
+        files.protect(*(Path(x) for x in definitions.values() if isinstance(x, str | Path)))
+        model = load(source, definitions)
+        files.protect(*files_of_model(model), *load_target(self.target_for(model)).files)
+        return model if self.constants is None else model.bind(read_arrays(self.constants))
+
+    def protect(self, source: str) -> None:
+        """Declare the inputs that are known before the model is loaded."""
+        from ...api.source_files import files_of_source
+
+        files.protect(*files_of_source(source), *self.plugin_files or ())
+        if self.target is not None:
+            files.protect(*load_target(self.target).files)
+
+    def compile(self, model: Model, status: Status, **further: Any) -> Program:
+        from ...api.compiler import compile
+
+        options = self.options | further
+        return compile(model, on_pass=lambda x: status.say(f"compiling: {x.name}"), **options)
+
+    def target_for(self, model: Model) -> str:
+        from ...analysis.module_target import target_name_of
+
+        return self.target or target_name_of(model.module)
+
+    def job(self, model: Model, cache: str) -> Job:
+        from ...api.compiler import choose
+        from ...lowering.pipeline import parse_switches
+        from ..jobs import Bundle, Job, portable
+
+        return Job(
+            Bundle.of(model, self.plugins),
+            portable(load_target(self.target_for(model))),
+            self.dtype,
+            self.quantize,
+            self.cores,
+            tuple(sorted(parse_switches(self.disable or ()))),
+            tuple(self.scopes or ()),
+            choose("cache state", cache, ("cold", "warm")),
+        )

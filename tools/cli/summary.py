@@ -1,0 +1,125 @@
+"""The table that `sfumato run` prints."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ...api.profiling.advice import Advice
+from ...runtime.report import Report
+
+if TYPE_CHECKING:
+    from ...api.verifying.verifier import Verification
+
+_PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
+_SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2
+
+
+def standard_output() -> Console:
+    """In a pipe or a file, lines are not folded to a terminal's width."""
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def _busiest(pipes: Mapping[str, float], count: int) -> str:
+    ranked = sorted(pipes.items(), key=lambda entry: -entry[1])[:count]
+    return ", ".join(f"{pipe} {share:.0%}" for pipe, share in ranked if share) or "none"
+
+
+def print_rows(rows: Mapping[str, str], console: Console) -> None:
+    overview = Table.grid(padding=(0, 2))
+    for name, value in rows.items():
+        overview.add_row(name, Text(value))
+    console.print(overview)
+
+
+def print_table(
+    headings: Mapping[str, bool], rows: Iterable[Sequence[str]], console: Console
+) -> None:
+    """Each heading says whether its column holds numbers."""
+    table = Table(box=None, pad_edge=False)
+    for heading, is_number in headings.items():
+        table.add_column(heading, justify="right" if is_number else "left")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table)
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def _verified(verification: Verification) -> str:
+    parts = [f"the evaluator agrees on {verification.tensors} of the stored tensors"]
+    if verification.unchecked_elements:
+        parts.append(
+            f"rounding could give {verification.unchecked_elements} of their "
+            f"{verification.elements} elements any value"
+        )
+    if verification.unmatched_tensors:
+        parts.append(f"{verification.unmatched_tensors} more are not in the program by name")
+    return "; ".join(parts)
+
+
+def print_summary(
+    report: Report, console: Console, verification: Verification | None = None
+) -> None:
+    sizes = ", ".join(f"{name}={size}" for name, size in report.dims.items())
+    limit = "cube work" if report.bound_by == "cube" else "HBM traffic"
+    rows = {
+        "target": f"{report.target}, {report.cache} L2{f', {sizes}' if sizes else ''}",
+        "simulated time": f"{report.time_us:.2f} us",
+        "lower bound": f"{report.bound_us:.2f} us, from {limit}",
+        "launches": (
+            f"{report.launches}, with {len(report.kernels)} "
+            f"kernel{'s' * (len(report.kernels) != 1)} and "
+            f"{report.instructions:,} instructions"
+        ),
+        "busiest pipes": _busiest(report.pipes, _PIPES_SHOWN),
+        "race check": report.race_check,
+        "values": report.values,
+    }
+    if report.assumptions:
+        rows["assumed"] = "\n".join(report.assumptions)
+    if verification is not None:
+        rows["verified"] = _verified(verification)
+    print_rows(rows, console)
+    if not report.kernels:
+        return
+    table = Table(box=None, pad_edge=False)
+    table.add_column("slowest kernels", no_wrap=True)
+    table.add_column("simulated us", justify="right", no_wrap=True)
+    table.add_column("busiest pipe", no_wrap=True)
+    table.add_column("last node", overflow="fold")
+    for kernel in sorted(report.kernels, key=lambda kernel: -kernel.time_us)[:_KERNELS_SHOWN]:
+        cells = (
+            kernel.name,
+            f"{kernel.time_us:.2f}",
+            _busiest(kernel.pipes, 1),
+            "".join(kernel.nodes[-1:]),
+        )
+        table.add_row(*map(Text, cells))
+    console.print()
+    console.print(table)
+
+
+def print_advice(advice: Sequence[Advice], report: Report, console: Console) -> None:
+    total, between = report.time_us, report.between_kernels_us
+    if between > _LARGE_SHARE * total:
+        console.print(f"\nbetween kernels, {between:.2f} simulated us")
+        finding = f"Barriers and launches take {between / total:.0%} of the run."
+        remedy = "Fewer and larger kernels, or fewer cores, which meet sooner."
+        print_rows({"  bound": finding, "  try": remedy}, console)
+    for number, entry in enumerate(advice):
+        if number == 0 or entry.time_us >= _SLOW_SHARE * total:
+            runs = f" in {entry.runs} runs" * (entry.runs > 1)
+            console.print()
+            console.print(Text(f"{entry.kernel}, {entry.time_us:.2f} simulated us{runs}"))
+            print_rows(
+                {"  bound": f"{entry.bound}: {entry.finding}", "  try": entry.remedy}, console
+            )
