@@ -27,7 +27,8 @@ from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
 from ..lowering.pipeline import parse_switches
-from ..passes.graph.quantize import has_quantized_weights, parse_scheme
+from ..passes.graph.quantize import QuantizePass, has_quantized_weights, parse_scheme
+from ..passes.set_target import SetTargetPass
 from ..targets import load_target
 from .applying import is_built_in, recording_assumptions, verify_after
 from .gc_thresholds import collecting_seldom
@@ -164,7 +165,7 @@ def compile(
 
 
 def _target_named_in(pipeline: Sequence[ModulePass]) -> str | None:
-    named = [step.target for step in pipeline if isinstance(step, passes.SetTargetPass)]
+    named = [step.target for step in pipeline if isinstance(step, SetTargetPass)]
     return named[-1] if named else None
 
 
@@ -189,7 +190,7 @@ def _apply(
         # The next pass would trip over broken IR, with a message that misses the cause.
         if not is_built_in(step):
             verify_after(step, module)
-        if isinstance(step, passes.QuantizePass) and not has_quantized_weights(module):
+        if isinstance(step, QuantizePass) and not has_quantized_weights(module):
             raise InputError(
                 f"cannot quantize to {step.scheme}: no matmul of this model has a matrix of "
                 "float weights on its right"

@@ -1,54 +1,43 @@
-"""Rewrites within one level. `REGISTRY` is the one list of them."""
+"""Rewrites within one level.
+
+A pass is registered by its place: passes/graph/sink_concat.py defines `SinkConcatPass`, whose name
+is `graph-sink-concat`. A pass with helpers of its own is a package of that name.
+"""
 
 import importlib
+import pkgutil
+from pathlib import Path
 from typing import Any
 
-REGISTRY = {
-    "set-target": "set_target.SetTargetPass",
-    "graph-fix-dimensions": "graph.fix_dimensions.FixDimensionsPass",
-    "graph-set-storage": "graph.set_storage.SetStoragePass",
-    "graph-round-decisions": "graph.round_decisions.RoundDecisionsPass",
-    "graph-quantize": "graph.quantize.QuantizePass",
-    "graph-check-types": "graph.check_types.CheckTypesPass",
-    "graph-fold": "graph.fold.FoldPass",
-    "graph-decompose": "graph.decompose.DecomposePass",
-    "graph-count-work": "graph.count_work.CountWorkPass",
-    "graph-sink-concat": "graph.sink_concat.SinkConcatPass",
-    "graph-plan-attention": "graph.plan_attention.PlanAttentionPass",
-    "graph-plan-matmuls": "graph.plan_matmuls.PlanMatmulsPass",
-    "graph-fuse": "graph.fuse.FusePass",
-    "graph-inline-fusions": "graph.inline_fusions.InlineFusionsPass",
-    "record-reference": "record_reference.RecordReferencePass",
-    "tile-plan-memory": "tile.plan_memory.PlanMemoryPass",
-    "tile-expand-math": "tile.expand_math.ExpandMathPass",
-    "tile-stage-transfers": "tile.stage_transfers.StageTransfersPass",
-    "aicore-double-buffer": "aicore.double_buffer.DoubleBufferPass",
-    "aicore-allocate": "aicore.allocate.AllocatePass",
-    "aicore-split-mix": "aicore.split_mix.SplitMixPass",
-    "aicore-overlap-mix": "aicore.overlap_mix.OverlapMixPass",
-    "aicore-insert-sync": "aicore.insert_sync.InsertSyncPass",
-    "aicore-unit-flags": "aicore.unit_flags.UnitFlagsPass",
-    "superkernel-merge": "superkernel.merge.MergePass",
-    "superkernel-tiling-sink": "superkernel.tiling_sink.TilingSinkPass",
-    "superkernel-dataflow-sync": "superkernel.dataflow_sync.DataflowSyncPass",
-    "superkernel-scoped-sync": "superkernel.scoped_sync.ScopedSyncPass",
-    "superkernel-early-start": "superkernel.early_start.EarlyStartPass",
-    "superkernel-weight-prefetch": "superkernel.weight_prefetch.WeightPrefetchPass",
-    "superkernel-poll-barriers": "superkernel.poll_barriers.PollBarriersPass",
-    "superkernel-code-replication": "superkernel.code_replication.CodeReplicationPass",
-    "superkernel-icache-preload": "superkernel.icache_preload.ICachePreloadPass",
-}
-"""Each pass by its name, with the module and the class that define it."""
+_LEVELS = ("graph", "tile", "aicore", "superkernel")
 
-_MODULES = {path.rpartition(".")[2]: path.rpartition(".")[0] for path in REGISTRY.values()}
-__all__ = sorted(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
+
+def _modules() -> list[str]:
+    folder = Path(__file__).parent
+    found = [name for _, name, is_package in pkgutil.iter_modules([folder]) if not is_package]
+    for level in _LEVELS:
+        found += [f"{level}.{name}" for _, name, _ in pkgutil.iter_modules([folder / level])]
+    return found
+
+
+def _class_name(module: str) -> str:
+    words = module.rpartition(".")[2].title().replace("_", "")
+    return words.replace("Icache", "ICache") + "Pass"
+
+
+_MODULE_OF = {_class_name(module): module for module in _modules()}
+CLASS_NAMES = {
+    module.replace(".", "-").replace("_", "-"): name for name, module in _MODULE_OF.items()
+}
+"""For each pass's name, that of its class."""
+__all__ = sorted(_MODULE_OF)  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
     """A pass is imported on first use, so that `sfumato-opt` loads only those that it runs."""
-    if name not in _MODULES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from ..analysis import assumptions
 from ..analysis.module_target import cube_cores_of, target_name_of, target_of
+from ..dialects.graph.fusion import forget_schedules
 from ..dialects.model import interface
 from ..errors import InputError
 from ..targets import BUILT_IN, DEFAULT_TARGET, load_target
@@ -46,6 +47,7 @@ class SetTargetPass(ModulePass):
 
     Without this pass, the others compile for all cores of `910b2`. It refuses a chip that differs
     from what the kernels in the module assume, which the attribute `model.assumes` records.
+    If it changes the chip or the cores, the fusions lose their schedules, which are chosen anew.
     """
 
     name = "set-target"
@@ -57,6 +59,14 @@ class SetTargetPass(ModulePass):
         target = load_target(self.target)
         keep_assumptions(op)
         assumptions.check_assumptions(op, target)
+        is_other_chip = interface.TARGET in op.attributes and target_name_of(op) != target.name
+        earlier_cores = interface.integer_of(op.attributes.get(interface.CORES))
+        has_other_cores = interface.TARGET in op.attributes and self.cores not in (
+            None,
+            earlier_cores,
+        )
+        if is_other_chip or has_other_cores:
+            forget_schedules(op)
         op.attributes[interface.TARGET] = _name_attribute(target.name)
         if self.cores is not None:
             op.attributes[interface.CORES] = IntegerAttr(self.cores, i64)

@@ -25,7 +25,7 @@ from ..frontends.loaded import Model
 from ..frontends.mlir import UnicodeParser, new_context
 from ..frontends.weights_file import DIGEST
 from ..lowering import default_pipeline
-from ..passes.set_target import keep_assumptions
+from ..passes.set_target import SetTargetPass
 from ..targets import BUILT_IN, Target, load_target
 from ..targets.loader import target_text
 from .plugins import Plugins
@@ -43,9 +43,9 @@ class Bundle:
     """Of the weights, which cannot be compared directly."""
 
     @classmethod
-    def of(cls, model: Model, plugins: Plugins) -> Bundle:
+    def of(cls, model: Model, plugins: Plugins, target: str, cores: int | None) -> Bundle:
         module, text = model.module.clone(), io.StringIO()
-        keep_assumptions(module)
+        SetTargetPass(target, cores).apply(new_context(), module)
         for key in (interface.WEIGHTS, DIGEST, interface.TARGET):
             module.attributes.pop(key, None)
         Printer(text, print_debuginfo=True).print_op(module)

@@ -6,11 +6,11 @@ from typing import Any
 
 from xdsl.universe import Universe
 
-from ..passes import REGISTRY
+from ..passes import CLASS_NAMES
 
 DIALECTS = {"model": "Model", "graph": "Graph", "tile": "Tile", "aicore": "AICore"}
 PASSES = {
-    **{name: f"passes.{path}" for name, path in REGISTRY.items()},
+    **{name: f"passes.{class_name}" for name, class_name in CLASS_NAMES.items()},
     "convert-graph-to-tile": "lowering.graph_to_tile.convert.GraphToTilePass",
     "convert-tile-to-aicore": "lowering.tile_to_aicore.convert.TileToAICorePass",
 }

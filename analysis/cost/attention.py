@@ -1,29 +1,106 @@
-"""Into how many stretches attention cuts each item's keys, so that more cores have work."""
+"""What attention's tiles cost, and into how many stretches its keys are best cut."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
-
-from ...dialects import tile
-from ...dialects.common.emitter import Int, ceil_div, compute, item, maximum, minimum
-from ...lowering.graph_to_tile.attention.results import PARTIAL_ROWS
-from ...lowering.graph_to_tile.kernel import KernelBuilder, Machine
+from ...dialects.common.emitter import Int, ceil_div, evened, known, maximum, minimum
+from ...targets import Target
+from .prices import barrier_us, handover_cycles, short_kernel_cycles, vector_cycles
 
 SPLITS = (2, 3, 4, 6, 8, 12, 16, 24)
 MIN_SPLIT_KEYS = 512
 """A context up to this long is never split, so its bits do not depend on the batch."""
-_ITEM_CYCLES = 1500
-_JOIN_CYCLES = 1500
-"""What a vector core takes to join the parts of one query."""
-_LAUNCH_CYCLES = 8000
-"""For the kernel that joins. Where the launch decides on the splits, it is there anyway."""
+PARTIAL_ROWS = 4096
+"""The most queries times splits whose sums can wait in global memory."""
+
+# Counted from the instructions that the schedule leads to.
+_REPEATS_PER_SCORE = 9
+_REPEATS_PER_RESULT = 5
+_REDUCTIONS_PER_ROW = 2
+_WAITS_PER_PART = 18
+_LOADS_PER_JOIN = 3
+_WAITS_PER_JOIN = 12
+
+_CROWDING = 0.1
+"""The share of time that scratch is taken to cost if it fills L2, which other tensors want too."""
 _PACK = 32
+"""A cost and its splits are packed into one integer, so that the search is a plain minimum."""
+_NEVER = 2**40
+
+
+@dataclass(frozen=True)
+class AttentionTiling:
+    stack: int
+    rows: int
+    """A tile of queries has this many rows for each of `stack` steps along the stacked axis."""
+    keys: int
+    """A block of scores, which the cube and the vector cores hand to each other."""
+    key_step: int
+    """The keys of one matmul."""
+    part_rows: int
+    """The rows of a block that a vector core takes at a time."""
+
+    @property
+    def height(self) -> int:
+        return self.stack * self.rows
+
+    def parts_for_each(self, cores: int) -> int:
+        return ceil_div(self.stack * ceil_div(self.rows, self.part_rows), cores)
+
+
+@dataclass(frozen=True)
+class AttentionShape:
+    """Upper bounds, with None where there is none."""
+
+    queries: int | None
+    keys: int | None
+    depth: int
+    """The head size of the queries and keys."""
+    width: int
+    """The head size of the values."""
+    element_bytes: int
+
+
+def cycles_per_score(
+    target: Target, cubes: int, shape: AttentionShape, tiling: AttentionTiling
+) -> float:
+    """On one cube core with its vector cores. They are bound by the softmax, or else by L2."""
+    keys = evened(shape.keys or tiling.keys, tiling.keys)
+    rows = evened(shape.queries or tiling.rows, tiling.rows)
+    vector = target.vector
+    per_row = (
+        _REDUCTIONS_PER_ROW * (vector.reduce_repeat_cycles + vector.repeat_cycles)
+        + shape.width * vector_cycles(target, _REPEATS_PER_RESULT)
+        + _WAITS_PER_PART * vector.latency_cycles / evened(rows, tiling.part_rows)
+    )
+    softmax = vector_cycles(target, _REPEATS_PER_SCORE) + per_row / keys
+    softmax /= target.chip.vector_cores_per_cube
+
+    # Scores go to scratch and back as f32, and probabilities in the values' type.
+    size = shape.element_bytes
+    scratch_bytes = 2 * (4 + size)
+    key_and_value_bytes = (shape.depth + shape.width) * size / (rows * tiling.stack)
+    query_and_result_bytes = (2 * 4 * shape.width + shape.depth * size) / keys
+    l2_rate = target.bytes_per_cycle(target.bandwidth.l2_gb_per_s) / cubes
+    moving = (scratch_bytes + key_and_value_bytes + query_and_result_bytes) / l2_rate
+
+    all_scratch_bytes = tiling.height * tiling.keys * scratch_bytes * cubes
+    crowding = 1 + _CROWDING * all_scratch_bytes / target.memory.l2_bytes
+    return (max(softmax, moving) + min(softmax, moving) / 4) * crowding
+
+
+def cycles_per_key(target: Target, shape: AttentionShape, height: int) -> float:
+    """What a work item with `height` queries takes for each key, if the keys miss L2."""
+    key_bytes = (shape.depth + shape.width) * shape.element_bytes
+    loading = key_bytes / target.transfer.nd2nz_miss_bytes_per_cycle
+    softmax = vector_cycles(target, _REPEATS_PER_SCORE) * height / target.chip.vector_cores_per_cube
+    return max(loading, 1.5 * softmax)
 
 
 @dataclass(frozen=True)
 class SplitCost:
-    machine: Machine
+    """The sizes are numbers, or values of the scalar code that chooses the splits."""
+
+    target: Target
     cycles_per_key: int
     items: Int
     queries: Int
@@ -31,47 +108,36 @@ class SplitCost:
 
     def best(self, mean: Int, longest: Int, longest_items: Int) -> Int:
         """For contexts of this mean length, where `longest_items` of the items have the longest."""
-
         is_fixed = all(isinstance(x, int) for x in (longest, self.items, self.cubes))
         is_short = 1 - minimum(maximum(longest - MIN_SPLIT_KEYS, 0), 1)
 
-        def waves(items: Int, length: Int, splits: int) -> Int:
-            each = ceil_div(length, splits) * self.cycles_per_key + _ITEM_CYCLES
-            return ceil_div(items * splits, self.cubes) * each
-
-        def cost(splits: int) -> Int:
-            cycles = maximum(waves(self.items, mean, splits), waves(longest_items, longest, splits))
+        def packed_cost(splits: int) -> Int:
+            cycles = maximum(
+                self.attending_cycles(self.items, mean, splits),
+                self.attending_cycles(longest_items, longest, splits),
+            )
             if splits > 1:
-                vectors = self.cubes * self.machine.target.chip.vector_cores_per_cube
-                joining = ceil_div(self.queries, vectors) * _JOIN_CYCLES
+                joining = self.joining_cycles()
                 overflows = minimum(maximum(self.queries * splits - PARTIAL_ROWS, 0), 1)
-                cycles = cycles + joining + _LAUNCH_CYCLES * is_fixed
-                cycles = cycles + maximum(overflows, is_short) * 2**40
+                cycles = cycles + joining
+                # If the launch decides on the splits, the kernel that joins is there anyway.
+                if is_fixed:
+                    cycles = cycles + self._joining_kernel_cycles()
+                cycles = cycles + maximum(overflows, is_short) * _NEVER
             return cycles * _PACK + splits
 
-        return maximum(compute("remsi", minimum(*map(cost, (1, *SPLITS))), _PACK), 1)
+        return maximum(minimum(*map(packed_cost, (1, *SPLITS))) % _PACK, 1)
 
-    def emit_from_lengths(self, kernel: KernelBuilder, sequences: Int, capacity: Int) -> None:
-        """A tiling kernel, which reads each sequence's length. All the sizes are host values."""
-        body = kernel.body
-        items, queries, cubes, count, limit = (
-            kernel.parameter(size, "size")
-            for size in (self.items, self.queries, self.cubes, sequences, capacity)
-        )
-        lengths = kernel.strided(kernel.sources[0], 0, (count, 1), (1, 1))
+    def attending_cycles(self, items: Int, length: Int, splits: int) -> Int:
+        latency = round(handover_cycles(self.target))
+        per_item = ceil_div(length, splits) * self.cycles_per_key + latency
+        return ceil_div(items * splits, self.cubes) * per_item
 
-        def add(index: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
-            loaded = body.index(body.emit(tile.IndexOp([lengths, item(index), 0])).result)
-            length, (total, longest) = minimum(maximum(loaded, 0), limit), map(body.index, carried)
-            return [body.value(total + length), body.value(maximum(longest, length))]
+    def joining_cycles(self) -> Int:
+        per_query = round(short_kernel_cycles(self.target, _LOADS_PER_JOIN, _WAITS_PER_JOIN))
+        vector_cores = self.cubes * self.target.chip.vector_cores_per_cube
+        return ceil_div(self.queries, vector_cores) * per_query
 
-        total, longest = (
-            body.index(x, 0) for x in body.carry(0, count, 1, [body.value(0)] * 2, add)
-        )
-        inside = SplitCost(self.machine, self.cycles_per_key, items, queries, cubes)
-        splits = inside.best(total // maximum(count, 1), longest, items // maximum(count, 1))
-        body.emit(
-            tile.StoreIndexOp(
-                [item(splits), kernel.strided(kernel.outputs[0], 0, (1, 1), (1, 1)), 0, 0]
-            )
-        )
+    def _joining_kernel_cycles(self) -> int:
+        """It stands between two barriers, or brings one to a launch that had none."""
+        return round(2 * self.target.cycles(barrier_us(self.target, known(self.cubes), hops=3)))

@@ -55,3 +55,59 @@ def match_squares(space: Space, index: int) -> Squares | None:
     is_square = node.applies("mul") and len(set(node.arguments)) == 1 and node.element.is_float
     found = _difference(space, node.arguments[0], "sum") if is_square else None
     return Squares(index, *found) if found else None
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The reduction `node`, alone or as the second of a pair."""
+
+    node: int
+    source: int
+    """The node that it reduces, or that the first of its pair does."""
+    pair: Powers | Squares | None = None
+
+    @property
+    def results(self) -> tuple[int, ...]:
+        if self.pair is None:
+            return (self.node,)
+        first = self.pair.peak if isinstance(self.pair, Powers) else self.pair.total
+        return first, self.node
+
+    @property
+    def state_count(self) -> int:
+        """How many values for each row it carries from one part of the row to the next."""
+        if self.pair is None:
+            return 1
+        return 2 if isinstance(self.pair, Powers) else 3
+
+
+def reduction_passes(space: Space) -> list[list[Reduction]]:
+    """The fewest passes over the reduced axis, each with the reductions that it computes."""
+    pass_of: dict[int, int] = {}
+    passes: list[list[Reduction]] = []
+    for reduction in _paired_reductions(space):
+        needed = space.of_kind("reduce", space.needed_for([reduction.source]))
+        number = max((pass_of[index] + 1 for index in needed), default=0)
+        pass_of.update(dict.fromkeys(reduction.results, number))
+        if number == len(passes):
+            passes.append([])
+        passes[number].append(reduction)
+    return passes
+
+
+def _paired_reductions(space: Space) -> list[Reduction]:
+    by_first_node: dict[int, Reduction] = {}
+    for index in space.of_kind("reduce"):
+        node = space.nodes[index]
+        (argument,) = node.arguments
+        paired = None
+        if node.function == "sum" and (powers := match_powers(space, argument)):
+            paired = Reduction(index, powers.scores, powers)
+        elif node.function == "sum" and (squares := match_squares(space, argument)):
+            paired = Reduction(index, squares.values, squares)
+        first = None if paired is None else by_first_node.get(paired.results[0])
+        if paired is not None and first is not None and first.pair is None:
+            by_first_node[first.node] = paired
+        else:
+            by_first_node[index] = Reduction(index, argument)
+    return list(by_first_node.values())

@@ -91,6 +91,20 @@ class Space:
     """The one axis that all reductions, or the matmuls, run along."""
     depth: int | None = None
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.extents, self.nodes, self.stores))
+
+    @property
+    def kind(self) -> str:
+        """The kind of schedule that it needs: `vector`, `matmul` or `attention`."""
+        if self.depth is not None:
+            return "attention"
+        return "vector" if self.dot is None else "matmul"
+
     @cached_property
     def axes_of(self) -> tuple[frozenset[int], ...]:
         """For each node, the axes along which its value changes."""
@@ -108,7 +122,7 @@ class Space:
         summed = self.inner, self.depth
         return [a for a, extent in enumerate(self.extents) if extent != 1 and a not in summed]
 
-    @property
+    @cached_property
     def dot(self) -> int | None:
         return next(iter(self.of_kind("dot")), None)
 

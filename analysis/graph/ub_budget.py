@@ -55,6 +55,10 @@ class UbBudget:
     given: int | None = None
     """A node whose buffer is counted elsewhere, and which the others may overwrite."""
 
+    @staticmethod
+    def stores_of(space: Space) -> list[tuple[int, Element, Access]]:
+        return [(store.node, store.element, store.access) for store in space.stores]
+
     def fits(self, rows: int, columns: int) -> bool:
         return self.needed_bytes(rows, columns) <= self.capacity_bytes
 

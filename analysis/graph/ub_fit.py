@@ -3,10 +3,10 @@
 Fusion asks this before it grows a group, so that tiling never meets a group that is too large.
 """
 
+from ...dialects.aicore.hardware import F32_LANES
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import aligned
 from ...targets import Target
-from ..cost.matmul import MAX_SIDE
 from ..tile_units import STAGED_SUMS_BYTES
 from .attention import MAX_HEAD_SIZE, Chain
 from .axis_roles import Roles
@@ -14,8 +14,8 @@ from .indexing import Access
 from .space import Space
 from .ub_budget import UbBudget
 
-LANES = 64
-"""The f32 elements of one repeat of the vector unit. No schedule cuts a row finer."""
+MAX_SIDE = 256
+"""The rows or columns of a matmul's tile, unless it has only a few rows."""
 _WIDEST_GRANULE = 32
 """A matmul's tile is padded to this many elements at most."""
 
@@ -46,11 +46,11 @@ def fits_ub(space: Space, roles: Roles, target: Target) -> bool:
         space,
         (roles.rows, roles.columns),
         range(len(space.nodes)),
-        _stores(space),
+        UbBudget.stores_of(space),
         target.memory.ub_bytes,
         passes=reductions + 1,
     )
-    return budget.fits(1, _at_most(space, roles.columns, LANES))
+    return budget.fits(1, _at_most(space, roles.columns, F32_LANES))
 
 
 def matmul_rows_fit(space: Space, roles: Roles, target: Target, width: int) -> bool:
@@ -65,7 +65,9 @@ def matmul_rows_fit(space: Space, roles: Roles, target: Target, width: int) -> b
     ]
     capacity = ub_bytes_beside(target, 1) // (len(prologues) + 1)
     after = space.needed_for([store.node for store in space.stores], products)
-    budgets = [UbBudget(space, (roles.rows, roles.columns), after, _stores(space), capacity)]
+    budgets = [
+        UbBudget(space, (roles.rows, roles.columns), after, UbBudget.stores_of(space), capacity)
+    ]
     element = Element(space.nodes[products[0]].function)
     for operand, (rows, columns) in prologues:
         dense = Access(0, ((rows, width), (columns, 1)))
@@ -81,14 +83,10 @@ def _attention_fits(space: Space, chain: Chain, target: Target) -> bool:
     on_scores = space.needed_for([*chain.masked.terms, *chain.weights.gates], [chain.scores])
     scoring = UbBudget(space, (chain.rows, space.inner), on_scores, (), 0)
     after = space.needed_for([store.node for store in space.stores], [chain.product])
-    finishing = UbBudget(space, (chain.rows, chain.columns), after, _stores(space), 0)
+    finishing = UbBudget(space, (chain.rows, chain.columns), after, UbBudget.stores_of(space), 0)
     width = _at_most(space, chain.columns, MAX_HEAD_SIZE)
-    needed_bytes = scoring.needed_bytes(1, LANES) + finishing.needed_bytes(1, width)
+    needed_bytes = scoring.needed_bytes(1, F32_LANES) + finishing.needed_bytes(1, width)
     return needed_bytes <= ub_bytes_beside(target, 2) // 2
-
-
-def _stores(space: Space) -> list[tuple[int, Element, Access]]:
-    return [(store.node, store.element, store.access) for store in space.stores]
 
 
 def _at_most(space: Space, axis: int, limit: int) -> int:

@@ -1,162 +1,167 @@
-"""Chooses the tiles of attention: the cheapest that fit the cube core's memories and UB."""
+"""Plans attention: its tile, and which core takes which queries and which of their keys."""
 
-from collections.abc import Iterator, Sequence
+import math
 from dataclasses import dataclass
+from typing import Literal
 
-from ...dialects.aicore.hardware import FRACTAL_ROWS, MAX_REPEATS, REPEAT_BYTES
-from ...dialects.common.emitter import aligned
+from ...dialects import graph
+from ...dialects.common.emitter import (
+    Int,
+    bounds,
+    ceil_div,
+    compute,
+    known,
+    maximum,
+    minimum,
+    product,
+    round_up,
+)
+from ...dialects.common.sizes import Size
 from ...errors import InputError
-from ...lowering.graph_to_tile.kernel import Machine
-from ..graph.attention import Chain
-from ..graph.cube_epilogue import scaled_by_fixpipe
-from ..graph.space import Space
-from ..graph.ub_budget import UbBudget
+from ..cost.attention import (
+    MIN_SPLIT_KEYS,
+    PARTIAL_ROWS,
+    SPLITS,
+    AttentionTiling,
+    SplitCost,
+    cycles_per_key,
+)
+from ..cost.prices import further_kernel_cycles
+from ..graph.axis_roles import Roles
+from ..graph.space import Node, Space
+from .attention_tiles import AttentionTileFinder
+from .machine import Machine
+from .planner import known_or_auto
 
-_MAX_ROWS = 256
-_MAX_KEYS = 1024
-_PART_ROWS = (64, 32, 16, 8, 4, 2, 1)
-_MIN_STACKED_ROWS = 8
-
-# Cycles of a vector core, counted from the instructions that the schedule leads to.
-_CYCLES_PER_SCORE = 9 / 64
-_CYCLES_PER_ROW = 16
-_CYCLES_PER_RESULT = 5 / 64
-_CYCLES_PER_PART = 480
-_CROWDING = 0.1
-"""The share of time that scratch is taken to cost if it fills L2, which other tensors want too."""
+_MIN_HEIGHT = 32
+_BYPASS_GRAIN = 64
+"""Rows that are no multiple of this share too many sectors, which each would fetch anew."""
 
 
 @dataclass(frozen=True)
-class ChainTiling:
-    stack: int
-    rows: int
-    """A tile of queries has this many rows for each of `stack` steps along the stacked axis."""
-    keys: int
-    """A block of scores, which the cube and the vector cores hand to each other."""
-    key_step: int
-    """The keys of one matmul."""
-    part_rows: int
-    """The rows of a block that a vector core takes at a time."""
+class AttentionPlan:
+    """A schedule as a launch uses it. Each `Int` is a host value."""
 
-    @property
-    def height(self) -> int:
-        return self.stack * self.rows
-
-    def parts_for_each(self, cores: int) -> int:
-        return -(-self.stack * -(-self.rows // self.part_rows) // cores)
+    tiling: AttentionTiling
+    row_step: Int
+    splits: Int | None
+    """None if a tiling kernel works them out, from the lengths of a paged cache."""
+    cost: SplitCost
+    heads_in_l2: Int
+    blocks: Int
 
 
-def _evened(extent: int, maximum: int) -> int:
-    return -(-extent // -(-extent // maximum))
-
-
-class ChainPlanner:
-    def __init__(self, machine: Machine, space: Space, chain: Chain):
+class AttentionPlanner:
+    def __init__(self, machine: Machine, space: Space, roles: Roles):
+        assert roles.chain is not None
         assert space.inner is not None
-        assert space.depth is not None
-        self.machine, self.target, self.space, self.chain = machine, machine.target, space, chain
-        self.depth, self.width, self.group = (
-            machine.bound(space.extent(axis)) or 1
-            for axis in (space.depth, chain.columns, chain.stack)
-        )
-        self.queries, self.keys = (
-            machine.bound(space.extent(a)) for a in (chain.rows, space.inner)
-        )
-        self.element_bytes = space.nodes[chain.value].element.size_bytes
-        self.sharers = self.target.chip.vector_cores_per_cube
-        pages = {space.nodes[node].sizes[2] for node in space.of_kind("pages")}
-        if len(pages) > 1:
-            raise InputError("the keys and the values have blocks of different sizes")
-        self.page = machine.bound(pages.pop()) if pages else None
-        delivered = scaled_by_fixpipe(space, chain.scores)[0]
-        on_scores = chain.masked.needed(space, chain.weights.gates, delivered)
-        self.scoring = UbBudget(space, (chain.rows, space.inner), on_scores, (), 0, given=delivered)
-        results = [store.node for store in space.stores]
-        after = space.needed_for(results, [chain.product])
-        stores = [(store.node, store.element, store.access) for store in space.stores]
-        self.finishing = UbBudget(space, (chain.rows, chain.columns), after, stores, 0)
+        self.machine = machine
+        self.space = space
+        self.chain = roles.chain
+        self.outer = roles.outer
+        self.key_axis = space.inner
+        self.finder = AttentionTileFinder(machine, space, roles.chain)
+        host = machine.host
+        self.heads = product(host.size(space.extents[axis]) for axis in roles.outer)
+        self.queries = host.size(space.extent(roles.rows))
+        self.length = host.size(space.extent(self.key_axis))
 
-    def choose(self, forced: Sequence[int], is_split: bool) -> ChainTiling:
-        capacity = self.machine.ub_bytes_beside(2)
-        ranked = sorted(self._candidates(forced), key=self._cycles_per_score)
-        fitting = (t for t in ranked if self._ub_bytes(t, is_split) <= capacity)
-        if (tiling := next(fitting, None)) is None:
-            raise InputError("no tile of this attention fits the on-chip memories")
-        return tiling
+    def choose(self) -> graph.Schedule:
+        # Splitting takes room in UB, so it may call for another tile.
+        plan = self._plan(self.finder.best(is_split=False), "auto", "auto")
+        if plan.splits != 1:
+            plan = self._plan(self.finder.best(is_split=True), "auto", "auto")
+        bypasses = self._would_bypass(plan)
+        l2 = "auto" if not isinstance(bypasses, int) else "bypass" if bypasses else "keep"
+        splits = "auto" if plan.splits is None else known_or_auto(plan.splits)
+        step = "whole" if plan.row_step == plan.tiling.rows else "auto"
+        return graph.Schedule("attention", (plan.tiling.height, plan.tiling.keys), step, splits, l2)
 
-    def _candidates(self, forced: Sequence[int]) -> Iterator[ChainTiling]:
-        for height in forced[:1] or range(FRACTAL_ROWS, _MAX_ROWS + 1, FRACTAL_ROWS):
-            shortest = min(_MIN_STACKED_ROWS, self.queries or _MIN_STACKED_ROWS)
-            stack = _evened(self.group, max(height // shortest, 1))
-            rows = min(height // stack, self.queries or height)
-            if not (step := self._key_step(stack * rows, forced[1] if forced else _MAX_KEYS)):
-                continue
-            maximum = min(forced[1] if forced else _MAX_KEYS, aligned(self.keys or _MAX_KEYS, step))
-            for keys in range(maximum // step * step, 0, -step)[: 1 if forced else None]:
-                share = rows if stack >= self.sharers else -(-rows // self.sharers)
-                for part in dict.fromkeys(min(part, share, MAX_REPEATS) for part in _PART_ROWS):
-                    yield ChainTiling(stack, rows, keys, step, part)
+    def extents(self) -> tuple[Size, ...]:
+        queries = self.space.extent(self.chain.rows) * self.space.extent(self.chain.stack)
+        return queries, self.space.extent(self.key_axis)
 
-    def _key_step(self, height: int, maximum: int) -> int:
-        """The most keys for which two copies of all four operands fit L1, and the scores L0C."""
-        memory, height = self.target.memory, aligned(height, FRACTAL_ROWS)
-        depth, width = aligned(self.depth, FRACTAL_ROWS), aligned(self.width, FRACTAL_ROWS)
-        for step in (256, 128, 64, 32, 16):
-            operands = height * depth + step * (depth + height + width)
-            sums = height * max(step, width)
-            if (
-                2 * operands * self.element_bytes <= memory.l1_bytes
-                and 4 * sums <= memory.l0c_bytes
-            ):
-                step = min(step, maximum, aligned(self.keys or step, FRACTAL_ROWS))
-                if self.page is None:
-                    return step
-                # Pieces of one size must make up both a step and a page.
-                fitting = (
-                    n for n in range(step, 0, -1) if n % self.page == 0 or self.page % n == 0
-                )
-                return next(fitting)
-        return 0
+    def check(self, schedule: graph.Schedule) -> None:
+        if schedule.splits != "auto" and schedule.splits > max(SPLITS):
+            raise InputError(f"attention has at most {max(SPLITS)} splits, not {schedule.splits}")
+        self.finder.within(schedule, is_split=schedule.splits != 1)
 
-    def _ub_bytes(self, tiling: ChainTiling, is_split: bool) -> int:
-        part, keys = tiling.part_rows, aligned(tiling.keys, FRACTAL_ROWS)
-        slots = tiling.parts_for_each(self.sharers)
-        result_bytes = 4 * part * aligned(self.width, FRACTAL_ROWS)
-        statistics = 6 * 4 * slots * aligned(part, FRACTAL_ROWS)
-        blocks = 2 * part * keys * (4 + self.element_bytes)
-        scoring = self.scoring.needed_bytes(part, keys) if self.scoring.nodes else 0
-        masks = len(self.chain.masked.lines) * part * REPEAT_BYTES
-        finishing = self.finishing.needed_bytes(part, self.width)
-        results = (slots + is_split) * result_bytes + max(result_bytes, part * REPEAT_BYTES)
-        return results + statistics + blocks + scoring + masks + finishing
+    def cycles(self, schedule: graph.Schedule) -> float:
+        """Every key counts, although the kernel may skip those that a mask hides."""
+        plan = self.plan(schedule)
+        cost = plan.cost
+        splits = plan.splits or cost.best(self.length, self.length, cost.items)
+        cycles = known(cost.attending_cycles(cost.items, self.length, known(splits)))
+        if splits == 1:
+            return cycles
+        further = further_kernel_cycles(self.machine.target, known(cost.cubes), hops=3)
+        return cycles + known(cost.joining_cycles()) + further
 
-    def _cycles_per_score(self, tiling: ChainTiling) -> float:
-        size, keys = self.element_bytes, _evened(self.keys or tiling.keys, tiling.keys)
-        rows = _evened(self.queries or tiling.rows, tiling.rows)
-        for_each_row = (
-            _CYCLES_PER_ROW
-            + _CYCLES_PER_RESULT * self.width
-            + _CYCLES_PER_PART / _evened(rows, tiling.part_rows)
-        )
-        vector = (_CYCLES_PER_SCORE + for_each_row / keys) / self.sharers
-        height = rows * tiling.stack
-        moved = (
-            2 * (4 + size)
-            + (self.depth + self.width) * size / height
-            + (2 * 4 * self.width + self.depth * size) / keys
-        )
-        l2 = (
-            self.target.bytes_per_cycle(self.target.bandwidth.l2_gb_per_s) / self.machine.cube_cores
-        )
-        scratch = 2 * tiling.height * tiling.keys * (4 + size) * self.machine.cube_cores
-        crowding = 1 + _CROWDING * scratch / self.target.memory.l2_bytes
-        return (max(vector, moved / l2) + min(vector, moved / l2) / 4) * crowding
+    def plan(self, schedule: graph.Schedule) -> AttentionPlan:
+        tiling = self.finder.within(schedule, is_split=schedule.splits != 1)
+        return self._plan(tiling, schedule.step, schedule.splits)
 
-    def item_cycles(self, height: int) -> float:
-        """For each key, what a work item with this many queries takes if the keys miss L2."""
-        loading = (
-            (self.depth + self.width)
-            * self.element_bytes
-            / self.target.transfer.nd2nz_miss_bytes_per_cycle
-        )
-        return max(loading, 1.5 * _CYCLES_PER_SCORE * height / self.sharers)
+    def bypasses_l2(self, schedule: graph.Schedule, plan: AttentionPlan) -> Int:
+        """On the host: 1 if the keys and values bypass L2."""
+        if schedule.l2 == "auto":
+            return self._would_bypass(plan)
+        return int(schedule.l2 == "bypass")
+
+    def lengths(self) -> Node | None:
+        """The load of a paged cache's lengths, if it takes a whole tensor."""
+        pages = self.space.of_kind("pages")
+        if not pages:
+            return None
+        load = self.space.nodes[self.space.nodes[pages[0]].arguments[0]]
+        strides = [stride for _, stride in load.access.terms]
+        return load if load.access.offset == 0 and strides in ([], [1]) else None
+
+    def _plan(
+        self, tiling: AttentionTiling, step: str, wanted_splits: int | Literal["auto"]
+    ) -> AttentionPlan:
+        target = self.machine.target
+        cores = self.machine.working_cubes
+        shape = self.finder.shape
+        groups = self.heads * ceil_div(self.finder.group, tiling.stack)
+        row_step = self._even_rows(tiling, groups) if step == "auto" else tiling.rows
+        items = groups * ceil_div(self.queries, row_step)
+
+        head_bytes = self.length * (shape.depth + shape.width) * shape.element_bytes
+        heads_in_l2 = maximum(target.memory.l2_bytes // 4 // maximum(head_bytes, 1), 1)
+        height = min(int(bounds(row_step)[0]), shape.queries or 1) * tiling.stack
+        all_queries = self.heads * self.finder.group * self.queries
+        per_key = round(cycles_per_key(target, shape, height))
+        cost = SplitCost(target, per_key, items, all_queries, cores)
+        splits = self._splits(cost, wanted_splits)
+        blocks = maximum(minimum(items * (splits or max(SPLITS)), cores), 1)
+        return AttentionPlan(tiling, row_step, splits, cost, heads_in_l2, blocks)
+
+    def _even_rows(self, tiling: AttentionTiling, groups: Int) -> Int:
+        """Rows for as many tiles as fill the last wave, unless they would get too short."""
+        cores = self.machine.working_cubes
+        tiles = ceil_div(self.queries, tiling.rows)
+        wanted = maximum(tiles, ceil_div(tiles * groups, cores) * cores // maximum(groups, 1), 1)
+        even = maximum(ceil_div(self.queries, wanted), ceil_div(_MIN_HEIGHT, tiling.stack))
+        return minimum(round_up(even, tiling.part_rows), tiling.rows)
+
+    def _splits(self, cost: SplitCost, wanted: int | Literal["auto"]) -> Int | None:
+        if wanted == 1:
+            return 1
+        if wanted != "auto":
+            return maximum(minimum(PARTIAL_ROWS // maximum(cost.queries, 1), wanted), 1)
+        keys = self.finder.shape.keys
+        is_short = keys is not None and keys <= MIN_SPLIT_KEYS
+        if is_short or 2 * bounds(cost.queries)[0] > PARTIAL_ROWS:
+            return 1
+        if self.lengths() is not None:
+            return None
+        return cost.best(self.length, self.length, cost.items)
+
+    def _would_bypass(self, plan: AttentionPlan) -> Int:
+        """Keys and values bypass L2 if they are read once, and would not stay there anyway."""
+        shape = self.finder.shape
+        grain = math.gcd(shape.depth, shape.width) * shape.element_bytes
+        if self.finder.group > plan.tiling.stack or grain % _BYPASS_GRAIN:
+            return 0
+        is_read_once = compute("sle", self.queries, plan.row_step)
+        return self.machine.host.select(is_read_once, self.machine.overflows_l2(), 0)

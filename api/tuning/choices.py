@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.passes import ModulePass
 
+from ... import passes
 from ...lowering import GraphToTilePass
 from ...passes import CodeReplicationPass, DoubleBufferPass
 
@@ -26,18 +27,27 @@ class Choices:
 
     def applied_to(self, steps: Sequence[ModulePass]) -> list[ModulePass]:
         """The switches in `disable` must be left out of `steps` already."""
-        return [self._applied_to(step) for step in steps]
+        edited = [self._applied_to(step) for step in steps]
+        chosen = sorted(self.kernels.items())
+        setting = passes.SetSchedulesPass(
+            tiles=tuple(f"{name}={'x'.join(map(str, x.tile))}" for name, x in chosen if x.tile),
+            cores=tuple(f"{name}={x.cores}" for name, x in chosen if x.cores),
+        )
+        position = first_choosing_pass(steps)
+        if position is not None and (setting.tiles or setting.cores):
+            edited.insert(position, setting)
+        return edited
 
     def _applied_to(self, step: ModulePass) -> ModulePass:
         chosen = sorted(self.kernels.items())
-        if isinstance(step, GraphToTilePass):
-            return replace(
-                step,
-                tiles=tuple(f"{name}={'x'.join(map(str, x.tile))}" for name, x in chosen if x.tile),
-                cores=tuple(f"{name}={x.cores}" for name, x in chosen if x.cores),
-            )
         if isinstance(step, DoubleBufferPass):
             return replace(step, slots=tuple(f"{name}={x.slots}" for name, x in chosen if x.slots))
         if isinstance(step, CodeReplicationPass) and self.copies is not None:
             return replace(step, copies=self.copies)
         return step
+
+
+def first_choosing_pass(steps: Sequence[ModulePass]) -> int | None:
+    """The position of the first pass that would choose a schedule for a fusion without one."""
+    choosing = passes.AlignPartitionsPass | passes.ChooseSchedulesPass | GraphToTilePass
+    return next((at for at, step in enumerate(steps) if isinstance(step, choosing)), None)

@@ -13,6 +13,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from ...analysis.graph.fusions import scatter_target
 from ...dialects import graph, model
 from ...dialects.common.elements import Array
 from ...dialects.common.value_names import name_of
@@ -230,16 +231,11 @@ def _match_tensors(function: func.FuncOp, captures: Captures) -> dict[SSAValue, 
         for result in op.results:
             if name_of(result) in by_name:
                 tensors[result] = by_name[name_of(result)]
-            elif (overwritten := _scattered_into(op)) is not None and overwritten in tensors:
-                tensors[result] = tensors[overwritten]
+            elif isinstance(op, graph.FusionOp):
+                overwritten = scatter_target(op)
+                if overwritten is not None and overwritten in tensors:
+                    tensors[result] = tensors[overwritten]
     returned = interface.returned(function).operands
     for value, tensor in zip(returned, schedule.outputs, strict=True):
         tensors.setdefault(value, tensor)
     return tensors
-
-
-def _scattered_into(op: Operation) -> SSAValue | None:
-    if not isinstance(op, graph.FusionOp) or not isinstance(op.yielded[0].owner, graph.ScatterOp):
-        return None
-    arguments = dict[SSAValue, SSAValue](zip(op.body.block.args, op.operands, strict=True))
-    return arguments.get(op.yielded[0].owner.operands[0])

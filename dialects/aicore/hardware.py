@@ -21,6 +21,12 @@ BLOCK_BYTES = 32
 """The unit of UB and L1 addresses, and the width of a fractal's row."""
 REPEAT_BYTES = 256
 """What a vector instruction covers in one repeat: 8 blocks."""
+LINE_BYTES = 512
+"""A line of L2, which is also the range within which requests queue."""
+SECTOR_BYTES = 128
+"""The smallest request to global memory."""
+F32_LANES = 64
+"""The f32 elements of one repeat of the vector unit."""
 FRACTAL_ROWS = 16
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
 MAX_REPEATS = 255

@@ -8,10 +8,10 @@ Each `Index` carries its range and a divisor, which is what removes the tails th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, overload
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr, UnknownLoc
@@ -64,6 +64,12 @@ def bounds(x: Int) -> tuple[float, float]:
     return (x, x) if isinstance(x, int) else (x.low, x.high)
 
 
+def known(x: Int) -> int:
+    """For a formula whose inputs were all numbers."""
+    assert isinstance(x, int)
+    return x
+
+
 def divisor(x: Int) -> int:
     return abs(x) if isinstance(x, int) else x.divisor
 
@@ -84,6 +90,10 @@ def maximum(first: Int, *others: Int) -> Int:
     return first
 
 
+@overload
+def ceil_div(a: int, b: int) -> int: ...
+@overload
+def ceil_div(a: Int, b: Int) -> Int: ...
 def ceil_div(a: Int, b: Int) -> Int:
     return compute("ceildivsi", a, b)
 
@@ -93,7 +103,19 @@ def round_up(a: Int, multiple: int) -> Int:
 
 
 def aligned(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+    return ceil_div(size, multiple) * multiple
+
+
+def product(factors: Iterable[Int]) -> Int:
+    result: Int = 1
+    for factor in factors:
+        result = result * factor
+    return result
+
+
+def evened(extent: int, largest: int) -> int:
+    """The smallest step that cuts `extent` into as few parts as `largest` does."""
+    return ceil_div(extent, ceil_div(extent, largest))
 
 
 def compute(kind: str, a: Int, b: Int) -> Int:
@@ -192,11 +214,11 @@ class Emitter:
         multiple: int = 1,
     ) -> Index:
         """The one result of `build` for this key, emitted at `depth` the first time."""
-        known = self._scopes[depth].known
-        if key not in known:
+        emitted = self._scopes[depth].known
+        if key not in emitted:
             value = self.emit(build(), depth).results[0]
-            known[key] = Index(self, value, depth, low, high, multiple)
-        return known[key]
+            emitted[key] = Index(self, value, depth, low, high, multiple)
+        return emitted[key]
 
     def value(self, x: Int) -> SSAValue:
         if isinstance(x, Index):

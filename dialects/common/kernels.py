@@ -1,6 +1,6 @@
 """What the kernels and launches of the tile and aicore dialects have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import ArrayAttr, IndexType, ModuleOp, StringAttr, SymbolRefAttr
@@ -159,9 +159,15 @@ class InvocationBase(SlottedOp):
         print_names(printer, self.nodes)
 
 
+def unused_name(stem: str, taken: Container[str], separator: str = "_") -> str:
+    name = stem
+    count = 1
+    while name in taken:
+        count += 1
+        name = f"{stem}{separator}{count}"
+    return name
+
+
 def unused_symbol(module: ModuleOp, stem: str, separator: str = "_") -> str:
-    taken = {op.properties.get("sym_name") for op in module.ops}
-    names = (
-        stem if count == 1 else f"{stem}{separator}{count}" for count in range(1, len(taken) + 2)
-    )
-    return next(name for name in names if StringAttr(name) not in taken)
+    symbols = (op.properties.get("sym_name") for op in module.ops)
+    return unused_name(stem, {x.data for x in symbols if isinstance(x, StringAttr)}, separator)

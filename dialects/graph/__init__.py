@@ -38,11 +38,13 @@ from .primitives import (
     ViewOp,
 )
 from .quantized import QUANTIZED, DequantizeOp, QuantizeOp
+from .schedule import Schedule, ScheduleAttr
 from .windows import WindowsOp
 
 Graph = Dialect(
     "graph",
     [*PRIMITIVES, WindowsOp, *INDEXED, *COMPOSITES, *ATTENTION, *QUANTIZED, FusionOp, YieldOp],
+    [ScheduleAttr],
 )
 
 __all__ = [
@@ -74,6 +76,8 @@ __all__ = [
     "RmsNormOp",
     "RopeOp",
     "ScatterOp",
+    "Schedule",
+    "ScheduleAttr",
     "SizeOp",
     "SkipMaskedOp",
     "SliceOp",

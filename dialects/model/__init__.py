@@ -11,6 +11,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -61,6 +62,14 @@ class ShapeAttr(Data[Shape]):
 
     name = "model.shape"
 
+    @cached_property
+    def count(self) -> Size:
+        return sizes.product(self.data)
+
+    @cached_property
+    def shape_hash(self) -> int:
+        return hash(self.data)
+
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Shape:
         with parser.in_angle_brackets():
@@ -87,7 +96,11 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
 
     @staticmethod
     def of(element: Element, shape: Sequence[Size]) -> TensorType:
-        return TensorType(ElementAttr(element), ShapeAttr(tuple(shape)))
+        return _tensor_type(element, tuple(shape))
+
+    def __hash__(self) -> int:
+        """Types are most of each key by which equal work is recognised, so this must be quick."""
+        return self.shape_attr.shape_hash ^ hash(self.element_attr.data)
 
     @property
     def element(self) -> Element:
@@ -99,7 +112,7 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
 
     @property
     def count(self) -> Size:
-        return sizes.product(self.shape)
+        return self.shape_attr.count
 
     @property
     def size_bytes(self) -> Size:
@@ -125,8 +138,17 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
         printer.print_string(f"<{self.short}>")
 
 
+@lru_cache(maxsize=4096)
+def _tensor_type(element: Element, shape: Shape) -> TensorType:
+    return TensorType(ElementAttr(element), ShapeAttr(shape))
+
+
 def tensor_type(value: SSAValue) -> TensorType:
     return cast(TensorType, value.type)
+
+
+def is_plain_weight(value: SSAValue) -> bool:
+    return isinstance(value.owner, WeightOp) and value.owner.packed is None
 
 
 def parse_result_type(parser: Parser) -> TensorType:

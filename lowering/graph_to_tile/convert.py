@@ -1,35 +1,32 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
-from ...analysis.kernel_options import expect_kernels, parse_per_kernel
-from ...dialects import tile
+from ... import passes
+from ...dialects import graph
+from ...dialects.common.diagnostics import error_at
 from ...dialects.model import interface
-from ...errors import InputError
-from .fusions import TILE_SIDES, Converter, Options, Tiled
+from .fusions import lower_fusions
 
 
 @dataclass(frozen=True)
 class GraphToTilePass(ModulePass):
-    """Turn each `graph.fusion` into a launch of a tile kernel. Equal fusions share one kernel.
+    """Carry each fusion's schedule out, as the launch of a tile kernel.
 
         %y = graph.fusion (%a = %x) { ... }   ->   %y = model.alloc
                                                    tile.launch @exp(%x, %y, %step) blocks %n
 
-    Tile capacities are fixed now. Steps and block counts that depend on named dimensions become
-    scalar code before the launch. `vector-tile=ROWS,COLUMNS`, `matmul-tile=M,N,K` and
-    `attention-tile=QUERIES,KEYS` force the tiles instead. A weight that a matmul reads whole is
-    packed for the cube, unless `pack-weights=false`. A few long rows, or a long context with few
-    queries, are split between cores, and a further launch joins the parts. With
-    `align-partitions`, a vector kernel of fixed sizes deals its rows out as the one before it did,
-    if that is about as fast, so that each core reads its own output. Run `graph-fuse` first.
+    Fusions with equal work and schedules share one kernel. A field that is `auto` becomes scalar
+    code before the launch. A schedule with splits leads to a further launch, which joins the parts.
 
-    `tiles="gelu=8x1024"` and `cores="gelu=16"` hold for the kernel of that name. `cores` also sets
-    the blocks of a kernel that was written by hand. With `spare-cores`, a small model starts only
-    the cores that gain more than they add to its launch and barriers.
+    The lowering chooses nothing. It first runs `graph-scatter-in-place`, and then
+    `graph-choose-schedules` for any fusion without a schedule. Its options stand for further passes
+    before that: `spare-cores` for `graph-choose-cores`, `pack-weights=false` for
+    `graph-pack-weights{enabled=false}`, `align-partitions` for `graph-align-partitions`, and the
+    tiles and cores for `graph-set-schedules`. Run `graph-fuse` first.
     """
 
     name = "convert-graph-to-tile"
@@ -44,36 +41,24 @@ class GraphToTilePass(ModulePass):
     spare_cores: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        convert(self, op)
+        for function in interface.functions(op):
+            for inner in function.body.ops:
+                if isinstance(inner, graph.GraphOp):
+                    message = f"{inner.name} is in no graph.fusion; run graph-fuse first"
+                    raise error_at(inner, message)
+        for step in self._choosing_passes():
+            step.apply(ctx, op)
+        lower_fusions(op)
 
-
-def convert(step: GraphToTilePass, module: ModuleOp) -> dict[int, Tiled]:
-    """Apply the pass. Returns how the fusions were tiled, by their number in the function."""
-    forced = {
-        "vector": step.vector_tile,
-        "matmul": step.matmul_tile,
-        "attention": step.attention_tile,
-    }
-    for kind, sides in forced.items():
-        if sides and (len(sides) != TILE_SIDES[kind] or min(sides) < 1):
-            raise InputError(
-                f"{kind}-tile takes {TILE_SIDES[kind]} positive sizes, not {list(sides)}"
-            )
-    tiles = parse_per_kernel("tiles", step.tiles, is_single=False)
-    cores = {name: count for name, (count,) in parse_per_kernel("cores", step.cores).items()}
-    for op in [op for op in module.walk() if isinstance(op, tile.LaunchOp)]:
-        kernel = op.find_kernel()
-        if kernel is not None and (count := cores.get(kernel.family_name)) is not None:
-            launch = tile.LaunchOp(kernel.sym_name.data, op.arguments, count, op.node_names)
-            launch.location = op.location
-            Rewriter.replace_op(op, launch)
-    options = Options(
-        forced, tiles, cores, step.pack_weights, step.align_partitions, step.spare_cores
-    )
-    found: dict[int, Tiled] = {}
-    for function in interface.functions(module):
-        found |= Converter(options, module, function).run()
-    kernels = {op.family_name for op in module.ops if isinstance(op, tile.KernelOp)}
-    expect_kernels("cores", cores, kernels)
-    expect_kernels("tiles", tiles, kernels)
-    return found
+    def _choosing_passes(self) -> Iterator[ModulePass]:
+        if self.spare_cores:
+            yield passes.ChooseCoresPass()
+        yield passes.ScatterInPlacePass()
+        if not self.pack_weights:
+            yield passes.PackWeightsPass(enabled=False)
+        given = self.vector_tile, self.matmul_tile, self.attention_tile, self.tiles, self.cores
+        if any(given):
+            yield passes.SetSchedulesPass(*given)
+        if self.align_partitions:
+            yield passes.AlignPartitionsPass()
+        yield passes.ChooseSchedulesPass()

@@ -1,8 +1,7 @@
 """A tile kernel under construction, with the host values that its launch must pass."""
 
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType
@@ -10,70 +9,15 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 
 from ...analysis.graph.indexing import Access
 from ...analysis.graph.space import Space
-from ...analysis.graph.ub_fit import ub_bytes_beside
+from ...analysis.planning.matmul import Packing
 from ...dialects import tile
 from ...dialects.common.elements import Element, ElementAttr
-from ...dialects.common.emitter import Emitter, Index, Int, item, minimum
+from ...dialects.common.emitter import Emitter, Index, Int, item
 from ...dialects.common.sizes import Size
-from ...targets import Target
-
-
-@dataclass(frozen=True)
-class Machine:
-    target: Target
-    cube_cores: int
-    upper_bounds: Mapping[Size, int]
-    """What the model's requirements say of its sizes."""
-    most_vector_cores: int | None = None
-    spares_cores: bool = False
-    """Whether a small vector kernel may leave cores out, to shorten its launch."""
-    chosen_cubes: Index | None = None
-    """On the host: how many of the cube cores work, where the launch's sizes decide that."""
-    program: Mapping[Space, int] = field(default_factory=dict[Space, int])
-    """The work of all the kernels, and how often each comes."""
-
-    @property
-    def vector_cores(self) -> int:
-        there = self.cube_cores * self.target.chip.vector_cores_per_cube
-        return min(there, self.most_vector_cores or there)
-
-    @property
-    def working_cubes(self) -> Int:
-        return self.cube_cores if self.chosen_cubes is None else self.chosen_cubes
-
-    @property
-    def working_vectors(self) -> Int:
-        return minimum(
-            self.working_cubes * self.target.chip.vector_cores_per_cube, self.vector_cores
-        )
-
-    def narrowed_to(self, cubes: Int) -> "Machine":
-        if isinstance(cubes, int):
-            return replace(self, cube_cores=cubes)
-        return replace(self, chosen_cubes=cubes)
-
-    def limited_to(self, cores: int, has_matmul: bool) -> "Machine":
-        """`cores` are cube cores for a kernel with a matmul, and otherwise vector cores."""
-        if has_matmul:
-            return replace(self, cube_cores=min(cores, self.cube_cores))
-        return replace(self, most_vector_cores=cores, spares_cores=False)
-
-    def ub_bytes_beside(self, stores: int) -> int:
-        return ub_bytes_beside(self.target, stores)
-
-    def bound(self, size: Size) -> int | None:
-        return size if isinstance(size, int) else self.upper_bounds.get(size)
 
 
 class KernelBuilder:
-    def __init__(
-        self,
-        host: Emitter,
-        sources: Sequence[Element],
-        outputs: Sequence[Element],
-        weights: Mapping[int, Size],
-    ):
-        """`weights` gives the element count of each source that may be packed."""
+    def __init__(self, host: Emitter, sources: Sequence[Element], outputs: Sequence[Element]):
         elements = (*sources, *outputs)
         self.block = Block(arg_types=[tile.PointerType(ElementAttr(e)) for e in elements])
         self.sources, self.outputs = (
@@ -85,9 +29,8 @@ class KernelBuilder:
                 pointer.name_hint = f"{prefix}{index}"
         self.host, self.body = host, Emitter(self.block.add_op)
         self.parameters: dict[Index, Index] = {}
-        self.weights = weights
-        self.packed: dict[int, tuple[int, int, bool]] = {}
-        """For each weight to pack: its rows and columns, and whether it is stored transposed."""
+        self.packed: dict[int, Packing] = {}
+        """The sources that the launch must pass as packed weights."""
         self.earlier: list[KernelBuilder] = []
         """Kernels to launch before this one, which leave it partial results."""
         self.blocks: Int = 1
@@ -97,17 +40,12 @@ class KernelBuilder:
         """Scalar code that turns the source of this number into one i32, for all these kernels."""
         self.given: Collection[int] = ()
         """The sources that no kernel computes."""
-        self.chunks: Mapping[int, int] = {}
-        """For a source whose producer dealt it out in equal runs, their elements."""
-        self.row_length: int | None = None
-        """The result's last size, if its partition is to suit the kernels around it."""
-        self.own_chunk: int | None = None
         self.narrow_floats: Collection[Element] = (Element.F16,)
         """The types besides f32 in which the vector unit computes."""
 
     def add_tiling(self, source: int) -> "KernelBuilder":
         self.tiling = (
-            KernelBuilder(self.host, [self._elements[0][source]], [Element.I32], {}),
+            KernelBuilder(self.host, [self._elements[0][source]], [Element.I32]),
             source,
         )
         self.tiling[0].body.location = self.body.location
@@ -124,7 +62,7 @@ class KernelBuilder:
 
     def add_earlier(self, partial_count: int) -> "KernelBuilder":
         """Another kernel on the same tensors. All share one array of that many f32."""
-        kernel = KernelBuilder(self.host, *self._elements, {})
+        kernel = KernelBuilder(self.host, *self._elements)
         kernel.body.location = self.body.location
         self.earlier.append(kernel)
         kernel.partial_count = self.partial_count = partial_count

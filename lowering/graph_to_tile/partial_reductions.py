@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from ...analysis.graph.one_pass import Powers, Squares, match_powers, match_squares
+from ...analysis.graph.one_pass import Powers, Reduction, Squares
 from ...analysis.graph.space import Space
 from ...dialects.common.elements import Element, compute_element
 from ...dialects.common.emitter import Int
@@ -46,10 +46,6 @@ class PartialReduction(ABC):
 
     @property
     @abstractmethod
-    def results(self) -> tuple[int, ...]: ...
-
-    @property
-    @abstractmethod
     def source(self) -> int:
         """The node that a part is reduced from."""
 
@@ -72,10 +68,6 @@ class PartialReduction(ABC):
 class _Plain(PartialReduction):
     space: Space
     node: int
-
-    @property
-    def results(self) -> tuple[int, ...]:
-        return (self.node,)
 
     @property
     def source(self) -> int:
@@ -102,10 +94,6 @@ class _OnlineSoftmax(PartialReduction):
 
     powers: Powers
     total: int
-
-    @property
-    def results(self) -> tuple[int, ...]:
-        return self.powers.peak, self.total
 
     @property
     def source(self) -> int:
@@ -138,10 +126,6 @@ class _Welford(PartialReduction):
 
     squares: Squares
     spread: int
-
-    @property
-    def results(self) -> tuple[int, ...]:
-        return self.squares.total, self.spread
 
     @property
     def source(self) -> int:
@@ -181,26 +165,9 @@ class _Welford(PartialReduction):
         frame.values[self.spread] = self._about(frame, state, centre)
 
 
-def passes_of(space: Space) -> list[list[PartialReduction]]:
-    """The fewest passes over the reduced axis, each with the reductions that it computes."""
-    running: list[PartialReduction] = []
-    for index in space.of_kind("reduce"):
-        node, pair = space.nodes[index], None
-        if node.function == "sum" and (powers := match_powers(space, node.arguments[0])):
-            pair = _OnlineSoftmax(powers, index)
-        elif node.function == "sum" and (squares := match_squares(space, node.arguments[0])):
-            pair = _Welford(squares, index)
-        if pair is not None and (first := _Plain(space, pair.results[0])) in running:
-            running[running.index(first)] = pair
-        else:
-            running.append(_Plain(space, index))
-    number: dict[int, int] = {}
-    passes: list[list[PartialReduction]] = []
-    for reduction in running:
-        needed = space.of_kind("reduce", space.needed_for([reduction.source]))
-        own = max((number[index] + 1 for index in needed), default=0)
-        number.update(dict.fromkeys(reduction.results, own))
-        if own == len(passes):
-            passes.append([])
-        passes[own].append(reduction)
-    return passes
+def partial_reduction(space: Space, reduction: Reduction) -> PartialReduction:
+    if isinstance(reduction.pair, Powers):
+        return _OnlineSoftmax(reduction.pair, reduction.node)
+    if isinstance(reduction.pair, Squares):
+        return _Welford(reduction.pair, reduction.node)
+    return _Plain(space, reduction.node)

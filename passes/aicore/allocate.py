@@ -53,4 +53,6 @@ def _overflow(failure: DoesNotFit, kernel: aicore.KernelOp, target: Target) -> I
         message += (
             f"\n{place(other)}: note: the largest live buffer has {kibibytes(other.total_bytes)}"
         )
+    if place(kernel) != place(buffer):
+        message += f"\n{place(kernel)}: note: the kernel, or its fusion and schedule, stands here"
     return error_at(buffer, f"{message}\nhint: use a smaller tile")

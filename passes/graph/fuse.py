@@ -12,6 +12,7 @@ from ...analysis.graph.axis_roles import Roles, assign_roles
 from ...analysis.graph.cheap_operations import UNIFORM, free_operations, widens_bytes
 from ...analysis.graph.indexing import NotFusable
 from ...analysis.graph.matmul_chains import links_to, looks_like_attention
+from ...analysis.graph.matmul_operands import loads_well_in_narrow_tiles
 from ...analysis.graph.space import Space
 from ...analysis.graph.tracing import describe
 from ...analysis.graph.ub_fit import fits_ub
@@ -24,7 +25,6 @@ from ...dialects.common.traversal import users, users_through
 from ...dialects.model import ConstantOp, WeightOp, interface, tensor_type
 from ...targets import Target
 from .inline_fusions import inline
-from .plan_matmuls import loads_well_in_narrow_tiles
 
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21

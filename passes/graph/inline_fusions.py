@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
+from ...dialects.graph.fusion import forget_schedules
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class InlineFusionsPass(ModulePass):
     name = "graph-inline-fusions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        forget_schedules(op)
         for fusion in [inner for inner in op.walk() if isinstance(inner, graph.FusionOp)]:
             inline(fusion)
 

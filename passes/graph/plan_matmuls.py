@@ -1,40 +1,34 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.cost.matmul import (
-    LINE_BYTES,
-    Layout,
-    Operand,
-    Problem,
-    choose_tiling,
-    is_plain_weight,
-)
+from ...analysis.cost.matmul import SUM_BYTES, Layout, OperandLayout, Problem
+from ...analysis.cost.vector import copy_kernel_cycles, row_times_matrix_cycles
 from ...analysis.graph.cheap_operations import widens_bytes
 from ...analysis.graph.matmul_chains import softmax_links
+from ...analysis.graph.matmul_operands import stored_operand
 from ...analysis.module_target import cube_cores_of, target_of
+from ...analysis.planning.matmul_tiles import best_tiling
 from ...dialects import graph
+from ...dialects.aicore.hardware import LINE_BYTES
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import inserter_before, replace_by
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Emitter, aligned
+from ...dialects.common.emitter import known
 from ...dialects.common.traversal import users
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.graph.primitives import with_size
-from ...dialects.model import TensorType, WeightOp, interface
+from ...dialects.model import TensorType, WeightOp, interface, is_plain_weight
 from ...targets import Target
 
 _MIN_PART = 256
-_FEW_ROWS = 64
 _WORTHWHILE = 0.95
 """The model is rough, so another form must promise to take at most this share of the time."""
-_VECTOR_CYCLES_PER_ELEMENT = 5 / 64
-"""A cast, a product and a sum, with their bank conflicts."""
 
 Rewrite = Callable[[graph.MatmulOp, GraphBuilder], SSAValue]
 
@@ -66,34 +60,34 @@ class PlanMatmulsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        planner = _Planner(target, cube_cores_of(op, target))
+        cores = cube_cores_of(op, target)
+
+        @cache
+        def cheapest_form(problem: Problem | None) -> Rewrite | None:
+            return None if problem is None else _Forms(target, cores, problem).cheapest()
+
         for function in interface.functions(op):
-            in_attention = {
-                op for first, _, second in softmax_links(function) for op in (first, second)
-            }
-            for matmul in [
-                inner for inner in function.body.ops if isinstance(inner, graph.MatmulOp)
-            ]:
+            in_attention: set[graph.MatmulOp] = set()
+            for first, _, second in softmax_links(function):
+                in_attention |= {first, second}
+            for matmul in [x for x in function.body.ops if isinstance(x, graph.MatmulOp)]:
                 _widen_bias(matmul)
-                if self.split_k is None and (
-                    matmul in in_attention or widens_bytes(matmul.operands[1])
-                ):
-                    continue
-                rewrite = (
-                    planner.best(matmul) if self.split_k is None else _forced(matmul, self.split_k)
-                )
+                if self.split_k is not None:
+                    rewrite = _forced(matmul, self.split_k)
+                elif matmul in in_attention or widens_bytes(matmul.operands[1]):
+                    rewrite = None
+                else:
+                    rewrite = cheapest_form(_problem_of(matmul))
                 if rewrite is not None:
                     build = GraphBuilder(inserter_before(matmul), matmul.location, widen=True)
-                    replace_by(
-                        matmul, build.add(graph.ReshapeOp([rewrite(matmul, build)], matmul.type))
-                    )
+                    result = rewrite(matmul, build)
+                    replace_by(matmul, build.add(graph.ReshapeOp([result], matmul.type)))
 
 
 def _widen_bias(op: graph.MatmulOp) -> None:
-    for add in list(users(op.result)):
-        for index, bias in enumerate(
-            add.operands if isinstance(add, graph.ELEMENTWISE["add"]) else ()
-        ):
+    additions = [user for user in users(op.result) if isinstance(user, graph.ELEMENTWISE["add"])]
+    for add in additions:
+        for index, bias in enumerate(add.operands):
             weight = bias.owner
             if not isinstance(weight, WeightOp) or element_of(bias) is not Element.BF16:
                 continue
@@ -109,116 +103,98 @@ def _forced(op: graph.MatmulOp, parts: int) -> Rewrite | None:
     return partial(_split, parts) if parts > 1 else None
 
 
-def stored_operand(operand: SSAValue) -> tuple[SSAValue, bool]:
-    """What lies in memory, and whether the operand is its transpose."""
-    op = operand.owner
-    if isinstance(op, graph.TransposeOp) and op.order.get_values() == (1, 0):
-        return op.operands[0], True
-    return operand, False
-
-
-def loads_well_in_narrow_tiles(op: graph.MatmulOp) -> bool:
-    """Two results in L0C halve a tile's width, which an operand with rows along it pays for."""
-    stored, is_transposed = stored_operand(op.operands[1])
-    rows = op.type.count // op.type.shape[-1]
-    return is_transposed or is_plain_weight(stored) or (isinstance(rows, int) and rows <= _FEW_ROWS)
-
-
-def _describe(operand: SSAValue, plain: Layout, transposed: Layout) -> Operand:
+def _describe(operand: SSAValue, plain: Layout, transposed: Layout) -> OperandLayout:
     stored, is_transposed = stored_operand(operand)
     stride = shape_of(stored)[-1]
     assert isinstance(stride, int)
-    return Operand(
-        "packed" if is_plain_weight(stored) else transposed if is_transposed else plain, stride
-    )
+    if is_plain_weight(stored):
+        return OperandLayout("packed", stride)
+    return OperandLayout(transposed if is_transposed else plain, stride)
+
+
+Option = tuple[float, Rewrite | None]
+"""A form of a matmul with its cycles. None stands for the plain form."""
 
 
 @dataclass(frozen=True)
-class _Planner:
+class _Forms:
+    """The forms of a matmul whose sizes are all numbers."""
+
     target: Target
     cores: int
+    plain: Problem
 
     def cycles(self, problem: Problem) -> float:
-        estimate = choose_tiling(Emitter(lambda _: None), self.target, self.cores, problem).cycles
-        assert isinstance(estimate, int)
-        return estimate
+        return best_tiling(self.target, self.cores, problem).cycles
 
-    def vector_kernel_cycles(self, moved_bytes: int) -> float:
-        """What a further kernel costs, with its barrier and the slower launch of a mix of cores."""
-        target, launch, sync = self.target, self.target.launch, self.target.sync
-        barrier_us = 3 * sync.cross_core_latency_us + self.cores * sync.all_core_signal_us
-        mixing_us = (
-            launch.mix_base_us
-            - launch.base_us
-            + self.cores * (launch.mix_per_block_us - launch.per_core_us)
-        )
-        ports = (
-            self.cores
-            * target.chip.vector_cores_per_cube
-            * target.transfer.ub_to_gm_bytes_per_cycle
-        )
-        moving = moved_bytes / min(target.bytes_per_cycle(target.bandwidth.l2_gb_per_s), ports)
-        return (
-            target.cycles(barrier_us + mixing_us)
-            + moving
-            + 4 * target.transfer.gm_to_ub_latency_cycles
-        )
+    def copy_cycles(self, moved_bytes: int) -> float:
+        return copy_kernel_cycles(self.target, self.cores, moved_bytes)
 
-    def best(self, op: graph.MatmulOp) -> Rewrite | None:
-        sizes = [size for size in (op.type.count, *op.input_type(1).shape) if isinstance(size, int)]
-        if len(sizes) != 3 or len(op.input_type(1).shape) != 2 or 0 in sizes:
-            return None
-        (count, k, n), element = sizes, op.input_type().element
-        left, right = _describe(op.operands[0], "k", "side"), _describe(op.operands[1], "side", "k")
-        plain = Problem(1, count // n, n, k, element, op.type.element.size_bytes, left, right)
-        options: list[tuple[float, Rewrite | None]] = [(self.cycles(plain) * _WORTHWHILE, None)]
-        if count < self.cores * self.target.memory.l0c_bytes // 4:
-            unpacked = replace(
-                plain, left=_unpacked(left, "k"), right=_unpacked(right, "side"), result_bytes=4
-            )
-            for parts in range(2, min(self.cores, k // _MIN_PART) + 1):
-                if k % parts == 0:
-                    cost = self.cycles(replace(unpacked, batch=parts, k=k // parts))
-                    options.append(
-                        (
-                            cost + self.vector_kernel_cycles(4 * parts * count),
-                            partial(_split, parts),
-                        )
-                    )
-        line = LINE_BYTES // element.size_bytes
-        ragged = [
-            i for i, x in enumerate((left, right)) if x.layout != "packed" and x.stride % line
-        ]
-        if ragged:
-            padded = replace(
-                plain, left=replace(left, stride=line), right=replace(right, stride=line)
-            )
-            copies = sum(
-                self.vector_kernel_cycles(2 * k * (count // n, n)[i] * element.size_bytes)
-                for i in ragged
-            )
-            options.append((self.cycles(padded) + copies, partial(_pad, ragged, line)))
-        if element.size_bytes == 1 and right.layout == "side" and k % line == 0:
-            turned = self.cycles(replace(plain, right=Operand("k", k)))
-            options.append((turned + self.vector_kernel_cycles(2 * k * n), _turn))
-        if count == n and element.is_float and right.layout == "side":
-            options.append((self.vector_product_cycles(k, n, element.size_bytes), _on_vector_cores))
+    def cheapest(self) -> Rewrite | None:
+        options: list[Option] = [(self.cycles(self.plain) * _WORTHWHILE, None)]
+        options += [*self.split_k(), *self.padded(), *self.transposed(), *self.on_vector_cores()]
         return min(options, key=lambda option: option[0])[1]
 
-    def vector_product_cycles(self, k: int, n: int, size: int) -> float:
-        target, transfer = self.target, self.target.transfer
-        columns = aligned(-(-n // (self.cores * target.chip.vector_cores_per_cube)), 64)
-        loading = (columns * size + LINE_BYTES / 2) / transfer.miss_bytes_per_cycle
-        streaming = k * n * size / target.bytes_per_cycle(target.bandwidth.hbm_read_gb_per_s)
-        own = k * max(loading, columns * _VECTOR_CYCLES_PER_ELEMENT)
-        return (
-            max(own, streaming)
-            + min(own, streaming) / 16
-            + target.cycles(target.launch.per_core_us * self.cores)
-        )
+    def split_k(self) -> Iterator[Option]:
+        plain = self.plain
+        k = known(plain.k)
+        results = known(plain.m * plain.n)
+        if results >= self.cores * self.target.memory.l0c_bytes // SUM_BYTES:
+            return
+        left = _unpacked(plain.left, "k")
+        right = _unpacked(plain.right, "side")
+        unpacked = replace(plain, left=left, right=right, result_bytes=SUM_BYTES)
+        for parts in range(2, min(self.cores, k // _MIN_PART) + 1):
+            if k % parts == 0:
+                multiplying = self.cycles(replace(unpacked, batch=parts, k=k // parts))
+                adding = self.copy_cycles(SUM_BYTES * parts * results)
+                yield multiplying + adding, partial(_split, parts)
+
+    def padded(self) -> Iterator[Option]:
+        plain = self.plain
+        size = plain.element.size_bytes
+        line = LINE_BYTES // size
+        operands = (plain.left, plain.m), (plain.right, plain.n)
+        copies = {
+            position: self.copy_cycles(2 * known(plain.k * side) * size)
+            for position, (operand, side) in enumerate(operands)
+            if operand.layout != "packed" and operand.stride % line
+        }
+        if copies:
+            left = replace(plain.left, stride=line)
+            right = replace(plain.right, stride=line)
+            multiplying = self.cycles(replace(plain, left=left, right=right))
+            yield multiplying + sum(copies.values()), partial(_pad, list(copies), line)
+
+    def transposed(self) -> Iterator[Option]:
+        plain = self.plain
+        has_half_lines = plain.element.size_bytes == 1 and plain.right.layout == "side"
+        if has_half_lines and plain.k % LINE_BYTES == 0:
+            multiplying = self.cycles(replace(plain, right=OperandLayout("k", plain.k)))
+            yield multiplying + self.copy_cycles(2 * known(plain.k * plain.n)), _transpose_right
+
+    def on_vector_cores(self) -> Iterator[Option]:
+        plain = self.plain
+        if plain.m == 1 and plain.element.is_float and plain.right.layout == "side":
+            k = known(plain.k)
+            n = known(plain.n)
+            cycles = row_times_matrix_cycles(self.target, self.cores, k, n, plain.element)
+            yield cycles, _on_vector_cores
 
 
-def _unpacked(operand: Operand, layout: Layout) -> Operand:
+def _problem_of(op: graph.MatmulOp) -> Problem | None:
+    """None unless the sizes are numbers, and the right operand is one matrix."""
+    sizes = [size for size in (op.type.count, *op.input_type(1).shape) if isinstance(size, int)]
+    if len(sizes) != 3 or len(op.input_type(1).shape) != 2 or 0 in sizes:
+        return None
+    count, k, n = sizes
+    left = _describe(op.operands[0], "k", "side")
+    right = _describe(op.operands[1], "side", "k")
+    result_bytes = op.type.element.size_bytes
+    return Problem(1, count // n, n, k, op.input_type().element, result_bytes, left, right)
+
+
+def _unpacked(operand: OperandLayout, layout: Layout) -> OperandLayout:
     return replace(operand, layout=layout) if operand.layout == "packed" else operand
 
 
@@ -241,7 +217,7 @@ def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -
     return build.matmul(*operands)
 
 
-def _turn(op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
+def _transpose_right(op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
     """A concat ends a kernel, so the transpose is stored."""
     stored = build.concat([build.transpose(op.operands[1], (1, 0))], 0)
     return build.matmul(op.operands[0], build.transpose(stored, (1, 0)))

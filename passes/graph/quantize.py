@@ -8,17 +8,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.cost.matmul import is_plain_weight
+from ...analysis.graph.matmul_operands import stored_operand
 from ...analysis.graph.precision import Precision
 from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ...dialects.common.elements import QUANTIZED_RANGES, Element
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
-from ...dialects.model import Quantization, TensorType, WeightOp, interface
+from ...dialects.model import Quantization, TensorType, WeightOp, interface, is_plain_weight
 from ...errors import InputError
 from .check_types import targets_with
-from .plan_matmuls import stored_operand
 
 Scheme = Literal["w8a16", "w8a8", "fp8"]
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)

@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...analysis.cost.prices import barrier_us
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.superkernel.sequence import superkernels
 from ...dialects.aicore import Unit, barriers
@@ -45,15 +46,12 @@ class ScopedSyncPass(ModulePass):
 def _cheapest(
     before: Collection[Unit], after: Collection[Unit], target: Target, cubes: int
 ) -> Barrier:
-    hop, cores = target.sync.cross_core_latency_us, {Unit.CUBE: cubes}
-    cores[Unit.VECTOR] = cubes * target.chip.vector_cores_per_cube
+    cores = {Unit.CUBE: cubes, Unit.VECTOR: cubes * target.chip.vector_cores_per_cube}
 
     def from_hub(hub: Unit, sources: Collection[Unit]) -> float:
         other = barriers.other_kind(hub)
-        return (
-            hop * (1 + (other in sources) + (other in after))
-            + cores[hub] * target.sync.all_core_signal_us
-        )
+        hops = 1 + (other in sources) + (other in after)
+        return barrier_us(target, cores[hub], hops)
 
     options = [(from_hub(hub, before), barriers.through(hub, before, after)) for hub in KINDS[::-1]]
     if len(before) == len(KINDS):

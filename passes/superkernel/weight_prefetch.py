@@ -8,7 +8,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from ...analysis.cost.matmul import LINE_BYTES
+from ...analysis.cost.prices import barrier_us, handover_cycles, launch_us, short_kernel_cycles
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.superkernel.sequence import (
     Step,
@@ -20,7 +20,7 @@ from ...analysis.superkernel.sequence import (
 )
 from ...dialects import aicore, model
 from ...dialects.aicore import Memory, Pipe, Unit
-from ...dialects.aicore.hardware import EVENT_IDS
+from ...dialects.aicore.hardware import EVENT_IDS, LINE_BYTES
 from ...dialects.aicore.streams import BESIDE
 from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import Emitter, Int, compute, item
@@ -34,8 +34,7 @@ _WINDOW_SHARE = 1 / 3
 """Of L2, for what has been fetched and not used yet. Activations need the rest."""
 _CALL_SHARE = 0.6
 """Of the window, for one call. The calls just before it need the rest."""
-_SHORTEST_CALL_US = 0.5
-_STEERED_CALL_US = 10.0
+_HANDOVERS_PER_STEERED_CALL = 12
 """A guess for a mix kernel that follows a table: its loads and hand-overs wait for each other."""
 _SMALL_BYTES = 2**14
 """Such a tensor is fetched whole even beside a gather, which may be why the kernel reads it."""
@@ -89,25 +88,26 @@ def _has_engine(merged: SuperKernel) -> bool:
 
 
 def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
-    launch, sync = target.launch, target.sync
     per_us = 1e3 * min(target.bandwidth.hbm_read_gb_per_s, target.streams.sdma_gb_per_s)
     # The engine goes on while the cores read from L2 what it has fetched.
     per_us /= max(1 - per_us / (1e3 * target.bandwidth.l2_gb_per_s), 0.5)
-    barrier_us = sync.cross_core_latency_us + cubes * sync.all_core_signal_us
+    clock_mhz = target.chip.clock_mhz
+    shortest_call_us = short_kernel_cycles(target, loads=2, instructions=3) / clock_mhz
+    steered_call_us = _HANDOVERS_PER_STEERED_CALL * handover_cycles(target) / clock_mhz
     window = _WINDOW_SHARE * target.memory.l2_bytes
-    idle_us = (
-        launch.mix_base_us + cubes * launch.mix_per_block_us / 2
-        if merged.unit is Unit.MIX
-        else launch.base_us
-    )
+    # The cores start one after another, and half of them are running before HBM is in full use.
+    is_mix = merged.unit is Unit.MIX
+    idle_us = launch_us(target, cubes / 2 if is_mix else 0, is_mix)
     credit = max(idle_us - target.streams.task_start_us, 0) * per_us
     seen = {x for step in merged.steps for x in merged.footprint(step).writes}
     after, passing = None, list[set[SSAValue]]()
     unused: dict[Step, int] = {}
     """The bytes that each call has in the window."""
     for step in merged.steps:
-        credit += step.follows_barrier * barrier_us * per_us
-        credit += (len(step.kinds) > 1 and _picks(step)) * _STEERED_CALL_US * per_us
+        if step.follows_barrier:
+            credit += barrier_us(target, cubes) * per_us
+        if len(step.kinds) > 1 and _picks(step):
+            credit += steered_call_us * per_us
         sizes = _fresh_reads(merged, step, seen)
         total, credit = sum(sizes.values()), min(credit, _CALL_SHARE * window)
         if sum(unused.values()) + min(total, credit) > window:
@@ -125,7 +125,7 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
             after, unused, credit = step, {}, 0
         else:
             unused.update({step: total} if total else {})
-            credit += _SHORTEST_CALL_US * per_us - total
+            credit += shortest_call_us * per_us - total
 
 
 def _total_bytes(tensors: set[SSAValue]) -> Size:

@@ -8,11 +8,9 @@ FLAG_IDS, CROSS_FLAG_IDS = hardware.FLAG_IDS, hardware.CROSS_FLAG_IDS
 CROSS_FLAG_MAX_COUNT = hardware.CROSS_FLAG_MAX_COUNT
 FIRST_BARRIER_ID, EVENT_IDS = hardware.FIRST_BARRIER_ID, hardware.EVENT_IDS
 SELF_ORDERED_FRACTALS = hardware.SELF_ORDERED_FRACTALS
-LINE = 512
-"""The bytes of an L2 line, which is also the range within which requests queue."""
+LINE = hardware.LINE_BYTES
+SECTOR = hardware.SECTOR_BYTES
 DATA_CACHE_LINE = 64
-SECTOR = 128
-"""The smallest request to global memory."""
 COUNTERS = 2 * CROSS_FLAG_IDS
 """In mode 4 a cube core has the ids of both its vector cores."""
 ONE_VECTOR, MODES = 3, 4

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,7 +10,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...api.compiler import compile
 from ...errors import InputError
-from ...lowering import GraphToTilePass, default_pipeline
+from ...lowering import default_pipeline
+from ...passes.graph.choose_cores import ChooseCoresPass
 from ...runtime.executable import Executable
 from ...targets import Target
 from . import tutorial
@@ -46,10 +47,8 @@ def _module(row: Measurement, target: Target) -> ModuleOp:
         # A kernel that is measured by itself has nothing prefetched, and takes all its cores.
         # Where a row includes quantising its input, that was a launch of its own.
         off = "superkernel" if row.shape.get("dynq") == "1" else "weight-prefetch"
-        steps = [
-            replace(step, spare_cores=False) if isinstance(step, GraphToTilePass) else step
-            for step in default_pipeline(target.name, [off], cores)
-        ]
+        steps = default_pipeline(target.name, [off], cores)
+        steps.remove(ChooseCoresPass())
         return compile(model_of(row), target.name, cores=cores, pipeline=steps).module
     case, *sizes = (int(row.shape.get(key, "0")) for key in ("case", "m", "n", "k"))
     if row.op == "add":

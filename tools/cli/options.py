@@ -169,7 +169,7 @@ class Shared:
         from ..jobs import Bundle, Job, portable
 
         return Job(
-            Bundle.of(model, self.plugins),
+            Bundle.of(model, self.plugins, self.target_for(model), self.cores),
             portable(load_target(self.target_for(model))),
             self.dtype,
             self.quantize,

@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -6,6 +7,7 @@ from rich.console import Console
 from ...api import files
 from ...api.compiler import choose
 from ...api.files import PLOT_FORMATS, Cell
+from ...dialects.graph.fusion import forget_schedules
 from ...dialects.model import binding
 from ...targets import load_target
 from ..cli.options import Shared
@@ -37,6 +39,9 @@ def sweep_aloud(
         model = model.settled(
             {}, {a.name: a.values[0] for a in axes if a.kind == "dim" and not a.values[1:]}
         )
+        if given["target"] or given["cores"] or given["set"]:
+            model = replace(model, module=model.module.clone())
+            forget_schedules(model.module)
         points = points_of(axes, shared.job(model, cache))
         binding.check_dimension_values(model.module, points[0].dims)
         status.say("starting the workers")

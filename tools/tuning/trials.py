@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -10,18 +11,18 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from ... import passes
+from ...analysis.graph.fusions import kernel_names
 from ...analysis.module_target import cube_cores_of, target_of
+from ...analysis.planning.program import ProgramPlanning
 from ...api.compiler import compile, level_of
-from ...api.tuning.choices import Choices, KernelChoice
+from ...api.tuning.choices import Choices, KernelChoice, first_choosing_pass
 from ...api.tuning.file import Trial
-from ...dialects import aicore, graph, model, tile
+from ...dialects import aicore, model, tile
 from ...dialects.common import sizes
 from ...dialects.model import interface
 from ...errors import Fault, InputError
 from ...frontends.loaded import Model
 from ...frontends.mlir import new_context
-from ...lowering import GraphToTilePass
-from ...lowering.graph_to_tile.convert import convert
 from ...passes.graph.fix_dimensions import substitute_sizes
 from ...runtime.report import Report
 from ..jobs import Job
@@ -39,66 +40,85 @@ class Tunable:
     """The most that it can use."""
 
 
-@lru_cache(maxsize=2)
-def _fused(job: Job) -> Model:
-    """All that comes before tiling, which no choice changes."""
-    if level_of(job.model.module) == "aicore":
-        raise InputError("the model is at the aicore level, where nothing is left to choose")
-    to = level_of(job.model.module)
-    return Model(compile(job.model, to=to, **job.options).module, job.model.weights)
-
-
-def _later_steps(job: Job, choices: Choices) -> list[ModulePass]:
-    steps = choices.applied_to(job.pipeline(choices.disable))
-    first = next((n for n, step in enumerate(steps) if isinstance(step, GraphToTilePass)), None)
+def _split_pipeline(job: Job, choices: Choices) -> tuple[list[ModulePass], list[ModulePass]]:
+    """The passes that no choice changes, and those from the first schedule on."""
+    steps = job.pipeline(choices.disable)
+    first = first_choosing_pass(steps)
     if first is None:
         raise InputError("a pipeline without convert-graph-to-tile cannot be tuned")
-    return steps[first:]
+    return steps[:first], choices.applied_to(steps[first:])
+
+
+@lru_cache(maxsize=2)
+def _fused(job: Job) -> Model:
+    """The model just before its schedules are chosen."""
+    level = level_of(job.model.module)
+    if level == "aicore":
+        raise InputError("the model is at the aicore level, where nothing is left to choose")
+    earlier, _ = _split_pipeline(job, Choices())
+
+    def only_earlier(_: list[ModulePass]) -> list[ModulePass]:
+        return earlier
+
+    options: dict[str, Any] = job.options | {"edit_pipeline": only_earlier}
+    return Model(compile(job.model, to=level, **options).module, job.model.weights)
 
 
 def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
-    """The kernels, and whether a SuperKernel has several to merge."""
-    module, step = _fused(job).module, _later_steps(job, Choices())[0]
-    assert isinstance(step, GraphToTilePass)
-    target, fixed = target_of(module), module.clone()
-    for op in interface.entry_function(fixed).walk():
+    """The kernels to tune, and whether they are merged into a SuperKernel."""
+    module = _fused(job).module
+    target = target_of(module)
+    cubes = cube_cores_of(module, target)
+    vectors = cubes * target.chip.vector_cores_per_cube
+    function = interface.entry_function(module)
+
+    fixed = interface.entry_function(module.clone())
+    for op in fixed.walk():
         substitute_sizes(op, dims)
-    cubes, at_these_sizes = cube_cores_of(module, target), convert(step, fixed)
-    vectors, found = cubes * target.chip.vector_cores_per_cube, dict[str, Tunable]()
-    for number, tiled in convert(step, module.clone()).items():
-        if (chosen := at_these_sizes.get(number)) is not None and tiled.name not in found:
-            extents = tuple(sizes.evaluate(extent, dims) for extent in chosen.extents)
-            start = chosen.tile if chosen.kind == tiled.kind else tiled.tile
-            cores = vectors if tiled.kind == "vector" else cubes
-            found[tiled.name] = Tunable(tiled.name, tiled.kind, start, extents, cores)
-    launched = {op.find_kernel() for op in module.walk() if isinstance(op, tile.LaunchOp)}
-    for kernel in (op for op in module.ops if isinstance(op, tile.KernelOp) and op in launched):
-        cores = cubes if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()) else vectors
+    planning = ProgramPlanning(function)
+    fixed_planning = ProgramPlanning(fixed)
+    fixed_fusions = dict(zip(planning.traced, fixed_planning.traced, strict=True))
+
+    found: dict[str, Tunable] = {}
+    for fusion, name in kernel_names(module).items():
+        at_these_sizes = fixed_fusions[fusion]
+        if name in found or not fixed_planning.traced[at_these_sizes].spaces:
+            continue
+        planner = planning.planner(fusion)
+        kind = planner.space.kind
+        start = (fusion.schedules or fixed_planning.chosen(at_these_sizes))[0]
+        if start.kind != kind:
+            start = planner.choose()
+        extents = tuple(sizes.evaluate(extent, dims) for extent in planner.extents())
+        cores = vectors if kind == "vector" else cubes
+        found[name] = Tunable(name, kind, start.tile, extents, cores)
+
+    launches = [op for op in function.walk() if isinstance(op, tile.LaunchOp)]
+    for kernel in filter(None, (launch.find_kernel() for launch in launches)):
+        has_matmul = any(isinstance(op, tile.MatmulOp) for op in kernel.walk())
         name = kernel.family_name
-        found[name] = Tunable(name, "given", (), (), cores)
-    starts = graph.FusionOp | tile.LaunchOp
-    count = sum(isinstance(op, starts) for op in interface.entry_function(module).body.ops)
+        found[name] = Tunable(name, "given", (), (), cubes if has_matmul else vectors)
+    count = len(planning.traced) + len(launches)
     return list(found.values()), count > 1 and "superkernel" not in job.disable
 
 
 @lru_cache(maxsize=2)
 def _kernels_alone(job: Job) -> dict[str, ModuleOp]:
     """A module for each generated kernel, in which a choice is quickly found not to fit."""
-    module, step = _fused(job).module, _later_steps(job, Choices())[0]
-    assert isinstance(step, GraphToTilePass)
+    module = _fused(job).module
     body = interface.entry_function(module).body
-    fusions = [op for op in body.ops if isinstance(op, graph.FusionOp)]
-    numbers = {tiled.name: number for number, tiled in convert(step, module.clone()).items()}
     requirements = [op for op in body.ops if isinstance(op, model.RequireOp)]
+    fusions = {name: fusion for fusion, name in kernel_names(module).items()}
     found: dict[str, ModuleOp] = {}
-    for name, number in numbers.items():
-        block, values = Block([op.clone() for op in requirements]), dict[SSAValue, SSAValue]()
-        for operand in fusions[number].operands:
+    for name, original in fusions.items():
+        block = Block([op.clone() for op in requirements])
+        values: dict[SSAValue, SSAValue] = {}
+        for operand in original.operands:
             if isinstance(operand.owner, model.WeightOp):
                 block.add_op(operand.owner.clone(values))
             else:
                 values[operand] = block.insert_arg(operand.type, len(block.args))
-        fusion = fusions[number].clone(values)
+        fusion = original.clone(values)
         block.add_ops([fusion, func.ReturnOp(*fusion.results)])
         function = func.FuncOp("main", (block.arg_types, fusion.result_types), Region(block))
         found[name] = ModuleOp([function], dict(module.attributes))
@@ -109,9 +129,9 @@ def _fits(job: Job, name: str, choice: KernelChoice) -> bool:
     if (alone := _kernels_alone(job).get(name)) is None:
         return True
     module = alone.clone()
-    own_name = convert(GraphToTilePass(), alone.clone())[0].name
+    (own_name,) = kernel_names(module).values()
     try:
-        for step in _later_steps(job, Choices({own_name: choice})):
+        for step in _split_pipeline(job, Choices({own_name: choice}))[1]:
             step.apply(new_context(), module)
             if isinstance(step, passes.InsertSyncPass):
                 break
@@ -125,7 +145,7 @@ def time_choices(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     """Time all the choices as they are. Any error is raised."""
     fused = _fused(job)
     target, cores = job.options["target"], job.options["cores"]
-    program = compile(fused, target, cores=cores, pipeline=_later_steps(job, choices))
+    program = compile(fused, target, cores=cores, pipeline=_split_pipeline(job, choices)[1])
     report = program.time(dims, job.cache)
     return Trial(choices, report.time_us, _shares(report, program.module), {})
 

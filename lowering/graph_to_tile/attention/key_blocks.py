@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from ....analysis.cost.attention import AttentionTiling
 from ....analysis.graph.attention import Chain
 from ....analysis.graph.cube_epilogue import scaled_by_fixpipe
 from ....analysis.graph.masks import Cut, Linear
 from ....analysis.graph.space import Space
-from ....analysis.planning.attention import ChainTiling
+from ....analysis.planning.machine import Machine
 from ....dialects import tile
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import (
@@ -30,7 +31,7 @@ from ....dialects.common.emitter import (
 )
 from ....dialects.tile import TileType
 from ..frame import Frame
-from ..kernel import KernelBuilder, Machine
+from ..kernel import KernelBuilder
 from ..partial_reductions import across_tiles, finite, power, weighted_sum
 from .operands import Operands
 from .results import PartialResult, Results
@@ -72,7 +73,7 @@ class KeyBlocks:
         machine: Machine,
         space: Space,
         chain: Chain,
-        tiling: ChainTiling,
+        tiling: AttentionTiling,
         results: Results,
         bypass: Int,
     ):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
 
+from ....analysis.cost.attention import AttentionTiling
 from ....analysis.graph.attention import Chain
 from ....analysis.graph.space import Node, Space
-from ....analysis.planning.attention import ChainTiling
 from ....dialects import tile
 from ....dialects.common import sizes
 from ....dialects.common.emitter import Int, compute, item, maximum, minimum
@@ -17,7 +17,7 @@ from ..frame import Frame
 
 
 class Operands:
-    def __init__(self, space: Space, chain: Chain, tiling: ChainTiling, bypass: Int):
+    def __init__(self, space: Space, chain: Chain, tiling: AttentionTiling, bypass: Int):
         assert space.inner is not None
         assert space.depth is not None
         self.space, self.chain, self.tiling, self.bypass = space, chain, tiling, bypass

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from ....analysis.cost.attention import PARTIAL_ROWS
 from ....analysis.graph.attention import Chain
 from ....analysis.graph.space import Space
 from ....dialects.common.elements import Element
@@ -12,9 +13,6 @@ from ....dialects.common.emitter import Int, bounds, compute
 from ..frame import Frame
 from ..kernel import KernelBuilder
 from ..partial_reductions import across_rows, power, weighted_sum
-
-PARTIAL_ROWS = 4096
-"""The most queries times splits whose sums can wait in global memory."""
 
 
 @dataclass(frozen=True)

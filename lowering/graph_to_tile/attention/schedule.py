@@ -1,156 +1,105 @@
-"""Shares attention's work out among the cores: which queries, and which of their keys."""
+"""Emits attention's grid: each work item's queries, and the keys that it must visit."""
 
 import math
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from ....analysis.cost.attention import MIN_SPLIT_KEYS, SPLITS, SplitCost
-from ....analysis.graph.axis_roles import Roles
+from ....analysis.cost.attention import PARTIAL_ROWS, SPLITS
 from ....analysis.graph.masks import Linear
-from ....analysis.graph.space import Node, Space
-from ....analysis.planning.attention import ChainPlanner
+from ....analysis.planning.attention import AttentionPlanner
+from ....dialects import graph, tile
 from ....dialects.aicore.hardware import FRACTAL_ROWS
 from ....dialects.common import sizes
-from ....dialects.common.emitter import Int, bounds, ceil_div, compute, maximum, minimum, round_up
+from ....dialects.common.emitter import (
+    Int,
+    ceil_div,
+    compute,
+    item,
+    maximum,
+    minimum,
+    round_up,
+)
 from ....dialects.common.syntax import ABSENT
 from ..frame import Frame
-from ..kernel import KernelBuilder, Machine
-from ..vector.l2_policy import overflows_l2
+from ..kernel import KernelBuilder
 from .key_blocks import Item, KeyBlocks
-from .results import PARTIAL_ROWS, Results
-
-_BYPASS_GRAIN = 64
-"""Rows that are no multiple of this share too many sectors, which each would fetch anew."""
-_MIN_HEIGHT = 32
+from .results import Results
 
 
-@dataclass(frozen=True)
-class _Sharing:
-    """Host values."""
-
-    row_step: Int
-    splits: Int | None
-    """None if they follow from the lengths of a paged cache."""
-    cost: SplitCost
-    heads_in_l2: Int
-    blocks: Int
-
-
-class ChainSchedule:
-    def __init__(
-        self,
-        kernel: KernelBuilder,
-        machine: Machine,
-        space: Space,
-        roles: Roles,
-        forced: Sequence[int] = (),
-    ):
-        assert roles.chain is not None
-        assert space.inner is not None
-        self.last, self.kernel, self.machine, self.space = kernel, kernel, machine, space
-        self.chain, self.outer, self.keys, self.forced = (
-            roles.chain,
-            roles.outer,
-            space.inner,
-            forced,
-        )
-        self.planner = ChainPlanner(machine, space, roles.chain)
-        host = kernel.host
-        self.heads: Int = math.prod(host.size(space.extents[axis]) for axis in roles.outer)
-        self.queries, self.length = (host.size(space.extent(a)) for a in (roles.rows, self.keys))
-        self.tiling = self.planner.choose(forced, False)
-        self.sharing = self._share()
-        if self.sharing.splits != 1:
-            self.tiling = self.planner.choose(forced, True)
-            self.sharing = self._share()
-
-    @property
-    def tile(self) -> tuple[int, ...]:
-        return self.tiling.stack * self.tiling.rows, self.tiling.keys
-
-    def _share(self) -> _Sharing:
-        tiling, cores, planner = self.tiling, self.machine.working_cubes, self.planner
-        groups = self.heads * -(-planner.group // tiling.stack)
-        step: Int = tiling.rows
-        if not self.forced:
-            # As many tiles as fill the last wave, unless they would get too short.
-            tiles = ceil_div(self.queries, tiling.rows)
-            wanted = maximum(
-                tiles, ceil_div(tiles * groups, cores) * cores // maximum(groups, 1), 1
-            )
-            even = maximum(ceil_div(self.queries, wanted), -(-_MIN_HEIGHT // tiling.stack))
-            step = minimum(round_up(even, tiling.part_rows), tiling.rows)
-        items = groups * ceil_div(self.queries, step)
-        head_bytes = self.length * (planner.depth + planner.width) * planner.element_bytes
-        heads_in_l2 = maximum(self.machine.target.memory.l2_bytes // 4 // maximum(head_bytes, 1), 1)
-        height = min(int(bounds(step)[0]), planner.queries or 1) * tiling.stack
-        queries = self.heads * planner.group * self.queries
-        cost = SplitCost(self.machine, round(planner.item_cycles(height)), items, queries, cores)
-        is_short = planner.keys is not None and planner.keys <= MIN_SPLIT_KEYS
-        splits: Int | None = 1
-        if not (self.forced or is_short or 2 * bounds(queries)[0] > PARTIAL_ROWS):
-            splits = None if self._lengths() else cost.best(self.length, self.length, items)
-        blocks = maximum(minimum(items * (splits or max(SPLITS)), cores), 1)
-        return _Sharing(step, splits, cost, heads_in_l2, blocks)
-
-    def _lengths(self) -> Node | None:
-        """The load of a paged cache's lengths, if it takes a whole tensor."""
-        nodes = self.space.nodes
-        load = next((nodes[nodes[n].arguments[0]] for n in self.space.of_kind("pages")), None)
-        is_whole = (
-            load and load.access.offset == 0 and [s for _, s in load.access.terms] in ([], [1])
-        )
-        return load if is_whole else None
-
-    def _splits_in(self, kernel: KernelBuilder) -> Int:
-        if self.sharing.splits is None:
-            return kernel.read_tiling(1, max(SPLITS))
-        return kernel.parameter(self.sharing.splits, "splits")
+class AttentionSchedule:
+    def __init__(self, kernel: KernelBuilder, planner: AttentionPlanner, schedule: graph.Schedule):
+        self.last = kernel
+        """The kernel that stores the results. If the keys are split, it only joins the parts."""
+        self.kernel = kernel
+        self.planner = planner
+        self.schedule = schedule
+        self.space = planner.space
+        self.chain = planner.chain
+        self.outer = planner.outer
+        self.keys = planner.key_axis
+        self.plan = planner.plan(schedule)
+        self.tiling = self.plan.tiling
 
     def emit(self) -> Int:
-        """Emit the kernel's body, and return the number of blocks that it can use."""
-        sharing, host = self.sharing, self.last.host
-        if sharing.splits is None and (lengths := self._lengths()) is not None:
-            sequences = host.size(sizes.product(self.space.extents[a] for a in lengths.access.axes))
-            sharing.cost.emit_from_lengths(
-                self.last.add_tiling(lengths.source), sequences, self.length
-            )
-        if sharing.splits != 1:
-            self.kernel = self.last.add_earlier(PARTIAL_ROWS * (self.planner.width + 2))
+        plan = self.plan
+        machine = self.planner.machine
+        if plan.splits is None:
+            self._emit_tiling_kernel()
+        if plan.splits != 1:
+            row_elements = self.planner.finder.shape.width + 2
+            self.kernel = self.last.add_earlier(PARTIAL_ROWS * row_elements)
         splits = self._splits_in(self.kernel)
         results = Results(self.kernel, self.space, self.chain, self.outer, splits)
+        bypasses = self.kernel.parameter(self.planner.bypasses_l2(self.schedule, plan), "bypass")
         blocks = KeyBlocks(
-            self.kernel,
-            self.machine,
-            self.space,
-            self.chain,
-            self.tiling,
-            results,
-            self._bypasses(),
+            self.kernel, machine, self.space, self.chain, self.tiling, results, bypasses
         )
         with self._items(splits) as work:
             blocks.emit(work)
-        if sharing.splits == 1:
-            return sharing.blocks
-        self.kernel.blocks = sharing.blocks
-        Results(self.last, self.space, self.chain, self.outer, self._splits_in(self.last)).join(
-            max(SPLITS)
-        )
-        is_split = 1 if sharing.splits is None else compute("sgt", sharing.splits, 1)
-        return minimum(host.select(is_split, sharing.cost.queries, 1), self.machine.working_vectors)
+        if plan.splits == 1:
+            return plan.blocks
 
-    def _bypasses(self) -> Int:
-        """Keys and values that are read once, and would not stay in L2 anyway, pass it by."""
-        planner = self.planner
-        grain = math.gcd(planner.depth, planner.width) * planner.element_bytes
-        if planner.group > self.tiling.stack or grain % _BYPASS_GRAIN:
-            return 0
-        host, is_once = self.kernel.host, compute("sle", self.queries, self.sharing.row_step)
-        once = host.select(is_once, overflows_l2(host, self.machine), 0)
-        return self.kernel.parameter(once, "bypass")
+        self.kernel.blocks = plan.blocks
+        joined = Results(self.last, self.space, self.chain, self.outer, self._splits_in(self.last))
+        joined.join(max(SPLITS))
+        is_split = 1 if plan.splits is None else compute("sgt", plan.splits, 1)
+        return minimum(machine.host.select(is_split, plan.cost.queries, 1), machine.working_vectors)
+
+    def _splits_in(self, kernel: KernelBuilder) -> Int:
+        if self.plan.splits is None:
+            return kernel.read_tiling(1, max(SPLITS))
+        return kernel.parameter(self.plan.splits, "splits")
+
+    def _emit_tiling_kernel(self) -> None:
+        """Scalar code that reads each sequence's length, and stores the best number of splits."""
+        load = self.planner.lengths()
+        assert load is not None
+        cost = self.plan.cost
+        host = self.last.host
+        sequences = host.size(sizes.product(self.space.extents[a] for a in load.access.axes))
+        kernel = self.last.add_tiling(load.source)
+        body = kernel.body
+        items, queries, cubes, count, capacity = (
+            kernel.parameter(size, "size")
+            for size in (cost.items, cost.queries, cost.cubes, sequences, self.planner.length)
+        )
+        lengths = kernel.strided(kernel.sources[0], 0, (count, 1), (1, 1))
+
+        def add_sequence(index: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
+            loaded = body.index(body.emit(tile.IndexOp([lengths, item(index), 0])).result)
+            length = minimum(maximum(loaded, 0), capacity)
+            total, longest = map(body.index, carried)
+            return [body.value(total + length), body.value(maximum(longest, length))]
+
+        carried = body.carry(0, count, 1, [body.value(0)] * 2, add_sequence)
+        total, longest = (body.index(value, 0) for value in carried)
+        inside = replace(cost, items=items, queries=queries, cubes=cubes)
+        splits = inside.best(total // maximum(count, 1), longest, items // maximum(count, 1))
+        result = kernel.strided(kernel.outputs[0], 0, (1, 1), (1, 1))
+        body.emit(tile.StoreIndexOp([item(splits), result, 0, 0]))
 
     @contextmanager
     def _items(self, splits: Int) -> Generator[Item]:
@@ -158,7 +107,7 @@ class ChainSchedule:
         wave is dealt backwards, which evens the cores' loads out, and the heads go in bands whose
         keys stay in L2."""
         kernel, space, chain, tiling = self.kernel, self.space, self.chain, self.tiling
-        step = kernel.parameter(self.sharing.row_step, "step")
+        step = kernel.parameter(self.plan.row_step, "step")
         queries, group = (kernel.size(space.extent(a)) for a in (chain.rows, chain.stack))
         counts = [
             *(kernel.size(space.extents[a]) for a in self.outer),
@@ -171,7 +120,7 @@ class ChainSchedule:
             if chain.masked.limits or chain.masked.hints:
                 number = self._snaking(number, total)
             number, split = number // splits, compute("remsi", number, splits)
-            band = minimum(kernel.parameter(self.sharing.heads_in_l2, "band"), maximum(heads, 1))
+            band = minimum(kernel.parameter(self.plan.heads_in_l2, "band"), maximum(heads, 1))
             band_size = band * maximum(tiles, 1)
             first, within = number // band_size * band, compute("remsi", number, band_size)
             width = maximum(minimum(heads - first, band), 1)
@@ -196,7 +145,7 @@ class ChainSchedule:
             )
             stacked = (
                 tiling.stack
-                if self.planner.group % tiling.stack == 0
+                if self.planner.finder.group % tiling.stack == 0
                 else minimum(tiling.stack, group - position[chain.stack])
             )
             yield self._item(
@@ -204,7 +153,7 @@ class ChainSchedule:
             )
 
     def _snaking(self, number: Int, total: Int) -> Int:
-        blocks = self.kernel.parameter(self.sharing.blocks, "blocks")
+        blocks = self.kernel.parameter(self.plan.blocks, "blocks")
         wave, place = number // blocks, compute("remsi", number, blocks)
         backwards = compute("remsi", wave, 2) * minimum(total // blocks - wave, 1)
         return maximum(number + backwards * (blocks - 1 - 2 * place), 0)
@@ -226,7 +175,7 @@ class ChainSchedule:
             is_withdrawn = compute("slt", lowest_count, 0)
             start = maximum(start, kernel.body.select(is_withdrawn, 0, first))
             stop = minimum(stop, kernel.body.select(is_withdrawn, length, last))
-        granule = math.gcd(self.tiling.key_step, self.planner.page or FRACTAL_ROWS)
+        granule = math.gcd(self.tiling.key_step, self.planner.finder.page or FRACTAL_ROWS)
         start = minimum(start, length) // granule * granule
         if splits != 1:
             share = round_up(ceil_div(maximum(stop - start, 0), splits), granule)

@@ -1,4 +1,4 @@
-"""Tiles a matmul over the cube cores, with its prologue and epilogue."""
+"""Emits a matmul for the cube cores, with its prologue and epilogue."""
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
@@ -6,32 +6,30 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
-from ....analysis.cost.matmul import (
-    MAX_SIDE,
-    MAX_WIDTH,
-    CubeTiling,
-    Operand,
-    Problem,
-    choose_tiling,
-)
-from ....analysis.graph.axis_roles import Roles
-from ....analysis.graph.cube_epilogue import CubeEpilogue, match_cube_epilogue
+from ....analysis.graph.cube_epilogue import CubeEpilogue
 from ....analysis.graph.indexing import Access
-from ....analysis.graph.space import Space
 from ....analysis.graph.ub_budget import UbBudget
-from ....analysis.graph.ub_fit import lies_flipped, matmul_rows_fit
-from ....dialects import tile
-from ....dialects.aicore.hardware import BLOCK_BYTES, MAX_REPEATS
+from ....analysis.graph.ub_fit import lies_flipped, ub_bytes_beside
+from ....analysis.planning.matmul import MatmulPlanner
+from ....dialects import graph, tile
+from ....dialects.aicore.hardware import MAX_REPEATS
 from ....dialects.common.elements import Element, compute_element
-from ....dialects.common.emitter import Int, bounds, ceil_div, compute, item, maximum, minimum
+from ....dialects.common.emitter import (
+    Int,
+    bounds,
+    ceil_div,
+    compute,
+    evened,
+    item,
+    maximum,
+    minimum,
+)
 from ....dialects.tile import TileType, tile_type
 from ....errors import InputError
 from ..frame import Frame
-from ..kernel import KernelBuilder, Machine
+from ..kernel import KernelBuilder
 
 _BAND_TILES = 8
-_LONG_SUM = 4096
-"""From this k on, a larger tile saves more loads than the cube loses by waiting for L0C."""
 
 
 @dataclass(frozen=True)
@@ -44,112 +42,39 @@ def _flipped(frame: Frame) -> Frame:
     return replace(frame, axes=frame.axes[::-1], shape=frame.shape[::-1], steps=frame.steps[::-1])
 
 
-class CubeSchedule:
-    def __init__(
-        self,
-        kernel: KernelBuilder,
-        machine: Machine,
-        space: Space,
-        roles: Roles,
-        forced: Sequence[int] = (),
-    ):
-        assert space.dot is not None
-        assert space.inner is not None
-        self.kernel, self.machine, self.space, self.roles = kernel, machine, space, roles
-        self.dot, self.k_axis, self.forced = space.dot, space.inner, forced
-        self.element = Element(space.nodes[self.dot].function)
-        self.epilogue = match_cube_epilogue(space, roles, machine.target.memory.bias_bytes > 0)
-        prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
-        self.products = [(self.dot, roles.operands[1]), *roles.siblings]
-        self.vector_stages = prologues + (not self.epilogue.is_complete)
+class MatmulSchedule:
+    def __init__(self, kernel: KernelBuilder, planner: MatmulPlanner, schedule: graph.Schedule):
+        self.kernel = kernel
+        self.planner = planner
+        self.schedule = schedule
+        self.machine = planner.machine
+        self.space = planner.space
+        self.roles = planner.roles
+        self.dot = planner.dot
+        self.k_axis = planner.k_axis
+        self.element = planner.element
+        self.epilogue = planner.epilogue
+        self.products = planner.products
 
     def emit(self) -> Int:
-        """Emit the kernel's body, and return the number of blocks that it can use."""
-        kernel, space, roles, host = self.kernel, self.space, self.roles, self.kernel.host
-        batch: Int = 1
-        for axis in roles.outer:
-            batch = batch * host.size(space.extents[axis])
-        m, n, k = (host.size(space.extent(a)) for a in (roles.rows, roles.columns, self.k_axis))
-        result_bytes = space.stores[0].element.size_bytes if self.epilogue.is_complete else 4
-        left = self._layout(0, roles.operands[0])
-        right = min(
-            (self._layout(1, operand) for _, operand in self.products),
-            key=lambda x: x.layout == "packed",
-        )
-        problem = Problem(
-            batch,
-            m,
-            n,
-            k,
-            self.element,
-            result_bytes,
-            left,
-            right,
-            self.epilogue.bias is not None,
-            len(self.products),
-            self._sum_slots(),
-            self._max_width(),
-        )
-        if self.forced:
-            rows, columns, k_step = self.forced
-            tiling = CubeTiling((rows, columns), (rows, columns), k_step)
-        else:
-            tiling = choose_tiling(host, self.machine.target, self.machine.working_cubes, problem)
-        self.tile: tuple[int, ...] = (*tiling.shape, tiling.k_step)
-        steps = [
-            kernel.multiple(step, 1 if self.forced else problem.granule, "step")
-            for step in tiling.steps
+        kernel = self.kernel
+        planner = self.planner
+        kernel.packed = planner.packed_for(self.schedule)
+        host_steps = planner.steps(self.schedule)
+        granule = planner.granule(self.schedule)
+        steps = [kernel.multiple(step, granule, "step") for step in host_steps]
+        *largest, k_step = self.schedule.tile
+        # A step that is known now needs no more room than itself.
+        shape = [
+            step if isinstance(step, int) else side
+            for step, side in zip(host_steps, largest, strict=True)
         ]
         with self._tiles(steps) as position:
-            frame = self._frame((roles.rows, roles.columns), tiling.shape, steps, position)
-            self._finish(frame, self._multiply(frame, tiling.k_step), self.epilogue)
-        items = batch * ceil_div(m, tiling.steps[0]) * ceil_div(n, tiling.steps[1])
+            frame = self._frame((self.roles.rows, self.roles.columns), shape, steps, position)
+            self._finish(frame, self._multiply(frame, k_step), self.epilogue)
+        m, n, _ = map(kernel.host.size, planner.extents())
+        items = planner.batch() * ceil_div(m, host_steps[0]) * ceil_div(n, host_steps[1])
         return maximum(minimum(items, self.machine.working_cubes), 1)
-
-    def _max_width(self) -> int:
-        """Fusion has made sure that rows of `MAX_SIDE` fit UB. Wider ones may not."""
-        if not self.vector_stages:
-            return MAX_WIDTH
-        for width in range(MAX_WIDTH, MAX_SIDE, -MAX_SIDE):
-            if matmul_rows_fit(self.space, self.roles, self.machine.target, width):
-                return width
-        return MAX_SIDE
-
-    def _sum_slots(self) -> int:
-        """Sums that go straight to UB stay in L0C for as long as the vector unit works on them."""
-        features = self.machine.target.features
-        is_direct = features.direct_paths and not self.epilogue.is_complete
-        depth = self.space.extent(self.k_axis)
-        is_long = isinstance(depth, int) and depth >= _LONG_SUM
-        return 2 if (is_direct or features.combined_core) and not is_long else 1
-
-    def _layout(self, side: int, operand: int) -> Operand:
-        """How an operand lies in memory. If it is a whole weight, this has it packed."""
-        space, roles = self.space, self.roles
-        node = space.nodes[operand]
-        axes = (self.k_axis, roles.columns) if side else (roles.rows, self.k_axis)
-        if node.kind != "load":
-            along = axes[0] if lies_flipped(space, operand, axes) else axes[1]
-            return Operand("k" if along == self.k_axis else "side", 0, is_computed=True)
-        (rows, columns), strides = map(space.extent, axes), tuple(map(node.access.stride, axes))
-        is_aligned = (
-            not self.forced or self.forced[2 - side] * self.element.size_bytes % BLOCK_BYTES == 0
-        )
-        if (
-            isinstance(rows, int)
-            and isinstance(columns, int)
-            and self.kernel.weights.get(node.source) == rows * columns
-            and strides in ((columns, 1), (1, rows))
-            and sum(other.source == node.source for other in space.nodes) == 1
-            and roles.operands[0] != roles.operands[1]
-            and operand
-            not in space.needed_for([store.node for store in space.stores], space.of_kind("dot"))
-            and is_aligned
-        ):
-            self.kernel.packed[node.source] = rows, columns, strides[1] != 1
-            return Operand("packed", 0)
-        stride = self.kernel.host.size(strides[0] if strides[1] == 1 else strides[1])
-        return Operand("k" if node.access.stride(self.k_axis) == 1 else "side", stride)
 
     @contextmanager
     def _tiles(self, steps: Sequence[Int]) -> Generator[dict[int, Int]]:
@@ -236,7 +161,7 @@ class CubeSchedule:
             address = frame.address(pointer, node.access)
         else:
             view = self.kernel.body.shared(
-                pointer, 0, lambda: tile.PackedViewOp(pointer, packed[:2])
+                pointer, 0, lambda: tile.PackedViewOp(pointer, (packed.rows, packed.columns))
             )
             address = [view.value, *(item(frame.position[axis]) for axis in frame.axes)]
         type = TileType.of(self.element, frame.shape)
@@ -266,13 +191,13 @@ class CubeSchedule:
     ) -> Generator[tuple[Frame, Int]]:
         """Share a tile's rows among the vector cores, in parts that fit UB."""
         target = self.machine.target
-        capacity = self.machine.ub_bytes_beside(self.epilogue.is_complete) // self.vector_stages
+        capacity = ub_bytes_beside(target, self.epilogue.is_complete) // self.planner.vector_stages
         budget = UbBudget(self.space, frame.axes, nodes, stores, capacity)
         share = min(-(-frame.shape[0] // target.chip.vector_cores_per_cube), MAX_REPEATS)
         most_rows = budget.largest(lambda rows: (rows, frame.shape[1]), share)
         if not most_rows:
             raise InputError(f"no row of this matmul's vector work fits {capacity} bytes of ub")
-        most_rows = -(-share // -(-share // most_rows))
+        most_rows = evened(share, most_rows)
         height = frame.extent(0)
         step = maximum(minimum(most_rows, ceil_div(height, target.chip.vector_cores_per_cube)), 1)
         with self.kernel.grid([height], [step]) as (row,):
@@ -299,7 +224,7 @@ class CubeSchedule:
             frame.write(value, scratches[node], (0, 0))
         results = [store.node for store in space.stores]
         nodes = [n for n in space.needed_for(results, delivered) if n not in delivered]
-        stores = [(store.node, store.element, store.access) for store in space.stores]
+        stores = UbBudget.stores_of(space)
         with self._parts(frame, [*dots, *nodes], stores) as (part, row):
             shape, size = (
                 part.shape_along(space.axes_of[self.dot]),

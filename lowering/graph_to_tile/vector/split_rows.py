@@ -1,120 +1,72 @@
 """Splits a few long rows between the vector cores, with one launch for each pass over them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from ....dialects.common.elements import Element
-from ....dialects.common.emitter import (
-    Index,
-    Int,
-    aligned,
-    bounds,
-    ceil_div,
-    compute,
-    maximum,
-    minimum,
-    round_up,
-)
-from ..kernel import KernelBuilder, Machine
+from ....analysis.planning.vector import VectorPlanner
+from ....dialects.aicore.hardware import F32_LANES
+from ....dialects.common.emitter import Int, bounds, ceil_div, compute, minimum, round_up
+from ..kernel import KernelBuilder
 from ..partial_reductions import PartialReduction
 from .streaming import Partials, Stream
 from .tiles import VectorTiles
 
-_CYCLES_PER_NODE = 3 / 64
-"""For each element, on a vector core."""
-_LAUNCH_CYCLES = 6000
-"""A barrier between all the vector cores, and the trip of the states through memory."""
-_UNKNOWN_ROWS_FACTOR = 2
-"""How many times over splitting must pay if the idle launches may be all that comes of it."""
-_MAX_STATE_BYTES = 16384
 
-
-@dataclass(frozen=True)
 class SplitRows:
-    kernel: KernelBuilder
-    machine: Machine
-    tiles: VectorTiles
-    side: int
-    passes: Sequence[Sequence[PartialReduction]]
-    cores: Int
-    """On the host: how many to use."""
+    def __init__(
+        self,
+        kernel: KernelBuilder,
+        planner: VectorPlanner,
+        tiles: VectorTiles,
+        passes: Sequence[Sequence[PartialReduction]],
+        parts: Int,
+    ):
+        """`parts` is a host value: how many cores share each item."""
+        assert planner.reduced_side is not None
+        self.kernel = kernel
+        self.planner = planner
+        self.tiles = tiles
+        self.passes = passes
+        self.parts = parts
+        self.side = planner.reduced_side
+        self.cores = planner.machine.vector_cores
 
-    def _parts(self, items: Int) -> Int:
-        """On the host: how many cores share each item."""
-        tiles, space, cores = self.tiles, self.tiles.space, self.machine.vector_cores
-        assert space.inner is not None
-        length, width = (
-            self.kernel.host.size(space.extents[space.inner]),
-            tiles.shape[1 - self.side],
-        )
-        is_float = all(e is Element.F32 for p in self.passes for r in p for _, e in r.empty)
-        if not is_float or not (isinstance(items, int) or isinstance(length, int)):
-            return 1
-        long = sum(space.inner in axes for axes in space.axes_of) + len(space.stores)
-        across = (
-            (1 if isinstance(tiles.steps[1 - self.side], Index) else width)
-            if self.side
-            else aligned(width, 64)
-        )
-        worthwhile = (
-            _LAUNCH_CYCLES
-            * len(self.passes)
-            * (1 if isinstance(items, int) else _UNKNOWN_ROWS_FACTOR)
-        )
-        shortest = int(2 * worthwhile / (long * across * _CYCLES_PER_NODE)) + 1
-        pays = minimum(length // shortest, 1)
-        most_parts = min(
-            cores, _MAX_STATE_BYTES // (4 * aligned(width, 32) * self._slots(len(self.passes)))
-        )
-        return maximum(
-            minimum(self.cores // maximum(items, 1), most_parts, ceil_div(length, 64)) * pays, 1
-        )
-
-    def _slots(self, passes: int) -> int:
-        return sum(len(r.empty) for reductions in self.passes[:passes] for r in reductions)
-
-    def emit(self, items: Int, emit_whole: Callable[[], None]) -> Int | None:
-        """Returns the blocks of the last kernel, or None if it would never pay."""
-        parts = self._parts(items)
-        if parts == 1:
-            return None
-        host, cores, width = (
-            self.kernel.host,
-            self.machine.vector_cores,
-            self.tiles.shape[1 - self.side],
-        )
-        blocks = host.select(compute("sgt", parts, 1), minimum(items * parts, cores), 1)
+    def emit(self, items: Int, emit_unsplit: Callable[[], None]) -> Int:
+        """Returns the blocks of each kernel. A launch with one part runs `emit_unsplit`'s code."""
+        is_split = compute("sgt", self.parts, 1)
+        blocks = self.kernel.host.select(is_split, minimum(items * self.parts, self.cores), 1)
+        width = self.tiles.shape[1 - self.side]
+        partial_count = self.planner.state_count(len(self.passes)) * self.cores * width
         for number in range(len(self.passes)):
-            earlier = self.kernel.add_earlier(self._slots(len(self.passes)) * cores * width)
+            earlier = self.kernel.add_earlier(partial_count)
             earlier.blocks = blocks
-            self._emit_pass(earlier, number, parts, None)
-        self._emit_pass(self.kernel, len(self.passes), parts, emit_whole)
+            self._emit_pass(earlier, number, None)
+        self._emit_pass(self.kernel, len(self.passes), emit_unsplit)
         return blocks
 
     def _emit_pass(
-        self, kernel: KernelBuilder, number: int, on_host: Int, otherwise: Callable[[], None] | None
+        self, kernel: KernelBuilder, number: int, otherwise: Callable[[], None] | None
     ) -> None:
-        space, side, cores = self.tiles.space, self.side, self.machine.vector_cores
-        assert space.inner is not None
-        parts, length = kernel.parameter(on_host, "parts"), kernel.size(space.extents[space.inner])
-        height = min(int(bounds(on_host)[1]), cores)
+        """The pass after the last reduction stores the results."""
+        space = self.planner.space
+        parts = kernel.parameter(self.parts, "parts")
+        length = kernel.size(self.planner.extents()[self.side])
+        max_parts = min(int(bounds(self.parts)[1]), self.cores)
         is_last = number == len(self.passes)
-        has_long = any(space.inner in store.access.axes for store in space.stores)
+        stores_rows = any(space.inner in store.access.axes for store in space.stores)
 
         def emit_split() -> None:
-            share = round_up(ceil_div(length, parts), 64 if side else 1)
+            share = round_up(ceil_div(length, parts), F32_LANES if self.side else 1)
             top = self.tiles.frame(kernel)
-            with self.tiles.walk(top, parts if has_long or not is_last else 1) as (
-                frame,
-                (item, part),
-            ):
-                partials = Partials(frame, side, cores, item * parts, parts, height)
+            working_parts = 1 if is_last and not stores_rows else parts
+            with self.tiles.walk(top, working_parts) as (frame, (item, part)):
+                partials = Partials(frame, self.side, self.cores, item * parts, parts, max_parts)
                 for earlier in range(number):
-                    partials.join(self.passes[earlier], self._slots(earlier))
-                stream = Stream(frame, side, part * share, minimum((part + 1) * share, length))
+                    partials.join(self.passes[earlier], self.planner.state_count(earlier))
+                stream = Stream(frame, self.side, part * share, minimum((part + 1) * share, length))
                 if is_last:
                     stream.store(compute("eq", part, 0))
                 else:
-                    partials.save(stream.reduce(self.passes[number]), self._slots(number), part)
+                    states = stream.reduce(self.passes[number])
+                    partials.save(states, self.planner.state_count(number), part)
 
         kernel.body.branch(compute("sgt", parts, 1), emit_split, otherwise)

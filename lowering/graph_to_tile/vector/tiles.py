@@ -18,7 +18,6 @@ class VectorTiles:
     shape: tuple[int, int]
     steps: Sequence[Int]
     """Host values."""
-    streams: bool
 
     def frame(self, kernel: KernelBuilder) -> Frame:
         rows, columns = (kernel.parameter(step, "step") for step in self.steps)

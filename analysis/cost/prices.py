@@ -1,0 +1,100 @@
+"""What launches, barriers, transfers and vector work cost on a target.
+
+Every choice that weighs one of these gets its price here. The runtime has its own, finer model.
+"""
+
+from collections.abc import Iterator
+
+from ...dialects.aicore.hardware import F32_LANES
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int
+from ...targets import Target
+from ..graph.space import Node, Space
+
+_REPEATS_PER_NODE = 2
+"""An instruction, and as much again for its casts and bank conflicts."""
+_INSTRUCTIONS = {"erf": 10, "tanh": 10, "sin": 55, "cos": 55}
+"""The functions that expand to sequences, counted as so many plain nodes."""
+_SCALE = 2**16
+
+
+def scaled(amount: Int, factor: float) -> Int:
+    """`amount * factor` in integer arithmetic, which scalar code can do at launch."""
+    return amount * round(factor * _SCALE) // _SCALE
+
+
+def barrier_us(target: Target, cores: int, hops: int = 1) -> float:
+    """A barrier at which `cores` cores meet. Each hand-over to the other kind is a further hop."""
+    return hops * target.sync.cross_core_latency_us + cores * target.sync.all_core_signal_us
+
+
+def launch_us(target: Target, blocks: float, is_mix: bool) -> float:
+    launch = target.launch
+    if is_mix:
+        return launch.mix_base_us + blocks * launch.mix_per_block_us
+    return launch.base_us + blocks * launch.per_core_us
+
+
+def launch_us_per_block(target: Target, is_mix: bool) -> float:
+    return launch_us(target, 1, is_mix) - launch_us(target, 0, is_mix)
+
+
+def barrier_us_per_core(target: Target) -> float:
+    return barrier_us(target, 1, hops=0)
+
+
+def handover_cycles(target: Target) -> float:
+    """From the cube to the vector cores, back to the cube, and to the vector cores again."""
+    return target.cycles(barrier_us(target, 0, hops=3))
+
+
+def load_latency_cycles(target: Target) -> float:
+    """Until the first byte of a load that misses L2 is in UB."""
+    return target.transfer.gm_to_ub_latency_cycles + target.bandwidth.hbm_latency_cycles
+
+
+def short_kernel_cycles(target: Target, loads: int, instructions: int) -> float:
+    """A kernel on little data, in which each load, instruction and the store waits for the last."""
+    return (
+        loads * load_latency_cycles(target)
+        + instructions * target.vector.latency_cycles
+        + target.transfer.ub_to_gm_latency_cycles
+    )
+
+
+def further_kernel_cycles(target: Target, cores: int, hops: int = 1) -> float:
+    """What cutting a kernel in two adds: a barrier, and a trip of the results through memory."""
+    barrier = target.cycles(barrier_us(target, cores, hops))
+    return barrier + short_kernel_cycles(target, loads=1, instructions=0)
+
+
+def cycles_per_missed_byte(target: Target) -> float:
+    """On the port of one vector core."""
+    return 1 / target.transfer.miss_bytes_per_cycle
+
+
+def l2_room_bytes(target: Target) -> int:
+    return int(target.memory.l2_bytes * target.memory.l2_usable_share)
+
+
+def vector_cycles(target: Target, repeats: float) -> float:
+    """For one f32 element on one core, if the vector unit sweeps it so many times."""
+    return repeats * target.vector.repeat_cycles / F32_LANES
+
+
+def node_cycles(target: Target, node: Node) -> float:
+    """For one element of a node, or one multiply-add of a matmul, on one core."""
+    if node.reads:
+        return node.element.size_bytes * cycles_per_missed_byte(target)
+    if node.kind in ("dot", "scores"):
+        return 1 / target.cube.macs_per_cycle(Element(node.function))
+    return vector_cycles(target, _REPEATS_PER_NODE * _INSTRUCTIONS.get(node.function, 1))
+
+
+def work_by_axes(target: Target, space: Space) -> Iterator[tuple[frozenset[int], float]]:
+    """For each node and store: its axes, and one core's cycles for each point on them."""
+    for node, own in zip(space.nodes, space.axes_of, strict=True):
+        axes = own.union(*(space.axes_of[argument] for argument in node.arguments))
+        yield axes, node_cycles(target, node)
+    for store in space.stores:
+        yield store.access.axes, store.element.size_bytes * cycles_per_missed_byte(target)

@@ -1,0 +1,188 @@
+"""Plans a matmul with its prologue and epilogue."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...dialects import graph
+from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import Int, aligned, known, product
+from ...dialects.common.sizes import Size
+from ..cost.matmul import MAX_WIDTH, SUM_BYTES, OperandLayout, Problem, granule_of, matmul_cycles
+from ..graph.axis_roles import Roles
+from ..graph.cube_epilogue import match_cube_epilogue
+from ..graph.space import Space
+from ..graph.ub_fit import MAX_SIDE, lies_flipped, matmul_rows_fit
+from .machine import Machine
+from .matmul_tiles import best_steps, best_tiling, largest_tile
+from .planner import expect_room
+
+_LONG_SUM = 4096
+"""From this k on, a larger tile saves more loads than the cube loses by waiting for L0C."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    rows: int
+    columns: int
+    is_transposed: bool
+    """Whether the model stores the weight with its columns contiguous."""
+
+
+def packings(space: Space, roles: Roles, weights: Mapping[int, Size]) -> dict[int, Packing]:
+    """The sources that can be packed. `weights` gives the element count of each that is a weight.
+
+    The matmul must read all of such a weight, and nothing else in the kernel may read it.
+    """
+    if space.kind != "matmul" or space.inner is None or roles.operands[0] == roles.operands[1]:
+        return {}
+    in_epilogue = space.needed_for([store.node for store in space.stores], space.of_kind("dot"))
+    found: dict[int, Packing] = {}
+    for index, axes in _operands(space, roles):
+        node = space.nodes[index]
+        rows, columns = map(space.extent, axes)
+        if node.kind != "load" or not (isinstance(rows, int) and isinstance(columns, int)):
+            continue
+        strides = tuple(map(node.access.stride, axes))
+        is_whole = weights.get(node.source) == rows * columns
+        is_dense = strides in ((columns, 1), (1, rows))
+        is_read_once = sum(other.source == node.source for other in space.nodes) == 1
+        if is_whole and is_dense and is_read_once and index not in in_epilogue:
+            found[node.source] = Packing(rows, columns, strides[1] != 1)
+    return found
+
+
+def _operands(space: Space, roles: Roles) -> list[tuple[int, tuple[int, int]]]:
+    """The left operand and then each right one, with the axes of its rows and columns."""
+    assert space.inner is not None
+    right_operands = [roles.operands[1], *(operand for _, operand in roles.siblings)]
+    return [
+        (roles.operands[0], (roles.rows, space.inner)),
+        *((operand, (space.inner, roles.columns)) for operand in right_operands),
+    ]
+
+
+class MatmulPlanner:
+    def __init__(self, machine: Machine, space: Space, roles: Roles, packed: Mapping[int, Packing]):
+        assert space.dot is not None
+        assert space.inner is not None
+        self.machine = machine
+        self.space = space
+        self.roles = roles
+        self.dot = space.dot
+        self.k_axis = space.inner
+        self.element = Element(space.nodes[self.dot].function)
+        self.epilogue = match_cube_epilogue(space, roles, machine.target.memory.bias_bytes > 0)
+        self.products = [(self.dot, roles.operands[1]), *roles.siblings]
+        """Each matmul, with its right operand."""
+        prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
+        self.vector_stages = prologues if self.epilogue.is_complete else prologues + 1
+        self._packed = packed
+
+    def choose(self) -> graph.Schedule:
+        target = self.machine.target
+        cores = self.machine.working_cubes
+        problem = self._problem(self._packed)
+        if problem.is_static and isinstance(cores, int):
+            return graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
+        return graph.Schedule("matmul", largest_tile(target, problem), step="auto")
+
+    def extents(self) -> tuple[Size, ...]:
+        return tuple(map(self.space.extent, (self.roles.rows, self.roles.columns, self.k_axis)))
+
+    def check(self, schedule: graph.Schedule) -> None:
+        memory = self.machine.target.memory
+        rows, columns = (aligned(side, FRACTAL_ROWS) for side in schedule.tile[:2])
+        sum_bytes = rows * columns * SUM_BYTES * len(self.products)
+        expect_room(schedule, "l0c", sum_bytes, memory.l0c_bytes)
+        operand_bytes = (rows + columns) * schedule.tile[2] * self.element.size_bytes
+        expect_room(schedule, "l1", operand_bytes, memory.l1_bytes)
+
+    def cycles(self, schedule: graph.Schedule) -> float:
+        problem = self._problem(self.packed_for(schedule))
+        rows, columns = self.steps(schedule)
+        cores = self.machine.working_cubes
+        return known(
+            matmul_cycles(self.machine.target, cores, problem, rows, columns, schedule.tile[2])
+        )
+
+    def packed_for(self, schedule: graph.Schedule) -> dict[int, Packing]:
+        """A weight stays as it is if the tile would start inside one of its column blocks."""
+        _, columns, depth = schedule.tile
+        left_source = self.space.nodes[self.roles.operands[0]].source
+        packed: dict[int, Packing] = {}
+        for source, packing in self._packed.items():
+            width = depth if source == left_source else columns
+            is_one_step = source == left_source and depth >= packing.columns
+            if is_one_step or width * self.element.size_bytes % BLOCK_BYTES == 0:
+                packed[source] = packing
+        return packed
+
+    def granule(self, schedule: graph.Schedule) -> int:
+        """What the steps are multiples of."""
+        granule = granule_of(self.element)
+        is_searched = schedule.step == "auto" and min(schedule.tile[:2]) >= granule
+        return granule if is_searched else 1
+
+    def steps(self, schedule: graph.Schedule) -> tuple[Int, Int]:
+        """On the host: the rows and columns of each tile of the result."""
+        if self.granule(schedule) == 1:
+            return schedule.tile[0], schedule.tile[1]
+        machine = self.machine
+        problem = self._problem(self.packed_for(schedule))
+        return best_steps(
+            machine.host, machine.target, machine.working_cubes, problem, schedule.tile
+        )
+
+    def batch(self) -> Int:
+        return product(self.machine.host.size(self.space.extents[a]) for a in self.roles.outer)
+
+    def _problem(self, packed: Container[int]) -> Problem:
+        batch = self.batch()
+        m, n, k = map(self.machine.host.size, self.extents())
+        left, *right = (self._layout(*x, packed) for x in _operands(self.space, self.roles))
+        result = self.space.stores[0].element
+        return Problem(
+            batch=batch,
+            m=m,
+            n=n,
+            k=k,
+            element=self.element,
+            result_bytes=result.size_bytes if self.epilogue.is_complete else SUM_BYTES,
+            left=left,
+            right=next((slow for slow in right if slow.layout != "packed"), right[0]),
+            has_bias=self.epilogue.bias is not None,
+            products=len(self.products),
+            sum_slots=self._sum_slots(),
+            max_width=self._max_width,
+        )
+
+    def _layout(self, index: int, axes: tuple[int, int], packed: Container[int]) -> OperandLayout:
+        node = self.space.nodes[index]
+        if node.kind != "load":
+            contiguous = axes[0] if lies_flipped(self.space, index, axes) else axes[1]
+            return OperandLayout("k" if contiguous == self.k_axis else "side", 0, is_computed=True)
+        if node.source in packed:
+            return OperandLayout("packed", 0)
+        row_stride, column_stride = map(node.access.stride, axes)
+        stride = self.machine.host.size(row_stride if column_stride == 1 else column_stride)
+        return OperandLayout("k" if node.access.stride(self.k_axis) == 1 else "side", stride)
+
+    @cached_property
+    def _max_width(self) -> int:
+        """Fusion has made sure that rows of `MAX_SIDE` fit UB. Wider ones may not."""
+        if not self.vector_stages:
+            return MAX_WIDTH
+        for width in range(MAX_WIDTH, MAX_SIDE, -MAX_SIDE):
+            if matmul_rows_fit(self.space, self.roles, self.machine.target, width):
+                return width
+        return MAX_SIDE
+
+    def _sum_slots(self) -> int:
+        """Sums that go straight to UB stay in L0C for as long as the vector unit works on them."""
+        features = self.machine.target.features
+        is_direct = features.direct_paths and not self.epilogue.is_complete
+        depth = self.space.extent(self.k_axis)
+        is_long = isinstance(depth, int) and depth >= _LONG_SUM
+        return 2 if (is_direct or features.combined_core) and not is_long else 1

@@ -1,0 +1,132 @@
+"""Searches for the cheapest tile of a matmul, at compile time or in scalar code at launch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from ...dialects.aicore.hardware import FRACTAL_ROWS, LINE_BYTES, SECTOR_BYTES
+from ...dialects.common.emitter import Emitter, Int, aligned, known, maximum, minimum
+from ...targets import Target
+from ..cost.matmul import MAX_WIDTH, SUM_BYTES, Problem, matmul_cycles, overlaps_little
+from ..graph.ub_fit import MAX_SIDE
+
+_MAX_K_STEP_BYTES = 1024
+_QUEUE_ENTRIES_PER_MOVE = 4
+"""Two loads and two flags."""
+_USUAL_ROWS = 128
+_PACK = 2048
+"""Cost, rows and columns are packed into one integer, so that the search is a plain minimum."""
+
+
+@dataclass(frozen=True)
+class MatmulTiling:
+    tile: tuple[int, int, int]
+    cycles: int
+
+
+def best_tiling(target: Target, cores: int, problem: Problem) -> MatmulTiling:
+    """For a problem whose sizes are all numbers. Rows and columns may trade their room in L0C."""
+    granule = problem.granule
+    capacity = _l0c_elements(target, problem)
+    widest = _side(problem, problem.n, min(_widest(target, problem), capacity // granule))
+    tallest = _side(problem, problem.m, min(MAX_SIDE, capacity // granule))
+    options: list[tuple[int, tuple[int, int, int]]] = []
+    for rows in range(granule, tallest + 1, granule):
+        for columns in range(granule, _side(problem, widest, capacity // rows) + 1, granule):
+            k_step = _k_step(target, problem, rows, columns)
+            cycles = matmul_cycles(target, cores, problem, rows, columns, k_step)
+            options.append((known(cycles), (rows, columns, k_step)))
+    cycles, tile = min(options)
+    return MatmulTiling(tile, cycles)
+
+
+def largest_tile(target: Target, problem: Problem) -> tuple[int, int, int]:
+    """For a choice at launch. Its buffers must hold every candidate, so no side can trade room."""
+    capacity = _l0c_elements(target, problem)
+    widest = min(MAX_SIDE, _bias_columns(target, problem), capacity // _USUAL_ROWS)
+    columns = _side(problem, problem.n, widest)
+    rows = _side(problem, problem.m, min(MAX_SIDE, capacity // columns))
+    return rows, columns, _k_step(target, problem, rows, columns)
+
+
+def best_steps(
+    host: Emitter, target: Target, cores: Int, problem: Problem, largest: Sequence[int]
+) -> tuple[Int, Int]:
+    """The cheapest rows and columns within the tile `largest`, in whole granules."""
+    granule = problem.granule
+    rows, columns, k_step = largest
+    is_static = problem.is_static and isinstance(cores, int)
+
+    def cheapest(high: int, cost: Callable[[Int], Int]) -> Int:
+        if is_static:
+            return minimum(*map(cost, range(granule, high + 1, granule)))
+
+        def improve(step: Int, best: Sequence[SSAValue]) -> list[SSAValue]:
+            return [host.value(minimum(host.index(best[0]), cost(step)))]
+
+        (best,) = host.carry(granule, high + 1, granule, [host.value(2**62)], improve)
+        return host.index(best, 0)
+
+    def packed_cost(m_step: Int, n_step: Int) -> Int:
+        cycles = matmul_cycles(target, cores, problem, m_step, n_step, k_step)
+        return (cycles * _PACK + m_step) * _PACK + n_step
+
+    rows = min(rows, _PACK - 1)
+    columns = min(columns, _PACK - 1)
+    best = cheapest(rows, lambda m_step: cheapest(columns, partial(packed_cost, m_step)))
+    return maximum(best // _PACK % _PACK, granule), maximum(best % _PACK, granule)
+
+
+def _l0c_elements(target: Target, problem: Problem) -> int:
+    return target.memory.l0c_bytes // (SUM_BYTES * problem.products * problem.sum_slots)
+
+
+def _side(problem: Problem, extent: Int, limit: int) -> int:
+    """The most whole granules within `limit` that an axis of this extent can use."""
+    granule = problem.granule
+    limit = max(limit // granule, 1) * granule
+    return min(aligned(max(extent, 1), granule), limit) if isinstance(extent, int) else limit
+
+
+def _bias_columns(target: Target, problem: Problem) -> int:
+    return target.memory.bias_bytes // SUM_BYTES if problem.has_bias else MAX_WIDTH
+
+
+def _widest(target: Target, problem: Problem) -> int:
+    """Only a tile of a few rows may be wider than `MAX_SIDE`."""
+    granule = problem.granule
+    memory = target.memory
+    widest = MAX_SIDE
+    if known(problem.m) <= 2 * granule:
+        in_l0b = memory.l0b_bytes // (2 * granule * problem.element.size_bytes)
+        widest = min(problem.max_width, in_l0b) // problem.products
+        if problem.right.layout == "k":  # Two slots of L1 must still take a whole line of each row.
+            in_l1 = memory.l1_bytes // (2 * LINE_BYTES) - 4 * granule
+            widest = min(widest, in_l1 // problem.products)
+    return min(widest, _bias_columns(target, problem))
+
+
+def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
+    """As deep as two copies of both operands fit in L1, in whole lines where that is possible."""
+    memory = target.memory
+    size = problem.element.size_bytes
+    room = (memory.l1_bytes - 2 * memory.bias_bytes) // 2
+    sides = aligned(rows, 32) + problem.products * aligned(columns, 32)
+    deepest_bytes = min(room // sides, _MAX_K_STEP_BYTES)
+    unit = LINE_BYTES if deepest_bytes >= LINE_BYTES else 32 * size
+    step = min(max(deepest_bytes // unit, 1) * unit // size, problem.max_width)
+    if problem.products > 1 and problem.right.layout != "k":
+        # The next step's loads are issued only once all of this step's moves to L0 are queued.
+        in_l0 = memory.l0b_bytes // (2 * problem.products * aligned(columns, FRACTAL_ROWS) * size)
+        per_move = max(in_l0 // problem.granule, 1) * problem.granule
+        moves = target.scalar.queue_depth // (_QUEUE_ENTRIES_PER_MOVE * problem.products)
+        step = min(step, aligned(per_move * max(moves, 1), 32))
+    if not isinstance(problem.k, int):
+        return step
+    is_one_step = problem.k <= step and overlaps_little(target, problem, rows * columns)
+    if is_one_step and problem.k * size >= 4 * SECTOR_BYTES:
+        # In two steps, the second half loads while the first is multiplied.
+        return aligned(problem.k // 2, SECTOR_BYTES // size)
+    return max(min(problem.k, step), 1)
