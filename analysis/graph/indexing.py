@@ -84,8 +84,8 @@ def _split_unless_it_fits(axis: int, extent: Size, step: Size, row_length: Size)
     A split leaves two proper factors of the extent, so tracing cannot go on splitting for ever.
     """
     steps_in_row = sizes.exact_quotient(row_length, step)
-    if steps_in_row == extent:
-        # It fills the row. A comparison misses that if the step is 0 for some named sizes.
+    if steps_in_row is not None and sizes.exact_quotient(steps_in_row, extent) is not None:
+        # It fills the row, or a whole part of it. A comparison misses that if a size may be 0.
         return
     if steps_in_row is None or steps_in_row == 1:
         raise NotFusable("a reshape cuts across another view")

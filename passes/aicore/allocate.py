@@ -47,7 +47,7 @@ def _overflow(failure: DoesNotFit, kernel: aicore.KernelOp, target: Target) -> I
     message = (
         f"a buffer of @{kernel.sym_name.data} needs {kibibytes(failure.needed_bytes)} of "
         f"{buffer.memory}, but only {failure.free_bytes} of {target.capacity_bytes(buffer.memory)} "
-        "bytes are free"
+        f"bytes are free on {target.name}"
     )
     if (other := failure.largest_neighbour) is not None:
         message += (
