@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, i1, i64
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.utils.hints import isa
 
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
@@ -22,6 +21,7 @@ from ..dialects.common.kernels import InvocationBase
 from ..dialects.common.syntax import ABSENT, Item
 from ..targets import Target
 from .engine import codes as c
+from .engine import instruction_set as isa
 from .engine.records import Site, Step
 
 _PIPES, _MEMORIES, _ELEMENTS = list(Pipe), list(Memory), list(Element)
@@ -89,13 +89,13 @@ class Code:
 def fields_of(op: Operation) -> list[tuple[Field, Item]]:
     """Each field with the range that it must keep to at run time."""
     if isinstance(op, aicore.FlagOp):
-        return [(Field("id", c.FLAG_IDS - 1), op.items[0])]
+        return [(Field("id", c.FLAG_IDS - 1), op.id)]
     if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp):
         mode = [min(op.mode, c.ONE_VECTOR)] if isinstance(op, aicore.SetCrossFlagOp) else []
         fields = Field("id", op.id_count - 1), Field("mode", c.MODES - 1)
-        return list(zip(fields, (op.items[0], *mode), strict=False))
+        return list(zip(fields, (op.id, *mode), strict=False))
     if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp):
-        return [(Field("id", c.EVENT_IDS - 1), op.items[0])]
+        return [(Field("id", c.EVENT_IDS - 1), op.id)]
     if not isinstance(op, aicore.Instruction):
         return []
     lanes = op.full_lanes if isinstance(op, aicore.VectorOp) else 0
@@ -206,7 +206,7 @@ class _Decoder:
                 kernel.lines[unit] = first, count
                 self.address = (first + count * kernel.op.copy_count) * line_bytes
             else:
-                self.emit(c.END, site=self.site(kernel.op, opcode=c.DRAIN))
+                self.emit(c.END, site=self.site(kernel.op, opcode=isa.DRAIN))
         return kernel.entries[unit, is_called]
 
     def start_rotations(self, block: Block, unit: Unit) -> None:
@@ -240,7 +240,7 @@ class _Decoder:
             raise error_at(
                 op, f"scalar code computes in index, i64 and i1, not {op.result_types[0]}"
             )
-        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
+        if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
             number = op.value.value.data
             if not -(2**63) <= number < 2**63:
                 raise error_at(op, f"{number} does not fit the 64 bits of a scalar register")
@@ -366,7 +366,7 @@ class _Decoder:
                 {"scalar": op.scalar.value.data, "has_scalar": 1} if op.scalar is not None else {}
             )
         elif isinstance(op, aicore.ScalarLoadOp):
-            elements, addresses = [op.element.data], [(op.operands[0], op.items[1])]
+            elements, addresses = [op.element.data], [(op.buffer, op.offset)]
         elif isinstance(op, aicore.FlagOp):
             pipes = op.source.data, op.destination.data
             pipe, other = pipes if isinstance(op, aicore.SetFlagOp) else pipes[::-1]
@@ -383,7 +383,7 @@ class _Decoder:
         owners = [buffer.owner for buffer, _ in addresses]
         site = self.site(
             op,
-            opcode=c.INSTRUCTIONS.index(c.SAME_WORK.get(name, name)),
+            opcode=isa.OPCODES[name],
             pipe=_PIPES.index(pipe),
             other_pipe=_PIPES.index(other),
             element=_ELEMENTS.index(elements[0]),

@@ -14,6 +14,7 @@ from ..dialects.common.diagnostics import Fault, place
 from ..dialects.common.elements import Array
 from .decode import Code, fields_of
 from .engine import codes as c
+from .engine import instruction_set as isa
 from .engine.records import Machine
 from .global_memory import GlobalMemory
 from .host import Tensor
@@ -55,7 +56,7 @@ class FaultWriter:
 
     def race(self, fault: Any) -> Fault:
         site, other = int(fault["site"]), int(fault["other_site"])
-        writes = fault["operand"] == 0 and self.code.sites["opcode"][site] != c.SCALAR_LOAD
+        writes = fault["operand"] == 0 and self.code.sites["opcode"][site] != isa.SCALAR_LOAD
         first, second = (self.pipe_of(index) for index in (other, site))
         remedy = (
             f"a flag {first} -> {second}" if first != second else f"aicore.pipe_barrier {first}"
@@ -179,15 +180,15 @@ class FaultWriter:
                         int(queue["site"][position % len(queue)]),
                         int(queue["fields"][position % len(queue), c.FLAG_ID]),
                     )
-                    if position == pipe["head"] and sites["opcode"][site] != c.DRAIN:
+                    if position == pipe["head"] and sites["opcode"][site] != isa.DRAIN:
                         blocked.setdefault(site, []).append((number, id))
-                    elif sites["opcode"][site] == c.SET_FLAG:
+                    elif sites["opcode"][site] == isa.SET_FLAG:
                         coming.add((number, index, int(sites["other_pipe"][site]), id))
 
         def rank(site: int) -> tuple[bool, bool]:
             core, id = blocked[site][0]
             flag = core, int(sites["other_pipe"][site]), int(sites["pipe"][site]), id
-            return bool(sites["opcode"][site] == c.WAIT_CROSS), flag in coming
+            return bool(sites["opcode"][site] == isa.WAIT_CROSS), flag in coming
 
         lines = ["deadlock: these waits never end"]
         for site in sorted(blocked, key=rank)[:_MAX_LINES]:
@@ -203,7 +204,7 @@ class FaultWriter:
         lines: list[str] = []
         cores, sent = self.machine.cores, self.machine.signals["sent"][:, 0]
         waits = (
-            w for site, w in blocked.items() if self.code.sites["opcode"][site] == c.WAIT_CROSS
+            w for site, w in blocked.items() if self.code.sites["opcode"][site] == isa.WAIT_CROSS
         )
         for unit, id in sorted({(int(cores["unit"][core]), id) for w in waits for core, id in w}):
             peers = np.flatnonzero((cores["unit"] == unit) & (cores["active"] == 1))

@@ -10,6 +10,7 @@ from ..dialects.common.elements import Array
 from ..targets import Target
 from .decode import Code
 from .engine import codes as c
+from .engine import instruction_set as isa
 from .engine.records import Machine, Occupancy
 from .report import TaskLabel
 
@@ -20,7 +21,7 @@ SUMMARY = -2
 """The site of an entry that stands for many. It starts with the first, and lasts as long as all."""
 _BATCH = 2**16
 _PIPES = list(Pipe)
-_WAITS = {c.WAIT_FLAG: c.SET_FLAG, c.WAIT_CROSS: c.SET_CROSS, c.WAIT_EVENT: c.NOTIFY}
+_WAITS = {isa.WAIT_FLAG: isa.SET_FLAG, isa.WAIT_CROSS: isa.SET_CROSS, isa.WAIT_EVENT: isa.NOTIFY}
 
 
 class Timeline:
@@ -39,7 +40,7 @@ class Timeline:
         self.target, self.code, self.labels = target, code, labels
         self.tasks: Any = machine.tasks
         self.units, self.indices = machine.cores["unit"], machine.cores["index"]
-        self.opcodes = np.append(code.sites["opcode"], [c.COPY, c.COPY])
+        self.opcodes = np.append(code.sites["opcode"], [isa.COPY, isa.COPY])
         """By site. Scalar runs and summaries, whose sites are negative, count as work."""
         width = np.where(self.units == c.VECTOR, target.chip.vector_cores_per_cube, 1)
         self.in_first_block: Array = self.indices < width
@@ -114,7 +115,7 @@ class Timeline:
 
     def is_work(self, entries: Array) -> Array:
         """False for sets, waits and barriers."""
-        return self.opcodes[entries["site"]] >= c.SCALAR_LOAD
+        return ~isa.IS_SYNC[self.opcodes[entries["site"]]]
 
     def core_name(self, core: int) -> str:
         unit = list(Unit)[int(self.units[core])]
@@ -157,5 +158,5 @@ class Timeline:
                 own = senders.get(core)
                 sources = senders.values() if own is None else {own, max(senders.values())}
                 yield from ((source, number) for fired, source in sorted(sources) if fired <= time)
-                if opcode == c.WAIT_FLAG:
+                if opcode == isa.WAIT_FLAG:
                     senders.clear()

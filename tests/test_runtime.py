@@ -9,7 +9,7 @@ from sfumato.dialects import aicore
 from sfumato.dialects.common import scalars
 from sfumato.dialects.common.elements import Element
 from sfumato.runtime import long_runs
-from sfumato.runtime.engine import codes
+from sfumato.runtime.engine import codes, instruction_set
 
 X = np.arange(128, dtype=np.float32)
 LOAD = "aicore.copy %a, %x bytes=512\n"
@@ -44,8 +44,11 @@ def test_codes_follow_the_dialects():
     assert [getattr(codes, e.name) for e in Element] == list(range(len(Element)))
     assert [e.size_bytes for e in Element] == list(codes.ELEMENT_BYTES)
     assert list(scalars.BINARY).index("sge") == codes.GE
-    for code, name in list(enumerate(codes.INSTRUCTIONS))[codes.SCALAR_LOAD :]:
-        assert getattr(codes, name.upper()) == code
+
+
+def test_every_instruction_has_an_opcode():
+    operations = [op for op in aicore.AICore.operations if issubclass(op, aicore.Instruction)]
+    assert {op.name.removeprefix("aicore.") for op in operations} <= set(instruction_set.OPCODES)
 
 
 def test_a_wait_may_be_issued_before_its_set(from_text):

@@ -1,4 +1,4 @@
-"""The numbers by which the engine knows operations, pipes, memories and faults."""
+"""The numbers by which the engine knows scalar operations, pipes, memories and faults."""
 
 from ...dialects.aicore import hardware
 
@@ -32,48 +32,6 @@ ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
 EQ, NE, LT, LE, GT, GE = range(12, 18)
 SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, JUMP, JUMP_UNLESS, EXIT_LOOP = range(18, 26)
 BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, CALL, RETURN, PRELOAD, ISSUE, END = range(26, 34)
-
-# Pipe instructions, by their names in the dialect.
-INSTRUCTIONS = (
-    *("set_flag", "wait_flag", "pipe_barrier", "drain", "set_cross_flag", "wait_cross_flag"),
-    *("notify", "wait_event"),
-    *(
-        "scalar_load",
-        "prefetch",
-        "scalar_store",
-        "copy",
-        "nd2nz",
-        "clear",
-        "load_fractals",
-        "load_bias",
-    ),
-    *("mmad", "mmad_init", "fixpipe", "vbrcb", "vtranspose"),
-    *("vadd", "vsub", "vmul", "vdiv", "vmax", "vmin", "vcmp_eq", "vcmp_lt", "vcmp_le", "vsel"),
-    *(
-        "vadds",
-        "vmuls",
-        "vmaxs",
-        "vmins",
-        "vrelu",
-        "vabs",
-        "vround",
-        "vexp",
-        "vln",
-        "vsqrt",
-        "vcopy",
-        "vconv",
-    ),
-    *("vcadd", "vcmax", "vcmin", "vdup"),
-)
-SAME_WORK = {"ub_to_l1": "nd2nz", "fixpipe_to_ub": "fixpipe", "vmove_sums": "fixpipe"}
-"""These differ from the others only in their pipe and their memories."""
-SET_FLAG, WAIT_FLAG, BARRIER, DRAIN, SET_CROSS, WAIT_CROSS, NOTIFY, WAIT_EVENT = range(8)
-SCALAR_LOAD, PREFETCH, SCALAR_STORE, COPY, ND2NZ, CLEAR, LOAD_FRACTALS, LOAD_BIAS = range(8, 16)
-"""From SCALAR_STORE on, an instruction writes its first operand."""
-MMAD, MMAD_INIT, FIXPIPE, VBRCB, VTRANSPOSE = range(16, 21)
-VADD, VSUB, VMUL, VDIV, VMAX, VMIN, VCMP_EQ, VCMP_LT, VCMP_LE, VSEL = range(21, 31)
-VADDS, VMULS, VMAXS, VMINS, VRELU, VABS, VROUND, VEXP, VLN, VSQRT, VCOPY, VCONV = range(31, 43)
-VCADD, VCMAX, VCMIN, VDUP = range(43, 47)
 
 # Where an instruction keeps each field. Fields that no instruction has together share a slot.
 ROWS = REPEATS = FLAG_ID = 0

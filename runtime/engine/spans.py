@@ -1,6 +1,7 @@
 """Works out the bytes that an instruction touches, and refuses what the chip would."""
 
 from . import codes as c
+from . import instruction_set as isa
 from .jit import compiled
 from .records import Instruction, Machine, Site, Span, Violation
 
@@ -101,10 +102,10 @@ def _cover_vector(site: Site, instruction: Instruction) -> None:
     for index in range(site.operands):
         span = instruction.spans[index]
         size = c.ELEMENT_BYTES[site.element if index else site.result_element]
-        if index == 3 or (index == 0 and c.VCMP_EQ <= opcode <= c.VCMP_LE):
+        if index == 3 or (index == 0 and isa.IS_COMPARISON[opcode]):
             _cover(span, repeats, full // 8, (lanes + 7) // 8)
             span.last_size = (last + 7) // 8
-        elif index == 0 and c.VCADD <= opcode <= c.VCMIN:
+        elif index == 0 and isa.IS_REDUCTION[opcode]:
             _cover(span, repeats, size, size)
         else:
             blocks = instruction.fields[c.DST_STRIDE + index]
@@ -122,30 +123,30 @@ def _cover_cube(site: Site, instruction: Instruction) -> None:
     size = c.ELEMENT_BYTES[site.element]
     width = c.BLOCK // size
     blocks = round_up(columns, width) // width
-    if opcode == c.ND2NZ:
+    if opcode == isa.ND2NZ:
         _cover(spans[0], blocks, pitch * c.BLOCK, rows * c.BLOCK)
         _cover(spans[1], rows, fields[c.SRC_STRIDE] * size, columns * size)
-    elif opcode == c.CLEAR:
+    elif opcode == isa.CLEAR:
         _cover(spans[0], rows, pitch * c.BLOCK, columns * c.BLOCK)
-    elif opcode == c.LOAD_FRACTALS:
+    elif opcode == isa.LOAD_FRACTALS:
         rows_are_k = (spans[0].memory == c.L0B) != (fields[c.SWITCH] == 1)
         padded_rows = round_up(rows, width if rows_are_k else c.FRACTAL_ROWS)
         padded_columns = round_up(columns, c.FRACTAL_ROWS if rows_are_k else width)
         _cover(spans[0], 1, 0, padded_rows * padded_columns * size)
         _cover(spans[1], blocks, pitch * c.BLOCK, padded_rows * c.BLOCK)
-    elif opcode == c.LOAD_BIAS:
+    elif opcode == isa.LOAD_BIAS:
         _cover(spans[0], 1, 0, fields[c.COUNT] * 4)
         _cover(spans[1], 1, 0, fields[c.COUNT] * size)
-    elif opcode == c.FIXPIPE:
+    elif opcode == isa.FIXPIPE:
         size = c.ELEMENT_BYTES[site.result_element]
         _cover(spans[0], rows, fields[c.SRC_STRIDE] * size, columns * size)
         _cover(spans[1], round_up(columns, 16) // 16, pitch * 64, rows * 64)
     else:
-        if opcode == c.MMAD_INIT:
+        if opcode == isa.MMAD_INIT:
             fields[c.DEPTH], fields[c.SWITCH] = 0, 1
         m, n = round_up(rows, c.FRACTAL_ROWS), round_up(columns, c.FRACTAL_ROWS)
         _cover(spans[0], 1, 0, m * n * 4)
-        if opcode == c.MMAD:
+        if opcode == isa.MMAD:
             depth = round_up(fields[c.DEPTH], width) if m * n else 0
             _cover(spans[1], 1, 0, m * depth * size)
             _cover(spans[2], 1, 0, n * depth * size)
@@ -157,19 +158,19 @@ def _cover_cube(site: Site, instruction: Instruction) -> None:
 def _cover_all(site: Site, instruction: Instruction) -> None:
     fields, spans, opcode = instruction.fields, instruction.spans, site.opcode
     rows, columns, size = fields[c.ROWS], fields[c.COLUMNS], c.ELEMENT_BYTES[site.element]
-    if opcode >= c.VADD:
+    if isa.IS_VECTOR[opcode]:
         _cover_vector(site, instruction)
-    elif opcode == c.PREFETCH:
+    elif opcode == isa.PREFETCH:
         _cover(spans[0], rows, fields[c.SRC_STRIDE], columns)
-    elif opcode <= c.SCALAR_STORE:
+    elif isa.IS_SCALAR_ACCESS[opcode]:
         _cover(spans[0], 1, 0, size)
-    elif opcode == c.COPY:
+    elif opcode == isa.COPY:
         _cover(spans[0], rows, fields[c.DST_STRIDE], columns)
         _cover(spans[1], rows, fields[c.SRC_STRIDE], columns)
-    elif opcode == c.VBRCB:
+    elif opcode == isa.VBRCB:
         _cover(spans[0], 1, 0, rows * c.REPEAT)
         _cover(spans[1], 1, 0, rows * 8 * size)
-    elif opcode == c.VTRANSPOSE:
+    elif opcode == isa.VTRANSPOSE:
         _cover(spans[0], columns, fields[c.DST_STRIDE], rows * size)
         _cover(spans[1], rows, fields[c.SRC_STRIDE], columns * size)
     else:
@@ -193,11 +194,11 @@ def _overlaps_badly(site: Site, written: Span, read: Span, operand: int) -> bool
         or read.address + extent(read) <= written.address
     ):
         return False
-    if site.opcode < c.VADD:
+    if not isa.IS_VECTOR[site.opcode]:
         return True
     same = written.address == read.address and written.block_step == read.block_step
     if same and written.size == read.size and (written.rows == 1 or written.stride == read.stride):
-        running_total = written.stride == 0 and operand == 2 and site.opcode <= c.VMIN
+        running_total = written.stride == 0 and operand == 2 and isa.IS_BINARY[site.opcode]
         if (
             written.rows == 1
             or written.stride >= row_extent(written, written.size)
@@ -260,7 +261,7 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
             base, limit = machine.buffers[base].address, machine.buffers[base].size
             if (
                 index == 0
-                and site.opcode >= c.SCALAR_STORE
+                and isa.WRITES_FIRST_OPERAND[site.opcode]
                 and not machine.buffers[span.buffer].writable
             ):
                 kind = c.READ_ONLY
@@ -269,7 +270,7 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
             base += machine.buffers[span.buffer].address
         else:
             span.buffer = _owner(machine, site, instruction, span.memory, group)
-            has_rows = site.opcode in (c.COPY, c.VTRANSPOSE, c.ND2NZ, c.FIXPIPE)
+            has_rows = site.opcode in (isa.COPY, isa.VTRANSPOSE, isa.ND2NZ, isa.FIXPIPE)
             if offset % c.ALIGNMENT[span.memory] or (has_rows and span.stride % c.BLOCK):
                 kind = c.MISALIGNED
         span.address = base + offset
@@ -282,7 +283,7 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
                 kind = c.OVERLAP
         elif (
             index
-            and site.opcode == c.COPY
+            and site.opcode == isa.COPY
             and site.memory[0] == c.L1
             and span.stride - span.size > _MAX_L1_GAP
         ):

@@ -8,6 +8,7 @@ b = a too, because even one pipe overlaps its instructions.
 from typing import Any
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import compiled, entry_point
 from ..records import Instruction, Site
 from ..spans import round_up
@@ -47,7 +48,7 @@ def _note_misuse(checker: Checker, kind: int, instruction: Instruction, other_si
 def _pass_flag(checker: Checker, site: Site, instruction: Instruction, agent: int) -> None:
     row = instruction.core * FLAGS_PER_CORE + flag_index(site, instruction)
     flag, clocks = checker.flags[row], checker.clocks
-    if site.opcode == c.WAIT_FLAG:
+    if site.opcode == isa.WAIT_FLAG:
         _learn(clocks, agent, checker.flag_clocks, row)
         flag.is_set, flag.waited = 0, checker.counts[agent]
         return
@@ -78,20 +79,20 @@ def _signal(checker: Checker, instruction: Instruction, agent: int) -> None:
 @compiled
 def _synchronise(checker: Checker, site: Site, instruction: Instruction, agent: int) -> None:
     clocks = checker.clocks
-    if site.opcode <= c.WAIT_FLAG:
+    if isa.IS_FLAG[site.opcode]:
         _pass_flag(checker, site, instruction, agent)
-    elif site.opcode == c.BARRIER:
+    elif site.opcode == isa.BARRIER:
         clocks[agent, agent] = checker.counts[agent]
-    elif site.opcode == c.DRAIN:
+    elif site.opcode == isa.DRAIN:
         for other in range(agent + 1, agent + c.PIPES):
             _learn(clocks, agent, clocks, other)
             clocks[agent, other] = checker.counts[other]
-    elif site.opcode == c.SET_CROSS:
+    elif site.opcode == isa.SET_CROSS:
         _signal(checker, instruction, agent)
-    elif site.opcode == c.NOTIFY:
+    elif site.opcode == isa.NOTIFY:
         _learn(checker.event_clocks, instruction.fields[c.FLAG_ID], clocks, agent)
         checker.event_clocks[instruction.fields[c.FLAG_ID], agent] = checker.counts[agent]
-    elif site.opcode == c.WAIT_EVENT:
+    elif site.opcode == isa.WAIT_EVENT:
         _learn(clocks, agent, checker.event_clocks, instruction.fields[c.FLAG_ID])
     else:
         _learn(clocks, agent, checker.token_clocks, instruction.fields[c.TOKEN])
@@ -110,7 +111,7 @@ def _access(checker: Checker, site: Site, instruction: Instruction, agent: int) 
     fractals = round_up(fields[c.ROWS], 16) * round_up(fields[c.COLUMNS], 16) // 256
     follows_itself = site.pipe == c.M and fractals >= c.SELF_ORDERED_FRACTALS
     for index in range(site.operands):
-        span, writes = instruction.spans[index], index == 0 and site.opcode != c.SCALAR_LOAD
+        span, writes = instruction.spans[index], index == 0 and site.opcode != isa.SCALAR_LOAD
         if span.memory > c.SCRATCH:
             status = check_on_chip(checker, span, agent, writes, follows_itself)
         elif checker.buffers[span.buffer].writable:
@@ -146,7 +147,7 @@ def check_trace(checker: Checker, trace: Any, count: int) -> int:
         site = checker.sites[instruction.site]
         agent = instruction.core * c.PIPES + site.pipe
         checker.counts[agent] += 1
-        if site.opcode < c.SCALAR_LOAD:
+        if isa.IS_SYNC[site.opcode]:
             _synchronise(checker, site, instruction, agent)
         else:
             status = _access(checker, site, instruction, agent)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import compiled
 from ..records import Constants, Instruction, Site, Task
 from ..spans import repeats_and_lanes, round_up, row_size
@@ -15,13 +16,13 @@ _SAMPLED_REPEATS = 2
 @compiled
 def global_path(constants: Constants, site: Site) -> tuple[float, float]:
     """One core's bytes per cycle, and the latency, to or from global memory."""
-    if site.opcode == c.ND2NZ:
+    if site.opcode == isa.ND2NZ:
         return constants.nd2nz_bytes_per_cycle, constants.nd2nz_latency_cycles
-    if site.opcode == c.FIXPIPE:
+    if site.opcode == isa.FIXPIPE:
         return constants.l0c_to_gm_bytes_per_cycle, constants.l0c_to_gm_latency_cycles
-    if site.opcode == c.PREFETCH:
+    if site.opcode == isa.PREFETCH:
         return constants.sdma_bytes_per_cycle, 0.0
-    if site.opcode <= c.SCALAR_STORE:
+    if isa.IS_SCALAR_ACCESS[site.opcode]:
         return float(c.SECTOR), constants.load_latency_cycles
     if site.memory[0] == c.UB:
         return constants.gm_to_ub_bytes_per_cycle, constants.gm_to_ub_latency_cycles
@@ -66,18 +67,18 @@ def _vector_cycles(
     constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
 ) -> float:
     opcode, rows = site.opcode, instruction.fields[c.ROWS]
-    if opcode == c.VBRCB:
+    if opcode == isa.VBRCB:
         return rows * constants.repeat_cycles
-    if opcode == c.VTRANSPOSE:
+    if opcode == isa.VTRANSPOSE:
         row_bytes = instruction.fields[c.COLUMNS] * c.ELEMENT_BYTES[site.element]
         padded_bytes = round_up(rows, c.FRACTAL_ROWS) * round_up(row_bytes, c.BLOCK)
         return padded_bytes / c.REPEAT * constants.repeat_cycles
     unit = constants.repeat_cycles
-    if opcode == c.VDIV:
+    if opcode == isa.VDIV:
         unit = constants.divide_repeat_cycles
-    elif c.VCADD <= opcode <= c.VCMIN:
+    elif isa.IS_REDUCTION[opcode]:
         unit = constants.reduce_repeat_cycles
-    elif c.VEXP <= opcode <= c.VSQRT:
+    elif isa.IS_TRANSCENDENTAL[opcode]:
         is_f32 = site.element == c.F32
         unit = (
             constants.f32_transcendental_repeat_cycles
@@ -92,7 +93,7 @@ def _vector_cycles(
         )
     cycles = total * repeats / max(samples, 1)
     task.bank_cycles += cycles - unit * repeats
-    task.vector_operations += repeats * lanes * (opcode not in (c.VCOPY, c.VCONV, c.VDUP))
+    task.vector_operations += repeats * lanes * (not isa.IS_MOVE[opcode])
     return cycles
 
 
@@ -102,7 +103,7 @@ def local_cost(
 ) -> tuple[float, float]:
     """The occupancy and the latency of an instruction that stays on its core."""
     fields, result, opcode = instruction.fields, instruction.spans[0], site.opcode
-    if opcode == c.FIXPIPE:
+    if opcode == isa.FIXPIPE:
         sums = instruction.spans[1]
         latency = constants.latency_cycles if site.pipe == c.V else constants.l1_latency_cycles
         return sums.rows * sums.size / constants.l0c_to_ub_bytes_per_cycle, latency
@@ -115,8 +116,8 @@ def local_cost(
     rate = constants.l1_to_l0a_bytes_per_cycle
     if result.memory == c.L0B:
         rate = constants.l1_to_l0b_bytes_per_cycle
-    elif opcode == c.LOAD_BIAS:
+    elif opcode == isa.LOAD_BIAS:
         rate = constants.l1_to_bias_bytes_per_cycle
-    elif opcode == c.ND2NZ:
+    elif opcode == isa.ND2NZ:
         rate = constants.ub_to_l1_bytes_per_cycle
     return result.rows * result.size / rate, constants.l1_latency_cycles

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import compiled
 from ..records import Constants, Core, Instruction, Machine, Site, Span, Task
 from .costs import global_path
@@ -135,6 +136,11 @@ def global_span(machine: Machine, instruction: Instruction) -> Span:
 
 
 @compiled
+def _may_bypass(site: Site) -> bool:
+    return not isa.IS_SCALAR_ACCESS[site.opcode] and site.opcode != isa.PREFETCH
+
+
+@compiled
 def serve_transfer(
     machine: Machine, core: Core, instruction: Instruction, now: float
 ) -> tuple[float, float]:
@@ -146,8 +152,8 @@ def serve_transfer(
         machine.tasks[instruction.task],
         global_span(machine, instruction),
     )
-    writes = int(site.opcode >= c.SCALAR_STORE and site.memory[0] <= c.SCRATCH)
-    bypass = 0 if site.opcode < c.COPY else instruction.fields[c.BYPASS]
+    writes = int(isa.WRITES_FIRST_OPERAND[site.opcode] and site.memory[0] <= c.SCRATCH)
+    bypass = instruction.fields[c.BYPASS] if _may_bypass(site) else 0
     rows, size = span.rows, span.size
     if span.stride == size:
         rows, size = 1, rows * size
@@ -159,10 +165,10 @@ def serve_transfer(
         count, part = min(rows - pipe.row, CHUNK_BYTES // max(size, c.SECTOR)), size
     miss_rate = (
         constants.nd2nz_miss_bytes_per_cycle
-        if site.opcode == c.ND2NZ
+        if site.opcode == isa.ND2NZ
         else constants.miss_bytes_per_cycle
     )
-    is_needed = site.opcode != c.PREFETCH
+    is_needed = site.opcode != isa.PREFETCH
     rates = (rate, miss_rate, constants.request_cycles) if is_needed else (rate, rate, 0.0)
     done, missed = _request(
         machine, task, now, rates, address, count, span.stride, part, writes, bypass, is_needed

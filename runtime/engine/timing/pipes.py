@@ -1,6 +1,7 @@
 """The in-order queues of a core, and the trace that they leave."""
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import compiled
 from ..records import Core, Instruction, Machine, Site
 from .costs import local_cost
@@ -11,7 +12,7 @@ from .recording import record
 
 @compiled
 def flag_index(site: Site, instruction: Instruction) -> int:
-    is_set = site.opcode == c.SET_FLAG
+    is_set = site.opcode == isa.SET_FLAG
     source, destination = (site.pipe, site.other_pipe) if is_set else (site.other_pipe, site.pipe)
     return (source * c.PIPES + destination) * c.FLAG_IDS + instruction.fields[c.FLAG_ID]
 
@@ -24,12 +25,12 @@ def queued(machine: Machine, core: int, pipe: int, number: int) -> Instruction:
 @compiled
 def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool:
     site, progress = machine.sites[instruction.site], machine.progress[0]
-    if site.opcode <= c.WAIT_FLAG:
+    if isa.IS_FLAG[site.opcode]:
         flag = flag_index(site, instruction)
-        if site.opcode == c.WAIT_FLAG and core.flag_published[flag] == 0:
+        if site.opcode == isa.WAIT_FLAG and core.flag_published[flag] == 0:
             return False
-        core.flag_published[flag] += 1 if site.opcode == c.SET_FLAG else -1
-    if progress.keeps_trace and site.opcode != c.PREFETCH:
+        core.flag_published[flag] += 1 if site.opcode == isa.SET_FLAG else -1
+    if progress.keeps_trace and site.opcode != isa.PREFETCH:
         machine.trace[progress.traced] = instruction
         progress.traced += 1
     return True
@@ -51,7 +52,7 @@ def publish(machine: Machine, number: int) -> None:
             while pipe.published < pipe.tail:
                 instruction = queued(machine, number, index, pipe.published)
                 is_blocking = (
-                    machine.sites[instruction.site].opcode == c.WAIT_CROSS
+                    machine.sites[instruction.site].opcode == isa.WAIT_CROSS
                     and pipe.published >= pipe.head
                 )
                 if is_blocking or not _publish_one(machine, core, instruction):
@@ -67,14 +68,14 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
     site, core = machine.sites[instruction.site], machine.cores[instruction.core]
     pipe, start, link = core.pipes[site.pipe], instruction.started, 0
     done = max(free_at, pipe.trails_until) + latency
-    if site.opcode <= c.WAIT_FLAG:
+    if isa.IS_FLAG[site.opcode]:
         link = flag_index(site, instruction)
-        start = core.flag_time[link] if site.opcode == c.SET_FLAG else start
+        start = core.flag_time[link] if site.opcode == isa.SET_FLAG else start
         link = link * len(machine.cores) + instruction.core
-    elif site.opcode < c.SCALAR_LOAD:
-        link = instruction.fields[c.TOKEN if site.opcode <= c.WAIT_CROSS else c.FLAG_ID]
-        start = max(start, pipe.done_at) if site.opcode in (c.SET_CROSS, c.NOTIFY) else start
-    if site.opcode < c.SCALAR_LOAD:
+    elif isa.IS_SYNC[site.opcode]:
+        link = instruction.fields[c.FLAG_ID if isa.IS_EVENT[site.opcode] else c.TOKEN]
+        start = max(start, pipe.done_at) if site.opcode in (isa.SET_CROSS, isa.NOTIFY) else start
+    if isa.IS_SYNC[site.opcode]:
         free_at = done = start
     entry = machine.recording[
         record(
@@ -90,7 +91,7 @@ def retire(machine: Machine, instruction: Instruction, free_at: float, latency: 
     pipe, task = core.pipes[site.pipe], machine.tasks[instruction.task]
     if machine.progress[0].keeps_recording:
         _record(machine, instruction, free_at, latency)
-    if site.opcode >= c.SCALAR_LOAD:
+    if not isa.IS_SYNC[site.opcode]:
         task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
         free_at, pipe.last_started = max(free_at, pipe.trails_until), instruction.started
         task.end = max(task.end, free_at + latency)
@@ -100,7 +101,7 @@ def retire(machine: Machine, instruction: Instruction, free_at: float, latency: 
         core.time = max(core.time, pipe.done_at)
         _publish_one(machine, core, instruction)
         publish(machine, instruction.core)
-    elif site.opcode == c.WAIT_CROSS:
+    elif site.opcode == isa.WAIT_CROSS:
         publish(machine, instruction.core)
 
 
@@ -110,7 +111,7 @@ def _synchronise(
 ) -> float:
     """When the pipe can go on after this instruction, or a negative number while it is blocked."""
     done = max(start, core.pipes[site.pipe].done_at)
-    if site.opcode == c.SET_FLAG:
+    if site.opcode == isa.SET_FLAG:
         flag = flag_index(site, instruction)
         core.flag_count[flag] += 1
         core.flag_site[flag], core.flag_trails_until[flag] = instruction.site, done
@@ -119,7 +120,7 @@ def _synchronise(
             instruction.issued,
         )
         core.flag_time[flag] = min(first_block, done) if site.per_block else done
-    elif site.opcode == c.WAIT_FLAG:
+    elif site.opcode == isa.WAIT_FLAG:
         flag = flag_index(site, instruction)
         if core.flag_count[flag] == 0:
             return -1.0
@@ -127,19 +128,19 @@ def _synchronise(
         pipe = core.pipes[site.pipe]
         pipe.trails_until = max(pipe.trails_until, core.flag_trails_until[flag])
         return max(start, core.flag_time[flag])
-    elif site.opcode == c.BARRIER:
+    elif site.opcode == isa.BARRIER:
         return done
-    elif site.opcode == c.DRAIN:
+    elif site.opcode == isa.DRAIN:
         for index in range(1, c.PIPES):
             if core.pipes[index].head < core.pipes[index].tail:
                 return -1.0
             done = max(done, core.pipes[index].done_at)
         return done
-    elif site.opcode == c.SET_CROSS:
+    elif site.opcode == isa.SET_CROSS:
         return start if send_signal(machine, instruction, done) else -1.0
-    elif site.opcode == c.NOTIFY:
+    elif site.opcode == isa.NOTIFY:
         return start if notify(machine, instruction, done) else -1.0
-    elif site.opcode == c.WAIT_EVENT:
+    elif site.opcode == isa.WAIT_EVENT:
         word = machine.words[instruction.fields[c.FLAG_ID]]
         if not word.is_set:
             return -1.0
@@ -173,7 +174,7 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         instruction = queued(machine, number, index, pipe.head)
         site = machine.sites[instruction.site]
         start = instruction.started = max(instruction.issued, pipe.free_at)
-        if site.opcode < c.SCALAR_LOAD:
+        if isa.IS_SYNC[site.opcode]:
             free_at = _synchronise(machine, core, site, instruction, start)
             if free_at < 0:
                 break
@@ -182,7 +183,7 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         elif site.memory[0] > c.SCRATCH and (site.operands == 1 or site.memory[1] > c.SCRATCH):
             task, fields = machine.tasks[instruction.task], instruction.fields
             cycles, latency = local_cost(constants, site, instruction, task, machine.work)
-            if site.opcode == c.MMAD:
+            if site.opcode == isa.MMAD:
                 macs = fields[c.ROWS] * fields[c.COLUMNS] * fields[c.DEPTH]
                 task.macs += macs
                 task.cube_cycles += macs / constants.macs_per_cycle[site.element]

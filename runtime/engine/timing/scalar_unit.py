@@ -1,6 +1,7 @@
 """Runs a core's scalar code, which issues every other instruction to its pipe."""
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import as_i32, as_i64, compiled
 from ..records import Core, Machine, Step
 from ..spans import fail, resolve
@@ -54,7 +55,7 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     instruction.site, instruction.core, instruction.task = step.site, number, core.task
     if not resolve(machine, instruction, group_of(machine, number)):
         return c.FAULTED
-    if site.opcode == c.SCALAR_LOAD:
+    if site.opcode == isa.SCALAR_LOAD:
         buffer = machine.buffers[instruction.spans[0].buffer]
         if buffer.writable and progress.traced:
             return c.PAUSED  # The value is there once the trace so far has run.
@@ -62,12 +63,12 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
         if buffer.host:
             value = as_i64(at)[0] if site.element == c.I64 else as_i32(at)[0]
         machine.registers[number, step.result] = value
-    elif site.opcode == c.SET_CROSS:
+    elif site.opcode == isa.SET_CROSS:
         label_signal(machine, instruction)
     task = machine.tasks[core.task]
-    task.sets += site.opcode == c.SET_FLAG
-    task.barriers += c.BARRIER <= site.opcode <= c.DRAIN and step.operation == c.ISSUE
-    cycles = constants.sync_issue_cycles if site.opcode < c.SCALAR_LOAD else constants.issue_cycles
+    task.sets += site.opcode == isa.SET_FLAG
+    task.barriers += isa.IS_BARRIER[site.opcode] and step.operation == c.ISSUE
+    cycles = constants.sync_issue_cycles if isa.IS_SYNC[site.opcode] else constants.issue_cycles
     # The slot is free once the instruction that last held it has started.
     spend(machine, number, max(core.time, instruction.started), cycles)
     instruction.issued = core.time

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import as_i64, as_u8, compiled, fill_bytes
 from ..records import Instruction, Site, Span, Task
 from ..spans import extent, lane_address, repeats_and_lanes, round_up, run, run_count
@@ -64,7 +65,7 @@ def _follow_vector(
             mark = as_u8(lane_address(spans[1], shadows[1], repeat, lane * size))[0]
             if site.operands > 2:
                 other = as_u8(lane_address(spans[2], shadows[2], repeat, lane * size))[0]
-                if opcode != c.VSEL:
+                if opcode != isa.VSEL:
                     mark = max(mark, other)
                 elif mask_bit(spans[3], shadows[3], repeat, lane):
                     # One bit cannot say why a comparison's result is in doubt.
@@ -72,17 +73,17 @@ def _follow_vector(
                 elif not mask_bit(spans[3], mask, repeat, lane):
                     mark = other
             row_mark = max(row_mark, mark)
-            if c.VCMP_EQ <= opcode <= c.VCMP_LE:
+            if isa.IS_COMPARISON[opcode]:
                 if mark < c.FIRST_READER:
                     task.compared_overflow = max(task.compared_overflow, mark)
                 # The shadow of a mask has one bit for each lane, as the mask has.
                 bits = (bits if lane % 8 else 0) | int(mark != c.DEFINED) << (lane % 8)
                 as_u8(shadows[0] + repeat * spans[0].stride)[lane // 8] = bits
-            elif opcode < c.VCADD:
+            elif not isa.IS_REDUCTION[opcode]:
                 marks = as_u8(lane_address(spans[0], shadows[0], repeat, lane * result_size))
                 for i in range(result_size):
                     marks[i] = mark
-        if opcode >= c.VCADD:
+        if isa.IS_REDUCTION[opcode]:
             fill_bytes(shadows[0] + repeat * result_size, row_mark, result_size)
 
 
@@ -121,7 +122,7 @@ def _follow_mmad(
 def _follow_conversion(site: Site, instruction: Instruction, shadows: Any) -> None:
     result, source = instruction.spans[0], instruction.spans[1]
     size, result_size = c.ELEMENT_BYTES[site.element], c.ELEMENT_BYTES[site.result_element]
-    if site.opcode == c.LOAD_BIAS:
+    if site.opcode == isa.LOAD_BIAS:
         for i in range(result.size):
             as_u8(shadows[0])[i] = as_u8(shadows[1])[i // 4 * size]
         return
@@ -154,7 +155,7 @@ def follow(
     shadows, spans, opcode = as_i64(shadows_at), instruction.spans, site.opcode
     tainted = 0
     for index in range(1, site.operands):
-        if index == 3 and opcode == c.VSEL:
+        if index == 3 and opcode == isa.VSEL:
             tainted |= int(worst_mark(shadows[3], extent(spans[3])) != c.DEFINED) << 3
         else:
             tainted |= (
@@ -167,9 +168,9 @@ def follow(
             _follow_mmad(site, instruction, shadows, tainted, work)
     elif not tainted:
         _define(spans[0], shadows[0])
-    elif opcode >= c.VADD:
+    elif isa.IS_VECTOR[opcode]:
         _follow_vector(site, instruction, task, shadows, as_i64(hosts)[3])
-    elif opcode in (c.LOAD_BIAS, c.FIXPIPE):
+    elif opcode in (isa.LOAD_BIAS, isa.FIXPIPE):
         _follow_conversion(site, instruction, shadows)
     else:
         move(site, instruction, shadows[0], shadows[1])

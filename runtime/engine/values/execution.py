@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import Record, as_i32, as_i64, compiled, entry_point, fill_bytes, move_bytes
 from ..records import Instruction, Site, Span, Task, Violation
 from ..spans import fail, run, run_count
@@ -63,18 +64,18 @@ def _locate(memories: Memories, site: Site, instruction: Instruction, addresses:
 def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int, work: int) -> bool:
     """Returns whether the instruction marked an overflow."""
     at, last = as_i64(addresses), site.operands - 1
-    if site.opcode >= c.VADD:
+    if isa.IS_VECTOR[site.opcode]:
         return execute(site, instruction, addresses, work, hosts.finds_overflows == 1)
-    if site.opcode == c.FIXPIPE:
+    if site.opcode == isa.FIXPIPE:
         return store_sums(site, instruction, addresses, work, hosts.finds_overflows == 1)
     if site.pipe == c.M:
         bias = at[last] if site.memory[last] == c.BIAS else 0
         multiply(site, instruction, at[0], at[1], at[2], bias, work)
-    elif site.opcode == c.SCALAR_STORE:
+    elif site.opcode == isa.SCALAR_STORE:
         as_i32(at[0])[0] = instruction.fields[c.SWITCH]
-    elif site.opcode == c.LOAD_BIAS and site.element == c.I32:
+    elif site.opcode == isa.LOAD_BIAS and site.element == c.I32:
         move_bytes(at[0], at[1], instruction.spans[0].size)
-    elif site.opcode == c.LOAD_BIAS:
+    elif site.opcode == isa.LOAD_BIAS:
         read_floats(at[0], at[1], site.element, instruction.fields[c.COUNT])
     else:
         move(site, instruction, at[0], at[1])
@@ -121,12 +122,12 @@ def execute_trace(memories: Memories, trace: Any, count: int) -> None:
     for position in range(count):
         instruction = trace[position]
         site, task = memories.sites[instruction.site], memories.tasks[instruction.task]
-        if site.opcode < c.SCALAR_LOAD or not task.computes_values:
+        if isa.IS_SYNC[site.opcode] or not task.computes_values:
             continue
         if instruction.spans[0].rows == 0:
             continue
         _locate(memories, site, instruction, addresses)
-        if site.opcode == c.SCALAR_LOAD:
+        if site.opcode == isa.SCALAR_LOAD:
             _check_scalar_load(memories, instruction, as_i64(shadows)[0])
             continue
         if hosts.follows_marks:

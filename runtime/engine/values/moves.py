@@ -5,6 +5,7 @@ are row-major, which suits the multiply: 16 rows of k for A, and k rows of 16 fo
 """
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import as_u8, as_u16, as_u32, compiled, fill_bytes, move_bytes
 from ..records import Instruction, Site
 from ..spans import round_up
@@ -78,16 +79,16 @@ def _load_fractals(site: Site, instruction: Instruction, to: int, source: int) -
 def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
     result, operand = instruction.spans[0], instruction.spans[1]
     size = c.ELEMENT_BYTES[site.element]
-    if site.opcode == c.COPY:
+    if site.opcode == isa.COPY:
         for row in range(result.rows):
             move_bytes(to + row * result.stride, source + row * operand.stride, result.size)
-    elif site.opcode == c.ND2NZ:
+    elif site.opcode == isa.ND2NZ:
         _nd2nz(instruction, to, source)
-    elif site.opcode == c.LOAD_FRACTALS:
+    elif site.opcode == isa.LOAD_FRACTALS:
         _load_fractals(site, instruction, to, source)
-    elif site.opcode == c.VTRANSPOSE:
+    elif site.opcode == isa.VTRANSPOSE:
         _transpose(to, result.stride, source, operand.stride, operand.rows, result.rows, size)
-    elif site.opcode == c.VBRCB:
+    elif site.opcode == isa.VBRCB:
         _transpose(to, c.BLOCK, source, 0, c.BLOCK // size, result.size // c.BLOCK, size)
     else:
         for row in range(result.rows):

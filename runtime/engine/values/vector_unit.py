@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import as_f32, as_i32, as_i64, as_u8, as_u16, as_u32, compiled, move_bytes
 from ..records import Instruction, Site, Span
 from ..spans import full_lanes, repeats_and_lanes, row_size
@@ -51,37 +52,37 @@ def _shuttle(span: Span, host: int, first: int, count: int, dense: int, inwards:
 @compiled
 def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> None:
     y, a, b = as_f32(to), as_f32(left), as_f32(right)
-    if opcode in (c.VADD, c.VADDS):
+    if opcode in (isa.VADD, isa.VADDS):
         for i in range(count):
             y[i] = a[i] + b[i]
-    elif opcode == c.VSUB:
+    elif opcode == isa.VSUB:
         for i in range(count):
             y[i] = a[i] - b[i]
-    elif opcode in (c.VMUL, c.VMULS):
+    elif opcode in (isa.VMUL, isa.VMULS):
         for i in range(count):
             y[i] = a[i] * b[i]
-    elif opcode == c.VDIV:
+    elif opcode == isa.VDIV:
         for i in range(count):
             y[i] = a[i] / b[i]
-    elif opcode in (c.VMAX, c.VMAXS, c.VRELU):
+    elif opcode in (isa.VMAX, isa.VMAXS, isa.VRELU):
         for i in range(count):
             y[i] = a[i] if (a[i] >= b[i]) | (a[i] != a[i]) else b[i]
-    elif opcode in (c.VMIN, c.VMINS):
+    elif opcode in (isa.VMIN, isa.VMINS):
         for i in range(count):
             y[i] = a[i] if (a[i] <= b[i]) | (a[i] != a[i]) else b[i]
-    elif opcode == c.VABS:
+    elif opcode == isa.VABS:
         for i in range(count):
             y[i] = abs(a[i])
-    elif opcode == c.VROUND:
+    elif opcode == isa.VROUND:
         for i in range(count):
             y[i] = np.rint(a[i])
-    elif opcode == c.VSQRT:
+    elif opcode == isa.VSQRT:
         for i in range(count):
             y[i] = np.sqrt(a[i])
-    elif opcode == c.VEXP:
+    elif opcode == isa.VEXP:
         for i in range(count):
             y[i] = np.exp(a[i])
-    else:
+    elif opcode == isa.VLN:
         for i in range(count):
             y[i] = np.log(a[i])
 
@@ -91,12 +92,12 @@ def _compute_integers(opcode: int, to: int, left: int, right: int, count: int, e
     """The i32 results wrap, as on the chip. `exact` receives them as i64."""
     for i in range(count):
         a, b = np.int64(as_i32(left)[i]), np.int64(as_i32(right)[i])
-        if opcode in (c.VADD, c.VADDS, c.VSUB):
-            result = a - b if opcode == c.VSUB else a + b
-        elif opcode in (c.VMUL, c.VMULS):
+        if opcode in (isa.VADD, isa.VADDS, isa.VSUB):
+            result = a - b if opcode == isa.VSUB else a + b
+        elif opcode in (isa.VMUL, isa.VMULS):
             result = a * b
         else:
-            result = min(a, b) if opcode in (c.VMIN, c.VMINS) else max(a, b)
+            result = min(a, b) if opcode in (isa.VMIN, isa.VMINS) else max(a, b)
         as_i32(to)[i] = result
         as_i64(exact)[i] = result
 
@@ -106,12 +107,12 @@ def _fold_lanes(opcode: int, row: int, lanes: int) -> float:
     """Neighbours in pairs, as a tree."""
     values = as_f32(row)
     if lanes == 0:
-        return 0.0 if opcode == c.VCADD else -math.inf if opcode == c.VCMAX else math.inf
+        return 0.0 if opcode == isa.VCADD else -math.inf if opcode == isa.VCMAX else math.inf
     while lanes > 1:
         for i in range(lanes // 2):
             a, b = values[2 * i], values[2 * i + 1]
-            keeps_a = a != a or (a >= b if opcode == c.VCMAX else a <= b)
-            values[i] = a + b if opcode == c.VCADD else a if keeps_a else b
+            keeps_a = a != a or (a >= b if opcode == isa.VCMAX else a <= b)
+            values[i] = a + b if opcode == isa.VCADD else a if keeps_a else b
         if lanes % 2:
             values[lanes // 2] = values[lanes - 1]
         lanes = (lanes + 1) // 2
@@ -130,7 +131,11 @@ def _compare(
     for i in range(count):
         a, b = as_f32(left)[i], as_f32(right)[i]
         holds = (
-            a == b if site.opcode == c.VCMP_EQ else a < b if site.opcode == c.VCMP_LT else a <= b
+            a == b
+            if site.opcode == isa.VCMP_EQ
+            else a < b
+            if site.opcode == isa.VCMP_LT
+            else a <= b
         )
         if site.element == c.I32:
             holds = as_i32(left)[i] == as_i32(right)[i]
@@ -211,36 +216,38 @@ def execute(
     y, a, b = work, work + _ARRAY_BYTES, work + 2 * _ARRAY_BYTES
     raw, spare, flags = work + 3 * _ARRAY_BYTES, work + 4 * _ARRAY_BYTES, work + 5 * _ARRAY_BYTES
     batch = 1 if spans[0].stride == 0 else _BATCH
-    is_reduction = c.VCADD <= opcode <= c.VCMIN
+    is_reduction = isa.IS_REDUCTION[opcode]
     overflowed = False
-    if c.VADDS <= opcode <= c.VRELU or opcode == c.VDUP:
-        value = site.scalar if site.has_scalar or opcode != c.VDUP else instruction.fields[c.SWITCH]
-        _fill(site, y if opcode == c.VDUP else b, value, min(repeats, batch) * full_lanes(site))
+    if isa.TAKES_SCALAR[opcode] or opcode == isa.VDUP:
+        value = (
+            site.scalar if site.has_scalar or opcode != isa.VDUP else instruction.fields[c.SWITCH]
+        )
+        _fill(site, y if opcode == isa.VDUP else b, value, min(repeats, batch) * full_lanes(site))
     for first in range(0, repeats, batch):
         rows = min(batch, repeats - first)
         count = (rows - 1) * lanes + (last if first + rows == repeats else lanes)
         result, mark = y, c.DEFINED
-        if opcode in (c.VCOPY, c.VCONV, c.VSEL):
+        if opcode in (isa.VCOPY, isa.VCONV, isa.VSEL):
             _shuttle(spans[1], at[1], first, rows, a, True)
         else:
             for index in range(1, site.operands):
                 dense = work + index * _ARRAY_BYTES
                 _load(site, spans[index], at[index], first, rows, count, dense, raw)
-        if c.VCMP_EQ <= opcode <= c.VCMP_LE:
+        if isa.IS_COMPARISON[opcode]:
             _compare(site, spans[0], at[0], first, lanes, count, a, b)
             continue
-        if opcode == c.VCOPY:
+        if opcode == isa.VCOPY:
             result = a
-        elif opcode == c.VSEL:
+        elif opcode == isa.VSEL:
             _shuttle(spans[2], at[2], first, rows, b, True)
             _select(site, spans[3], at[3], first, lanes, count, a, b)
             result = a
-        elif opcode == c.VCONV:
+        elif opcode == isa.VCONV:
             _convert(site, y, a, count, spare)
             if finds_overflows:
                 mark = _flag_conversion(site, flags, a, spare, count)
         elif site.element == c.I32 and not is_reduction:
-            if opcode != c.VDUP:
+            if opcode != isa.VDUP:
                 _compute_integers(opcode, y, a, b, count, spare)
                 if finds_overflows:
                     mark = flag_wide_integers(flags, spare, count)
@@ -250,7 +257,7 @@ def execute(
                     used = min(lanes, count - row * lanes)
                     as_f32(y)[row] = _fold_lanes(opcode, a + row * lanes * 4, used)
                 count = rows
-            elif opcode != c.VDUP:
+            elif opcode != isa.VDUP:
                 _compute_floats(opcode, y, a, b, count)
             if c.ELEMENT_BYTES[site.element] != 4:
                 write_floats(raw, y, site.element, count)
