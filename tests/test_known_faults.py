@@ -187,7 +187,7 @@ def test_an_unrolled_softmax_reuses_its_buffers(from_text):
 
 def test_a_forced_tile_that_cannot_fit_names_the_numbers(from_text):
     """triton-lang/triton-ascend#2246"""
-    message = r"k.mlir:3:3: a buffer of @\w+ needs 607744 bytes .* of ub, but only 196608 of 196608 bytes are free"
+    message = r"k.mlir:3:3: .* needs at least 303872 bytes .* of ub, but the core has 196608 bytes"
     with pytest.raises(sfumato.InputError, match=message):
         from_text(VOCABULARY, pipeline=pipeline_with(GraphToTilePass(vector_tile=(1, 151936))))
 

@@ -211,7 +211,7 @@ def worst_cosine(path, **options):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "target", "least"),
+    ("scheme", "target", "minimum"),
     [("w8a16", "910b2", 0.999), ("w8a8", "910b2", 0.98), ("fp8", "950", 0.98)],
 )
 @pytest.mark.slow

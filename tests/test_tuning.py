@@ -22,7 +22,7 @@ DIMS = {"tokens": 24}
 
 def search(source, path, trials, workers=None, dims=DIMS):
     model = sfumato.load(source)
-    job = Job(Bundle.of(model, Plugins()), "910b2")
+    job = Job(Bundle.of(model, Plugins(), "910b2", None), "910b2")
     tuning = start(path, Subject.of(model, load_target(), None, None, None, ()), job, dims)
     return tune(path, tuning, job, trials, workers or Workers(), lambda *_: None)
 
@@ -123,7 +123,9 @@ def test_a_damaged_file_is_refused_by_key(examples, tuned, tmp_path, change, mes
 
 
 def test_a_tile_that_does_not_fit_spoils_no_other_kernels_trial(examples):
-    job = Job(Bundle.of(sfumato.load(examples / "feed_forward.mlir"), Plugins()), "910b2")
+    job = Job(
+        Bundle.of(sfumato.load(examples / "feed_forward.mlir"), Plugins(), "910b2", None), "910b2"
+    )
     huge, few = KernelChoice((1024, 1024, 1024)), KernelChoice(cores=2)
     trial = run_trial(job, DIMS, Choices({"matmul": huge, "reduce_sum_sqrt": few}))
     assert (trial.refused, trial.choices.kernels) == ({"matmul": huge}, {"reduce_sum_sqrt": few})
@@ -135,7 +137,7 @@ def test_a_tile_that_does_not_fit_spoils_no_other_kernels_trial(examples):
 def test_any_choice_that_compiles_gives_right_values(seed):
     graph = RandomGraph(1000 + seed)
     model, dims = sfumato.load(graph.model), {"n": graph.symbolic} if graph.symbolic else {}
-    job, kernels = Job(Bundle.of(model, Plugins()), "910b2"), {}
+    job, kernels = Job(Bundle.of(model, Plugins(), "910b2", None), "910b2"), {}
     for kernel in survey(job, dims)[0]:
         space = KernelSpace(kernel)
         tile = tuple(map(graph.pick, space.sides)) if graph.rng.random() < 0.8 else None

@@ -8,7 +8,7 @@ from graphs import graph_model, kernel_names, softmax, type_of
 from onnx_models import make_model, node, normal, pipeline_with, reference
 
 import sfumato
-from sfumato.lowering import GraphToTilePass
+from sfumato.lowering import GraphToTilePass, default_pipeline
 
 erf = np.vectorize(math.erf)
 GELUS = {
@@ -130,7 +130,8 @@ def test_split_reductions_that_follow_each_other_and_are_results():
 def test_a_small_kernel_that_is_alone_starts_fewer_cores(examples):
     source, dims = examples / "add_rms_norm.mlir", {"tokens": 48}
     spared = sfumato.compile(source).time(dims)
-    full = sfumato.compile(source, pipeline=pipeline_with(GraphToTilePass())).time(dims)
+    steps = [step for step in default_pipeline() if step.name != "graph-choose-cores"]
+    full = sfumato.compile(source, pipeline=steps).time(dims)
     assert spared.kernels[0].blocks < full.kernels[0].blocks == 48
     assert spared.time_us < full.time_us
     assert sfumato.compile(source).time({"tokens": 960}).kernels[0].blocks == 48
