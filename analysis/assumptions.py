@@ -56,7 +56,7 @@ def vector_cores_shown(module: ModuleOp) -> int | None:
     """
     counts: set[int] = set()
     for op in (op for kernel in dependent_kernels(module) for op in kernel.walk()):
-        if not isinstance(op, tile.LoadOp) or not isinstance(op.operands[0].owner, tile.LocalOp):
+        if not isinstance(op, tile.LoadOp) or not isinstance(op.view.owner, tile.LocalOp):
             continue
         row = op.position[0]
         if isinstance(row, int):
@@ -76,7 +76,7 @@ def minimum_vector_cores(module: ModuleOp) -> int:
     grids = (op for kernel in dependent_kernels(module) for op in kernel.walk())
     for grid in (op for op in grids if isinstance(op, tile.GridOp)):
         loads = [op for op in grid.walk() if isinstance(op, tile.LoadOp) and op.position[0] == 0]
-        views = [load.operands[0].owner for load in loads]
+        views = [load.view.owner for load in loads]
         is_shared = any(isinstance(x, tile.LocalOp) and not grid.is_ancestor(x) for x in views)
         if is_shared and grid.steps == [1] and isinstance(grid.bounds[0], int) and _is_inner(grid):
             count = max(count, grid.bounds[0])

@@ -29,9 +29,9 @@ def _accesses(value: SSAValue) -> Iterator[bool]:
         if isinstance(op, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp):
             yield from _accesses(op.result)
         elif isinstance(op, tile.StoreOp | tile.ScatterOp | tile.StoreIndexOp):
-            yield op.items[1] is value
+            yield op.view is value
         elif isinstance(op, aicore.Instruction):
-            yield use.index == 0 and not isinstance(op, aicore.PrefetchOp)
+            yield use.index == 0 and op.WRITES
         else:
             yield isinstance(op, aicore.CallOp)
 

@@ -38,7 +38,7 @@ def is_sums(value: SSAValue) -> bool:
 
 
 def last_strides(view: SSAValue) -> tuple[object, object]:
-    owner = view.owner.operands[0].owner if isinstance(view.owner, tile.UncachedOp) else view.owner
+    owner = view.owner.view.owner if isinstance(view.owner, tile.UncachedOp) else view.owner
     if isinstance(owner, tile.LocalOp):
         return None, None
     return (owner.strides[-2], owner.strides[-1]) if isinstance(owner, tile.ViewOp) else (None, 1)
@@ -48,10 +48,10 @@ def match_operand(value: SSAValue) -> tuple[tile.LoadOp | tile.StackOp, bool] | 
     """The load that a matmul's operand comes straight from, and whether it is transposed."""
     op, transposed = value.owner, False
     while isinstance(op, tile.TransposeOp):
-        op, transposed = op.operands[0].owner, not transposed
+        op, transposed = op.source.owner, not transposed
     if isinstance(op, tile.StackOp):
         return op, transposed
-    if isinstance(op, tile.LoadOp) and op.padding is None and 1 in last_strides(op.operands[0]):
+    if isinstance(op, tile.LoadOp) and op.padding is None and 1 in last_strides(op.view):
         return op, transposed
     return None
 
@@ -60,18 +60,18 @@ def match_bias(value: SSAValue) -> tile.LoadOp | None:
     """The load of a row that `value` repeats, if the bias table can take it."""
     if not isinstance(value.owner, tile.BroadcastOp):
         return None
-    op = value.owner.operands[0].owner
+    op = value.owner.source.owner
     if (
         isinstance(op, tile.CastOp)
-        and tile_type(op.operands[0]).element.is_float == op.type.element.is_float
+        and tile_type(op.source).element.is_float == op.type.element.is_float
     ):
-        op = op.operands[0].owner
+        op = op.source.owner
     if (
         isinstance(op, tile.LoadOp)
         and op.padding is None
         and op.type.shape == (1, tile_type(value).shape[1])
         and (op.type.element,) in LoadBiasOp.TYPES
-        and last_strides(op.operands[0])[1] == 1
+        and last_strides(op.view)[1] == 1
     ):
         return op
     return None
@@ -93,7 +93,7 @@ def adds_to_argument(loop: scf.ForOp, slot: int) -> bool:
     value = yielded(loop, slot)
     while isinstance(value, OpResult) and value.op.parent is loop.body.block:
         if isinstance(value.op, tile.MatmulOp):
-            value = value.op.operands[2]
+            value = value.op.accumulator
         elif isinstance(value.op, scf.ForOp):
             value = value.op.iter_args[value.index]
         else:
@@ -110,21 +110,21 @@ class FixpipeStore:
 
 def match_fixpipe(store: tile.StoreOp) -> FixpipeStore | None:
     """What a store does to a matmul's result on the way, if the fixpipe can do all of it."""
-    value, scale = store.operands[0], None
+    value, scale = store.value, None
     stored = tile_type(value).element
     if isinstance(value.owner, tile.CastOp):
-        value = value.owner.operands[0]
+        value = value.owner.source
     if relu := isinstance(value.owner, tile.ELEMENTWISE["relu"]):
-        value = value.owner.operands[0]
+        value = value.owner.source
     if (
         isinstance(product := value.owner, tile.ELEMENTWISE["mul"])
         and product.type.element.is_float
     ):
-        factor = product.operands[1].owner
-        if isinstance(factor, tile.SplatOp) and product.operands[0].type == product.type:
-            value, scale = product.operands[0], factor.number
+        factor = product.rhs.owner
+        if isinstance(factor, tile.SplatOp) and product.lhs.type == product.type:
+            value, scale = product.lhs, factor.number
     possible = (tile_type(value).element, stored) in FixpipeOp.TYPES
-    if possible and is_sums(value) and last_strides(store.operands[1])[1] == 1:
+    if possible and is_sums(value) and last_strides(store.view)[1] == 1:
         return FixpipeStore(value, scale, relu)
     return None
 
@@ -133,8 +133,8 @@ def vector_values(kernel: tile.KernelOp) -> set[SSAValue]:
     """The tiles that a vector core needs for its stores."""
     needed: set[SSAValue] = set()
     stores = (op for op in kernel.walk() if isinstance(op, tile.StoreOp))
-    pending = [op.operands[0] for op in stores if match_fixpipe(op) is None]
-    pending += [op.operands[0] for op in kernel.walk() if isinstance(op, tile.ScatterOp)]
+    pending = [op.value for op in stores if match_fixpipe(op) is None]
+    pending += [op.value for op in kernel.walk() if isinstance(op, tile.ScatterOp)]
     while pending:
         value = pending.pop()
         if value in needed or not isinstance(value.type, tile.TileType):

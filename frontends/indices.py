@@ -78,9 +78,9 @@ def with_valid_range(
 def _indices_of(op: Operation) -> Iterator[_Index]:
     if isinstance(op, graph.GatherOp):
         size = op.input_type().shape[op.along]
-        yield _Index(op.operands[1], size, 0 - size)
+        yield _Index(op.indices, size, 0 - size)
     elif isinstance(op, graph.ScatterOp):
-        yield _Index(op.operands[1], op.slot_count, -1, "distinct")
+        yield _Index(op.slots, op.slot_count, -1, "distinct")
     elif isinstance(op, graph.PagesOp | graph.PagedAttentionOp):
         cache, table, lengths = op.operands[-3:]
         blocks, block_tokens = tensor_type(cache).shape[:2]

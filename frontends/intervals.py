@@ -98,13 +98,13 @@ def _computed(op: Operation, x: Sequence[Interval], dimensions: Mapping[str, int
         case graph.IotaOp():
             return Interval(0, extent(op.result, 0) - 1)
         case graph.ArgmaxOp():
-            return Interval(0, extent(op.operands[0], op.along) - 1)
+            return Interval(0, extent(op.source, op.along) - 1)
         case graph.SoftmaxOp():
             return Interval(0, 1)
         case graph.ReduceOp() if op.kind.data == "sum":
-            return spanning(end * extent(op.operands[0], op.along) for end in x[0])
+            return spanning(end * extent(op.source, op.along) for end in x[0])
         case graph.MatmulOp():
-            return spanning(end * extent(op.operands[0], -1) for end in _elementwise("mul", x))
+            return spanning(end * extent(op.source, -1) for end in _elementwise("mul", x))
         case graph.ConcatOp() | graph.ScatterOp():
             return spanning(end for source in x for end in source)
         case graph.ViewOp() | graph.CastOp() | graph.GatherOp() | graph.SkipMaskedOp():

@@ -12,7 +12,7 @@ from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.hardware import REPEAT_BYTES
 from ...dialects.aicore.structure import is_in_mix_kernel
-from ...dialects.common.traversal import ancestor_in, users
+from ...dialects.common.traversal import users
 from ...targets import Target
 from ..live_ranges import LiveRange, lowest_address
 
@@ -33,11 +33,11 @@ def pipes_of(buffer: aicore.BufferOp) -> set[tuple[aicore.Unit, aicore.Pipe]]:
 
 def passes_between_cores(buffer: aicore.BufferOp) -> bool:
     """Scratch, or the goal of a direct transfer. Once split, only the writer's copy shows it."""
-    direct = aicore.FixpipeToUbOp | aicore.UbToL1Op
     return buffer.memory is Memory.SCRATCH or (
         is_in_mix_kernel(buffer)
         and any(
-            isinstance(op, direct) and op.operands[0] is buffer.result
+            isinstance(op, aicore.FixpipeToUbOp | aicore.UbToL1Op)
+            and op.destination is buffer.result
             for op in users(buffer.result)
         )
     )
@@ -48,7 +48,10 @@ def is_handed_on(buffer: aicore.BufferOp) -> bool:
     pipes, block = pipes_of(buffer), buffer.parent
     if len(pipes) != 1 or block is None or buffer.memory is not Memory.UB:
         return len(pipes) > 1
-    using, steps = {ancestor_in(block, user) for user in users(buffer.result)}, list(block.ops)
+    using, steps = (
+        {block.find_ancestor_op_in_block(user) for user in users(buffer.result)},
+        list(block.ops),
+    )
     places = [index for index, step in enumerate(steps) if step in using]
     between = (op for step in steps[places[0] + 1 : places[-1]] for op in step.walk())
     return any(isinstance(op, aicore.FixpipeOp) for op in between)
@@ -118,7 +121,7 @@ class Layout:
         if passes_between_cores(op) or not self.may_share:
             return LiveRange(size, 0, len(self.start))
         # A use inside a loop keeps the buffer alive for the whole of that loop.
-        spans = [ancestor_in(block, user) or user for user in users(op.result)] or [op]
+        spans = [block.find_ancestor_op_in_block(user) or user for user in users(op.result)] or [op]
         if private and op in self.handed_on:
             outer = op.parent_op()
             while outer is not None:

@@ -54,7 +54,7 @@ def effects_of(root: Operation) -> set[Effect]:
     effects: set[Effect] = set()
     for op in root.walk():
         if isinstance(op, aicore.ScalarLoadOp):
-            effects.add(Effect(Pipe.S, False, op.operands[0]))
+            effects.add(Effect(Pipe.S, False, op.buffer))
         elif isinstance(op, aicore.Instruction):
             for index, value in enumerate(op.buffers):
                 writes, memory = index == 0, aicore.memory_of(value)

@@ -10,13 +10,10 @@ from ...dialects.common import sizes
 from ...dialects.common.elements import QUANTIZED_RANGES, Element
 from ...dialects.common.functions import FUNCTIONS
 from ...dialects.common.traversal import users_through
+from ...dialects.graph.builder import number_of
 from ...dialects.model import tensor_type
 
 UNIFORM = (graph.SplatOp, graph.SizeOp)
-
-
-def number_of(value: SSAValue) -> float | None:
-    return value.owner.number if isinstance(value.owner, graph.SplatOp) else None
 
 
 def widens_bytes(value: SSAValue) -> bool:

@@ -6,8 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import graph
 from ...dialects.common.functions import FUNCTIONS
-from ...dialects.graph.builder import element_of
-from .cheap_operations import number_of
+from ...dialects.graph.builder import element_of, number_of
 
 
 def applies(op: object, *functions: str) -> bool:

@@ -53,7 +53,7 @@ def trace_fusion(fusion: graph.FusionOp) -> TracedFusion:
 
 def _trace(fusion: graph.FusionOp) -> TracedFusion:
     root = fusion.yielded[0].owner
-    written = root.operands[2:] if isinstance(root, graph.ScatterOp) else fusion.outputs
+    written = [root.updates] if isinstance(root, graph.ScatterOp) else fusion.outputs
     if all(tensor_type(value).count == 0 for value in written):
         return TracedFusion((), (), ())
     spaces, sources = describe(set(fusion.body.ops), fusion.yielded)
@@ -84,7 +84,7 @@ def scatter_target(fusion: graph.FusionOp) -> SSAValue | None:
     if not isinstance(root, graph.ScatterOp):
         return None
     outside = dict[SSAValue, SSAValue](zip(fusion.body.block.args, fusion.operands, strict=True))
-    return outside.get(root.operands[0])
+    return outside.get(root.target)
 
 
 def kernel_names(module: ModuleOp) -> dict[graph.FusionOp, str]:

@@ -17,7 +17,7 @@ def links_to(second: graph.MatmulOp) -> Iterator[tuple[graph.MatmulOp, list[grap
     """Each earlier matmul with a result as large as that operand, and what lies between the two."""
     reached: dict[graph.GraphOp, None] = {}
     readers: defaultdict[object, list[graph.GraphOp]] = defaultdict(list)
-    pending = deque([second.operands[0].owner])
+    pending = deque([second.lhs.owner])
     while pending and len(reached) < _MAX_SEARCHED:
         op = pending.popleft()
         if isinstance(op, graph.GraphOp) and _is_passable(type(op)) and op not in reached:

@@ -12,12 +12,12 @@ def stored_operand(operand: SSAValue) -> tuple[SSAValue, bool]:
     """What lies in memory, and whether the operand is its transpose."""
     op = operand.owner
     if isinstance(op, graph.TransposeOp) and op.order.get_values() == (1, 0):
-        return op.operands[0], True
+        return op.source, True
     return operand, False
 
 
 def loads_well_in_narrow_tiles(op: graph.MatmulOp) -> bool:
     """Two results in L0C halve a tile's width, which an operand with rows along it pays for."""
-    stored, is_transposed = stored_operand(op.operands[1])
+    stored, is_transposed = stored_operand(op.rhs)
     rows = op.type.count // op.type.shape[-1]
     return is_transposed or is_plain_weight(stored) or (isinstance(rows, int) and rows <= _FEW_ROWS)

@@ -16,9 +16,8 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import graph
 from ...dialects.common.elements import QUANTIZED_RANGES, Array, Element
 from ...dialects.common.traversal import users
-from ...dialects.graph.builder import element_of
+from ...dialects.graph.builder import element_of, number_of
 from ...dialects.model import ConstantOp, TensorType, WeightOp, interface, tensor_type
-from .cheap_operations import number_of
 from .decisions import applies, deciding_operands, float_operands, makes_whole_numbers
 
 TensorOp = graph.GraphOp | WeightOp | ConstantOp
@@ -207,7 +206,7 @@ class Precision:
     def _keep_views(self) -> None:
         """A view is the same value, and a scatter writes into the same tensor."""
         for op in self._ops:
-            if isinstance(op, graph.ViewOp | graph.ScatterOp) and op.operands[0] in self.wide:
+            if isinstance(op, graph.ViewOp | graph.ScatterOp) and op.source in self.wide:
                 self.wide.add(op.result)
 
     def _keep_outputs(self, function: func.FuncOp) -> None:
@@ -234,14 +233,14 @@ def _keeps_magnitude(op: Operation) -> bool:
 def _starts_softmax(op: Operation) -> bool:
     """Whether it is a softmax, or the maximum that one which is spelt out subtracts."""
     if isinstance(op, graph.ReduceOp) and op.kind.data == "max":
-        return any(applies(user, "sub") for user in users(op.operands[0]))
+        return any(applies(user, "sub") for user in users(op.source))
     return isinstance(op, graph.SoftmaxOp)
 
 
 def _is_zero_or_one(value: SSAValue) -> bool:
     """Whether it is a condition written as floats, which every type holds exactly."""
     while isinstance(value.owner, graph.ViewOp | graph.CastOp):
-        value = value.owner.operands[0]
+        value = value.owner.source
     if isinstance(value.owner, graph.ELEMENTWISE["where"]):
         return all(number_of(branch) in (0, 1) for branch in value.owner.operands[1:])
     return element_of(value) is Element.BOOL
@@ -261,7 +260,7 @@ def _raw_sums(ops: Iterable[TensorOp]) -> set[SSAValue]:
     sums: set[SSAValue] = set()
     for op in ops:
         if isinstance(op, graph.MatmulOp):
-            right = op.operands[1].owner
+            right = op.rhs.owner
             is_widened = (
                 isinstance(right, graph.CastOp) and right.input_type().element is Element.I8
             )

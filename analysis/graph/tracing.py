@@ -51,7 +51,7 @@ def describe(
     if len(outputs) > 1:
         raise NotFusable(f"{root.name} has no other results")
     if isinstance(root, graph.ScatterOp):
-        if root.operands[0].owner in members:
+        if root.target.owner in members:
             raise NotFusable("a scatter writes into a tensor in memory")
         parts = _scattered_parts(root, members)
     else:
@@ -99,9 +99,9 @@ def _scattered_parts(
     root: graph.ScatterOp, members: Collection[Operation]
 ) -> list[tuple[SSAValue, Placement]]:
     """The parts of a row go straight to their slot, as the halves of a rotated key do."""
-    rows = root.operands[2].owner
+    rows = root.updates.owner
     if not (isinstance(rows, graph.ConcatOp) and rows in members):
-        return [(root.operands[2], partial(_scattered, root))]
+        return [(root.updates, partial(_scattered, root))]
     if rows.along < len(root.input_type(1).shape):
         raise NotFusable("the parts of a concat have slots of their own")
 
@@ -115,7 +115,7 @@ def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:
     slots, row, shape = root.input_type(1).shape, root.row_shape, root.input_type(2).shape
     along_slots = (*sizes.row_major_strides(slots), *(0,) * len(row))
     source, index_access = tracer.in_memory(
-        root.operands[1], restride(store.access, tracer.extents, shape, along_slots)
+        root.slots, restride(store.access, tracer.extents, shape, along_slots)
     )
     along_row = (*(0,) * len(slots), *sizes.row_major_strides(row))
     access = restride(store.access, tracer.extents, shape, along_row)
@@ -186,7 +186,7 @@ class _Tracer:
         """The source that scalar code loads these indices from, and where."""
         while isinstance(indices.owner, graph.ViewOp) and indices.owner in self.members:
             access = self.through_view(indices.owner, access)
-            indices = indices.owner.operands[0]
+            indices = indices.owner.source
         if indices.owner in self.members:
             raise NotFusable("indices are read from memory")
         return self.source(indices), access
@@ -202,7 +202,7 @@ class _Tracer:
                 )
                 index = self.add(load)
             elif isinstance(op, graph.ViewOp):
-                index = self.visit(op.operands[0], self.through_view(op, access))
+                index = self.visit(op.source, self.through_view(op, access))
             else:
                 index = self.add(replace(self.node_for(op, access), location=op.location))
             self.visited[value, access] = index
@@ -224,7 +224,7 @@ class _Tracer:
         if isinstance(op, graph.TransposeOp):
             strides = tuple(strides[axis] for axis in op.order.get_values())
         elif isinstance(op, graph.WindowsOp):
-            if op.operands[0].owner in self.members:
+            if op.source.owner in self.members:
                 raise NotFusable("windows overlap, so they are read from memory")
             strides = op.strides(strides)
         elif isinstance(op, graph.SliceOp):
@@ -253,7 +253,7 @@ class _Tracer:
             case graph.ElementwiseOp():
                 return Node("map", element, tuple(map(operand, op.operands)), op.FUNCTION)
             case graph.CastOp():
-                return Node("cast", element, (operand(op.operands[0]),))
+                return Node("cast", element, (operand(op.source),))
             case graph.ReduceOp():
                 return self.reduction(op, access)
             case graph.MatmulOp():
@@ -291,7 +291,7 @@ class _Tracer:
         assert self.inner is not None
         if self.inner in start.axes or self.extents[self.inner] != extent:
             raise NotFusable("the reductions run along different axes")
-        argument = self.visit(op.operands[0], self.along_inner(start, strides[op.along]))
+        argument = self.visit(op.source, self.along_inner(start, strides[op.along]))
         return Node("reduce", op.type.element, (argument,), op.kind.data)
 
     def product(self, op: graph.MatmulOp, access: Access) -> Node:
@@ -344,9 +344,9 @@ class _Tracer:
 
     def skip(self, op: graph.SkipMaskedOp, access: Access) -> Node:
         shape, rank, ends = op.type.shape, len(op.type.shape), op.input_type(1)
-        if op.operands[1].owner in self.members:
+        if op.ends.owner in self.members:
             raise NotFusable("indices are read from memory")
-        scores = self.visit(op.operands[0], access)
+        scores = self.visit(op.scores, access)
         if not self.in_operand or self.position_along(access, shape, rank - 1) != self.along_inner(
             NOWHERE, 1
         ):
@@ -358,7 +358,7 @@ class _Tracer:
             op.type.element,
             (scores,),
             sizes=(op.rows.value.data, ends.shape[-2]),
-            source=self.source(op.operands[1]),
+            source=self.source(op.ends),
             access=restride(access, self.extents, shape, strides),
             index_access=self.position_along(access, shape, rank - 2) if has_groups else NOWHERE,
         )
@@ -372,14 +372,14 @@ class _Tracer:
             *sizes.row_major_strides(picks),
             *(0,) * len(whole[axis + 1 :]),
         )
-        table = op.operands[0]
+        table = op.table
         while isinstance(table.owner, graph.ReshapeOp) and table.owner in self.members:
-            table = table.owner.operands[0]
+            table = table.owner.source
         if table.owner in self.members:
             raise NotFusable("a gather reads its table from memory")
         source = self.source(table)
         index_source, index_access = self.in_memory(
-            op.operands[1], restride(access, self.extents, shape, index_strides)
+            op.indices, restride(access, self.extents, shape, index_strides)
         )
         return Node(
             "gather",

@@ -12,7 +12,6 @@ from xdsl.utils.hints import isa
 from ...dialects import aicore
 from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.sync import ALL_OF_KIND
-from ...dialects.common.editing import erase
 from ...dialects.common.emitter import Emitter, Int, compute
 from ...dialects.common.syntax import Item
 from ...targets import Target
@@ -36,7 +35,7 @@ class Step:
         ops = (op for top in self.boundary for op in top.walk())
         return any(
             (isinstance(op, aicore.SetCrossFlagOp) and op.mode == ALL_OF_KIND)
-            or (isinstance(op, aicore.NotifyOp) and not isinstance(op.items[0], int))
+            or (isinstance(op, aicore.NotifyOp) and not isinstance(op.id, int))
             for op in ops
         )
 
@@ -83,7 +82,7 @@ class SuperKernel:
     def replace_boundary(self, step: Step, ops: Sequence[Operation]) -> None:
         insert(ops, InsertPoint.before(step.boundary[0]), step.call)
         for op in step.boundary:
-            erase(op)
+            Rewriter.erase_op(op)
         step.boundary = list(ops)
 
 
@@ -116,7 +115,7 @@ def first_free_event(merged: SuperKernel) -> int:
     events = (
         op for op in merged.kernel.walk() if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
     )
-    return max((op.items[0] + 2 for op in events if isinstance(op.items[0], int)), default=0)
+    return max((op.id + 2 for op in events if isinstance(op.id, int)), default=0)
 
 
 def insert(ops: Sequence[Operation], point: InsertPoint, like: Operation) -> None:

@@ -15,6 +15,7 @@ from ...dialects.aicore import Memory
 from ...dialects.common.diagnostics import place
 from ...dialects.common.elements import Array, Element
 from ...runtime.engine import codes as c
+from ...runtime.engine import instruction_set as isa
 from ...runtime.report import Report
 from ...runtime.timeline import Timeline
 from .advice import Advice
@@ -65,7 +66,7 @@ def page_text(
 def _roofs(timeline: Timeline) -> dict[str, Any]:
     """In operations and bytes for each microsecond."""
     target, sites = timeline.target, timeline.code.sites
-    is_matmul = sites["opcode"] == c.MMAD
+    is_matmul = sites["opcode"] == isa.MMAD
     elements = {str(list(Element)[int(number)]) for number in sites["element"][is_matmul]} or {
         "f16"
     }

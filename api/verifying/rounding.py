@@ -84,7 +84,7 @@ def _own_error(result: Array, relative: float) -> Array:
 def _elementwise_error(op: graph.ElementwiseOp, x: Sequence[Estimate], result: Array) -> Error:
     function = op.FUNCTION
     are_exact = all(operand.error is None for operand in x)
-    if function == "equal" and op.operands[0] is op.operands[1]:  # A test for NaN.
+    if function == "equal" and op.lhs is op.rhs:  # A test for NaN.
         return None if are_exact else np.where(np.isfinite(x[0].margin), 0.0, 1.0)
     if function in _NEVER_ROUNDS or not op.type.element.is_float:
         return None if are_exact else _spread(function, x, result)
@@ -190,8 +190,8 @@ def _reduction_error(op: graph.ReduceOp, source: Estimate, result: Array) -> Err
 
 
 def _matmul_error(op: graph.MatmulOp, a: Estimate, b: Estimate) -> Error:
-    a = _as_the_cube_gets(op.operands[0], a)
-    b = _as_the_cube_gets(op.operands[1], b)
+    a = _as_the_cube_gets(op.lhs, a)
+    b = _as_the_cube_gets(op.rhs, b)
     if not op.type.element.is_float and a.error is None and b.error is None:
         return None
     left = np.abs(a.values, dtype=np.float64)
@@ -211,7 +211,7 @@ def _as_the_cube_gets(value: SSAValue, operand: Estimate) -> Estimate:
     """An operand that the kernel computes itself is rounded to its type on the way to the cube."""
     element = tensor_type(value).element
     while isinstance(value.owner, MOVES_DATA):
-        value = value.owner.operands[0]
+        value = value.owner.source
     is_rounded = (
         isinstance(value.owner, Block | graph.CastOp) and tensor_type(value).element is element
     )

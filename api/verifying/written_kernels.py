@@ -57,7 +57,7 @@ def _narrowest_intermediate(op: Launch) -> Element:
 
 
 def _stores_to_a_tensor(op: object) -> bool:
-    return isinstance(op, tile.StoreOp) and not isinstance(op.operands[1].owner, tile.ScratchOp)
+    return isinstance(op, tile.StoreOp) and not isinstance(op.view.owner, tile.ScratchOp)
 
 
 def _estimate(exact: Array, nudged: Array, nudge: float) -> Estimate:

@@ -105,9 +105,9 @@ def read(ops: Iterable[Operation]) -> Barrier | None:
     ):
         kind = unit_around(op)
         if isinstance(op, aicore.SetCrossFlagOp) and kind and op.pipe.data is STORING_PIPE[kind]:
-            barrier.setdefault(kind, []).append(Signal(op.items[0], op.mode))
+            barrier.setdefault(kind, []).append(Signal(op.id, op.mode))
         elif isinstance(op, aicore.WaitCrossFlagOp) and kind:
-            barrier.setdefault(kind, []).append(Signal(op.items[0]))
+            barrier.setdefault(kind, []).append(Signal(op.id))
         else:
             return None
     return barrier

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import ArrayAttr, Float64Type, FloatAttr, f64
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import opt_prop_def, prop_def
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import opt_prop_def, prop_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 
 from ..common.elements import Element, ElementAttr
+from ..common.operations import SlottedOp, operand_at
 from ..common.syntax import (
     ABSENT,
     Item,
-    SlottedOp,
     expect_indices,
     format_number,
     parse_item,
@@ -54,9 +55,22 @@ class Role:
     optional: bool = False
 
 
+class TouchesBuffers(MemoryEffect):
+    """An instruction writes its first buffer, and reads the others."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        assert isinstance(op, Instruction)
+        effects = {EffectInstance(MemoryEffectKind.READ, buffer) for buffer in op.read_buffers}
+        # A prefetch writes no buffer, but it does change L2.
+        return effects | {EffectInstance(MemoryEffectKind.WRITE, op.written_buffer)}
+
+
 class Instruction(SlottedOp):
     elements = prop_def(ArrayAttr[ElementAttr])
     scalar = opt_prop_def(FloatAttr[Float64Type])
+    destination = operand_at(0)
+    traits = traits_def(TouchesBuffers())
 
     PIPE: ClassVar[Pipe]
     ROLES: ClassVar[tuple[Role, ...]]
@@ -64,6 +78,7 @@ class Instruction(SlottedOp):
     TYPES: ClassVar[tuple[tuple[Element, ...], ...]] = ((),)
     """Each permitted choice of element types; a conversion lists its source first."""
     TAKES_SCALAR: ClassVar[bool] = False
+    WRITES: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -99,6 +114,14 @@ class Instruction(SlottedOp):
     def buffers(self) -> list[SSAValue]:
         """The buffer that is written, then those that are read."""
         return [value for value in self.operands if isinstance(value.type, BufferType)]
+
+    @property
+    def written_buffer(self) -> SSAValue | None:
+        return self.destination if self.WRITES else None
+
+    @property
+    def read_buffers(self) -> list[SSAValue]:
+        return self.buffers[1:] if self.WRITES else self.buffers
 
     @property
     def pipe(self) -> Pipe:
@@ -148,7 +171,7 @@ class Instruction(SlottedOp):
             )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         elements: list[Element] = []
         for index in range(len(cls.TYPES[0])):
             if index:
@@ -175,7 +198,7 @@ class Instruction(SlottedOp):
                 fields[name] = parse_item(parser)
         return cls(elements, addresses, scalar, **fields)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         if self.types:
             printer.print_string(f" {' to '.join(self.types)}")
         for index, (buffer, offset) in enumerate(self.addresses):

@@ -64,15 +64,15 @@ class TaskOp(InvocationBase):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         timing = parser.parse_identifier()
-        op = super().parse(parser)
+        op = super().parse_syntax(parser)
         op.timing = StringAttr(timing)
         return op
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.timing.data}")
-        super().print(printer)
+        super().print_syntax(printer)
 
 
 @irdl_op_definition
@@ -96,13 +96,13 @@ class NotifyOp(SyncOp):
         self.expect_id(EVENT_IDS)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         pipe = parser.parse_str_enum(Pipe)
         parser.parse_keyword("id")
         return cls(pipe, parse_item(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.pipe.data} id ", self.items[0])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.pipe.data} id ", self.id)
 
 
 @irdl_op_definition
@@ -122,12 +122,12 @@ class WaitEventOp(SyncOp):
         self.expect_id(EVENT_IDS)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         parser.parse_keyword("id")
         return cls(parse_item(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " id ", self.items[0])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " id ", self.id)
 
 
 @irdl_op_definition
@@ -167,6 +167,7 @@ class PrefetchOp(Instruction):
     """
 
     name = "aicore.prefetch"
+    WRITES: ClassVar = False
     PIPE: ClassVar = Pipe.MTE2
     ROLES: ClassVar = (Role("source", (Memory.GM,)),)
     FIELDS: ClassVar = (

@@ -15,14 +15,20 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, NoTerminator, Pure, RecursiveMemoryEffect
+from xdsl.traits import (
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoTerminator,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from ..common.elements import Element, ElementAttr
 from ..common.kernels import InvocationBase, KernelBase, find_kernel
+from ..common.operations import AllocatesResult, SlottedOp, SyntaxOp, item_at, operand_at
 from ..common.syntax import (
     ABSENT,
     Item,
-    SlottedOp,
     expect_indices,
     parse_body,
     parse_item,
@@ -66,13 +72,13 @@ class KernelOp(KernelBase):
             )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {"unit": UnitAttr(parser.parse_str_enum(Unit))}
         if parser.parse_optional_keyword("copies"):
             properties["copies"] = IntAttr(parser.parse_integer())
         return cls.parse_signature_and_body(parser, **properties)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.unit.data}")
         printer.print_string("" if self.copies is None else f" copies {self.copies.data}")
         self.print_signature_and_body(printer)
@@ -171,6 +177,9 @@ class PreloadOp(SlottedOp):
 
     name = "aicore.preload"
     callee = prop_def(SymbolRefAttr)
+    blocks = item_at(0)
+    lines = item_at(1)
+    traits = traits_def(MemoryWriteEffect())
 
     def __init__(self, callee: str, blocks: Item, lines: Item):
         super().__init__([blocks, lines], properties={"callee": SymbolRefAttr(callee)})
@@ -183,18 +192,18 @@ class PreloadOp(SlottedOp):
         require_unit(self, _core_kernel(self, kernel).unit.data)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         callee, items = parser.parse_symbol_name().data, list[Item]()
         for keyword in ("blocks", "lines"):
             parser.parse_keyword(keyword)
             items.append(parse_item(parser))
         return cls(callee, *items)
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.callee} blocks ", self.items[0], " lines ", self.items[1])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.callee} blocks ", self.blocks, " lines ", self.lines)
 
 
-class _BodyOp(IRDLOperation):
+class _BodyOp(SyntaxOp):
     body = region_def("single_block")
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
@@ -218,10 +227,10 @@ class OnOp(_BodyOp):
         require_unit(self, self.unit.data)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parser.parse_str_enum(Unit), parse_body(parser).detach_block(0))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.unit.data}")
         print_body(printer, self.body)
 
@@ -241,10 +250,10 @@ class DisjointOp(_BodyOp):
         super().__init__(regions=[Region(body)])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parse_body(parser).detach_block(0))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_body(printer, self.body)
 
 
@@ -298,7 +307,7 @@ class RotateOp(SlottedOp):
 
     name = "aicore.rotate"
     result = result_def(IndexType)
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
 
     def __init__(self, period: int):
         super().__init__([period], [IndexType()])
@@ -311,10 +320,10 @@ class RotateOp(SlottedOp):
         require(len(self.literals) == 1 and self.period > 0, "the period must be at least 1")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parser.parse_integer())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.period}")
 
 
@@ -330,7 +339,8 @@ class BufferOp(SlottedOp):
 
     name = "aicore.buffer"
     result = result_def(BufferType)
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
+    slot = item_at(2)
 
     def __init__(
         self, memory: Memory, size_bytes: int, slot: Item = ABSENT, address: int | None = None
@@ -366,7 +376,7 @@ class BufferOp(SlottedOp):
         is_shared = self.memory in (Memory.UB, Memory.L1) and is_in_mix_kernel(self)
         require_unit(self, Unit.MIX if is_shared else self.memory.unit)
         require(
-            len(self.items) == 3 and (self.rotation is not None or self.items[2] == ABSENT),
+            len(self.items) == 3 and (self.rotation is not None or self.slot == ABSENT),
             "a buffer's slot must be the result of an aicore.rotate",
         )
         alignment = self.memory.alignment_bytes
@@ -378,16 +388,16 @@ class BufferOp(SlottedOp):
             )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         memory, size_bytes = parser.parse_str_enum(Memory), parser.parse_integer()
         slot = parse_operand(parser) if parser.parse_optional_keyword("slot") else ABSENT
         address = parser.parse_integer() if parser.parse_optional_keyword("at") else None
         return cls(memory, size_bytes, slot, address)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.memory} {self.size_bytes}")
         if self.operands:
-            print_parts(printer, " slot ", self.operands[0])
+            print_parts(printer, " slot ", self.slot)
         if self.address is not None:
             printer.print_string(f" at {self.address}")
 
@@ -404,6 +414,9 @@ class ScalarLoadOp(SlottedOp):
     name = "aicore.scalar_load"
     element = prop_def(ElementAttr)
     result = result_def(IndexType)
+    buffer = operand_at(0)
+    offset = item_at(1)
+    traits = traits_def(MemoryReadEffect())
 
     def __init__(self, element: Element, buffer: SSAValue, offset: Item):
         super().__init__([buffer, offset], [IndexType()], {"element": ElementAttr(element)})
@@ -420,17 +433,19 @@ class ScalarLoadOp(SlottedOp):
         expect_indices(self, self.items[1:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         element, buffer = parser.parse_str_enum(Element), parse_operand(parser)
         with parser.in_square_brackets():
             return cls(element, buffer, parse_item(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.element.data} ", self.items[0], self.items[1:])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.element.data} ", self.buffer, [self.offset])
 
 
 class IndexCheck(SlottedOp):
     result = result_def(IndexType)
+    index = item_at(0)
+    limit = item_at(1)
 
     def __init__(self, index: Item, limit: Item):
         super().__init__([index, limit], [IndexType()])
@@ -440,13 +455,13 @@ class IndexCheck(SlottedOp):
         expect_indices(self, self.items)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         index = parse_item(parser)
         parser.parse_punctuation(",")
         return cls(index, parse_item(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], ", ", self.items[1])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.index, ", ", self.limit)
 
 
 @irdl_op_definition

@@ -4,11 +4,13 @@ from typing import Self
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation
-from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryWriteEffect
 
-from ..common.syntax import Item, SlottedOp, expect_indices, parse_item, print_parts, require
+from ..common.operations import SlottedOp, item_at
+from ..common.syntax import Item, expect_indices, parse_item, print_parts, require
 from .hardware import CROSS_FLAG_IDS, FLAG_IDS, PIPES, Pipe, PipeAttr, Unit, has_flag
 from .structure import require_unit, unit_around
 
@@ -17,6 +19,9 @@ ALL_OF_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, CUBE_AND_ONE_VECTOR = 0, 1, 2, 4
 
 
 class SyncOp(SlottedOp):
+    id = item_at(0)
+    traits = traits_def(MemoryWriteEffect())
+
     def single_unit(self) -> Unit:
         require_unit(self, Unit.MIX)
         unit = unit_around(self)
@@ -26,7 +31,7 @@ class SyncOp(SlottedOp):
 
     def expect_id(self, count: int) -> None:
         expect_indices(self, self.items)
-        id = self.items[0]
+        id = self.id
         require(
             not isinstance(id, int) or 0 <= id < count,
             f"flag ids go from 0 to {count - 1}, not {id}",
@@ -58,13 +63,13 @@ class FlagOp(SyncOp):
         self.expect_id(FLAG_IDS)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         source = parser.parse_str_enum(Pipe)
         parser.parse_punctuation("->")
         return cls(source, parser.parse_str_enum(Pipe), _parse_id(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.source.data} -> {self.destination.data} id ", self.items[0])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.source.data} -> {self.destination.data} id ", self.id)
 
 
 @irdl_op_definition
@@ -91,13 +96,13 @@ class SetFlagOp(FlagOp):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        op = super().parse(parser)
+    def parse_syntax(cls, parser: Parser) -> Self:
+        op = super().parse_syntax(parser)
         op.per_block = UnitAttr() if parser.parse_optional_keyword("per_block") else None
         return op
 
-    def print(self, printer: Printer) -> None:
-        super().print(printer)
+    def print_syntax(self, printer: Printer) -> None:
+        super().print_syntax(printer)
         printer.print_string("" if self.per_block is None else " per_block")
 
 
@@ -135,10 +140,10 @@ class PipeBarrierOp(SyncOp):
             )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parser.parse_str_enum(Pipe))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.pipe.data}")
 
 
@@ -180,13 +185,13 @@ class SetCrossFlagOp(SyncOp):
         return CROSS_FLAG_IDS * (1 + is_wide)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         pipe = parser.parse_str_enum(Pipe)
         parser.parse_keyword("mode")
         return cls(pipe, parser.parse_integer(), _parse_id(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.pipe.data} mode {self.mode} id ", self.items[0])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.pipe.data} mode {self.mode} id ", self.id)
 
 
 @irdl_op_definition
@@ -216,13 +221,13 @@ class WaitCrossFlagOp(SyncOp):
         self.expect_id(self.id_count)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         pipe = parser.parse_optional_keyword_in(list(map(str, Pipe)))
         return cls(_parse_id(parser), None if pipe is None else Pipe(pipe))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         pipe = "" if self.pipe is None else f" {self.pipe.data}"
-        print_parts(printer, f"{pipe} id ", self.items[0])
+        print_parts(printer, f"{pipe} id ", self.id)
 
 
 SYNC: list[type[Operation]] = [

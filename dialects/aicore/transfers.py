@@ -56,7 +56,7 @@ class CopyOp(Instruction):
 
     @property
     def pipe(self) -> Pipe:
-        return Pipe.MTE3 if memory_of(self.operands[0]).is_global else Pipe.MTE2
+        return Pipe.MTE3 if memory_of(self.destination).is_global else Pipe.MTE2
 
     def check(self) -> None:
         destination, source = map(memory_of, self.buffers)

@@ -6,7 +6,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.traits import IsTerminator, MemoryAllocEffect, MemoryReadEffect, NoMemoryEffect
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from .traversal import child_blocks
 
@@ -17,12 +17,7 @@ def inserter_before(anchor: Operation) -> Callable[[Operation], None]:
 
 def replace_by(op: Operation, value: SSAValue) -> None:
     op.results[0].replace_all_uses_with(value)
-    erase(op)
-
-
-def erase(op: Operation) -> None:
-    op.detach()
-    op.erase()
+    Rewriter.erase_op(op)
 
 
 def erase_unused(module: ModuleOp, kernels: Iterable[Operation]) -> None:
@@ -31,7 +26,7 @@ def erase_unused(module: ModuleOp, kernels: Iterable[Operation]) -> None:
     for kernel in kernels:
         name = kernel.properties["sym_name"]
         if isinstance(name, StringAttr) and SymbolRefAttr(name) not in named:
-            erase(kernel)
+            Rewriter.erase_op(kernel)
 
 
 def carry(loop: scf.ForOp, initial: Sequence[SSAValue]) -> scf.ForOp:
@@ -45,26 +40,14 @@ def carry(loop: scf.ForOp, initial: Sequence[SSAValue]) -> scf.ForOp:
     inserter_before(loop)(new)
     for old, result in zip(loop.results, new.results, strict=False):
         old.replace_all_uses_with(result)
-    erase(loop)
+    Rewriter.erase_op(loop)
     return new
 
 
 def remove_dead_code(block: Block) -> None:
-    """Like xDSL's `dce` in one sweep, but unused allocations and empty loops go too."""
+    """Erase what xDSL's `dce` would, in one sweep, which is enough for a block without cycles."""
     for op in list(reversed(block.ops)):
-        blocks = child_blocks(op)
-        for child in blocks:
+        for child in child_blocks(op):
             remove_dead_code(child)
-        if any(result.first_use is not None for result in op.results) or op.has_trait(IsTerminator):
-            continue
-        hollow = bool(blocks) and all(
-            inner.has_trait(IsTerminator) or _only_gives_values(inner)
-            for child in blocks
-            for inner in child.ops
-        )
-        if hollow or _only_gives_values(op):
-            erase(op)
-
-
-def _only_gives_values(op: Operation) -> bool:
-    return any(map(op.has_trait, (NoMemoryEffect, MemoryAllocEffect, MemoryReadEffect)))
+        if is_trivially_dead(op):
+            Rewriter.erase_op(op)

@@ -5,14 +5,14 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import ArrayAttr, IndexType, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def, traits_def
+from xdsl.irdl import opt_prop_def, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, SymbolOpInterface
 
+from .operations import SlottedOp, SyntaxOp, parse_keyword_attributes
 from .syntax import (
     Item,
-    SlottedOp,
     parse_body,
     parse_item,
     parse_names,
@@ -27,7 +27,7 @@ from .syntax import (
 _LABELS = ("family", "early_variant_of")
 
 
-class KernelBase(IRDLOperation):
+class KernelBase(SyntaxOp):
     """A kernel's name means nothing. Two labels may follow its parameters:
 
     - `family "softmax"` is the name by which pass options and tuning files know it. The kernels
@@ -64,6 +64,7 @@ class KernelBase(IRDLOperation):
         for label in _LABELS:
             if parser.parse_optional_keyword(label):
                 properties[label] = StringAttr(parser.parse_str_literal())
+        parse_keyword_attributes(parser)
         return cls(name, parse_body(parser, parameters).detach_block(0), **properties)
 
     def print_signature_and_body(self, printer: Printer) -> None:
@@ -143,7 +144,7 @@ class InvocationBase(SlottedOp):
                 )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         callee = parser.parse_symbol_name().data
         arguments = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN, lambda: parse_item(parser)
@@ -151,7 +152,7 @@ class InvocationBase(SlottedOp):
         parser.parse_keyword("blocks")
         return cls(callee, arguments, parse_item(parser), parse_names(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {self.callee}")
         with printer.in_parens():
             printer.print_list(self.arguments, lambda item: print_parts(printer, item))

@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntegerType, StringAttr, i64
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, prop_def, var_operand_def
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -15,44 +15,12 @@ from xdsl.utils.exceptions import VerifyException
 Item: TypeAlias = int | SSAValue
 """A slot of an operation: a number written in place, or a value."""
 
-_OPERAND = -(2**63)
-ABSENT = _OPERAND + 1
+OPERAND = -(2**63)
+"""Among an operation's literals, the mark of a slot that holds an operand."""
+ABSENT = OPERAND + 1
 """The item of an optional slot that was left out."""
 
 _EXPONENT_WITHOUT_POINT = re.compile(r"\d+[eE][+-]?\d+")
-
-
-class SlottedOp(IRDLOperation):
-    """An operation whose slots each hold a literal or an operand, like MLIR's `static_offsets`."""
-
-    values = var_operand_def()
-    literals = prop_def(DenseArrayBase[IntegerType])
-
-    def __init__(
-        self,
-        items: Sequence[Item],
-        result_types: Sequence[Attribute] = (),
-        properties: dict[str, Attribute] | None = None,
-        regions: Sequence[Region] = (),
-    ):
-        literals = [item if isinstance(item, int) else _OPERAND for item in items]
-        Operation.__init__(
-            self,
-            operands=[item for item in items if not isinstance(item, int)],
-            result_types=result_types,
-            properties={"literals": integers(literals), **(properties or {})},
-            regions=regions,
-        )
-
-    @property
-    def items(self) -> list[Item]:
-        literals = self.literals.get_values()
-        require(
-            literals.count(_OPERAND) == len(self.operands),
-            f"{self.name} has {len(self.operands)} operands, which does not match its literals",
-        )
-        operands = iter(self.operands)
-        return [next(operands) if literal == _OPERAND else literal for literal in literals]
 
 
 def require(condition: object, message: str) -> None:
@@ -67,7 +35,12 @@ def expect_indices(op: Operation, items: Sequence[Item]) -> None:
 
 
 def integers(values: Iterable[int]) -> DenseArrayBase[IntegerType]:
-    return DenseArrayBase.from_list(i64, list(values))
+    return _integers(tuple(values))
+
+
+@lru_cache(maxsize=4096)
+def _integers(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
+    return DenseArrayBase.from_list(i64, values)
 
 
 def _defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:

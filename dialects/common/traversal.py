@@ -27,14 +27,6 @@ def child_blocks(op: Operation) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
 
 
-def ancestor_in(block: Block, op: Operation) -> Operation | None:
-    """`op`, or the operation around it, that stands directly in `block`."""
-    current: Operation | None = op
-    while current is not None and current.parent is not block:
-        current = current.parent_op()
-    return current
-
-
 def repeats(block: Block) -> bool:
     """Whether a loop lies around `block`."""
     op = block.parent_op()

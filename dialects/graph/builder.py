@@ -124,3 +124,7 @@ class GraphBuilder:
             total = total + sizes.product(shape_of(part)[axis : axis + 1])
         type = TensorType.of(element_of(parts[0]), with_size(shape_of(parts[0]), axis, total))
         return self.add(graph.ConcatOp(parts, type, axis=axis))
+
+
+def number_of(value: SSAValue) -> float | None:
+    return value.owner.number if isinstance(value.owner, graph.SplatOp) else None

@@ -55,7 +55,7 @@ class MeanOp(CompositeOp, AlongAxis):
         self.expect_shape(with_size(self.input_type().shape, self.expect_axis(self.along), 1))
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        return _mean(build, self.operands[0], self.along)
+        return _mean(build, self.source, self.along)
 
 
 @irdl_op_definition
@@ -85,7 +85,7 @@ class ArgmaxOp(CompositeOp, AlongAxis):
         )
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        x, axis, f = self.operands[0], self.along, build.apply
+        x, axis, f = self.source, self.along, build.apply
         count, *later = shape_of(x)[axis:]
         counted = build.reshape(build.iota(count), (count, *(1,) * len(later)))
         positions = build.cast(counted, Element.F32)
@@ -169,7 +169,7 @@ class GeluOp(CompositeOp):
         require(self.form.data in ("erf", "tanh"), "the form of graph.gelu is erf or tanh")
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        x, f = self.operands[0], build.apply
+        x, f = self.source, build.apply
         if self.form.data == "erf":
             # Halving before the product keeps the largest floats from overflowing.
             doubled = f("add", f("erf", f("mul", x, 0.5**0.5)), 1.0)
@@ -194,7 +194,7 @@ class SoftmaxOp(CompositeOp, AlongAxis):
         self.expect_axis(self.along)
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        x = self.operands[0]
+        x = self.source
         powers = build.apply("exp", build.apply("sub", x, build.reduce("max", x, self.along)))
         return build.apply("div", powers, build.reduce("sum", powers, self.along))
 
@@ -227,7 +227,7 @@ class LayerNormOp(_NormOp):
     ARITY: ClassVar = range(2, 4)
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        x = self.operands[0]
+        x = self.source
         scaled = self.normalise(build, build.apply("sub", x, _mean(build, x, self.last_axis)))
         return build.apply("add", scaled, self.operands[2]) if len(self.operands) > 2 else scaled
 
@@ -243,7 +243,7 @@ class RmsNormOp(_NormOp):
     ARITY: ClassVar = range(2, 3)
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        return self.normalise(build, self.operands[0])
+        return self.normalise(build, self.source)
 
 
 @irdl_op_definition

@@ -7,6 +7,7 @@ from xdsl.irdl import irdl_op_definition, prop_def
 
 from ..common import sizes
 from ..common.elements import Element
+from ..common.operations import operand_at
 from ..common.sizes import Size
 from ..common.syntax import require
 from ..model import TensorType
@@ -48,6 +49,9 @@ class PagesOp(GraphOp):
     """
 
     name = "graph.pages"
+    cache = operand_at(0)
+    table = operand_at(1)
+    lengths = operand_at(2)
     ARITY: ClassVar = range(3, 4)
 
     def check(self) -> None:
@@ -84,6 +88,9 @@ class ScatterOp(GraphOp):
     """
 
     name = "graph.scatter"
+    target = operand_at(0)
+    slots = operand_at(1)
+    updates = operand_at(2)
     ARITY: ClassVar = range(3, 4)
 
     @property
@@ -121,6 +128,8 @@ class SkipMaskedOp(GraphOp):
 
     name = "graph.skip_masked"
     rows = prop_def(IntegerAttr[I64])
+    scores = operand_at(0)
+    ends = operand_at(1)
     ARITY: ClassVar = range(2, 3)
     SETTINGS: ClassVar = {"rows": int}
 

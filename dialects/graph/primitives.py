@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
@@ -18,7 +19,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     prop_def,
     result_def,
@@ -26,13 +26,15 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.parser import Parser
+from xdsl.pattern_rewriter import RewritePattern
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
 from xdsl.utils.hints import isa
 
 from ..common import sizes
 from ..common.elements import Element
 from ..common.functions import FUNCTIONS, REDUCTIONS, define_operations
+from ..common.operations import SyntaxOp, operand_at
 from ..common.sizes import Shape, Size, format_shape
 from ..common.syntax import (
     format_number,
@@ -79,12 +81,21 @@ def _attribute(setting: Setting) -> Attribute:
     return setting if isinstance(setting, ShapeAttr) else integers(setting)
 
 
-class GraphOp(IRDLOperation):
+class _Folds(HasCanonicalizationPatternsTrait):
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        # The patterns build graph operations, so their module imports this one.
+        folding = importlib.import_module(".folding", __package__)
+        return (folding.FoldPattern(),)
+
+
+class GraphOp(SyntaxOp):
     """A pure operation with one result: `%y = graph.NAME %a, %b SETTING VALUE ... : f32[2, 3]`."""
 
     inputs = var_operand_def(TensorType)
     result = result_def(TensorType)
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), _Folds())
+    source = operand_at(0)
 
     ARITY: ClassVar[range] = range(1, 2)
     SETTINGS: ClassVar[dict[str, type]] = {}
@@ -131,7 +142,7 @@ class GraphOp(IRDLOperation):
         return axis
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         operands = parse_operands(parser) if cls.ARITY.start else []
         settings: dict[str, Setting] = {}
         for key, kind in cls.SETTINGS.items():
@@ -152,7 +163,7 @@ class GraphOp(IRDLOperation):
                 settings[key] = parse_integers(parser)
         return cls(operands, parse_result_type(parser), **settings)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         if self.operands:
             print_operands(printer, self.operands)
         for key in (key for key in self.SETTINGS if key in self.properties):
@@ -227,6 +238,9 @@ class SizeOp(GraphOp):
 class ElementwiseOp(GraphOp):
     """Applies a function to each element. Operands broadcast as in NumPy."""
 
+    lhs = operand_at(0)
+    rhs = operand_at(1)
+
     FUNCTION: ClassVar[str]
 
     def verify_(self) -> None:
@@ -298,6 +312,8 @@ class MatmulOp(GraphOp):
     """
 
     name = "graph.matmul"
+    lhs = operand_at(0)
+    rhs = operand_at(1)
     ARITY: ClassVar = range(2, 3)
 
     def check(self) -> None:
@@ -329,6 +345,8 @@ class GatherOp(AlongAxis):
     """
 
     name = "graph.gather"
+    table = operand_at(0)
+    indices = operand_at(1)
     ARITY: ClassVar = range(2, 3)
     SETTINGS: ClassVar = {"axis": int}
 

@@ -26,7 +26,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Data, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -37,11 +36,12 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, MemoryAllocEffect, Pure
+from xdsl.traits import HasParent, Pure
 
 from ..common import sizes
 from ..common.diagnostics import error_at
 from ..common.elements import Array, Element, ElementAttr
+from ..common.operations import AllocatesResult, SyntaxOp, parse_colon
 from ..common.sizes import Shape, Size
 from ..common.syntax import (
     format_number,
@@ -152,7 +152,7 @@ def is_plain_weight(value: SSAValue) -> bool:
 
 
 def parse_result_type(parser: Parser) -> TensorType:
-    parser.parse_punctuation(":")
+    parse_colon(parser)
     return TensorType.parse_short(parser)
 
 
@@ -168,7 +168,7 @@ class Quantization:
 
 
 @irdl_op_definition
-class WeightOp(IRDLOperation):
+class WeightOp(SyntaxOp):
     """A read-only tensor, named in the safetensors file of the module's `model.weights` attribute.
 
     It is converted to the result's element type when it is loaded, so no pass touches its data.
@@ -234,7 +234,7 @@ class WeightOp(IRDLOperation):
             require(type == wanted, f"this packed weight is {wanted.short}, not {type.short}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         key = parser.parse_str_literal()
         how = None
         if (part := parser.parse_optional_keyword_in(("quantized", "scales"))) is not None:
@@ -245,7 +245,7 @@ class WeightOp(IRDLOperation):
         transposed = bool(packed and parser.parse_optional_keyword("transposed"))
         return cls(key, parse_result_type(parser), packed, transposed, how)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         packed = "" if self.packed is None else f" packed {sizes.format_shape(self.packed.data)}"
         packed += "" if self.transposed is None else " transposed"
         how = f" {q.part} {q.element} axis {q.axis}" if (q := self.quantization) else ""
@@ -259,7 +259,7 @@ def packed_type(element: Element, rows: int, columns: int) -> TensorType:
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(SyntaxOp):
     """A small read-only tensor, with one number for each element in row-major order.
 
     %c = model.constant [1.0, 2.0, 3.0, 4.0] : f32[2, 2]
@@ -285,19 +285,19 @@ class ConstantOp(IRDLOperation):
         require(count == type.count, f"{type.short} needs {type.count} values, not {count}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         values = parser.parse_comma_separated_list(
             parser.Delimiter.SQUARE, lambda: parse_number(parser)
         )
         return cls(np.array(values), parse_result_type(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         values = ", ".join(format_number(value) for value in self.values.tolist())
         print_parts(printer, f" [{values}] : {self.result.type.short}")
 
 
 @irdl_op_definition
-class SizeOp(IRDLOperation):
+class SizeOp(SyntaxOp):
     """The value of a size expression in this run.
 
     %rows = model.size [batch*seq]
@@ -319,16 +319,16 @@ class SizeOp(IRDLOperation):
         require(len(self.expression.data) == 1, "model.size takes exactly one size")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         with parser.in_square_brackets():
             return cls(sizes.parse(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" [{self.size}]")
 
 
 @irdl_op_definition
-class RequireOp(IRDLOperation):
+class RequireOp(SyntaxOp):
     """Refuses a run unless the first size is at most the second. The text says who needs that.
 
     model.require [seq, 512] "node 'positions'"
@@ -347,19 +347,19 @@ class RequireOp(IRDLOperation):
         require(len(self.bounds.data) == 2, "model.require takes exactly two sizes")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         with parser.in_square_brackets():
             low = sizes.parse(parser)
             parser.parse_punctuation(",")
             high = sizes.parse(parser)
         return cls(low, high, parser.parse_str_literal())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {sizes.format_shape(self.bounds.data)} {self.reason}")
 
 
 @irdl_op_definition
-class WorkOp(IRDLOperation):
+class WorkOp(SyntaxOp):
     """Matmul work that the model needs, however it is compiled. Only the report uses it.
 
     Its sizes are `[macs, rows, keys, key_bytes]`. Each pair of a row and a key takes `macs`
@@ -394,7 +394,7 @@ class WorkOp(IRDLOperation):
             )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         element = parser.parse_str_enum(Element)
         counts = sizes.parse_shape(parser)
         limits: list[Shape] = []
@@ -402,7 +402,7 @@ class WorkOp(IRDLOperation):
             limits.append(sizes.parse_shape(parser))
         return cls(element, counts, limits, parser.parse_optional_keyword("at_most") is not None)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.element.data} {sizes.format_shape(self.counts.data)}")
         for limit in self.limits:
             printer.print_string(f" limit {sizes.format_shape(limit.data)}")
@@ -411,7 +411,7 @@ class WorkOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ReferenceOp(IRDLOperation):
+class ReferenceOp(SyntaxOp):
     """The IR that this module's kernels were lowered from, which `run --verify` evaluates.
 
     It is IR text, compressed by zlib and written in base 64. So a pass or a text editor that
@@ -438,15 +438,15 @@ class ReferenceOp(IRDLOperation):
             raise error_at(self, "this model.reference is damaged") from None
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parser.parse_str_literal())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.encoded}")
 
 
 @irdl_op_definition
-class AllocOp(IRDLOperation):
+class AllocOp(SyntaxOp):
     """Fresh global memory for a tensor that kernels write. Its bytes start out undefined.
 
     %y = model.alloc : f32[batch, 384]
@@ -454,21 +454,21 @@ class AllocOp(IRDLOperation):
 
     name = "model.alloc"
     result = result_def(TensorType)
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
 
     def __init__(self, type: TensorType):
         super().__init__(result_types=[type])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parse_result_type(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" : {self.result.type.short}")
 
 
 @irdl_op_definition
-class PlaceOp(IRDLOperation):
+class PlaceOp(SyntaxOp):
     """A tensor at a byte offset in the workspace, a multiple of 512.
 
     The workspace is as large as its placed tensors need. Tensors may share bytes, but not two whose
@@ -480,7 +480,7 @@ class PlaceOp(IRDLOperation):
     name = "model.place"
     offset = operand_def(IndexType)
     result = result_def(TensorType)
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
 
     during = opt_prop_def(ShapeAttr)
 
@@ -498,12 +498,12 @@ class PlaceOp(IRDLOperation):
         require(self.during is None or len(self.steps) == 2, "during takes a first and a last step")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         offset = parse_operand(parser)
         during = parse_integers(parser) if parser.parse_optional_keyword("during") else ()
         return cls(offset, parse_result_type(parser), during)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         during = f" during {self.steps}" if self.during else ""
         print_parts(printer, " ", self.offset, f"{during} : {self.result.type.short}")
 

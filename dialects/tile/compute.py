@@ -22,6 +22,7 @@ from xdsl.traits import (
 
 from ..common.elements import Element
 from ..common.functions import FUNCTIONS, REDUCTIONS, define_operations
+from ..common.operations import item_at, operand_at
 from ..common.syntax import (
     Item,
     expect_indices,
@@ -56,10 +57,10 @@ class SplatOp(TileOp):
         return self.value.value.data
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parse_number(parser), parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {format_number(self.number)}")
         self.print_type(printer)
 
@@ -68,6 +69,7 @@ class ComputeOp(TileOp):
     """`%y = tile.NAME %a, %b : f32[16, 64]`"""
 
     traits = traits_def(Pure())
+    source = operand_at(0)
 
     def __init__(self, operands: Sequence[SSAValue], type: TileType):
         super().__init__(operands, [type])
@@ -81,10 +83,10 @@ class ComputeOp(TileOp):
         require(self.type == type, f"{self.name} gives {type.short}, not {self.type.short}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parse_operands(parser), parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_operands(printer, self.operands)
         self.print_type(printer)
 
@@ -97,6 +99,7 @@ class FromIndexOp(ComputeOp):
     """
 
     name = "tile.from_index"
+    index = item_at(0)
 
     def verify_(self) -> None:
         require(len(self.items) == 1, "tile.from_index takes one index")
@@ -124,10 +127,10 @@ class IotaOp(TileOp):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         self.print_type(printer)
 
 
@@ -140,6 +143,9 @@ class ElementwiseOp(ComputeOp):
 
     A comparison gives 1 or 0 in that type, and `where` takes any other value than 0 as true.
     """
+
+    lhs = operand_at(0)
+    rhs = operand_at(1)
 
     FUNCTION: ClassVar[str]
 
@@ -180,6 +186,8 @@ class MaskOp(TileOp):
     name = "tile.mask"
     fill = prop_def(FloatAttr[Float64Type])
     traits = traits_def(Pure())
+    source = operand_at(0)
+    bound = item_at(3)
 
     def __init__(self, source: SSAValue, steps: Sequence[int], bound: Item, fill: float):
         super().__init__([source, *steps, bound], [source.type], {"fill": FloatAttr(fill, f64)})
@@ -201,7 +209,7 @@ class MaskOp(TileOp):
         expect_indices(self, self.items[3:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         source, steps = parse_operand(parser), list[int]()
         for keyword in ("rows", "columns"):
             parser.parse_keyword(keyword)
@@ -213,11 +221,9 @@ class MaskOp(TileOp):
         require(parse_type(parser) == source.type, "tile.mask gives the type of its operand")
         return cls(source, steps, bound, fill)
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], " rows {} columns {}".format(*self.steps))
-        print_parts(
-            printer, " up_to ", self.items[3], f" else {format_number(self.fill.value.data)}"
-        )
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.source, " rows {} columns {}".format(*self.steps))
+        print_parts(printer, " up_to ", self.bound, f" else {format_number(self.fill.value.data)}")
         self.print_type(printer)
 
 
@@ -259,6 +265,7 @@ class BroadcastOp(SizedOp):
 
     name = "tile.broadcast"
     traits = traits_def(Pure())
+    source = operand_at(0)
 
     def verify_(self) -> None:
         tile = tile_type(self.items[0])
@@ -269,11 +276,11 @@ class BroadcastOp(SizedOp):
         expect_indices(self, self.size)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls([parse_operand(parser)], cls.parse_size(parser), parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.source)
         self.print_size(printer)
         self.print_type(printer)
 
@@ -290,6 +297,7 @@ class ReduceOp(TileOp):
     name = "tile.reduce"
     kind = prop_def(StringAttr)
     traits = traits_def(Pure())
+    source = operand_at(0)
 
     def __init__(self, kind: str, source: SSAValue, type: TileType):
         super().__init__([source], [type], {"kind": StringAttr(kind)})
@@ -307,11 +315,11 @@ class ReduceOp(TileOp):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parser.parse_identifier(), parse_operand(parser), parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.kind.data} ", self.items[0])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.kind.data} ", self.source)
         self.print_type(printer)
 
 
@@ -325,6 +333,9 @@ class MatmulOp(ComputeOp):
     """
 
     name = "tile.matmul"
+    lhs = operand_at(0)
+    rhs = operand_at(1)
+    accumulator = operand_at(2)
 
     def verify_(self) -> None:
         a, b, c = self.operand_tiles(3)

@@ -199,17 +199,17 @@ class KernelLimits:
                 return _joined(self._loaded(op, axis), indices if axis == 0 else ())
             case StackOp():
                 columns = _fixed(self._of(op.piece.result)[1], op)
-                self._fixed[op.result] = ((Limit(op.items[0]),), columns)
+                self._fixed[op.result] = ((Limit(op.bound),), columns)
                 return self._fixed[op.result][axis]
             case ElementwiseOp():
                 return _joined(*(self._repeated(value, op, axis) for value in op.operands))
             case BroadcastOp():
-                return _joined(self._repeated(op.operands[0], op, axis), [Limit(op.size[axis])])
+                return _joined(self._repeated(op.source, op, axis), [Limit(op.size[axis])])
             case TransposeOp():
-                return self._of(op.operands[0])[1 - axis]
+                return self._of(op.source)[1 - axis]
             case MatmulOp():
-                return self._of_all([op.operands[axis], op.operands[2]])[axis]
-            case ReduceOp() if op.type.shape[axis] < tile_type(op.operands[0]).shape[axis]:
+                return self._of_all([op.operands[axis], op.accumulator])[axis]
+            case ReduceOp() if op.type.shape[axis] < tile_type(op.source).shape[axis]:
                 return ()
             case _ if op.operands and not isinstance(op, FromIndexOp):
                 return self._of(op.operands[0])[axis]
@@ -217,7 +217,7 @@ class KernelLimits:
                 return ()
 
     def _loaded(self, op: LoadOp | GatherOp, axis: int) -> Limits:
-        edges = _from_position(self._of(op.items[0])[axis], op.position[axis - 2])
+        edges = _from_position(self._of(op.view)[axis], op.position[axis - 2])
         return _joined([Limit(op.size[axis])], edges)
 
     def _repeated(self, operand: SSAValue, op: TileOp, axis: int) -> Limits:

@@ -18,16 +18,15 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
-    MemoryAllocEffect,
     MemoryReadEffect,
     MemoryWriteEffect,
     Pure,
 )
 
 from ..common.elements import Element
+from ..common.operations import AllocatesResult, SlottedOp, item_at, operand_at
 from ..common.syntax import (
     Item,
-    SlottedOp,
     expect_indices,
     format_number,
     parse_integers,
@@ -67,6 +66,7 @@ class ViewOp(SlottedOp):
     name = "tile.view"
     result = result_def(ViewType)
     traits = traits_def(Pure())
+    pointer = operand_at(0)
 
     def __init__(
         self, pointer: SSAValue, offset: Item, shape: Sequence[Item], strides: Sequence[Item]
@@ -99,7 +99,7 @@ class ViewOp(SlottedOp):
         expect_indices(self, self.items[1:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         pointer = _parse_pointer(parser)
         with parser.in_square_brackets():
             offset = parse_item(parser)
@@ -108,8 +108,8 @@ class ViewOp(SlottedOp):
         parser.parse_keyword("strides")
         return cls(pointer, offset, shape, parse_items(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.operands[0], [self.offset])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.pointer, [self.offset])
         print_parts(printer, " shape ", self.shape, " strides ", self.strides)
 
 
@@ -126,6 +126,7 @@ class PackedViewOp(SlottedOp):
     name = "tile.packed_view"
     result = result_def(ViewType)
     traits = traits_def(Pure())
+    pointer = operand_at(0)
 
     def __init__(self, pointer: SSAValue, shape: Sequence[int]):
         element = cast(PointerType, pointer.type).element_attr
@@ -143,13 +144,13 @@ class PackedViewOp(SlottedOp):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         pointer = _parse_pointer(parser)
         parser.parse_keyword("shape")
         return cls(pointer, parse_integers(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.operands[0], f" shape {list(self.shape)}")
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.pointer, f" shape {list(self.shape)}")
 
 
 @irdl_op_definition
@@ -162,6 +163,8 @@ class UncachedOp(SlottedOp):
     name = "tile.uncached"
     result = result_def(ViewType)
     traits = traits_def(Pure())
+    view = operand_at(0)
+    condition = item_at(1)
 
     def __init__(self, view: SSAValue, condition: Item):
         super().__init__([view, condition], [view.type])
@@ -174,19 +177,19 @@ class UncachedOp(SlottedOp):
         expect_indices(self, self.items[1:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         view = parse_operand(parser)
         view_type(view)
         parser.parse_keyword("if")
         return cls(view, parse_item(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], " if ", self.items[1])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.view, " if ", self.condition)
 
 
 class FreshViewOp(SlottedOp):
     result = result_def(ViewType)
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
 
     def __init__(self, type: TileType):
         super().__init__(type.shape, [ViewType(type.element_attr, IntAttr(2))])
@@ -199,10 +202,10 @@ class FreshViewOp(SlottedOp):
         require(not self.operands and len(self.items) == 2, f"{self.name} has two fixed sizes")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" : {self.holds.short}")
 
 
@@ -271,6 +274,7 @@ class LoadOp(SizedOp):
     name = "tile.load"
     fill = opt_prop_def(FloatAttr[Float64Type])
     traits = traits_def(MemoryReadEffect())
+    view = operand_at(0)
 
     def __init__(
         self,
@@ -299,14 +303,14 @@ class LoadOp(SizedOp):
             expect_representable(self, self.padding, self.type.element)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         address = [parse_operand(parser), *parse_items(parser)]
         size = cls.parse_size(parser)
         padding = parse_number(parser) if parser.parse_optional_keyword("else") else None
         return cls(address, size, parse_type(parser), padding)
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], self.position)
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.view, self.position)
         self.print_size(printer)
         if self.padding is not None:
             printer.print_string(f" else {format_number(self.padding)}")
@@ -324,6 +328,8 @@ class StoreOp(SlottedOp):
 
     name = "tile.store"
     traits = traits_def(MemoryWriteEffect())
+    value = operand_at(0)
+    view = operand_at(1)
 
     @property
     def resizes_scratch(self) -> bool:
@@ -345,10 +351,10 @@ class StoreOp(SlottedOp):
         check_local_access(self, self.items[1], self.position, tile_type(self.items[0]))
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_operand(parser)
         parser.parse_punctuation(",")
         return cls([value, parse_operand(parser), *parse_items(parser)])
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], ", ", self.items[1], self.position)
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, ", ", self.view, self.position)

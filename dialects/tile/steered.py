@@ -28,10 +28,10 @@ from xdsl.traits import (
 )
 
 from ..common.elements import Element
+from ..common.operations import SlottedOp, item_at, operand_at
 from ..common.syntax import (
     ABSENT,
     Item,
-    SlottedOp,
     expect_indices,
     parse_body,
     parse_item,
@@ -80,6 +80,7 @@ class GatherOp(SizedOp):
 
     name = "tile.gather"
     traits = traits_def(MemoryReadEffect())
+    view = operand_at(0)
 
     @property
     def _rank(self) -> int:
@@ -112,11 +113,11 @@ class GatherOp(SizedOp):
         expect_indices(self, self.items[-4:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls(_parse_by_rows(parser), cls.parse_size(parser), parse_type(parser))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], self.position)
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.view, self.position)
         print_parts(printer, " by ", self.indices, self.indices_position)
         print_parts(printer, " stride ", self.stride, " limit ", self.limit)
         self.print_size(printer)
@@ -135,6 +136,8 @@ class ScatterOp(SlottedOp):
 
     name = "tile.scatter"
     traits = traits_def(MemoryWriteEffect())
+    value = operand_at(0)
+    view = operand_at(1)
 
     @property
     def _rank(self) -> int:
@@ -167,13 +170,13 @@ class ScatterOp(SlottedOp):
         expect_indices(self, self.items[-2:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_operand(parser)
         parser.parse_punctuation(",")
         return cls([value, *_parse_by_rows(parser)])
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], ", ", self.items[1], self.position)
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, ", ", self.view, self.position)
         print_parts(printer, " by ", self.indices, self.indices_position)
         print_parts(printer, " stride ", self.stride, " limit ", self.limit)
 
@@ -189,6 +192,7 @@ class IndexOp(SlottedOp):
     name = "tile.index"
     result = result_def(IndexType)
     traits = traits_def(MemoryReadEffect())
+    view = operand_at(0)
 
     def __init__(self, address: Sequence[Item], limit: Item = ABSENT):
         super().__init__([*address, limit], [IndexType()])
@@ -206,14 +210,14 @@ class IndexOp(SlottedOp):
         expect_indices(self, self.items[-1:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         address = [parse_operand(parser), *parse_items(parser)]
         return cls(
             address, parse_item(parser) if parser.parse_optional_keyword("below") else ABSENT
         )
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], self.position)
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.view, self.position)
         if self.limit != ABSENT:
             print_parts(printer, " below ", self.limit)
 
@@ -227,6 +231,8 @@ class StoreIndexOp(SlottedOp):
 
     name = "tile.store_index"
     traits = traits_def(MemoryWriteEffect())
+    value = item_at(0)
+    view = item_at(1)
 
     @property
     def position(self) -> list[Item]:
@@ -237,13 +243,13 @@ class StoreIndexOp(SlottedOp):
         check_access(self, self.items[1], self.position, Element.I32)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_item(parser)
         parser.parse_punctuation(",")
         return cls([value, parse_operand(parser), *parse_items(parser)])
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.items[0], ", ", self.items[1], self.position)
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, ", ", self.view, self.position)
 
 
 @irdl_op_definition
@@ -257,10 +263,10 @@ class YieldOp(SlottedOp):
     traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(StackOp)))
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls([parse_operand(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.items[0])
 
 
@@ -280,6 +286,8 @@ class StackOp(TileOp):
     name = "tile.stack"
     body = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())
+    bound = item_at(0)
+    step = item_at(1)
 
     def __init__(self, bound: Item, step: Item, type: TileType, body: Block):
         super().__init__([bound, step], [type], regions=[Region(body)])
@@ -304,7 +312,7 @@ class StackOp(TileOp):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         with parser.in_parens():
             row = parser.parse_argument(expect_type=False).resolve(IndexType())
         parser.parse_keyword("to")
@@ -313,8 +321,8 @@ class StackOp(TileOp):
         step, type = parse_item(parser), parse_type(parser)
         return cls(bound, step, type, parse_body(parser, [row]).detach_block(0))
 
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " (", self.body.block.args[0], ") to ", self.items[0])
-        print_parts(printer, " step ", self.items[1])
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " (", self.body.block.args[0], ") to ", self.bound)
+        print_parts(printer, " step ", self.step)
         self.print_type(printer)
         print_body(printer, self.body)

@@ -25,9 +25,9 @@ from xdsl.traits import (
 )
 
 from ..common.kernels import InvocationBase, KernelBase
+from ..common.operations import SlottedOp
 from ..common.syntax import (
     Item,
-    SlottedOp,
     expect_indices,
     parse_body,
     parse_items,
@@ -58,10 +58,10 @@ class KernelOp(KernelBase):
             )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls.parse_signature_and_body(parser)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         self.print_signature_and_body(printer)
 
 
@@ -135,7 +135,7 @@ class GridOp(SlottedOp):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         indices = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN,
             lambda: parser.parse_argument(expect_type=False).resolve(IndexType()),
@@ -145,7 +145,7 @@ class GridOp(SlottedOp):
         parser.parse_keyword("step")
         return cls(bounds, parse_items(parser), parse_body(parser, indices).detach_block(0))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(" ")
         with printer.in_parens():
             printer.print_list(self.body.block.args, printer.print_ssa_value)

@@ -22,7 +22,8 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from ..common.elements import Element, ElementAttr
-from ..common.syntax import Item, SlottedOp, parse_integers, parse_items, print_parts, require
+from ..common.operations import SlottedOp, parse_colon
+from ..common.syntax import Item, parse_integers, parse_items, print_parts, require
 
 MAX_TILE_ELEMENTS = 2**32
 
@@ -139,7 +140,7 @@ def expect_representable(op: Operation, number: float, element: Element) -> None
 
 
 def parse_type(parser: Parser) -> TileType:
-    parser.parse_punctuation(":")
+    parse_colon(parser)
     return TileType.parse_short(parser)
 
 

@@ -114,7 +114,7 @@ def _note_divisor(f: Formula, divisor: Value) -> None:
         f.values.divisors.add(divisor)
         if not isinstance(divisor.owner, graph.ViewOp | graph.CastOp):
             return
-        divisor = divisor.owner.operands[0]
+        divisor = divisor.owner.source
 
 
 def mean(f: Formula, x: Value, axes: Sequence[int]) -> Value:

@@ -98,7 +98,7 @@ class StandIns:
             _fault_at_ends(op, position, ends - own)
         if ends and element_of(op.results[0]) is Element.I64:
             self.ends[op.results[0]] = ends
-            if isinstance(op, graph.ViewOp) and op.operands[0] in self.constants:
+            if isinstance(op, graph.ViewOp) and op.source in self.constants:
                 self.constants.add(op.result)
 
 

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import tile
 from ...dialects.common.elements import Element
-from ...dialects.common.traversal import ancestor_in, users
+from ...dialects.common.traversal import users
 
 Positions = Mapping[Operation, int]
 """Each operation's place in a walk of the kernel."""
@@ -24,7 +24,7 @@ def is_last_use(value: SSAValue, op: Operation, position: Positions) -> bool:
         and isinstance(value.owner, Operation)
         and value.owner.parent is block
         and all(
-            position[ancestor_in(block, user) or user] <= position[op]
+            position[block.find_ancestor_op_in_block(user) or user] <= position[op]
             and not _leaves_the_core(user)
             for user in users(value)
         )
@@ -46,7 +46,7 @@ def may_work_in_place(load: tile.LoadOp | tile.GatherOp) -> bool:
     Not so if it is then stored from there, which would leave three pipes with two slots.
     """
     return (
-        isinstance(load.operands[0].owner, tile.ScratchOp)
+        isinstance(load.view.owner, tile.ScratchOp)
         and load.type.element is Element.F32
         and not any(
             map(_leaves_the_core, _users_through(load.result, (tile.ElementwiseOp, tile.MaskOp)))
@@ -62,6 +62,8 @@ def stays_unchanged(load: tile.LoadOp, position: Positions) -> bool:
     for user in _users_through(load.result, (tile.TransposeOp, tile.CastOp, tile.ReduceOp)):
         if _leaves_the_core(user):
             return False
-        last = max(last, *map(position.__getitem__, (ancestor_in(block, user) or user).walk()))
-    stores = (user for user in users(load.operands[0]) if isinstance(user, tile.StoreOp))
+        last = max(
+            last, *map(position.__getitem__, (block.find_ancestor_op_in_block(user) or user).walk())
+        )
+    stores = (user for user in users(load.view) if isinstance(user, tile.StoreOp))
     return not any(position[load] < position[store] <= last for store in stores)

@@ -71,7 +71,7 @@ class ControlLowering(ABC):
         elif isinstance(op, scf.ForOp):
             start = self.int_of(op.lb)
             stop = self.int_of(op.ub)
-            self.lower_loop(op, start, stop, self.step_of(op, op.operands[2]))
+            self.lower_loop(op, start, stop, self.step_of(op, op.step))
         elif isinstance(op, scf.IfOp):
             self.lower_branch(op)
         elif not isinstance(op, scf.YieldOp):

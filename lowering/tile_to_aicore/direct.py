@@ -6,7 +6,7 @@ from xdsl.ir import Operation
 
 from ...analysis import tile_units
 from ...dialects import tile
-from ...dialects.common.traversal import ancestor_in, users
+from ...dialects.common.traversal import users
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,10 @@ def _handovers(kernel: tile.KernelOp) -> list[Handover]:
         if block is None or not len(using) == 2 * len(stores) == 2 * len(loads) == 2:
             continue
         order = list(block.ops)
-        first, second = (order.index(ancestor_in(block, op) or op) for op in (*stores, *loads))
-        widths = {tile.tile_type(x).shape[1] for x in (stores[0].operands[0], loads[0].result)}
+        first, second = (
+            order.index(block.find_ancestor_op_in_block(op) or op) for op in (*stores, *loads)
+        )
+        widths = {tile.tile_type(x).shape[1] for x in (stores[0].value, loads[0].result)}
         columns = {op.position[1] for op in (*stores, *loads)}
         if first < second and columns == {0} and widths == {scratch.holds.shape[1]} != {1}:
             found.append(Handover(scratch, stores[0], loads[0]))
@@ -67,7 +69,7 @@ def results_to_ub(kernel: tile.KernelOp) -> list[Handover]:
         return (
             tile_units.match_fixpipe(store) is not None
             and store.parent is scratch.parent
-            and (store.position, store.operands[0].type) == ([0, 0], scratch.holds)
+            and (store.position, store.value.type) == ([0, 0], scratch.holds)
             and [load.position[0]] == rows
             and not any(_feeds_matmuls(load))
             and (grid or load).parent is scratch.parent

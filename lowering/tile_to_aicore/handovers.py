@@ -44,7 +44,7 @@ class Handovers:
         self.lowering.views[op.results[0]] = View(buffer, element, 0, shape, (shape[1], 1))
 
     def store_rows(self, op: tile.StoreOp, matrix: Matrix, window: Window) -> None:
-        scratch, int_of = op.operands[1].owner, self.lowering.int_of
+        scratch, int_of = op.view.owner, self.lowering.int_of
         held, width = self.in_l1[scratch], int_of(self.direct[scratch].load.size[1])
         self.core.issue(
             aicore.UbToL1Op,
@@ -59,12 +59,12 @@ class Handovers:
     def operand(
         self, op: tile.LoadOp, extents: tuple[Int, Int], summed_sides: Collection[int]
     ) -> L1Tile:
-        held = replace(self.in_l1[op.operands[0].owner], extents=extents)
+        held = replace(self.in_l1[op.view.owner], extents=extents)
         self.cube.pad(held, summed_sides)
         return held
 
     def store_sums(self, op: tile.StoreOp, result: Finished, window: Window) -> None:
-        scratch = op.operands[1].owner
+        scratch = op.view.owner
         if scratch in self.direct:
             self.finished[scratch] = result, window
             if self.direct[scratch].grid is None:
@@ -108,7 +108,7 @@ class Handovers:
 
     def result(self, op: tile.LoadOp, extents: tuple[Int, Int]) -> Matrix:
         """Only the vector pipe may read the buffer, since one flag gives it back to the cube."""
-        matrix = replace(self.in_ub[op.operands[0].owner], extents=extents)
+        matrix = replace(self.in_ub[op.view.owner], extents=extents)
         if all(_only_reads(user) for user in users(op.result)):
             return matrix
         return self.ub.sweep(
@@ -117,7 +117,7 @@ class Handovers:
 
 
 def _only_reads(op: Operation) -> bool:
-    converts = isinstance(op, tile.CastOp) and op.operands[0].type != op.type
+    converts = isinstance(op, tile.CastOp) and op.source.type != op.type
     return converts or isinstance(op, tile.ElementwiseOp)
 
 

@@ -7,13 +7,14 @@ from typing import cast
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.rewriter import Rewriter
 
 from ...analysis import tile_units
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory, Unit
 from ...dialects.aicore.hardware import BLOCK_BYTES
 from ...dialects.common.diagnostics import error_at
-from ...dialects.common.editing import erase, remove_dead_code
+from ...dialects.common.editing import remove_dead_code
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Index, Int, compute, divisor, maximum, minimum
 from ...dialects.common.syntax import Item
@@ -69,7 +70,7 @@ def _remove_unread_scratch(block: Block) -> None:
             uses = list(op.result.uses)
             if all(isinstance(u.operation, aicore.Instruction) and u.index == 0 for u in uses):
                 for use in uses:
-                    erase(use.operation)
+                    Rewriter.erase_op(use.operation)
 
 
 @dataclass(frozen=True)
@@ -135,12 +136,12 @@ class _KernelLowering(ViewLowering):
         elif isinstance(op, tile.IndexOp):
             self.ints[op.result] = self.lower_index(op)
         elif isinstance(op, tile.StoreIndexOp):
-            start = self.window(op.items[1], op.position, [(1, 1)]).start
+            start = self.window(op.view, op.position, [(1, 1)]).start
             self.core.issue(
-                aicore.ScalarStoreOp, [Element.I32], [start], value=self.int_of(op.items[0])
+                aicore.ScalarStoreOp, [Element.I32], [start], value=self.int_of(op.value)
             )
         elif isinstance(op, tile.StoreOp):
-            (self.store_local if op.operands[1] in self.locals else self.store)(op)
+            (self.store_local if op.view in self.locals else self.store)(op)
         elif isinstance(op, tile.ScatterOp):
             self.scatter(op)
         elif isinstance(op, tile.MatmulOp):
@@ -163,7 +164,7 @@ class _KernelLowering(ViewLowering):
     def load_stack(self, op: tile.StackOp) -> L1Tile:
         if op.result in self.on_vector or op not in self.summed_sides:
             raise error_at(op, "only a matmul can use the result of a tile.stack")
-        view, depth = op.piece.operands[0], self.core.depth
+        view, depth = op.piece.view, self.core.depth
         if isinstance(view.owner, tile.PackedViewOp) or tile_units.last_strides(view)[1] != 1:
             raise error_at(op.piece, "the rows of a piece must be contiguous in global memory")
 
@@ -175,16 +176,16 @@ class _KernelLowering(ViewLowering):
                 raise error_at(op.piece, "cannot show that all the pieces are equally wide")
             return window
 
-        bound = self.int_of(op.items[0])
-        step = self.step_of(op, op.items[1])
+        bound = self.int_of(op.bound)
+        step = self.step_of(op, op.step)
         rows = maximum(minimum(bound, op.type.shape[0]), 0)
         return self.cube.load_pieces(op.type, rows, step, piece, self.summed_sides[op])
 
     def load_operand(self, op: tile.LoadOp) -> L1Tile:
         window = self.loaded_window(op)
-        if op.operands[0].owner in self.handovers.direct:
+        if op.view.owner in self.handovers.direct:
             return self.handovers.operand(op, window.extents, self.summed_sides[op])
-        if not isinstance(op.operands[0].owner, tile.PackedViewOp):
+        if not isinstance(op.view.owner, tile.PackedViewOp):
             return self.cube.load(window, op.type.shape, self.summed_sides[op])
         if divisor(self.int_of(op.position[1])) * window.element.size_bytes % BLOCK_BYTES:
             raise error_at(
@@ -218,10 +219,10 @@ class _KernelLowering(ViewLowering):
     def multiply(self, op: tile.MatmulOp) -> None:
         loads = [self.operand_load(op, index) for index in (0, 1)]
         a, b = (self.in_l1[load].transposed() if flip else self.in_l1[load] for load, flip in loads)
-        self.sums[op.result] = self.cube.multiply(a, b, self.starting_sums(op.operands[2], op))
+        self.sums[op.result] = self.cube.multiply(a, b, self.starting_sums(op.accumulator, op))
 
     def store(self, op: tile.StoreOp) -> None:
-        view = op.operands[1]
+        view = op.view
         if (fixpipe := tile_units.match_fixpipe(op)) is not None:
             sums = self.sums[fixpipe.sums]
             window = self.window(view, op.position, [sums.extents])
@@ -244,7 +245,7 @@ class _KernelLowering(ViewLowering):
 
     def scatter(self, op: tile.ScatterOp) -> None:
         value = self.operand(op, 0)
-        window = self.window(op.items[1], op.position, [value.extents])
+        window = self.window(op.view, op.position, [value.extents])
         indices = self.window(op.indices, op.indices_position, [window.extents])
         window = replace(window, extents=(indices.extents[0], window.extents[1]))
 
@@ -278,7 +279,7 @@ class _KernelLowering(ViewLowering):
     def load_local(self, op: tile.LoadOp) -> Matrix:
         """The rows where they are, unless a store could change them while they are still needed."""
         rows = self.local_rows(
-            op.operands[0], op.position[0], op.type.shape, list(map(self.int_of, op.size))
+            op.view, op.position[0], op.type.shape, list(map(self.int_of, op.size))
         )
         if op.type.shape[1] == 1 < op.type.shape[0]:
             return self.ub.transposed(rows)
@@ -288,7 +289,7 @@ class _KernelLowering(ViewLowering):
 
     def store_local(self, op: tile.StoreOp) -> None:
         value = self.operand(op, 0)
-        rows = self.local_rows(op.operands[1], op.position[0], value.shape, value.extents)
+        rows = self.local_rows(op.view, op.position[0], value.shape, value.extents)
         source = with_extents(in_memory(self.ub, value), physical(value.shape, rows.extents))
         if value.shape[1] == 1 < value.shape[0]:
             self.ub.transpose(source, rows)
@@ -316,7 +317,7 @@ class _KernelLowering(ViewLowering):
             matrix = self.load(op)
             if isinstance(op, tile.LoadOp) and op.padding is not None:
                 return padded(self.ub, VectorTile(shape, element, matrix), op.padding)
-            if aliasing.may_work_in_place(op) and op.operands[0].owner not in self.handovers.direct:
+            if aliasing.may_work_in_place(op) and op.view.owner not in self.handovers.direct:
                 self.computed.add(matrix.buffer)
             return VectorTile(shape, element, matrix)
         if isinstance(op, tile.IotaOp):
@@ -326,7 +327,7 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.FromIndexOp):
             matrix = self.ub.matrix(element, shape, shape)
             self.core.issue(
-                aicore.VdupOp, [element], [matrix.at()], count=1, value=self.int_of(op.items[0])
+                aicore.VdupOp, [element], [matrix.at()], count=1, value=self.int_of(op.index)
             )
             return VectorTile(shape, element, matrix)
         count = len(op.operands) if isinstance(op, tile.ElementwiseOp) else 1
@@ -339,10 +340,10 @@ class _KernelLowering(ViewLowering):
         return VectorTile(shape, element, matrix)
 
     def load(self, op: tile.LoadOp | tile.GatherOp) -> Matrix:
-        if isinstance(op, tile.LoadOp) and op.operands[0] in self.locals:
+        if isinstance(op, tile.LoadOp) and op.view in self.locals:
             return self.load_local(op)
         window, shape = self.loaded_window(op), op.type.shape
-        if isinstance(op, tile.LoadOp) and op.operands[0].owner in self.handovers.direct:
+        if isinstance(op, tile.LoadOp) and op.view.owner in self.handovers.direct:
             return self.handovers.result(op, window.extents)
         if isinstance(op, tile.LoadOp):
             window = window.transposed() if shape[1] == 1 < shape[0] else window
@@ -372,7 +373,7 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.MaskOp):
             if source.matrix is not None and not source.is_spare:
                 matrix = vector_math.broadcast(ub, source, shape, source.extents)
-            bound, fill = self.int_of(op.items[3]), op.fill.value.data
+            bound, fill = self.int_of(op.bound), op.fill.value.data
             return vector_positions.mask(
                 self.ramps, matrix, (op.steps[0], op.steps[1]), bound, fill
             )

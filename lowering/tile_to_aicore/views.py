@@ -38,14 +38,12 @@ class ViewLowering(ControlLowering):
         element = op.result.type.element_attr.data
         if isinstance(op, tile.ViewOp):
             shape, strides = (list(map(self.int_of, items)) for items in (op.shape, op.strides))
-            return View(
-                self.pointers[op.operands[0]], element, self.int_of(op.offset), shape, strides
-            )
+            return View(self.pointers[op.pointer], element, self.int_of(op.offset), shape, strides)
         if isinstance(op, tile.PackedViewOp):
             _, height, width = concrete_shape(packed_type(element, *op.shape), {})
-            return View(self.pointers[op.operands[0]], element, 0, op.shape, (width, height))
+            return View(self.pointers[op.pointer], element, 0, op.shape, (width, height))
         if isinstance(op, tile.UncachedOp):
-            return replace(self.views[op.operands[0]], bypass=self.int_of(op.items[1]))
+            return replace(self.views[op.view], bypass=self.int_of(op.condition))
         rows, columns = op.holds.shape
         buffer = self.core.buffer(Memory.SCRATCH, rows * columns * element.size_bytes)
         return View(buffer, element, 0, (rows, columns), (columns, 1))
@@ -66,9 +64,7 @@ class ViewLowering(ControlLowering):
         return Window(known.buffer, known.element, offset, strides, (rows, columns), known.bypass)
 
     def loaded_window(self, op: tile.LoadOp | tile.GatherOp) -> Window:
-        return self.window(
-            op.items[0], op.position, [op.type.shape, list(map(self.int_of, op.size))]
-        )
+        return self.window(op.view, op.position, [op.type.shape, list(map(self.int_of, op.size))])
 
     def load_scalar(self, window: Window) -> Int:
         buffer, offset = window.start
@@ -81,5 +77,5 @@ class ViewLowering(ControlLowering):
         )
 
     def lower_index(self, op: tile.IndexOp) -> Int:
-        index = self.load_scalar(self.window(op.items[0], op.position, [(1, 1)]))
+        index = self.load_scalar(self.window(op.view, op.position, [(1, 1)]))
         return index if op.limit == ABSENT else self.checked(aicore.CheckIndexOp, index, op.limit)

@@ -37,7 +37,7 @@ class AllocatePass(ModulePass):
                 except DoesNotFit as failure:
                     raise _overflow(failure, kernel, target) from None
             for buffer, address in addresses.items():
-                placed = aicore.BufferOp(buffer.memory, buffer.size_bytes, buffer.items[2], address)
+                placed = aicore.BufferOp(buffer.memory, buffer.size_bytes, buffer.slot, address)
                 placed.location = buffer.location
                 Rewriter.replace_op(buffer, placed)
 

@@ -12,7 +12,7 @@ from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cor
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
 from ...dialects.common.editing import carry, remove_dead_code
-from ...dialects.common.traversal import ancestor_in, repeats, users
+from ...dialects.common.traversal import repeats, users
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,8 @@ def _find_halves(program: aicore.OnOp) -> _Halves | None:
         if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp)
     ]
     # The flags that say "free" are the ones that are also set or taken back outside all loops.
-    free = {op.items[0] for op in flags if not repeats(op.parent or program.body.block)}
-    ready = [op for op in flags if op.items[0] not in free]
+    free = {op.id for op in flags if not repeats(op.parent or program.body.block)}
+    ready = [op for op in flags if op.id not in free]
     sent = next(
         (i for i, op in enumerate(ready) if isinstance(op, aicore.SetCrossFlagOp)), len(ready)
     )
@@ -125,11 +125,11 @@ def _find_halves(program: aicore.OnOp) -> _Halves | None:
     loop = answer.parent_op() if answer is not None else None
     if answer is None or not isinstance(loop, scf.ForOp) or loop.iter_args:
         return None
-    if any(ancestor_in(loop.body.block, op) is None for op in ready):
+    if any(loop.body.block.find_ancestor_op_in_block(op) is None for op in ready):
         return None
     ops = list(loop.body.ops)[:-1]
     sets = [op for op in flags[: flags.index(answer)] if isinstance(op, aicore.SetCrossFlagOp)]
-    cut = ops.index(ancestor_in(loop.body.block, sets[-1]) or answer) + 1
+    cut = ops.index(loop.body.block.find_ancestor_op_in_block(sets[-1]) or answer) + 1
     first = ops[:cut]
     second = ops[cut:]
     return _Halves(loop, first, second, _Signals.of(first, ready), _Signals.of(second, ready))
@@ -163,7 +163,7 @@ def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
         if (
             buffer.result in second
             and buffer.parent_op() is not program
-            and not (is_own or ancestor_in(halves.loop.body.block, buffer))
+            and not (is_own or halves.loop.body.block.find_ancestor_op_in_block(buffer))
         ):
             return False
         if buffer.result in first and buffer.result in second:
@@ -295,6 +295,6 @@ def _add_idle_trip(nest: Sequence[scf.ForOp], one: SSAValue) -> SSAValue:
             op.detach()
             body.add_ops([op, scf.YieldOp()])
         build = _Builder(InsertPoint.before(loop), loop)
-        once = build(arith.AddiOp(loop.operands[0], one))
-        loop.operands[1] = build(arith.SelectOp(is_real, loop.operands[1], once))
+        once = build(arith.AddiOp(loop.lb, one))
+        loop.operands[1] = build(arith.SelectOp(is_real, loop.ub, once))
     return is_real

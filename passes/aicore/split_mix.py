@@ -16,8 +16,8 @@ from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
 from ...dialects.common.diagnostics import error_at
-from ...dialects.common.editing import erase, remove_dead_code
-from ...dialects.common.traversal import ancestor_in, users
+from ...dialects.common.editing import remove_dead_code
+from ...dialects.common.traversal import users
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _instructions_in(op: Operation, buffer: aicore.BufferOp) -> list[aicore.Inst
 def _turns(buffer: aicore.BufferOp) -> list[_Turn]:
     block = buffer.parent
     assert block is not None
-    using = {ancestor_in(block, user) for user in users(buffer.result)}
+    using = {block.find_ancestor_op_in_block(user) for user in users(buffer.result)}
     turns: list[_Turn] = []
     for op in (op for op in block.ops if op in using):
         instructions = _instructions_in(op, buffer)
@@ -156,18 +156,18 @@ def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
                 original.unit if isinstance(original, aicore.Instruction) else unit_of.get(original)
             )
             if owner not in (unit, None):
-                erase(copy)
+                Rewriter.erase_op(copy)
         _remove_unused_loads(program)
         part = aicore.OnOp(unit, program)
         part.location = kernel.location
         body.add_op(part)
     for op in reversed(whole):
-        erase(op)
+        Rewriter.erase_op(op)
 
 
 def _remove_unused_loads(program: Block) -> None:
     remove_dead_code(program)
     for op in reversed(list(program.walk())):
         if isinstance(op, aicore.ScalarLoadOp | aicore.IndexCheck) and op.result.first_use is None:
-            erase(op)
+            Rewriter.erase_op(op)
     remove_dead_code(program)

@@ -16,7 +16,6 @@ from ...analysis.graph.space import Space
 from ...analysis.graph.tracing import describe
 from ...dialects import graph, model
 from ...dialects.common import sizes
-from ...dialects.common.editing import erase
 from ...dialects.common.elements import Element
 from ...dialects.common.sizes import Shape, Size
 from ...dialects.model import interface, tensor_type
@@ -58,7 +57,7 @@ def _count(function: func.FuncOp) -> None:
         return
     for op in list(function.body.ops):
         if isinstance(op, model.WorkOp):
-            erase(op)
+            Rewriter.erase_op(op)
     free = free_operations(function.body.ops)
     macs: dict[_Kind, Size] = {}
     key_bytes: dict[_Kind, Size] = {}

@@ -13,7 +13,6 @@ from xdsl.utils.hints import isa
 from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at
-from ...dialects.common.editing import erase
 from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import child_blocks
 from ...dialects.model import RequireOp, ShapeAttr, TensorType, binding, interface, tensor_type
@@ -65,7 +64,7 @@ class FixDimensionsPass(ModulePass):
                 isinstance(size, int) for size in _substituted(inner.bounds, values).data
             ):
                 interface.check_requirement(inner, values)
-                erase(inner)
+                Rewriter.erase_op(inner)
                 continue
             try:
                 substitute_sizes(inner, values)

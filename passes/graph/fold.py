@@ -1,22 +1,15 @@
-import math
 from dataclasses import dataclass
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.transforms.common_subexpression_elimination import cse
 
-from ...analysis.graph.cheap_operations import number_of
 from ...dialects import graph
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
-from ...dialects.common.elements import Element
-from ...dialects.common.functions import FUNCTIONS, reduction_identity
-from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
-from ...dialects.model import WeightOp, interface
-
-_NEUTRAL = {"add": -0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
-"""The right operand with which each function gives its left one, even if that is -0."""
+from ...dialects.graph.builder import GraphBuilder
+from ...dialects.graph.folding import fold
+from ...dialects.model import interface
 
 
 @dataclass(frozen=True)
@@ -29,7 +22,8 @@ class FoldPass(ModulePass):
         %3 = graph.exp %2
 
     It never reorders arithmetic, and it computes in f32, as a kernel would. It leaves `x * 0`
-    and `x + 0` of floats alone, since x may be NaN or -0.
+    and `x + 0` of floats alone, since x may be NaN or -0. xDSL's `canonicalize` and `cse` do the
+    same together, but take longer.
     """
 
     name = "graph-fold"
@@ -40,101 +34,7 @@ class FoldPass(ModulePass):
             for inner in list(block.ops):
                 if isinstance(inner, graph.GraphOp):
                     build = GraphBuilder(inserter_before(inner), inner.location)
-                    if (value := _fold(inner, build)) is not None:
+                    if (value := fold(inner, build)) is not None:
                         replace_by(inner, value)
-            _share_equal_operations(block)
+            cse(block)
             remove_dead_code(block)
-
-
-def _fold(op: graph.GraphOp, build: GraphBuilder) -> SSAValue | None:
-    if (number := _uniform_value(op)) is not None:
-        return build.splat(number, op.type.element, op.type.shape)
-    if (same := _same_as_operand(op)) is not None and same.type == op.type:
-        return same
-    inner = op.operands[0].owner if op.operands else None
-    if isinstance(op, graph.ReshapeOp) and isinstance(inner, graph.ReshapeOp):
-        merged = graph.ReshapeOp(inner.operands, op.type)
-    elif isinstance(op, graph.TransposeOp) and isinstance(inner, graph.TransposeOp):
-        order = [inner.order.get_values()[axis] for axis in op.order.get_values()]
-        merged = graph.TransposeOp(inner.operands, op.type, order=order)
-    else:
-        return None
-    value = build.add(merged)
-    return _fold(merged, build) or value
-
-
-def _uniform_value(op: graph.GraphOp) -> float | None:
-    """The number that every element of the result has, if that is known."""
-    if isinstance(op, graph.SplatOp):
-        return None
-    if op.type.count == 0 or (isinstance(op, graph.MatmulOp) and op.input_type().shape[-1] == 0):
-        return 0.0
-    if isinstance(op, graph.ReduceOp) and op.input_type().shape[op.along] == 0:
-        return reduction_identity(op.kind.data, op.type.element)
-    if isinstance(op, graph.SizeOp) and isinstance(size := op.expression.data[0], int):
-        return size
-    numbers = [n for operand in op.operands if (n := number_of(operand)) is not None]
-    if not numbers or len(numbers) != len(op.operands):
-        return None
-    if isinstance(op, graph.ElementwiseOp) and op.type.element.is_float:
-        operands = [np.float64(Element.F32.rounded(number)) for number in numbers]
-        with np.errstate(all="ignore"):
-            return Element.F32.rounded(FUNCTIONS[op.FUNCTION].reference(*operands))
-    if isinstance(op, graph.CastOp):
-        return _cast_number(numbers[0], op.input_type().element, op.type.element)
-    return numbers[0] if isinstance(op, graph.ViewOp) else None
-
-
-def _cast_number(number: float, source: Element, target: Element) -> float | None:
-    """None for a number that the target's integers cannot hold, which is left to the run."""
-    if source.is_float:
-        number = Element.F32.rounded(number)
-    if target.is_float:
-        return target.rounded(number)
-    if target is Element.BOOL:
-        return float(number != 0)
-    limits = np.iinfo(np.int32 if target is Element.I64 else target.dtype)
-    return float(math.trunc(number)) if limits.min <= number <= limits.max else None
-
-
-def _is_neutral(function: str, operand: SSAValue) -> bool:
-    number = number_of(operand)
-    neutral = _NEUTRAL[function]
-    if number is None or number != neutral:
-        return False
-    has_same_sign = math.copysign(1, number) == math.copysign(1, neutral)
-    return has_same_sign or not element_of(operand).is_float
-
-
-def _same_as_operand(op: graph.GraphOp) -> SSAValue | None:
-    """An operand that the result equals, provided that their types are equal too."""
-    match op:
-        case graph.ReshapeOp() | graph.BroadcastOp() | graph.CastOp() | graph.ReduceOp():
-            return op.operands[0]
-        case graph.TransposeOp():
-            order = op.order.get_values()
-            return op.operands[0] if list(order) == sorted(order) else None
-        case graph.SliceOp():
-            whole = set(op.starts.data) <= {0} and set(op.steps.get_values()) <= {1}
-            return op.operands[0] if whole else None
-        case graph.ConcatOp():
-            parts = [part for part in op.operands if shape_of(part)[op.along] != 0]
-            return parts[0] if len(parts) == 1 else None
-        case graph.ElementwiseOp() if op.FUNCTION in _NEUTRAL:
-            a, b = op.operands
-            if _is_neutral(op.FUNCTION, b):
-                return a
-            commutes = op.FUNCTION in ("add", "mul") and element_of(a) is not Element.BOOL
-            return b if commutes and _is_neutral(op.FUNCTION, a) else None
-        case _:
-            return None
-
-
-def _share_equal_operations(block: Block) -> None:
-    seen: dict[object, SSAValue] = {}
-    for op in list(block.ops):
-        if isinstance(op, graph.GraphOp | WeightOp):
-            sign = math.copysign(1, op.number) if isinstance(op, graph.SplatOp) else 0
-            key = op.name, tuple(op.operands), op.result.type, tuple(op.properties.items()), sign
-            if seen.setdefault(key, op.result) is not op.result:
-                replace_by(op, seen[key])

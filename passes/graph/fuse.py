@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from ...analysis.graph.axis_roles import Roles, assign_roles
 from ...analysis.graph.cheap_operations import UNIFORM, free_operations, widens_bytes
@@ -20,7 +21,7 @@ from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at, origin_name
-from ...dialects.common.editing import erase, inserter_before, remove_dead_code
+from ...dialects.common.editing import inserter_before, remove_dead_code
 from ...dialects.common.traversal import users, users_through
 from ...dialects.model import ConstantOp, WeightOp, interface, tensor_type
 from ...targets import Target
@@ -133,7 +134,7 @@ class _Fuser:
             old.replace_all_uses_with(new)
         for op in reversed(self.position):
             if isinstance(op, graph.GraphOp):
-                erase(op)
+                Rewriter.erase_op(op)
         remove_dead_code(self.function.body.block)
 
     def in_running_order(self) -> list[tuple[_Group, Operation]]:
@@ -253,7 +254,7 @@ class _Fuser:
         if isinstance(op, graph.MatmulOp) and plan[0][1].siblings:
             others = [x for x in group.members if isinstance(x, graph.MatmulOp)]
             if not loads_well_in_narrow_tiles(op) or any(
-                widens_bytes(x.operands[1]) for x in (op, *others)
+                widens_bytes(x.rhs) for x in (op, *others)
             ):
                 return []
         group.members.update(joining)

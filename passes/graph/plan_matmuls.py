@@ -74,7 +74,7 @@ class PlanMatmulsPass(ModulePass):
                 _widen_bias(matmul)
                 if self.split_k is not None:
                     rewrite = _forced(matmul, self.split_k)
-                elif matmul in in_attention or widens_bytes(matmul.operands[1]):
+                elif matmul in in_attention or widens_bytes(matmul.rhs):
                     rewrite = None
                 else:
                     rewrite = cheapest_form(_problem_of(matmul))
@@ -188,8 +188,8 @@ def _problem_of(op: graph.MatmulOp) -> Problem | None:
     if len(sizes) != 3 or len(op.input_type(1).shape) != 2 or 0 in sizes:
         return None
     count, k, n = sizes
-    left = _describe(op.operands[0], "k", "side")
-    right = _describe(op.operands[1], "side", "k")
+    left = _describe(op.lhs, "k", "side")
+    right = _describe(op.rhs, "side", "k")
     result_bytes = op.type.element.size_bytes
     return Problem(1, count // n, n, k, op.input_type().element, result_bytes, left, right)
 
@@ -199,7 +199,7 @@ def _unpacked(operand: OperandLayout, layout: Layout) -> OperandLayout:
 
 
 def _split(parts: int, op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
-    (a, b), (k, n) = op.operands, shape_of(op.operands[1])
+    (a, b), (k, n) = op.operands, shape_of(op.rhs)
     left = build.transpose(build.reshape(a, (op.type.count // n, parts, k // parts)), (1, 0, 2))
     return build.reduce("sum", build.matmul(left, build.reshape(b, (parts, k // parts, n))), 0)
 
@@ -219,8 +219,8 @@ def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -
 
 def _transpose_right(op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
     """A concat ends a kernel, so the transpose is stored."""
-    stored = build.concat([build.transpose(op.operands[1], (1, 0))], 0)
-    return build.matmul(op.operands[0], build.transpose(stored, (1, 0)))
+    stored = build.concat([build.transpose(op.rhs, (1, 0))], 0)
+    return build.matmul(op.lhs, build.transpose(stored, (1, 0)))
 
 
 def _on_vector_cores(op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:

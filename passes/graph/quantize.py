@@ -76,10 +76,10 @@ class _Quantizer:
         self.activations: dict[SSAValue, list[SSAValue]] = {}
 
     def rewrite(self, op: graph.MatmulOp) -> None:
-        x, (weight, is_transposed) = op.operands[0], stored_operand(op.operands[1])
+        x, (weight, is_transposed) = op.lhs, stored_operand(op.rhs)
         if not (is_plain_weight(weight) and len(shape_of(weight)) == 2):
             return
-        depth, width = shape_of(op.operands[1])
+        depth, width = shape_of(op.rhs)
         is_too_long = (
             self.with_activations
             and not self.element.is_float

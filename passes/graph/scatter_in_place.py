@@ -69,8 +69,8 @@ def _write_into_a_copy(fusion: graph.FusionOp, scatter: graph.ScatterOp, old: SS
     # The fusion may also read the old tensor, so the copy is an operand of its own.
     block = fusion.body.block
     operands = [*fusion.operands, copy.results[0]]
-    replaced = scatter.operands[0]
-    scatter.operands[0] = block.insert_arg(scatter.type, len(block.args))
+    replaced = scatter.target
+    scatter.target = block.insert_arg(scatter.type, len(block.args))
     if isinstance(replaced, BlockArgument) and replaced.first_use is None:
         del operands[replaced.index]
         block.erase_arg(replaced)

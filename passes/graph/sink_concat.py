@@ -4,10 +4,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from ...analysis.graph.matmul_chains import softmax_links
 from ...dialects import graph
-from ...dialects.common.editing import erase, inserter_before, replace_by
+from ...dialects.common.editing import inserter_before, replace_by
 from ...dialects.common.sizes import Size
 from ...dialects.graph.builder import GraphBuilder, shape_of
 from ...dialects.graph.primitives import with_size
@@ -69,4 +70,4 @@ def _sink(concat: graph.ConcatOp, user: graph.GraphOp) -> None:
             results.append(build.add(user.__class__(operands, type)))
         start = start + count
     replace_by(user, build.add(graph.ConcatOp(results, user.type, axis=axis)))
-    erase(concat)
+    Rewriter.erase_op(concat)

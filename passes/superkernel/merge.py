@@ -7,7 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.footprints import Footprints
 from ...analysis.module_target import target_of
@@ -16,7 +16,7 @@ from ...dialects import aicore, model
 from ...dialects.aicore import Memory, Pipe, Unit, barriers
 from ...dialects.aicore.streams import BESIDE, IN_ORDER
 from ...dialects.common.diagnostics import InputError, error_at
-from ...dialects.common.editing import erase, erase_unused, inserter_before
+from ...dialects.common.editing import erase_unused, inserter_before
 from ...dialects.common.emitter import Emitter, Int, ceil_div, item, maximum
 from ...dialects.common.kernels import unused_symbol
 from ...dialects.common.syntax import Item
@@ -159,7 +159,7 @@ class _Merger:
             )
         )
         for op in run:
-            erase(op)
+            Rewriter.erase_op(op)
         tasks.erase_kernels()
 
     def define(self, stem: str, body: Block, unit: Unit) -> str:

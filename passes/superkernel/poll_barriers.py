@@ -13,7 +13,7 @@ from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import EVENT_IDS
 from ...dialects.common.diagnostics import error_at
-from ...dialects.common.editing import erase, inserter_before
+from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import Emitter, Int, item
 
 
@@ -42,7 +42,7 @@ def _replace(op: Operation, build: Callable[[Emitter], object]) -> None:
     body = Emitter(inserter_before(op))
     body.location = op.location
     build(body)
-    erase(op)
+    Rewriter.erase_op(op)
 
 
 def _wait_for_all(body: Emitter, first: Int, blocks: Int) -> None:

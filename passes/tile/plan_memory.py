@@ -13,7 +13,7 @@ from ...dialects.common import sizes
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ...dialects.common.emitter import Emitter, Int, aligned, maximum, round_up
 from ...dialects.common.kernels import InvocationBase
-from ...dialects.common.traversal import ancestor_in, users
+from ...dialects.common.traversal import users
 from ...dialects.model import interface
 
 _MOST_STEPS_BACK = 2
@@ -85,7 +85,9 @@ def _plan(function: func.FuncOp, concurrent: bool) -> None:
             and op.result not in kept_apart
             and interface.returned(function) not in users(op.result)
         ):
-            uses = [position[ancestor_in(block, user) or op] for user in users(op.result)]
+            uses = [
+                position[block.find_ancestor_op_in_block(user) or op] for user in users(op.result)
+            ]
             size = aligned(max(sizes.nominal(op.result.type.size_bytes), 1), alignment)
             live_ranges[op] = LiveRange(size, min(uses, default=0), max(uses, default=0))
     if not live_ranges:

@@ -68,7 +68,7 @@ def _choose_who_adds(
     while has_changed:
         has_changed = False
         for matmul in matmuls:
-            if not _can_start_from(matmul.operands[2], matmul, has_bias_table):
+            if not _can_start_from(matmul.accumulator, matmul, has_bias_table):
                 _add_afterwards(matmul)
                 has_changed = True
         limits = KernelLimits(kernel.body.block)
@@ -99,9 +99,9 @@ def _can_start_from(value: SSAValue, user: Operation, has_bias_table: bool) -> b
 
 
 def _add_afterwards(matmul: tile.MatmulOp) -> None:
-    start = matmul.operands[2]
+    start = matmul.accumulator
     zero = tile.SplatOp(0, matmul.type)
-    matmul.operands[2] = _insert([zero], InsertPoint.before(matmul), matmul.location)
+    matmul.accumulator = _insert([zero], InsertPoint.before(matmul), matmul.location)
     add = tile.ELEMENTWISE["add"]([matmul.result, start], matmul.type)
     _insert([add], InsertPoint.after(matmul), matmul.location)
     matmul.result.replace_uses_with_if(add.result, lambda use: use.operation is not add)

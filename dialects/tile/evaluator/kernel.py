@@ -66,9 +66,9 @@ class KernelInterpreter(Interpreter):
             case ViewOp():
                 return self.assigning(op, self._prepare_view(op))
             case PackedViewOp():
-                return self.assigning(op, cache(lambda: unpacked_view(op, values[op.operands[0]])))
+                return self.assigning(op, cache(lambda: unpacked_view(op, values[op.pointer])))
             case UncachedOp():
-                return self.assigning(op, lambda: values[op.operands[0]])
+                return self.assigning(op, lambda: values[op.view])
             case ScratchOp():
                 return self.assigning(op, lambda: fresh_view(op))
             case LocalOp():
@@ -79,7 +79,7 @@ class KernelInterpreter(Interpreter):
             case StoreOp():
                 return self._prepare_store(op)
             case ScatterOp():
-                return lambda: steered.scatter(op, values, self._tile(op.operands[0])[0])
+                return lambda: steered.scatter(op, values, self._tile(op.value)[0])
             case StoreIndexOp():
                 return lambda: steered.store_index(op, values)
             case _:
@@ -113,14 +113,14 @@ class KernelInterpreter(Interpreter):
             case IotaOp():
                 return cache(lambda: np.arange(max(op.type.shape)).reshape(1, *op.type.shape))
             case FromIndexOp():
-                index = op.items[0]
+                index = op.index
                 return lambda: np.full((1, 1, 1), steered.as_i32(op, values[index]))
             case BroadcastOp():
                 size = op.size
-                return lambda: tiles.broadcast(op, self._tile(op.operands[0]), values.of(size))
+                return lambda: tiles.broadcast(op, self._tile(op.source), values.of(size))
             case MaskOp():
-                bound = op.items[3]
-                return lambda: tiles.mask(op, self._tile(op.operands[0]), values[bound])
+                bound = op.bound
+                return lambda: tiles.mask(op, self._tile(op.source), values[bound])
             case _:
                 function = _function_of_tiles(op)
                 operands = tuple(op.operands)
@@ -128,14 +128,14 @@ class KernelInterpreter(Interpreter):
 
     def _prepare_view(self, op: ViewOp) -> Callable[[], View]:
         values = self.values
-        pointer = op.operands[0]
+        pointer = op.pointer
         offset = op.offset
         shape = op.shape
         strides = op.strides
         return lambda: View(values[pointer], values[offset], values.of(shape), values.of(strides))
 
     def _prepare_load(self, op: LoadOp) -> Callable[[], Array]:
-        view = op.operands[0]
+        view = op.view
         position_items = op.position
         size_items = op.size
         capacity = op.type.shape

@@ -68,7 +68,7 @@ def is_written(pointer: SSAValue) -> bool:
     for use in pointer.uses:
         user = use.operation
         if isinstance(user, StoreOp | ScatterOp | StoreIndexOp):
-            if user.items[1] is pointer:
+            if user.view is pointer:
                 return True
         elif isinstance(user, ViewOp | UncachedOp) and is_written(user.result):
             return True

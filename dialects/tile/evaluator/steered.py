@@ -25,7 +25,7 @@ def _row_indices(op: GatherOp | ScatterOp, values: Values, rows: int) -> list[in
 
 
 def gather(op: GatherOp, values: Values) -> Array:
-    view: View = values[op.items[0]]
+    view: View = values[op.view]
     position = values.of(op.position)
     stride, limit = values.of([op.stride, op.limit])
     rows, columns = view.extents(position, list(map(min, op.type.shape, values.of(op.size))))
@@ -39,7 +39,7 @@ def gather(op: GatherOp, values: Values) -> Array:
 
 
 def scatter(op: ScatterOp, values: Values, tile: Array) -> None:
-    view: View = values[op.items[1]]
+    view: View = values[op.view]
     position = values.of(op.position)
     stride, limit = values.of([op.stride, op.limit])
     rows, columns = view.extents(position, tile.shape)
@@ -51,7 +51,7 @@ def scatter(op: ScatterOp, values: Values, tile: Array) -> None:
 
 
 def load_index(op: IndexOp, values: Values) -> int:
-    view: View = values[op.items[0]]
+    view: View = values[op.view]
     index = int(view.window(op, values.of(op.position), (1, 1))[0, 0])
     if op.limit != ABSENT:
         _expect_between(op, index, 0, values[op.limit])
@@ -65,5 +65,5 @@ def as_i32(op: Operation, index: int) -> int:
 
 
 def store_index(op: StoreIndexOp, values: Values) -> None:
-    view: View = values[op.items[1]]
-    view.window(op, values.of(op.position), (1, 1))[0, 0] = as_i32(op, values[op.items[0]])
+    view: View = values[op.view]
+    view.window(op, values.of(op.position), (1, 1))[0, 0] = as_i32(op, values[op.value])

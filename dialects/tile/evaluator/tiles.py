@@ -11,8 +11,8 @@ import numpy as np
 from ...common.diagnostics import error_at
 from ...common.elements import Array, Element
 from ...common.functions import FUNCTIONS, reduction_identity
-from ..compute import CastOp, ElementwiseOp, MaskOp, ReduceOp
-from ..types import TileOp, TileType, tile_type
+from ..compute import BroadcastOp, CastOp, ElementwiseOp, MaskOp, ReduceOp
+from ..types import TileType, tile_type
 
 
 def dtype_of(element: Element) -> type[np.generic]:
@@ -67,8 +67,8 @@ def elementwise(op: ElementwiseOp) -> Callable[..., Array]:
     return apply
 
 
-def broadcast(op: TileOp, tile: Array, size: Sequence[int]) -> Array:
-    common = common_extents([tile], [tile_type(op.operands[0]).shape], op.type.shape)
+def broadcast(op: BroadcastOp, tile: Array, size: Sequence[int]) -> Array:
+    common = common_extents([tile], [tile_type(op.source).shape], op.type.shape)
     rows, columns = (max(min(pair), 0) for pair in zip(common, size, strict=True))
     return np.broadcast_to(tile[:, :rows, :columns], (len(tile), rows, columns))
 
@@ -100,7 +100,7 @@ def cast(op: CastOp, tile: Array) -> Array:
 
 
 def reduce(op: ReduceOp) -> Callable[[Array], Array]:
-    capacity = tile_type(op.operands[0]).shape
+    capacity = tile_type(op.source).shape
     axes = tuple(1 + axis for axis in (0, 1) if op.type.shape[axis] < capacity[axis])
     function = {"sum": np.add, "max": np.maximum, "min": np.minimum}[op.kind.data]
     identity = dtype_of(op.type.element)(reduction_identity(op.kind.data, op.type.element))

@@ -13,15 +13,7 @@ from ....analysis.planning.attention import AttentionPlanner
 from ....dialects import graph, tile
 from ....dialects.aicore.hardware import FRACTAL_ROWS
 from ....dialects.common import sizes
-from ....dialects.common.emitter import (
-    Int,
-    ceil_div,
-    compute,
-    item,
-    maximum,
-    minimum,
-    round_up,
-)
+from ....dialects.common.emitter import Int, ceil_div, compute, item, maximum, minimum, round_up
 from ....dialects.common.syntax import ABSENT
 from ..frame import Frame
 from ..kernel import KernelBuilder

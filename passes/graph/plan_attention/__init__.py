@@ -5,14 +5,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ....analysis.graph.cheap_operations import number_of
 from ....analysis.graph.decisions import applies
 from ....analysis.graph.matmul_chains import softmax_links
 from ....dialects import graph
 from ....dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ....dialects.common.elements import Element
 from ....dialects.common.traversal import users
-from ....dialects.graph.builder import GraphBuilder
+from ....dialects.graph.builder import GraphBuilder, number_of
 from ....dialects.model import interface
 from .skip_hints import SkipHints
 
@@ -62,10 +61,10 @@ def _unscaled(value: SSAValue, build: GraphBuilder) -> tuple[SSAValue, float]:
     """A value and a factor whose product is `value`."""
     op = value.owner
     if isinstance(op, graph.ViewOp):
-        inner, factor = _unscaled(op.operands[0], build)
+        inner, factor = _unscaled(op.source, build)
         if factor == 1:
             return value, 1
-        return build.add(op.clone({op.operands[0]: inner}, clone_name_hints=False)), factor
+        return build.add(op.clone({op.source: inner}, clone_name_hints=False)), factor
     if isinstance(op, graph.ElementwiseOp) and applies(op, "mul", "div"):
         orders = [op.operands, op.operands[::-1]] if op.FUNCTION == "mul" else [op.operands]
         for x, other in orders:
@@ -81,8 +80,8 @@ def _move_factors(op: graph.MatmulOp) -> None:
     if not op.type.element.is_float:
         return
     build = GraphBuilder(inserter_before(op), op.location, widen=True)
-    query, query_factor = _unscaled(op.operands[0], build)
-    key, key_factor = _unscaled(op.operands[1], build)
+    query, query_factor = _unscaled(op.lhs, build)
+    key, key_factor = _unscaled(op.rhs, build)
     if (query, key) != tuple(op.operands):
         product = build.matmul(query, key)
         factor = build.splat(query_factor * key_factor, Element.F32)
@@ -116,6 +115,6 @@ def _is_only_an_exponent(value: SSAValue, gain: float) -> bool:
 def _shorten_tanh(op: graph.GraphOp) -> None:
     build = GraphBuilder(inserter_before(op), op.location, widen=True)
     f = build.apply
-    quotient = f("div", -2.0, f("add", f("exp", f("mul", op.operands[0], 2.0)), 1.0))
+    quotient = f("div", -2.0, f("add", f("exp", f("mul", op.source, 2.0)), 1.0))
     one = build.splat(1, Element.F32)
     replace_by(op, build.add(graph.ELEMENTWISE["add"]([quotient, one], op.type)))

@@ -4,12 +4,11 @@ from collections.abc import Collection
 
 from xdsl.ir import Operation, SSAValue
 
-from ....analysis.graph.cheap_operations import number_of
 from ....analysis.graph.decisions import applies
 from ....dialects import graph
 from ....dialects.common import sizes
 from ....dialects.common.elements import Element
-from ....dialects.graph.builder import GraphBuilder, element_of, shape_of
+from ....dialects.graph.builder import GraphBuilder, element_of, number_of, shape_of
 
 
 class Unbounded(Exception):
@@ -87,7 +86,7 @@ class Magnitudes:
 def without_views(value: SSAValue) -> SSAValue:
     """The tensor that `value` is a view of, or `value` itself."""
     while isinstance(value.owner, graph.ViewOp):
-        value = value.owner.operands[0]
+        value = value.owner.source
     return value
 
 

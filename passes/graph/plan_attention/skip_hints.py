@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from ....analysis.graph.cheap_operations import free_operations, number_of
+from ....analysis.graph.cheap_operations import free_operations
 from ....analysis.graph.decisions import applies
 from ....analysis.graph.masks import VANISHING
 from ....dialects import graph
@@ -19,7 +19,7 @@ from ....dialects.common import sizes
 from ....dialects.common.editing import inserter_before
 from ....dialects.common.elements import Element
 from ....dialects.graph.attention import LOWEST_F32
-from ....dialects.graph.builder import GraphBuilder, element_of, shape_of
+from ....dialects.graph.builder import GraphBuilder, element_of, number_of, shape_of
 from ....dialects.model import ConstantOp, WeightOp, interface
 from .magnitudes import Magnitudes, Unbounded, without_views
 
@@ -96,7 +96,7 @@ class SkipHints:
         if len(peaks) != 1 or any(isinstance(op, graph.SkipMaskedOp) for op in between):
             return
         peak = peaks[0]
-        scores = peak.operands[0]
+        scores = peak.source
         shape = shape_of(scores)
         if peak in self.hinted or len(shape) < 2 or peak.along != len(shape) - 1:
             return
@@ -169,7 +169,7 @@ class SkipHints:
         """
         anchor = scores.owner
         assert isinstance(anchor, graph.GraphOp)
-        values = without_views(second.operands[1])
+        values = without_views(second.rhs)
         if not _move_before(values, anchor, second):
             return None
         build = GraphBuilder(inserter_before(anchor), anchor.location, widen=True)
@@ -246,7 +246,7 @@ def _wrap(scores: SSAValue, ends: SSAValue, like: Operation) -> SSAValue:
 
 def _unrepeated(mask: SSAValue) -> SSAValue:
     while isinstance(mask.owner, graph.BroadcastOp):
-        mask = mask.owner.operands[0]
+        mask = mask.owner.source
     return mask
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ....analysis.superkernel.sequence import insert
 from ....dialects import aicore
 from ....dialects.aicore import Memory
-from ....dialects.common.editing import carry, erase, inserter_before
+from ....dialects.common.editing import carry, inserter_before
 
 
 def needs_wait(op: Operation, settled: Collection[SSAValue]) -> bool:
@@ -76,7 +76,7 @@ class LateWait:
         inserter_before(op)(branch)
         for old, new in zip(op.results, branch.results, strict=False):
             old.replace_all_uses_with(new)
-        erase(op)
+        Rewriter.erase_op(op)
         for block in blocks:
             _also_yield(block, self.place(block, pending))
         return branch.results[-1]

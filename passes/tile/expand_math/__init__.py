@@ -6,9 +6,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from ....dialects import tile
-from ....dialects.common.editing import erase, replace_by
+from ....dialects.common.editing import replace_by
 from ....dialects.common.elements import Element
 from ....dialects.tile import tile_type
 from .arithmetic import Arithmetic
@@ -78,7 +79,7 @@ def _one_plus_erf(f: Arithmetic, x: SSAValue) -> SSAValue:
 
 
 def _sine(f: Arithmetic, x: SSAValue, phase: float) -> SSAValue:
-    source = x.owner.operands[0] if isinstance(x.owner, tile.CastOp) else x
+    source = x.owner.source if isinstance(x.owner, tile.CastOp) else x
     is_short = tile_type(source).element in _SHORT_RANGES
     return sine(f, x, phase, is_short)
 
@@ -89,13 +90,15 @@ def _gelu(f: Arithmetic, x: SSAValue) -> SSAValue:
     return f("sub", f("relu", x), shortfall)
 
 
-def _match_gelu(erf: Operation, last: tile.ElementwiseOp) -> tuple[SSAValue, Operation] | None:
+def _match_gelu(
+    erf: tile.ElementwiseOp, last: tile.ElementwiseOp
+) -> tuple[SSAValue, Operation] | None:
     """x and the last product, if `last` is the 1 + erf of x (1 + erf(x / sqrt 2)) / 2, in any
     order."""
-    x, scale = _without_factor(erf.operands[0])
+    x, scale = _without_factor(erf.source)
     factor, uses_of_x = 1.0, 0
     while isinstance(user := last.result.get_user_of_unique_use(), tile.ELEMENTWISE["mul"]):
-        other = user.operands[user.operands[0] is last.result]
+        other = user.rhs if user.lhs is last.result else user.lhs
         rest, own = (other, 1.0) if other is x else _without_factor(other)
         if isinstance(other.owner, tile.SplatOp):
             own = other.owner.number
@@ -150,9 +153,9 @@ class ExpandMathPass(ModulePass):
                 if plus_one is not None and (gelu := _match_gelu(inner, plus_one)) is not None:
                     _replace(gelu[1], _gelu(f, gelu[0]))
                 elif plus_one is not None:
-                    _replace(plus_one, _one_plus_erf(f, inner.operands[0]))
+                    _replace(plus_one, _one_plus_erf(f, inner.source))
                 else:
-                    x = f.cast(inner.operands[0], Element.F32)
+                    x = f.cast(inner.source, Element.F32)
                     replace_by(inner, f.cast(_EXPANSIONS[inner.FUNCTION](f, x), inner.type.element))
 
 
@@ -168,4 +171,4 @@ def _replace(op: Operation, value: SSAValue) -> None:
                 for x in op.operands
                 if isinstance(x.owner, tile.ElementwiseOp | tile.SplatOp)
             ]
-            erase(op)
+            Rewriter.erase_op(op)
