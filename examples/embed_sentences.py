@@ -3,13 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import sfumato
-from sfumato.frontends.huggingface.repository import download
-from sfumato.tools.cli.summary import print_summary
-from sfumato.tools.progress import Status
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = (
@@ -20,10 +17,8 @@ SENTENCES = (
 )
 
 
-def tokenize(path):
-    tokenizer = Tokenizer.from_file(str(path))
-    # From tokenizers 1.0 on, only a compiled tokenizer can encode.
-    encoder = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+def tokenize():
+    encoder = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     encodings = [encoder.encode(sentence) for sentence in SENTENCES]
     mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
     length = mask.sum(axis=1).max()
@@ -31,36 +26,41 @@ def tokenize(path):
     return {"input_ids": ids, "attention_mask": mask[:, :length], "token_type_ids": 0 * ids}
 
 
-def compile_and_run(source, make_inputs):
-    with Status() as status:
-        status.say("compiling")
-        program = sfumato.compile(source, target="910b2", dtype="f16")
-        status.start_simulating()
-        return program.run(make_inputs(program), on_progress=status.counting("simulating kernel"))
+def print_report(report):
+    print(f"simulated time  {report.time_us:.2f} us on the {report.target}")
+    print(f"lower bound     {report.bound_us:.2f} us")
+    print(f"launches        {report.launches}, with {len(report.kernels)} kernels")
+    print(f"race check      {report.race_check}")
+    print("\nThe slowest kernels, in simulated us:")
+    for kernel in sorted(report.kernels, key=lambda kernel: -kernel.time_us)[:5]:
+        print(f"{kernel.time_us:8.2f}  {kernel.name}")
+
+
+def run_without_a_download():
+    program = sfumato.compile(Path(__file__).with_name("feed_forward.mlir"), dtype="f16")
+    print_report(program.run(program.random_inputs({"tokens": 128})).report)
 
 
 def main():
-    console = Console(highlight=False)
-    print(f"\nFetching {REPOSITORY} (90 MB, once).")
+    print(f"\nFetching {REPOSITORY} (90 MB, once), and compiling it.", flush=True)
     try:
-        model = download(REPOSITORY, "onnx/model.onnx")
-        inputs = tokenize(download(REPOSITORY, "tokenizer.json"))
-    except sfumato.InputError:
-        print(
-            "No network: the model could not be downloaded. Running examples/feed_forward.mlir.\n"
-        )
-        example = Path(__file__).with_name("feed_forward.mlir")
-        result = compile_and_run(example, lambda program: program.random_inputs({"tokens": 128}))
-        print_summary(result.report, console)
+        model = sfumato.load(REPOSITORY)
+    except sfumato.InputError as error:
+        print(f"The model could not be loaded: {error}\nRunning examples/feed_forward.mlir.\n")
+        run_without_a_download()
         return
-    result = compile_and_run(model, lambda _: inputs)
-    pooled = (result.outputs["last_hidden_state"] * inputs["attention_mask"][..., None]).sum(axis=1)
-    pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
+    inputs = tokenize()
+    result = sfumato.compile(model, target="910b2", dtype="f16").run(inputs)
+
+    # A sentence's embedding is the mean of its tokens' states, scaled to length 1.
+    states = result.outputs["last_hidden_state"] * inputs["attention_mask"][..., None]
+    embeddings = states.sum(axis=1)
+    embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
     print("\nCosine similarities, computed in f16 on the simulated chip:\n")
-    for sentence, row in zip(SENTENCES, pooled @ pooled.T, strict=True):
+    for sentence, row in zip(SENTENCES, embeddings @ embeddings.T, strict=True):
         print(" ".join(f"{value:6.3f}" for value in row), "", sentence)
     print()
-    print_summary(result.report, console)
+    print_report(result.report)
 
 
 if __name__ == "__main__":

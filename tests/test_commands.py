@@ -171,6 +171,6 @@ def test_the_demo_without_a_network(examples, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "No network" in done.stdout
+    assert "could not be loaded" in done.stdout
     assert "Retrying" not in done.stderr
     assert "simulated time" in done.stdout
