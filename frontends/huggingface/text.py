@@ -50,10 +50,7 @@ class Tokenizer:
             )
         options = {"add_special_tokens": not chat}
         if self._settings.flag("split_special_tokens"):
-            if hasattr(self._coder, "encode_special_tokens"):  # Before tokenizers 1.0.
-                self._coder.encode_special_tokens = True
-            else:
-                options["encode_special_tokens"] = True
+            options["encode_special_tokens"] = True
         try:
             ids = list(self._coder.encode(text, **options).ids)
         except Exception as error:  # The library raises plain exceptions.

@@ -57,8 +57,7 @@ class TokenizerConfig:
         try:
             tokenizer = library.Tokenizer.from_str(json.dumps(document))
             tokenizer.add_tokens([library.AddedToken(**token) for token in self.tokens])
-            # From tokenizers 1.0 on, only a compiled tokenizer can encode.
-            return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+            return tokenizer.compile()
         except Exception as error:  # The library raises plain exceptions.
             raise InputError(f"{self.path} is not a valid tokenizer: {error}") from None
 
