@@ -24,10 +24,10 @@ _VECTOR_CORES = "chip.vector_cores_per_cube"
 
 def dependent_kernels(module: ModuleOp) -> set[Operation]:
     """The kernels that may be right for only one number of vector cores to a cube core."""
-    return {kernel for kernel in module.ops if _is_dependent(kernel)}
+    return {kernel for kernel in module.ops if is_dependent(kernel)}
 
 
-def _is_dependent(kernel: Operation) -> bool:
+def is_dependent(kernel: Operation) -> bool:
     if isinstance(kernel, tile.KernelOp):
         # Each vector core keeps its share of a matmul's rows in the tile.local.
         kinds = {type(op) for op in kernel.walk()}

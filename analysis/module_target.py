@@ -1,6 +1,8 @@
 """The chip and the cores that a module is compiled for."""
 
 import os
+from collections.abc import Generator
+from contextlib import contextmanager
 
 from xdsl.dialects.builtin import BytesAttr, ModuleOp, StringAttr
 
@@ -35,3 +37,12 @@ def cube_cores_of(module: ModuleOp, target: Target) -> int:
             f"cores must be from 1 to {target.chip.cube_cores} on {target.name}, not {cores}"
         )
     return cores or target.chip.cube_cores
+
+
+@contextmanager
+def recording_assumptions(module: ModuleOp) -> Generator[None]:
+    """Record what the kernels that a pass generates in this context assume of the target."""
+    before = set(module.ops)
+    yield
+    if any(assumptions.is_dependent(op) for op in module.ops if op not in before):
+        assumptions.record_assumptions(module, target_of(module).chip.vector_cores_per_cube)

@@ -85,7 +85,7 @@ def measure():
           func.return %y : {type}
         }}"""
         x = np.linspace(-limit, limit, count, dtype=np.float32)
-        program = sfumato.compile(sfumato.Model(parse(text.encode(), operation), {}))
+        program = sfumato.compile(sfumato.Model(parse(text, operation), {}))
         expected = exact(x.astype(np.float64))
         error = np.abs(program.run({"x": x}).outputs["y"] - expected)
         steps = sum(op.name.startswith("aicore.v") for op in program.module.walk())

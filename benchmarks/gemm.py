@@ -26,7 +26,7 @@ def matmul(m, n, k, right="input", gelu=False):
       %gelu = graph.gelu %sum form erf : {y}
       func.return %{"gelu" if gelu else "product"} : !model.tensor<{y}>
     }}"""
-    return sfumato.Model(parse(text.encode(), "gemm"), {})
+    return sfumato.Model(parse(text, "gemm"), {})
 
 
 def report(model, cache, **options):

@@ -31,7 +31,7 @@ def matmul(size, element, result, epilogue=""):
       %p = graph.matmul %a, %b : {result}{square}
       {last}
       func.return {"%y" if epilogue else "%p"} : {product} }}"""
-    return sfumato.Model(parse(text.encode(), "matmul"), {})
+    return sfumato.Model(parse(text, "matmul"), {})
 
 
 def matmuls():

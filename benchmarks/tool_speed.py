@@ -58,7 +58,7 @@ def minilm():
 
 
 def matmul():
-    program = sfumato.compile(sfumato.Model(parse(MATMUL.encode(), "matmul"), {}))
+    program = sfumato.compile(sfumato.Model(parse(MATMUL, "matmul"), {}))
     inputs = program.random_inputs()
     a, b = (x.astype(np.float32) for x in inputs.values())
     program.run(inputs)

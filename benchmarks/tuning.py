@@ -47,7 +47,7 @@ SHAPES = [
 def tuned(name, dims, folder):
     source = EXAMPLES / f"{name}.mlir"
     if name == "matmul":
-        source = sfumato.Model(parse(MATMUL.encode(), name), {})
+        source = sfumato.Model(parse(MATMUL, name), {})
     model = sfumato.Model(sfumato.compile(source, pipeline=[], dims=dims).module, {})
     job, path = Job(Bundle.of(model, Plugins()), "910b2"), Path(folder, "tuned.json")
     subject = Subject.of(model, load_target(), None, None, None, ())

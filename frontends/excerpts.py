@@ -1,12 +1,16 @@
 """Shows the line of IR text that an error is about."""
 
 import re
-from collections.abc import Generator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from ..errors import InputError
+from .text_file import read_text
 
 _WIDTH = 120
+_CARET = re.compile(r"(?m)^ +\^$")
+_PLACE = re.compile(r"(?:the pass '[^']*' left invalid IR: )?(.+?):(\d+):(\d+)\b")
 
 
 @contextmanager
@@ -15,12 +19,33 @@ def showing_source(text: str, name: str, first_line: int = 0) -> Generator[None]
     try:
         yield
     except InputError as error:
-        place = re.match(rf"{re.escape(name)}:(\d+):(\d+)\b", str(error))
-        lines = text.split("\n")
-        if place is None or not 0 < int(place[1]) - first_line <= len(lines):
+        place = _PLACE.match(str(error))
+        if place is None or place[1] != name:
             raise
-        line = lines[int(place[1]) - first_line - 1]
-        raise InputError(f"{error}\n{_excerpt(line, int(place[2]) - 1)}") from None
+        raise _with_excerpt(error, text, int(place[2]) - first_line, int(place[3])) from None
+
+
+@contextmanager
+def showing_source_of(paths: Iterable[Path]) -> Generator[None]:
+    """The same for an error in any of these files, which is read only then."""
+    try:
+        yield
+    except InputError as error:
+        place = _PLACE.match(str(error))
+        if place is None or Path(place[1]).resolve() not in map(Path.resolve, paths):
+            raise
+        text = ""
+        with suppress(InputError):  # The file may be gone, and the first error matters more.
+            text = read_text(Path(place[1]))
+        raise _with_excerpt(error, text, int(place[2]), int(place[3])) from None
+
+
+def _with_excerpt(error: InputError, text: str, line: int, column: int) -> InputError:
+    lines = text.split("\n")
+    if not text or not 0 < line <= len(lines) or _CARET.search(str(error)):
+        return error
+    headline, *rest = str(error).split("\n")
+    return InputError("\n".join([headline, _excerpt(lines[line - 1], column - 1), *rest]))
 
 
 def _excerpt(line: str, column: int) -> str:

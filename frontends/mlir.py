@@ -34,10 +34,10 @@ from .excerpts import showing_source
 from .indices import with_valid_range
 from .loaded import Model, digest_of
 from .migration import label_kernels
+from .text_file import read_text
 from .weights_file import DIGEST, weights_of
 
 MAX_NESTING = 64
-MAX_TEXT_BYTES = 2**26
 _COMMENT_OR_STRING = re.compile(
     r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9a-fA-F]{2})*+"|(?P<broken>")'
 )
@@ -153,19 +153,9 @@ class _LocatingParser(UnicodeParser):
         return op
 
 
-def parse(data: bytes, name: str, context: Context | None = None, first_line: int = 0) -> ModuleOp:
+def parse(text: str, name: str, context: Context | None = None, first_line: int = 0) -> ModuleOp:
     """Parse, without verifying."""
-    return _parse(decoded(data, name), name, context, first_line)[0]
-
-
-def decoded(data: bytes, name: str) -> str:
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"{name} has {len(data)} bytes, over the limit of {MAX_TEXT_BYTES}")
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not a text file: byte {error.start} is not UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _parse(text, name, context, first_line)[0]
 
 
 def _parse(
@@ -201,7 +191,7 @@ def _place(text: str, position: int, name: str, first_line: int) -> str:
 
 
 def load_mlir(path: Path, operations: Definitions) -> Model:
-    text = decoded(read_bytes(path), str(path))
+    text = read_text(path)
     with showing_source(text, str(path)):
         module, names = _parse(text, str(path), new_context(composites(operations)), 0)
         verify(module)
@@ -217,17 +207,6 @@ def load_mlir(path: Path, operations: Definitions) -> Model:
 
 def read_module_attributes(path: Path) -> ModuleOp:
     """An empty module with the attributes of the one in this file, whose body is not parsed."""
-    text = decoded(read_bytes(path), str(path))
+    text = read_text(path)
     header = _MODULE_HEADER.search(text)
-    return parse(f"{header[0] if header else 'builtin.module {'}}}".encode(), str(path))
-
-
-def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
-    try:
-        if (size := path.stat().st_size) > limit:
-            raise InputError(f"{path} has {size} bytes, over the limit of {limit}")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"cannot read {str(path)!r}: {error}") from None
+    return parse(f"{header[0] if header else 'builtin.module {'}}}", str(path))

@@ -1,7 +1,7 @@
 """The passes that `sfumato.compile` applies, in order."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from xdsl.passes import ModulePass
 
@@ -25,14 +25,15 @@ SWITCHES = (
     "dataflow-sync",
 )
 """What `disable` takes."""
-WITHIN_A_SUPERKERNEL: dict[str, Callable[[], ModulePass]] = {
-    "dataflow-sync": passes.DataflowSyncPass,
-    "scoped-sync": passes.ScopedSyncPass,
-    "early-start": passes.EarlyStartPass,
-    "weight-prefetch": passes.WeightPrefetchPass,
-    "code-replication": passes.CodeReplicationPass,
-    "icache-preload": passes.ICachePreloadPass,
-}
+WITHIN_A_SUPERKERNEL = (
+    "dataflow-sync",
+    "scoped-sync",
+    "early-start",
+    "weight-prefetch",
+    "code-replication",
+    "icache-preload",
+)
+"""The switches that `superkernel` turns off with itself."""
 
 
 def default_pipeline(
@@ -49,48 +50,55 @@ def default_pipeline(
         if scopes:
             raise InputError("the scopes of SuperKernels need superkernel, which is disabled")
         off.update(WITHIN_A_SUPERKERNEL)
-    within = [make() for name, make in WITHIN_A_SUPERKERNEL.items() if name not in off]
-    for_code = [
-        x for x in within if isinstance(x, passes.CodeReplicationPass | passes.ICachePreloadPass)
-    ]
-    return [
-        passes.SetTargetPass(load_target(target).name, cores),
-        passes.RoundDecisionsPass(),
-        passes.FoldPass(),
-        *([] if quantize is None else [passes.QuantizePass(parse_scheme(quantize))]),
-        passes.CheckTypesPass(),
-        passes.DecomposePass(),
-        passes.FoldPass(),
-        passes.CountWorkPass(),
-        *(
-            []
-            if "fusion" in off
-            else [passes.SinkConcatPass(), passes.PlanAttentionPass(), passes.PlanMatmulsPass()]
-        ),
-        passes.FusePass(across_operations="fusion" not in off),
-        passes.ChooseCoresPass(),
-        passes.ScatterInPlacePass(),
-        passes.PackWeightsPass(),
-        *([] if "dataflow-sync" in off else [passes.AlignPartitionsPass()]),
-        passes.ChooseSchedulesPass(),
-        passes.RecordReferencePass(),
-        GraphToTilePass(),
-        passes.PlanMemoryPass(concurrent="dataflow-sync" not in off),
-        passes.ExpandMathPass(),
-        passes.StageTransfersPass(),
-        TileToAICorePass(),
-        *([] if "double-buffer" in off else [passes.DoubleBufferPass()]),
-        passes.AllocatePass(),
-        passes.SplitMixPass(),
-        passes.OverlapMixPass(),
-        passes.InsertSyncPass(),
-        passes.UnitFlagsPass(),
-        *([] if "tiling-sink" in off else [passes.TilingSinkPass()]),
-        *([] if "superkernel" in off else [passes.MergePass(scopes)]),
-        *(step for step in within if step not in for_code),
-        passes.PollBarriersPass(),
-        *for_code,
-    ]
+    steps: list[ModulePass] = []
+
+    def add(step: ModulePass, unless: str | None = None) -> None:
+        if unless not in off:
+            steps.append(step)
+
+    add(passes.SetTargetPass(load_target(target).name, cores))
+    add(passes.RoundDecisionsPass())
+    add(passes.FoldPass())
+    if quantize is not None:
+        add(passes.QuantizePass(parse_scheme(quantize), required=True))
+    add(passes.CheckTypesPass())
+    add(passes.DecomposePass())
+    add(passes.FoldPass())
+    add(passes.CountWorkPass())
+    add(passes.SinkConcatPass(), unless="fusion")
+    add(passes.PlanAttentionPass(), unless="fusion")
+    add(passes.PlanMatmulsPass(), unless="fusion")
+    add(passes.FusePass(across_operations="fusion" not in off))
+    add(passes.ChooseCoresPass())
+    add(passes.ScatterInPlacePass())
+    add(passes.PackWeightsPass())
+    add(passes.AlignPartitionsPass(), unless="dataflow-sync")
+    add(passes.ChooseSchedulesPass())
+    add(passes.RecordReferencePass())
+
+    add(GraphToTilePass())
+    add(passes.PlanMemoryPass(concurrent="dataflow-sync" not in off))
+    add(passes.ExpandMathPass())
+    add(passes.StageTransfersPass())
+
+    add(TileToAICorePass())
+    add(passes.DoubleBufferPass(), unless="double-buffer")
+    add(passes.AllocatePass())
+    add(passes.SplitMixPass())
+    add(passes.OverlapMixPass())
+    add(passes.InsertSyncPass())
+    add(passes.UnitFlagsPass())
+
+    add(passes.TilingSinkPass(), unless="tiling-sink")
+    add(passes.MergePass(scopes), unless="superkernel")
+    add(passes.DataflowSyncPass(), unless="dataflow-sync")
+    add(passes.ScopedSyncPass(), unless="scoped-sync")
+    add(passes.EarlyStartPass(), unless="early-start")
+    add(passes.WeightPrefetchPass(), unless="weight-prefetch")
+    add(passes.PollBarriersPass())
+    add(passes.CodeReplicationPass(), unless="code-replication")
+    add(passes.ICachePreloadPass(), unless="icache-preload")
+    return steps
 
 
 def parse_switches(disable: Iterable[str]) -> set[str]:

@@ -32,7 +32,7 @@ def graph_model(inputs, body, results="y", attributes=None):
       {body}
       func.return {", ".join(f"%{name}" for name in outputs)} : {", ".join(outputs.values())}
     }}"""
-    module = parse(text.encode(), "test.mlir")
+    module = parse(text, "test.mlir")
     verify(module)
     function = interface.entry_function(module)
     ports = map(with_valid_range, interface.inputs(function), function.body.block.args)

@@ -29,4 +29,7 @@ def run_program(words, stdin=""):
             PROGRAMS[words[0]]()
         except SystemExit as stop:
             status = stop.code or 0
+            if isinstance(status, str):
+                print(status, file=errors)
+                status = 1
     return CompletedProcess(words, status, output.getvalue(), errors.getvalue())

@@ -10,7 +10,7 @@ from onnx_models import reference
 
 import sfumato
 from sfumato.frontends.onnx.importer import CONVERTERS
-from sfumato.tools.cli import conformance
+from sfumato.tools import conformance
 
 TABLE = Path(__file__).parents[1] / "docs/onnx-operations.md"
 

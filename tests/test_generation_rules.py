@@ -12,7 +12,7 @@ from tokenizer_files import sentencepiece, write_tokenizer
 import sfumato
 from sfumato.frontends.huggingface.generation_config import GenerationConfig
 from sfumato.frontends.huggingface.settings import Settings
-from sfumato.tools.cli.generate import print_timing
+from sfumato.tools.transcript import print_timing
 
 PROMPT = [1, 262, 40, 41]
 LONGER = [*PROMPT, 46, 189, 55, *PROMPT]

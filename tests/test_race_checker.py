@@ -118,9 +118,7 @@ def checked(cores):
       func.return
     }}"""
     try:
-        return (
-            sfumato.compile(sfumato.Model(parse(text.encode(), "k"), {})).run({}).report.race_check
-        )
+        return sfumato.compile(sfumato.Model(parse(text, "k"), {})).run({}).report.race_check
     except sfumato.Fault as fault:
         return str(fault).split()[0].rstrip(":")
 

@@ -139,7 +139,7 @@ def test_every_string_survives_printing_and_parsing(run):
 def test_a_constant_whose_bytes_look_like_text_survives_the_generic_form(run, value):
     Path("k.mlir").write_text(f"%c = model.constant [{value}] : f32[1]")
     generic = run("opt k.mlir --print-op-generic")[1]
-    assert parse(generic.encode(), "k").body.block.first_op.values == [value]
+    assert parse(generic, "k").body.block.first_op.values == [value]
 
 
 def test_kernels_of_the_first_release_are_reported_under_their_own_names():

@@ -14,5 +14,5 @@ def test_a_name_survives_printing_and_parsing_even_if_two_values_have_it(name):
     ops = [model.AllocOp(model.TensorType.of(Element.F32, [1])) for _ in range(2)]
     for op in ops:
         set_name(op.result, name)
-    parsed = parse(str(ModuleOp(ops)).encode(), "k.mlir")
+    parsed = parse(str(ModuleOp(ops)), "k.mlir")
     assert [name_of(op.result) for op in parsed.ops] == [name, name]

@@ -1,6 +1,5 @@
 """Prints docs/reference.md, from the docstrings of the operations and passes."""
 
-import dataclasses
 import inspect
 import re
 import sys
@@ -12,14 +11,20 @@ from xdsl.ir import Dialect
 from ..dialects import aicore, graph, model, tile
 from ..dialects.aicore import instruction, transfers, vector
 from ..dialects.common.syntax import ABSENT
+from .opt.listing import options_of
 from .universe import UNIVERSE
 
 _DIALECTS: list[tuple[Dialect, list[Any]]] = [
     (model.Model, [model]),
-    (graph.Graph, [graph, graph.ElementwiseOp, graph.CompositeOp]),
+    (graph.Graph, [graph, graph.ElementwiseOp, graph.CompositeOp, graph.ScheduleAttr]),
     (tile.Tile, [tile, tile.ElementwiseOp]),
     (aicore.AICore, [aicore, instruction, transfers, vector]),
 ]
+_LABELS = {
+    "ElementwiseOp": "An elementwise operation: ",
+    "CompositeOp": "A composite: ",
+    "ScheduleAttr": "### `#graph.schedule`\n\n",
+}
 _EXAMPLE = re.compile(r"\s+\S|%\w|(model|graph|tile|aicore|scf|builtin)\.\w+ ")
 
 
@@ -47,13 +52,12 @@ def reference() -> str:
     for name, load in UNIVERSE.all_passes.items():
         step = load()
         parts += [f"### `{name}`", _markdown(step)]
-        if options := [f"`{f.name.replace('_', '-')}`" for f in dataclasses.fields(step)]:
+        if options := [f"`{option}`" for option in options_of(step)]:
             parts.append(f"Options: {', '.join(options)}.")
     for dialect, introductions in _DIALECTS:
         parts.append(f"## The {dialect.name} dialect")
         for source in introductions:
-            label = {"ElementwiseOp": "An elementwise operation: ", "CompositeOp": "A composite: "}
-            parts.append(label.get(source.__name__, "") + _markdown(source))
+            parts.append(_LABELS.get(source.__name__, "") + _markdown(source))
         for op in dialect.operations:
             parts += [f"### `{op.name}`", _markdown(op)]
             parts += [_tables(op)] if issubclass(op, aicore.Instruction) else []

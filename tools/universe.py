@@ -11,6 +11,7 @@ from ..passes import CLASS_NAMES
 DIALECTS = {"model": "Model", "graph": "Graph", "tile": "Tile", "aicore": "AICore"}
 PASSES = {
     **{name: f"passes.{class_name}" for name, class_name in CLASS_NAMES.items()},
+    "default-pipeline": "api.default_pipeline.DefaultPipelinePass",
     "convert-graph-to-tile": "lowering.graph_to_tile.convert.GraphToTilePass",
     "convert-tile-to-aicore": "lowering.tile_to_aicore.convert.TileToAICorePass",
 }

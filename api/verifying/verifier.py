@@ -21,7 +21,8 @@ from ...dialects.evaluator import Evaluator, Launch, written_tensors
 from ...dialects.graph.evaluator import evaluate_primitive, held_as, widened
 from ...dialects.model import interface
 from ...errors import Fault, InputError
-from ...frontends.mlir import MAX_TEXT_BYTES, parse
+from ...frontends.mlir import parse
+from ...frontends.text_file import MAX_TEXT_BYTES, decoded
 from ...runtime.captures import Captures, Stores
 from ...runtime.host import Tensor
 from ...targets import Target
@@ -45,7 +46,7 @@ class Verification:
 def reference_of(module: ModuleOp) -> ModuleOp:
     for op in module.ops:
         if isinstance(op, model.ReferenceOp):
-            return parse(op.decoded(MAX_TEXT_BYTES), "model.reference")
+            return parse(decoded(op.decoded(MAX_TEXT_BYTES), op.name), op.name)
     raise InputError(
         "this aicore IR has no model.reference to verify it against; verify the graph or tile IR "
         "that it came from, with the pass record-reference in the pipeline"

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import load_external_data_for_tensor
 
 from ...errors import InputError
-from ..mlir import read_bytes
+from ..text_file import read_bytes
 from .subgraphs import all_nodes, subgraphs
 
 MAX_FILE_BYTES = 2**31

@@ -13,23 +13,13 @@ from xdsl.utils.hints import isa
 from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at
+from ...dialects.common.dimensions import parse_dimensions
 from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import child_blocks
 from ...dialects.model import RequireOp, ShapeAttr, TensorType, binding, interface, tensor_type
-from ...errors import InputError
 from .inline_fusions import inline
 
 _Attribute = TypeVar("_Attribute", bound=Attribute)
-
-
-def parse_dimension(text: str) -> tuple[str, int]:
-    name, _, value = text.rpartition("=")
-    try:
-        if name.strip():
-            return name.strip(), int(value)
-    except ValueError:
-        pass
-    raise InputError(f"a dimension is given as NAME=N with a whole number N, not '{text}'")
 
 
 @dataclass(frozen=True)
@@ -49,7 +39,7 @@ class FixDimensionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         before, defaults = interface.fixed_dimensions(op), interface.default_dimensions(op)
-        given = binding.check_dimension_values(op, dict(map(parse_dimension, self.dims)))
+        given = binding.check_dimension_values(op, parse_dimensions(self.dims))
         derived = {name: size for name, size in defaults.items() if not isinstance(size, int)}
         values = binding.with_defaults(derived, given)
         interface.set_default_dimensions(

@@ -43,11 +43,13 @@ class QuantizePass(ModulePass):
     `w8a8` and `fp8` quantise each row by its own largest magnitude. Either is done once for all the
     matmuls that share the operand. Attention, gathers, matmuls of two activations and matmuls that
     work on counts or make angles stay as they are, and so does an i8 sum too long for i32.
+    With `required`, a model that has nothing to quantise is refused.
     """
 
     name = "graph-quantize"
 
     scheme: Scheme = "w8a16"
+    required: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target, element = target_of(op), Element.F8 if self.scheme == "fp8" else Element.I8
@@ -64,9 +66,14 @@ class QuantizePass(ModulePass):
                 if isinstance(inner, graph.MatmulOp) and inner not in exact:
                     quantizer.rewrite(inner)
             remove_dead_code(function.body.block)
+        if self.required and not _has_quantized_weights(op):
+            raise InputError(
+                f"cannot quantize to {self.scheme}: no matmul of this model has a matrix of "
+                "float weights on its right"
+            )
 
 
-def has_quantized_weights(module: ModuleOp) -> bool:
+def _has_quantized_weights(module: ModuleOp) -> bool:
     return any(isinstance(op, WeightOp) and op.quantization for op in module.walk())
 
 

@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.text import Text
 
 from ...api import files
-from ...api.compiler import choose
+from ...api.options import choose
 from ...errors import InputError
 from ...targets import load_target
 from ...targets.loader import constants_of, target_text
-from ..cli.summary import standard_output
 from ..progress import Status
+from ..summary import standard_output
 from . import display
 from .comparison import Comparison, compare
 from .fit import FITTED, fit, resimulate

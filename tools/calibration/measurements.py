@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...api.files import readable
 from ...errors import InputError
-from ...frontends.mlir import read_bytes
+from ...frontends.text_file import read_bytes
 from .durations import decimal_mark, parse_duration
 from .msprof import Unsupported, describe_task
 

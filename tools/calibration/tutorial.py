@@ -62,7 +62,7 @@ class _Kernel(CoreEmitter):
           aicore.launch @tutorial(%a, %b, %y, %tiling) blocks {blocks}
           func.return %y : !model.tensor<{y}>
         }}"""
-        module = parse(host.encode(), "tutorial")
+        module = parse(host, "tutorial")
         module.body.block.add_op(aicore.KernelOp("tutorial", self.body, unit=aicore.UnitAttr(unit)))
         for step in steps:
             step.apply(new_context(), module)

@@ -2,9 +2,7 @@
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Generator
-from contextlib import contextmanager, suppress
-from itertools import pairwise
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,15 +13,27 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ...analysis.module_target import target_name_of, target_of
 from ...api import files
-from ...api.applying import recording_assumptions, verify_after
+from ...api.applying import PassRunner, verify_after
+from ...api.inspection import Inspection
 from ...dialects.aicore import check_capacity
 from ...dialects.common.verification import verify
 from ...dialects.model import interface
-from ...errors import InputError
+from ...errors import InputError, first_line_of
 from ...frontends.excerpts import showing_source
-from ...frontends.mlir import add_operations, decoded, parse
+from ...frontends.mlir import add_operations, parse
+from ...frontends.text_file import decoded
 from ...targets import load_target
 from ..plugins import Plugins
+from ..universe import UNIVERSE
+from .expectations import unmet_expectations
+from .listing import list_passes
+
+_OWN_MEANINGS = {
+    "verify_diagnostics": "Check the errors against the `expected-error` comments, as mlir-opt.",
+    "parsing_diagnostics": "Print each chunk's error in the place of its IR, and exit with 0.",
+    "passes": "The passes to apply, separated by commas. See --list-passes.",
+}
+"""The help for those of xDSL's flags that work differently here."""
 
 
 class Opt(xDSLOptMain):
@@ -36,10 +46,29 @@ class Opt(xDSLOptMain):
             metavar="FILE.py",
             help="Also know the passes and operations that this file defines.",
         )
+        arg_parser.add_argument(
+            "--list-passes",
+            action="store_true",
+            help="Print sfumato's and the plugins' passes, with their options.",
+        )
+        arg_parser.add_argument(
+            "--print-pipeline",
+            action="store_true",
+            help="Print the passes on standard error, with default-pipeline spelt out.",
+        )
+        arg_parser.add_argument(
+            "--print-ir-after",
+            action="append",
+            metavar="PASS",
+            help="Print the IR after this pass, or after `all`, on standard error.",
+        )
+        for action in arg_parser._actions:  # pyright: ignore[reportPrivateUsage]
+            action.help = _OWN_MEANINGS.get(action.dest, action.help)
 
     def setup_pipeline(self) -> None:
         plugins = Plugins.read(self.args.plugin)
         add_operations(self.ctx, plugins.ir_operations)
+        self.plugin_passes = plugins.passes
         for step in plugins.passes:
             if step.name in self.available_passes:
                 raise InputError(f"there is a pass named {step.name} already")
@@ -50,33 +79,27 @@ class Opt(xDSLOptMain):
             raise InputError(str(error)) from None
         except (ValueError, TypeError) as error:
             raise InputError(f"cannot build the pipeline '{self.args.passes}': {error}") from None
-        # xDSL's own verification would dump the whole module.
-        self.verifies = not self.args.disable_verify
-        self.args.disable_verify = True
 
     def get_input_stream(self) -> tuple[IO[bytes], str]:
         stream, extension = super().get_input_stream()
         return stream, extension.lower()
 
     def apply_passes(self, prog: ModuleOp) -> None:
-        steps = self.pipeline.passes
-        self._check(prog, None)
-        for before, step in pairwise([None, *steps, None]):
-            if self.pipeline.callback is not None:
-                self.pipeline.callback(before, prog, step)
-            if step is not None:
-                with recording_assumptions(prog), _blaming_xdsl(step):
-                    step.apply(self.ctx, prog)
-                self._check(prog, step)
+        if not self.args.disable_verify:
+            verify(prog)
+            check_capacity(prog, target_of(prog))
+        after = self.args.print_ir_after or ()
+        inspection = Inspection(self.args.print_pipeline, tuple(after), self.args.time_passes)
+        PassRunner(self.ctx, inspection, after_pass=self._after_pass).run(
+            self.pipeline.passes, prog
+        )
 
-    def _check(self, module: ModuleOp, after: ModulePass | None) -> None:
-        if not self.verifies:
-            return
-        if after is None:
-            verify(module)
-        else:
-            verify_after(after, module)
-        check_capacity(module, target_of(module))
+    def _after_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        if self.args.print_between_passes:
+            print(f"IR after {step.name}:\n{module}\n")
+        if not self.args.disable_verify:
+            verify_after(step, module)
+            check_capacity(module, target_of(module))
 
     def output_resulting_program(self, prog: ModuleOp) -> str:
         if self.args.target == "mlir":
@@ -85,10 +108,14 @@ class Opt(xDSLOptMain):
             return super().output_resulting_program(prog)
         except (Exception, ArgSpecParseError) as error:  # xDSL's other printers know only its IR.
             raise InputError(
-                f"cannot print this IR as {self.args.target}: {_summary(error)}"
+                f"cannot print this IR as {self.args.target}: {first_line_of(error)}"
             ) from None
 
     def run(self) -> None:
+        if self.args.list_passes:
+            ours = [load() for load in UNIVERSE.all_passes.values()]
+            print(list_passes([*ours, *self.plugin_passes]))
+            return
         output = None if self.args.output_file in (None, "-") else Path(self.args.output_file)
         files.protect(Path(self.args.input_file or "/dev/stdin"), *self.args.plugin or ())
         files.check_outputs(output)
@@ -101,28 +128,40 @@ class Opt(xDSLOptMain):
                 f"cannot tell what {self.args.input_file} is: IR text ends in .mlir"
             ) from None
         results: list[str] = []
+        failures: list[str] = []
         for chunk, first_line in chunks:
             with chunk:
-                results.append(self._result_for(chunk.read(), first_line))
-        text = "// -----\n".join(results)
+                text = decoded(chunk.read(), self.get_input_name())
+            result, unmet = self._outcome_of(text, first_line)
+            results.append(result)
+            failures += unmet
+        if failures:
+            sys.exit("\n".join(f"error: {failure}" for failure in failures))
+        printed = "// -----\n".join(results)
         if output is None:
-            sys.stdout.write(text)
+            sys.stdout.write(printed)
         else:
-            files.write_text(output, text)
+            files.write_text(output, printed)
 
-    def _result_for(self, data: bytes, first_line: int) -> str:
+    def _outcome_of(self, text: str, first_line: int) -> tuple[str, list[str]]:
+        """What to print for one chunk, and how it fails `--verify-diagnostics`."""
         name = self.get_input_name()
-        with showing_source(decoded(data, name), name, first_line):
+        result = ""
+        message = None
+        with showing_source(text, name, first_line):
             try:
-                module = parse(data, name, self.ctx, first_line)
+                module = parse(text, name, self.ctx, first_line)
                 self._protect_files_of(module)
                 self.apply_passes(module)
                 self._protect_files_of(module)
-                return self.output_resulting_program(module)
+                result = self.output_resulting_program(module)
             except (InputError, DiagnosticException) as error:
                 if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
                     raise InputError(str(error)) from None
-                return f"error: {error}\n"
+                message = str(error)
+        if self.args.verify_diagnostics:
+            return result, unmet_expectations(text, name, first_line, message)
+        return (result if message is None else f"error: {message}\n"), []
 
     def _protect_files_of(self, module: ModuleOp) -> None:
         """Declare the weights and the target file that the IR names as inputs."""
@@ -133,21 +172,3 @@ class Opt(xDSLOptMain):
         with suppress(InputError):  # Whatever needs the target reports what is wrong with it.
             target_files = load_target(target_name_of(module)).files
         files.protect(*target_files)
-
-
-def _summary(error: BaseException) -> str:
-    lines = str(error).strip().splitlines()
-    return lines[0] if lines else type(error).__name__
-
-
-@contextmanager
-def _blaming_xdsl(step: ModulePass) -> Generator[None]:
-    """xDSL's own passes fail in many ways on IR that they were not written for."""
-    try:
-        yield
-    except (InputError, DiagnosticException):
-        raise
-    except Exception as error:
-        if not type(step).__module__.startswith("xdsl."):
-            raise
-        raise InputError(f"xDSL's pass '{step.name}' failed: {_summary(error)}") from None

@@ -5,15 +5,15 @@ from pathlib import Path
 from rich.console import Console
 
 from ...api import files
-from ...api.compiler import choose
 from ...api.files import PLOT_FORMATS, Cell
+from ...api.options import choose
 from ...dialects.graph.fusion import forget_schedules
 from ...dialects.model import binding
 from ...targets import load_target
-from ..cli.options import Shared
-from ..cli.summary import print_table, standard_output
 from ..cluster import connect
 from ..progress import Status
+from ..shared_options import Shared
+from ..summary import print_table, standard_output
 from .grid import MEASURES, parse_axes, points_of, sweep, varying
 from .plot import default_plot, save_plot
 

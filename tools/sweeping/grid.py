@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from ...api.compiler import DTYPES, choose, compile
+from ...api.compiler import compile
 from ...api.files import Cell
+from ...api.options import DTYPES, choose
 from ...api.program import Program
+from ...dialects.common.dimensions import parse_dimension
 from ...errors import Fault, InputError
 from ...lowering.pipeline import parse_switches
-from ...passes.graph.fix_dimensions import parse_dimension
 from ...passes.graph.quantize import parse_scheme
 from ...targets import Target, load_target
 from ...targets.loader import KEY_TYPES, constants_of, expect_key, is_in_lines, with_constants

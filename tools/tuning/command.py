@@ -14,11 +14,11 @@ from ...dialects.model import binding
 from ...errors import InputError
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
 from ...targets import load_target
-from ..cli.options import Shared
-from ..cli.summary import print_rows, print_table, standard_output
 from ..cluster import Workers, connect
 from ..jobs import Job
 from ..progress import Status
+from ..shared_options import Shared
+from ..summary import print_rows, print_table, standard_output
 from .search import Search, fastest
 from .trials import run_trial, survey, time_choices
 

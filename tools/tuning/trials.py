@@ -14,7 +14,8 @@ from ... import passes
 from ...analysis.graph.fusions import kernel_names
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.planning.program import ProgramPlanning
-from ...api.compiler import compile, level_of
+from ...api.compiler import compile
+from ...api.options import level_of
 from ...api.tuning.choices import Choices, KernelChoice, first_choosing_pass
 from ...api.tuning.file import Trial
 from ...dialects import aicore, model, tile

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...api.profiling.advice import Advice
-from ...runtime.report import Report
+from ..api.profiling.advice import Advice
+from ..runtime.report import Report
 
 if TYPE_CHECKING:
-    from ...api.verifying.verifier import Verification
+    from ..api.verifying.verifier import Verification
 
 _PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
 _SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2

@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..dialects.common.dimensions import parse_dimensions
+from .applying import PipelinePass
+from .options import Options
+from .pipeline import passes_for
+
+
+@dataclass(frozen=True)
+class DefaultPipelinePass(PipelinePass):
+    """Apply the passes of `sfumato compile`, from the level that the IR is at.
+
+        sfumato-opt m.mlir -p 'default-pipeline{to=tile target="910b4" dims="batch=8","seq=128"}'
+
+    The options mean what they mean to that command. `--print-pipeline` shows the passes.
+    """
+
+    name = "default-pipeline"
+
+    to: str = "aicore"
+    target: str | None = None
+    dtype: str | None = None
+    quantize: str | None = None
+    disable: tuple[str, ...] = ()
+    cores: int | None = None
+    dims: tuple[str, ...] = ()
+    superkernels: tuple[str, ...] = ()
+
+    def expand(self, module: ModuleOp) -> list[ModulePass]:
+        options = Options.checked(
+            target=self.target,
+            dtype=self.dtype,
+            quantize=self.quantize,
+            disable=self.disable,
+            cores=self.cores,
+            dims=parse_dimensions(self.dims),
+            to=self.to,
+            superkernels=self.superkernels,
+        )
+        return passes_for(module, options)

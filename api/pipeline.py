@@ -1,0 +1,103 @@
+"""Turns the options of a compilation into a list of passes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from .. import passes
+from ..analysis.module_target import target_name_of
+from ..dialects.model import binding
+from ..errors import InputError
+from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
+from ..passes.set_target import SetTargetPass
+from .late_options import refuse_late_options
+from .options import LEVELS, Options, level_of
+from .tuning.choices import Choices
+
+EditPipeline = Callable[[list[ModulePass]], Sequence[ModulePass]]
+
+
+def target_for(module: ModuleOp, options: Options, own: Sequence[ModulePass] | None = None) -> str:
+    """The option's target, or else the one in the user's own pipeline, or else the IR's."""
+    named = [step.target for step in own or () if isinstance(step, SetTargetPass)]
+    return options.target or (named[-1] if named else target_name_of(module))
+
+
+def passes_for(
+    module: ModuleOp,
+    options: Options,
+    own: Sequence[ModulePass] | None = None,
+    edit: EditPipeline | None = None,
+    tuned: Choices | None = None,
+) -> list[ModulePass]:
+    """All the passes that take `module` to the level `options.to`.
+
+    `own` takes the place of the default pipeline, and `edit` may change either.
+    """
+    level = level_of(module)
+    if LEVELS.index(options.to) < LEVELS.index(level):
+        raise InputError(f"the model is at the {level} level, and cannot be raised to {options.to}")
+    if level != "graph":
+        refuse_late_options(module, level, options)
+    target = target_for(module, options, own)
+
+    if own is not None:
+        steps = _with_target(own, target, options)
+    elif level == "aicore":
+        steps = [SetTargetPass(target, options.cores)]
+    else:
+        disable = options.disable.union(tuned.disable if tuned else ())
+        steps = default_pipeline(
+            target, disable, options.cores, options.superkernels, options.quantize
+        )
+    if edit is not None:
+        steps = list(edit(list(steps)))
+    if tuned is not None:
+        steps = tuned.applied_to(steps)
+    if level == "graph":
+        steps = [*_preparing_passes(options, target), *steps]
+    steps = _up_to(options.to, steps)
+
+    if options.dims:
+        values = binding.check_dimension_values(module, options.dims)
+        fixing = passes.FixDimensionsPass(tuple(f"{name}={size}" for name, size in values.items()))
+        lowerings = [at for at, step in enumerate(steps) if isinstance(step, GraphToTilePass)]
+        # Fixed sizes would lead to other kernels than those that were tuned, so they come later.
+        position = lowerings[0] + 1 if tuned is not None and lowerings else 0
+        steps.insert(position, fixing)
+    return steps
+
+
+def _with_target(own: Sequence[ModulePass], target: str, options: Options) -> list[ModulePass]:
+    steps: list[ModulePass] = [SetTargetPass(target, options.cores)]
+    for step in own:
+        if options.target is not None and isinstance(step, SetTargetPass):
+            step = replace(step, target=target)
+        steps.append(step)
+    return steps
+
+
+def _preparing_passes(options: Options, target: str) -> list[ModulePass]:
+    """Graph IR may hold fusions already, which these options make stale."""
+    steps: list[ModulePass] = []
+    if options.dtype is not None or options.quantize is not None or "fusion" in options.disable:
+        steps.append(passes.InlineFusionsPass())
+    if options.dtype is not None:
+        steps += [SetTargetPass(target), passes.SetStoragePass(options.dtype)]
+    return steps
+
+
+def _up_to(level: str, steps: Sequence[ModulePass]) -> list[ModulePass]:
+    leaving: dict[str, tuple[type[ModulePass], ...]] = {
+        "graph": (passes.RecordReferencePass, GraphToTilePass),
+        "tile": (TileToAICorePass,),
+        "aicore": (),
+    }
+    kept: list[ModulePass] = []
+    for step in steps:
+        if isinstance(step, leaving[level]):
+            break
+        kept.append(step)
+    return kept

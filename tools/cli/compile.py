@@ -1,0 +1,77 @@
+"""The arguments of `sfumato compile`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...api import files
+from ...dialects.common.dimensions import parse_dimensions
+from ...errors import InputError
+from ..shared_options import Shared
+from .options import (
+    Constants,
+    Cores,
+    Dims,
+    Disable,
+    Dtype,
+    Operations,
+    PluginFiles,
+    PrintIrAfter,
+    PrintPipeline,
+    Quantize,
+    Scopes,
+    Source,
+    Target,
+    TimePasses,
+    TuningFile,
+)
+
+
+def compile_command(
+    model: Source,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT.mlir", help="Weights go beside it."),
+    ] = None,
+    to: Annotated[str, typer.Option(metavar="LEVEL", help="graph, tile or aicore.")] = "aicore",
+    locations: Annotated[
+        bool, typer.Option("--locations", help="Print where each operation came from.")
+    ] = False,
+    target: Target = None,
+    dtype: Dtype = None,
+    quantize: Quantize = None,
+    cores: Cores = None,
+    dims: Dims = None,
+    disable: Disable = None,
+    scopes: Scopes = None,
+    plugins: PluginFiles = None,
+    operations: Operations = None,
+    constants: Constants = None,
+    tuning: TuningFile = None,
+    print_pipeline: PrintPipeline = False,
+    print_ir_after: PrintIrAfter = None,
+    time_passes: TimePasses = False,
+) -> None:
+    """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
+    from ..progress import Status
+
+    if output is None and not (print_pipeline or print_ir_after or time_passes):
+        raise InputError("give the file to write, as in `-o OUT.mlir`")
+    files.check_outputs(output)
+    files.protect(tuning)
+    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
+    with Status() as status:
+        program = shared.compile(
+            shared.load(model, status),
+            status,
+            dims=parse_dimensions(dims),
+            to=to,
+            tuning=tuning,
+            print_pipeline=print_pipeline,
+            print_ir_after=print_ir_after or (),
+            time_passes=time_passes,
+        )
+        if output is not None:
+            status.say(f"writing {output}")
+            program.save(output, locations)

@@ -1,0 +1,172 @@
+"""`sfumato run`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ...api import files, npz
+from ...api.inspection import Inspection
+from ...api.options import choose
+from ...api.profiling.profile import Profile
+from ...api.program import Execution, Program, Result
+from ...api.tuning.file import read_tuning
+from ...dialects.common.elements import Array
+from ...dialects.model import interface
+from ...errors import Fault, InputError
+from ...runtime.timeline import Timeline
+from ..progress import Status
+from ..shared_options import Shared
+from ..summary import print_advice, print_summary, print_warnings, standard_output
+from .baseline import Against, Baseline, measure, print_against
+
+
+@dataclass(frozen=True)
+class Outputs:
+    arrays: Path | None
+    json: Path | None
+    trace: Path | None
+    html: Path | None
+    csv: Path | None
+    dump: Path | None
+    advice: bool
+
+    @property
+    def need_profile(self) -> bool:
+        return any((self.trace, self.html, self.csv, self.advice))
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to run, and how."""
+
+    source: str
+    shared: Shared
+    tuning: Path | None
+    dims: Mapping[str, int]
+    inputs: Path | None
+    time_only: bool
+    check: bool
+    verify: bool
+    cache: str
+    baseline: Baseline | None
+    inspection: Inspection
+
+
+def run(request: Request, outputs: Outputs) -> None:
+    _check_request(request, outputs)
+    cache = choose("cache state", request.cache, ("cold", "warm"))
+    arrays = None if request.inputs is None else npz.read_arrays(request.inputs)
+    tuned_dims = None if request.tuning is None else dict(read_tuning(request.tuning).dims)
+    dims = request.dims
+    if arrays is None and not dims:
+        dims = tuned_dims or {}
+    timeline = Timeline() if outputs.need_profile else None
+    profile = comparison = None
+    with files.together(), Status() as status:
+        model = request.shared.load(request.source, status)
+        program = request.shared.compile(
+            model, status, tuning=request.tuning, **asdict(request.inspection)
+        )
+        if arrays is None and not request.time_only:
+            arrays = program.random_inputs(dims)
+        status.start_simulating()
+        counting = status.counting("simulating kernel")
+        if arrays is None or request.time_only:
+            execution = Execution(Result({}, program.time(dims, cache, counting, arrays, timeline)))
+        else:
+            execution = program.execute(
+                arrays, request.check, cache, counting, dims, request.verify, outputs.dump, timeline
+            )
+            if request.baseline is not None:
+                comparison = _compare(request, program, execution.result, arrays, dims, status)
+        report = execution.result.report
+        if timeline is not None:
+            status.say("writing the profile")
+            profile = Profile(execution.result.outputs, report, timeline)
+        _save(outputs, Path(request.source).name, execution, comparison, profile)
+
+    console = standard_output()
+    print_summary(report, console, execution.verification)
+    if comparison is not None:
+        print_against(comparison, console)
+    if profile is not None:
+        print_advice(profile.advice, profile.report, console)
+        if profile.note is not None and (outputs.trace or outputs.html):
+            console.print(f"\nnote: {profile.note}", markup=False)
+    if tuned_dims is not None and tuned_dims != report.dims:
+        sizes = ", ".join(f"{name}={size}" for name, size in tuned_dims.items())
+        console.print(
+            f"\nnote: {request.tuning} was tuned for {sizes}, and may not help here", markup=False
+        )
+    print_warnings(report.warnings)
+    if execution.mismatch is not None:
+        raise execution.mismatch
+
+
+def _check_request(request: Request, outputs: Outputs) -> None:
+    needs_values = {
+        "--output": outputs.arrays is not None,
+        "--dump": outputs.dump is not None,
+        "--verify": request.verify,
+    }
+    for option, is_given in needs_values.items():
+        if request.time_only and is_given:
+            raise InputError(f"--time-only computes no values, so there is nothing for {option}")
+    if request.time_only and request.baseline is not None:
+        raise InputError("--time-only computes no values, so there is no error to report")
+    files.check_outputs(
+        outputs.arrays, outputs.json, outputs.trace, outputs.html, outputs.csv, outputs.dump
+    )
+    files.protect(request.tuning, request.baseline and Path(request.baseline.source))
+
+
+def _compare(
+    request: Request,
+    program: Program,
+    result: Result,
+    arrays: Mapping[str, Array],
+    dims: Mapping[str, int],
+    status: Status,
+) -> Against:
+    baseline, shared = request.baseline, request.shared
+    assert baseline is not None
+    model = shared.load(baseline.source, status, is_baseline=True)
+    # A plugin's passes are what is being judged, so the baseline does not get them.
+    plain = shared.compile(model, status, dtype=baseline.dtype, quantize=None, edit_pipeline=None)
+    ports = interface.outputs(interface.entry_function(program.module))
+    states = {port.name for port in ports if port.updates}
+    try:
+        expected = plain.run(arrays, False, request.cache.lower(), dims=dims)
+    except (InputError, Fault) as error:
+        raise type(error)(f"in the run of {baseline.description}: {error}") from None
+    return measure(result, expected, baseline.description, states)
+
+
+def _save(
+    outputs: Outputs,
+    title: str,
+    execution: Execution,
+    comparison: Against | None,
+    profile: Profile | None,
+) -> None:
+    saved: dict[str, Any] = execution.result.report.to_dict()
+    if outputs.arrays is not None:
+        npz.write_arrays(outputs.arrays, execution.result.outputs)
+    if execution.verification is not None:
+        saved["verified"] = asdict(execution.verification)
+    if execution.mismatch is not None:
+        saved["mismatch"] = str(execution.mismatch)
+    if comparison is not None:
+        saved["against"] = comparison.to_dict()
+    if profile is not None:
+        if outputs.trace is not None:
+            profile.save_trace(outputs.trace)
+        if outputs.csv is not None:
+            profile.save_csv(outputs.csv)
+        if outputs.html is not None:
+            profile.save_html(outputs.html, title)
+        saved["advice"] = [asdict(advice) for advice in profile.advice]
+    if outputs.json is not None:
+        files.write_text(outputs.json, json.dumps(saved, indent=2) + "\n")
