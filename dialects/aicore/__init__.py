@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from .builder import AICoreBuilder
 from .capacity import check_capacity
 from .direct import DIRECT, FixpipeToUbOp, UbToL1Op, VmoveSumsOp
 from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
@@ -57,6 +58,7 @@ AICore = Dialect(
 __all__ = [
     "ARITHMETIC",
     "AICore",
+    "AICoreBuilder",
     "Address",
     "BlockCountOp",
     "BlockIdOp",

@@ -124,6 +124,10 @@ class Instruction(SlottedOp):
         return self.buffers[1:] if self.WRITES else self.buffers
 
     @property
+    def adds_to_destination(self) -> bool:
+        return False
+
+    @property
     def pipe(self) -> Pipe:
         return self.PIPE
 

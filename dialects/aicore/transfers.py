@@ -180,6 +180,10 @@ class MmadOp(Instruction):
         Field("init", 1, default=0),
     )
 
+    @property
+    def adds_to_destination(self) -> bool:
+        return self.fields["init"] != 1
+
 
 @irdl_op_definition
 class MmadInitOp(Instruction):

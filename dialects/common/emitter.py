@@ -17,8 +17,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from .. import model
-from . import scalars, sizes
+from . import scalars
 from .syntax import Item
 
 
@@ -185,8 +184,8 @@ class _Scope:
 class Emitter:
     """Appends operations to the innermost open block. `insert` receives the outermost ones."""
 
-    def __init__(self, insert: Callable[[Operation], object]):
-        self.location: LocationAttr = UnknownLoc()
+    def __init__(self, insert: Callable[[Operation], object], location: LocationAttr | None = None):
+        self.location: LocationAttr = location or UnknownLoc()
         self._scopes = [_Scope(insert)]
 
     @property
@@ -226,20 +225,6 @@ class Emitter:
         constant = self.shared(x, 0, lambda: arith.ConstantOp(IntegerAttr(x, IndexType()))).value
         constant.name_hint = f"c{x}" if x >= 0 else f"minus{-x}"
         return constant
-
-    def size(self, size: sizes.Size) -> Int:
-        """On the host: a tensor size as a run-time value."""
-        if isinstance(size, int):
-            return size
-        low = 1 if sizes.surely_at_most(1, size) else 0
-        multiple = next(m for m in (512, 32, 16, 1) if sizes.exact_quotient(size, m) is not None)
-        return self.shared(size, 0, lambda: model.SizeOp(size), low, math.inf, multiple)
-
-    def signed(self, number: sizes.Size) -> Int:
-        """On the host: an expression in the dimensions that is no size, and may be negative."""
-        if isinstance(number, int) or sizes.surely_at_most(0, number):
-            return self.size(number)
-        return self.shared(("signed", number), 0, lambda: model.SizeOp(number))
 
     def binary(self, kind: str, a: Int, b: Int, low: float, high: float, multiple: int) -> Index:
         def build() -> Operation:

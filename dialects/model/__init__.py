@@ -6,7 +6,8 @@ whose arguments and results are the model's inputs and outputs.
 
 from xdsl.ir import Dialect
 
-from ..common.elements import ElementAttr
+from ..common.elements import Element, ElementAttr
+from .builder import HostBuilder
 from .facts import ReferenceOp, RequireOp, SizeOp, WorkOp
 from .tensors import (
     AllocOp,
@@ -24,6 +25,8 @@ __all__ = [
     "MAX_RANK",
     "AllocOp",
     "ConstantOp",
+    "Element",
+    "HostBuilder",
     "Model",
     "PlaceOp",
     "Quantization",

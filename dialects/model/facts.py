@@ -30,10 +30,7 @@ from ..common.diagnostics import error_at
 from ..common.elements import Element, ElementAttr
 from ..common.operations import SyntaxOp
 from ..common.sizes import Shape, Size
-from ..common.syntax import (
-    print_parts,
-    require,
-)
+from ..common.syntax import print_parts, require
 from .types import ShapeAttr
 
 

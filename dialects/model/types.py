@@ -18,9 +18,7 @@ from ..common import sizes
 from ..common.elements import Element, ElementAttr
 from ..common.operations import parse_colon
 from ..common.sizes import Shape, Size
-from ..common.syntax import (
-    require,
-)
+from ..common.syntax import require
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48

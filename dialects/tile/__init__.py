@@ -7,6 +7,7 @@ its operands, and a store writes only that. So tails need no code of their own.
 
 from xdsl.ir import Dialect
 
+from .builder import TileBuilder
 from .compute import (
     ELEMENTWISE,
     BroadcastOp,
@@ -88,6 +89,7 @@ __all__ = [
     "StoreIndexOp",
     "StoreOp",
     "Tile",
+    "TileBuilder",
     "TileOp",
     "TileType",
     "TilingOp",

@@ -18,7 +18,7 @@ from ...dialects.common.emitter import Int, item, minimum
 from ...dialects.common.functions import FUNCTIONS
 from ...dialects.common.syntax import ABSENT, Item
 from ...dialects.tile import TileType, tile_type
-from ...dialects.tile.types import view_type
+from ...dialects.tile.builder import TileBuilder
 from .kernel import KernelBuilder
 
 _EXACT_IN_16_BITS = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
@@ -42,6 +42,10 @@ class Frame:
     bypasses: Mapping[tuple[SSAValue, Access], Int] = field(
         default_factory=dict[tuple[SSAValue, Access], Int]
     )
+
+    @property
+    def build(self) -> TileBuilder:
+        return self.kernel.body
 
     def at(self, position: Mapping[int, Int]) -> Frame:
         """A frame inside this one, which sees the values computed so far."""
@@ -79,12 +83,12 @@ class Frame:
         needed = [
             n for n in self.space.needed_for(list(roots), self.values) if n not in self.values
         ]
-        outer = self.kernel.body.location
+        outer = self.build.location
         for index in sorted(needed, key=lambda n: not self.space.nodes[n].reads):
             node = self.space.nodes[index]
-            self.kernel.body.location = outer if node.kind == "load" else node.location
+            self.build.location = outer if node.kind == "load" else node.location
             self.values[index] = self._emit(index, node)
-        self.kernel.body.location = outer
+        self.build.location = outer
 
     def value(self, node: int, element: Element) -> SSAValue:
         self.compute([node])
@@ -100,17 +104,8 @@ class Frame:
                 op = tile.SplatOp(splat.number, wanted)
             else:
                 op = tile.CastOp([value], wanted)
-            self.casts[value, element] = self.kernel.body.emit(op).result
+            self.casts[value, element] = self.build.emit(op).result
         return self.casts.get((value, element), value)
-
-    def splat(self, number: float, element: Element, shape: Sequence[int] = (1, 1)) -> SSAValue:
-        return self.kernel.body.emit(tile.SplatOp(number, TileType.of(element, shape))).result
-
-    def apply(self, function: str, *operands: SSAValue) -> SSAValue:
-        types = [tile_type(operand) for operand in operands]
-        shape = [max(type.shape[side] for type in types) for side in (0, 1)]
-        op = tile.ELEMENTWISE[function](operands, TileType.of(types[0].element, shape))
-        return self.kernel.body.emit(op).result
 
     def spread(self, node: int, axes: frozenset[int], element: Element) -> SSAValue:
         """The node's value as `element`, repeated along those of `axes` that it lacks."""
@@ -118,18 +113,20 @@ class Frame:
         value, shape = self.values[node], self.shape_along(axes)
         if list(tile_type(value).shape) != shape:
             value = self.cast(value, compute_element(element))
-            size = [item(self.extent(side)) if shape[side] > 1 else 1 for side in (0, 1)]
-            type = TileType.of(compute_element(element), shape)
-            value = self.kernel.body.emit(tile.BroadcastOp([value], size, type)).result
+            value = self._broadcast(value, shape)
         return self.cast(value, element)
+
+    def _broadcast(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+        size = [self.extent(side) if shape[side] > 1 else 1 for side in (0, 1)]
+        return self.build.broadcast(value, shape, size)
 
     def store(self, store: Store) -> None:
         value = self.spread(store.node, store.access.axes, store.element)
         address = self.address(self.kernel.outputs[store.output], store.access)
         if store.index_source < 0:
-            self.kernel.body.emit(tile.StoreOp([value, *address]))
+            self.build.emit(tile.StoreOp([value, *address]))
         else:
-            self.kernel.body.emit(
+            self.build.emit(
                 tile.ScatterOp([value, *address, *self._by_rows(store, store.access.axes)])
             )
 
@@ -142,39 +139,16 @@ class Frame:
         """The integer at one position of a source, for scalar code."""
         body, view = (
             self.kernel.body,
-            self.kernel.strided(self.kernel.sources[source], at, (1, 1), (1, 1)),
+            self.kernel.body.view(self.kernel.sources[source], at, (1, 1), (1, 1)),
         )
         value = body.emit(tile.IndexOp([view, 0, 0], item(limit))).result
         return body.index(value) if limit == ABSENT else body.index(value, 0)
 
     def number(self, number: Int, element: Element = Element.I32) -> SSAValue:
         if isinstance(number, int):
-            return self.splat(number, element)
+            return self.build.splat(number, element)
         op = tile.FromIndexOp([number.value], TileType.of(Element.I32, (1, 1)))
-        return self.cast(self.kernel.body.emit(op).result, element)
-
-    def fold(self, kind: str, value: SSAValue, side: int) -> SSAValue:
-        """Reduce a tile along its rows (side 0) or columns (side 1)."""
-        type = tile_type(value)
-        shape = [1 if index == side else size for index, size in enumerate(type.shape)]
-        op = tile.ReduceOp(kind, value, TileType.of(type.element, shape))
-        return self.kernel.body.emit(op).result
-
-    def transposed(self, value: SSAValue) -> SSAValue:
-        type = tile_type(value)
-        op = tile.TransposeOp([value], TileType.of(type.element, type.shape[::-1]))
-        return self.kernel.body.emit(op).result
-
-    def read(
-        self, view: SSAValue, position: Sequence[Int], shape: Sequence[int], size: Sequence[Int]
-    ) -> SSAValue:
-        """A load from any view, such as one of scratch."""
-        type = TileType.of(view_type(view).element_attr.data, shape)
-        op = tile.LoadOp([view, *map(item, position)], list(map(item, size)), type)
-        return self.kernel.body.emit(op).result
-
-    def write(self, value: SSAValue, view: SSAValue, position: Sequence[Int]) -> None:
-        self.kernel.body.emit(tile.StoreOp([value, view, *map(item, position)]))
+        return self.cast(self.build.emit(op).result, element)
 
     def start_of(self, access: Access) -> Int:
         start = self.kernel.size(access.offset)
@@ -186,10 +160,10 @@ class Frame:
         """The reduction of this tile's part of the inner axis."""
         node = self.space.nodes[index]
         source = self.value(node.arguments[0], compute_element(node.element))
-        return self.fold(node.function, source, int(self.axes[1] == self.space.inner))
+        return self.build.reduce(node.function, source, int(self.axes[1] == self.space.inner))
 
     def _emit(self, index: int, node: Node) -> SSAValue:
-        emit, axes = self.kernel.body.emit, self.space.axes_of[index]
+        emit, axes = self.build.emit, self.space.axes_of[index]
         type = TileType.of(node.element, self.shape_along(axes))
         match node.kind:
             case "load":
@@ -198,7 +172,7 @@ class Frame:
             case "gather":
                 return self._gather(node, axes, type)
             case "splat":
-                return self.splat(float(node.number), compute_element(node.element))
+                return self.build.splat(float(node.number), compute_element(node.element))
             case "size":
                 return self.number(self.kernel.signed(node.sizes[0]))
             case "iota":
@@ -207,8 +181,8 @@ class Frame:
                 return self.values[node.arguments[0]]
             case "cast" if node.element is Element.BOOL:
                 source = self.value(node.arguments[0], Element.F32)
-                is_zero = self.apply("equal", source, self.splat(0, Element.F32))
-                return self.apply("sub", self.splat(1, Element.F32), is_zero)
+                is_zero = self.build.apply("equal", source, self.build.splat(0, Element.F32))
+                return self.build.apply("sub", self.build.splat(1, Element.F32), is_zero)
             case "cast":
                 return self.cast(self.values[node.arguments[0]], node.element)
             case "reduce":
@@ -217,9 +191,9 @@ class Frame:
                 element = self._operand_element(index, node)
                 operands = [self.value(argument, element) for argument in node.arguments]
                 if node.function == "div" and self._divides_by_a_norm(node, *operands):
-                    inverse = self.apply("div", self.splat(1, element), operands[1])
-                    return self.apply("mul", operands[0], inverse)
-                return self.apply(node.function, *operands)
+                    inverse = self.build.apply("div", self.build.splat(1, element), operands[1])
+                    return self.build.apply("mul", operands[0], inverse)
+                return self.build.apply(node.function, *operands)
 
     def _divides_by_a_norm(self, node: Node, dividend: SSAValue, divisor: SSAValue) -> bool:
         """Whether the division may be a product with the reciprocal, which is faster.
@@ -240,19 +214,17 @@ class Frame:
         return powers is not None and powers.shift == powers.peak
 
     def _iota(self, access: Access) -> SSAValue:
-        body, shape = self.kernel.body, self.shape_along(access.axes)
-        size = [item(self.extent(side)) if shape[side] > 1 else 1 for side in (0, 1)]
-        start = self.number(self.start_of(access))
-        value = body.emit(tile.BroadcastOp([start], size, TileType.of(Element.I32, shape))).result
+        shape = self.shape_along(access.axes)
+        value = self._broadcast(self.number(self.start_of(access)), shape)
         for axis in (axis for axis, size in zip(self.axes, shape, strict=True) if size > 1):
             type = TileType.of(Element.I32, self.shape_along(frozenset([axis])))
             count, step = (
-                body.shared(type, 0, partial(tile.IotaOp, type)).value,
+                self.build.shared(type, 0, partial(tile.IotaOp, type)).value,
                 access.stride(axis),
             )
             if step != 1:
-                count = self.apply("mul", count, self.number(self.kernel.size(step)))
-            value = self.apply("add", value, count)
+                count = self.build.apply("mul", count, self.number(self.kernel.size(step)))
+            value = self.build.apply("add", value, count)
         return value
 
     def _operand_element(self, index: int, node: Node) -> Element:
@@ -286,4 +258,4 @@ class Frame:
             *self.address(self.kernel.sources[node.source], access),
             *self._by_rows(node, axes),
         ]
-        return self.kernel.body.emit(tile.GatherOp(items, self.size_along(axes), type)).result
+        return self.build.emit(tile.GatherOp(items, self.size_along(axes), type)).result

@@ -18,11 +18,12 @@ from ...analysis.planning.vector import VectorPlanner
 from ...dialects import graph, model, tile
 from ...dialects.common.editing import inserter_before, remove_dead_code
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Emitter, Int, item, maximum
+from ...dialects.common.emitter import Int, item, maximum
 from ...dialects.common.kernels import unused_symbol
 from ...dialects.common.syntax import Item
 from ...dialects.graph.fusion import WORKING_CORES
 from ...dialects.model import TensorType, interface, tensor_type
+from ...dialects.model.builder import HostBuilder
 from ...errors import InputError
 from .attention.schedule import AttentionSchedule
 from .kernel import KernelBuilder
@@ -72,7 +73,7 @@ class _FunctionLowering:
         self.function = function
         self.names = names
         self.current: Operation = function
-        self.host = Emitter(lambda op: inserter_before(self.current)(op))
+        self.host = HostBuilder(lambda op: inserter_before(self.current)(op))
         self.planning = ProgramPlanning(function, self.host)
         self.tilings: dict[tuple[str, SSAValue], SSAValue] = {}
         self.kernels: dict[Hashable, _Kernels] = {}
@@ -158,7 +159,7 @@ class _FunctionLowering:
         return self.kernels[key]
 
     def emit_kernels(self, fusion: graph.FusionOp, kernel: KernelBuilder) -> _Kernels:
-        for part, schedule in enumerate(self.planning.scheduled_parts(fusion)):
+        for part, schedule in enumerate(self.planning.scheduled_parts(fusion, fusion.schedules)):
             kernel.body.location = fusion.location
             with blaming(fusion):
                 planner = self.planning.planner(fusion, part, schedule.cores)

@@ -1,7 +1,6 @@
 """A tile kernel under construction, with the host values that its launch must pass."""
 
-from collections.abc import Collection, Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from xdsl.dialects.builtin import IndexType
@@ -12,12 +11,14 @@ from ...analysis.graph.space import Space
 from ...analysis.planning.matmul import Packing
 from ...dialects import tile
 from ...dialects.common.elements import Element, ElementAttr
-from ...dialects.common.emitter import Emitter, Index, Int, item
+from ...dialects.common.emitter import Index, Int, item
 from ...dialects.common.sizes import Size
+from ...dialects.model.builder import HostBuilder
+from ...dialects.tile.builder import TileBuilder
 
 
 class KernelBuilder:
-    def __init__(self, host: Emitter, sources: Sequence[Element], outputs: Sequence[Element]):
+    def __init__(self, host: HostBuilder, sources: Sequence[Element], outputs: Sequence[Element]):
         elements = (*sources, *outputs)
         self.block = Block(arg_types=[tile.PointerType(ElementAttr(e)) for e in elements])
         self.sources, self.outputs = (
@@ -27,7 +28,8 @@ class KernelBuilder:
         for prefix, pointers in (("in", self.sources), ("out", self.outputs)):
             for index, pointer in enumerate(pointers):
                 pointer.name_hint = f"{prefix}{index}"
-        self.host, self.body = host, Emitter(self.block.add_op)
+        self.host = host
+        self.body = TileBuilder(self.block.add_op)
         self.parameters: dict[Index, Index] = {}
         self.packed: dict[int, Packing] = {}
         """The sources that the launch must pass as packed weights."""
@@ -57,7 +59,7 @@ class KernelBuilder:
             tile.PointerType(ElementAttr(Element.I32)), self._partials.index + 1
         )
         pointer.name_hint = "tiling"
-        view = self.strided(pointer, 0, (1, 1), (1, 1))
+        view = self.body.view(pointer, 0, (1, 1), (1, 1))
         return self.body.index(self.body.emit(tile.IndexOp([view, 0, 0])).result, low, high)
 
     def add_earlier(self, partial_count: int) -> "KernelBuilder":
@@ -76,20 +78,10 @@ class KernelBuilder:
         return pointer
 
     def partials(self, offset: Int, shape: Sequence[Int], strides: Sequence[Int]) -> SSAValue:
-        return self.strided(self._partials, offset, shape, strides)
+        return self.body.view(self._partials, offset, shape, strides)
 
     def uncached(self, view: SSAValue, bypass: Int) -> SSAValue:
         return view if bypass == 0 else self.body.emit(tile.UncachedOp(view, item(bypass))).result
-
-    def strided(
-        self, pointer: SSAValue, offset: Int, shape: Sequence[Int], strides: Sequence[Int]
-    ) -> SSAValue:
-        items = item(offset), list(map(item, shape)), list(map(item, strides))
-        depth = max(
-            (x.depth for x in (offset, *shape, *strides) if isinstance(x, Index)), default=0
-        )
-        key = ("view", pointer, items[0], *items[1], *items[2])
-        return self.body.shared(key, depth, lambda: tile.ViewOp(pointer, *items)).value
 
     def parameter(self, on_host: Int, name: str) -> Int:
         """A host value as the kernel sees it."""
@@ -118,22 +110,4 @@ class KernelBuilder:
     ) -> SSAValue:
         shape = [self.size(space.extent(a)) if a in access.axes else 1 for a in axes]
         strides = [self.size(access.stride(a)) if a in access.axes else 1 for a in axes]
-        return self.strided(pointer, self.size(access.offset), shape, strides)
-
-    @contextmanager
-    def grid(self, bounds: Sequence[Int], steps: Sequence[Int]) -> Generator[list[Int]]:
-        """Open a grid. An axis with a single step gets the index 0 and no place in it."""
-        kept = [
-            axis
-            for axis, (bound, step) in enumerate(zip(bounds, steps, strict=True))
-            if not (isinstance(bound, int) and isinstance(step, int) and 0 < bound <= step)
-        ]
-        indices: list[Int] = [0] * len(bounds)
-        with self.body.block([IndexType()] * len(kept)) as block:
-            for axis, argument in zip(kept, block.args, strict=True):
-                argument.name_hint = "i"
-                indices[axis] = self.body.counter(argument, 0, bounds[axis], steps[axis])
-            yield indices
-        self.body.emit(
-            tile.GridOp([item(bounds[a]) for a in kept], [item(steps[a]) for a in kept], block)
-        )
+        return self.body.view(pointer, self.size(access.offset), shape, strides)

@@ -21,24 +21,26 @@ Fold = Callable[[str, Sequence[SSAValue]], SSAValue]
 
 
 def across_tiles(frame: Frame) -> Fold:
-    return lambda kind, parts: reduce(partial(frame.apply, REDUCTIONS[kind]), parts)
+    return lambda kind, parts: reduce(partial(frame.build.apply, REDUCTIONS[kind]), parts)
 
 
 def across_rows(frame: Frame) -> Fold:
-    return lambda kind, parts: frame.fold(kind, parts[0], 0)
+    return lambda kind, parts: frame.build.reduce(kind, parts[0], 0)
 
 
 def finite(frame: Frame, peak: SSAValue) -> SSAValue:
     """A part that is all -inf must give powers of 0, and -inf less -inf is NaN."""
-    return frame.apply("max", peak, frame.splat(LOWEST_F32, Element.F32))
+    return frame.build.apply("max", peak, frame.build.splat(LOWEST_F32, Element.F32))
 
 
 def power(frame: Frame, x: SSAValue, shift: SSAValue) -> SSAValue:
-    return frame.apply("exp", frame.apply("sub", x, shift))
+    return frame.build.apply("exp", frame.build.apply("sub", x, shift))
 
 
 def weighted_sum(frame: Frame, parts: State, factors: State, fold: Fold) -> SSAValue:
-    return fold("sum", [frame.apply("mul", x, f) for x, f in zip(parts, factors, strict=True)])
+    return fold(
+        "sum", [frame.build.apply("mul", x, f) for x, f in zip(parts, factors, strict=True)]
+    )
 
 
 class PartialReduction(ABC):
@@ -105,8 +107,8 @@ class _OnlineSoftmax(PartialReduction):
 
     def of_part(self, frame: Frame, side: int, count: Int) -> State:
         scores = frame.value(self.source, Element.F32)
-        peak = frame.fold("max", scores, side)
-        return [peak, frame.fold("sum", power(frame, scores, finite(frame, peak)), side)]
+        peak = frame.build.reduce("max", scores, side)
+        return [peak, frame.build.reduce("sum", power(frame, scores, finite(frame, peak)), side)]
 
     def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
         peaks, totals = zip(*parts, strict=True)
@@ -117,7 +119,7 @@ class _OnlineSoftmax(PartialReduction):
     def finish(self, frame: Frame, state: State) -> None:
         frame.values[self.powers.peak] = state[0]
         shift = frame.value(self.powers.shift, Element.F32)
-        frame.values[self.total] = frame.apply("mul", state[1], power(frame, state[0], shift))
+        frame.values[self.total] = frame.build.apply("mul", state[1], power(frame, state[0], shift))
 
 
 @dataclass(frozen=True)
@@ -137,18 +139,24 @@ class _Welford(PartialReduction):
 
     def of_part(self, frame: Frame, side: int, count: Int) -> State:
         values, number = frame.value(self.source, Element.F32), frame.number(count, Element.F32)
-        mean = frame.apply("div", frame.fold("sum", values, side), number)
-        distances = frame.apply("sub", values, mean)
-        return [number, mean, frame.fold("sum", frame.apply("mul", distances, distances), side)]
+        mean = frame.build.apply("div", frame.build.reduce("sum", values, side), number)
+        distances = frame.build.apply("sub", values, mean)
+        return [
+            number,
+            mean,
+            frame.build.reduce("sum", frame.build.apply("mul", distances, distances), side),
+        ]
 
     def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
-        f, (counts, means, spreads) = frame.apply, zip(*parts, strict=True)
+        f, (counts, means, spreads) = frame.build.apply, zip(*parts, strict=True)
         count = fold("sum", counts)
         # Distances from one of the means are exact, where products of the means would round.
         # That one must be finite, or an infinite mean would become NaN.
-        near = f("min", finite(frame, fold("max", means)), frame.splat(-LOWEST_F32, Element.F32))
+        near = f(
+            "min", finite(frame, fold("max", means)), frame.build.splat(-LOWEST_F32, Element.F32)
+        )
         excess = weighted_sum(frame, [f("sub", x, near) for x in means], counts, fold)
-        mean = f("add", near, f("div", excess, f("max", count, frame.splat(1, Element.F32))))
+        mean = f("add", near, f("div", excess, f("max", count, frame.build.splat(1, Element.F32))))
         about = [
             self._about(frame, state, mean) for state in zip(counts, means, spreads, strict=True)
         ]
@@ -156,11 +164,11 @@ class _Welford(PartialReduction):
 
     @staticmethod
     def _about(frame: Frame, state: State, centre: SSAValue) -> SSAValue:
-        f, distance = frame.apply, frame.apply("sub", state[1], centre)
+        f, distance = frame.build.apply, frame.build.apply("sub", state[1], centre)
         return f("add", state[2], f("mul", f("mul", distance, state[0]), distance))
 
     def finish(self, frame: Frame, state: State) -> None:
-        frame.values[self.squares.total] = frame.apply("mul", state[1], state[0])
+        frame.values[self.squares.total] = frame.build.apply("mul", state[1], state[0])
         centre = frame.value(self.squares.centre, Element.F32)
         frame.values[self.spread] = self._about(frame, state, centre)
 

@@ -8,17 +8,17 @@ from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects import aicore, tile
+from ...dialects.aicore.builder import AICoreBuilder, NumberTooLarge
 from ...dialects.common import scalars
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.emitter import Int, bounds, ceil_div, compute, maximum, runs_once
 from ...dialects.common.syntax import Item
-from .core import CoreEmitter, NumberTooLarge
 
 _PAST_ANY_TILE = 2**16
 
 
 class ControlLowering(ABC):
-    def __init__(self, core: CoreEmitter, vector_cores_per_block: int):
+    def __init__(self, core: AICoreBuilder, vector_cores_per_block: int):
         self.core, self.vector_cores_per_block = core, vector_cores_per_block
         self.ints: dict[SSAValue, Int] = {}
         self.grid_depth = 0

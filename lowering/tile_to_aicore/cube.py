@@ -8,13 +8,14 @@ from xdsl.ir import SSAValue
 from ...analysis.tile_units import FixpipeStore
 from ...dialects import aicore
 from ...dialects.aicore import Memory
+from ...dialects.aicore.builder import AICoreBuilder, ByteAddress
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, MAX_ND2NZ_STRIDE
 from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES, SumsTransfer
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, aligned, bounds, ceil_div, compute, minimum, round_up
 from ...dialects.tile import TileType
 from ...targets import Target
-from .core import CoreEmitter, Location, Window, swapped
+from .window import Window, swapped
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Finished:
 
 
 class Cube:
-    def __init__(self, core: CoreEmitter, target: Target, matmuls: int):
+    def __init__(self, core: AICoreBuilder, target: Target, matmuls: int):
         self.core, self.target = core, target
         # Two slots of L0 for each matmul, so that the next step can load meanwhile.
         self.l0_slots = 2 * min(max(matmuls, 1), 2)
@@ -263,5 +264,5 @@ class Cube:
         )
 
 
-def _bias(sums: Accumulator) -> list[Location]:
+def _bias(sums: Accumulator) -> list[ByteAddress]:
     return [] if sums.bias is None else [(sums.bias, 0)]

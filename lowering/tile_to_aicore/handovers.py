@@ -12,11 +12,11 @@ from ...dialects.common.emitter import Int, maximum, minimum
 from ...dialects.common.traversal import users
 from ...targets import Target
 from . import vector_transfers
-from .core import Window
 from .cube import Cube, Finished, L1Tile
 from .direct import Handover, operands_to_l1, results_to_ub
 from .ub import Matrix, Spread, Ub
 from .views import View, ViewLowering
+from .window import Window
 
 
 class Handovers:

@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 from ...analysis import tile_units
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory, Unit
+from ...dialects.aicore.builder import AICoreBuilder
 from ...dialects.aicore.hardware import BLOCK_BYTES
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import remove_dead_code
@@ -25,7 +26,6 @@ from ...passes.tile.expand_math import EXPANDED
 from ...targets import Target
 from . import aliasing, vector_math, vector_positions, vector_transfers
 from .control import yielded_by
-from .core import CoreEmitter, Window, swapped
 from .cube import Accumulator, Cube, L1Tile
 from .handovers import Handovers
 from .overlay import Overlay, padded
@@ -33,6 +33,7 @@ from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
 from .vector_reduce import reduce_tile
 from .views import ViewLowering
+from .window import Window, swapped
 
 
 def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
@@ -50,7 +51,7 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
         arg_types=[t if t == IndexType() else pointer for t in kernel.body.block.arg_types]
     )
     sharers = target.chip.vector_cores_per_cube if unit is Unit.MIX else 1
-    lowering = _KernelLowering(CoreEmitter(block.add_op), sharers, kernel, vector_values, target)
+    lowering = _KernelLowering(AICoreBuilder(block.add_op), sharers, kernel, vector_values, target)
     for old, new in zip(kernel.body.block.args, block.args, strict=True):
         new.name_hint = old.name_hint
         lowering.pointers[old], lowering.ints[old] = new, lowering.core.index(new)
@@ -86,7 +87,7 @@ class _Carried:
 class _KernelLowering(ViewLowering):
     def __init__(
         self,
-        core: CoreEmitter,
+        core: AICoreBuilder,
         sharers: int,
         kernel: tile.KernelOp,
         on_vector: set[SSAValue],

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory
+from ...dialects.aicore.builder import AICoreBuilder, ByteAddress
 from ...dialects.aicore.hardware import (
     BLOCK_BYTES,
     MAX_REPEAT_STRIDE_BLOCKS,
@@ -16,7 +17,7 @@ from ...dialects.aicore.hardware import (
 )
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, aligned, minimum
-from .core import CoreEmitter, Location, swapped
+from .window import swapped
 
 _MIN_ROWS_FOR_STRIPS = 8
 _LONG_ROW = 1024
@@ -38,7 +39,7 @@ class Matrix:
     def pitch_bytes(self) -> int:
         return self.pitch * self.element.size_bytes
 
-    def at(self, row: Int = 0, column: Int = 0) -> Location:
+    def at(self, row: Int = 0, column: Int = 0) -> ByteAddress:
         return self.buffer, (
             self.first_row + row
         ) * self.pitch_bytes + column * self.element.size_bytes
@@ -70,7 +71,7 @@ def stored_as(element: Element) -> Element:
 
 
 class Ub:
-    def __init__(self, core: CoreEmitter, narrowest_bytes: int, computes_bf16: bool):
+    def __init__(self, core: AICoreBuilder, narrowest_bytes: int, computes_bf16: bool):
         self.core, self.computes_bf16 = core, computes_bf16
         # Tiles of every type share one pitch in elements, so that a cast is a single sweep.
         self.pitch_granule = BLOCK_BYTES // narrowest_bytes

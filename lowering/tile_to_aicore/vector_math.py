@@ -9,8 +9,8 @@ from ...dialects import aicore
 from ...dialects.aicore.hardware import MAX_REPEATS
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, aligned, ceil_div, minimum
-from .core import swapped
 from .ub import Matrix, Operand, Spread, Ub, with_extents
+from .window import swapped
 
 _T = TypeVar("_T")
 _V = aicore.ARITHMETIC

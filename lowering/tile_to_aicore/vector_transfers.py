@@ -6,8 +6,8 @@ from dataclasses import replace
 from ...dialects import aicore
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int
-from .core import Window, swapped
 from .ub import Matrix, Ub, with_extents
+from .window import Window, swapped
 
 
 def _copy(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:

@@ -7,13 +7,14 @@ from xdsl.ir import SSAValue
 
 from ...dialects import aicore, tile
 from ...dialects.aicore import Memory
+from ...dialects.aicore.builder import AICoreBuilder, fitting
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, item, maximum, minimum
 from ...dialects.common.syntax import ABSENT, Item
 from ...dialects.model import packed_type
 from ...dialects.model.binding import concrete_shape
 from .control import ControlLowering
-from .core import CoreEmitter, Window, fitting
+from .window import Window
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class View:
 
 
 class ViewLowering(ControlLowering):
-    def __init__(self, core: CoreEmitter, vector_cores_per_block: int):
+    def __init__(self, core: AICoreBuilder, vector_cores_per_block: int):
         super().__init__(core, vector_cores_per_block)
         self.pointers: dict[SSAValue, SSAValue] = {}
         self.views: dict[SSAValue, View] = {}

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis.aicore.buffer_layout import is_synchronised
-from ...analysis.aicore.dependences import Dependence, effects_of, find_dependences, is_compound
+from ...analysis.aicore.dependences import StepDependence, effects_of, find_dependences, is_compound
 from ...analysis.aicore.sync_plan import Flag, Plan, plan_block
 from ...analysis.module_target import target_of
 from ...dialects import aicore
@@ -99,7 +99,7 @@ class _Body:
         return [self, *(body for child in inner for body in child.nest())]
 
 
-def _ever_thriftier_plans(nest: Sequence[_Body]) -> Iterator[list[Plan | None]]:
+def _plans_with_fewer_and_fewer_ids(nest: Sequence[_Body]) -> Iterator[list[Plan | None]]:
     yield [body.plan(merge=False) for body in nest]
     plans = [body.plan(merge=True) for body in nest]
     yield plans
@@ -120,7 +120,7 @@ class _Synchroniser:
         # The branches of a lone scf.if never run together, so each can have all the ids.
         if is_repeated or [type(step) for step in root.steps] != [scf.IfOp]:
             nest = root.nest()
-            for plans in _ever_thriftier_plans(nest):
+            for plans in _plans_with_fewer_and_fewer_ids(nest):
                 if self._fits(plans):
                     taken: Counter[object] = Counter()
                     for body, plan in zip(nest, filter(None, plans), strict=True):
@@ -130,7 +130,7 @@ class _Synchroniser:
         for child, loops in root.children():
             self.run(child, loops)
 
-    def _pool_of(self, link: Dependence) -> object:
+    def _pool_of(self, link: StepDependence) -> object:
         return link.source if self.pool == "source" else (link.source, link.destination)
 
     def _fits(self, plans: Sequence[Plan | None]) -> bool:
@@ -202,8 +202,7 @@ def _rotating_id(body: _Body, flag: Flag, first: int) -> Int:
         rotation.detach()
         Rewriter.insert_op(rotation, InsertPoint.at_start(body.block))
     assert rotation.next_op is not None
-    emitter = Emitter(inserter_before(rotation.next_op))
-    emitter.location = rotation.location
+    emitter = Emitter(inserter_before(rotation.next_op), rotation.location)
     return emitter.index(rotation.result) + first
 
 
@@ -225,8 +224,7 @@ def _order_small_mmads(scope: Operation) -> None:
     for op in mmads:
         if op is mmads[0] and op.parent is not None and not repeats(op.parent):
             continue
-        emitter = Emitter(inserter_before(op))
-        emitter.location = op.location
+        emitter = Emitter(inserter_before(op), op.location)
         m, n = (
             x if isinstance(x, int) else emitter.index(x, 0)
             for x in map(op.fields.get, "mn")

@@ -111,7 +111,7 @@ def _aligned_schedule(
 def _run_of(planner: VectorPlanner, access: Access, steps: Sequence[int]) -> _Run | None:
     space = planner.space
     roles = planner.roles
-    rows, columns = planner.extents()
+    rows, columns = planner.extents
     if roles.outer or access.offset != 0 or access.stride(roles.columns) != 1:
         return None
     if rows == 1 and roles.columns != space.inner:

@@ -39,8 +39,7 @@ class PollBarriersPass(ModulePass):
 
 
 def _replace(op: Operation, build: Callable[[Emitter], object]) -> None:
-    body = Emitter(inserter_before(op))
-    body.location = op.location
+    body = Emitter(inserter_before(op), op.location)
     build(body)
     Rewriter.erase_op(op)
 
@@ -89,8 +88,7 @@ def _notify(body: Emitter, op: aicore.SetCrossFlagOp, first: int) -> None:
 def _pass_words(call: aicore.CallOp, first: int) -> None:
     """Inside the call, the block count is the sub-kernel's own, so the launch's is passed too."""
     *arguments, waits = call.arguments
-    before = Emitter(inserter_before(call))
-    before.location = call.location
+    before = Emitter(inserter_before(call), call.location)
     arguments += [item(_block_count(before)), first if waits else 0]
     new = aicore.CallOp(call.callee.root_reference.data, arguments, call.blocks, call.node_names)
     new.location = call.location

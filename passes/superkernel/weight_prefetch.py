@@ -23,11 +23,12 @@ from ...dialects.aicore import Memory, Pipe, Unit
 from ...dialects.aicore.hardware import EVENT_IDS, LINE_BYTES
 from ...dialects.aicore.streams import BESIDE
 from ...dialects.common.editing import inserter_before
-from ...dialects.common.emitter import Emitter, Int, compute, item
+from ...dialects.common.emitter import Int, compute, item
 from ...dialects.common.kernels import unused_symbol
 from ...dialects.common.sizes import Size
 from ...dialects.common.syntax import Item
 from ...dialects.model import tensor_type
+from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 
 _WINDOW_SHARE = 1 / 3
@@ -178,8 +179,8 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
     ids = iter(range(first_free_event(merged), EVENT_IDS))
     body, arguments, awaited = Block(), list[Item](), set[Step | None]([None])
     host, engine, memory = (
-        Emitter(inserter_before(merged.launch)),
-        Emitter(body.add_op),
+        HostBuilder(inserter_before(merged.launch)),
+        HostBuilder(body.add_op),
         target.memory,
     )
     room, guards = (

@@ -11,10 +11,11 @@ from ...analysis.live_ranges import LiveRange, lowest_address
 from ...dialects import model, tile
 from ...dialects.common import sizes
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
-from ...dialects.common.emitter import Emitter, Int, aligned, maximum, round_up
+from ...dialects.common.emitter import Int, aligned, maximum, round_up
 from ...dialects.common.kernels import InvocationBase
 from ...dialects.common.traversal import users
 from ...dialects.model import interface
+from ...dialects.model.builder import HostBuilder
 
 _MOST_STEPS_BACK = 2
 """A launch that moved further would keep its result alive, and out of L2, for long."""
@@ -96,7 +97,7 @@ def _plan(function: func.FuncOp, concurrent: bool) -> None:
     for live_range in sorted(live_ranges.values(), key=lambda live_range: -live_range.size_bytes):
         live_range.address = lowest_address(live_range, placed, alignment)
         placed.append(live_range)
-    host = Emitter(inserter_before(next(iter(live_ranges))))
+    host = HostBuilder(inserter_before(next(iter(live_ranges))))
     ends: dict[LiveRange, Int] = {}
     offsets: dict[model.AllocOp, Int] = {}
     for op, live_range in sorted(live_ranges.items(), key=lambda entry: entry[1].address):

@@ -14,10 +14,10 @@ from xdsl.passes import ModulePass
 from ... import passes
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Pipe, Unit
+from ...dialects.aicore.builder import AICoreBuilder, ByteAddress
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, ceil_div, compute, item, minimum, round_up
 from ...frontends.mlir import new_context, parse
-from ...lowering.tile_to_aicore.core import CoreEmitter, Location
 from .msprof import Unsupported
 
 _F16 = [Element.F16]
@@ -25,7 +25,7 @@ _TILING_WORDS = 50
 """The size of the structure that a kernel without constant tiling first copies from GM."""
 
 
-class _Kernel(CoreEmitter):
+class _Kernel(AICoreBuilder):
     def __init__(self) -> None:
         self.body = Block(arg_types=[aicore.BufferType.of(Memory.GM)] * 4)
         super().__init__(self.body.add_op)
@@ -198,7 +198,7 @@ def _multiply_tile(
 ) -> None:
     (base_m, base_n), (a_depth, b_depth) = case.base, case.depths
 
-    def load(side: int, rows: Int, start: Int, into: Location) -> None:
+    def load(side: int, rows: Int, start: Int, into: ByteAddress) -> None:
         source = (k.body.args[side], (at[side] * depth + start) * 2)
         k.issue(
             aicore.Nd2NzOp,

@@ -135,14 +135,14 @@ class KeyBlocks:
             self._join_statistics(work, own, is_first)
         with self._parts(work, frame, chain.columns, self.width, self.width) as part:
             size = part.frame.steps
-            values = part.frame.read(products, (part.row, 0), part.frame.shape, size)
+            values = part.frame.build.load(products, (part.row, 0), part.frame.shape, size)
             if is_only:
                 self._deliver(work, part, values, own)
                 return
             place = part.slot * tiling.part_rows, 0
 
             def running() -> SSAValue:
-                return part.frame.read(self.sums, place, part.frame.shape, size)
+                return part.frame.build.load(self.sums, place, part.frame.shape, size)
 
             def add() -> None:
                 parts, fold = [running(), values], across_tiles(part.frame)
@@ -152,9 +152,11 @@ class KeyBlocks:
                     total = weighted_sum(
                         part.frame, parts, [self._column(part, f) for f in own], fold
                     )
-                part.frame.write(total, self.sums, place)
+                part.frame.build.store(total, self.sums, place)
 
-            self.body.branch(is_first, lambda: part.frame.write(values, self.sums, place), add)
+            self.body.branch(
+                is_first, lambda: part.frame.build.store(values, self.sums, place), add
+            )
             self.body.branch(is_last, lambda: self._deliver(work, part, running(), self.running))
 
     def _score(self, queries: SSAValue, frame: Frame, scores: SSAValue) -> None:
@@ -163,14 +165,14 @@ class KeyBlocks:
         self.body.location = self.space.nodes[self.chain.scores].location
         with self.body.loop(0, frame.steps[1], step) as offset:
             keys = self.operands.keys(frame, offset, minimum(step, frame.steps[1] - offset))
-            zero = frame.splat(0, Element.F32, (self.tiling.height, step))
-            product = self._product(queries, frame.transposed(keys), zero)
+            zero = frame.build.splat(0, Element.F32, (self.tiling.height, step))
+            product = self._product(queries, frame.build.transpose(keys), zero)
             if factor != 1:
-                product = frame.apply("mul", product, frame.splat(factor, Element.F32))
-            frame.write(product, scores, (0, offset))
+                product = frame.build.apply("mul", product, frame.build.splat(factor, Element.F32))
+            frame.build.store(product, scores, (0, offset))
 
     def _product(self, a: SSAValue, b: SSAValue, sums: SSAValue) -> SSAValue:
-        return self.body.emit(tile.MatmulOp([a, b, sums], tile.tile_type(sums))).result
+        return self.body.matmul(a, b, sums)
 
     def _weigh(
         self, work: Item, block: Frame, scores: SSAValue, weights: SSAValue, own: Sequence[SSAValue]
@@ -178,7 +180,9 @@ class KeyBlocks:
         """On the vector cores: scores to weights, with each row's peak and total."""
         space, chain, masked = self.space, self.chain, self.chain.masked
         delivered, block = scaled_by_fixpipe(space, chain.scores)[0], block.at({})
-        block.values.update((n, block.splat(holds, Element.F32)) for n, holds in masked.assumed)
+        block.values.update(
+            (n, block.build.splat(holds, Element.F32)) for n, holds in masked.assumed
+        )
         varying = {delivered, *(cut.node for cut in masked.cuts)}
         for node in masked.needed(space, chain.weights.gates, delivered):
             own_axes = space.nodes[node].access.axes
@@ -190,7 +194,9 @@ class KeyBlocks:
                 varying.add(node)
         with self._parts(work, block, self.keys, self.tiling.keys, block.steps[1]) as part:
             frame = part.frame
-            frame.values[delivered] = frame.read(scores, (part.row, 0), frame.shape, frame.steps)
+            frame.values[delivered] = frame.build.load(
+                scores, (part.row, 0), frame.shape, frame.steps
+            )
             for cut in masked.cuts:
                 kept = self._uncut(frame, cut)
                 frame.values[cut.node] = self._fill_beyond(work, frame, kept, cut.limits, cut.fill)
@@ -200,24 +206,28 @@ class KeyBlocks:
             core = self._fill_beyond(work, frame, core, masked.limits, fill)
             if chain.powers is not None:
                 self.body.location = space.nodes[chain.powers.power].location
-                peak = finite(frame, frame.fold("max", core, 1))
-                frame.write(frame.transposed(peak), own[0], (part.slot, 0))
+                peak = finite(frame, frame.build.reduce("max", core, 1))
+                frame.build.store(frame.build.transpose(peak), own[0], (part.slot, 0))
                 core = power(frame, core, peak)
             gated = core
             for gate in chain.weights.gates:
-                gated = frame.apply("mul", gated, frame.value(gate, Element.F32))
+                gated = frame.build.apply("mul", gated, frame.value(gate, Element.F32))
             stored = frame.cast(gated, self.element)
-            frame.write(stored, weights, (part.row, 0))
+            frame.build.store(stored, weights, (part.row, 0))
             if chain.totals:
                 if not chain.weights.gates and self.tiling.keys <= _FEW_KEYS:
                     core = frame.cast(stored, Element.F32)
-                frame.write(frame.transposed(frame.fold("sum", core, 1)), own[1], (part.slot, 0))
+                frame.build.store(
+                    frame.build.transpose(frame.build.reduce("sum", core, 1)),
+                    own[1],
+                    (part.slot, 0),
+                )
 
     def _uncut(self, frame: Frame, cut: Cut) -> SSAValue:
         """What a cut keeps, over all the rows and keys along which its node changes."""
         axes = self.space.axes_of[cut.node]
         if cut.kept is None:
-            value = frame.splat(1, Element.F32)
+            value = frame.build.splat(1, Element.F32)
         else:
             value = frame.value(cut.kept, Element.F32)
         type = TileType.of(Element.F32, frame.shape_along(axes))
@@ -247,13 +257,13 @@ class KeyBlocks:
         def add_step(offset: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
             count = minimum(step, width - offset)
             values = self.operands.values(frame, offset, count)
-            left = frame.read(
+            left = frame.build.load(
                 weights, (0, offset), (height, step), (work.rows * work.stacked, count)
             )
             return [self._product(left, values, sums[0])]
 
-        zero = frame.splat(0, Element.F32, (height, self.width))
-        frame.write(self.body.carry(0, width, step, [zero], add_step)[0], products, (0, 0))
+        zero = frame.build.splat(0, Element.F32, (height, self.width))
+        frame.build.store(self.body.carry(0, width, step, [zero], add_step)[0], products, (0, 0))
 
     def _join_statistics(self, work: Item, own: Sequence[SSAValue], is_first: Int) -> None:
         """For all of a core's parts at once. The factors of the old sums and of the new take the
@@ -264,12 +274,14 @@ class KeyBlocks:
         kept = [index for index, is_kept in enumerate((chain.powers, chain.totals)) if is_kept]
 
         def both(index: int) -> list[SSAValue]:
-            return [frame.read(side[index], (0, 0), shape, size) for side in (self.running, own)]
+            return [
+                frame.build.load(side[index], (0, 0), shape, size) for side in (self.running, own)
+            ]
 
         def start() -> None:
             for index in kept:
-                frame.write(
-                    frame.read(own[index], (0, 0), shape, size), self.running[index], (0, 0)
+                frame.build.store(
+                    frame.build.load(own[index], (0, 0), shape, size), self.running[index], (0, 0)
                 )
 
         def join() -> None:
@@ -281,18 +293,18 @@ class KeyBlocks:
                 if chain.totals:
                     joined[1] = weighted_sum(frame, both(1), rescaling, fold)
                 for value, local in zip(rescaling, own, strict=True):
-                    frame.write(value, local, (0, 0))
+                    frame.build.store(value, local, (0, 0))
             elif chain.totals:
                 joined[1] = fold("sum", both(1))
             for index, value in joined.items():
-                frame.write(value, self.running[index], (0, 0))
+                frame.build.store(value, self.running[index], (0, 0))
 
         self.body.branch(is_first, start, join)
 
     def _column(self, part: _Part, statistic: SSAValue) -> SSAValue:
         frame = part.frame
-        row = frame.read(statistic, (part.slot, 0), (1, frame.shape[0]), (1, frame.steps[0]))
-        return frame.transposed(row)
+        row = frame.build.load(statistic, (part.slot, 0), (1, frame.shape[0]), (1, frame.steps[0]))
+        return frame.build.transpose(row)
 
     def _deliver(
         self, work: Item, part: _Part, values: SSAValue, statistics: Sequence[SSAValue]
@@ -314,7 +326,7 @@ class KeyBlocks:
     ) -> Generator[_Part]:
         """Deal the block's rows to the vector cores. The same core gets a row each time."""
         chain, (step, count) = self.chain, self._part_counts(work)
-        with block.kernel.grid([count * work.stacked], [1]) as (number,):
+        with block.kernel.body.grid([count * work.stacked], [1]) as (number,):
             layer, row = number // count, compute("remsi", number, count) * step
             if self.tiling.stack == 1:
                 layer, row = 0, number * step

@@ -87,8 +87,8 @@ class Operands:
     ) -> SSAValue:
         kernel = frame.kernel
         strides = [kernel.size(node.access.stride(a)) if a in node.access.axes else 1 for a in axes]
-        view = kernel.strided(kernel.sources[node.source], start, shape, strides)
-        return frame.read(kernel.uncached(view, bypass), (0, 0), shape, (rows, shape[1]))
+        view = kernel.body.view(kernel.sources[node.source], start, shape, strides)
+        return frame.build.load(kernel.uncached(view, bypass), (0, 0), shape, (rows, shape[1]))
 
 
 def _stack(

@@ -42,8 +42,8 @@ class Results:
         )
 
     def _finish(self, frame: Frame, sums: PartialResult) -> None:
-        chain, f = self.chain, frame.apply
-        one = factor = frame.splat(1, Element.F32)
+        chain, f = self.chain, frame.build.apply
+        one = factor = frame.build.splat(1, Element.F32)
         total = sums.total
         if chain.powers is not None and sums.peak is not None:
             frame.values[chain.powers.peak] = sums.peak
@@ -57,7 +57,7 @@ class Results:
         values = sums.values if factor is one else f("mul", sums.values, factor)
         if chain.weights.drops_nan and total is not None:
             share = f("mul", total, factor)
-            values = f("where", f("equal", share, share), values, frame.splat(0, Element.F32))
+            values = f("where", f("equal", share, share), values, frame.build.splat(0, Element.F32))
         frame.values[chain.product] = values
         frame.store_all(self.space.stores)
 
@@ -87,7 +87,7 @@ class Results:
         views = self._views(frame, self._entry(frame, split), 1)
         for value, view in zip((sums.values, sums.peak, sums.total), views, strict=True):
             if value is not None:
-                frame.write(value, view, (0, 0))
+                frame.build.store(value, view, (0, 0))
 
     def join(self, most_splits: int) -> None:
         """The second kernel, with one work item for each query."""
@@ -100,7 +100,7 @@ class Results:
         height = self.splits if isinstance(self.splits, int) else most_splits
 
         def join_each() -> None:
-            with kernel.grid(
+            with kernel.body.grid(
                 [kernel.size(space.extent(axis)) for axis in axes], [1] * len(axes)
             ) as at:
                 position = dict(zip(axes, at, strict=True))
@@ -113,7 +113,7 @@ class Results:
                 )
 
                 def read(index: int, columns: int) -> SSAValue:
-                    return frame.read(
+                    return frame.build.load(
                         views[index], (0, 0), (height, columns), (self.splits, columns)
                     )
 

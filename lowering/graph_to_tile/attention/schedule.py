@@ -78,7 +78,7 @@ class AttentionSchedule:
             kernel.parameter(size, "size")
             for size in (cost.items, cost.queries, cost.cubes, sequences, self.planner.length)
         )
-        lengths = kernel.strided(kernel.sources[0], 0, (count, 1), (1, 1))
+        lengths = kernel.body.view(kernel.sources[0], 0, (count, 1), (1, 1))
 
         def add_sequence(index: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
             loaded = body.index(body.emit(tile.IndexOp([lengths, item(index), 0])).result)
@@ -90,7 +90,7 @@ class AttentionSchedule:
         total, longest = (body.index(value, 0) for value in carried)
         inside = replace(cost, items=items, queries=queries, cubes=cubes)
         splits = inside.best(total // maximum(count, 1), longest, items // maximum(count, 1))
-        result = kernel.strided(kernel.outputs[0], 0, (1, 1), (1, 1))
+        result = kernel.body.view(kernel.outputs[0], 0, (1, 1), (1, 1))
         body.emit(tile.StoreIndexOp([item(splits), result, 0, 0]))
 
     @contextmanager
@@ -108,7 +108,7 @@ class AttentionSchedule:
         heads: Int = math.prod(counts)
         tiles = ceil_div(queries, step)
         total = heads * tiles * splits
-        with kernel.grid([total], [1]) as (number,):
+        with kernel.body.grid([total], [1]) as (number,):
             if chain.masked.limits or chain.masked.hints:
                 number = self._snaking(number, total)
             number, split = number // splits, compute("remsi", number, splits)

@@ -72,7 +72,7 @@ class MatmulSchedule:
         with self._tiles(steps) as position:
             frame = self._frame((self.roles.rows, self.roles.columns), shape, steps, position)
             self._finish(frame, self._multiply(frame, k_step), self.epilogue)
-        m, n, _ = map(kernel.host.size, planner.extents())
+        m, n, _ = map(kernel.host.size, planner.extents)
         items = planner.batch() * ceil_div(m, host_steps[0]) * ceil_div(n, host_steps[1])
         return maximum(minimum(items, self.machine.working_cubes), 1)
 
@@ -89,10 +89,10 @@ class MatmulSchedule:
         down, across = ceil_div(m, steps[0]), ceil_div(n, steps[1])
         axes, ones = [*roles.outer, roles.rows, roles.columns], [1] * len(outer)
         if bounds(across)[1] <= _BAND_TILES or down == 1:
-            with kernel.grid([*outer, m, n], [*ones, *steps]) as at:
+            with kernel.body.grid([*outer, m, n], [*ones, *steps]) as at:
                 yield dict(zip(axes, at, strict=True))
             return
-        with kernel.grid([*outer, down * across], [*ones, 1]) as (*at, number):
+        with kernel.body.grid([*outer, down * across], [*ones, 1]) as (*at, number):
             band_size = maximum(down, 1) * _BAND_TILES
             first, within = number // band_size * _BAND_TILES, compute("remsi", number, band_size)
             width = maximum(minimum(across - first, _BAND_TILES), 1)
@@ -117,7 +117,7 @@ class MatmulSchedule:
         body.location = self.space.nodes[self.dot].location
         type = TileType.of(compute_element(self.element), frame.shape)
         if self.epilogue.bias is None:
-            start = frame.splat(0, type.element, type.shape)
+            start = frame.build.splat(0, type.element, type.shape)
         else:
             bias = frame.value(self.epilogue.bias, type.element)
             start = body.emit(tile.BroadcastOp([bias], None, type)).result
@@ -146,10 +146,7 @@ class MatmulSchedule:
             a = None if is_given == [False, True] else operand(left, roles.operands[0])
             others = [operand(right, index) for _, index in self.products]
             a = a or operand(left, roles.operands[0])
-            return [
-                body.emit(tile.MatmulOp([a, b, c], type)).result
-                for b, c in zip(others, sums, strict=True)
-            ]
+            return [body.matmul(a, b, c) for b, c in zip(others, sums, strict=True)]
 
         length = self.kernel.size(self.space.extent(self.k_axis))
         return body.carry(0, length, k_step, [start] * len(self.products), add_step)
@@ -177,13 +174,15 @@ class MatmulSchedule:
         frame.extent(1)  # A direct transfer needs the width before the rows.
         with self._parts(frame, nodes, [(index, self.element, dense)]) as (part, row):
             value = part.spread(index, frozenset(frame.axes), self.element)
-            part.write(value, scratch.result, (row, 0))
+            part.build.store(value, scratch.result, (row, 0))
         return _Staged(scratch.result, frame.axes)
 
     def _staged_operand(self, frame: Frame, staged: _Staged) -> SSAValue:
         held = frame if frame.axes == staged.axes else _flipped(frame)
-        value = held.read(staged.scratch, (0, 0), held.shape, [held.extent(s) for s in (0, 1)])
-        return value if held is frame else held.transposed(value)
+        value = held.build.load(
+            staged.scratch, (0, 0), held.shape, [held.extent(s) for s in (0, 1)]
+        )
+        return value if held is frame else held.build.transpose(value)
 
     @contextmanager
     def _parts(
@@ -200,7 +199,7 @@ class MatmulSchedule:
         most_rows = evened(share, most_rows)
         height = frame.extent(0)
         step = maximum(minimum(most_rows, ceil_div(height, target.chip.vector_cores_per_cube)), 1)
-        with self.kernel.grid([height], [step]) as (row,):
+        with self.kernel.body.grid([height], [step]) as (row,):
             axis = frame.axes[0]
             position = {**frame.position, axis: frame.position.get(axis, 0) + row}
             steps = minimum(step, height - row), frame.steps[1]
@@ -209,9 +208,9 @@ class MatmulSchedule:
     def _finish(self, frame: Frame, products: Sequence[SSAValue], epilogue: CubeEpilogue) -> None:
         space, emit, sums = self.space, self.kernel.body.emit, products[0]
         if epilogue.scale is not None:
-            sums = frame.apply("mul", sums, frame.splat(epilogue.scale, Element.F32))
+            sums = frame.build.apply("mul", sums, frame.build.splat(epilogue.scale, Element.F32))
         if epilogue.relu:
-            sums = frame.apply("relu", sums)
+            sums = frame.build.apply("relu", sums)
         if epilogue.is_complete:
             store = space.stores[0]
             address = frame.address(self.kernel.outputs[0], store.access)
@@ -221,7 +220,7 @@ class MatmulSchedule:
         delivered = dict(zip((epilogue.last, *dots[1:]), (sums, *products[1:]), strict=True))
         scratches = {node: emit(tile.ScratchOp(tile_type(sums))).result for node in delivered}
         for node, value in delivered.items():
-            frame.write(value, scratches[node], (0, 0))
+            frame.build.store(value, scratches[node], (0, 0))
         results = [store.node for store in space.stores]
         nodes = [n for n in space.needed_for(results, delivered) if n not in delivered]
         stores = UbBudget.stores_of(space)
@@ -231,5 +230,5 @@ class MatmulSchedule:
                 (part.steps[0], frame.extent(1)),
             )
             for node, scratch in scratches.items():
-                part.values[node] = part.read(scratch, (row, 0), shape, size)
+                part.values[node] = part.build.load(scratch, (row, 0), shape, size)
             part.store_all(space.stores)

@@ -38,7 +38,7 @@ class VectorSchedule:
         if not others:
             return self._emit_tiling(first)
         kernel = self.kernel
-        length = self.planner.extents()[1]
+        length = self.planner.extents[1]
         blocks: list[Int] = []
         kernel.body.branch(
             compute("sle", kernel.size(length), first.shape[1]),
@@ -118,7 +118,7 @@ class VectorSchedule:
     def _stream(self, frame: Frame) -> None:
         side = self.planner.reduced_side
         assert side is not None
-        stream = Stream(frame, side, 0, self.kernel.size(self.planner.extents()[side]))
+        stream = Stream(frame, side, 0, self.kernel.size(self.planner.extents[side]))
         for reductions in self.passes:
             for reduction, state in zip(reductions, stream.reduce(reductions), strict=True):
                 reduction.finish(frame, state)

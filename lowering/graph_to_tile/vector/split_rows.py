@@ -49,7 +49,7 @@ class SplitRows:
         """The pass after the last reduction stores the results."""
         space = self.planner.space
         parts = kernel.parameter(self.parts, "parts")
-        length = kernel.size(self.planner.extents()[self.side])
+        length = kernel.size(self.planner.extents[self.side])
         max_parts = min(int(bounds(self.parts)[1]), self.cores)
         is_last = number == len(self.passes)
         stores_rows = any(space.inner in store.access.axes for store in space.stores)

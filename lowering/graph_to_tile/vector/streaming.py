@@ -33,7 +33,7 @@ class Stream:
         frame, step = self.frame, self.frame.shape[self.side]
         self._compute_constant_part([reduction.source for reduction in reductions])
         shape = [1 if side == self.side else size for side, size in enumerate(frame.shape)]
-        empty = [frame.splat(*value, shape) for r in reductions for value in r.empty]
+        empty = [frame.build.splat(*value, shape) for r in reductions for value in r.empty]
 
         def add_part(at: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
             part = self._part(at)
@@ -86,19 +86,19 @@ class Partials:
         )
 
     def _flipped(self, value: SSAValue) -> SSAValue:
-        return self.frame.transposed(value) if self.side else value
+        return self.frame.build.transpose(value) if self.side else value
 
     def save(self, states: Sequence[State], first_slot: int, part: Int) -> None:
         values = [value for state in states for value in state]
         for slot, value in enumerate(values, first_slot):
-            self.frame.write(self._flipped(value), self._view(slot), (self.first + part, 0))
+            self.frame.build.store(self._flipped(value), self._view(slot), (self.first + part, 0))
 
     def join(self, reductions: Sequence[PartialReduction], first_slot: int) -> None:
         frame, width = self.frame, self.frame.shape[1 - self.side]
         size = self.count, frame.extent(1 - self.side)
         slots = range(first_slot, first_slot + sum(len(r.empty) for r in reductions))
         loaded = [
-            frame.read(self._view(s), (self.first, 0), (self.most_count, width), size)
+            frame.build.load(self._view(s), (self.first, 0), (self.most_count, width), size)
             for s in slots
         ]
         for reduction, parts in zip(reductions, _states(reductions, loaded), strict=True):

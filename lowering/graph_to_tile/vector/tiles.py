@@ -33,7 +33,10 @@ class VectorTiles:
         )
         axes = [axis for axis in steps if axis != self.space.inner]
         bounds = [kernel.size(self.space.extent(axis)) for axis in axes]
-        with kernel.grid([*bounds, parts], [*(steps[axis] for axis in axes), 1]) as (*at, part):
+        with kernel.body.grid([*bounds, parts], [*(steps[axis] for axis in axes), 1]) as (
+            *at,
+            part,
+        ):
             number: Int = 0
             for axis, bound, index in zip(axes, bounds, at, strict=True):
                 number = number * ceil_div(bound, steps[axis]) + index // steps[axis]

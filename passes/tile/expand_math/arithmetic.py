@@ -1,36 +1,21 @@
-"""Emits f32 arithmetic on tiles of one shape, ahead of the operation that it replaces."""
+"""Emits arithmetic on tiles, ahead of the operation that it replaces."""
 
 from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from ....dialects import tile
 from ....dialects.common.editing import inserter_before
-from ....dialects.common.elements import Element
-from ....dialects.tile import TileType
+from ....dialects.tile.builder import TileBuilder
 
 
-class Arithmetic:
-    def __init__(self, op: tile.ElementwiseOp):
-        self.insert = inserter_before(op)
-        self.location = op.location
-        self.shape = op.type.shape
+class Arithmetic(TileBuilder):
+    """Calling it applies a function, so that a formula reads as `f("add", x, 1)`."""
 
-    def emit(self, op: Operation) -> SSAValue:
-        op.location = self.location
-        self.insert(op)
-        return op.results[0]
-
-    def cast(self, x: SSAValue, element: Element) -> SSAValue:
-        type = TileType.of(element, self.shape)
-        return x if x.type == type else self.emit(tile.CastOp([x], type))
+    def __init__(self, op: Operation):
+        super().__init__(inserter_before(op), op.location)
 
     def __call__(self, function: str, *operands: SSAValue | float) -> SSAValue:
-        scalar = TileType.of(Element.F32, (1, 1))
-        values = [
-            x if isinstance(x, SSAValue) else self.emit(tile.SplatOp(x, scalar)) for x in operands
-        ]
-        return self.emit(tile.ELEMENTWISE[function](values, TileType.of(Element.F32, self.shape)))
+        return self.apply(function, *operands)
 
     def polynomial(self, x: SSAValue, coefficients: Sequence[float]) -> SSAValue:
         """By Horner's rule. The coefficient of the highest power comes first."""
