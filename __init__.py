@@ -1,14 +1,13 @@
 """sfumato: a research compiler and simulated chip for Huawei's Ascend NPUs.
 
-What this package, `sfumato.dialects`, `sfumato.passes` and `sfumato.lowering` export is public.
-Everything else is private.
+docs/using.md lists the public names. Everything else is private.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import dialects, lowering, passes
+    from . import analysis, dialects, lowering, passes
     from .api.compiler import compile
     from .api.generation import Generation, generate
     from .api.profiling.advice import Advice
@@ -31,6 +30,7 @@ __all__ = [
     "Report",
     "Result",
     "Session",
+    "analysis",
     "compile",
     "dialects",
     "generate",

@@ -1,16 +1,18 @@
-"""Which of its arguments a kernel reads and writes, at the tile or the aicore level."""
+"""What an operation reads and writes, at any level."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from ..dialects import aicore, tile
+from ..dialects import aicore, graph, tile
 from ..dialects.common.kernels import InvocationBase, KernelBase
+from ..dialects.common.traversal import child_blocks
 
 
 @dataclass(frozen=True)
 class Footprint:
+    """Tensors on the host, pointers or scratch views in a tile kernel, and buffers on a core."""
+
     reads: frozenset[SSAValue]
     writes: frozenset[SSAValue]
 
@@ -22,46 +24,70 @@ class Footprint:
         return bool(self.writes & other.touched or self.reads & other.writes)
 
 
-def _accesses(value: SSAValue) -> Iterator[bool]:
-    """For each access through a pointer, a view or a buffer: whether it writes."""
-    for use in value.uses:
-        op = use.operation
-        if isinstance(op, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp):
-            yield from _accesses(op.result)
-        elif isinstance(op, tile.StoreOp | tile.ScatterOp | tile.StoreIndexOp):
-            yield op.view is value
-        elif isinstance(op, aicore.Instruction):
-            yield use.index == 0 and op.WRITES
-        else:
-            yield isinstance(op, aicore.CallOp)
-
-
 class Footprints:
-    """Remembers each kernel, since many launches share one."""
+    """Remembers each kernel, since many launches share one. So no kernel may change meanwhile."""
 
     def __init__(self) -> None:
-        self._kernels: dict[str, tuple[KernelBase, list[set[bool]]]] = {}
-
-    def _entry(self, op: InvocationBase) -> tuple[KernelBase, list[set[bool]]]:
-        name = op.callee.root_reference.data
-        if name not in self._kernels:
-            kernel = op.find_kernel()
-            assert kernel is not None
-            is_memory = tile.PointerType | aicore.BufferType
-            parameters = kernel.body.block.args
-            self._kernels[name] = (
-                kernel,
-                [set(_accesses(p)) if isinstance(p.type, is_memory) else set() for p in parameters],
-            )
-        return self._kernels[name]
+        self._kernels: dict[str, tuple[KernelBase, Footprint]] = {}
 
     def kernel(self, op: InvocationBase) -> KernelBase:
         return self._entry(op)[0]
 
-    def of(self, op: InvocationBase) -> Footprint:
-        pairs = list(zip(op.arguments, self._entry(op)[1], strict=True))
-        reads, writes = (
-            frozenset(x for x, kinds in pairs if not isinstance(x, int) and side in kinds)
-            for side in (False, True)
+    def of(self, op: Operation) -> Footprint:
+        if isinstance(op, InvocationBase):
+            return self._of_invocation(op)
+        if isinstance(op, graph.GraphOp | graph.FusionOp):
+            return Footprint(frozenset(op.operands), frozenset(op.results))
+        if isinstance(op, aicore.Instruction):
+            written = () if op.written_buffer is None else (op.written_buffer,)
+            reads = op.buffers if op.adds_to_destination else op.read_buffers
+            return Footprint(frozenset(reads), frozenset(written))
+        if isinstance(op, aicore.ScalarLoadOp):
+            return Footprint(frozenset([op.buffer]), frozenset())
+        if isinstance(op, tile.StoreOp | tile.ScatterOp | tile.StoreIndexOp):
+            destination, *indices = map(_memory_of, _views(op))
+            return Footprint(frozenset(indices), frozenset([destination]))
+        if isinstance(op, tile.LoadOp | tile.GatherOp | tile.IndexOp):
+            return Footprint(frozenset(map(_memory_of, _views(op))), frozenset())
+        parts = [self.of(inner) for block in child_blocks(op) for inner in block.ops]
+        return Footprint(
+            frozenset(value for part in parts for value in part.reads),
+            frozenset(value for part in parts for value in part.writes),
         )
-        return Footprint(reads, writes)
+
+    def _entry(self, op: InvocationBase) -> tuple[KernelBase, Footprint]:
+        name = op.callee.root_reference.data
+        if name not in self._kernels:
+            kernel = op.find_kernel()
+            assert kernel is not None
+            self._kernels[name] = kernel, self.of(kernel)
+        return self._kernels[name]
+
+    def _of_invocation(self, op: InvocationBase) -> Footprint:
+        kernel, inside = self._entry(op)
+        reads: set[SSAValue] = set()
+        writes: set[SSAValue] = set()
+        for parameter, argument in zip(kernel.body.block.args, op.arguments, strict=True):
+            if isinstance(argument, int):
+                continue
+            if parameter in inside.reads:
+                reads.add(argument)
+            if parameter in inside.writes:
+                writes.add(argument)
+        return Footprint(frozenset(reads), frozenset(writes))
+
+
+def footprint(op: Operation) -> Footprint:
+    """What the operation reads and writes, with all that is nested in it or that it launches."""
+    return Footprints().of(op)
+
+
+def _views(op: Operation) -> list[SSAValue]:
+    return [value for value in op.operands if isinstance(value.type, tile.ViewType)]
+
+
+def _memory_of(view: SSAValue) -> SSAValue:
+    """The pointer, or the scratch, that a view is a window on."""
+    while isinstance(view.owner, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp):
+        view = view.owner.operands[0]
+    return view

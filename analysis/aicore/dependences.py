@@ -39,7 +39,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Dependence:
+class StepDependence:
     """Step `before` on `source` must complete before step `after` starts on `destination`,
     `distance` runs of the block later."""
 
@@ -75,9 +75,9 @@ def is_compound(op: Operation) -> bool:
 
 def find_dependences(
     block: Block, steps: Sequence[Operation], effects: Sequence[set[Effect]], repeats: bool
-) -> list[Dependence]:
+) -> list[StepDependence]:
     """For each step and pair of pipes, the latest work that it must wait for."""
-    found: list[Dependence] = []
+    found: list[StepDependence] = []
     for after, step in enumerate(steps):
         latest: dict[tuple[Pipe, Pipe], tuple[int, int]] = {}
         for before in range(len(steps) if repeats else after):
@@ -90,7 +90,7 @@ def find_dependences(
                 candidate = (0 if before < after else -_reuse_distance(x, y, block), before)
                 latest[x.pipe, y.pipe] = max(latest.get((x.pipe, y.pipe), candidate), candidate)
         found += [
-            Dependence(before, after, *pipes, -runs)
+            StepDependence(before, after, *pipes, -runs)
             for pipes, (runs, before) in sorted(latest.items())
         ]
     return found

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...dialects.aicore import Pipe
-from .dependences import Dependence
+from .dependences import StepDependence
 
 _NOTHING = -(10**9)
 Knowledge = dict[Pipe, int]
@@ -15,7 +15,7 @@ Knowledge = dict[Pipe, int]
 class Flag:
     """A set after step `link.before` and a wait before step `link.after`, in `ids` rotating ids."""
 
-    link: Dependence
+    link: StepDependence
     ids: int
     follows: "Flag | None" = None
     """An earlier flag whose id is free again by now. Then this one needs none of its own."""
@@ -31,10 +31,10 @@ class Plan:
 class _Order:
     """What each pipe knows at each step of the last of several runs, given some links."""
 
-    def __init__(self, steps: int, runs: int, links: Collection[Dependence]):
+    def __init__(self, steps: int, runs: int, links: Collection[StepDependence]):
         self.steps, self.runs = steps, runs
         self.at_step: dict[int, dict[Pipe, Knowledge]] = {}
-        waits: dict[int, list[Dependence]] = {}
+        waits: dict[int, list[StepDependence]] = {}
         for link in links:
             waits.setdefault(link.after, []).append(link)
         known: dict[Pipe, Knowledge] = {}
@@ -50,17 +50,21 @@ class _Order:
                     known = {**known, link.destination: mine}
             self.at_step[now] = known
 
-    def source_time(self, link: Dependence, now: int) -> int:
+    def source_time(self, link: StepDependence, now: int) -> int:
         return now - link.after + link.before - link.distance * self.steps
 
-    def covers(self, need: Dependence) -> bool:
+    def covers(self, need: StepDependence) -> bool:
         now = (self.runs - 1) * self.steps + need.after
         known = self.at_step[now].get(need.destination, {})
         return known.get(need.source, _NOTHING) >= self.source_time(need, now)
 
 
 def plan_block(
-    steps: int, needs: Sequence[Dependence], periods: Collection[int], repeats: bool, merge: bool
+    steps: int,
+    needs: Sequence[StepDependence],
+    periods: Collection[int],
+    repeats: bool,
+    merge: bool,
 ) -> Plan | None:
     """None if flags cannot be shown to be safe. `merge` trades some overlap for fewer ids."""
     runs = max([*periods, 1]) + 1 if repeats else 1
@@ -81,7 +85,7 @@ def plan_block(
     return Plan(flags, _barriers(order, [need for need in needs if need not in across]))
 
 
-def _sharing_ids(links: Sequence[Dependence], order: _Order) -> list[Flag]:
+def _sharing_ids(links: Sequence[StepDependence], order: _Order) -> list[Flag]:
     flags: list[Flag] = []
     latest: list[Flag] = []
     for link in sorted(links, key=lambda link: link.before):
@@ -90,7 +94,7 @@ def _sharing_ids(links: Sequence[Dependence], order: _Order) -> list[Flag]:
             for flag in latest
             if (flag.link.source, flag.link.destination) == (link.source, link.destination)
             and order.covers(
-                Dependence(flag.link.after, link.before, link.destination, link.source)
+                StepDependence(flag.link.after, link.before, link.destination, link.source)
             )
         )
         earlier = next(free, None)
@@ -99,10 +103,10 @@ def _sharing_ids(links: Sequence[Dependence], order: _Order) -> list[Flag]:
     return flags
 
 
-def _ids_needed(link: Dependence, order: _Order, periods: Collection[int]) -> int | None:
+def _ids_needed(link: StepDependence, order: _Order, periods: Collection[int]) -> int | None:
     """A flag is one bit, so its wait must be known to have run before it is set again."""
     for ids in [link.distance] if link.distance else sorted({1, *periods}):
-        back = Dependence(
+        back = StepDependence(
             link.after, link.before, link.destination, link.source, ids - link.distance
         )
         if order.covers(back):
@@ -110,7 +114,7 @@ def _ids_needed(link: Dependence, order: _Order, periods: Collection[int]) -> in
     return None
 
 
-def _barriers(order: _Order, needs: Sequence[Dependence]) -> list[tuple[int, Pipe]]:
+def _barriers(order: _Order, needs: Sequence[StepDependence]) -> list[tuple[int, Pipe]]:
     barriers: list[tuple[int, Pipe]] = []
     for need in sorted(needs, key=lambda need: (need.distance > 0, need.after)):
         source = need.before - need.distance * order.steps
@@ -124,8 +128,8 @@ def _barriers(order: _Order, needs: Sequence[Dependence]) -> list[tuple[int, Pip
     return barriers
 
 
-def _merged(links: Sequence[Dependence]) -> list[Dependence]:
-    merged: list[Dependence] = []
+def _merged(links: Sequence[StepDependence]) -> list[StepDependence]:
+    merged: list[StepDependence] = []
     for link in links:
         for index, other in enumerate(merged):
             joined = replace(

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Mapping
 
 from ...dialects.common import sizes
-from ...dialects.common.emitter import Emitter, Int, compute, maximum, minimum, product
+from ...dialects.common.emitter import Int, compute, maximum, minimum, product
 from ...dialects.common.sizes import Size
+from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..graph.space import Space
 from .prices import barrier_us_per_core, launch_us_per_block, node_cycles, scaled, work_by_axes
@@ -17,7 +18,7 @@ _PACK = 512
 _WORK_SCALE = 2**16
 
 
-def cores_worth_starting(host: Emitter, target: Target, available: int, space: Space) -> Int:
+def cores_worth_starting(host: HostBuilder, target: Target, available: int, space: Space) -> Int:
     """The vector cores for a kernel that has a launch to itself."""
     widest = max(space.axes_of, key=len)
     per_element = sum(
@@ -33,7 +34,7 @@ def cores_worth_starting(host: Emitter, target: Target, available: int, space: S
 
 
 def cubes_worth_joining(
-    host: Emitter, target: Target, available: int, spaces: Mapping[Space, int], barriers: int
+    host: HostBuilder, target: Target, available: int, spaces: Mapping[Space, int], barriers: int
 ) -> Int:
     """The cube cores, each with its vector cores, for a program with so many of each space."""
     rates: dict[Size, float] = {}

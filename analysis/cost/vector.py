@@ -2,7 +2,8 @@
 
 from ...dialects.aicore.hardware import F32_LANES, LINE_BYTES
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Emitter, aligned, ceil_div, known, product
+from ...dialects.common.emitter import aligned, ceil_div, known, product
+from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..graph.space import Space
 from .prices import (
@@ -16,7 +17,7 @@ from .prices import (
 )
 
 
-def vector_kernel_cycles(target: Target, cores: int, space: Space, host: Emitter) -> float:
+def vector_kernel_cycles(target: Target, cores: int, space: Space, host: HostBuilder) -> float:
     """Each core's transfers overlap its arithmetic, and all the cores share HBM."""
     arithmetic = 0.0
     moved_bytes = 0
@@ -36,7 +37,7 @@ def vector_kernel_cycles(target: Target, cores: int, space: Space, host: Emitter
     return max(max(arithmetic, ports, storing) / cores, hbm)
 
 
-def _points(host: Emitter, space: Space, axes: frozenset[int]) -> int:
+def _points(host: HostBuilder, space: Space, axes: frozenset[int]) -> int:
     return known(product(host.size(space.extent(axis)) for axis in axes))
 
 

@@ -185,3 +185,15 @@ def _chain_roles(space: Space, chain: Chain) -> Roles:
     return Roles(
         chain.rows, chain.columns, outer, space.nodes[chain.product].arguments, chain=chain
     )
+
+
+def tile_extents(space: Space, roles: Roles) -> tuple[Size, ...]:
+    """What each side of a schedule's tile is a part of."""
+    rows = space.extent(roles.rows)
+    if space.kind == "vector":
+        return rows, space.extent(roles.columns)
+    assert space.inner is not None
+    if roles.chain is None:
+        return rows, space.extent(roles.columns), space.extent(space.inner)
+    queries = space.extent(roles.chain.rows) * space.extent(roles.chain.stack)
+    return queries, space.extent(space.inner)

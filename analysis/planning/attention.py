@@ -16,7 +16,6 @@ from ...dialects.common.emitter import (
     product,
     round_up,
 )
-from ...dialects.common.sizes import Size
 from ...errors import InputError
 from ..cost.attention import (
     MIN_SPLIT_KEYS,
@@ -59,6 +58,7 @@ class AttentionPlanner:
         self.space = space
         self.chain = roles.chain
         self.outer = roles.outer
+        self.needs_both_kinds_of_core = True
         self.key_axis = space.inner
         self.finder = AttentionTileFinder(machine, space, roles.chain)
         host = machine.host
@@ -77,14 +77,13 @@ class AttentionPlanner:
         step = "whole" if plan.row_step == plan.tiling.rows else "auto"
         return graph.Schedule("attention", (plan.tiling.height, plan.tiling.keys), step, splits, l2)
 
-    def extents(self) -> tuple[Size, ...]:
-        queries = self.space.extent(self.chain.rows) * self.space.extent(self.chain.stack)
-        return queries, self.space.extent(self.key_axis)
-
     def check(self, schedule: graph.Schedule) -> None:
         if schedule.splits != "auto" and schedule.splits > max(SPLITS):
             raise InputError(f"attention has at most {max(SPLITS)} splits, not {schedule.splits}")
         self.finder.within(schedule, is_split=schedule.splits != 1)
+
+    def blocks(self, schedule: graph.Schedule) -> int:
+        return known(self.plan(schedule).blocks)
 
     def cycles(self, schedule: graph.Schedule) -> float:
         """Every key counts, although the kernel may skip those that a mask hides."""

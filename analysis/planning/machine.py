@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...dialects.common import sizes
-from ...dialects.common.emitter import Emitter, Index, Int, maximum, minimum
+from ...dialects.common.emitter import Index, Int, maximum, minimum
 from ...dialects.common.sizes import Size
+from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..cost.prices import l2_room_bytes
 from ..graph.space import Space
@@ -13,7 +14,7 @@ from ..graph.space import Space
 
 @dataclass(frozen=True)
 class Machine:
-    host: Emitter
+    host: HostBuilder
     """Receives the scalar code for whatever depends on the sizes of a launch."""
     target: Target
     cube_cores: int

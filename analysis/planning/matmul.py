@@ -7,10 +7,10 @@ from functools import cached_property
 from ...dialects import graph
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, aligned, known, product
+from ...dialects.common.emitter import Int, aligned, ceil_div, known, product
 from ...dialects.common.sizes import Size
 from ..cost.matmul import MAX_WIDTH, SUM_BYTES, OperandLayout, Problem, granule_of, matmul_cycles
-from ..graph.axis_roles import Roles
+from ..graph.axis_roles import Roles, tile_extents
 from ..graph.cube_epilogue import match_cube_epilogue
 from ..graph.space import Space
 from ..graph.ub_fit import MAX_SIDE, lies_flipped, matmul_rows_fit
@@ -70,6 +70,7 @@ class MatmulPlanner:
         self.machine = machine
         self.space = space
         self.roles = roles
+        self.extents = tile_extents(space, roles)
         self.dot = space.dot
         self.k_axis = space.inner
         self.element = Element(space.nodes[self.dot].function)
@@ -78,6 +79,7 @@ class MatmulPlanner:
         """Each matmul, with its right operand."""
         prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
         self.vector_stages = prologues if self.epilogue.is_complete else prologues + 1
+        self.needs_both_kinds_of_core = self.vector_stages > 0
         self._packed = packed
 
     def choose(self) -> graph.Schedule:
@@ -88,9 +90,6 @@ class MatmulPlanner:
             return graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
         return graph.Schedule("matmul", largest_tile(target, problem), step="auto")
 
-    def extents(self) -> tuple[Size, ...]:
-        return tuple(map(self.space.extent, (self.roles.rows, self.roles.columns, self.k_axis)))
-
     def check(self, schedule: graph.Schedule) -> None:
         memory = self.machine.target.memory
         rows, columns = (aligned(side, FRACTAL_ROWS) for side in schedule.tile[:2])
@@ -98,6 +97,12 @@ class MatmulPlanner:
         expect_room(schedule, "l0c", sum_bytes, memory.l0c_bytes)
         operand_bytes = (rows + columns) * schedule.tile[2] * self.element.size_bytes
         expect_room(schedule, "l1", operand_bytes, memory.l1_bytes)
+
+    def blocks(self, schedule: graph.Schedule) -> int:
+        m, n, _ = map(self.machine.host.size, self.extents)
+        rows, columns = self.steps(schedule)
+        tiles = self.batch() * ceil_div(m, rows) * ceil_div(n, columns)
+        return min(known(tiles), known(self.machine.working_cubes))
 
     def cycles(self, schedule: graph.Schedule) -> float:
         problem = self._problem(self.packed_for(schedule))
@@ -140,7 +145,7 @@ class MatmulPlanner:
 
     def _problem(self, packed: Container[int]) -> Problem:
         batch = self.batch()
-        m, n, k = map(self.machine.host.size, self.extents())
+        m, n, k = map(self.machine.host.size, self.extents)
         left, *right = (self._layout(*x, packed) for x in _operands(self.space, self.roles))
         result = self.space.stores[0].element
         return Problem(

@@ -5,7 +5,6 @@ from typing import Literal, Protocol
 from ...dialects import graph
 from ...dialects.common.diagnostics import kibibytes
 from ...dialects.common.emitter import Int
-from ...dialects.common.sizes import Size
 from ...errors import InputError
 from ..graph.space import Space
 from .machine import Machine
@@ -16,17 +15,18 @@ class Planner(Protocol):
 
     machine: Machine
     space: Space
+    needs_both_kinds_of_core: bool
 
     def choose(self) -> graph.Schedule:
         """The schedule that the cost model prefers."""
         ...
 
-    def extents(self) -> tuple[Size, ...]:
-        """What each side of the tile is a part of."""
-        ...
-
     def check(self, schedule: graph.Schedule) -> None:
         """Raise an InputError if the schedule surely cannot be carried out."""
+        ...
+
+    def blocks(self, schedule: graph.Schedule) -> int:
+        """How many blocks the launch starts. The host must know every size."""
         ...
 
     def cycles(self, schedule: graph.Schedule) -> float:

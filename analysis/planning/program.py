@@ -1,9 +1,10 @@
 """Gives each fusion of a function its planners, on the cores that the function uses."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Literal
 
 from xdsl.dialects import func
@@ -11,9 +12,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ...dialects import graph
 from ...dialects.common.diagnostics import error_at
-from ...dialects.common.emitter import Emitter, Int
+from ...dialects.common.emitter import Int
 from ...dialects.graph.fusion import WORKING_CORES
 from ...dialects.model import interface, is_plain_weight, tensor_type
+from ...dialects.model.builder import HostBuilder
 from ...errors import InputError
 from ..cost.cores import cubes_worth_joining
 from ..graph.fusions import blaming, fusions_of, sources_of, trace_fusion
@@ -26,7 +28,7 @@ from .vector import VectorPlanner
 
 
 class ProgramPlanning:
-    def __init__(self, function: func.FuncOp, host: Emitter | None = None):
+    def __init__(self, function: func.FuncOp, host: HostBuilder | None = None):
         """`host` gets the scalar code for what a launch decides. By default that is discarded."""
         module = function.parent_op()
         assert isinstance(module, ModuleOp)
@@ -34,7 +36,7 @@ class ProgramPlanning:
         self.traced = {fusion: trace_fusion(fusion) for fusion in fusions_of(function)}
         target = target_of(module)
         self.whole_machine = Machine(
-            host=host or Emitter(lambda op: None),
+            host=host or HostBuilder(lambda op: None),
             target=target,
             cube_cores=cube_cores_of(module, target),
             upper_bounds=interface.upper_bounds(function),
@@ -124,21 +126,26 @@ class ProgramPlanning:
                 schedules.append(schedule if cores == "auto" else replace(schedule, cores=cores))
         return schedules
 
-    def scheduled_parts(self, fusion: graph.FusionOp) -> list[graph.Schedule]:
-        """The fusion's own schedule for each of its spaces, once that is found to suit it."""
+    def refusal(self, fusion: graph.FusionOp, schedules: Sequence[graph.Schedule]) -> str | None:
+        """Why these schedules do not suit the fusion. A single one stands for all its spaces."""
         spaces = self.traced[fusion].spaces
-        schedules = fusion.schedules
-        if len(schedules) == 1:
-            schedules *= len(spaces)
-        try:
-            if len(schedules) != len(spaces):
-                raise InputError(f"the fusion has {len(spaces)} parts, not {len(schedules)}")
-            for part, (space, schedule) in enumerate(zip(spaces, schedules, strict=True)):
-                if (rule := schedule.broken_rule()) is not None:
-                    raise InputError(rule)
-                if schedule.kind != space.kind:
-                    raise InputError(f"the fusion needs the kind {space.kind}, not {schedule.kind}")
+        if len(schedules) not in (1, len(spaces)):
+            return f"the fusion has {len(spaces)} parts, not {len(schedules)}"
+        for part, (space, schedule) in enumerate(zip(spaces, cycle(schedules), strict=False)):
+            if (rule := schedule.broken_rule()) is not None:
+                return rule
+            if schedule.kind != space.kind:
+                return f"the fusion needs the kind {space.kind}, not {schedule.kind}"
+            try:
                 self.planner(fusion, part, schedule.cores).check(schedule)
-        except InputError as reason:
-            raise error_at(fusion, f"this schedule cannot be carried out: {reason}") from None
-        return schedules
+            except InputError as reason:
+                return str(reason)
+        return None
+
+    def scheduled_parts(
+        self, fusion: graph.FusionOp, schedules: Sequence[graph.Schedule]
+    ) -> list[graph.Schedule]:
+        """A schedule for each of the fusion's spaces, once `schedules` are found to suit it."""
+        if (reason := self.refusal(fusion, schedules)) is not None:
+            raise error_at(fusion, f"this schedule cannot be carried out: {reason}")
+        return list(islice(cycle(schedules), len(self.traced[fusion].spaces)))

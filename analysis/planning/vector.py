@@ -20,12 +20,11 @@ from ...dialects.common.emitter import (
     product,
     round_up,
 )
-from ...dialects.common.sizes import Size
 from ...errors import InputError
 from ..cost.cores import cores_worth_starting
 from ..cost.prices import further_kernel_cycles, l2_room_bytes, short_kernel_cycles
 from ..cost.vector import shortest_row_to_split, vector_kernel_cycles
-from ..graph.axis_roles import Roles
+from ..graph.axis_roles import Roles, tile_extents
 from ..graph.one_pass import reduction_passes
 from ..graph.space import Node, Space
 from .machine import Machine
@@ -65,7 +64,9 @@ class VectorPlanner:
         self.space = space
         self.roles = roles
         self.axes = roles.rows, roles.columns
+        self.extents = tile_extents(space, roles)
         self.reduced_side = None if space.inner is None else self.axes.index(space.inner)
+        self.needs_both_kinds_of_core = False
         self.passes = reduction_passes(space)
         self.finder = VectorTileFinder(machine, space, roles, len(self.passes))
 
@@ -90,9 +91,6 @@ class VectorPlanner:
             schedule = replace(schedule, cores=known_or_auto(self.cores))
         return schedule
 
-    def extents(self) -> tuple[Size, ...]:
-        return tuple(map(self.space.extent, self.axes))
-
     def check(self, schedule: graph.Schedule) -> None:
         if schedule.short_rows and self.reduced_side != 1:
             raise InputError("it has short_rows, but the fusion reduces no rows")
@@ -104,12 +102,19 @@ class VectorPlanner:
         if schedule.splits not in (1, "auto") and not can_split:
             raise InputError("only a reduction of floats that is longer than its tile has splits")
 
+    def blocks(self, schedule: graph.Schedule) -> int:
+        tiling = self._tiling_in_use(schedule)
+        return min(known(tiling.items * self.parts(schedule, tiling)), known(self.cores))
+
+    def _tiling_in_use(self, schedule: graph.Schedule) -> VectorTiling:
+        length = known(self.machine.host.size(self.extents[1]))
+        *short, last = self.tilings(schedule)
+        return next((tiling for tiling in short if length <= tiling.shape[1]), last)
+
     def cycles(self, schedule: graph.Schedule) -> float:
         host = self.machine.host
         target = self.machine.target
-        length = known(host.size(self.space.extent(self.roles.columns)))
-        tilings = self.tilings(schedule)
-        tiling = next((x for x in tilings[:-1] if length <= x.shape[1]), tilings[-1])
+        tiling = self._tiling_in_use(schedule)
         parts = known(self.parts(schedule, tiling))
         items = max(known(tiling.items) * parts, 1)
         cores = known(self.cores)
@@ -144,7 +149,7 @@ class VectorPlanner:
         if schedule.splits == 1 or not (tiling.streams and self._reduces_floats()):
             return 1
         assert self.reduced_side is not None
-        length = self.machine.host.size(self.extents()[self.reduced_side])
+        length = self.machine.host.size(self.extents[self.reduced_side])
         if schedule.splits != "auto":
             return maximum(minimum(schedule.splits, self._possible_parts(tiling, length)), 1)
         if not (isinstance(tiling.items, int) or isinstance(length, int)):
@@ -219,12 +224,12 @@ class VectorPlanner:
     def _tiles_along(self, side: int, steps: Sequence[Int]) -> Int:
         if side == self.reduced_side:
             return 1
-        return ceil_div(self.machine.host.size(self.extents()[side]), steps[side])
+        return ceil_div(self.machine.host.size(self.extents[side]), steps[side])
 
     def _even_steps(self, largest: Shape2D, streams: bool) -> tuple[Int, Int]:
         """On the host: steps within `largest` that spread the items evenly over the cores."""
         cores = self.cores
-        extents = [self.machine.host.size(extent) for extent in self.extents()]
+        extents = [self.machine.host.size(extent) for extent in self.extents]
         outer = self._outer()
         # The loop over a streamed axis overlaps its own transfers.
         per_core = 0 if streams else outer * extents[0] * extents[1] // cores

@@ -12,8 +12,9 @@ from xdsl.utils.hints import isa
 from ...dialects import aicore
 from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.sync import ALL_OF_KIND
-from ...dialects.common.emitter import Emitter, Int, compute
+from ...dialects.common.emitter import Int, compute
 from ...dialects.common.syntax import Item
+from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..footprints import Footprint, Footprints
 
@@ -132,7 +133,7 @@ def from_block(
     """`ops` on the blocks below `first`, or on all the others. With `counts_cores`, each of that
     many vector cores in a block of the launch counts by itself."""
     result: list[Operation] = []
-    body = Emitter(result.append)
+    body = HostBuilder(result.append)
     number: Int = body.index(body.emit(aicore.BlockIdOp()).result)
     if counts_cores > 1:
         number = number * counts_cores + body.index(body.emit(aicore.SubBlockIdOp()).result)

@@ -7,9 +7,7 @@ import typer
 
 from ...api import files
 from ...targets import load_target
-from .options import (
-    Target,
-)
+from .options import Target
 
 
 def conformance_command(

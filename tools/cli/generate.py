@@ -9,17 +9,7 @@ import typer
 from ...api import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
-from .options import (
-    Cores,
-    Dims,
-    Disable,
-    Dtype,
-    PluginFiles,
-    Quantize,
-    Scopes,
-    Target,
-    TuningFile,
-)
+from .options import Cores, Dims, Disable, Dtype, PluginFiles, Quantize, Scopes, Target, TuningFile
 
 
 def generate_command(

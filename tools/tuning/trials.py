@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from ... import passes
 from ...analysis.graph.fusions import kernel_names
+from ...analysis.iteration_spaces import iteration_spaces
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.planning.program import ProgramPlanning
 from ...api.compiler import compile
@@ -90,7 +91,8 @@ def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
         start = (fusion.schedules or fixed_planning.chosen(at_these_sizes))[0]
         if start.kind != kind:
             start = planner.choose()
-        extents = tuple(sizes.evaluate(extent, dims) for extent in planner.extents())
+        whole = iteration_spaces(fusion)[0].extents
+        extents = tuple(sizes.evaluate(extent, dims) for extent in whole)
         cores = vectors if kind == "vector" else cubes
         found[name] = Tunable(name, kind, start.tile, extents, cores)
 
