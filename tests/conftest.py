@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 from in_process import run_program
+from paths import ROOT
 
 import sfumato
 from sfumato.frontends.huggingface.repository import download
 from sfumato.tools.cluster import Workers
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,16 +5,15 @@ import subprocess
 import sys
 import tomllib
 import zipfile
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 
 import sfumato
 from sfumato.targets import BUILT_IN, load_target
 from sfumato.tools.reference import reference
 from sfumato.tools.universe import UNIVERSE
 
-ROOT = Path(__file__).parents[1]
 FOLDERS = (
     "analysis",
     "api",

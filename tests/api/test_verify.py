@@ -2,17 +2,16 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx_models import make_model, node, normal, reference
+from paths import EXAMPLES, STORED
 
 import sfumato
 from sfumato.dialects.model import binding
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 LARGE_EXAMPLES = ("swiglu", "parallel_branches", "layer_norm_gelu")
 X = normal(20, 64)
 
@@ -98,7 +97,7 @@ def test_every_example_is_right_and_overflows_nowhere(command, tmp_path, path):
 
 
 def test_ir_without_a_reference_is_refused():
-    program = sfumato.compile(Path(__file__).parent / "stored/model-aicore.mlir")
+    program = sfumato.compile(STORED / "model-aicore.mlir")
     with pytest.raises(sfumato.InputError, match=r"has no model.reference"):
         program.run({"x": normal(2, 16)}, verify=True)
 

@@ -3,10 +3,9 @@
 import numpy as np
 import onnxruntime
 import pytest
+from minilm_inputs import PARIS, batch_of
 
 import sfumato
-
-PARIS = [101, 1996, 3007, 1997, 2605, 2003, 3000, 1012, 102]
 
 
 @pytest.fixture(scope="module")
@@ -18,14 +17,6 @@ def programs(minilm_path):
 @pytest.fixture(scope="module")
 def session(minilm_path):
     return onnxruntime.InferenceSession(minilm_path)
-
-
-def batch_of(lengths):
-    """Rows padded to the longest. A length of 0 is a row that is all padding."""
-    rng, shape = np.random.default_rng(0), (len(lengths), max(lengths))
-    mask = (np.arange(shape[1]) < np.array(lengths)[:, None]).astype(np.int64)
-    ids, types = rng.integers(1000, 30522, shape) * mask, rng.integers(0, 2, shape)
-    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])

@@ -2,17 +2,17 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx_models import reference
+from paths import ROOT
 
 import sfumato
 from sfumato.frontends.onnx.importer import CONVERTERS
 from sfumato.tools import conformance
 
-TABLE = Path(__file__).parents[1] / "docs/onnx-operations.md"
+TABLE = ROOT / "docs/onnx-operations.md"
 
 
 @pytest.mark.slow

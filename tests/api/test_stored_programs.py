@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from paths import STORED
 from saved_files import factor_of, scaling_model
 
 import sfumato
 from sfumato.frontends.mlir import parse
 
-STORED = Path(__file__).parent / "stored"
 ASSUMES_TWO = r"assumes a target with chip.vector_cores_per_cube = 2, but .* has 1"
 
 

@@ -8,9 +8,9 @@ import onnxruntime
 import pytest
 from graphs import graph_model
 from llamas import reference_logits, write_checkpoint
+from minilm_inputs import batch_of
 from onnx_models import make_model, node, normal, reference, run
 from random_graphs import RandomGraph
-from test_minilm import batch_of
 
 import sfumato
 from sfumato.targets import BUILT_IN, load_target

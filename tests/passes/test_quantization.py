@@ -8,8 +8,8 @@ import onnx
 import onnxruntime
 import pytest
 from graphs import graph_model, kernel_names
+from minilm_inputs import PARIS
 from onnx_models import make_model, node, normal, run
-from test_minilm import PARIS
 
 import sfumato
 from sfumato.frontends.huggingface.repository import download
