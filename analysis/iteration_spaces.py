@@ -12,7 +12,7 @@ from .graph.space import Space
 
 @dataclass(frozen=True)
 class IterationSpace:
-    """Each size is an `int`, or a SymPy expression in the named dimensions."""
+    """Each size is an `int`, or an expression in the named dimensions."""
 
     kind: str
     """The kind of schedule that it needs: `vector`, `matmul` or `attention`."""

@@ -202,7 +202,7 @@ def load_mlir(path: Path, operations: Definitions) -> Model:
     interface.set_ports(function, list(inputs), interface.outputs(function, names))
     interface.states(function)
     weights = weights_of(module, path)
-    return Model(module, {} if weights is None else weights, None, digest)
+    return Model(module, {} if weights is None else weights, None, digest, files=(path.absolute(),))
 
 
 def read_module_attributes(path: Path) -> ModuleOp:

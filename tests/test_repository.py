@@ -67,9 +67,9 @@ def test_every_pass_is_registered_and_has_a_lit_test():
         for name in m.__all__
         if name.endswith("Pass")
     ]
-    assert {step.name: step for step in exported} == {
-        name: load() for name, load in UNIVERSE.all_passes.items()
-    }
+    registered = {name: load() for name, load in UNIVERSE.all_passes.items()}
+    assert all(step.name == name for name, step in registered.items())
+    assert set(exported) == set(registered.values()) - {registered["default-pipeline"]}
     tested = {path.stem for path in (ROOT / "tests/filecheck").rglob("*.mlir")}
     assert set(UNIVERSE.all_passes) <= tested
 

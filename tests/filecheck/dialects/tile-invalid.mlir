@@ -1,203 +1,203 @@
-// RUN: DIAGNOSTICS | filecheck %s
+// RUN: DIAGNOSTICS
 
 // One broken rule in each chunk.
-// CHECK: tile-invalid.mlir:{{.*}}: tile.view needs at least two sizes, and one stride for each
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.view needs at least two sizes, and one stride for each}}
   %w = tile.view %x[0] shape [8] strides [1]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.load needs 2 indices for this view, not 1
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.load needs 2 indices for this view, not 1}}
   %u = tile.load %v[0] : f16[8, 4]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.load has a tile of f32 and a view of f16
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.load has a tile of f32 and a view of f16}}
   %u = tile.load %v[0, 0] : f32[8, 4]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: expected a tile, not !tile.view<f16, 2>
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{expected a tile, not !tile.view<f16, 2>}}
   tile.store %v, %v[0, 0]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: indices are i32 or i64, not f16
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{indices are i32 or i64, not f16}}
   %u = tile.gather %v[0, 0] by %v[0, 0] stride 8 limit 8 : f16[8, 4]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.transpose gives f16[4, 8], not f16[8, 4]
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.transpose gives f16[4, 8], not f16[8, 4]}}
   %u = tile.transpose %t : f16[8, 4]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.broadcast cannot turn f16[8, 4] into f16[8, 8]
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.broadcast cannot turn f16[8, 4] into f16[8, 8]}}
   %u = tile.broadcast %t : f16[8, 8]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.reduce takes f32 or i32, not f16; use tile.cast
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.reduce takes f32 or i32, not f16; use tile.cast}}
   %u = tile.reduce sum %t : f16[8, 1]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.matmul cannot multiply f16[8, 4] by f16[8, 4]
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{tile.matmul cannot multiply f16[8, 4] by f16[8, 4]}}
   %u = tile.matmul %t, %t, %t : f32[8, 4]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: the steps of tile.grid must be positive
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
+  // expected-error @below {{the steps of tile.grid must be positive}}
   tile.grid (%i) to [8] step [0] {
   }
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: there is no tile.kernel named @k
 func.func @main() {
+  // expected-error @below {{there is no tile.kernel named @k}}
   tile.launch @k() blocks 1
   func.return
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: argument 1 of @k must be !tile.ptr<f16>, not !model.tensor<f32[64]>
 tile.kernel @k(%x: !tile.ptr<f16>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %t = tile.load %v[0, 0] : f16[8, 4]
   
 }
 func.func @main(%x: !model.tensor<f32[64]>) {
+  // expected-error @below {{argument 1 of @k must be !tile.ptr<f16>, not !model.tensor<f32[64]>}}
   tile.launch @k(%x) blocks 1
   func.return
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.local holds f32
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{tile.local holds f32}}
   %u = tile.local : f16[8, 8]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.store must take whole rows of a tile.local
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{tile.store must take whole rows of a tile.local}}
   tile.store %t, %own[0, 0]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.uncached takes the result of a tile.view, and an index
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{tile.uncached takes the result of a tile.view, and an index}}
   %u = tile.uncached %own if 1
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: indices are i32 or i64, not f32
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{indices are i32 or i64, not f32}}
   %u = tile.index %v[0, 0]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: indices are i32 or i64, not f32
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{indices are i32 or i64, not f32}}
   tile.scatter %t, %v[0, 0] by %v[0, 0] stride 8 limit 8
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.iota gives one row or column of i32, not i32[2, 2]
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{tile.iota gives one row or column of i32, not i32[2, 2]}}
   %u = tile.iota : i32[2, 2]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: columns of tile.mask is 1 or -1, not 2
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{columns of tile.mask is 1 or -1, not 2}}
   %u = tile.mask %t rows 1 columns 2 up_to 0 else 0.0 : f32[8, 4]
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.stack must end in a tile.yield of a load in its body
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{tile.stack must end in a tile.yield of a load in its body}}
   %u = tile.stack (%r) to 16 step 8 : f32[16, 4] { tile.yield %t }
 }
 
 // -----
 
-// CHECK: tile-invalid.mlir:{{.*}}: tile.stack cannot make f32[16, 4] out of f32[8, 8]
 tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
+  // expected-error @below {{tile.stack cannot make f32[16, 4] out of f32[8, 8]}}
   %u = tile.stack (%r) to 16 step 8 : f32[16, 4] {
     %p = tile.load %v[0, 0] : f32[8, 8]
     tile.yield %p

@@ -1,6 +1,6 @@
 // RUN: sfumato-opt %s -p 'graph-fuse{across-operations=false},convert-graph-to-tile{tiles="exp=1x128" cores="exp=5","given=7"}' | filecheck %s
-// RUN: DIAGNOSTICS -p 'graph-fuse,convert-graph-to-tile{tiles="gelu=1x128"}' | filecheck %s --check-prefix=UNKNOWN
-// RUN: DIAGNOSTICS -p 'graph-fuse,convert-graph-to-tile{cores="exp=2x2"}' | filecheck %s --check-prefix=FORM
+// RUN: PRINT_ERRORS -p 'graph-fuse,convert-graph-to-tile{tiles="gelu=1x128"}' | filecheck %s --check-prefix=UNKNOWN
+// RUN: PRINT_ERRORS -p 'graph-fuse,convert-graph-to-tile{cores="exp=2x2"}' | filecheck %s --check-prefix=FORM
 
 // Only the named kernels change.
 // CHECK-LABEL: tile.kernel @exp(

@@ -1,5 +1,5 @@
-// RUN: DIAGNOSTICS -p 'graph-fuse{across-operations=false},convert-graph-to-tile{vector-tile=8,64 matmul-tile=32,64,128}' | filecheck %s
-// RUN: DIAGNOSTICS -p convert-graph-to-tile | filecheck %s --check-prefix=UNFUSED
+// RUN: PRINT_ERRORS -p 'graph-fuse{across-operations=false},convert-graph-to-tile{vector-tile=8,64 matmul-tile=32,64,128}' | filecheck %s
+// RUN: PRINT_ERRORS -p convert-graph-to-tile | filecheck %s --check-prefix=UNFUSED
 
 // Equal kernels are compiled once. A symbolic size is a parameter, and blocks follow from it.
 // CHECK-LABEL: tile.kernel @add(

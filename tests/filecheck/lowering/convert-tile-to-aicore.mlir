@@ -1,4 +1,4 @@
-// RUN: DIAGNOSTICS -p convert-tile-to-aicore | filecheck %s
+// RUN: PRINT_ERRORS -p convert-tile-to-aicore | filecheck %s
 
 // The grid becomes a loop over the blocks, the second operation works in place, and no flag appears.
 // CHECK-LABEL: aicore.kernel vector @exp

@@ -1,4 +1,4 @@
-// RUN: DIAGNOSTICS -p aicore-allocate | filecheck %s
+// RUN: PRINT_ERRORS -p aicore-allocate | filecheck %s
 
 // %c takes the bytes of %a. Operands of one instruction start 256 bytes out of step.
 // CHECK-LABEL: @reuse

@@ -1,4 +1,4 @@
-// RUN: DIAGNOSTICS -p 'set-target{target="310p"},graph-check-types' | filecheck %s
+// RUN: PRINT_ERRORS -p 'set-target{target="310p"},graph-check-types' | filecheck %s
 
 // f32 is fine outside a matmul.
 // CHECK: graph.exp %x : f32[4, 4]

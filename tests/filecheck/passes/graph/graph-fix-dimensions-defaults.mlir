@@ -1,6 +1,6 @@
 // RUN: sfumato-opt %s -p 'graph-fix-dimensions{dims="seq=5","past=0"}' | filecheck %s
 // RUN: sfumato-opt %s -p 'graph-fix-dimensions{dims="seq=5"}' | filecheck %s --check-prefix=OPEN
-// RUN: DIAGNOSTICS -p 'graph-fix-dimensions{dims="seq=0"}' | filecheck %s --check-prefix=REFUSED
+// RUN: PRINT_ERRORS -p 'graph-fix-dimensions{dims="seq=0"}' | filecheck %s --check-prefix=REFUSED
 
 // A default that follows from the fixed dimensions is fixed too. One that is a number stays open.
 // CHECK: model.fixed = {seq = 5 : i64, past = 0 : i64, total = 5 : i64}

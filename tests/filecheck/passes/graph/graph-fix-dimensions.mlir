@@ -1,5 +1,5 @@
 // RUN: sfumato-opt %s -p 'graph-fix-dimensions{dims="batch=2"}' | filecheck %s
-// RUN: DIAGNOSTICS -p 'graph-fix-dimensions{dims="batch=9"}' | filecheck %s --check-prefix=REFUSED
+// RUN: PRINT_ERRORS -p 'graph-fix-dimensions{dims="batch=9"}' | filecheck %s --check-prefix=REFUSED
 
 // Only the named dimension is replaced, and only the requirement that it settles goes.
 // CHECK: model.fixed = {batch = 2 : i64}

@@ -1,5 +1,5 @@
 // RUN: sfumato-opt %s -p graph-plan-matmuls | filecheck %s
-// RUN: DIAGNOSTICS -p 'graph-plan-matmuls{split-k=7}' | filecheck %s --check-prefix=REFUSED
+// RUN: PRINT_ERRORS -p 'graph-plan-matmuls{split-k=7}' | filecheck %s --check-prefix=REFUSED
 
 // A small result with a long sum is split, and its parts are kept in f32.
 // CHECK-LABEL: @long_sum

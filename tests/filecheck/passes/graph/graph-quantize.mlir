@@ -1,6 +1,6 @@
 // RUN: sfumato-opt %s -p graph-quantize | filecheck %s
 // RUN: sfumato-opt %s -p 'graph-quantize{scheme=w8a8}' | filecheck %s --check-prefix=INT
-// RUN: DIAGNOSTICS -p 'graph-quantize{scheme=fp8}' | filecheck %s --check-prefix=REFUSED
+// RUN: PRINT_ERRORS -p 'graph-quantize{scheme=fp8}' | filecheck %s --check-prefix=REFUSED
 
 // The weight's rows become its output channels, and the scales follow the product.
 // CHECK-LABEL: @linear
