@@ -32,6 +32,7 @@ conformance: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/tool_speed.py
+	$(BIN)/python benchmarks/compile_speed.py
 	$(BIN)/python benchmarks/verification.py
 	$(BIN)/python benchmarks/gemm.py
 	$(BIN)/python benchmarks/kernels.py
