@@ -17,7 +17,7 @@ from ...errors import InputError
 from .axis_roles import Roles, assign_roles
 from .indexing import NotFusable
 from .space import Node, Space
-from .structure import signature, wiring
+from .structure import signature, values_of, wiring
 from .tracing import describe
 
 _COMMON_FUNCTIONS = ("add", "sub", "mul", "div", "cast")
@@ -42,7 +42,8 @@ _TRACED: WeakKeyDictionary[object, dict[Hashable, TracedFusion]] = WeakKeyDictio
 def trace_fusion(fusion: graph.FusionOp) -> TracedFusion:
     body = fusion.body.block
     ops = list(body.ops)
-    key = tuple(map(signature, ops)), wiring(ops, body.args)[0]
+    connections, values = wiring([*body.args, *(value for op in ops for value in values_of(op))])
+    key = tuple(map(signature, ops)), connections, tuple(value.type for value in values)
     known = _TRACED.setdefault(fusion.get_toplevel_object(), {})
     traced = known.get(key)
     if traced is None:

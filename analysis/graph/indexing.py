@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ...dialects.common import sizes
 from ...dialects.common.sizes import Shape, Size
@@ -41,6 +42,7 @@ class Access:
         return Access(self.offset, tuple(term for term in self.terms if term[0] != axis))
 
 
+@lru_cache(maxsize=4096)
 def broadcast_strides(shape: Shape, rank: int) -> Shape:
     own = zip(shape, sizes.row_major_strides(shape), strict=True)
     return (0,) * (rank - len(shape)) + tuple(0 if size == 1 else stride for size, stride in own)
@@ -101,6 +103,7 @@ def _dot(a: Sequence[Size], b: Sequence[Size]) -> Size:
     return total
 
 
+@lru_cache(maxsize=4096)
 def _coalesce(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     merged: list[tuple[Size, Size]] = []
     for size, stride in zip(shape, strides, strict=True):

@@ -1,27 +1,27 @@
 """Keys by which equal work is recognised, so that the layers of a model are analysed once."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
 
+def values_of(op: Operation) -> tuple[SSAValue, ...]:
+    return *op.operands, *op.results
+
+
 def signature(op: Operation) -> Hashable:
-    """All that decides what an operation computes from its operands."""
-    return type(op), op.result_types, op.operand_types, tuple(op.properties.items())
+    """All that decides what an operation computes, but for its operands and its types."""
+    return type(op), *op.properties.items()
 
 
-def wiring(
-    ops: Iterable[Operation], outputs: Sequence[SSAValue]
-) -> tuple[tuple[int, ...], list[SSAValue]]:
-    """How the operations are connected, and the values that the numbers in that stand for.
+def wiring(mentioned: Sequence[SSAValue]) -> tuple[tuple[int, ...], list[SSAValue]]:
+    """Number each value where it first appears. Returns the numbers, and the value of each.
 
-    Each value is numbered where it first appears. So two lists of operations with equal
-    signatures and an equal wiring compute the same.
+    Take the `values_of` some operations, one after another. Two such lists of operations compute
+    the same if their signatures, their wiring and the types of their values are equal.
     """
-    numbers: dict[SSAValue, int] = {}
-    found: list[int] = []
-    for op in ops:
-        for value in (*op.operands, *op.results):
-            found.append(numbers.setdefault(value, len(numbers)))
-    found += [numbers.setdefault(value, len(numbers)) for value in outputs]
-    return tuple(found), list(numbers)
+    # Hashing a value runs Python code, but hashing its id does not.
+    ids = list(map(id, mentioned))
+    values = dict(zip(ids, mentioned, strict=True))
+    numbers = {value_id: number for number, value_id in enumerate(values)}
+    return tuple(map(numbers.__getitem__, ids)), list(values.values())

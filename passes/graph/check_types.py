@@ -9,6 +9,7 @@ from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
+from ...dialects.common.traversal import walk
 from ...dialects.graph.attention import ATTENTION
 from ...dialects.model import TensorType, interface
 from ...targets import BUILT_IN, Target, load_target
@@ -30,7 +31,7 @@ class CheckTypesPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         for function in interface.functions(op):
-            for inner in function.walk():
+            for inner in walk(function):
                 _check(inner, target)
 
 

@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from ...analysis.planning.program import ProgramPlanning
 from ...dialects import tile
 from ...dialects.common.emitter import known
+from ...dialects.common.traversal import walk
 from ...dialects.graph.fusion import WORKING_CORES
 from ...dialects.model import interface
 
@@ -29,7 +30,7 @@ class ChooseCoresPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
-            has_launch = any(isinstance(inner, tile.LaunchOp) for inner in function.walk())
+            has_launch = any(isinstance(inner, tile.LaunchOp) for inner in walk(function))
             if WORKING_CORES in function.attributes or has_launch:
                 continue
             planning = ProgramPlanning(function)

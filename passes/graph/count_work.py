@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,9 +10,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...analysis.graph.attention import Chain, match_chain
 from ...analysis.graph.cheap_operations import free_operations
 from ...analysis.graph.indexing import NotFusable
-from ...analysis.graph.matmul_chains import links_to, looks_like_attention
+from ...analysis.graph.matmul_chains import Link, attention_links
 from ...analysis.graph.space import Space
-from ...analysis.graph.tracing import describe
+from ...analysis.graph.tracing_cache import TracingCache
 from ...dialects import graph, model
 from ...dialects.common import sizes
 from ...dialects.common.elements import Element
@@ -62,13 +61,18 @@ def _count(function: func.FuncOp) -> None:
     macs: dict[_Kind, Size] = {}
     key_bytes: dict[_Kind, Size] = {}
     counted: set[Operation] = set()
-    for second in matmuls:
-        for first, space, chain, sources in _attentions(second, free):
-            kind = _kind_of(second.input_type().element, space, chain)
-            if (kind.limits or kind.at_most) and counted.isdisjoint((first, second)):
-                counted.update((first, second))
-                macs[kind] = macs.get(kind, 0) + _macs_of_a_pair(space, chain)
-                key_bytes[kind] = key_bytes.get(kind, 0) + _bytes_of_a_key(space, chain, sources)
+    tracings = TracingCache()
+    for link in attention_links(function):
+        if link.first in counted or link.second in counted:
+            continue
+        if (attention := _as_attention(link, free, tracings)) is None:
+            continue
+        space, chain, sources = attention
+        kind = _kind_of(link.second.input_type().element, space, chain)
+        if kind.limits or kind.at_most:
+            counted.update((link.first, link.second))
+            macs[kind] = macs.get(kind, 0) + _macs_of_a_pair(space, chain)
+            key_bytes[kind] = key_bytes.get(kind, 0) + _bytes_of_a_key(space, chain, sources)
     if not counted:
         return
     for op in matmuls:
@@ -82,25 +86,22 @@ def _count(function: func.FuncOp) -> None:
         Rewriter.insert_op(work, InsertPoint.at_start(function.body.block))
 
 
-def _attentions(
-    second: graph.MatmulOp, free: set[Operation]
-) -> Iterator[tuple[graph.MatmulOp, Space, Chain, list[SSAValue]]]:
-    """Each way to read `second` as the end of an attention that one kernel could run."""
-    for first, between in links_to(second):
-        if not looks_like_attention(first, between):
-            continue
-        members: list[Operation] = [first, *between, second]
-        for op in members:
-            owners = dict.fromkeys(operand.owner for operand in op.operands)
-            members += [
-                x for x in owners if isinstance(x, Operation) and x in free and x not in members
-            ]
-        try:
-            spaces, sources = describe(set(members), [second.result])
-            if len(spaces) == 1 and spaces[0].depth is not None:
-                yield first, spaces[0], match_chain(spaces[0]), list(sources)
-        except NotFusable:
-            continue
+def _as_attention(
+    link: Link, free: set[Operation], tracings: TracingCache
+) -> tuple[Space, Chain, list[SSAValue]] | None:
+    """None unless one kernel could run the link."""
+    members: list[Operation] = [link.first, *link.between, link.second]
+    for op in members:
+        for owner in (operand.owner for operand in op.operands):
+            if isinstance(owner, Operation) and owner in free and owner not in members:
+                members.append(owner)
+    try:
+        spaces, sources = tracings.describe(members, [link.second.result])
+        if len(spaces) == 1 and spaces[0].depth is not None:
+            return spaces[0], match_chain(spaces[0]), sources
+    except NotFusable:
+        pass
+    return None
 
 
 def _kind_of(element: Element, space: Space, chain: Chain) -> _Kind:

@@ -4,28 +4,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import (
-    PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-    op_type_rewrite_pattern,
-)
+from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
-
-
-class DecomposeComposite(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: graph.CompositeOp, rewriter: PatternRewriter, /) -> None:
-        parts: list[Operation] = []
-        build = graph.GraphBuilder(parts.append, op.location, widen=True)
-        result = op.decompose(build)
-        if result.type != op.type:
-            if parts and result.owner is parts[-1]:
-                result = rewriter.replace_value_with_new_type(result, op.type)
-            else:
-                result = build.add(graph.ReshapeOp([result], op.type))
-        rewriter.replace(op, parts, [result])
+from ...dialects.common.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -40,4 +22,20 @@ class DecomposePass(ModulePass):
     name = "graph-decompose"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        PatternRewriteWalker(DecomposeComposite()).rewrite_module(op)
+        pending = [inner for inner in walk(op) if isinstance(inner, graph.CompositeOp)]
+        for composite in pending:
+            # A composite may be defined by others, which join the list as it is worked through.
+            pending += [x for x in _decompose(composite) if isinstance(x, graph.CompositeOp)]
+
+
+def _decompose(op: graph.CompositeOp) -> list[Operation]:
+    parts: list[Operation] = []
+    build = graph.GraphBuilder(parts.append, op.location, widen=True)
+    result = op.decompose(build)
+    if result.type != op.type:
+        if parts and result.owner is parts[-1]:
+            result = Rewriter.replace_value_with_new_type(result, op.type)
+        else:
+            result = build.add(graph.ReshapeOp([result], op.type))
+    Rewriter.replace_op(op, parts, [result])
+    return parts

@@ -15,7 +15,7 @@ from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.dimensions import parse_dimensions
 from ...dialects.common.sizes import Size
-from ...dialects.common.traversal import child_blocks
+from ...dialects.common.traversal import child_blocks, walk
 from ...dialects.model import RequireOp, ShapeAttr, TensorType, binding, interface, tensor_type
 from .inline_fusions import inline
 
@@ -49,7 +49,7 @@ class FixDimensionsPass(ModulePass):
 
         function = interface.entry_function(op)
         ports = interface.inputs(function), interface.outputs(function)
-        for inner in list(function.walk()):
+        for inner in walk(function):
             if isinstance(inner, RequireOp) and all(
                 isinstance(size, int) for size in _substituted(inner.bounds, values).data
             ):

@@ -1,6 +1,8 @@
 import heapq
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -11,18 +13,19 @@ from xdsl.rewriter import Rewriter
 
 from ...analysis.graph.axis_roles import Roles, assign_roles
 from ...analysis.graph.cheap_operations import UNIFORM, free_operations, widens_bytes
+from ...analysis.graph.fusions import fusions_of
 from ...analysis.graph.indexing import NotFusable
-from ...analysis.graph.matmul_chains import links_to, looks_like_attention
+from ...analysis.graph.matmul_chains import Link, attention_links
 from ...analysis.graph.matmul_operands import loads_well_in_narrow_tiles
 from ...analysis.graph.space import Space
-from ...analysis.graph.tracing import describe
+from ...analysis.graph.tracing_cache import TracingCache
 from ...analysis.graph.ub_fit import fits_ub
 from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at, origin_name
 from ...dialects.common.editing import inserter_before, remove_dead_code
-from ...dialects.common.traversal import users, users_through
+from ...dialects.common.traversal import users, users_through, walk
 from ...dialects.model import ConstantOp, WeightOp, interface, tensor_type
 from ...targets import Target
 from .inline_fusions import inline
@@ -60,12 +63,13 @@ class FusePass(ModulePass):
     chains: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        planner = _Planner(target_of(op))
+        target = target_of(op)
         for function in interface.functions(op):
-            for inner in list(function.body.ops):
-                if isinstance(inner, graph.FusionOp) and not planner.is_one_kernel(inner):
-                    inline(inner)
-            _Fuser(function, planner, self.across_operations, self.chains).run()
+            if fusions := fusions_of(function):
+                planner = _Planner(target, function)
+                for fusion in [fusion for fusion in fusions if not planner.is_one_kernel(fusion)]:
+                    inline(fusion)
+            _Fuser(function, target, self.across_operations, self.chains).run()
 
 
 @dataclass(eq=False)
@@ -79,29 +83,32 @@ class _Group:
 class _Planner:
     """Tells how a group would be tiled, or raises `NotFusable`."""
 
-    def __init__(self, target: Target):
+    def __init__(self, target: Target, function: func.FuncOp):
         self.target = target
-        self.fitting: dict[Space, Roles] = {}
+        self.position = {op: index for index, op in enumerate(walk(function))}
+        self.tracings = TracingCache()
+        self.roles_of = cache(assign_roles)
+        self.fits = cache(self._fits)
 
-    def plan(self, members: set[Operation], outputs: Sequence[SSAValue]) -> _Plan:
-        spaces, _ = describe(members, outputs)
+    def _fits(self, space: Space) -> bool:
+        return fits_ub(space, self.roles_of(space), self.target)
+
+    def plan(self, members: Iterable[Operation], outputs: Sequence[SSAValue]) -> _Plan:
+        plan = self.plan_of_any_size(members, outputs)
+        if not all(self.fits(space) for space, _ in plan):
+            raise NotFusable(f"no tile fits {self.target.memory.ub_bytes} bytes of ub")
+        return plan
+
+    def plan_of_any_size(self, members: Iterable[Operation], outputs: Sequence[SSAValue]) -> _Plan:
+        in_order = sorted(members, key=self.position.__getitem__)
+        spaces, _ = self.tracings.describe(in_order, outputs)
         return [(space, self.roles_of(space)) for space in spaces]
-
-    def roles_of(self, space: Space) -> Roles:
-        """The layers of a model have equal spaces, so each is judged once."""
-        roles = self.fitting.get(space)
-        if roles is None:
-            roles = assign_roles(space)
-            if not fits_ub(space, roles, self.target):
-                raise NotFusable(f"no tile fits {self.target.memory.ub_bytes} bytes of ub")
-            self.fitting[space] = roles
-        return roles
 
     def is_one_kernel(self, fusion: graph.FusionOp) -> bool:
         if all(tensor_type(value).count == 0 for value in fusion.outputs):
             return True
         try:
-            self.plan(set(fusion.body.ops), fusion.yielded)
+            self.plan(fusion.body.ops, fusion.yielded)
         except NotFusable:
             return False
         return True
@@ -109,13 +116,16 @@ class _Planner:
 
 class _Fuser:
     def __init__(
-        self, function: func.FuncOp, planner: _Planner, across_operations: bool, chains: bool
+        self, function: func.FuncOp, target: Target, across_operations: bool, chains: bool
     ):
         self.function = function
-        self.planner = planner
+        self.planner = _Planner(target, function)
         self.across_operations = across_operations
         self.position = {op: index for index, op in enumerate(function.body.ops)}
-        self.chains, self.free = chains, free_operations(function.body.ops)
+        self.free = free_operations(function.body.ops)
+        self.links_to: defaultdict[Operation, list[Link]] = defaultdict(list)
+        for link in attention_links(function) if chains else ():
+            self.links_to[link.second].append(link)
         self.groups: list[_Group] = []
         self.readers: dict[SSAValue, list[_Group]] = {}
         self.computed: set[Operation] = set()
@@ -169,8 +179,7 @@ class _Fuser:
     def grow(self, root: graph.GraphOp) -> None:
         # A single operation has no smaller form, so tiling will say whether it fits UB.
         try:
-            spaces, _ = describe({root}, [root.result])
-            plan = [(space, assign_roles(space)) for space in spaces]
+            plan = self.planner.plan_of_any_size([root], [root.result])
         except NotFusable as reason:
             raise error_at(root, f"{root.name} cannot be tiled: {reason}") from None
         group = _Group(root, {root}, [root.result], plan)
@@ -179,7 +188,7 @@ class _Fuser:
         seen: set[Operation] = set()
         newest = [root]
         while newest or pending:
-            if self.chains and newest and isinstance(newest[0], graph.MatmulOp):
+            if newest and isinstance(newest[0], graph.MatmulOp):
                 newest += self.absorb_chain(group, newest[0])
             seen.update(newest)
             for operand in (operand for op in newest for operand in op.operands):
@@ -200,10 +209,10 @@ class _Fuser:
 
     def absorb_chain(self, group: _Group, second: graph.MatmulOp) -> list[graph.GraphOp]:
         """No kernel holds only a part of a chain, so all of it joins at once, or none."""
-        for first, between in links_to(second):
+        for first, between, _ in self.links_to[second]:
             link = [first, *between]
             inside = {second, *link}
-            if not looks_like_attention(first, between) or not all(
+            if not all(
                 self.may_join(group, op)
                 and op not in self.computed
                 and inside.issuperset(users(op.result))
@@ -345,7 +354,8 @@ class _Fuser:
         )
         block = Block(arg_types=[value.type for value in inputs])
         mapping: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
-        block.add_ops(op.clone(mapping) for op in members)
+        for op in members:
+            block.add_op(op.clone_without_regions(mapping))
         block.add_op(graph.YieldOp(*(mapping[value] for value in group.outputs)))
         working = [op for op in members if op not in self.free] or members
         names = dict.fromkeys(name for op in working if (name := origin_name(op.location)))

@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph
+from ...dialects.common.traversal import walk
 from ...dialects.graph.fusion import forget_schedules
 
 
@@ -21,7 +22,7 @@ class InlineFusionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         forget_schedules(op)
-        for fusion in [inner for inner in op.walk() if isinstance(inner, graph.FusionOp)]:
+        for fusion in [inner for inner in walk(op) if isinstance(inner, graph.FusionOp)]:
             inline(fusion)
 
 

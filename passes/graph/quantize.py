@@ -14,6 +14,7 @@ from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ...dialects.common.elements import QUANTIZED_RANGES, Element
+from ...dialects.common.traversal import walk
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.model import Quantization, TensorType, WeightOp, interface, is_plain_weight
 from ...errors import InputError
@@ -74,7 +75,7 @@ class QuantizePass(ModulePass):
 
 
 def _has_quantized_weights(module: ModuleOp) -> bool:
-    return any(isinstance(op, WeightOp) and op.quantization for op in module.walk())
+    return any(isinstance(op, WeightOp) and op.quantization for op in walk(module))
 
 
 class _Quantizer:

@@ -10,6 +10,7 @@ from ...analysis.graph.fusions import fusions_of, scatter_target, sources_of, tr
 from ...dialects import graph, model
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import inserter_before
+from ...dialects.common.traversal import walk
 from ...dialects.graph.builder import GraphBuilder
 from ...dialects.model import interface
 
@@ -53,7 +54,7 @@ def _last_users(function: func.FuncOp) -> dict[SSAValue, Operation]:
     """For each value, the last operation of the function's body that uses it, or holds a use."""
     last: dict[SSAValue, Operation] = {}
     for op in function.body.ops:
-        for inner in [op] if isinstance(op, graph.FusionOp) else op.walk():
+        for inner in [op] if isinstance(op, graph.FusionOp) else walk(op):
             last.update(dict.fromkeys(inner.operands, op))
     return last
 

@@ -11,6 +11,7 @@ from ...analysis.kernel_options import expect_kernels, parse_per_kernel
 from ...analysis.planning.program import ProgramPlanning
 from ...dialects import graph, tile
 from ...dialects.common.diagnostics import error_at
+from ...dialects.common.traversal import walk
 from ...dialects.graph.schedule import TILE_SIDES
 from ...dialects.model import interface
 from ...errors import InputError
@@ -86,7 +87,7 @@ def _with_tile(
 
 
 def _set_blocks(module: ModuleOp, blocks: Mapping[str, int]) -> None:
-    for op in [op for op in module.walk() if isinstance(op, tile.LaunchOp)]:
+    for op in [op for op in walk(module) if isinstance(op, tile.LaunchOp)]:
         kernel = op.find_kernel()
         if kernel is not None and kernel.family_name in blocks:
             count = blocks[kernel.family_name]
