@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import aicore, tile
 from ..dialects.common.diagnostics import error_at
+from ..dialects.common.traversal import walk
 from ..dialects.model import interface
 from ..targets import Target
 
@@ -30,7 +31,7 @@ def dependent_kernels(module: ModuleOp) -> set[Operation]:
 def is_dependent(kernel: Operation) -> bool:
     if isinstance(kernel, tile.KernelOp):
         # Each vector core keeps its share of a matmul's rows in the tile.local.
-        kinds = {type(op) for op in kernel.walk()}
+        kinds = {type(op) for op in walk(kernel)}
         return tile.MatmulOp in kinds and tile.LocalOp in kinds
     return isinstance(kernel, aicore.KernelOp) and kernel.unit.data is aicore.Unit.MIX
 
@@ -45,7 +46,7 @@ def has_unrecorded_assumptions(module: ModuleOp) -> bool:
     kernels = dependent_kernels(module)
     if any(isinstance(kernel, aicore.KernelOp) for kernel in kernels):
         return True
-    launches = (op for op in module.walk() if isinstance(op, tile.LaunchOp))
+    launches = (op for op in walk(module) if isinstance(op, tile.LaunchOp))
     return bool(kernels) and any(op.node_names and op.find_kernel() in kernels for op in launches)
 
 
@@ -55,7 +56,7 @@ def vector_cores_shown(module: ModuleOp) -> int | None:
     Such a kernel keeps part `i` of its rows in row `i floordiv N` of a tile.local, for N cores.
     """
     counts: set[int] = set()
-    for op in (op for kernel in dependent_kernels(module) for op in kernel.walk()):
+    for op in (op for kernel in dependent_kernels(module) for op in walk(kernel)):
         if not isinstance(op, tile.LoadOp) or not isinstance(op.view.owner, tile.LocalOp):
             continue
         row = op.position[0]
@@ -73,7 +74,7 @@ def vector_cores_shown(module: ModuleOp) -> int | None:
 def minimum_vector_cores(module: ModuleOp) -> int:
     """If all the items of an inner grid use row 0 of a tile.local, each needs a core of its own."""
     count = 1
-    grids = (op for kernel in dependent_kernels(module) for op in kernel.walk())
+    grids = (op for kernel in dependent_kernels(module) for op in walk(kernel))
     for grid in (op for op in grids if isinstance(op, tile.GridOp)):
         loads = [op for op in grid.walk() if isinstance(op, tile.LoadOp) and op.position[0] == 0]
         views = [load.view.owner for load in loads]

@@ -1,12 +1,16 @@
 """What an operation reads and writes, at any level."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects import aicore, graph, tile
 from ..dialects.common.kernels import InvocationBase, KernelBase
-from ..dialects.common.traversal import child_blocks
+from ..dialects.common.traversal import child_blocks, users_through
+
+_MEMORY = (tile.PointerType, tile.ViewType, aicore.BufferType)
+_MAKES_A_VIEW = (tile.ViewOp, tile.PackedViewOp, tile.UncachedOp)
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,16 @@ class Footprints:
     """Remembers each kernel, since many launches share one. So no kernel may change meanwhile."""
 
     def __init__(self) -> None:
-        self._kernels: dict[str, tuple[KernelBase, Footprint]] = {}
+        self._kernels: dict[str, KernelBase] = {}
+        self._of_kernels: dict[KernelBase, Footprint] = {}
 
     def kernel(self, op: InvocationBase) -> KernelBase:
-        return self._entry(op)[0]
+        name = op.callee.root_reference.data
+        if name not in self._kernels:
+            kernel = op.find_kernel()
+            assert kernel is not None
+            self._kernels[name] = kernel
+        return self._kernels[name]
 
     def of(self, op: Operation) -> Footprint:
         if isinstance(op, InvocationBase):
@@ -49,22 +59,27 @@ class Footprints:
             return Footprint(frozenset(indices), frozenset([destination]))
         if isinstance(op, tile.LoadOp | tile.GatherOp | tile.IndexOp):
             return Footprint(frozenset(map(_memory_of, _views(op))), frozenset())
-        parts = [self.of(inner) for block in child_blocks(op) for inner in block.ops]
-        return Footprint(
-            frozenset(value for part in parts for value in part.reads),
-            frozenset(value for part in parts for value in part.writes),
-        )
+        if isinstance(op, _MAKES_A_VIEW):
+            return Footprint(frozenset(), frozenset())
+        # A loop or a branch may pass a memory on under another name, for any use.
+        passed_on = frozenset(_memory_of(x) for x in op.operands if isinstance(x.type, _MEMORY))
+        inner = [self.of(inner) for block in child_blocks(op) for inner in block.ops]
+        return _union([Footprint(passed_on, passed_on), *inner])
 
-    def _entry(self, op: InvocationBase) -> tuple[KernelBase, Footprint]:
-        name = op.callee.root_reference.data
-        if name not in self._kernels:
-            kernel = op.find_kernel()
-            assert kernel is not None
-            self._kernels[name] = kernel, self.of(kernel)
-        return self._kernels[name]
+    def _of_parameters(self, kernel: KernelBase) -> Footprint:
+        if kernel not in self._of_kernels:
+            accesses = {
+                user
+                for parameter in kernel.body.block.args
+                if isinstance(parameter.type, _MEMORY)
+                for user in users_through(parameter, lambda op: isinstance(op, _MAKES_A_VIEW))
+            }
+            self._of_kernels[kernel] = _union(list(map(self.of, accesses)))
+        return self._of_kernels[kernel]
 
     def _of_invocation(self, op: InvocationBase) -> Footprint:
-        kernel, inside = self._entry(op)
+        kernel = self.kernel(op)
+        inside = self._of_parameters(kernel)
         reads: set[SSAValue] = set()
         writes: set[SSAValue] = set()
         for parameter, argument in zip(kernel.body.block.args, op.arguments, strict=True):
@@ -82,12 +97,19 @@ def footprint(op: Operation) -> Footprint:
     return Footprints().of(op)
 
 
+def _union(parts: Sequence[Footprint]) -> Footprint:
+    return Footprint(
+        frozenset(value for part in parts for value in part.reads),
+        frozenset(value for part in parts for value in part.writes),
+    )
+
+
 def _views(op: Operation) -> list[SSAValue]:
     return [value for value in op.operands if isinstance(value.type, tile.ViewType)]
 
 
 def _memory_of(view: SSAValue) -> SSAValue:
     """The pointer, or the scratch, that a view is a window on."""
-    while isinstance(view.owner, tile.ViewOp | tile.PackedViewOp | tile.UncachedOp):
+    while isinstance(view.owner, _MAKES_A_VIEW):
         view = view.owner.operands[0]
     return view

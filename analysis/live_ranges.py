@@ -26,3 +26,16 @@ def lowest_address(
         end = other.address + other.size_bytes
         address = max(address, end + (phase - end) % alignment)
     return address
+
+
+def neighbours_of(ranges: Iterable[LiveRange]) -> dict[LiveRange, list[LiveRange]]:
+    """For each range, the others that it meets."""
+    neighbours: dict[LiveRange, list[LiveRange]] = {}
+    alive: list[LiveRange] = []
+    for live_range in sorted(ranges, key=lambda live_range: live_range.first):
+        alive = list(filter(live_range.meets, alive))
+        neighbours[live_range] = list(alive)
+        for other in alive:
+            neighbours[other].append(live_range)
+        alive.append(live_range)
+    return neighbours

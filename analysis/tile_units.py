@@ -7,6 +7,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from ..dialects import tile
 from ..dialects.aicore import FixpipeOp, LoadBiasOp
+from ..dialects.common.traversal import walk
 from ..dialects.tile import tile_type
 
 STAGED_SUMS_BYTES = 8192
@@ -132,9 +133,9 @@ def match_fixpipe(store: tile.StoreOp) -> FixpipeStore | None:
 def vector_values(kernel: tile.KernelOp) -> set[SSAValue]:
     """The tiles that a vector core needs for its stores."""
     needed: set[SSAValue] = set()
-    stores = (op for op in kernel.walk() if isinstance(op, tile.StoreOp))
+    stores = (op for op in walk(kernel) if isinstance(op, tile.StoreOp))
     pending = [op.value for op in stores if match_fixpipe(op) is None]
-    pending += [op.value for op in kernel.walk() if isinstance(op, tile.ScatterOp)]
+    pending += [op.value for op in walk(kernel) if isinstance(op, tile.ScatterOp)]
     while pending:
         value = pending.pop()
         if value in needed or not isinstance(value.type, tile.TileType):

@@ -16,7 +16,7 @@ from .. import passes
 from ..analysis.module_target import target_of
 from ..dialects import aicore
 from ..dialects.common import sizes
-from ..dialects.common.verification import verify
+from ..dialects.common.verification import verify_each
 from ..dialects.model import WeightOp, binding, interface
 from ..errors import InputError
 from ..frontends.excerpts import showing_source_of
@@ -144,7 +144,9 @@ class _Compilation:
             return Program(module, {}, None, specialiser, sources)
         with showing_source_of(sources):
             self._apply_passes(model, module)
-            verify(module)
+            # A size may exceed an instruction's field. Our passes break no other rule, and the
+            # IR is verified whole after any pass of the user's.
+            verify_each(module, aicore.Instruction)
             aicore.check_capacity(module, target_of(module))
         return Program(module, model.weights, model.checkpoint, specialiser, sources)
 

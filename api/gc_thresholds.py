@@ -5,7 +5,7 @@ import gc
 from collections.abc import Generator
 from contextlib import contextmanager
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Literal, Self, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..dialects.common.traversal import walk
 from ..errors import InputError
 from ..lowering.pipeline import parse_switches
 from ..passes.graph.quantize import Scheme, parse_scheme
@@ -66,5 +67,5 @@ def choose(option: str, value: object, choices: Sequence[_Choice]) -> _Choice:
 
 def level_of(module: ModuleOp) -> str:
     """The highest level that any operation of the module belongs to."""
-    dialects = {op.dialect_name() for op in module.walk()}
+    dialects = {op.dialect_name() for op in walk(module)}
     return next((level for level in LEVELS if level in dialects), "graph")

@@ -6,6 +6,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ..dialects import graph, model
+from ..dialects.common.traversal import walk
 from ..dialects.common.value_names import name_of, set_name
 from ..dialects.model import interface
 
@@ -28,7 +29,7 @@ class RecordReferencePass(ModulePass):
             return
         for function in interface.functions(op):
             taken = {port.name for port in interface.inputs(function)}
-            for inner in function.walk():
+            for inner in walk(function):
                 if isinstance(inner, graph.FusionOp | model.AllocOp | model.PlaceOp):
                     _name_results(inner, taken)
         reference = model.ReferenceOp.of_text(str(op))

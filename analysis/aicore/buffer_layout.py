@@ -12,7 +12,7 @@ from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.hardware import REPEAT_BYTES
 from ...dialects.aicore.structure import is_in_mix_kernel
-from ...dialects.common.traversal import users
+from ...dialects.common.traversal import users, walk
 from ...targets import Target
 from ..live_ranges import LiveRange, lowest_address
 
@@ -53,7 +53,7 @@ def is_handed_on(buffer: aicore.BufferOp) -> bool:
         list(block.ops),
     )
     places = [index for index, step in enumerate(steps) if step in using]
-    between = (op for step in steps[places[0] + 1 : places[-1]] for op in step.walk())
+    between = (op for step in steps[places[0] + 1 : places[-1]] for op in walk(step))
     return any(isinstance(op, aicore.FixpipeOp) for op in between)
 
 
@@ -64,12 +64,12 @@ def share_bytes(a: aicore.BufferOp, b: aicore.BufferOp) -> bool:
 
 
 def is_synchronised(kernel: Operation) -> bool:
-    return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in kernel.walk())
+    return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in walk(kernel))
 
 
 class Layout:
     def __init__(self, kernel: aicore.KernelOp, target: Target):
-        self.target, ops = target, list(kernel.walk())
+        self.target, ops = target, walk(kernel)
         self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
         self.handed_on = set(filter(is_handed_on, self.buffers))
         self.start = {op: index for index, op in enumerate(ops)}

@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation
 
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
-from ...dialects.common.traversal import child_blocks
+from ...dialects.common.traversal import child_blocks, walk
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class StepDependence:
 
 def effects_of(root: Operation) -> set[Effect]:
     effects: set[Effect] = set()
-    for op in root.walk():
+    for op in walk(root):
         if isinstance(op, aicore.ScalarLoadOp):
             effects.add(Effect(Pipe.S, False, op.buffer))
         elif isinstance(op, aicore.Instruction):

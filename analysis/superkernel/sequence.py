@@ -1,5 +1,6 @@
 """A SuperKernel as the passes see it: calls, and what stands between them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.sync import ALL_OF_KIND
 from ...dialects.common.emitter import Int, compute
 from ...dialects.common.syntax import Item
+from ...dialects.common.traversal import walk
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..footprints import Footprint, Footprints
@@ -33,7 +35,7 @@ class Step:
     @property
     def follows_barrier(self) -> bool:
         """Where cores poll, each notifies an id of its own."""
-        ops = (op for top in self.boundary for op in top.walk())
+        ops = (op for top in self.boundary for op in walk(top))
         return any(
             (isinstance(op, aicore.SetCrossFlagOp) and op.mode == ALL_OF_KIND)
             or (isinstance(op, aicore.NotifyOp) and not isinstance(op.id, int))
@@ -54,6 +56,7 @@ class SuperKernel:
             zip(kernel.body.block.args, launch.arguments, strict=True)
         )
         self.steps: list[Step] = []
+        self._footprint_of: dict[Step, Footprint] = {}
         boundary: list[Operation] = []
         for op in kernel.body.ops:
             if isinstance(op, aicore.CallOp):
@@ -66,12 +69,16 @@ class SuperKernel:
 
     def footprint(self, step: Step) -> Footprint:
         """In the launch's tensors."""
-        inside = self.footprints.of(step.call)
-        reads, writes = (
-            frozenset(x for p in side if isinstance(x := self.outside[p], SSAValue))
-            for side in (inside.reads, inside.writes)
-        )
-        return Footprint(reads, writes)
+        if step not in self._footprint_of:
+            inside = self.footprints.of(step.call)
+            self._footprint_of[step] = Footprint(
+                self._tensors_for(inside.reads), self._tensors_for(inside.writes)
+            )
+        return self._footprint_of[step]
+
+    def _tensors_for(self, parameters: frozenset[SSAValue]) -> frozenset[SSAValue]:
+        arguments = (self.outside[parameter] for parameter in parameters)
+        return frozenset(x for x in arguments if isinstance(x, SSAValue))
 
     def number(self, item: Item) -> int | None:
         """The value of a call's argument, if it is known now."""
@@ -100,28 +107,38 @@ def constant_of(item: Item) -> int | None:
 
 def superkernels(module: ModuleOp) -> Iterator[SuperKernel]:
     """The kernels that are launched once, and whose calls stand in no loop or branch."""
-    launches = [op for op in module.walk() if isinstance(op, aicore.LaunchOp)]
-    names, footprints = [launch.callee for launch in launches], Footprints()
+    launches = [op for op in _host_operations(module) if isinstance(op, aicore.LaunchOp)]
+    launch_counts = Counter(launch.callee for launch in launches)
+    footprints = Footprints()
     for launch in launches:
         kernel = footprints.kernel(launch)
         assert isinstance(kernel, aicore.KernelOp)
-        calls = [op for op in kernel.walk() if isinstance(op, aicore.CallOp)]
-        is_flat = calls and all(call.parent is kernel.body.block for call in calls)
-        if is_flat and names.count(launch.callee) == 1:
+        if launch_counts[launch.callee] == 1 and _has_only_plain_calls(kernel):
             yield SuperKernel(kernel, launch, footprints)
+
+
+def _host_operations(module: ModuleOp) -> Iterator[Operation]:
+    for top in module.ops:
+        if not isinstance(top, aicore.KernelOp):
+            yield from walk(top)
+
+
+def _has_only_plain_calls(kernel: aicore.KernelOp) -> bool:
+    calls = [op for op in walk(kernel) if isinstance(op, aicore.CallOp)]
+    return bool(calls) and all(call.parent is kernel.body.block for call in calls)
 
 
 def first_free_event(merged: SuperKernel) -> int:
     """An AICPU task has two ids, of which the SuperKernel may name only the first."""
     events = (
-        op for op in merged.kernel.walk() if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
+        op for op in walk(merged.kernel) if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)
     )
     return max((op.id + 2 for op in events if isinstance(op.id, int)), default=0)
 
 
 def insert(ops: Sequence[Operation], point: InsertPoint, like: Operation) -> None:
     for op in ops:
-        for inner in op.walk():
+        for inner in walk(op):
             inner.location = like.location
     if ops:
         Rewriter.insert_op(ops, point)

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from ..common.diagnostics import error_at, kibibytes
 from ..common.elements import Element
+from ..common.traversal import walk
 from .direct import FixpipeToUbOp, UbToL1Op
 from .hardware import Memory, Pipe, Unit
 from .instruction import Instruction
@@ -46,7 +47,7 @@ class Chip(Protocol):
 
 
 def check_capacity(module: ModuleOp, chip: Chip) -> None:
-    for op in module.walk():
+    for op in walk(module):
         if isinstance(op, BufferOp) and op.memory is not Memory.SCRATCH:
             end, capacity = (op.address or 0) + op.total_bytes, chip.capacity_bytes(op.memory)
             if end > capacity:

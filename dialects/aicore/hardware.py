@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import auto
+from functools import cache
 from typing import cast
 
 from xdsl.dialects.utils import EnumAttribute
@@ -146,6 +147,7 @@ class BufferType(ParametrizedAttribute, TypeAttribute):
     memory: MemoryAttr
 
     @staticmethod
+    @cache
     def of(memory: Memory) -> "BufferType":
         return BufferType(MemoryAttr(memory))
 

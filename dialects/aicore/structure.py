@@ -28,6 +28,7 @@ from ..common.kernels import InvocationBase, KernelBase, find_kernel
 from ..common.operations import AllocatesResult, SlottedOp, SyntaxOp, item_at, operand_at
 from ..common.syntax import (
     ABSENT,
+    INDEX,
     Item,
     expect_indices,
     parse_body,
@@ -219,7 +220,7 @@ class OnOp(_BodyOp):
     unit = prop_def(UnitAttr)
 
     def __init__(self, unit: Unit, body: Block):
-        super().__init__(properties={"unit": UnitAttr(unit)}, regions=[Region(body)])
+        Operation.__init__(self, properties={"unit": UnitAttr(unit)}, regions=[Region(body)])
 
     def verify_(self) -> None:
         require(self.unit.data in (Unit.CUBE, Unit.VECTOR), "aicore.on takes cube or vector")
@@ -263,7 +264,7 @@ class IdentityOp(IRDLOperation):
     assembly_format = "attr-dict"
 
     def __init__(self) -> None:
-        super().__init__(result_types=[IndexType()])
+        Operation.__init__(self, result_types=[INDEX])
 
 
 @irdl_op_definition
@@ -314,7 +315,7 @@ class RotateOp(SlottedOp):
 
     @property
     def period(self) -> int:
-        return self.literals.get_values()[0]
+        return self.numbers[0]
 
     def verify_(self) -> None:
         require(len(self.literals) == 1 and self.period > 0, "the period must be at least 1")
@@ -354,11 +355,11 @@ class BufferOp(SlottedOp):
 
     @property
     def size_bytes(self) -> int:
-        return self.literals.get_values()[0]
+        return self.numbers[0]
 
     @property
     def address(self) -> int | None:
-        address = self.literals.get_values()[1]
+        address = self.numbers[1]
         return None if address == ABSENT else address
 
     @property

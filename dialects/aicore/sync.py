@@ -168,7 +168,7 @@ class SetCrossFlagOp(SyncOp):
 
     @property
     def mode(self) -> int:
-        return self.literals.get_values()[1]
+        return self.numbers[1]
 
     def verify_(self) -> None:
         unit = self.single_unit()

@@ -6,9 +6,10 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import IsTerminator
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from .traversal import child_blocks
+from .traversal import child_blocks, walk
 
 
 def inserter_before(anchor: Operation) -> Callable[[Operation], None]:
@@ -22,7 +23,7 @@ def replace_by(op: Operation, value: SSAValue) -> None:
 
 def erase_unused(module: ModuleOp, kernels: Iterable[Operation]) -> None:
     """Those of the kernels that nothing names any more."""
-    named = {op.properties.get("callee") for op in module.walk()}
+    named = {op.properties.get("callee") for op in walk(module)}
     for kernel in kernels:
         name = kernel.properties["sym_name"]
         if isinstance(name, StringAttr) and SymbolRefAttr(name) not in named:
@@ -47,7 +48,14 @@ def carry(loop: scf.ForOp, initial: Sequence[SSAValue]) -> scf.ForOp:
 def remove_dead_code(block: Block) -> None:
     """Erase what xDSL's `dce` would, in one sweep, which is enough for a block without cycles."""
     for op in list(reversed(block.ops)):
-        for child in child_blocks(op):
+        children = child_blocks(op)
+        for child in children:
             remove_dead_code(child)
-        if is_trivially_dead(op):
+        # Asking for effects is slow, and without results an operation is there for its effects.
+        is_emptied = bool(children) and all(map(_is_empty, children))
+        if (op.results or is_emptied) and is_trivially_dead(op):
             Rewriter.erase_op(op)
+
+
+def _is_empty(block: Block) -> bool:
+    return block.first_op is None or block.first_op.has_trait(IsTerminator)

@@ -11,14 +11,15 @@ import math
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar, overload
+from functools import cache, lru_cache
+from typing import TypeAlias, TypeVar, cast, overload
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import IntegerAttr, LocationAttr, UnknownLoc, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from . import scalars
-from .syntax import Item
+from .syntax import INDEX, Item
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +129,7 @@ def compute(kind: str, a: Int, b: Int) -> Int:
     low, high, multiple = _facts(kind, a, b)
     if low == high:
         return int(low)
-    emitter = next(x.emitter for x in (a, b) if isinstance(x, Index))
+    emitter = a.emitter if isinstance(a, Index) else cast(Index, b).emitter
     return emitter.binary(kind, a, b, low, high, multiple)
 
 
@@ -222,15 +223,18 @@ class Emitter:
     def value(self, x: Int) -> SSAValue:
         if isinstance(x, Index):
             return x.value
-        constant = self.shared(x, 0, lambda: arith.ConstantOp(IntegerAttr(x, IndexType()))).value
-        constant.name_hint = f"c{x}" if x >= 0 else f"minus{-x}"
-        return constant
+        return self.shared(x, 0, lambda: _constant(x)).value
 
     def binary(self, kind: str, a: Int, b: Int, low: float, high: float, multiple: int) -> Index:
         def build() -> Operation:
+            # Scalar arithmetic is most of a kernel, and `create` is far quicker than a constructor.
+            operands = self.value(a), self.value(b)
             if kind in scalars.COMPARISONS:
-                return arith.CmpiOp(self.value(a), self.value(b), kind)
-            return _ARITH[kind](self.value(a), self.value(b))
+                predicate = {"predicate": _predicate(kind)}
+                return arith.CmpiOp.create(
+                    operands=operands, result_types=[i1], properties=predicate
+                )
+            return _ARITH[kind].create(operands=operands, result_types=[operands[0].type])
 
         # A division by a run-time value may be guarded, so it stays where it was written.
         pinned = kind in scalars.DIVISIONS and bounds(b)[0] < 1
@@ -243,7 +247,10 @@ class Emitter:
         return self.shared(
             ("select", condition, a, b),
             _depth(condition, a, b),
-            lambda: arith.SelectOp(condition.value, self.value(a), self.value(b)),
+            lambda: arith.SelectOp.create(
+                operands=[condition.value, self.value(a), self.value(b)],
+                result_types=[self.value(a).type],
+            ),
             min(bounds(a)[0], bounds(b)[0]),
             max(bounds(a)[1], bounds(b)[1]),
             math.gcd(divisor(a), divisor(b)),
@@ -284,7 +291,7 @@ class Emitter:
         if runs_once(start, stop, step):
             return body(start, initial)
         limits = [self.value(x) for x in (start, stop, step)]
-        with self.block([IndexType(), *(value.type for value in initial)]) as block:
+        with self.block([INDEX, *(value.type for value in initial)]) as block:
             counter = self.counter(block.args[0], start, stop, step)
             self.emit(scf.YieldOp(*body(counter, block.args[1:])))
         return self.emit(scf.ForOp(limits[0], limits[1], limits[2], initial, block)).results
@@ -295,7 +302,7 @@ class Emitter:
             yield start
             return
         limits = [self.value(x) for x in (start, stop, step)]
-        with self.block([IndexType()]) as block:
+        with self.block([INDEX]) as block:
             yield self.counter(block.args[0], start, stop, step)
             self.emit(scf.YieldOp())
         if bounds(start)[0] < bounds(stop)[1]:
@@ -323,6 +330,22 @@ class Emitter:
         self.emit(scf.IfOp(condition.value, [], regions[0], regions[1]))
 
 
+def _constant(number: int) -> Operation:
+    op = arith.ConstantOp.create(result_types=[INDEX], properties={"value": _attribute(number)})
+    op.result.name_hint = f"c{number}" if number >= 0 else f"minus{-number}"
+    return op
+
+
+@lru_cache(maxsize=4096)
+def _attribute(number: int) -> Attribute:
+    return IntegerAttr(number, INDEX)
+
+
+@cache
+def _predicate(kind: str) -> Attribute:
+    return IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(kind), i64)
+
+
 def runs_once(start: Int, stop: Int, step: Int) -> bool:
     (start_low, start_high), (stop_low, stop_high) = bounds(start), bounds(stop)
     return start_high < stop_low and start_low + bounds(step)[0] >= stop_high
@@ -332,7 +355,7 @@ def _depth(*operands: Int) -> int:
     return max((x.depth for x in operands if isinstance(x, Index)), default=0)
 
 
-_ARITH: dict[str, Callable[[SSAValue, SSAValue], Operation]] = {
+_ARITH: dict[str, type[Operation]] = {
     "addi": arith.AddiOp,
     "subi": arith.SubiOp,
     "muli": arith.MuliOp,

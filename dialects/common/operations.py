@@ -1,6 +1,7 @@
 """The base classes of the dialects' operations, and the helpers that name their operands."""
 
 import struct
+from abc import ABCMeta
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import lru_cache
@@ -20,11 +21,29 @@ _T = TypeVar("_T")
 _early_attributes: ContextVar[dict[str, Attribute]] = ContextVar("early_attributes")
 
 
-class SyntaxOp(IRDLOperation):
+class _NoVirtualSubclasses(ABCMeta):
+    """`isinstance` is the compiler's commonest call, and that of an ABC is several times slower."""
+
+    __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
+
+
+class SyntaxOp(IRDLOperation, metaclass=_NoVirtualSubclasses):
     """An operation with syntax of its own. A user's attributes follow that, as in `{my.tag = 1}`.
 
     The parser also takes them where MLIR has them, which is before the colon of the type.
     """
+
+    # xDSL's do the same, but in Python.
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__  # pyright: ignore[reportAssignmentType]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # `irdl_op_definition` is about to wrap `verify_` in a slow check of the operation's form.
+        cls.verify_own_rules = cls.verify_
+
+    def verify_own_rules(self) -> None:
+        """`verify_` without the check of the form, which a constructor always gets right."""
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
@@ -84,9 +103,17 @@ class SlottedOp(SyntaxOp):
             regions=regions,
         )
 
+    def __post_init__(self) -> None:
+        """xDSL would search each new operation for default properties, and these have none."""
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        """The literal of each slot, which is `OPERAND` if the slot holds a value."""
+        return _unpacked(cast(Any, self.properties["literals"]).data.data)
+
     @property
     def items(self) -> list[Item]:
-        literals = _unpacked(cast(Any, self.properties["literals"]).data.data)
+        literals = self.numbers
         operands = self._operands
         if literals.count(OPERAND) != len(operands):
             message = f"{self.name} has {len(operands)} operands, which does not match its literals"

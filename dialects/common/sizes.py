@@ -10,7 +10,7 @@ import importlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from xdsl.parser import AttrParser
@@ -86,6 +86,7 @@ def product(sizes: Iterable[Size]) -> Size:
     return result
 
 
+@lru_cache(maxsize=4096)
 def row_major_strides(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 

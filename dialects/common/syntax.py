@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 Item: TypeAlias = int | SSAValue
 """A slot of an operation: a number written in place, or a value."""
 
+INDEX = IndexType()
 OPERAND = -(2**63)
 """Among an operation's literals, the mark of a slot that holds an operand."""
 ABSENT = OPERAND + 1
@@ -30,8 +31,8 @@ def require(condition: object, message: str) -> None:
 
 def expect_indices(op: Operation, items: Sequence[Item]) -> None:
     for item in items:
-        if not isinstance(item, int):
-            require(item.type == IndexType(), f"{op.name} expected an index, not {item.type}")
+        if not isinstance(item, int) and not isinstance(item.type, IndexType):
+            raise VerifyException(f"{op.name} expected an index, not {item.type}")
 
 
 def integers(values: Iterable[int]) -> DenseArrayBase[IntegerType]:

@@ -6,6 +6,28 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 
+def walk(root: Operation | Block) -> list[Operation]:
+    """What `root.walk()` gives, as a list, and several times as fast."""
+    found: list[Operation] = []
+
+    def visit(block: Block) -> None:
+        op = block.first_op
+        while op is not None:
+            found.append(op)
+            if op.regions:
+                for child in child_blocks(op):
+                    visit(child)
+            op = op._next_op  # pyright: ignore[reportPrivateUsage]
+
+    if isinstance(root, Block):
+        visit(root)
+    else:
+        found.append(root)
+        for child in child_blocks(root):
+            visit(child)
+    return found
+
+
 def users(value: SSAValue) -> Iterator[Operation]:
     return (use.operation for use in value.uses)
 
@@ -24,7 +46,13 @@ def users_through(value: SSAValue, passes_on: Callable[[Operation], bool]) -> li
 
 
 def child_blocks(op: Operation) -> list[Block]:
-    return [block for region in op.regions for block in region.blocks]
+    blocks: list[Block] = []
+    for region in op.regions:
+        block = region.first_block
+        while block is not None:
+            blocks.append(block)
+            block = block.next_block
+    return blocks
 
 
 def repeats(block: Block) -> bool:

@@ -1,9 +1,14 @@
 """Verifies a module and names the first broken operation by its line, with no module dump."""
 
+from collections.abc import Callable
+from functools import partial
+
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from .diagnostics import error_at
+from .operations import SyntaxOp
+from .traversal import walk
 
 
 def verify(root: Operation) -> None:
@@ -17,8 +22,12 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
     for region in op.regions:
         for block in region.blocks:
             _verify_block(block, visible)
+    _check(op, partial(op.verify, verify_nested_ops=False))
+
+
+def _check(op: Operation, rules: Callable[[], None]) -> None:
     try:
-        op.verify(verify_nested_ops=False)
+        rules()
     except DiagnosticException as error:
         raise error_at(op, str(error).split("\n\n")[0]) from None
 
@@ -31,3 +40,10 @@ def _verify_block(block: Block, visible: set[SSAValue]) -> None:
         defined += op.results
         visible.update(op.results)
     visible.difference_update(defined)
+
+
+def verify_each(root: Operation, kind: type[SyntaxOp]) -> None:
+    """Check only the operations of one kind, and only against their own rules."""
+    for op in walk(root):
+        if isinstance(op, kind):
+            _check(op, op.verify_own_rules)

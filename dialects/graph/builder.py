@@ -9,6 +9,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..common import sizes
 from ..common.elements import Element
 from ..common.functions import FUNCTIONS
+from ..common.operations import SyntaxOp
 from ..common.sizes import Shape, Size
 from ..model import ShapeAttr, TensorType, tensor_type
 from . import primitives as graph
@@ -40,9 +41,9 @@ class GraphBuilder:
     ):
         self.insert, self.location, self.widen = insert, location or UnknownLoc(), widen
 
-    def add(self, op: Operation) -> SSAValue:
+    def add(self, op: SyntaxOp) -> SSAValue:
         op.location = self.location
-        op.verify_()
+        op.verify_own_rules()
         self.insert(op)
         return op.results[0]
 

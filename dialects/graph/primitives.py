@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import (
     I64,
@@ -29,6 +29,7 @@ from xdsl.parser import Parser
 from xdsl.pattern_rewriter import RewritePattern
 from xdsl.printer import Printer
 from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
+from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from ..common import sizes
@@ -108,7 +109,7 @@ class GraphOp(SyntaxOp):
 
     @property
     def type(self) -> TensorType:
-        return self.result.type
+        return cast(TensorType, self.results[0].type)
 
     def input_type(self, index: int = 0) -> TensorType:
         return tensor_type(self.operands[index])
@@ -122,11 +123,11 @@ class GraphOp(SyntaxOp):
         self.check()
 
     def expect_shape(self, shape: Shape) -> None:
-        require(
-            self.type.shape == shape,
-            f"{self.name} gives the shape {format_shape(shape)}, "
-            f"not {format_shape(self.type.shape)}",
-        )
+        if self.type.shape != shape:
+            raise VerifyException(
+                f"{self.name} gives the shape {format_shape(shape)}, "
+                f"not {format_shape(self.type.shape)}"
+            )
 
     def expect_kind(self, operands: Sequence[SSAValue]) -> None:
         for operand in operands:

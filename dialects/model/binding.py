@@ -11,6 +11,7 @@ from ..common import sizes
 from ..common.diagnostics import InputError
 from ..common.elements import Array
 from ..common.sizes import Size
+from ..common.traversal import walk
 from . import MAX_ELEMENTS, RequireOp, ShapeAttr, TensorType, interface
 from .conversion import as_input
 from .interface import Port
@@ -23,7 +24,7 @@ def model_dimensions(module: ModuleOp) -> list[str]:
     """Every named dimension that the entry function or a default mentions."""
     function, defaults = interface.entry_function(module), interface.default_dimensions(module)
     attributes: list[Attribute] = list(function.body.block.arg_types)
-    for op in function.walk():
+    for op in walk(function):
         attributes += [*op.result_types, *op.properties.values()]
     shapes = [a.shape_attr if isinstance(a, TensorType) else a for a in attributes]
     used = {size for shape in shapes if isinstance(shape, ShapeAttr) for size in shape.data}

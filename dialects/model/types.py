@@ -35,6 +35,10 @@ class ShapeAttr(Data[Shape]):
         return sizes.product(self.data)
 
     @cached_property
+    def text(self) -> str:
+        return sizes.format_shape(self.data)
+
+    @cached_property
     def shape_hash(self) -> int:
         return hash(self.data)
 
@@ -44,7 +48,7 @@ class ShapeAttr(Data[Shape]):
             return sizes.parse_shape(parser)
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{sizes.format_shape(self.data)}>")
+        printer.print_string(f"<{self.text}>")
 
 
 @irdl_attr_definition
@@ -68,7 +72,7 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
 
     def __hash__(self) -> int:
         """Types are most of each key by which equal work is recognised, so this must be quick."""
-        return self.shape_attr.shape_hash ^ hash(self.element_attr.data)
+        return self.shape_attr.shape_hash
 
     @property
     def element(self) -> Element:
@@ -88,7 +92,7 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
 
     @property
     def short(self) -> str:
-        return f"{self.element}{sizes.format_shape(self.shape)}"
+        return f"{self.element}{self.shape_attr.text}"
 
     @staticmethod
     def parse_short(parser: AttrParser) -> TensorType:

@@ -194,7 +194,7 @@ class MaskOp(TileOp):
 
     @property
     def steps(self) -> tuple[int, ...]:
-        return self.literals.get_values()[1:3]
+        return self.numbers[1:3]
 
     def verify_(self) -> None:
         require(

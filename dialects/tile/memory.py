@@ -134,7 +134,7 @@ class PackedViewOp(SlottedOp):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.literals.get_values()[1:]
+        return self.numbers[1:]
 
     def verify_(self) -> None:
         require(
@@ -196,7 +196,7 @@ class FreshViewOp(SlottedOp):
 
     @property
     def holds(self) -> TileType:
-        return TileType.of(self.result.type.element_attr.data, self.literals.get_values())
+        return TileType.of(self.result.type.element_attr.data, self.numbers)
 
     def verify_(self) -> None:
         require(not self.operands and len(self.items) == 2, f"{self.name} has two fixed sizes")

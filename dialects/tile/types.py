@@ -20,6 +20,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 from ..common.elements import Element, ElementAttr
 from ..common.operations import SlottedOp, parse_colon
@@ -111,11 +112,10 @@ class TileType(ParametrizedAttribute, TypeAttribute):
 
 
 def tile_type(value: Item) -> TileType:
-    require(
-        not isinstance(value, int) and isinstance(value.type, TileType),
-        f"expected a tile, not {value if isinstance(value, int) else value.type}",
-    )
-    return cast(TileType, cast(SSAValue, value).type)
+    if isinstance(value, int) or not isinstance(value.type, TileType):
+        found = value if isinstance(value, int) else value.type
+        raise VerifyException(f"expected a tile, not {found}")
+    return value.type
 
 
 def view_type(value: Item) -> ViewType:

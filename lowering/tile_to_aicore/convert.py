@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -11,6 +12,9 @@ from ...dialects.aicore.streams import ON_HOST
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import Emitter, Int, item, minimum
+from ...dialects.common.kernels import KernelBase
+from ...dialects.common.syntax import Item
+from ...dialects.common.traversal import walk
 from .kernel import lower_kernel
 
 
@@ -31,30 +35,37 @@ class TileToAICorePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        share = cube_cores_of(op, target), target.chip.cube_cores
-        most_blocks: dict[str, int] = {}
+        cubes = cube_cores_of(op, target)
+        host = [inner for top in op.ops if not isinstance(top, KernelBase) for inner in walk(top)]
+        for inner in host:
+            if isinstance(inner, graph.GraphOp | graph.FusionOp):
+                raise error_at(inner, f"{inner.name} is left over; run convert-graph-to-tile first")
+
+        max_blocks: dict[str, int] = {}
         for kernel in list(op.ops):
             if isinstance(kernel, tile.KernelOp):
                 lowered = lower_kernel(kernel, target)
-                most_blocks[lowered.sym_name.data] = (
-                    target.max_blocks(lowered.unit.data) * share[0] // share[1]
-                )
+                on_all_cores = target.max_blocks(lowered.unit.data)
+                max_blocks[lowered.sym_name.data] = on_all_cores * cubes // target.chip.cube_cores
                 Rewriter.replace_op(kernel, lowered)
-        for inner in list(op.walk()):
-            if isinstance(inner, graph.GraphOp | graph.FusionOp):
-                raise error_at(inner, f"{inner.name} is left over; run convert-graph-to-tile first")
+
+        limited: dict[tuple[Block | None, Item, int], Item] = {}
+        for inner in host:
+            if not isinstance(inner, tile.TilingOp | tile.LaunchOp):
+                continue
+            name = inner.callee.root_reference.data
             if isinstance(inner, tile.TilingOp):
-                name = inner.callee.root_reference.data
-                task = aicore.TaskOp(name, inner.arguments, inner.blocks, inner.node_names, ON_HOST)
-                task.location = inner.location
-                Rewriter.replace_op(inner, task)
-            if isinstance(inner, tile.LaunchOp):
-                name, host = inner.callee.root_reference.data, Emitter(inserter_before(inner))
-                host.location = inner.location
-                wanted: Int = (
-                    inner.blocks if isinstance(inner.blocks, int) else host.index(inner.blocks)
-                )
-                blocks = item(minimum(wanted, most_blocks[name]))
-                launch = aicore.LaunchOp(name, inner.arguments, blocks, inner.node_names)
-                launch.location = inner.location
-                Rewriter.replace_op(inner, launch)
+                new = aicore.TaskOp(name, inner.arguments, inner.blocks, inner.node_names, ON_HOST)
+            else:
+                key = inner.parent, inner.blocks, max_blocks[name]
+                if key not in limited:
+                    limited[key] = _at_most(inner, max_blocks[name])
+                new = aicore.LaunchOp(name, inner.arguments, limited[key], inner.node_names)
+            new.location = inner.location
+            Rewriter.replace_op(inner, new)
+
+
+def _at_most(launch: tile.LaunchOp, max_blocks: int) -> Item:
+    host = Emitter(inserter_before(launch), launch.location)
+    wanted: Int = launch.blocks if isinstance(launch.blocks, int) else host.index(launch.blocks)
+    return item(minimum(wanted, max_blocks))

@@ -6,7 +6,7 @@ from xdsl.ir import Operation
 
 from ...analysis import tile_units
 from ...dialects import tile
-from ...dialects.common.traversal import users
+from ...dialects.common.traversal import users, walk
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Handover:
 
 def _handovers(kernel: tile.KernelOp) -> list[Handover]:
     found: list[Handover] = []
-    for scratch in (op for op in kernel.walk() if isinstance(op, tile.ScratchOp)):
+    for scratch in (op for op in walk(kernel) if isinstance(op, tile.ScratchOp)):
         using, block = list(users(scratch.result)), scratch.parent
         stores = [op for op in using if isinstance(op, tile.StoreOp)]
         loads = [op for op in using if isinstance(op, tile.LoadOp)]
@@ -81,7 +81,7 @@ def results_to_ub(kernel: tile.KernelOp) -> list[Handover]:
 
 def operands_to_l1(kernel: tile.KernelOp) -> list[Handover]:
     """Rows that the vector cores store, of a matrix that only matmuls load, and whole."""
-    position = {op: index for index, op in enumerate(kernel.walk())}
+    position = {op: index for index, op in enumerate(walk(kernel))}
 
     def is_direct(handover: Handover) -> bool:
         scratch, store, load = handover.scratch, handover.store, handover.load

@@ -19,7 +19,7 @@ from ...dialects.common.editing import remove_dead_code
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Index, Int, compute, divisor, maximum, minimum
 from ...dialects.common.syntax import Item
-from ...dialects.common.traversal import users
+from ...dialects.common.traversal import users, walk
 from ...dialects.tile import TileType, tile_type
 from ...dialects.tile.limits import KernelLimits
 from ...passes.tile.expand_math import EXPANDED
@@ -39,12 +39,12 @@ from .window import Window, swapped
 def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     vector_values = tile_units.vector_values(kernel)
     unit = Unit.VECTOR
-    if any(isinstance(op, tile.MatmulOp) for op in kernel.walk()):
+    if any(isinstance(op, tile.MatmulOp) for op in walk(kernel)):
         unit = Unit.MIX if vector_values else Unit.CUBE
     unit = Unit.COMBINED if target.features.combined_core else unit
-    if any(isinstance(op, tile.StoreIndexOp) for op in kernel.walk()):
+    if any(isinstance(op, tile.StoreIndexOp) for op in walk(kernel)):
         unit = Unit.AICPU
-        for op in (op for op in kernel.walk() if isinstance(op, tile.TileOp)):
+        for op in (op for op in walk(kernel) if isinstance(op, tile.TileOp)):
             raise error_at(op, "a kernel with a tile.store_index has scalar code only")
     pointer = aicore.BufferType.of(Memory.GM)
     block = Block(
@@ -66,7 +66,7 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
 
 def _remove_unread_scratch(block: Block) -> None:
     """Only its readers order the writes to scratch, so without any they would race."""
-    for op in list(block.walk()):
+    for op in walk(block):
         if isinstance(op, aicore.BufferOp) and op.memory is Memory.SCRATCH:
             uses = list(op.result.uses)
             if all(isinstance(u.operation, aicore.Instruction) and u.index == 0 for u in uses):
@@ -96,13 +96,13 @@ class _KernelLowering(ViewLowering):
         super().__init__(core, sharers)
         self.on_vector = on_vector
         narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
-        matmuls = sum(isinstance(op, tile.MatmulOp) for op in kernel.walk())
+        matmuls = sum(isinstance(op, tile.MatmulOp) for op in walk(kernel))
         self.ub, self.cube = (
             Ub(core, min(narrowest, 2), target.features.bf16_arithmetic),
             Cube(core, target, matmuls),
         )
         self.handovers = Handovers(self, self.ub, self.cube, kernel, target)
-        self.position = {op: index for index, op in enumerate(kernel.walk())}
+        self.position = {op: index for index, op in enumerate(walk(kernel))}
         self.locals: dict[SSAValue, Matrix] = {}
         self.ramps = vector_positions.Ramps(self.ub)
         self.tiles: dict[SSAValue, VectorTile] = {}

@@ -20,7 +20,7 @@ from ...dialects.aicore.structure import unit_around
 from ...dialects.common.diagnostics import InputError, error_at
 from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import Emitter, Int, ceil_div, compute, item
-from ...dialects.common.traversal import child_blocks, repeats
+from ...dialects.common.traversal import child_blocks, repeats, walk
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class InsertSyncPass(ModulePass):
         limit = sync.flag_ids if self.flag_ids is None else self.flag_ids
         if not 0 <= limit <= FLAG_IDS:
             raise InputError(f"flag-ids must be from 0 to {FLAG_IDS}, not {limit}")
-        for scope in list(op.walk()):
+        for scope in walk(op):
             if not isinstance(scope, aicore.KernelOp | aicore.OnOp) or not scope.unit.data.is_core:
                 continue
             if scope.unit.data is Unit.MIX:
@@ -62,7 +62,7 @@ class InsertSyncPass(ModulePass):
 
 
 def _expect_split(kernel: Operation) -> None:
-    for op in kernel.walk():
+    for op in walk(kernel):
         if isinstance(op, aicore.Instruction) and unit_around(op) is Unit.MIX:
             raise error_at(op, f"{op.name} is in no aicore.on; run aicore-split-mix first")
 
@@ -220,7 +220,7 @@ def _outermost_loop(block: Block, root: Block) -> Operation:
 
 
 def _order_small_mmads(scope: Operation) -> None:
-    mmads = [op for op in scope.walk() if isinstance(op, aicore.Instruction) and op.pipe is Pipe.M]
+    mmads = [op for op in walk(scope) if isinstance(op, aicore.Instruction) and op.pipe is Pipe.M]
     for op in mmads:
         if op is mmads[0] and op.parent is not None and not repeats(op.parent):
             continue

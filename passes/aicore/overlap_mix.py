@@ -12,7 +12,7 @@ from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cor
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
 from ...dialects.common.editing import carry, remove_dead_code
-from ...dialects.common.traversal import repeats, users
+from ...dialects.common.traversal import repeats, users, walk
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Signals:
 
     @staticmethod
     def of(half: Sequence[Operation], ready: Sequence[Operation]) -> "_Signals":
-        inside = [op for top in half for op in top.walk()]
+        inside = [op for top in half for op in walk(top)]
         loops = [op for op in inside if isinstance(op, scf.ForOp)]
         flags = [op for op in inside if op in ready]
         return _Signals(
@@ -105,7 +105,7 @@ def _stay_in_step(both: Sequence[_Halves]) -> bool:
 
 
 def _buffers(root: Operation) -> list[aicore.BufferOp]:
-    return [op for op in root.walk() if isinstance(op, aicore.BufferOp)]
+    return [op for op in walk(root) if isinstance(op, aicore.BufferOp)]
 
 
 def _find_halves(program: aicore.OnOp) -> _Halves | None:
@@ -136,7 +136,7 @@ def _find_halves(program: aicore.OnOp) -> _Halves | None:
 
 
 def _operands(ops: Iterable[Operation]) -> dict[SSAValue, None]:
-    return dict.fromkeys(x for op in ops for inner in op.walk() for x in inner.operands)
+    return dict.fromkeys(x for op in ops for inner in walk(op) for x in inner.operands)
 
 
 def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
@@ -147,7 +147,7 @@ def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
     written = {
         op.operands[0]
         for top in halves.second
-        for op in top.walk()
+        for op in walk(top)
         if isinstance(op, aicore.Instruction)
     }
     if any(
@@ -175,7 +175,7 @@ def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
 
 def _is_scalar(op: Operation) -> bool:
     effects = aicore.Instruction | aicore.SyncOp
-    return not any(isinstance(inner, effects) for inner in op.walk())
+    return not any(isinstance(inner, effects) for inner in walk(op))
 
 
 def _can_skip(op: Operation) -> bool:
@@ -184,7 +184,7 @@ def _can_skip(op: Operation) -> bool:
         inner.pipe is Pipe.MTE2
         if isinstance(inner, aicore.Instruction)
         else not isinstance(inner, aicore.SyncOp)
-        for inner in op.walk()
+        for inner in walk(op)
     )
     return loads and not op.results
 
@@ -221,7 +221,7 @@ def _defer(halves: _Halves) -> None:
     before = _Builder(InsertPoint.before(outermost), outermost)
     true, one = (before(arith.ConstantOp(IntegerAttr(1, type))) for type in (i1, IndexType()))
     is_real, second = _add_idle_trip(nest, one), _own_declarations(halves)
-    inside = {inner for op in second for inner in op.walk()}
+    inside = {inner for op in second for inner in walk(op)}
     saved = [
         value
         for value in _operands(second)
@@ -268,7 +268,7 @@ def _own_declarations(halves: _Halves) -> list[Operation]:
     ]
     copies: dict[SSAValue, SSAValue] = {}
     own: list[Operation] = [op.clone(copies) for op in (*counters, *declared)]
-    for op in (inner for top in halves.second for inner in top.walk()):
+    for op in (inner for top in halves.second for inner in walk(top)):
         op.operands = [copies.get(value, value) for value in op.operands]
     return [*own, *halves.second]
 

@@ -17,7 +17,7 @@ from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import remove_dead_code
-from ...dialects.common.traversal import users
+from ...dialects.common.traversal import users, walk
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class SplitMixPass(ModulePass):
         names_pipes = target_of(op).features.pipe_flags
         for kernel in op.ops:
             if isinstance(kernel, aicore.KernelOp) and kernel.unit.data is Unit.MIX:
-                ops = list(kernel.walk())
+                ops = walk(kernel)
                 if not any(isinstance(inner, aicore.OnOp | aicore.CallOp) for inner in ops):
                     handover = _Handover(names_pipes)
                     for inner in ops:
@@ -116,7 +116,7 @@ class _Handover:
 
 def _instructions_in(op: Operation, buffer: aicore.BufferOp) -> list[aicore.Instruction]:
     return [
-        i for i in op.walk() if isinstance(i, aicore.Instruction) and buffer.result in i.operands
+        i for i in walk(op) if isinstance(i, aicore.Instruction) and buffer.result in i.operands
     ]
 
 
@@ -150,8 +150,8 @@ def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
     for unit in (Unit.CUBE, Unit.VECTOR):
         values: dict[SSAValue, SSAValue] = {}
         program = Block([op.clone(values) for op in whole])
-        originals = [inner for op in whole for inner in op.walk()]
-        for original, copy in zip(originals, list(program.walk()), strict=True):
+        originals = [inner for op in whole for inner in walk(op)]
+        for original, copy in zip(originals, walk(program), strict=True):
             owner = (
                 original.unit if isinstance(original, aicore.Instruction) else unit_of.get(original)
             )
@@ -167,7 +167,9 @@ def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
 
 def _remove_unused_loads(program: Block) -> None:
     remove_dead_code(program)
-    for op in reversed(list(program.walk())):
-        if isinstance(op, aicore.ScalarLoadOp | aicore.IndexCheck) and op.result.first_use is None:
+    loads = [x for x in walk(program) if isinstance(x, aicore.ScalarLoadOp | aicore.IndexCheck)]
+    for op in reversed(loads):
+        if op.result.first_use is None:
             Rewriter.erase_op(op)
-    remove_dead_code(program)
+    if loads:
+        remove_dead_code(program)

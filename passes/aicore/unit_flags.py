@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from ...analysis.aicore.buffer_layout import share_bytes
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Pipe
+from ...dialects.common.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class UnitFlagsPass(ModulePass):
     name = "aicore-unit-flags"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        stores = (inner for inner in op.walk() if isinstance(inner, aicore.FixpipeOp))
+        stores = (inner for inner in walk(op) if isinstance(inner, aicore.FixpipeOp))
         for block in dict.fromkeys(store.parent for store in stores):
             if block is None or not _walk_the_same_blocks(block):
                 continue

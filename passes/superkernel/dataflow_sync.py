@@ -9,6 +9,7 @@ from ...analysis.superkernel.reach import Reach, Reaches
 from ...analysis.superkernel.sequence import Step, SuperKernel, superkernels
 from ...dialects import aicore
 from ...dialects.aicore import Unit, barriers
+from ...dialects.common.traversal import walk
 
 _MAX_OPEN_STEPS = 16
 """Each call is compared with all since the last barrier, so this bounds the work."""
@@ -41,7 +42,7 @@ class DataflowSyncPass(ModulePass):
 
 
 def _has_notify(step: Step) -> bool:
-    return any(isinstance(inner, aicore.NotifyOp) for op in step.boundary for inner in op.walk())
+    return any(isinstance(inner, aicore.NotifyOp) for op in step.boundary for inner in walk(op))
 
 
 def _relax(merged: SuperKernel, reaches: Reaches) -> None:

@@ -12,6 +12,7 @@ from ...analysis.superkernel.code_size import code_lines, icache_lines
 from ...analysis.superkernel.sequence import Step, SuperKernel, insert, superkernels
 from ...dialects import aicore
 from ...dialects.aicore import Unit, barriers
+from ...dialects.common.traversal import walk
 from ...targets import Target
 
 _ENTRY_LINES = 1
@@ -35,7 +36,7 @@ class ICachePreloadPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         for merged in superkernels(op):
-            if not any(isinstance(inner, aicore.PreloadOp) for inner in merged.kernel.walk()):
+            if not any(isinstance(inner, aicore.PreloadOp) for inner in walk(merged.kernel)):
                 for kind in barriers.kinds_of(merged.unit):
                     _preload(merged, kind, target)
 

@@ -20,6 +20,7 @@ from ...dialects.common.editing import erase_unused, inserter_before
 from ...dialects.common.emitter import Emitter, Int, ceil_div, item, maximum
 from ...dialects.common.kernels import unused_symbol
 from ...dialects.common.syntax import Item
+from ...dialects.common.traversal import walk
 from ...dialects.model import interface
 
 _Work = aicore.LaunchOp | aicore.TaskOp
@@ -50,7 +51,7 @@ class MergePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
-            work = [inner for inner in function.walk() if isinstance(inner, _Work)]
+            work = [inner for inner in walk(function) if isinstance(inner, _Work)]
             merger = _Merger(op, function)
             for scope in _scopes(work, self.scopes):
                 for run in merger.uninterrupted(scope):
@@ -119,15 +120,17 @@ class _Merger:
                 yield run
             run, has_company = [], is_task and op.timing.data == BESIDE
 
-    def check(self, op: _Work) -> None:
-        if op.parent is not self.function.body.block:
-            raise error_at(op, "a launch in a loop or branch cannot be merged; disable superkernel")
-        if any(isinstance(inner, aicore.CallOp) for inner in self.kernel(op).walk()):
-            raise error_at(op, f"{op.callee} is a SuperKernel already, and cannot be merged")
+    def check(self, run: Sequence[_Work]) -> None:
+        for op in run:
+            if op.parent is not self.function.body.block:
+                message = "a launch in a loop or branch cannot be merged; disable superkernel"
+                raise error_at(op, message)
+        for kernel, op in {self.kernel(op): op for op in run}.items():
+            if any(isinstance(inner, aicore.CallOp) for inner in walk(kernel)):
+                raise error_at(op, f"{op.callee} is a SuperKernel already, and cannot be merged")
 
     def merge(self, run: Sequence[_Work]) -> None:
-        for op in run:
-            self.check(op)
+        self.check(run)
         launches = [op for op in run if isinstance(op, aicore.LaunchOp)]
         units = [self.kernel(launch).unit.data for launch in launches]
         unit = units[0] if len(set(units)) == 1 else Unit.MIX

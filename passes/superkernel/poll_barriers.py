@@ -15,6 +15,7 @@ from ...dialects.aicore.hardware import EVENT_IDS
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import Emitter, Int, item
+from ...dialects.common.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class PollBarriersPass(ModulePass):
     name = "superkernel-poll-barriers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        cores = target_of(op).chip.cube_cores
+        target = target_of(op)
+        if not target.features.combined_core:
+            return
         for merged in superkernels(op):
             if merged.unit is Unit.COMBINED:
-                _poll(merged, cores)
+                _poll(merged, target.chip.cube_cores)
 
 
 def _replace(op: Operation, build: Callable[[Emitter], object]) -> None:
@@ -53,7 +56,7 @@ def _poll(merged: SuperKernel, cores: int) -> None:
     first = first_free_event(merged) + 1 - cores  # A first word of 0 would mean no wait.
     waiting_inside: set[aicore.KernelOp] = set()
     callees = {step.call: step.callee for step in merged.steps}
-    for op in list(merged.kernel.walk()):
+    for op in walk(merged.kernel):
         if isinstance(op, aicore.SetCrossFlagOp):
             first += cores
             if first + cores > EVENT_IDS:
@@ -72,7 +75,7 @@ def _poll(merged: SuperKernel, cores: int) -> None:
         body = kernel.body.block
         word, count = body.args[-1], body.insert_arg(body.args[-1].type, len(body.args) - 1)
         count.name_hint = "cores"
-        for op in [op for op in kernel.walk() if isinstance(op, aicore.WaitCrossFlagOp)]:
+        for op in [op for op in walk(kernel) if isinstance(op, aicore.WaitCrossFlagOp)]:
             _replace(op, lambda e, a=word, b=count: _wait_for_all(e, e.index(a), e.index(b, 1)))
 
 

@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.streams import IN_ORDER, ON_HOST
+from ...dialects.common.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class TilingSinkPass(ModulePass):
     name = "superkernel-tiling-sink"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for task in op.walk():
+        for task in walk(op):
             if isinstance(task, aicore.TaskOp) and task.timing.data == ON_HOST:
                 kernel = task.find_kernel()
                 if isinstance(kernel, aicore.KernelOp) and kernel.unit.data is Unit.AICPU:

@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IndexType, ModuleOp
@@ -27,6 +28,7 @@ from ...dialects.common.emitter import Int, compute, item
 from ...dialects.common.kernels import unused_symbol
 from ...dialects.common.sizes import Size
 from ...dialects.common.syntax import Item
+from ...dialects.common.traversal import walk
 from ...dialects.model import tensor_type
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
@@ -104,12 +106,14 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
     after, passing = None, list[set[SSAValue]]()
     unused: dict[Step, int] = {}
     """The bytes that each call has in the window."""
+    follows_a_table = cache(_follows_a_table)
     for step in merged.steps:
+        picks = follows_a_table(step.callee)
         if step.follows_barrier:
             credit += barrier_us(target, cubes) * per_us
-        if len(step.kinds) > 1 and _picks(step):
+        if len(step.kinds) > 1 and picks:
             credit += steered_call_us * per_us
-        sizes = _fresh_reads(merged, step, seen)
+        sizes = _fresh_reads(merged, step, seen, picks)
         total, credit = sum(sizes.values()), min(credit, _CALL_SHARE * window)
         if sum(unused.values()) + min(total, credit) > window:
             # Making room for more than this call saves events.
@@ -141,14 +145,15 @@ def _total_bytes(tensors: set[SSAValue]) -> Size:
     return sum(terms, 0)
 
 
-def _picks(step: Step) -> bool:
-    return any(isinstance(op, aicore.ScalarLoadOp) for op in step.callee.walk())
+def _follows_a_table(kernel: aicore.KernelOp) -> bool:
+    return any(isinstance(op, aicore.ScalarLoadOp) for op in walk(kernel))
 
 
-def _fresh_reads(merged: SuperKernel, step: Step, seen: set[SSAValue]) -> dict[SSAValue, int]:
+def _fresh_reads(
+    merged: SuperKernel, step: Step, seen: set[SSAValue], picks: bool
+) -> dict[SSAValue, int]:
     """The sizes of the weights and inputs that a call is the first to read."""
     reads, sizes = merged.footprint(step).reads, dict[SSAValue, int]()
-    picks = _picks(step)
     for tensor in (merged.outside.get(x, x) for x in step.call.arguments):
         if isinstance(tensor, SSAValue) and tensor in reads and tensor not in seen:
             size, is_given = (

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -6,18 +7,19 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.footprints import Footprints
-from ...analysis.live_ranges import LiveRange, lowest_address
+from ...analysis.footprints import Footprints, footprint
+from ...analysis.live_ranges import LiveRange, lowest_address, neighbours_of
 from ...dialects import model, tile
 from ...dialects.common import sizes
-from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
+from ...dialects.common.editing import inserter_before, replace_by
 from ...dialects.common.emitter import Int, aligned, maximum, round_up
 from ...dialects.common.kernels import InvocationBase
-from ...dialects.common.traversal import users
+from ...dialects.common.traversal import users, walk
 from ...dialects.model import interface
 from ...dialects.model.builder import HostBuilder
 
-_MOST_STEPS_BACK = 2
+_ALIGNMENT = model.PlaceOp.ALIGNMENT_BYTES
+_MAX_STEPS_BACK = 2
 """A launch that moved further would keep its result alive, and out of L2, for long."""
 
 
@@ -46,7 +48,7 @@ class PlanMemoryPass(ModulePass):
 
 def _in_steps(function: func.FuncOp) -> dict[Operation, int]:
     """Sort the launches into steps, within which none needs another."""
-    launches = [op for op in function.walk() if isinstance(op, InvocationBase)]
+    launches = [op for op in walk(function) if isinstance(op, InvocationBase)]
     if any(op.parent is not function.body.block for op in launches):
         return {}
     footprints, steps = Footprints(), dict[Operation, int]()
@@ -59,7 +61,7 @@ def _in_steps(function: func.FuncOp) -> dict[Operation, int]:
             *(last_write.get(x, -1) for x in own.reads),
             *(last_use.get(x, -1) for x in own.writes),
         ]
-        earliest = 0 if isinstance(op, tile.TilingOp) else max(latest - _MOST_STEPS_BACK, 0)
+        earliest = 0 if isinstance(op, tile.TilingOp) else max(latest - _MAX_STEPS_BACK, 0)
         steps[op] = step = max(earliest, *(need + 1 for need in needs), 0)
         last_write.update(dict.fromkeys(own.writes, step))
         last_use.update((x, max(step, last_use.get(x, 0))) for x in own.touched)
@@ -71,49 +73,65 @@ def _in_steps(function: func.FuncOp) -> dict[Operation, int]:
 
 
 def _plan(function: func.FuncOp, concurrent: bool) -> None:
-    block, alignment = function.body.block, model.PlaceOp.ALIGNMENT_BYTES
+    block = function.body.block
     if any(isinstance(op, model.PlaceOp) for op in block.ops):
         return
     position = {op: index for index, op in enumerate(block.ops)}
-    position.update(steps := _in_steps(function) if concurrent else {})
-    kept_apart = {
-        x for op in block.ops if isinstance(op, tile.TilingOp) for x in Footprints().of(op).writes
-    }
-    live_ranges: dict[model.AllocOp, LiveRange] = {}
-    for op in block.ops:
-        if (
-            isinstance(op, model.AllocOp)
-            and op.result not in kept_apart
-            and interface.returned(function) not in users(op.result)
-        ):
-            uses = [
-                position[block.find_ancestor_op_in_block(user) or op] for user in users(op.result)
-            ]
-            size = aligned(max(sizes.nominal(op.result.type.size_bytes), 1), alignment)
-            live_ranges[op] = LiveRange(size, min(uses, default=0), max(uses, default=0))
+    steps = _in_steps(function) if concurrent else {}
+    position.update(steps)
+    live_ranges = _live_ranges(function, position)
     if not live_ranges:
         return
-    placed: list[LiveRange] = []
-    for live_range in sorted(live_ranges.values(), key=lambda live_range: -live_range.size_bytes):
-        live_range.address = lowest_address(live_range, placed, alignment)
-        placed.append(live_range)
+
     host = HostBuilder(inserter_before(next(iter(live_ranges))))
-    ends: dict[LiveRange, Int] = {}
-    offsets: dict[model.AllocOp, Int] = {}
-    for op, live_range in sorted(live_ranges.items(), key=lambda entry: entry[1].address):
-        host.location = op.location
-        offsets[op] = maximum(
-            0, *dict.fromkeys(end for other, end in ends.items() if other.meets(live_range))
-        )
-        ends[live_range] = offsets[op] + round_up(host.size(op.result.type.size_bytes), alignment)
-    places = {
-        op: model.PlaceOp(
-            host.value(offsets[op]), op.result.type, (t.first, t.last) if steps else ()
-        )
-        for op, t in live_ranges.items()
-    }
-    for op, place in places.items():
-        place.location, place.result.name_hint = op.location, op.result.name_hint
+    offsets = _offsets(host, live_ranges)
+    values = {op: host.value(offsets[op]) for op in live_ranges}
+    for op, live_range in live_ranges.items():
+        during = (live_range.first, live_range.last) if steps else ()
+        place = model.PlaceOp(values[op], op.result.type, during)
+        place.location = op.location
+        place.result.name_hint = op.result.name_hint
         inserter_before(op)(place)
         replace_by(op, place.result)
-    remove_dead_code(block)
+
+
+def _live_ranges(
+    function: func.FuncOp, position: Mapping[Operation, int]
+) -> dict[model.AllocOp, LiveRange]:
+    """Of the tensors that go into the workspace. A named dimension counts as its nominal size."""
+    block = function.body.block
+    kept_apart = set(interface.returned(function).operands)
+    for op in block.ops:
+        if isinstance(op, tile.TilingOp):
+            kept_apart |= footprint(op).writes
+    live_ranges: dict[model.AllocOp, LiveRange] = {}
+    for op in block.ops:
+        if isinstance(op, model.AllocOp) and op.result not in kept_apart:
+            uses = [position[block.find_ancestor_op_in_block(x) or op] for x in users(op.result)]
+            size = aligned(max(sizes.nominal(op.result.type.size_bytes), 1), _ALIGNMENT)
+            live_ranges[op] = LiveRange(size, min(uses, default=0), max(uses, default=0))
+    return live_ranges
+
+
+def _offsets(
+    host: HostBuilder, live_ranges: Mapping[model.AllocOp, LiveRange]
+) -> dict[model.AllocOp, Int]:
+    neighbours = neighbours_of(live_ranges.values())
+    # A layout at nominal sizes decides which tensor lies above which.
+    placed: set[LiveRange] = set()
+    for live_range in sorted(live_ranges.values(), key=lambda live_range: -live_range.size_bytes):
+        others = [other for other in neighbours[live_range] if other in placed]
+        live_range.address = lowest_address(live_range, others, _ALIGNMENT)
+        placed.add(live_range)
+
+    # At the real sizes, each one starts where the highest of those below it ends.
+    ends: dict[LiveRange, Int] = {}
+    offsets: dict[model.AllocOp, Int] = {}
+    rank: dict[LiveRange, int] = {}
+    for op, live_range in sorted(live_ranges.items(), key=lambda entry: entry[1].address):
+        host.location = op.location
+        below = sorted((x for x in neighbours[live_range] if x in rank), key=rank.__getitem__)
+        offsets[op] = maximum(0, *dict.fromkeys(ends[other] for other in below))
+        ends[live_range] = offsets[op] + round_up(host.size(op.result.type.size_bytes), _ALIGNMENT)
+        rank[live_range] = len(rank)
+    return offsets

@@ -10,6 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...analysis import tile_units
 from ...analysis.module_target import target_of
 from ...dialects import tile
+from ...dialects.common.traversal import walk
 from ...dialects.tile import tile_type
 from ...dialects.tile.limits import KernelLimits
 
@@ -34,7 +35,7 @@ class StageTransfersPass(ModulePass):
         has_bias_table = target_of(op).memory.bias_bytes > 0
         for kernel in op.ops:
             if isinstance(kernel, tile.KernelOp):
-                matmuls = [inner for inner in kernel.walk() if isinstance(inner, tile.MatmulOp)]
+                matmuls = [inner for inner in walk(kernel) if isinstance(inner, tile.MatmulOp)]
                 if matmuls:
                     _choose_who_adds(kernel, matmuls, has_bias_table)
                     for matmul in matmuls:
@@ -63,7 +64,7 @@ def _choose_who_adds(
 
     Sums that have moved can no longer be continued on the cube, so one move may call for another.
     """
-    loops = [op for op in kernel.walk() if isinstance(op, scf.ForOp)]
+    loops = [op for op in walk(kernel) if isinstance(op, scf.ForOp)]
     has_changed = True
     while has_changed:
         has_changed = False
@@ -124,7 +125,7 @@ def _stage_operands(matmul: tile.MatmulOp) -> None:
 
 def _stage_results(kernel: tile.KernelOp) -> None:
     needed = tile_units.vector_values(kernel)
-    for op in list(kernel.walk()):
+    for op in walk(kernel):
         is_vector_store = isinstance(op, tile.ScatterOp) or (
             isinstance(op, tile.StoreOp) and tile_units.match_fixpipe(op) is None
         )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IndexType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import IndexType, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from ....analysis.module_target import target_of
 from ....analysis.superkernel.sequence import Step, SuperKernel, from_block, insert, superkernels
@@ -17,7 +17,7 @@ from ....dialects.aicore.barriers import Signal
 from ....dialects.aicore.hardware import FLAG_IDS
 from ....dialects.common.editing import erase_unused, inserter_before
 from ....dialects.common.kernels import unused_symbol
-from ....dialects.common.syntax import Item
+from ....dialects.common.syntax import Item, integers
 from .late_wait import wait_inside
 from .run_ahead import find_run_ahead
 
@@ -119,11 +119,8 @@ class _Splitter:
             sharers = self.sharers if step.callee.unit.data is Unit.VECTOR is not merged.unit else 1
             skipping = from_block(call.blocks, False, _operations(kind, signals), sharers)
             insert(barriers.on(kind, merged.unit, skipping), InsertPoint.before(call), call)
-        new = aicore.CallOp(
-            self.variants[key], [*call.arguments, int(bool(waits))], call.blocks, call.node_names
-        )
-        new.location = call.location
-        Rewriter.replace_op(call, new)
+        call.callee = SymbolRefAttr(self.variants[key])
+        call.literals = integers([*call.numbers, int(bool(waits))])
 
     def is_settled(self, argument: Item) -> bool:
         return (

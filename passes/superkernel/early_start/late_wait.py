@@ -12,6 +12,7 @@ from ....analysis.superkernel.sequence import insert
 from ....dialects import aicore
 from ....dialects.aicore import Memory
 from ....dialects.common.editing import carry, inserter_before
+from ....dialects.common.traversal import walk
 
 
 def needs_wait(op: Operation, settled: Collection[SSAValue]) -> bool:
@@ -50,7 +51,7 @@ class LateWait:
     def place(self, block: Block, pending: SSAValue) -> SSAValue:
         """Gives whether the waits are still pending at the end of the block."""
         for op in list(block.ops):
-            if not any(map(self._needs_wait, op.walk())):
+            if not any(map(self._needs_wait, walk(op))):
                 continue
             if isinstance(op, scf.ForOp) and self._loads_first(op):
                 loop = carry(op, [pending])

@@ -14,6 +14,7 @@ from ....dialects import aicore
 from ....dialects.aicore import Memory, Unit
 from ....dialects.aicore.barriers import ALL_CUBES, CUBE_TO_VECTORS, VECTORS_TO_CUBE, Signal
 from ....dialects.aicore.sync import CUBE_AND_VECTORS
+from ....dialects.common.traversal import walk
 from .late_wait import needs_wait
 
 
@@ -37,7 +38,7 @@ def find_run_ahead(
         return None
     cube, vector = programs[Unit.CUBE], programs[Unit.VECTOR]
     sets = [op for x in (cube, vector) for op in x.walk() if isinstance(op, aicore.SetCrossFlagOp)]
-    held = (op for op in cube.ops if any(needs_wait(inner, settled) for inner in op.walk()))
+    held = (op for op in cube.ops if any(needs_wait(inner, settled) for inner in walk(op)))
     frees = list(itertools.takewhile(sets.__contains__, held))
     if not frees or any(op.mode != CUBE_AND_VECTORS for op in sets):
         return None

@@ -11,6 +11,7 @@ from xdsl.rewriter import Rewriter
 from ....dialects import tile
 from ....dialects.common.editing import replace_by
 from ....dialects.common.elements import Element
+from ....dialects.common.traversal import walk
 from ....dialects.tile import tile_type
 from .arithmetic import Arithmetic
 from .sine import sine
@@ -146,7 +147,7 @@ class ExpandMathPass(ModulePass):
     name = "tile-expand-math"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in list(op.walk()):
+        for inner in walk(op):
             if isinstance(inner, tile.ElementwiseOp) and inner.FUNCTION in _EXPANSIONS:
                 f = Arithmetic(inner)
                 plus_one = _adds_one(inner)
