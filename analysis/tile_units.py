@@ -47,9 +47,11 @@ def last_strides(view: SSAValue) -> tuple[object, object]:
 
 def match_operand(value: SSAValue) -> tuple[tile.LoadOp | tile.StackOp, bool] | None:
     """The load that a matmul's operand comes straight from, and whether it is transposed."""
-    op, transposed = value.owner, False
+    op = value.owner
+    transposed = False
     while isinstance(op, tile.TransposeOp):
-        op, transposed = op.source.owner, not transposed
+        op = op.source.owner
+        transposed = not transposed
     if isinstance(op, tile.StackOp):
         return op, transposed
     if isinstance(op, tile.LoadOp) and op.padding is None and 1 in last_strides(op.view):
@@ -111,7 +113,8 @@ class FixpipeStore:
 
 def match_fixpipe(store: tile.StoreOp) -> FixpipeStore | None:
     """What a store does to a matmul's result on the way, if the fixpipe can do all of it."""
-    value, scale = store.value, None
+    value = store.value
+    scale = None
     stored = tile_type(value).element
     if isinstance(value.owner, tile.CastOp):
         value = value.owner.source
@@ -123,7 +126,8 @@ def match_fixpipe(store: tile.StoreOp) -> FixpipeStore | None:
     ):
         factor = product.rhs.owner
         if isinstance(factor, tile.SplatOp) and product.lhs.type == product.type:
-            value, scale = product.lhs, factor.number
+            value = product.lhs
+            scale = factor.number
     possible = (tile_type(value).element, stored) in FixpipeOp.TYPES
     if possible and is_sums(value) and last_strides(store.view)[1] == 1:
         return FixpipeStore(value, scale, relu)

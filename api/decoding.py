@@ -16,8 +16,11 @@ class Batch:
     """A sequence takes the next free block whenever it has filled its last one."""
 
     def __init__(self, program: Program, count: int, blocks: int, check: bool):
-        self.session, self.blocks, self.free = program.session(check), blocks, iter(range(blocks))
-        self.lengths, self.tables = [0] * count, [list[int]() for _ in range(count)]
+        self.session = program.session(check)
+        self.blocks = blocks
+        self.free = iter(range(blocks))
+        self.lengths = [0] * count
+        self.tables = [list[int]() for _ in range(count)]
 
     def step(
         self,
@@ -29,17 +32,21 @@ class Batch:
         Shorter rows are padded on the left. Their padding has the slot -1, so it is never cached.
         """
         seq = max(map(len, fed.values()))
-        ids, positions = np.zeros((len(fed), seq), np.int64), np.zeros((len(fed), seq), np.int32)
+        ids = np.zeros((len(fed), seq), np.int64)
+        positions = np.zeros((len(fed), seq), np.int32)
         slots = np.full_like(positions, -1)
         for row, (number, tokens) in enumerate(fed.items()):
-            own, table = self.lengths[number] + np.arange(len(tokens)), self.tables[number]
+            own = self.lengths[number] + np.arange(len(tokens))
+            table = self.tables[number]
             self.lengths[number] += len(tokens)
             table += [next(self.free) for _ in range(len(table), blocks_for(self.lengths[number]))]
-            ids[row, -len(tokens) :], positions[row, -len(tokens) :] = tokens, own
+            ids[row, -len(tokens) :] = tokens
+            positions[row, -len(tokens) :] = own
             block, within = np.divmod(own, BLOCK_TOKENS)
             slots[row, -len(tokens) :] = np.take(table, block) * BLOCK_TOKENS + within
         tables = [self.tables[number] for number in fed]
-        entries, lengths = max(map(len, tables)), [self.lengths[number] for number in fed]
+        entries = max(map(len, tables))
+        lengths = [self.lengths[number] for number in fed]
         inputs = {
             "input_ids": ids,
             "positions": positions,

@@ -70,7 +70,8 @@ class Generation:
     def hbm_share(self) -> float:
         """Over the decode steps, or the prefill if there is none."""
         steps = self.steps[1:] or self.steps
-        moved, time_us = sum(s.hbm_bytes for s in steps), sum(s.time_us for s in steps)
+        moved = sum(s.hbm_bytes for s in steps)
+        time_us = sum(s.time_us for s in steps)
         return moved / time_us / 1e3 / self.hbm_gb_per_s
 
     def to_dict(self) -> dict[str, Any]:

@@ -54,7 +54,9 @@ class Program:
         specialiser: Specialiser | None = None,
         source_files: Iterable[Path] = (),
     ):
-        self.module, self.weights, self.checkpoint = module, weights, checkpoint
+        self.module = module
+        self.weights = weights
+        self.checkpoint = checkpoint
         self._specialiser = specialiser
         self.target = target_of(module)
         """As it is now. A later edit of its file does not change the program."""
@@ -210,7 +212,9 @@ class Session:
     def __init__(self, executable: Executable, check: bool):
         from ..runtime.device import Device
 
-        self._executable, self._check, self._device = executable, check, Device()
+        self._executable = executable
+        self._check = check
+        self._device = Device()
 
     def run(
         self,

@@ -106,7 +106,9 @@ class _LocatingParser(UnicodeParser):
     def __init__(self, context: Context, text: str, name: str, first_line: int):
         # A file's name need not be valid Unicode, as a string in IR must.
         name = name.encode(errors="replace").decode()
-        self.file, self.first_line, self.depth = StringAttr(name), first_line, 0
+        self.file = StringAttr(name)
+        self.first_line = first_line
+        self.depth = 0
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self.names: dict[SSAValue, str] = {}
         super().__init__(context, text, name)

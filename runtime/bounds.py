@@ -53,7 +53,8 @@ def _unmasked(op: WorkOp, rows: int, keys: int, dimensions: Mapping[str, int]) -
             stops = np.minimum(stops, slack + 1)
     stops = np.maximum(stops, starts)
     order = np.argsort(starts)
-    starts, stops = starts[order], stops[order]
+    starts = starts[order]
+    stops = stops[order]
     reached = np.maximum.accumulate(np.concatenate([[0], stops[:-1]]))
     newly_seen = np.maximum(stops - np.maximum(starts, reached), 0)
     return int((stops - starts).sum()), int(newly_seen.sum())
@@ -61,7 +62,8 @@ def _unmasked(op: WorkOp, rows: int, keys: int, dimensions: Mapping[str, int]) -
 
 def hbm_bound_us(target: Target, read_bytes: int, written_bytes: int, warm: bool) -> float:
     """What no schedule can keep from HBM. Results may stay in L2, as may a warm run's inputs."""
-    room, bandwidth = target.memory.l2_bytes, target.bandwidth
+    room = target.memory.l2_bytes
+    bandwidth = target.bandwidth
     reads = max(read_bytes - room, 0) if warm else read_bytes
     writes = max(written_bytes - room, 0)
     return (reads / bandwidth.hbm_read_gb_per_s + writes / bandwidth.hbm_write_gb_per_s) / 1e3

@@ -52,7 +52,8 @@ def constants_of(target: Target) -> Any:
     cube_sizes = [target.capacity_bytes(memory) for memory in list(Memory)[c.L1 :]]
     # A cube core has no UB and a vector core nothing else, so both start at byte 0.
     ub_start = sum(cube_sizes) * target.features.combined_core
-    icache, bandwidth = target.icache, target.bandwidth
+    icache = target.icache
+    bandwidth = target.bandwidth
     known.update(
         macs_per_cycle=[target.cube.macs_per_cycle(element) for element in Element],
         hbm_read_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s),
@@ -112,12 +113,11 @@ def new_machine(
     cubes = target.chip.cube_cores
     machine.cores["unit"][cubes:] = c.VECTOR
     machine.cores["index"] = [*range(cubes), *range(cores - cubes)]
-    machine.cores["unit"][-len(SIDE_UNITS) :], machine.cores["index"][-len(SIDE_UNITS) :] = (
-        SIDE_UNITS,
-        0,
-    )
+    machine.cores["unit"][-len(SIDE_UNITS) :] = SIDE_UNITS
+    machine.cores["index"][-len(SIDE_UNITS) :] = 0
     machine.tasks["start"] = np.inf
-    machine.scalar_runs["core"], machine.scalar_runs["site"] = range(cores), c.SCALAR_RUN
+    machine.scalar_runs["core"] = range(cores)
+    machine.scalar_runs["site"] = c.SCALAR_RUN
     machine.progress["scratch_buffer"] = memory.first_scratch
     machine.progress["code_address"] = memory.code_address
     machine.progress["read_only_line"] = memory.state_address // c.LINE
@@ -126,7 +126,8 @@ def new_machine(
 
 def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) -> accesses.Checker:
     cores = core_count(target)
-    agents, tokens = cores * c.PIPES, cores * c.MODES * c.COUNTERS * c.ROUNDS
+    agents = cores * c.PIPES
+    tokens = cores * c.MODES * c.COUNTERS * c.ROUNDS
     blocks = [target.capacity_bytes(m) // m.alignment_bytes for m in list(Memory)[c.UB :]]
     return accesses.Checker(
         state=accesses.CheckerState.zeros(1),

@@ -24,7 +24,9 @@ from .engine import codes as c
 from .engine import instruction_set as isa
 from .engine.records import Site, Step
 
-_PIPES, _MEMORIES, _ELEMENTS = list(Pipe), list(Memory), list(Element)
+_PIPES = list(Pipe)
+_MEMORIES = list(Memory)
+_ELEMENTS = list(Element)
 UNITS = {unit: c.CUBE if unit is Unit.COMBINED else number for number, unit in enumerate(Unit)}
 _BINARY = list(scalars.BINARY)
 _IDENTITIES: dict[type[Operation], int] = {
@@ -134,13 +136,16 @@ def decode(module: ModuleOp, target: Target) -> Code:
 
 class _Decoder:
     def __init__(self, module: ModuleOp, target: Target):
-        self.icache, self.last_vector = target.icache, target.chip.vector_cores_per_cube - 1
+        self.icache = target.icache
+        self.last_vector = target.chip.vector_cores_per_cube - 1
         self.steps: list[list[int]] = []
         self.operations: list[Operation] = []
         self.columns: dict[str, list[tuple[int, float | list[int]]]] = {}
         self.constants: dict[int, int] = {0: 0}
         self.registers: dict[SSAValue, int] = {}
-        self.register_count, self.address, self.scratch_bytes = 1, 0, 0
+        self.register_count = 1
+        self.address = 0
+        self.scratch_bytes = 0
         self.kernels = {
             op.sym_name.data: Kernel(
                 op,
@@ -322,7 +327,8 @@ class _Decoder:
             self.body(block, results, kernel, unit)
         for block in op.false_region.blocks:
             after_then = self.emit(c.JUMP)
-            skip[1], skip = len(self.steps), after_then
+            skip[1] = len(self.steps)
+            skip = after_then
             self.body(block, results, kernel, unit)
         skip[1] = len(self.steps)
 
@@ -335,7 +341,8 @@ class _Decoder:
         callee = self.kernels[op.callee.root_reference.data]
         if callee.op.unit.data in (unit, Unit.MIX):
             self.assign(callee.parameters, op.arguments)
-            kind, task = UNITS[callee.op.unit.data], 1 + kernel.calls.index(op)
+            kind = UNITS[callee.op.unit.data]
+            task = 1 + kernel.calls.index(op)
             self.emit(
                 c.CALL,
                 callee.entries[unit, True],
@@ -348,7 +355,8 @@ class _Decoder:
     def preload(self, op: aicore.PreloadOp, unit: Unit) -> None:
         callee = self.kernels[op.callee.root_reference.data]
         if callee.op.unit.data in (unit, Unit.MIX):
-            (blocks, lines), kind = map(self.register, op.items), UNITS[callee.op.unit.data]
+            (blocks, lines) = map(self.register, op.items)
+            kind = UNITS[callee.op.unit.data]
             self.emit(c.PRELOAD, 0, blocks, lines, kind, self.code_site(op, callee, unit))
 
     def code_site(self, op: Operation, callee: Kernel, unit: Unit) -> int:
@@ -357,16 +365,21 @@ class _Decoder:
 
     def instruction(self, op: aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp) -> None:
         name = op.name.removeprefix("aicore.")
-        pipe, other, elements = Pipe.S, Pipe.S, [Element.U8]
+        pipe = Pipe.S
+        other = Pipe.S
+        elements = [Element.U8]
         addresses: Sequence[aicore.Address] = ()
         scalar: dict[str, float] = {}
         if isinstance(op, aicore.Instruction):
-            pipe, elements, addresses = op.pipe, list(op.types) or elements, op.addresses
+            pipe = op.pipe
+            elements = list(op.types) or elements
+            addresses = op.addresses
             scalar = (
                 {"scalar": op.scalar.value.data, "has_scalar": 1} if op.scalar is not None else {}
             )
         elif isinstance(op, aicore.ScalarLoadOp):
-            elements, addresses = [op.element.data], [(op.buffer, op.offset)]
+            elements = [op.element.data]
+            addresses = [(op.buffer, op.offset)]
         elif isinstance(op, aicore.FlagOp):
             pipes = op.source.data, op.destination.data
             pipe, other = pipes if isinstance(op, aicore.SetFlagOp) else pipes[::-1]

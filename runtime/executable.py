@@ -73,7 +73,8 @@ class Executable:
                     memory.attach_contents(tensors[name], device.state_of(name, tensors[name]))
             memory.back_writable(poison=True, check=check)
             if device and device.l2 is not None and device.state_address == memory.state_address:
-                l2, cache = device.l2, "warm"
+                l2 = device.l2
+                cache = "warm"
             else:
                 l2 = self._l2(cache, schedule, given)
             simulation = Simulation(
@@ -103,7 +104,8 @@ class Executable:
             else:
                 is_in_place = tensor is tensors[port.updates]
                 device.states[port.updates] = contents if is_in_place else contents.copy()
-                device.l2, device.state_address = l2, memory.state_address
+                device.l2 = l2
+                device.state_address = memory.state_address
         warnings: list[str] = []
         for name, array in arrays.items():
             warnings += input_overflow_warnings(tensors[name], array, given[tensors[name]])

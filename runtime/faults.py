@@ -39,14 +39,16 @@ class FaultWriter:
         return list(Pipe)[int(self.code.sites["pipe"][site])]
 
     def describe(self, site: int, core: int) -> str:
-        op, pipe = self.code.operations[site], self.pipe_of(site)
+        op = self.code.operations[site]
+        pipe = self.pipe_of(site)
         pipes = (
             f" {op.source.data} -> {op.destination.data}" if isinstance(op, aicore.FlagOp) else ""
         )
         return f"{place(op)}: {op.name}{pipes} on pipe {pipe} of {self.core_name(core)}"
 
     def bytes_at(self, fault: Any) -> str:
-        start, stop = int(fault["start"]), int(fault["stop"])
+        start = int(fault["start"])
+        stop = int(fault["stop"])
         if fault["memory"] > c.SCRATCH:
             return f"{list(Memory)[fault['memory']]} bytes {start} to {stop - 1}"
         base = int(self.memory.table["address"][fault["buffer"]])
@@ -55,7 +57,8 @@ class FaultWriter:
         )
 
     def race(self, fault: Any) -> Fault:
-        site, other = int(fault["site"]), int(fault["other_site"])
+        site = int(fault["site"])
+        other = int(fault["other_site"])
         writes = fault["operand"] == 0 and self.code.sites["opcode"][site] != isa.SCALAR_LOAD
         first, second = (self.pipe_of(index) for index in (other, site))
         remedy = (
@@ -98,7 +101,8 @@ class FaultWriter:
 
     def violation(self, fault: Any) -> Fault:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
-        op, who = self.code.operations[site], self.describe(site, fault["core"])
+        op = self.code.operations[site]
+        who = self.describe(site, fault["core"])
         role = (
             op.ROLES[int(fault["operand"])].name
             if isinstance(op, aicore.Instruction) and fault["kind"] != c.FIELD_RANGE
@@ -176,10 +180,8 @@ class FaultWriter:
             for index, pipe in enumerate(self.machine.cores["pipes"][number]):
                 queue = self.machine.queues[number, index]
                 for position in range(pipe["head"], pipe["tail"]):
-                    site, id = (
-                        int(queue["site"][position % len(queue)]),
-                        int(queue["fields"][position % len(queue), c.FLAG_ID]),
-                    )
+                    site = int(queue["site"][position % len(queue)])
+                    id = int(queue["fields"][position % len(queue), c.FLAG_ID])
                     if position == pipe["head"] and sites["opcode"][site] != isa.DRAIN:
                         blocked.setdefault(site, []).append((number, id))
                     elif sites["opcode"][site] == isa.SET_FLAG:
@@ -192,7 +194,8 @@ class FaultWriter:
 
         lines = ["deadlock: these waits never end"]
         for site in sorted(blocked, key=rank)[:_MAX_LINES]:
-            (core, id), others = blocked[site][0], len(blocked[site]) - 1
+            (core, id) = blocked[site][0]
+            others = len(blocked[site]) - 1
             lines.append(
                 f"{self.describe(site, core)} waits for id {id}"
                 + (f", as on {others} more cores" if others else "")
@@ -202,7 +205,8 @@ class FaultWriter:
     def _absent(self, blocked: Mapping[int, list[tuple[int, int]]]) -> list[str]:
         """The cores that a barrier of all of them still waits for."""
         lines: list[str] = []
-        cores, sent = self.machine.cores, self.machine.signals["sent"][:, 0]
+        cores = self.machine.cores
+        sent = self.machine.signals["sent"][:, 0]
         waits = (
             w for site, w in blocked.items() if self.code.sites["opcode"][site] == isa.WAIT_CROSS
         )
@@ -244,7 +248,8 @@ class FaultWriter:
         shadow = self.memory.contents_of(tensor).shadow
         if not shadow.any():
             return None
-        first, size = int(np.flatnonzero(shadow)[0]), tensor.element.size_bytes
+        first = int(np.flatnonzero(shadow)[0])
+        size = tensor.element.size_bytes
         index = [int(i) for i in np.unravel_index(first // size, tensor.shape)]
         what = (
             f"element {index} of {tensor.label} (byte {first}), like "

@@ -62,7 +62,8 @@ Searches = dict[scf.ForOp, tuple[Sequence[int | Tensor], Sequence[int | Tensor]]
 
 
 def run_host(function: func.FuncOp, dimensions: Mapping[str, int], searches: Searches) -> Schedule:
-    host, states = _Host(dimensions, searches), interface.states(function)
+    host = _Host(dimensions, searches)
+    states = interface.states(function)
     for port, argument in zip(interface.inputs(function), function.body.block.args, strict=True):
         kind = "state" if argument in states else "input"
         tensor = host.tensor(argument, kind, f"input '{port.name}'")
@@ -87,7 +88,9 @@ def _label(value: SSAValue) -> str:
 class _Host:
     def __init__(self, dimensions: Mapping[str, int], searches: Searches):
         self.searches = searches
-        self.dimensions, self.schedule, self.steps = dimensions, Schedule(dimensions), 0
+        self.dimensions = dimensions
+        self.schedule = Schedule(dimensions)
+        self.steps = 0
         self.values: dict[SSAValue, int | Tensor] = {}
         self.beside: list[Launch] = []
 

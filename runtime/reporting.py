@@ -14,7 +14,8 @@ from .simulation import Simulation
 def make_report(
     simulation: Simulation, schedule: Schedule, function: func.FuncOp, cache: str
 ) -> Report:
-    target, memory = simulation.target, simulation.memory
+    target = simulation.target
+    memory = simulation.memory
     tasks = simulation.machine.tasks
     clock_mhz = target.chip.clock_mhz
     time_us = simulation.cycles / clock_mhz

@@ -53,7 +53,10 @@ class Simulation:
         captures: Captures | None = None,
     ):
         """With `steering_tasks` it is a timing run, which computes the values of only those."""
-        self.target, self.code, self.memory, self.on_progress = target, code, memory, on_progress
+        self.target = target
+        self.code = code
+        self.memory = memory
+        self.on_progress = on_progress
         self.tasks = tasks
         self.machine = machine = chip.new_machine(target, code, memory, len(tasks), l2)
         computed_tasks = range(len(tasks)) if steering_tasks is None else steering_tasks
@@ -76,9 +79,11 @@ class Simulation:
             execute_trace, self.values.state, machine.trace, 0
         )
         self.faults = FaultWriter(code, machine, memory)
-        self.cycles, self.next_task = 0.0, 0
+        self.cycles = 0.0
+        self.next_task = 0
         self.most_cores = [0, 0]
-        self.loops, self.next_watch = LoopWatch(code, machine), _STEPS_BETWEEN_PAUSES
+        self.loops = LoopWatch(code, machine)
+        self.next_watch = _STEPS_BETWEEN_PAUSES
 
     def run(self, schedule: Schedule) -> None:
         for index, launch in enumerate(schedule.launches):
@@ -103,10 +108,8 @@ class Simulation:
         progress = machine.progress[0]
         kernel = self.code.kernel_of(launch.op)
         progress["launch_task"] = self.next_task
-        progress["launch_unit"], progress["launch_blocks"] = (
-            UNITS[kernel.op.unit.data],
-            launch.blocks,
-        )
+        progress["launch_unit"] = UNITS[kernel.op.unit.data]
+        progress["launch_blocks"] = launch.blocks
         delays = [self._start_cores(task) for task in (launch, *launch.beside)]
         active = np.flatnonzero(cores["active"])[::-1]
         machine.ready[: len(active)], progress["ready"] = active, len(active)
@@ -114,7 +117,8 @@ class Simulation:
 
     def _start_us(self, launch: Launch, unit: Unit) -> tuple[float, float]:
         """Before the first block starts, and for each block."""
-        timing, streams = self.target.launch, self.target.streams
+        timing = self.target.launch
+        streams = self.target.streams
         if isinstance(launch.op, TaskOp):
             on_host = launch.op.timing.data == ON_HOST
             return streams.host_trip_us if on_host else streams.task_start_us, 0.0
@@ -124,7 +128,8 @@ class Simulation:
         return timing.base_us, timing.per_core_us
 
     def _start_cores(self, launch: Launch) -> float:
-        machine, target = self.machine, self.target
+        machine = self.machine
+        target = self.target
         kernel = self.code.kernel_of(launch.op)
         unit = kernel.op.unit.data
         base_us, each_us = self._start_us(launch, unit)
@@ -140,7 +145,8 @@ class Simulation:
             if not count:
                 continue
             first = int(np.argmax(machine.cores["unit"] == UNITS[kind]))
-            chosen, pc = machine.cores[first : first + count], kernel.entries[kind, False]
+            chosen = machine.cores[first : first + count]
+            pc = kernel.entries[kind, False]
             chosen["block_id"], chosen["sub_block_id"] = np.divmod(
                 np.arange(count), count // launch.blocks
             )
@@ -148,7 +154,9 @@ class Simulation:
                 base_us + each_us * (chosen["block_id"] + 1)
             )
             chosen["active"] = chosen["is_ready"] = chosen["icache_used"] = 1
-            chosen["pc"], chosen["task"], chosen["block_count"] = pc, self.next_task, launch.blocks
+            chosen["pc"] = pc
+            chosen["task"] = self.next_task
+            chosen["block_count"] = launch.blocks
             # A launch leaves only the line of the entry point in the ICache.
             chosen["code_line"] = chosen["icache"][:, 0] = self.code.steps["code_line"][pc]
             chosen["icache_ready"][:, 0] = 0
@@ -158,7 +166,8 @@ class Simulation:
         return base_us
 
     def _run_to_end(self) -> None:
-        machine, status = self.machine, c.PAUSED
+        machine = self.machine
+        status = c.PAUSED
         progress = machine.progress[0]
         while status == c.PAUSED:
             progress["pause_at_step"] = progress["steps"] + _STEPS_BETWEEN_PAUSES
@@ -182,7 +191,8 @@ class Simulation:
 
     def _consume_trace(self, report_races: bool) -> None:
         progress = self.machine.progress[0]
-        count, progress["traced"] = int(progress["traced"]), 0
+        count = int(progress["traced"])
+        progress["traced"] = 0
         if self.timeline is not None:
             self.timeline.add(self.machine.recording[: progress["recorded"]])
             progress["recorded"] = 0

@@ -29,7 +29,9 @@ class Timeline:
     that is too much, only for kernels that it has not seen. All the rest goes into summaries."""
 
     def __init__(self, limit: int = MAX_DETAIL):
-        self.limit, self.count, self.is_summarised = limit, 0, False
+        self.limit = limit
+        self.count = 0
+        self.is_summarised = False
         self._pending: list[Array] = []
         self._kept: list[Array] = []
         self._pending_count = 0
@@ -37,15 +39,19 @@ class Timeline:
     def start(
         self, target: Target, code: Code, machine: Machine, labels: Sequence[TaskLabel]
     ) -> None:
-        self.target, self.code, self.labels = target, code, labels
+        self.target = target
+        self.code = code
+        self.labels = labels
         self.tasks: Any = machine.tasks
-        self.units, self.indices = machine.cores["unit"], machine.cores["index"]
+        self.units = machine.cores["unit"]
+        self.indices = machine.cores["index"]
         self.opcodes = np.append(code.sites["opcode"], [isa.COPY, isa.COPY])
         """By site. Scalar runs and summaries, whose sites are negative, count as work."""
         width = np.where(self.units == c.VECTOR, target.chip.vector_cores_per_cube, 1)
         self.in_first_block: Array = self.indices < width
         shape = len(labels), len(self.units), c.PIPES
-        self._first, self._busy = np.full(shape, np.inf), np.zeros(shape)
+        self._first = np.full(shape, np.inf)
+        self._busy = np.zeros(shape)
         self._room = np.full(len(labels), -1)
         self._names_seen: set[str] = set()
         self._kept_count = 0
@@ -68,16 +74,21 @@ class Timeline:
         where = np.nonzero(self._busy)
         summaries = Occupancy.zeros(len(where[0]))
         summaries["task"], summaries["core"], summaries["pipe"] = where
-        summaries["site"], summaries["start"] = SUMMARY, self._first[where]
+        summaries["site"] = SUMMARY
+        summaries["start"] = self._first[where]
         summaries["done"] = summaries["end"] = self._first[where] + self._busy[where]
         self.entries: Array = np.concatenate([*self._kept, *self._pending, summaries])
         """Each set comes before its waits."""
-        self._kept, self._pending = [], []
+        self._kept = []
+        self._pending = []
 
     def _summarise(self) -> None:
         entries = np.concatenate([Occupancy.zeros(0), *self._pending])
-        self._pending, self._pending_count, self.is_summarised = [], 0, True
-        keeps, tasks = self.in_first_block[entries["core"]], entries["task"]
+        self._pending = []
+        self._pending_count = 0
+        self.is_summarised = True
+        keeps = self.in_first_block[entries["core"]]
+        tasks = entries["task"]
         for task in np.unique(tasks[keeps]):
             own = np.flatnonzero(keeps & (tasks == task))
             if self._room[task] < 0:

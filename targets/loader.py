@@ -85,7 +85,8 @@ def build_target(name: str, constants: Constants) -> Target:
 
 
 def _conflict(target: Target) -> str | None:
-    features, sharers = target.features, target.chip.vector_cores_per_cube
+    features = target.features
+    sharers = target.chip.vector_cores_per_cube
     rules = (
         ("bf16_arithmetic", "cube.bf16_macs_per_cycle above 0", target.has_type("bf16")),
         ("pipe_flags", "chip.vector_cores_per_cube = 2", sharers == 2),
@@ -167,7 +168,8 @@ def _read(path: Path, sources: list[Path]) -> Constants:
 def _constant(path: object, key: str, entry: Any) -> tuple[Any, Provenance]:
     expect_key(path, key)
     table = cast(dict[str, Any], entry) if isinstance(entry, dict) else {"value": entry}
-    value, basis = table.get("value"), table.get("basis", "assumed")
+    value = table.get("value")
+    basis = table.get("basis", "assumed")
     if basis not in _BASES or not table.keys() <= {"value", "basis", "source"}:
         raise InputError(f"{path}: {key} takes a value, a source and a basis: {', '.join(_BASES)}")
     if (rule := _broken_rule(key, value)) is not None:

@@ -54,7 +54,9 @@ def _call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception
 
 class _DaskWorkers(Workers):
     def __init__(self, client: Any, place: str):
-        self.client, self.place, self.distributed = client, place, expect_extra("distributed")
+        self.client = client
+        self.place = place
+        self.distributed = expect_extra("distributed")
         self.count = self._wait_for_workers()
 
     def _wait_for_workers(self) -> int:

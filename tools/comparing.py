@@ -93,23 +93,17 @@ def compare(
 ) -> Comparison:
     """`options` are those of `compile`. The switches in `disable` stay off throughout."""
     base = frozenset(parse_switches(disable))
-    scopes, settings = (
-        options["superkernels"],
-        {
-            k: v
-            for k, v in options.items()
-            if k not in ("superkernels", "quantize", "edit_pipeline")
-        },
-    )
+    scopes = options["superkernels"]
+    settings = {
+        k: v for k, v in options.items() if k not in ("superkernels", "quantize", "edit_pipeline")
+    }
     if level_of(model.module) != "graph":
         raise InputError(
             "compare needs a model at the graph level, so that it can turn every switch"
         )
     graph = compile(model, pipeline=[InlineFusionsPass()], **settings)
-    target, cores = (
-        target_of(graph.module),
-        interface.integer_of(graph.module.attributes.get(interface.CORES)),
-    )
+    target = target_of(graph.module)
+    cores = interface.integer_of(graph.module.attributes.get(interface.CORES))
 
     @cache
     def after(*steps: Any) -> Model:
@@ -143,7 +137,8 @@ def compare(
     for switch in (switch for switch in SWITCHES if switch not in skipped):
         say(f"comparing: {switch}")
         counter, constants = _EXPLANATIONS[switch]
-        without, others = report(base | {switch}), set(WITHIN_A_SUPERKERNEL) - {switch}
+        without = report(base | {switch})
+        others = set(WITHIN_A_SUPERKERNEL) - {switch}
         names = [counter, *["hbm_idle_us"] * (switch == "weight-prefetch")]
         rows.append(
             Row(

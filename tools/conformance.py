@@ -33,7 +33,8 @@ DISPUTED = {
 }
 """Tests whose stored output we doubt. So is one in f16 if ours is nearer to float64."""
 _TYPES = ("float32", "float16", "int64", "int32", "bool")
-_NODE, _TYPE = re.compile(r"^.*node '[^']*' \((\w+)\)"), r"\1"
+_NODE = re.compile(r"^.*node '[^']*' \((\w+)\)")
+_TYPE = r"\1"
 _CODES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in _TYPES}
 
 
@@ -91,7 +92,8 @@ def _is_nearer(found: Array, expected: Array, exact: Array, case: Any) -> bool:
 
 
 def outcome_of(case: Any, target: str = DEFAULT_TARGET) -> Outcome:
-    graph, subject = case.model.graph, (case.name, _operations(case))
+    graph = case.model.graph
+    subject = (case.name, _operations(case))
     try:
         program = compile(case.model, target)
         for inputs, outputs in case.data_sets:
@@ -153,7 +155,8 @@ def conformance(
         raise InputError(f"--sample must be 1 or more, not {sample}")
     files.check_outputs(output)
     operations = {known[name.lower()] for name in wanted} or set(CONVERTERS)
-    chip, outcomes = load_target(target or DEFAULT_TARGET).name, list[Outcome]()
+    chip = load_target(target or DEFAULT_TARGET).name
+    outcomes: list[Outcome] = []
     with Status() as status:
         status.say("building the tests")
         cases = cases_of(operations)

@@ -44,7 +44,8 @@ class Bundle:
 
     @classmethod
     def of(cls, model: Model, plugins: Plugins, target: str, cores: int | None) -> Bundle:
-        module, text = model.module.clone(), io.StringIO()
+        module = model.module.clone()
+        text = io.StringIO()
         SetTargetPass(target, cores).apply(new_context(), module)
         for key in (interface.WEIGHTS, DIGEST, interface.TARGET):
             module.attributes.pop(key, None)
@@ -95,7 +96,8 @@ class Job:
         }
 
     def pipeline(self, disable: Iterable[str]) -> list[ModulePass]:
-        off, target = (*self.disable, *disable), self.options["target"]
+        off = (*self.disable, *disable)
+        target = self.options["target"]
         steps = default_pipeline(target, off, self.cores, self.superkernels, self.quantize)
         return self.plugins.edit(steps)
 

@@ -110,12 +110,14 @@ _RUNNING: set[str] = set()
 @cache
 def _executed(plugin: Plugin) -> ModuleType:
     module = ModuleType(f"sfumato_plugin_{hashlib.sha256(plugin.source).hexdigest()[:12]}")
-    module.__file__, sys.modules[module.__name__] = plugin.path, module
+    module.__file__ = plugin.path
+    sys.modules[module.__name__] = module
     _RUNNING.add(plugin.path)
     try:
         code = compile(plugin.source, plugin.path, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
-        line, message = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+        line = getattr(error, "lineno", None) or 1
+        message = getattr(error, "msg", error)
         raise InputError(f"{plugin.path}:{line}: {message}") from None
     with blaming_plugins():
         exec(code, vars(module))

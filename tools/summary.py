@@ -109,7 +109,8 @@ def print_summary(
 
 
 def print_advice(advice: Sequence[Advice], report: Report, console: Console) -> None:
-    total, between = report.time_us, report.between_kernels_us
+    total = report.time_us
+    between = report.between_kernels_us
     if between > _LARGE_SHARE * total:
         console.print(f"\nbetween kernels, {between:.2f} simulated us")
         finding = f"Barriers and launches take {between / total:.0%} of the run."

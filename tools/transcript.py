@@ -25,12 +25,15 @@ class _Transcript(Listener):
     """A terminal shows a batch's texts growing together. A pipe gets one after the other."""
 
     def __init__(self, status: Status, prompts: Sequence[str], chat: bool):
-        self.status, self.simulating_kernel = status, status.counting("prefill: kernel")
+        self.status = status
+        self.simulating_kernel = status.counting("prefill: kernel")
         self.texts = [
             f"[{number + 1}] " * (len(prompts) > 1) + _printable(prompt) + "\n" * chat
             for number, prompt in enumerate(prompts)
         ]
-        self.finished, self.current, self.printed = set[int](), 0, 0
+        self.finished: set[int] = set()
+        self.current = 0
+        self.printed = 0
         is_live = len(prompts) > 1 and sys.stdout.isatty()
         self.live = Live(console=Console(), auto_refresh=False) if is_live else None
 
@@ -57,16 +60,15 @@ class _Transcript(Listener):
             if not is_over:
                 self.printed = len(self.texts[self.current])
                 break
-            self.current, self.printed = self.current + 1, 0
+            self.current = self.current + 1
+            self.printed = 0
 
 
 def generate_aloud(model: str, prompts: Sequence[str], chat: bool, **options: Any) -> Generation:
     with Status() as status:
         status.say(f"loading {model}")
-        transcript, prompt = (
-            _Transcript(status, prompts, chat),
-            prompts[0] if len(prompts) == 1 else prompts,
-        )
+        transcript = _Transcript(status, prompts, chat)
+        prompt = prompts[0] if len(prompts) == 1 else prompts
         try:
             return generate(model, prompt, chat=chat, on_text=transcript, **options)
         finally:
@@ -75,7 +77,9 @@ def generate_aloud(model: str, prompts: Sequence[str], chat: bool, **options: An
 
 
 def print_timing(generation: Generation) -> None:
-    steps, per_token, console = generation.steps, generation.time_per_token_us, standard_output()
+    steps = generation.steps
+    per_token = generation.time_per_token_us
+    console = standard_output()
     prompt_tokens = sum(len(sequence.prompt_ids) for sequence in generation.sequences)
     decoded = sum(len(sequence.token_ids) - 1 for sequence in generation.sequences)
     rate = 1e6 * decoded / (sum(step.time_us for step in steps[1:]) or 1)

@@ -45,20 +45,20 @@ def passes_between_cores(buffer: aicore.BufferOp) -> bool:
 
 def is_handed_on(buffer: aicore.BufferOp) -> bool:
     """Whether one pipe gives it to another, or its core keeps it while the other kind answers."""
-    pipes, block = pipes_of(buffer), buffer.parent
+    pipes = pipes_of(buffer)
+    block = buffer.parent
     if len(pipes) != 1 or block is None or buffer.memory is not Memory.UB:
         return len(pipes) > 1
-    using, steps = (
-        {block.find_ancestor_op_in_block(user) for user in users(buffer.result)},
-        list(block.ops),
-    )
+    using = {block.find_ancestor_op_in_block(user) for user in users(buffer.result)}
+    steps = list(block.ops)
     places = [index for index, step in enumerate(steps) if step in using]
     between = (op for step in steps[places[0] + 1 : places[-1]] for op in walk(step))
     return any(isinstance(op, aicore.FixpipeOp) for op in between)
 
 
 def share_bytes(a: aicore.BufferOp, b: aicore.BufferOp) -> bool:
-    start, other = a.address or 0, b.address or 0
+    start = a.address or 0
+    other = b.address or 0
     meet = start < other + b.total_bytes and other < start + a.total_bytes
     return a is not b and a.memory is b.memory and meet
 
@@ -69,7 +69,8 @@ def is_synchronised(kernel: Operation) -> bool:
 
 class Layout:
     def __init__(self, kernel: aicore.KernelOp, target: Target):
-        self.target, ops = target, walk(kernel)
+        self.target = target
+        ops = walk(kernel)
         self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
         self.handed_on = set(filter(is_handed_on, self.buffers))
         self.start = {op: index for index, op in enumerate(ops)}
@@ -116,7 +117,8 @@ class Layout:
         raise failure
 
     def _live_range(self, op: aicore.BufferOp, copies: int, private: bool) -> LiveRange:
-        size, block = op.total_bytes * copies, op.parent
+        size = op.total_bytes * copies
+        block = op.parent
         assert block is not None
         if passes_between_cores(op) or not self.may_share:
             return LiveRange(size, 0, len(self.start))
@@ -175,7 +177,8 @@ class Layout:
     ) -> float:
         """How much work would wait for a bank: two reads in one group, or a read and a write in
         one bank. Operands of different widths drift in and out of step."""
-        span, total = self.target.vector.bank_span_bytes, 0.0
+        span = self.target.vector.bank_span_bytes
+        total = 0.0
         for (partner, writes, converts), count in self.partners[op.result].items():
             if isinstance(partner.owner, aicore.BufferOp) and (other := placed.get(partner.owner)):
                 in_step = 0.5 if converts else float((other.address - at) % _BANK_ROW_BYTES == 0)

@@ -57,7 +57,8 @@ def effects_of(root: Operation) -> set[Effect]:
             effects.add(Effect(Pipe.S, False, op.buffer))
         elif isinstance(op, aicore.Instruction):
             for index, value in enumerate(op.buffers):
-                writes, memory = index == 0, aicore.memory_of(value)
+                writes = index == 0
+                memory = aicore.memory_of(value)
                 buffer = value.owner if isinstance(value.owner, aicore.BufferOp) else None
                 is_store = memory.is_global or isinstance(op, aicore.UbToL1Op)
                 store = op if writes and is_store else None

@@ -32,7 +32,8 @@ class _Order:
     """What each pipe knows at each step of the last of several runs, given some links."""
 
     def __init__(self, steps: int, runs: int, links: Collection[StepDependence]):
-        self.steps, self.runs = steps, runs
+        self.steps = steps
+        self.runs = runs
         self.at_step: dict[int, dict[Pipe, Knowledge]] = {}
         waits: dict[int, list[StepDependence]] = {}
         for link in links:

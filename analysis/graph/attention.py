@@ -47,10 +47,14 @@ class Chain:
 
 
 def match_chain(space: Space) -> Chain:
-    nodes, axes_of, keys, depth = space.nodes, space.axes_of, space.inner, space.depth
+    nodes = space.nodes
+    axes_of = space.axes_of
+    keys = space.inner
+    depth = space.depth
     assert keys is not None
     assert depth is not None
-    (scores,), products = space.of_kind("scores"), space.of_kind("dot")
+    (scores,) = space.of_kind("scores")
+    products = space.of_kind("dot")
     weighting, value = nodes[products[0]].arguments
     query, key = sorted(nodes[scores].arguments, key=lambda node: keys in axes_of[node])
     if len(products) > 1 or scores not in space.needed_for([weighting]):
@@ -68,7 +72,8 @@ def match_chain(space: Space) -> Chain:
     if not all(nodes[n].element.is_float for n in (query, value)):
         raise NotFusable("attention takes floats")
     weights = _factorise(space, weighting)
-    powers, finder = match_powers(space, weights.core), MaskFinder(space, (rows, stack, keys))
+    powers = match_powers(space, weights.core)
+    finder = MaskFinder(space, (rows, stack, keys))
     masked = finder.in_scores(powers.scores) if powers else finder.in_weights(weights.core)
     reductions = [n for n in space.of_kind("reduce") if not powers or n != powers.peak]
     if any((nodes[n].function, nodes[n].arguments) != ("sum", (weights.core,)) for n in reductions):
@@ -100,7 +105,8 @@ def match_chain(space: Space) -> Chain:
 def _tiled_axes(
     space: Space, query: int, key: int, value: int, weights: int
 ) -> tuple[int, int, int]:
-    axes_of, parallel = space.axes_of, space.parallel_axes
+    axes_of = space.axes_of
+    parallel = space.parallel_axes
     columns = [axis for axis in parallel if axis not in axes_of[weights]]
     if len(columns) > 1:
         raise NotFusable("the weights would be computed more than once")
@@ -128,7 +134,8 @@ def _factorise(space: Space, index: int) -> Weights:
         if node.kind == "cast" and node.element.is_float:
             index = node.arguments[0]
         elif (kept := _unless_nan(space, index)) is not None and not (factors or gates):
-            index, drops_nan = kept, True
+            index = kept
+            drops_nan = True
         elif node.applies("mul", "div"):
             a, b = node.arguments
             if node.function == "mul" and (space.inner not in space.axes_of[a] or not reduces(a)):
@@ -159,11 +166,13 @@ def _unless_nan(space: Space, index: int) -> int | None:
 
 def _check_streamed(space: Space, roots: list[int], scores: int, rows: int) -> None:
     """Check the nodes that are computed for each tile of scores."""
-    needed, everywhere = space.needed_for(roots, [scores]), space.axes_of[scores]
+    needed = space.needed_for(roots, [scores])
+    everywhere = space.axes_of[scores]
     if scores not in needed or space.of_kind("reduce", needed):
         raise NotFusable("the weights are no function of the scores that one pass can sum")
     for index in needed:
-        node, axes = space.nodes[index], space.axes_of[index]
+        node = space.nodes[index]
+        axes = space.axes_of[index]
         if node.kind in ("gather", "pages"):
             raise NotFusable("a gather cannot feed a matmul")
         if node.kind == "map" and {rows, space.inner} <= axes and not everywhere <= axes:

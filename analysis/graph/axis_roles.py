@@ -158,7 +158,8 @@ def _siblings(
     first, *others = space.of_kind("dot")
     if not others:
         return ()
-    second, (left, right) = space.nodes[others[0]], operands
+    second = space.nodes[others[0]]
+    (left, right) = operands
     own = [argument for argument in second.arguments if argument != left]
     if (
         len(others) > 1

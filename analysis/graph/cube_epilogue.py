@@ -38,7 +38,8 @@ def match_cube_epilogue(space: Space, roles: Roles, has_bias_table: bool) -> Cub
         if longer is None or (longer.bias is not None and not has_bias_table):
             break
         found = replace(longer, last=readers[0])
-    store, final = space.stores[0], space.nodes[space.stores[0].node]
+    store = space.stores[0]
+    final = space.nodes[space.stores[0].node]
     rounds_only = (
         final.kind == "cast" and final.arguments == (found.last,) and final.element == store.element
     )

@@ -220,7 +220,8 @@ class MaskFinder:
 
     def _condition(self, index: int, holds: bool) -> Masked:
         """Its terms are the parts of the condition that are no limits."""
-        nodes, node = self.space.nodes, self.space.nodes[index]
+        nodes = self.space.nodes
+        node = self.space.nodes[index]
         if node.constant is not None and bool(node.constant) == holds:
             return Masked(())
         if node.applies("min" if holds else "max"):

@@ -15,7 +15,9 @@ from ...dialects.common.sizes import Shape, Size
 from .indexing import Access
 
 NOWHERE = Access(0, ())
-NO_ROWS, NO_COLUMNS, NO_STACK = -1, -2, -3
+NO_ROWS = -1
+NO_COLUMNS = -2
+NO_STACK = -3
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,9 @@ def _scattered_parts(
 
 
 def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:
-    slots, row, shape = root.input_type(1).shape, root.row_shape, root.input_type(2).shape
+    slots = root.input_type(1).shape
+    row = root.row_shape
+    shape = root.input_type(2).shape
     along_slots = (*sizes.row_major_strides(slots), *(0,) * len(row))
     source, index_access = tracer.in_memory(
         root.slots, restride(store.access, tracer.extents, shape, along_slots)
@@ -129,7 +131,8 @@ def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:
 
 class _Tracer:
     def __init__(self, members: Collection[Operation], sources: list[SSAValue]):
-        self.members, self.sources = members, sources
+        self.members = members
+        self.sources = sources
         self.extents: list[Size] = []
         self.nodes: list[Node] = []
         self.visited: dict[tuple[SSAValue, Access], int] = {}
@@ -142,11 +145,16 @@ class _Tracer:
         self, roots: Sequence[tuple[SSAValue, Placement]], outputs: Sequence[SSAValue]
     ) -> Space:
         """Start with one flat axis, and split it whenever a view needs that."""
-        count, element = tensor_type(roots[0][0]).count, tensor_type(outputs[0]).element
+        count = tensor_type(roots[0][0]).count
+        element = tensor_type(outputs[0]).element
         outer: list[Size] = [] if count == 1 else [count]
         while True:
-            self.extents, self.nodes, self.visited = list(outer), [], {}
-            self.inner, self.depth, self.in_operand = None, None, False
+            self.extents = list(outer)
+            self.nodes = []
+            self.visited = {}
+            self.inner = None
+            self.depth = None
+            self.in_operand = False
             self.view_count = 0
             access = Access(0, tuple(enumerate(sizes.row_major_strides(tuple(outer)))))
             try:
@@ -216,7 +224,8 @@ class _Tracer:
         self.view_count += 1
         if self.view_count > _MAX_VIEWS:
             raise NotFusable("the group is too large")
-        whole, shape = op.input_type().shape, op.type.shape
+        whole = op.input_type().shape
+        shape = op.type.shape
         strides = sizes.row_major_strides(whole)
         offset: Size = 0
         if isinstance(op, graph.ReshapeOp):
@@ -236,7 +245,8 @@ class _Tracer:
         return restride(access, self.extents, shape, strides, offset)
 
     def node_for(self, op: graph.GraphOp, access: Access) -> Node:
-        element, shape = op.type.element, op.type.shape
+        element = op.type.element
+        shape = op.type.shape
 
         def operand(value: SSAValue) -> int:
             strides = broadcast_strides(tensor_type(value).shape, len(shape))
@@ -279,7 +289,8 @@ class _Tracer:
 
     def reduction(self, op: graph.ReduceOp, access: Access) -> Node:
         whole = op.input_type().shape
-        strides, extent = sizes.row_major_strides(whole), whole[op.along]
+        strides = sizes.row_major_strides(whole)
+        extent = whole[op.along]
         start = restride(access, self.extents, op.type.shape, strides)
         if self.inner is None:
             # If the result is broadcast back over its row, that axis is the one to reduce along.
@@ -295,7 +306,9 @@ class _Tracer:
         return Node("reduce", op.type.element, (argument,), op.kind.data)
 
     def product(self, op: graph.MatmulOp, access: Access) -> Node:
-        shape, rank, extent = op.type.shape, len(op.type.shape), op.input_type().shape[-1]
+        shape = op.type.shape
+        rank = len(op.type.shape)
+        extent = op.input_type().shape[-1]
         is_nested = self.in_operand
         if self.inner is None:
             self.new_inner_axis(extent)
@@ -322,8 +335,10 @@ class _Tracer:
         return restride(access, self.extents, shape, with_size((0,) * len(shape), axis, 1))
 
     def pages(self, op: graph.PagesOp, access: Access) -> Node:
-        (cache, table, lengths), shape = op.operands, op.type.shape
-        whole, entries = tensor_type(cache).shape, tensor_type(table).shape[1]
+        (cache, table, lengths) = op.operands
+        shape = op.type.shape
+        whole = tensor_type(cache).shape
+        entries = tensor_type(table).shape[1]
         if self.inner is None or self.position_along(access, shape, 1) != self.along_inner(
             NOWHERE, 1
         ):
@@ -343,7 +358,9 @@ class _Tracer:
         )
 
     def skip(self, op: graph.SkipMaskedOp, access: Access) -> Node:
-        shape, rank, ends = op.type.shape, len(op.type.shape), op.input_type(1)
+        shape = op.type.shape
+        rank = len(op.type.shape)
+        ends = op.input_type(1)
         if op.ends.owner in self.members:
             raise NotFusable("indices are read from memory")
         scores = self.visit(op.scores, access)
@@ -364,8 +381,11 @@ class _Tracer:
         )
 
     def gather(self, op: graph.GatherOp, access: Access) -> Node:
-        whole, picks, axis = op.input_type(0).shape, op.input_type(1).shape, op.along
-        strides, shape = sizes.row_major_strides(whole), op.type.shape
+        whole = op.input_type(0).shape
+        picks = op.input_type(1).shape
+        axis = op.along
+        strides = sizes.row_major_strides(whole)
+        shape = op.type.shape
         table_strides = (*strides[:axis], *(0,) * len(picks), *strides[axis + 1 :])
         index_strides = (
             *(0,) * axis,

@@ -64,7 +64,8 @@ class UbBudget:
 
     def largest(self, shape: Callable[[int], tuple[int, int]], high: int, granule: int = 1) -> int:
         """The largest multiple of `granule` up to `high` whose shape fits, or 0."""
-        low, high = 0, aligned(high, granule) // granule
+        low = 0
+        high = aligned(high, granule) // granule
         while low < high:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if self.fits(*shape(middle * granule)) else (low, middle - 1)
@@ -72,7 +73,8 @@ class UbBudget:
 
     def _overwritten(self, index: int, last_use: Mapping[int, int]) -> int | None:
         """The operand whose place a node's result takes, since nothing needs it afterwards."""
-        nodes, axes_of = self.space.nodes, self.space.axes_of
+        nodes = self.space.nodes
+        axes_of = self.space.axes_of
         if nodes[index].kind != "map":
             return None
         spare = (
@@ -111,7 +113,8 @@ class UbBudget:
         def transfer_bytes(
             axes: frozenset[int], element: Element, access: Access, gathers: bool
         ) -> int:
-            (height, width), size = shape(axes), element.size_bytes
+            (height, width) = shape(axes)
+            size = element.size_bytes
             along = self.axes[1] if width > 1 else self.axes[0]
             if height * width == 1 or (access.stride(along) == 1 and (width > 1 or not gathers)):
                 return self.slots * tile_bytes(axes, size)
@@ -131,7 +134,8 @@ class UbBudget:
         live: dict[int, int] = {}
         peak = 0
         for index in self.nodes:
-            node, axes = space.nodes[index], space.axes_of[index]
+            node = space.nodes[index]
+            axes = space.axes_of[index]
             if node.reads:
                 gathers = node.kind == "gather"
                 fixed += self.passes * transfer_bytes(axes, node.element, node.access, gathers)

@@ -59,7 +59,9 @@ def regions_of(
 
 class _Core:
     def __init__(self, kind: Unit, identities: dict[type[Operation], int]):
-        self.kind, self.identities, self.steps = kind, identities, 0
+        self.kind = kind
+        self.identities = identities
+        self.steps = 0
         self.values: dict[SSAValue, int] = {}
         self.regions: list[Region] = []
 
@@ -113,9 +115,11 @@ class _Core:
             if isinstance(buffer, BlockArgument):
                 fields = op.fields
                 if isinstance(op, aicore.CopyOp):
-                    names, scale = ("src_stride" if index else "dst_stride", "bytes"), 1
+                    names = ("src_stride" if index else "dst_stride", "bytes")
+                    scale = 1
                 else:
-                    names, scale = ("stride", "columns"), op.types[-1].size_bytes
+                    names = ("stride", "columns")
+                    scale = op.types[-1].size_bytes
                 stride, size = (self.get(fields[name]) * scale for name in names)
                 region = Region(
                     buffer.index,

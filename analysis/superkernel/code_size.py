@@ -20,7 +20,8 @@ def code_lines(kernel: aicore.KernelOp, kind: Unit, target: Target) -> int:
 
 
 def _code_bytes(block: Block, kind: Unit, target: Target) -> int:
-    icache, total = target.icache, 0
+    icache = target.icache
+    total = 0
     for op in block.ops:
         if isinstance(op, arith.ConstantOp) or (
             isinstance(op, aicore.OnOp) and op.unit.data is not kind

@@ -32,18 +32,21 @@ def may_share_bytes(a: SSAValue, b: SSAValue) -> bool:
     known = [(at, at + size) for at, size in spans if at is not None and isinstance(size, int)]
     if len(known) == 2:
         return known[0][0] < known[1][1] and known[1][0] < known[0][1]
-    first, second = a.owner.steps, b.owner.steps
+    first = a.owner.steps
+    second = b.owner.steps
     return not (first and second and first[0] <= second[1] and second[0] <= first[1])
 
 
 class Reaches:
     def __init__(self, merged: SuperKernel, sharers: int):
-        self.merged, self.sharers = merged, sharers
+        self.merged = merged
+        self.sharers = sharers
         self.footprints = {step: merged.footprint(step) for step in merged.steps}
         self._regions: dict[Hashable, list[Region] | None] = {}
 
     def between(self, earlier: Step, later: Step) -> Reach:
-        a, b = self.footprints[earlier], self.footprints[later]
+        a = self.footprints[earlier]
+        b = self.footprints[later]
         pairs = [(x, y) for x in a.touched for y in b.touched if x in a.writes or y in b.writes]
         contested = {x for pair in pairs if may_share_bytes(*pair) for x in pair}
         # Mix kernels share their group's scratch, and the flags that hand it over.
@@ -59,7 +62,8 @@ class Reaches:
         return minimum
 
     def _runs(self, step: Step, tensors: set[SSAValue], groups: int | None) -> _Runs:
-        merged, runs = self.merged, dict[tuple[Hashable, bool], list[tuple[int, int, int, int]]]()
+        merged = self.merged
+        runs: dict[tuple[Hashable, bool], list[tuple[int, int, int, int]]] = {}
         if (blocks := merged.number(step.call.blocks)) is None:
             raise Unknown
         given = [merged.outside.get(x, x) for x in step.call.arguments]
@@ -115,7 +119,8 @@ def _farthest(earlier: _Runs, later: _Runs) -> Reach:
 def _meet_across(runs: Array, others: Array, column: int) -> bool:
     """Whether two runs overlap that have different owners in this column."""
     for owner in np.unique(runs[:, column]):
-        own, foreign = runs[runs[:, column] == owner], others[others[:, column] != owner]
+        own = runs[runs[:, column] == owner]
+        foreign = others[others[:, column] != owner]
         last = np.searchsorted(own[:, 0], foreign[:, 1]) - 1
         if ((last >= 0) & (np.maximum.accumulate(own[:, 1])[last] > foreign[:, 0])).any():
             return True

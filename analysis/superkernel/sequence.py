@@ -50,7 +50,9 @@ class Step:
 
 class SuperKernel:
     def __init__(self, kernel: aicore.KernelOp, launch: aicore.LaunchOp, footprints: Footprints):
-        self.kernel, self.launch, self.footprints = kernel, launch, footprints
+        self.kernel = kernel
+        self.launch = launch
+        self.footprints = footprints
         self.unit = kernel.unit.data
         self.outside: dict[Item, Item] = dict(
             zip(kernel.body.block.args, launch.arguments, strict=True)

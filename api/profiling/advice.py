@@ -58,20 +58,24 @@ def advise(runs: Sequence[KernelRun]) -> list[Advice]:
     found: list[Advice] = []
     for name, group in groups.items():
         run = max(group, key=lambda run: (len(run.first_block) > 0, run.row.time_us))
-        case, total = _Case(run), sum(other.row.time_us for other in group)
+        case = _Case(run)
+        total = sum(other.row.time_us for other in group)
         found.append(Advice(name, run.row.nodes, len(group), total, *case.diagnose(), case.shares))
     return sorted(found, key=lambda advice: -advice.time_us)
 
 
 class _Case:
     def __init__(self, run: KernelRun):
-        self.run, self.row, self.target = run, run.row, run.timeline.target
+        self.run = run
+        self.row = run.row
+        self.target = run.timeline.target
         self.path = critical_path(run.first_block, float(run.counters["start"]))
         self.cycles = self.target.cycles(run.row.time_us)
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        timeline, path = self.run.timeline, self.path
+        timeline = self.run.timeline
+        path = self.path
         if not path.cycles:
             return dict(self.row.pipes)
         # The start of a long kernel stands for all of it.
@@ -94,7 +98,8 @@ class _Case:
         )
 
     def bandwidth(self) -> tuple[Bound, float, str, str] | None:
-        row, rates = self.row, self.target.bandwidth
+        row = self.row
+        rates = self.target.bandwidth
         hbm = min(float(self.run.counters["hbm_cycles"]) / self.cycles, 1.0)
         l2 = min(row.gm_bytes / rates.l2_gb_per_s / 1e3 / row.time_us, 1.0)
         if hbm >= _SATURATED:
@@ -136,7 +141,8 @@ class _Case:
         return "bank-conflicts", share, finding, remedy
 
     def single_buffers(self) -> tuple[Bound, float, str, str] | None:
-        work, operations = self.run.first_block, self.run.timeline.code.operations
+        work = self.run.first_block
+        operations = self.run.timeline.code.operations
         loads = work[work["pipe"] == c.MTE2]
         if not len(loads):
             return None
@@ -161,7 +167,8 @@ class _Case:
         return f" It uses {used} of {maximum} {unit} cores." if 0 < 4 * used < 3 * maximum else ""
 
     def cube(self) -> tuple[Bound, float, str, str]:
-        share, busy = self.share("m"), max(float(self.run.busy_cycles(c.CUBE)[c.M]), 1.0)
+        share = self.share("m")
+        busy = max(float(self.run.busy_cycles(c.CUBE)[c.M]), 1.0)
         useful = float(self.run.counters["cube_cycles"]) / busy
         finding = (
             f"The cube is {share:.0%} of the critical path, and {useful:.0%} of that is useful."
@@ -183,7 +190,8 @@ class _Case:
 
     def transfers(self) -> tuple[Bound, float, str, str]:
         names = ("mte1", "mte2", "mte3", "fix")
-        share, pipe = self.share(*names), max(names, key=self.share)
+        share = self.share(*names)
+        pipe = max(names, key=self.share)
         finding = f"One core's transfers, mostly {pipe}, are {share:.0%} of the critical path."
         remedy = (
             "Use squarer tiles, so that each operand goes to L0 less often."

@@ -34,7 +34,9 @@ def critical_path(work: Array, since: float) -> CriticalPath:
     The simulator starts an instruction at the exact time of its last cause, so the times tell which
     that was: its own issue, its pipe coming free, a result, or a queue's slot coming free.
     """
-    busy, latency, waiting = defaultdict[int, float](float), 0.0, 0.0
+    busy = defaultdict[int, float](float)
+    latency = 0.0
+    waiting = 0.0
     work = work[(work["end"] > work["start"]) & (work["done"] > since)]
     work["start"], work["end"] = np.maximum(work["start"], since), np.maximum(work["end"], since)
     work = work[np.argsort(work["start"], kind="stable")]
@@ -53,13 +55,16 @@ def critical_path(work: Array, since: float) -> CriticalPath:
     scalar_starts = {core: work["start"][own].tolist() for core, own in scalar.items()}
 
     def issuer(index: int) -> int | None:
-        core, time = cores[index], starts[index]
+        core = cores[index]
+        time = starts[index]
         at = bisect_left(scalar_starts[core], time) - 1
         run = int(scalar[core][at]) if at >= 0 else None
         return run if run is not None and ends[run] >= time - _TOLERANCE_CYCLES else None
 
     def cause(index: int) -> int | None:
-        core, pipe, time = cores[index], pipes[index], starts[index]
+        core = cores[index]
+        pipe = pipes[index]
+        time = starts[index]
         if (before := freed.get((core, pipe, time))) is not None and starts[before] < time:
             return before
         if pipe != c.S and issued[index] == time and (run := issuer(index)) is not None:
@@ -76,10 +81,14 @@ def critical_path(work: Array, since: float) -> CriticalPath:
             at -= 1
         return int(by_result[at]) if at >= 0 else None
 
-    index, time = int(by_result[-1]), float(results[-1])
+    index = int(by_result[-1])
+    time = float(results[-1])
     while index is not None and time > since:
-        end, done = min(ends[index], time), min(dones[index], time)
+        end = min(ends[index], time)
+        done = min(dones[index], time)
         busy[pipes[index]] += end - starts[index]
-        latency, waiting, time = latency + done - end, waiting + time - done, starts[index]
+        latency = latency + done - end
+        waiting = waiting + time - done
+        time = starts[index]
         index = cause(index)
     return CriticalPath(busy, latency, waiting + time - since)

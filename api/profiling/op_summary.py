@@ -27,7 +27,8 @@ def op_summary(runs: Sequence[KernelRun]) -> list[dict[str, Cell]]:
 
 
 def _row(run: KernelRun, number: int, wait_us: float) -> dict[str, Cell]:
-    row, target = run.row, run.timeline.target
+    row = run.row
+    target = run.timeline.target
     cubes, vectors = cores_of(row.unit, row.blocks, target)
     cycles = target.cycles(row.time_us)
     cells: dict[str, Cell] = {
@@ -49,7 +50,8 @@ def _row(run: KernelRun, number: int, wait_us: float) -> dict[str, Cell]:
         ("aiv", "aiv_time(us)", c.VECTOR, vectors, _VECTOR_PIPES),
     ):
         if row.unit == "combined":
-            unit, count = c.CUBE, cubes
+            unit = c.CUBE
+            count = cubes
         cells[time] = row.time_us * (count > 0)
         cells[f"{prefix}_total_cycles"] = round(cycles * count)
         for name, pipe in pipes.items():
@@ -62,5 +64,6 @@ def _row(run: KernelRun, number: int, wait_us: float) -> dict[str, Cell]:
     loading = max(ratios["aic_mte2"], ratios["aiv_mte2"])
     cells["memory_bound"] = loading / compute if compute else 0.0
     cells["cube_utilization(%)"] = 100 * cubes / target.chip.cube_cores
-    cells["Nodes"], cells["Source"] = "; ".join(row.nodes), "simulated"
+    cells["Nodes"] = "; ".join(row.nodes)
+    cells["Source"] = "simulated"
     return cells

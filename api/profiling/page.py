@@ -65,12 +65,14 @@ def page_text(
 
 def _roofs(timeline: Timeline) -> dict[str, Any]:
     """In operations and bytes for each microsecond."""
-    target, sites = timeline.target, timeline.code.sites
+    target = timeline.target
+    sites = timeline.code.sites
     is_matmul = sites["opcode"] == isa.MMAD
     elements = {str(list(Element)[int(number)]) for number in sites["element"][is_matmul]} or {
         "f16"
     }
-    cube, clock = 2 * target.chip.cube_cores, target.chip.clock_mhz
+    cube = 2 * target.chip.cube_cores
+    clock = target.chip.clock_mhz
     compute = {f"cube, {e}": cube * target.cube.macs_per_cycle(e) * clock for e in sorted(elements)}
     lanes_per_cycle = c.REPEAT / 4 / max(target.vector.repeat_cycles, 1e-3)
     compute["vector, f32"] = target.max_blocks("vector") * lanes_per_cycle * clock
@@ -91,9 +93,11 @@ def _spans(timeline: Timeline) -> dict[str, Any]:
     work = work[work["end"] > work["start"]]
     tracks = np.argsort(timeline.cores_by_block())[work["core"]] * c.PIPES + work["pipe"]
     order = np.lexsort((work["start"], tracks))
-    work, firsts = work[order], np.unique(tracks[order], return_index=True)[1]
+    work = work[order]
+    firsts = np.unique(tracks[order], return_index=True)[1]
     sites, site_numbers = np.unique(work["site"], return_inverse=True)
-    clock, operations = timeline.target.chip.clock_mhz, timeline.code.operations
+    clock = timeline.target.chip.clock_mhz
+    operations = timeline.code.operations
     return {
         "tracks": [
             {

@@ -60,14 +60,13 @@ def kernel_runs(timeline: Timeline) -> list[KernelRun]:
 def lanes(runs: list[KernelRun]) -> list[int]:
     """A lane for each run, such that those of one lane do not overlap. Tasks come last."""
     ends: list[float] = []
-    chosen, first = [0] * len(runs), 0
+    chosen = [0] * len(runs)
+    first = 0
     for index, run in sorted(
         enumerate(runs), key=lambda x: (not x[1].is_on_cores, x[1].row.start_us)
     ):
-        start, first = (
-            float(run.counters["start"]),
-            first if run.is_on_cores else first or len(ends),
-        )
+        start = float(run.counters["start"])
+        first = first if run.is_on_cores else first or len(ends)
         lane = next((n for n in range(first, len(ends)) if ends[n] <= start), len(ends))
         ends[lane : lane + 1] = [max(float(run.counters["end"]), start)]
         chosen[index] = lane
@@ -81,7 +80,8 @@ def on_chip_bytes(kernel: aicore.KernelOp) -> dict[str, int]:
     buffers = (op for op in kernel.walk() if isinstance(op, aicore.BufferOp))
     for op in sorted(buffers, key=lambda op: op.address or 0):
         if not op.memory.is_global:
-            memory, start = str(op.memory), op.address or 0
+            memory = str(op.memory)
+            start = op.address or 0
             end = max(start + op.total_bytes, reached.get(memory, 0))
             used[memory] = used.get(memory, 0) + end - max(start, reached.get(memory, 0))
             reached[memory] = end

@@ -41,7 +41,8 @@ def _names(kind: str, name: str, pid: int, tid: int) -> Iterator[Event]:
 
 
 def _kernels(timeline: Timeline, runs: list[KernelRun]) -> Iterator[Event]:
-    first, chosen = _KERNELS_PROCESS * _TRACKS_PER_PROCESS, lanes(runs)
+    first = _KERNELS_PROCESS * _TRACKS_PER_PROCESS
+    chosen = lanes(runs)
     title = f"kernels, simulated{' and summarised' * timeline.is_summarised}"
     yield from _names("process", title, _KERNELS_PROCESS, first)
     for lane in sorted(set(chosen)):
@@ -76,7 +77,8 @@ def _instructions(timeline: Timeline) -> Iterator[Event]:
             )
     starts, ends = (nanoseconds(timeline, entries[name]) for name in ("start", "end"))
     pids = processes[entries["core"]]
-    tids, is_work = pids * _TRACKS_PER_PROCESS + entries["pipe"], timeline.is_work(entries)
+    tids = pids * _TRACKS_PER_PROCESS + entries["pipe"]
+    is_work = timeline.is_work(entries)
     flows: dict[int, list[Event]] = {}
     for number, (source, wait) in enumerate(timeline.arrows(), 1):
         arrow = {"name": "flag", "cat": "sync", "id": number}

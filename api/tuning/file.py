@@ -93,7 +93,8 @@ class Tuning:
 
     def expect(self, subject: Subject, path: Path) -> None:
         for field in fields(subject):
-            tuned, given = getattr(self.subject, field.name), getattr(subject, field.name)
+            tuned = getattr(self.subject, field.name)
+            given = getattr(subject, field.name)
             if tuned == given:
                 continue
             if field.name == "model":

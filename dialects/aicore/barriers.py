@@ -48,7 +48,8 @@ def through(
 ) -> Barrier:
     """All the cores of one kind meet. The other kind reports to them, and hears from them, as far
     as it takes part. Without the meeting, only each cube core's own group is ordered."""
-    other, own = other_kind(hub), list[Signal]()
+    other = other_kind(hub)
+    own: list[Signal] = []
     theirs: list[Signal] = []
     if other in before:
         theirs.append(Signal(_ACROSS[other], CUBE_AND_VECTORS))

@@ -49,7 +49,8 @@ class Chip(Protocol):
 def check_capacity(module: ModuleOp, chip: Chip) -> None:
     for op in walk(module):
         if isinstance(op, BufferOp) and op.memory is not Memory.SCRATCH:
-            end, capacity = (op.address or 0) + op.total_bytes, chip.capacity_bytes(op.memory)
+            end = (op.address or 0) + op.total_bytes
+            capacity = chip.capacity_bytes(op.memory)
             if end > capacity:
                 raise error_at(
                     op,

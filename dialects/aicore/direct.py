@@ -12,7 +12,8 @@ from .transfers import CUBE_INPUTS, PITCH, SumsTransfer
 
 
 def _expect_whole_blocks(op: Instruction) -> None:
-    stride, size = op.fields["stride"], op.types[-1].size_bytes
+    stride = op.fields["stride"]
+    size = op.types[-1].size_bytes
     require(
         not isinstance(stride, int) or stride * size % BLOCK_BYTES == 0,
         f"stride of {op.name} is {stride}, but rows in ub start at multiples of 32 bytes",

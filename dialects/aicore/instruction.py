@@ -140,7 +140,8 @@ class Instruction(SlottedOp):
         """Rules beyond those that the tables state."""
 
     def verify_(self) -> None:
-        addresses, fields = self.addresses, self.fields
+        addresses = self.addresses
+        fields = self.fields
         minimum = sum(not role.optional for role in self.ROLES)
         require(
             minimum <= len(addresses) <= len(self.ROLES)

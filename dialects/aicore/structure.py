@@ -194,7 +194,8 @@ class PreloadOp(SlottedOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        callee, items = parser.parse_symbol_name().data, list[Item]()
+        callee = parser.parse_symbol_name().data
+        items: list[Item] = []
         for keyword in ("blocks", "lines"):
             parser.parse_keyword(keyword)
             items.append(parse_item(parser))
@@ -390,7 +391,8 @@ class BufferOp(SlottedOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        memory, size_bytes = parser.parse_str_enum(Memory), parser.parse_integer()
+        memory = parser.parse_str_enum(Memory)
+        size_bytes = parser.parse_integer()
         slot = parse_operand(parser) if parser.parse_optional_keyword("slot") else ABSENT
         address = parser.parse_integer() if parser.parse_optional_keyword("at") else None
         return cls(memory, size_bytes, slot, address)
@@ -435,7 +437,8 @@ class ScalarLoadOp(SlottedOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        element, buffer = parser.parse_str_enum(Element), parse_operand(parser)
+        element = parser.parse_str_enum(Element)
+        buffer = parse_operand(parser)
         with parser.in_square_brackets():
             return cls(element, buffer, parse_item(parser))
 

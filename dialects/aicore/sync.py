@@ -55,7 +55,9 @@ class FlagOp(SyncOp):
         super().__init__([id], properties=pipes)
 
     def verify_(self) -> None:
-        unit, source, destination = self.single_unit(), self.source.data, self.destination.data
+        unit = self.single_unit()
+        source = self.source.data
+        destination = self.destination.data
         require(
             has_flag(unit, source, destination),
             f"a {unit} core has no flag from {source} to {destination}",

@@ -67,7 +67,8 @@ class CopyOp(Instruction):
         )
         fields = self.fields
         name = "dst_stride" if source.is_global else "src_stride"
-        stride, size = fields[name], fields["bytes"]
+        stride = fields[name]
+        size = fields["bytes"]
         require(
             not isinstance(stride, int) or stride % BLOCK_BYTES == 0,
             f"{name} of aicore.copy is {stride}, but rows on the chip start at multiples "

@@ -17,7 +17,11 @@ from ..common.syntax import ABSENT, require
 from .hardware import BLOCK_BYTES, MAX_REPEAT_STRIDE_BLOCKS, MAX_REPEATS, REPEAT_BYTES, Memory, Pipe
 from .instruction import Field, Instruction, Role, each_of
 
-_F16, _F32, _BF16, _I32, _I64 = Element.F16, Element.F32, Element.BF16, Element.I32, Element.I64
+_F16 = Element.F16
+_F32 = Element.F32
+_BF16 = Element.BF16
+_I32 = Element.I32
+_I64 = Element.I64
 _FLOATS = each_of(_F16, _F32)
 _NUMBERS = each_of(_F16, _F32, _I32)
 _WITH_BF16 = (*_NUMBERS, (_BF16,))

@@ -134,7 +134,8 @@ def compute(kind: str, a: Int, b: Int) -> Int:
 
 
 def _simplify(kind: str, a: Int, b: Int) -> Int | None:
-    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    (a_low, a_high) = bounds(a)
+    (b_low, b_high) = bounds(b)
     if (b == 0 and kind in ("addi", "subi")) or (b == 1 and (kind == "muli" or "div" in kind)):
         return a
     if kind in ("minsi", "maxsi"):
@@ -150,7 +151,8 @@ def _simplify(kind: str, a: Int, b: Int) -> Int | None:
 
 
 def _facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
-    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    (a_low, a_high) = bounds(a)
+    (b_low, b_high) = bounds(b)
     common = math.gcd(divisor(a), divisor(b))
     if kind == "addi":
         return a_low + b_low, a_high + b_high, common
@@ -259,7 +261,8 @@ class Emitter:
     @contextmanager
     def block(self, argument_types: Sequence[Attribute] = ()) -> Generator[Block]:
         """Open a block. The caller emits the operation that holds it, after it is closed."""
-        block, location = Block(arg_types=argument_types), self.location
+        block = Block(arg_types=argument_types)
+        location = self.location
         self._scopes.append(_Scope(block.add_op))
         yield block
         self._scopes.pop()
@@ -268,7 +271,8 @@ class Emitter:
     @contextmanager
     def outermost(self) -> Generator[None]:
         """Emit ahead of all the blocks that are open."""
-        scopes, self._scopes = self._scopes, self._scopes[:1]
+        scopes = self._scopes
+        self._scopes = self._scopes[:1]
         yield
         self._scopes = scopes
 
@@ -347,7 +351,8 @@ def _predicate(kind: str) -> Attribute:
 
 
 def runs_once(start: Int, stop: Int, step: Int) -> bool:
-    (start_low, start_high), (stop_low, stop_high) = bounds(start), bounds(stop)
+    (start_low, start_high) = bounds(start)
+    (stop_low, stop_high) = bounds(stop)
     return start_high < stop_low and start_low + bounds(step)[0] >= stop_high
 
 

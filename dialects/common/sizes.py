@@ -243,7 +243,8 @@ def _wrap(expression: Any) -> Size:
 
 @cache
 def _apply(function: str, a: Size, b: Size) -> Size:
-    x, y = _terms(a), _terms(b)
+    x = _terms(a)
+    y = _terms(b)
     if x is not None and y is not None and function in ("Add", "Mul"):
         is_sum = function == "Add"
         return _from_terms(polynomials.collected(x + y) if is_sum else polynomials.multiply(x, y))

@@ -168,14 +168,16 @@ class PagedAttentionOp(_AttentionBase):
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
         query, key, value, table, lengths = self.operands
-        (batch, entries), queries = shape_of(table), shape_of(query)[2]
+        (batch, entries) = shape_of(table)
+        queries = shape_of(query)[2]
         keys = entries * shape_of(key)[1]
 
         def tokens(cache: SSAValue) -> SSAValue:
             type = TensorType.of(element_of(cache), (batch, keys, *shape_of(cache)[2:]))
             return build.transpose(build.add(PagesOp([cache, table, lengths], type)), (0, 2, 1, 3))
 
-        f, scores = build.apply, scores_of(build, query, tokens(key), self.scale.value.data)
+        f = build.apply
+        scores = scores_of(build, query, tokens(key), self.scale.value.data)
         needed = f("add", key_distances(build, queries, keys), build.size(queries, Element.I32))
         own = build.reshape(lengths, (batch, 1, 1, 1))
         needed = build.cast(needed, element_of(lengths))

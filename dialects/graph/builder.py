@@ -39,7 +39,9 @@ class GraphBuilder:
         location: LocationAttr | None = None,
         widen: bool = False,
     ):
-        self.insert, self.location, self.widen = insert, location or UnknownLoc(), widen
+        self.insert = insert
+        self.location = location or UnknownLoc()
+        self.widen = widen
 
     def add(self, op: SyntaxOp) -> SSAValue:
         op.location = self.location
@@ -82,7 +84,8 @@ class GraphBuilder:
         return self.add(graph.ReduceOp([x], type, kind=kind, axis=axis))
 
     def matmul(self, a: SSAValue, b: SSAValue) -> SSAValue:
-        left, right = shape_of(a), shape_of(b)
+        left = shape_of(a)
+        right = shape_of(b)
         shape = (*(broadcast_shape([left[:-2], right[:-2]]) or ()), *left[-2:-1], *right[-1:])
         element = self._computed(element_of(a)) if element_of(a).is_float else Element.I32
         return self.add(graph.MatmulOp([a, b], TensorType.of(element, shape)))

@@ -85,7 +85,9 @@ class ArgmaxOp(CompositeOp, AlongAxis):
         )
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        x, axis, f = self.source, self.along, build.apply
+        x = self.source
+        axis = self.along
+        f = build.apply
         count, *later = shape_of(x)[axis:]
         counted = build.reshape(build.iota(count), (count, *(1,) * len(later)))
         positions = build.cast(counted, Element.F32)
@@ -169,7 +171,8 @@ class GeluOp(CompositeOp):
         require(self.form.data in ("erf", "tanh"), "the form of graph.gelu is erf or tanh")
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        x, f = self.source, build.apply
+        x = self.source
+        f = build.apply
         if self.form.data == "erf":
             # Halving before the product keeps the largest floats from overflowing.
             doubled = f("add", f("erf", f("mul", x, 0.5**0.5)), 1.0)
@@ -257,7 +260,8 @@ class SwigluOp(CompositeOp):
     ARITY: ClassVar = range(2, 3)
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        (gate, up), f = self.operands, build.apply
+        (gate, up) = self.operands
+        f = build.apply
         return f("mul", f("div", gate, f("add", f("exp", f("neg", gate)), 1.0)), up)
 
 
@@ -298,7 +302,8 @@ class RopeOp(CompositeOp):
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
         x, cos, sin = self.operands
-        axis, half = len(shape_of(x)) - 1, shape_of(x)[-1] // 2
+        axis = len(shape_of(x)) - 1
+        half = shape_of(x)[-1] // 2
         low, high = (build.slice(x, axis, start, half) for start in (0, half))
         return build.concat(rotated(build, low, high, cos, sin), axis)
 

@@ -115,7 +115,8 @@ def _pages(op: Operation, cache: Array, table: Array, lengths: Array) -> Array:
 
 
 def _scatter(op: Operation, whole: Array, slots: Array, rows: Array) -> Array:
-    result, kept = whole.copy(), slots >= 0
+    result = whole.copy()
+    kept = slots >= 0
     leading = whole.shape[: whole.ndim - rows.ndim + slots.ndim]
     _expect_below(op, slots[kept], math.prod(leading))
     result[np.unravel_index(slots[kept], leading)] = rows[kept]

@@ -134,7 +134,9 @@ class SkipMaskedOp(GraphOp):
     SETTINGS: ClassVar = {"rows": int}
 
     def check(self) -> None:
-        shape, ends, rows = self.input_type().shape, self.input_type(1), self.rows.value.data
+        shape = self.input_type().shape
+        ends = self.input_type(1)
+        rows = self.rows.value.data
         expect_integers(self, "counts", ends)
         require(
             rows > 0

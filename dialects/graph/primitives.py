@@ -245,7 +245,8 @@ class ElementwiseOp(GraphOp):
     FUNCTION: ClassVar[str]
 
     def verify_(self) -> None:
-        function, count = FUNCTIONS[self.FUNCTION], len(self.operands)
+        function = FUNCTIONS[self.FUNCTION]
+        count = len(self.operands)
         require(count == function.arity, f"{self.name} cannot take {count} operands")
         shapes = [tensor_type(operand).shape for operand in self.operands]
         shape = broadcast_shape(shapes)
@@ -318,7 +319,8 @@ class MatmulOp(GraphOp):
     ARITY: ClassVar = range(2, 3)
 
     def check(self) -> None:
-        a, b = self.input_type(0), self.input_type(1)
+        a = self.input_type(0)
+        b = self.input_type(1)
         batch = broadcast_shape([a.shape[:-2], b.shape[:-2]])
         require(
             min(len(a.shape), len(b.shape)) >= 2
@@ -352,7 +354,9 @@ class GatherOp(AlongAxis):
     SETTINGS: ClassVar = {"axis": int}
 
     def check(self) -> None:
-        table, indices, axis = self.input_type(0), self.input_type(1), self.expect_axis(self.along)
+        table = self.input_type(0)
+        indices = self.input_type(1)
+        axis = self.expect_axis(self.along)
         require(
             indices.element in (Element.I32, Element.I64),
             f"graph.gather needs i32 or i64 indices, not {indices.element}",
@@ -413,7 +417,8 @@ class TransposeOp(ViewOp):
     SETTINGS: ClassVar = {"order": list}
 
     def check(self) -> None:
-        order, shape = self.order.get_values(), self.input_type().shape
+        order = self.order.get_values()
+        shape = self.input_type().shape
         require(
             sorted(order) == list(range(len(shape))),
             f"{list(order)} is not an order of {len(shape)} axes",
@@ -436,7 +441,9 @@ class SliceOp(ViewOp):
     SETTINGS: ClassVar = {"starts": ShapeAttr, "steps": list}
 
     def check(self) -> None:
-        whole, starts, steps = self.input_type().shape, self.starts.data, self.steps.get_values()
+        whole = self.input_type().shape
+        starts = self.starts.data
+        steps = self.steps.get_values()
         require(
             len(whole) == len(starts) == len(steps) == len(self.type.shape)
             and all(step > 0 for step in steps),
@@ -463,7 +470,8 @@ class ConcatOp(AlongAxis):
     SETTINGS: ClassVar = {"axis": int}
 
     def check(self) -> None:
-        axis, first = self.expect_axis(self.along), self.input_type().shape
+        axis = self.expect_axis(self.along)
+        first = self.input_type().shape
         total: Size = 0
         for shape in (tensor_type(operand).shape for operand in self.operands):
             require(

@@ -43,7 +43,9 @@ class QuantizeOp(_ScaledOp):
         self.expect_types(self.input_type().element, self.type.element, tuple(QUANTIZED_RANGES))
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        (x, scale, *zeros), f, element = self.operands, build.apply, self.type.element
+        (x, scale, *zeros) = self.operands
+        f = build.apply
+        element = self.type.element
         steps = f("div", x, scale) if element.is_float else f("round", f("div", x, scale))
         for zero in zeros:
             steps = f("add", steps, build.cast(zero, Element.F32))

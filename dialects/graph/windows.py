@@ -32,13 +32,17 @@ class WindowsOp(ViewOp, AlongAxis):
 
     def strides(self, of_operand: Shape) -> Shape:
         """The result's, given the operand's."""
-        first, end = self.along, self.along + len(self.steps)
+        first = self.along
+        end = self.along + len(self.steps)
         own = zip(2 * of_operand[first:end], self.factors, strict=True)
         return (*of_operand[:first], *(a * b for a, b in own), *of_operand[end:])
 
     def check(self) -> None:
-        whole, shape, count = self.input_type().shape, self.type.shape, len(self.steps)
-        first, end = self.expect_axis(self.along), self.along + count
+        whole = self.input_type().shape
+        shape = self.type.shape
+        count = len(self.steps)
+        first = self.expect_axis(self.along)
+        end = self.along + count
         require(
             len(self.dilations) == count > 0
             and min(self.factors) > 0
@@ -48,7 +52,8 @@ class WindowsOp(ViewOp, AlongAxis):
             "its axes, and keeps the others",
         )
         for n, limit in enumerate(whole[first:end]):
-            places, positions = shape[first + n], shape[end + n]
+            places = shape[first + n]
+            positions = shape[end + n]
             last = (places - 1) * self.factors[n] + (positions - 1) * self.factors[count + n]
             require(
                 0 in (places, positions) or sizes.surely_at_most(last + 1, limit),

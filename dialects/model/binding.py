@@ -22,7 +22,8 @@ _NAMES_SHOWN = 12
 
 def model_dimensions(module: ModuleOp) -> list[str]:
     """Every named dimension that the entry function or a default mentions."""
-    function, defaults = interface.entry_function(module), interface.default_dimensions(module)
+    function = interface.entry_function(module)
+    defaults = interface.default_dimensions(module)
     attributes: list[Attribute] = list(function.body.block.arg_types)
     for op in walk(function):
         attributes += [*op.result_types, *op.properties.values()]
@@ -34,7 +35,8 @@ def model_dimensions(module: ModuleOp) -> list[str]:
 
 def check_dimension_values(module: ModuleOp, given: Mapping[str, object]) -> dict[str, int]:
     """Only a count whose default is 0, such as that of cached tokens, may be 0."""
-    fixed, values = interface.fixed_dimensions(module), dict[str, int]()
+    fixed = interface.fixed_dimensions(module)
+    values: dict[str, int] = {}
     known = sorted({*model_dimensions(module), *fixed})
     usual = {**interface.default_dimensions(module), **fixed}
     for name, value in given.items():

@@ -102,7 +102,8 @@ class WeightOp(SyntaxOp):
                 return None
 
     def verify_(self) -> None:
-        type, how = self.result.type, self.quantization
+        type = self.result.type
+        how = self.quantization
         if self.quantized is not None:
             require(
                 how is not None
@@ -172,7 +173,8 @@ class ConstantOp(SyntaxOp):
         return np.frombuffer(self.data.data, np.float64 if is_float else np.int64)
 
     def verify_(self) -> None:
-        count, type = len(self.data.data) // 8, self.result.type
+        count = len(self.data.data) // 8
+        type = self.result.type
         require(count == type.count, f"{type.short} needs {type.count} values, not {count}")
 
     @classmethod

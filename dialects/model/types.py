@@ -96,7 +96,8 @@ class TensorType(ParametrizedAttribute, TypeAttribute):
 
     @staticmethod
     def parse_short(parser: AttrParser) -> TensorType:
-        element, shape = parser.parse_str_enum(Element), sizes.parse_shape(parser)
+        element = parser.parse_str_enum(Element)
+        shape = sizes.parse_shape(parser)
         if any(isinstance(size, int) and size < 0 for size in shape):
             parser.raise_error(f"the shape {sizes.format_shape(shape)} has a negative size")
         return TensorType.of(element, shape)

@@ -22,13 +22,15 @@ def stored_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
 
 def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
     """The values that `op` names, not yet packed or converted to its element type."""
-    array, type = stored_array(op, weights), op.result.type
+    array = stored_array(op, weights)
+    type = op.result.type
     stored = f"{array.dtype.name}{list(array.shape)}"
     is_float = array.dtype.kind not in "iub"
     if (how := op.quantization) is not None:
         if not is_float or array.ndim != 2:
             raise error_at(op, f"weight '{op.key.data}' is {stored}, not a matrix of floats")
-        array, is_float = _quantized(op, array, how), type.element.is_float
+        array = _quantized(op, array, how)
+        is_float = type.element.is_float
     fits = (
         array.shape == type.shape
         if op.packed is None

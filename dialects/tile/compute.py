@@ -210,7 +210,8 @@ class MaskOp(TileOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        source, steps = parse_operand(parser), list[int]()
+        source = parse_operand(parser)
+        steps: list[int] = []
         for keyword in ("rows", "columns"):
             parser.parse_keyword(keyword)
             steps.append(parser.parse_integer())

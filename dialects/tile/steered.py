@@ -318,7 +318,8 @@ class StackOp(TileOp):
         parser.parse_keyword("to")
         bound = parse_item(parser)
         parser.parse_keyword("step")
-        step, type = parse_item(parser), parse_type(parser)
+        step = parse_item(parser)
+        type = parse_type(parser)
         return cls(bound, step, type, parse_body(parser, [row]).detach_block(0))
 
     def print_syntax(self, printer: Printer) -> None:

@@ -97,7 +97,8 @@ class TileType(ParametrizedAttribute, TypeAttribute):
 
     @staticmethod
     def parse_short(parser: AttrParser) -> TileType:
-        element, shape = parser.parse_str_enum(Element), parse_integers(parser)
+        element = parser.parse_str_enum(Element)
+        shape = parse_integers(parser)
         if len(shape) != 2 or min(shape) < 1:
             parser.raise_error(f"a tile has two positive sizes, not {shape}")
         return TileType.of(element, shape)
@@ -129,10 +130,12 @@ def expect_representable(op: Operation, number: float, element: Element) -> None
     if element.is_float:
         return
     if element is Element.BOOL:
-        low, high = 0, 1
+        low = 0
+        high = 1
     else:
         limits = np.iinfo(element.dtype)
-        low, high = limits.min, limits.max
+        low = limits.min
+        high = limits.max
     require(
         number.is_integer() and low <= number <= high,
         f"{op.name} of {element} takes a whole number from {low} to {high}, not {number!r}",

@@ -173,7 +173,7 @@ def _refuse_other_models(settings: Settings, family: str) -> None:
 
 
 def _biased(settings: Settings, family: str) -> frozenset[str]:
-    biased = set[str]()
+    biased: set[str] = set()
     if family == "qwen2":
         biased |= {"q", "k", "v"}
     if family == "llama" and settings.flag("attention_bias"):

@@ -32,7 +32,8 @@ def build_network(config: Config) -> ModuleOp:
 
 class _Network:
     def __init__(self, config: Config):
-        self.config, self.block = config, Block()
+        self.config = config
+        self.block = Block()
         self.batch, self.seq, self.past = map(sizes.dimension, ("batch", "seq", "past"))
         self.entries, self.blocks = map(sizes.dimension, ("entries", "blocks"))
         self.inputs: list[Port] = []
@@ -58,7 +59,10 @@ class _Network:
         return self.take(Port(name, type, Element.I32, default=default, role=role))
 
     def build(self) -> ModuleOp:
-        config, batch, seq, past = self.config, self.batch, self.seq, self.past
+        config = self.config
+        batch = self.batch
+        seq = self.seq
+        past = self.past
         room = self.entries * BLOCK_TOKENS
         ids = self.take(
             Port(
@@ -100,7 +104,8 @@ class _Network:
         self.block.add_op(func.ReturnOp(*results.values()))
         function = func.FuncOp("main", ((), ()), Region(self.block))
         interface.set_ports(function, self.inputs, list(results))
-        module, entries = ModuleOp([function]), (past + seq + BLOCK_TOKENS - 1) // BLOCK_TOKENS
+        module = ModuleOp([function])
+        entries = (past + seq + BLOCK_TOKENS - 1) // BLOCK_TOKENS
         interface.set_default_dimensions(
             module, {"past": 0, "entries": entries, "blocks": batch * self.entries}
         )
@@ -108,24 +113,30 @@ class _Network:
 
     def norm(self, name: str, x: SSAValue) -> SSAValue:
         scale = self.weight(f"model.{name}.weight", self.config.hidden)
-        type, epsilon = self.floats(*shape_of(x)), self.config.epsilon
+        type = self.floats(*shape_of(x))
+        epsilon = self.config.epsilon
         normal = self.node(name).add(graph.RmsNormOp([x, scale], type, epsilon=epsilon))
         return _named(normal, f"model.{name}")
 
     def project(self, parent: str, kind: str, x: SSAValue, width: int) -> SSAValue:
-        name, depth = f"{parent}.{kind}_proj", shape_of(x)[-1]
+        name = f"{parent}.{kind}_proj"
+        depth = shape_of(x)[-1]
         assert isinstance(depth, int)
-        build, matrix = self.node(name), self.weight(f"model.{name}.weight", width, depth)
+        build = self.node(name)
+        matrix = self.weight(f"model.{name}.weight", width, depth)
         product = build.matmul(x, build.transpose(matrix, (1, 0)))
         if kind in self.config.biased:
             product = build.apply("add", product, self.weight(f"model.{name}.bias", width))
         return _named(product, f"model.{name}")
 
     def attention(self, layer: int, x: SSAValue, window: int | None) -> SSAValue:
-        config, name, size = self.config, f"layers.{layer}.self_attn", self.config.head_size
+        config = self.config
+        name = f"layers.{layer}.self_attn"
+        size = self.config.head_size
 
         def heads(kind: str, count: int) -> SSAValue:
-            build, shape = self.node(f"{name}.{kind}_rope"), (self.batch, self.seq, count, size)
+            build = self.node(f"{name}.{kind}_rope")
+            shape = (self.batch, self.seq, count, size)
             rows = build.reshape(self.project(name, kind, x, count * size), shape)
             if kind == "v":
                 return rows
@@ -157,7 +168,8 @@ class _Network:
         return new
 
     def feed_forward(self, name: str, x: SSAValue) -> SSAValue:
-        config, build = self.config, self.node(f"{name}.act_fn")
+        config = self.config
+        build = self.node(f"{name}.act_fn")
         gate, up = (self.project(name, kind, x, config.intermediate) for kind in ("gate", "up"))
         type = self.floats(*shape_of(gate))
         if config.activation == "silu":
@@ -172,15 +184,16 @@ class _Network:
 
     def head(self, x: SSAValue) -> dict[Port, SSAValue]:
         """Only each sequence's last token needs logits."""
-        config, batch, build = self.config, self.batch, self.node("norm")
+        config = self.config
+        batch = self.batch
+        build = self.node("norm")
         last = build.reshape(build.slice(x, 1, self.seq - 1, 1), (batch, config.hidden))
-        normal, build = self.norm("norm", last), self.node("lm_head")
+        normal = self.norm("norm", last)
+        build = self.node("lm_head")
         # Only the weights' files tell whether a tied head really is the embedding.
         matrix = self.weight(HEAD, config.vocabulary, config.hidden)
-        scores, tokens = (
-            TensorType.of(Element.F32, (batch, config.vocabulary)),
-            TensorType.of(Element.I64, (batch,)),
-        )
+        scores = TensorType.of(Element.F32, (batch, config.vocabulary))
+        tokens = TensorType.of(Element.I64, (batch,))
         logits = build.add(graph.MatmulOp([normal, build.transpose(matrix, (1, 0))], scores))
         build = self.node("argmax")
         best = build.add(graph.ArgmaxOp([logits], TensorType.of(Element.I64, (batch, 1)), axis=1))

@@ -20,13 +20,15 @@ _HEADS_FIRST = (0, 2, 1, 3)
 
 def _split_heads(node: Node, index: int, attribute: str) -> SSAValue:
     """As `[batch, heads, tokens, size]`."""
-    x, build = node.values.tensor(node[index]), node.values.build
+    x = node.values.tensor(node[index])
+    build = node.values.build
     if len(shape_of(x)) == 4:
         node.attributes.ignore(attribute)  # The shape gives the number of heads.
         return x
     if len(shape_of(x)) != 3:
         raise InputError(f"its input {index} must have rank 3 or 4, not {len(shape_of(x))}")
-    (batch, tokens, hidden), heads = shape_of(x), node.attribute(attribute)
+    (batch, tokens, hidden) = shape_of(x)
+    heads = node.attribute(attribute)
     if (size := sizes.exact_quotient(hidden, heads)) is None:
         raise InputError(f"{attribute} is {heads}, which does not divide {hidden}")
     return build.transpose(build.reshape(x, (batch, tokens, heads, size)), _HEADS_FIRST)
@@ -50,7 +52,9 @@ def _agreeing(node: Node, axis: int, *operands: SSAValue) -> list[SSAValue]:
 
 def _given_mask(node: Node, scores: SSAValue) -> SSAValue:
     """A short mask hides the keys past its end. Before opset 24, a last axis of 1 broadcasts."""
-    values, mask, keys = node.values, node[3], shape_of(scores)[3]
+    values = node.values
+    mask = node[3]
+    keys = shape_of(scores)[3]
     if not (element_of(mask).is_float or element_of(mask) is Element.BOOL):
         mask = values.cast(mask, element_of(scores).dtype)
     shape = shape_of(mask)
@@ -67,8 +71,10 @@ def _given_mask(node: Node, scores: SSAValue) -> SSAValue:
 
 def _visible(node: Node, scores: SSAValue, past: sizes.Size) -> list[SSAValue]:
     """The masks that follow from positions."""
-    build, get = node.values.build, node.attributes.get
-    f, (batch, _, queries, keys) = build.apply, shape_of(scores)
+    build = node.values.build
+    get = node.attributes.get
+    f = build.apply
+    (batch, _, queries, keys) = shape_of(scores)
     ahead = attention.key_distances(build, queries, keys)
     masks: list[SSAValue] = []
     if (lengths := node.optional(6)) is None:
@@ -104,7 +110,9 @@ def _probabilities(node: Node, scores: SSAValue) -> SSAValue:
 
 
 def _attention(node: Node) -> list[Value]:
-    values, build, get = node.values, node.values.build, node.attributes.get
+    values = node.values
+    build = node.values.build
+    get = node.attributes.get
     query = _split_heads(node, 0, "q_num_heads")
     key, value = (_split_heads(node, index, "kv_num_heads") for index in (1, 2))
     past: sizes.Size = 0
@@ -137,12 +145,14 @@ def _attention(node: Node) -> list[Value]:
 
 
 def _rotary_embedding(node: Node) -> Value:
-    values, build = node.values, node.values.build
+    values = node.values
+    build = node.values.build
     x = _split_heads(node, 0, "num_heads")
     size = shape_of(x)[3]
     turned = node.attributes.get("rotary_embedding_dim") or size
     if len(shape_of(node[0])) == 3:
-        x, heads = build.transpose(x, _HEADS_FIRST), 2
+        x = build.transpose(x, _HEADS_FIRST)
+        heads = 2
     else:
         heads = 1
     tables: list[Value] = []

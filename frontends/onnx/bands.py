@@ -16,7 +16,8 @@ def band(
     build: GraphBuilder, rows: Size, columns: Size, low: int | None, high: int | None
 ) -> SSAValue:
     """Whether the column less the row is from `low` to `high`. One of them must be given."""
-    distance, f = key_distances(build, rows, columns), build.apply
+    distance = key_distances(build, rows, columns)
+    f = build.apply
     sides = [f("less_equal", low, distance)] if low is not None else []
     sides += [f("less_equal", distance, high)] if high is not None else []
     return f("min", *sides) if sides[1:] else sides[0]
@@ -39,7 +40,8 @@ def as_band(build: GraphBuilder, array: Array, element: Element) -> SSAValue | N
     diagonals = np.flatnonzero(np.concatenate([kept[:0:-1, 0], kept[0]])) - (rows - 1)
     if not 0 < len(diagonals) < rows + columns - 1:
         return None
-    low, high = int(diagonals[0]), int(diagonals[-1])
+    low = int(diagonals[0])
+    high = int(diagonals[-1])
     inside = np.tri(rows, columns, high, dtype=bool) & ~np.tri(rows, columns, low - 1, dtype=bool)
     if not (array == (np.where(inside, 0, fill) if element.is_float else inside)).all():
         return None

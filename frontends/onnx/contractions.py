@@ -28,7 +28,9 @@ def _multiply_integers(node: Node, a: Value, b: Value) -> Value:
 
 
 def multiply(node: Node, a: Value, b: Value) -> Value:
-    values, left, right = node.values, shape_of(a), shape_of(b)
+    values = node.values
+    left = shape_of(a)
+    right = shape_of(b)
     if not left or not right:
         raise InputError("it cannot multiply a scalar")
     is_integer = element_of(a) in (Element.I32, Element.I64)
@@ -42,10 +44,8 @@ def multiply(node: Node, a: Value, b: Value) -> Value:
         skip=2,
     )
     depth = values.agree(shape_of(a)[-1], shape_of(b)[-2])
-    a, b = (
-        values.resize(a, len(shape_of(a)) - 1, depth),
-        values.resize(b, len(shape_of(b)) - 2, depth),
-    )
+    a = values.resize(a, len(shape_of(a)) - 1, depth)
+    b = values.resize(b, len(shape_of(b)) - 2, depth)
     if is_integer:
         product = _multiply_integers(node, a, b)
     else:
@@ -57,7 +57,8 @@ def multiply(node: Node, a: Value, b: Value) -> Value:
 
 
 def _gemm(node: Node) -> Value:
-    values, get = node.values, node.attributes.get
+    values = node.values
+    get = node.attributes.get
 
     def flipped(x: Value) -> Value:
         if len(shape_of(x)) == 1:
@@ -70,7 +71,8 @@ def _gemm(node: Node) -> Value:
     def scaled(x: Value, factor: float) -> Value:
         return x if factor == 1 else values.build.apply("mul", values.tensor(x), factor)
 
-    result, addend = scaled(multiply(node, a, b), get("alpha", 1.0)), node.optional(2)
+    result = scaled(multiply(node, a, b), get("alpha", 1.0))
+    addend = node.optional(2)
     beta = get("beta", 1.0)
     if addend is None or beta == 0:
         return result
@@ -96,13 +98,15 @@ def _arranged(node: Node, term: Term, *groups: Sequence[str]) -> Value:
 
 def _summed(node: Node, term: Term, kept: Collection[str]) -> Term:
     x, labels = term
-    shape, axes = shape_of(x), [axis for axis, label in enumerate(labels) if label in kept]
+    shape = shape_of(x)
+    axes = [axis for axis, label in enumerate(labels) if label in kept]
     x = node.values.reduce("sum", x, [axis for axis in range(len(shape)) if axis not in axes])
     return node.values.reshape(x, [shape[axis] for axis in axes]), [labels[axis] for axis in axes]
 
 
 def _diagonal(node: Node, term: Term) -> Term:
-    (x, labels), values = term, node.values
+    (x, labels) = term
+    values = node.values
     for axis, label in enumerate(labels):
         if (first := labels.index(label)) != axis:
             positions = (values.positions(shape_of(x), a, on_chip=True) for a in (first, axis))
@@ -118,20 +122,17 @@ def _contract(node: Node, left: Term, right: Term, kept: Collection[str]) -> Ter
     of_left, of_right = (dict(zip(own, shape_of(x), strict=True)) for x, own in (left, right))
     batch = [label for label in of_left if label in of_right and label in kept]
     inner = [label for label in of_left if label not in kept]
-    rows, columns = (
-        [a for a in of_left if a not in of_right],
-        [a for a in of_right if a not in of_left],
-    )
-    labels, apart = [*batch, *rows, *columns], [[label] for label in batch]
+    rows = [a for a in of_left if a not in of_right]
+    columns = [a for a in of_right if a not in of_left]
+    labels = [*batch, *rows, *columns]
+    apart = [[label] for label in batch]
     broadcasts = any(1 in (of_left[a], of_right[a]) and of_left[a] != of_right[a] for a in inner)
     if not inner or broadcasts or not element_of(left[0]).is_float:
         order = [*labels, *inner]
         a, b = (_arranged(node, x, *([a] * (a in x[1]) for a in order)) for x in (left, right))
         return _summed(node, (node.values.apply("mul", a, b), order), labels)
-    a, b = (
-        _arranged(node, left, *apart, rows, inner),
-        _arranged(node, right, *apart, inner, columns),
-    )
+    a = _arranged(node, left, *apart, rows, inner)
+    b = _arranged(node, right, *apart, inner, columns)
     product = multiply(node, a, b)
     shape = [*shape_of(product)[:-2], *(of_left[a] for a in rows), *(of_right[a] for a in columns)]
     return node.values.reshape(product, shape), labels

@@ -13,7 +13,9 @@ from .values import Value, element_of, expect_small, fixed, known_sizes, shape_o
 
 
 def _pad(node: Node) -> Value:
-    values, x, rank = node.values, node[0], len(shape_of(node[0]))
+    values = node.values
+    x = node[0]
+    rank = len(shape_of(node[0]))
     pads = node.integers(1, "pads") or []
     mode = node.attributes.choice("mode", "constant", "reflect", "edge", "wrap")
     axes = [wrap_axis(axis, rank) for axis in node.integers(3) or range(rank)]
@@ -22,8 +24,10 @@ def _pad(node: Node) -> Value:
     fill = node.optional(2)
     fill = np.array(node.attributes.get("value", 0), element_of(x).dtype) if fill is None else fill
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        cut_first, cut_last = max(-before, 0), max(-after, 0)
-        before, after = max(before, 0), max(after, 0)
+        cut_first = max(-before, 0)
+        cut_last = max(-after, 0)
+        before = max(before, 0)
+        after = max(after, 0)
         if mode == "constant":  # A cut may reach into what the other end adds.
             x = values.padded(x, axis, before, after, values.reshape(fill, []))
         values.require(cut_first + cut_last, shape_of(x)[axis])
@@ -39,7 +43,9 @@ def _pad(node: Node) -> Value:
 
 
 def _tile(node: Node) -> Value:
-    values, shape, repeats = node.values, shape_of(node[0]), node.sizes(1) or []
+    values = node.values
+    shape = shape_of(node[0])
+    repeats = node.sizes(1) or []
     if len(repeats) != len(shape) or any(isinstance(n, int) and n < 0 for n in repeats):
         raise InputError(f"it cannot repeat {len(shape)} axes {repeats} times")
     pairs = list(zip(repeats, shape, strict=True))
@@ -60,7 +66,8 @@ def _has_channels_outermost(node: Node) -> bool:
 
 
 def _depth_to_space(node: Node) -> Value:
-    side, (batch, depth, height, width) = node.attribute("blocksize"), shape_of(node[0])
+    side = node.attribute("blocksize")
+    (batch, depth, height, width) = shape_of(node[0])
     depth = fixed(depth) // side**2
     result = (batch, depth, height * side, width * side)
     if _has_channels_outermost(node):
@@ -71,7 +78,8 @@ def _depth_to_space(node: Node) -> Value:
 
 
 def _space_to_depth(node: Node) -> Value:
-    side, (batch, depth, *plane) = node.attribute("blocksize"), shape_of(node[0])
+    side = node.attribute("blocksize")
+    (batch, depth, *plane) = shape_of(node[0])
     height, width = (fixed(size) // side for size in plane)
     order = (0, 1, 3, 5, 2, 4) if _has_channels_outermost(node) else (0, 3, 5, 1, 2, 4)
     split = (batch, depth, height, side, width, side)
@@ -79,11 +87,11 @@ def _space_to_depth(node: Node) -> Value:
 
 
 def _one_hot(node: Node) -> Value:
-    values, f, shape = node.values, node.values.apply, list(shape_of(node[0]))
-    (depth,), axis = (
-        node.sizes(1) or [0],
-        wrap_axis(node.attributes.get("axis", -1), len(shape) + 1),
-    )
+    values = node.values
+    f = node.values.apply
+    shape = list(shape_of(node[0]))
+    (depth,) = node.sizes(1) or [0]
+    axis = wrap_axis(node.attributes.get("axis", -1), len(shape) + 1)
     depth = int(depth) if isinstance(depth, float) else depth
     index = values.cast(
         values.reshape(node[0], [*shape[:axis], 1, *shape[axis:]]), np.dtype(np.int64)

@@ -51,7 +51,9 @@ class _Template:
     """A node's operands give the file's named dimensions. Further leading axes join the first."""
 
     def __init__(self, path: Path, module: ModuleOp, definitions: Definitions):
-        self.path, self.module, self.definitions = path, module, definitions
+        self.path = path
+        self.module = module
+        self.definitions = definitions
         self._first_attributes: dict[str, object] | None = None
 
     @cached_property
@@ -74,7 +76,8 @@ class _Template:
 
     def inline(self, node: Node) -> list[Value]:
         self._check_attributes(node)
-        function, values = self.function.clone(), node.values
+        function = self.function.clone()
+        values = node.values
         ports = interface.inputs(function)
         if len(ports) != len(node.inputs):
             raise InputError(
@@ -94,7 +97,8 @@ class _Template:
         originals = [port.type.shape for port in interface.outputs(function)]
         for op in function.walk():
             substitute_sizes(op, dimensions)
-        block, terminator = function.body.block, interface.returned(function)
+        block = function.body.block
+        terminator = interface.returned(function)
         for argument, operand in zip(block.args, node.operands, strict=True):
             argument.replace_all_uses_with(self._operand(node, argument, operand))
         results = list(terminator.operands)
@@ -123,7 +127,9 @@ class _Template:
                 )
 
     def _folded(self, port: interface.Port, operand: Value) -> Shape:
-        shape, rank, element = shape_of(operand), len(port.type.shape), element_of(operand)
+        shape = shape_of(operand)
+        rank = len(port.type.shape)
+        element = element_of(operand)
         is_same_kind = element == port.type.element or (
             element.is_float and port.type.element.is_float
         )

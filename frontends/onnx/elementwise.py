@@ -15,7 +15,8 @@ from .node import Converter, Node
 from .refusals import Unsupported
 from .values import Value, dtype_of, element_of, is_float, is_symbolic, shape_of
 
-_F32, _I64 = np.dtype(np.float32), np.dtype(np.int64)
+_F32 = np.dtype(np.float32)
+_I64 = np.dtype(np.int64)
 _FLOAT_FORMULAS: dict[str, Callable[[Formula, Value], Value]] = {
     "Floor": Formula.floor,
     "Ceil": lambda f, x: f("neg", f.floor(f("neg", x))),
@@ -137,7 +138,8 @@ def _gelu(node: Node) -> Value:
 
 
 def _is_infinite(node: Node) -> Value:
-    f, x = Formula(node), node[0]
+    f = Formula(node)
+    x = node[0]
     above, below = (
         f("equal", x, infinity if f.get(f"detect_{name}", 1) else math.nan)
         for name, infinity in (("positive", math.inf), ("negative", -math.inf))
@@ -146,7 +148,8 @@ def _is_infinite(node: Node) -> Value:
 
 
 def _prelu(node: Node) -> Value:
-    f, (x, slope) = Formula(node), node.operands
+    f = Formula(node)
+    (x, slope) = node.operands
     # The product of a large positive integer could overflow, although it is dropped.
     negative = x if is_float(x) else f("min", x, 0)
     return f("where", f("less", x, 0), f("mul", negative, slope), x)

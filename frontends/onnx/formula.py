@@ -17,7 +17,8 @@ class Formula:
     """Applies functions to values and plain numbers, which take the type of the values."""
 
     def __init__(self, node: Node):
-        self.values, self.get = node.values, node.attributes.get
+        self.values = node.values
+        self.get = node.attributes.get
 
     def __call__(self, function: str, *operands: Operand) -> Value:
         typed = operands[1:] if function == "where" else operands

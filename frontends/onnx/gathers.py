@@ -48,7 +48,8 @@ def _cheap_offset(node: Node, index: SSAValue, limit: Size, stride: Size) -> Val
 
 def _gather_flat(node: Node, indexed: int, indices: Sequence[Value | None], shape: Shape) -> Value:
     """An index for each of the first `indexed` axes. None stands for the position along it."""
-    values, whole = node.values, shape_of(node[0])
+    values = node.values
+    whole = shape_of(node[0])
     if indexed == 1 and indices[0] is not None:
         return values.gather(node[0], indices[0], 0)
     is_small = indexed <= 8 and sizes.nominal(sizes.product(whole[:indexed])) < _OUTSIDE
@@ -68,7 +69,8 @@ def _gather_flat(node: Node, indexed: int, indices: Sequence[Value | None], shap
 
 
 def _gather_elements(node: Node) -> Value:
-    shape, axis = shape_of(node[1]), node.axis(0)
+    shape = shape_of(node[1])
+    axis = node.axis(0)
     if len(shape) != len(shape_of(node[0])):
         raise InputError("its indices must have the rank of its data")
     return _gather_flat(
@@ -77,7 +79,8 @@ def _gather_elements(node: Node) -> Value:
 
 
 def _gather_nd(node: Node) -> Value:
-    (*shape, depth), batch = shape_of(node[1]), node.attributes.get("batch_dims", 0)
+    (*shape, depth) = shape_of(node[1])
+    batch = node.attributes.get("batch_dims", 0)
     if batch + (depth := fixed(depth)) > len(shape_of(node[0])):
         raise InputError(f"it cannot index {depth} axes of {sizes.format_shape(shape_of(node[0]))}")
     own = (node.values.slice(node[1], len(shape), k, 1, 1) for k in range(depth))

@@ -39,7 +39,9 @@ class _Axis:
 
 
 def _axes(node: Node, windows: list[int]) -> list[_Axis]:
-    get, rank, extents = node.attributes.get, len(windows), shape_of(node[0])[2:]
+    get = node.attributes.get
+    rank = len(windows)
+    extents = shape_of(node[0])[2:]
     steps, dilations = (get(name) or [1] * rank for name in ("strides", "dilations"))
     pads = get("pads") or [0] * 2 * rank
     mode = node.attributes.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -49,7 +51,8 @@ def _axes(node: Node, windows: list[int]) -> list[_Axis]:
         raise InputError("its window, strides and dilations must be positive, and no pad negative")
     axes: list[_Axis] = []
     for n, size in enumerate(map(fixed, extents)):
-        span, step = (windows[n] - 1) * dilations[n] + 1, steps[n]
+        span = (windows[n] - 1) * dilations[n] + 1
+        step = steps[n]
         before, after = (0, 0) if mode == "VALID" else (pads[n], pads[rank + n])
         if mode in ("SAME_UPPER", "SAME_LOWER"):
             total = max((-(-size // step) - 1) * step + span - size, 0)
@@ -66,20 +69,24 @@ def _axes(node: Node, windows: list[int]) -> list[_Axis]:
 
 
 def _windows(node: Node, x: Value, first: int, axes: list[_Axis], fill: float) -> Value:
-    values, shape = node.values, shape_of(x)
+    values = node.values
+    shape = shape_of(x)
     for number, axis in enumerate(axes, first):
         x = values.padded(x, number, axis.before, axis.beyond, np.array(fill, element_of(x).dtype))
     own = (*(axis.count for axis in axes), *(axis.window for axis in axes))
     type = TensorType.of(element_of(x), (*shape[:first], *own, *shape[first + len(axes) :]))
     if all((axis.window, axis.step) == (1, 1) for axis in axes):
         return values.reshape(x, type.shape)
-    steps, dilations = [axis.step for axis in axes], [axis.dilation for axis in axes]
+    steps = [axis.step for axis in axes]
+    dilations = [axis.dilation for axis in axes]
     op = graph.WindowsOp([values.tensor(x)], type, axis=first, steps=steps, dilations=dilations)
     return values.build.add(op)
 
 
 def _convolution(node: Node) -> Value:
-    values, weight, groups = node.values, node[1], node.attributes.get("group", 1)
+    values = node.values
+    weight = node[1]
+    groups = node.attributes.get("group", 1)
     outputs, inputs, *window = map(fixed, shape_of(weight))
     batch, channels, *_ = shape_of(node[0])
     if groups < 1 or outputs % groups or fixed(channels) != inputs * groups:
@@ -89,9 +96,11 @@ def _convolution(node: Node) -> Value:
         )
     if (stated := node.attributes.get("kernel_shape", window)) != window:
         raise InputError(f"its attribute 'kernel_shape' is {stated}, but its weight has {window}")
-    axes, positions = _axes(node, window), math.prod(window)
+    axes = _axes(node, window)
+    positions = math.prod(window)
     patches = _windows(node, values.channels_last(node[0]), 1, axes, 0)
-    pixels, each = batch * math.prod(axis.count for axis in axes), outputs // groups
+    pixels = batch * math.prod(axis.count for axis in axes)
+    each = outputs // groups
     weight = values.transpose(
         values.reshape(weight, [groups, each, inputs, positions]), [0, 3, 2, 1]
     )
@@ -117,9 +126,11 @@ def _convolution(node: Node) -> Value:
 
 def _pool(kind: str, node: Node) -> Value:
     """One axis after another, which reads less than whole windows would."""
-    values, dtype = node.values, element_of(node[0]).dtype
+    values = node.values
+    dtype = element_of(node[0]).dtype
     node.attributes.ignore("storage_order")  # It is for the output of indices, which is refused.
-    x, axes = values.channels_last(node[0]), _axes(node, node.attribute("kernel_shape"))
+    x = values.channels_last(node[0])
+    axes = _axes(node, node.attribute("kernel_shape"))
     x = x if element_of(x).is_float else values.cast(x, np.dtype(np.float32))
     for number, axis in enumerate(axes, 1):
         windows = _windows(node, x, number, [axis], -math.inf if kind == "max" else 0)
@@ -143,7 +154,8 @@ def _counted(axis: _Axis, with_padding: bool) -> Array:
 
 
 def _global_pool(kind: str, node: Node) -> Value:
-    values, axes = node.values, range(1, len(shape_of(node[0])) - 1)
+    values = node.values
+    axes = range(1, len(shape_of(node[0])) - 1)
     return values.channels_first(values.reduce(kind, values.channels_last(node[0]), axes))
 
 

@@ -211,11 +211,13 @@ class Importer:
         return with_valid_range(port, argument, self.values.weights)
 
     def inline(self, source: onnx.GraphProto) -> list[Value]:
-        outer, self.named = self.named, self.named.new_child()
+        outer = self.named
+        self.named = self.named.new_child()
         for name, array in initializers_of(source).items():
             self.define(name, array)
         self.convert_all(source, f"{self.values.node_name}/")
-        results, self.named = [self.look_up(output.name) for output in source.output], outer
+        results = [self.look_up(output.name) for output in source.output]
+        self.named = outer
         return results
 
     def convert_all(self, source: onnx.GraphProto, prefix: str) -> None:
@@ -283,7 +285,8 @@ class Importer:
 
     def unsettled(self, gap: NeedsValue | NeedsSizes, reason: str) -> Exception:
         """What would have to be known. If that is data, no binding helps."""
-        sources, pending = set[SSAValue](), [gap.value] if isinstance(gap, NeedsValue) else []
+        sources: set[SSAValue] = set()
+        pending = [gap.value] if isinstance(gap, NeedsValue) else []
         while pending:
             sources.add(value := pending.pop())
             pending += set(() if isinstance(value.owner, Block) else value.owner.operands) - sources

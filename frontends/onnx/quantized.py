@@ -37,14 +37,18 @@ def _spread(node: Node, parameter: Value | None) -> Value | None:
     """A scale or zero point for the tensor, for an axis or for blocks, so that it broadcasts."""
     if parameter is None:
         return None
-    values, shape, own = node.values, shape_of(node[0]), shape_of(parameter)
+    values = node.values
+    shape = shape_of(node[0])
+    own = shape_of(parameter)
     if sizes.product(own) == 1:
         node.attributes.ignore("axis", "block_size")  # One number serves the whole tensor.
         return values.reshape(parameter, ())
-    axis, block = node.axis(1), node.attributes.get("block_size", 0)
+    axis = node.axis(1)
+    block = node.attributes.get("block_size", 0)
     if not block:
         return values.reshape(parameter, (*own, *(1,) * len(shape[axis + 1 :])))
-    before, after = own[: axis + 1], own[axis + 1 :]
+    before = own[: axis + 1]
+    after = own[axis + 1 :]
     repeated = values.broadcast(
         values.reshape(parameter, (*before, 1, *after)), (*before, block, *after)
     )
@@ -58,7 +62,8 @@ def _output_element(node: Node, otherwise: Element) -> Element:
 
 
 def _quantize(node: Node) -> Value:
-    x, zero = node[0], node.optional(2)
+    x = node[0]
+    zero = node.optional(2)
     element = _output_element(node, Element.U8 if zero is None else element_of(zero))
     if element not in BYTES:
         raise InputError(f"it can give int8 or uint8, not {element}")
@@ -77,12 +82,15 @@ def _quantize(node: Node) -> Value:
 
 
 def _dequantize(node: Node) -> Value:
-    element, zero = _output_element(node, element_of(node[1])), _spread(node, node.optional(2))
+    element = _output_element(node, element_of(node[1]))
+    zero = _spread(node, node.optional(2))
     return _scaled(node.values, graph.DequantizeOp, element, node[0], _spread(node, node[1]), zero)
 
 
 def _quantize_dynamically(node: Node) -> list[Value]:
-    values, f, axes = node.values, node.values.build.apply, range(len(shape_of(node[0])))
+    values = node.values
+    f = node.values.build.apply
+    axes = range(len(shape_of(node[0])))
     low, high = (
         f(kind, values.tensor(values.reshape(values.reduce(kind, node[0], axes), ())), 0.0)
         for kind in ("min", "max")
@@ -121,13 +129,17 @@ def _integer_product(
     node: Node, a: Value, a_zero: Value | None, b: Value, b_zero: Value | None
 ) -> Value:
     """(A - a)(B - b) is AB - a (column sums of B - k b) - (row sums of A) b, exactly."""
-    values, left, right = node.values, shape_of(a), shape_of(b)
-    (a, a_zero), (b, b_zero) = _signed(values, a, a_zero), _signed(values, b, b_zero)
+    values = node.values
+    left = shape_of(a)
+    right = shape_of(b)
+    (a, a_zero) = _signed(values, a, a_zero)
+    (b, b_zero) = _signed(values, b, b_zero)
     if _is_zero(a_zero) and _is_zero(b_zero):
         return multiply(node, a, b)
     a = a if left[1:] else values.reshape(a, (1, *left))
     b = b if right[1:] else values.reshape(b, (*right, 1))
-    f, product = values.apply, multiply(node, a, b)
+    f = values.apply
+    product = multiply(node, a, b)
     if not _is_zero(a_zero):
         depth = left[-1]
         k = (
@@ -144,7 +156,8 @@ def _integer_product(
 
 
 def _quantized_matmul(node: Node) -> Value:
-    values, f = node.values, node.values.apply
+    values = node.values
+    f = node.values.apply
     sums = _integer_product(node, node[0], node[2], node[3], node[5])
     a_scale, b_scale, y_scale = (values.cast(node[i], Element.F32.dtype) for i in (1, 4, 6))
     a_scale = (

@@ -103,7 +103,9 @@ class OnnxSource:
             function = importer.run(self.graph, self.initializers, self.constants, self.dims)
             needs = None
         except Unsettled as gap:
-            module, function, needs = ModuleOp([]), gap.interface, gap.needs
+            module = ModuleOp([])
+            function = gap.interface
+            needs = gap.needs
         module.body.block.add_op(function)
         if self.dims:
             fixed = {name: IntegerAttr(size, i64) for name, size in self.dims.items()}

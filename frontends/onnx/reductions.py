@@ -32,7 +32,8 @@ def _product(f: Formula, x: Value, axes: Sequence[int]) -> Value:
         product = np.prod(x, tuple(axes), x.dtype, keepdims=True)
         return known_sizes(product, element_of(x)) if is_symbolic(x) else np.asarray(product)
     for axis in axes:
-        count, rest = fixed(shape_of(x)[axis]), list[Value]()
+        count = fixed(shape_of(x)[axis])
+        rest: list[Value] = []
         if count == 0:
             x = values.broadcast(np.ones((), element_of(x).dtype), with_size(shape_of(x), axis, 1))
         while count > 1:
@@ -109,14 +110,17 @@ def _without_axes(node: Node, result: Value, axes: Sequence[int]) -> Value:
 
 
 def _reduce(reduction: Reduction, node: Node) -> Value:
-    rank, given = len(shape_of(node[0])), node.integers(1, "axes")
+    rank = len(shape_of(node[0]))
+    given = node.integers(1, "axes")
     everything = () if node.attributes.get("noop_with_empty_axes") else range(rank)
     axes = sorted({wrap_axis(axis, rank) for axis in given or everything})
     return _without_axes(node, reduction(Formula(node), node[0], axes), axes)
 
 
 def _best_position(node: Node, x: Value, kind: str, axis: int, takes_last: bool) -> Value:
-    f, values, shape = Formula(node), node.values, shape_of(x)
+    f = Formula(node)
+    values = node.values
+    shape = shape_of(x)
     if element_of(x).is_float and not takes_last:
         scores = x if kind == "max" else f("neg", x)
     else:
@@ -133,14 +137,20 @@ def _best_position(node: Node, x: Value, kind: str, axis: int, takes_last: bool)
 
 
 def _arg(kind: str, node: Node) -> Value:
-    axis, takes_last = node.axis(0), node.attributes.get("select_last_index", 0)
+    axis = node.axis(0)
+    takes_last = node.attributes.get("select_last_index", 0)
     return _without_axes(node, _best_position(node, node[0], kind, axis, takes_last), [axis])
 
 
 def _cumulative_sum(node: Node) -> Value:
-    f, values, x, shape = Formula(node), node.values, node[0], shape_of(node[0])
+    f = Formula(node)
+    values = node.values
+    x = node[0]
+    shape = shape_of(node[0])
     axis = wrap_axis(fixed(node.known(1).item()), len(shape))
-    count, is_exclusive, is_reversed = shape[axis], f.get("exclusive", 0), f.get("reverse", 0)
+    count = shape[axis]
+    is_exclusive = f.get("exclusive", 0)
+    is_reversed = f.get("reverse", 0)
     if not isinstance(count, int) or count <= _SHORT_SCAN:
         square = (*shape[:axis], count, *shape[axis:])
         own, other = (values.positions(square, a, on_chip=True) for a in (axis, axis + 1))
@@ -164,7 +174,8 @@ def _along_one_axis(work: Callable[[Node, Value, int], Value], node: Node) -> Va
     """Before opset 13, these take all axes from `axis` on as one."""
     if node.opset >= 13:
         return work(node, node[0], node.axis(-1))
-    shape, axis = shape_of(node[0]), node.axis(1)
+    shape = shape_of(node[0])
+    axis = node.axis(1)
     rows = node.values.reshape(node[0], [*shape[:axis], sizes.product(shape[axis:])])
     return node.values.reshape(work(node, rows, axis), shape)
 
@@ -174,7 +185,8 @@ def _softmax(node: Node, x: Value, axis: int) -> Value:
 
 
 def _log_softmax(node: Node, x: Value, axis: int) -> Value:
-    f, values = Formula(node), node.values
+    f = Formula(node)
+    values = node.values
     wide = values.cast(x, _F32)
     shifted = f("sub", wide, values.reduce("max", wide, [axis]))
     # The largest term is 1, and would drown the small ones that its own result is made of.
@@ -185,13 +197,16 @@ def _log_softmax(node: Node, x: Value, axis: int) -> Value:
 
 
 def _hardmax(node: Node, x: Value, axis: int) -> Value:
-    values, best = node.values, _best_position(node, x, "max", axis, False)
+    values = node.values
+    best = _best_position(node, x, "max", axis, False)
     is_best = values.apply("equal", values.positions(shape_of(x), axis, on_chip=True), best)
     return values.cast(is_best, element_of(x).dtype)
 
 
 def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
-    values, shape, axis = node.values, shape_of(node[0]), node.axis(-1)
+    values = node.values
+    shape = shape_of(node[0])
+    axis = node.axis(-1)
     node.check_stash_type()
     operands = values.align([x for x in node.inputs if x is not None])
     if axis < len(shape) - 1:
@@ -210,7 +225,9 @@ def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
         return [values.cast(result, dtype_of(node[1]))]
     if node.output_count == 1:
         return [result]
-    f, x, axes = Formula(node), values.cast(node[0], _F32), range(axis, len(shape))
+    f = Formula(node)
+    x = values.cast(node[0], _F32)
+    axes = range(axis, len(shape))
     centred = f("sub", x, mean := values.reduce("mean", x, axes))
     variance = values.reduce("mean", f("mul", centred, centred), axes)
     inverse_deviation = f("div", 1, f("sqrt", f("add", variance, epsilon)))
@@ -225,7 +242,8 @@ def _for_channels(node: Node, x: Value) -> Value:
 
 
 def _batch_norm(node: Node) -> Value:
-    f, values = Formula(node), node.values
+    f = Formula(node)
+    values = node.values
     node.attributes.choice("training_mode", 0)
     if node.output_count > 1:
         raise Unsupported("its further outputs ask for training, which is not supported")
@@ -241,8 +259,11 @@ def _batch_norm(node: Node) -> Value:
 
 def _group_norm(node: Node) -> Value:
     """Instance normalisation has a group for each channel."""
-    f, values, (x, scale, shift) = Formula(node), node.values, node.operands
-    shape, one = shape_of(x), np.ones((), element_of(x).dtype)
+    f = Formula(node)
+    values = node.values
+    (x, scale, shift) = node.operands
+    shape = shape_of(x)
+    one = np.ones((), element_of(x).dtype)
     node.check_stash_type()
     groups = f.get("num_groups", shape[1])
     rows = values.reshape(x, [shape[0], groups, sizes.product(shape[1:]) // groups])
@@ -254,7 +275,8 @@ def _group_norm(node: Node) -> Value:
 
 
 def _lp_normalization(node: Node) -> Value:
-    f, power = Formula(node), node.attributes.get("p", 2)
+    f = Formula(node)
+    power = node.attributes.get("p", 2)
     if power not in (1, 2):
         raise InputError(f"its p is {power}, but must be 1 or 2")
     norm = _REDUCTIONS[f"L{power}"](f, node[0], [node.axis(-1)])

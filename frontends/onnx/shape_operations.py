@@ -41,7 +41,8 @@ def _constant_of_shape(node: Node) -> Value:
 def _symbolic_range(node: Node, start: Size, stop: Size, step: Size) -> Value:
     if (step := fixed(step)) == 0:
         raise InputError("its step is 0")
-    build, distance = node.values.build, stop - start if step > 0 else start - stop
+    build = node.values.build
+    distance = stop - start if step > 0 else start - stop
     count = (sizes.maximum(distance, 0) + abs(step) - 1) // abs(step)
     element = element_of(node[0])
     steps = build.apply("mul", build.iota(count, element), step)
@@ -49,7 +50,9 @@ def _symbolic_range(node: Node, start: Size, stop: Size, step: Size) -> Value:
 
 
 def _trilu(node: Node) -> Value:
-    x, build, (diagonal,) = node[0], node.values.build, node.integers(1) or [0]
+    x = node[0]
+    build = node.values.build
+    (diagonal,) = node.integers(1) or [0]
     diagonal = max(-UNBOUNDED, min(diagonal, UNBOUNDED))
     is_upper = node.attributes.get("upper", 1)
     if not isinstance(x, SSAValue):
@@ -80,7 +83,8 @@ def _shape(node: Node) -> Value:
 
 
 def _reshape(node: Node) -> Value:
-    old, shape = shape_of(node[0]), node.sizes(1, "shape") or []
+    old = shape_of(node[0])
+    shape = node.sizes(1, "shape") or []
     allows_zero = node.attributes.get("allowzero", 0)
     for axis, size in enumerate(shape):
         # A computed size that comes out as -1, or as 0, has a meaning of its own.
@@ -102,14 +106,16 @@ def _reshape(node: Node) -> Value:
 
 
 def _flatten(node: Node) -> Value:
-    shape, axis = shape_of(node[0]), node.attributes.get("axis", 1)
+    shape = shape_of(node[0])
+    axis = node.attributes.get("axis", 1)
     if abs(axis) > len(shape):
         raise InputError(f"axis {axis} is outside rank {len(shape)}")
     return node.values.reshape(node[0], [sizes.product(shape[:axis]), sizes.product(shape[axis:])])
 
 
 def _unsqueeze(node: Node) -> Value:
-    shape, axes = list(shape_of(node[0])), node.integers(1, "axes") or []
+    shape = list(shape_of(node[0]))
+    axes = node.integers(1, "axes") or []
     added = sorted({wrap_axis(axis, len(shape) + len(axes)) for axis in axes})
     if len(added) < len(axes):
         raise InputError(f"its axes {axes} name one axis twice")
@@ -119,7 +125,9 @@ def _unsqueeze(node: Node) -> Value:
 
 
 def _squeeze(node: Node) -> Value:
-    x, shape, axes = node[0], shape_of(node[0]), node.integers(1, "axes")
+    x = node[0]
+    shape = shape_of(node[0])
+    axes = node.integers(1, "axes")
     dropped = [wrap_axis(axis, len(shape)) for axis in axes or ()]
     if not axes:
         dropped = [axis for axis, size in enumerate(shape) if size == 1]
@@ -137,7 +145,8 @@ def _transpose(node: Node) -> Value:
 
 
 def _expand(node: Node) -> Value:
-    x, wanted = node[0], node.sizes(1) or []
+    x = node[0]
+    wanted = node.sizes(1) or []
     for back in range(1, min(len(wanted), len(shape_of(x))) + 1):
         if 1 not in (wanted[-back], shape_of(x)[-back]):
             wanted[-back] = node.values.agree_to_broadcast(wanted[-back], shape_of(x)[-back])
@@ -183,8 +192,10 @@ def _slice(node: Node) -> Value:
 
 
 def _split(node: Node) -> list[Value]:
-    axis, parts = node.axis(0), node.output_count
-    length, lengths = shape_of(node[0])[axis], node.sizes(1, "split")
+    axis = node.axis(0)
+    parts = node.output_count
+    length = shape_of(node[0])[axis]
+    lengths = node.sizes(1, "split")
     if (stated := node.attributes.get("num_outputs", parts)) != parts:
         raise InputError(f"its attribute 'num_outputs' is {stated}, but it has {parts} outputs")
     if lengths is not None and len(lengths) != parts:

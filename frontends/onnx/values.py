@@ -144,7 +144,8 @@ class Values:
         return self._tensors[id(value)][1]
 
     def _materialise(self, array: Array) -> SSAValue:
-        build, type = self.build, TensorType.of(element_of(array), array.shape)
+        build = self.build
+        type = TensorType.of(element_of(array), array.shape)
         if is_symbolic(array):
             numbers = np.array([size for size in array.flat if isinstance(size, int)])
             if not fits_chip(numbers).all():
@@ -384,7 +385,8 @@ class Values:
     def gather(self, table: Value, indices: Value, axis: int) -> Value:
         whole = shape_of(table)
         if not isinstance(indices, SSAValue) and indices.dtype != object:
-            low, high = int(indices.min(initial=0)), int(indices.max(initial=-1))
+            low = int(indices.min(initial=0))
+            high = int(indices.max(initial=-1))
             if isinstance(limit := whole[axis], int) and not -limit <= low <= high + 1 <= limit:
                 raise InputError(
                     f"index {low if low < -limit else high} is outside an axis of size {limit}"
@@ -408,7 +410,8 @@ class Values:
             return x
         if not isinstance(x, SSAValue) and x.size and dtype_of(x).kind in "iu":
             return self._reduce_integers(kind, x, axes)
-        pending, value = sorted(axes), self.tensor(x)
+        pending = sorted(axes)
+        value = self.tensor(x)
         while pending:
             first = last = pending.pop()
             while pending and pending[-1] == first - 1:

@@ -110,7 +110,8 @@ class Frame:
     def spread(self, node: int, axes: frozenset[int], element: Element) -> SSAValue:
         """The node's value as `element`, repeated along those of `axes` that it lacks."""
         self.compute([node])
-        value, shape = self.values[node], self.shape_along(axes)
+        value = self.values[node]
+        shape = self.shape_along(axes)
         if list(tile_type(value).shape) != shape:
             value = self.cast(value, compute_element(element))
             value = self._broadcast(value, shape)
@@ -137,10 +138,8 @@ class Frame:
 
     def index(self, source: int, at: Int, limit: Int = ABSENT) -> Int:
         """The integer at one position of a source, for scalar code."""
-        body, view = (
-            self.kernel.body,
-            self.kernel.body.view(self.kernel.sources[source], at, (1, 1), (1, 1)),
-        )
+        body = self.kernel.body
+        view = self.kernel.body.view(self.kernel.sources[source], at, (1, 1), (1, 1))
         value = body.emit(tile.IndexOp([view, 0, 0], item(limit))).result
         return body.index(value) if limit == ABSENT else body.index(value, 0)
 
@@ -163,7 +162,8 @@ class Frame:
         return self.build.reduce(node.function, source, int(self.axes[1] == self.space.inner))
 
     def _emit(self, index: int, node: Node) -> SSAValue:
-        emit, axes = self.build.emit, self.space.axes_of[index]
+        emit = self.build.emit
+        axes = self.space.axes_of[index]
         type = TileType.of(node.element, self.shape_along(axes))
         match node.kind:
             case "load":
@@ -218,10 +218,8 @@ class Frame:
         value = self._broadcast(self.number(self.start_of(access)), shape)
         for axis in (axis for axis, size in zip(self.axes, shape, strict=True) if size > 1):
             type = TileType.of(Element.I32, self.shape_along(frozenset([axis])))
-            count, step = (
-                self.build.shared(type, 0, partial(tile.IotaOp, type)).value,
-                access.stride(axis),
-            )
+            count = self.build.shared(type, 0, partial(tile.IotaOp, type)).value
+            step = access.stride(axis)
             if step != 1:
                 count = self.build.apply("mul", count, self.number(self.kernel.size(step)))
             value = self.build.apply("add", value, count)
@@ -243,7 +241,8 @@ class Frame:
 
     def _by_rows(self, part: Node | Store, axes: frozenset[int]) -> list[Item]:
         """The indices, the stride and the limit of a gather or a scatter."""
-        rows, access = self.axes[0], part.index_access
+        rows = self.axes[0]
+        access = part.index_access
         if rows in axes and rows not in access.axes:
             access = access.plus(rows, 0)
         address = self.address(self.kernel.sources[part.index_source], access, (rows, NO_COLUMNS))
@@ -251,7 +250,8 @@ class Frame:
 
     def _gather(self, node: Node, axes: frozenset[int], type: TileType) -> SSAValue:
         # Rows that differ only in their index must still count as rows of the table's view.
-        rows, access = self.axes[0], node.access
+        rows = self.axes[0]
+        access = node.access
         if rows in axes and rows not in access.axes:
             access = access.plus(rows, 0)
         items = [

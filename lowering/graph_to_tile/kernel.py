@@ -21,10 +21,8 @@ class KernelBuilder:
     def __init__(self, host: HostBuilder, sources: Sequence[Element], outputs: Sequence[Element]):
         elements = (*sources, *outputs)
         self.block = Block(arg_types=[tile.PointerType(ElementAttr(e)) for e in elements])
-        self.sources, self.outputs = (
-            self.block.args[: len(sources)],
-            self.block.args[len(sources) :],
-        )
+        self.sources = self.block.args[: len(sources)]
+        self.outputs = self.block.args[len(sources) :]
         for prefix, pointers in (("in", self.sources), ("out", self.outputs)):
             for index, pointer in enumerate(pointers):
                 pointer.name_hint = f"{prefix}{index}"

@@ -138,7 +138,8 @@ class _Welford(PartialReduction):
         return [(0.0, Element.F32)] * 3
 
     def of_part(self, frame: Frame, side: int, count: Int) -> State:
-        values, number = frame.value(self.source, Element.F32), frame.number(count, Element.F32)
+        values = frame.value(self.source, Element.F32)
+        number = frame.number(count, Element.F32)
         mean = frame.build.apply("div", frame.build.reduce("sum", values, side), number)
         distances = frame.build.apply("sub", values, mean)
         return [
@@ -148,7 +149,8 @@ class _Welford(PartialReduction):
         ]
 
     def join(self, frame: Frame, parts: Sequence[State], fold: Fold) -> State:
-        f, (counts, means, spreads) = frame.build.apply, zip(*parts, strict=True)
+        f = frame.build.apply
+        (counts, means, spreads) = zip(*parts, strict=True)
         count = fold("sum", counts)
         # Distances from one of the means are exact, where products of the means would round.
         # That one must be finite, or an infinite mean would become NaN.
@@ -164,7 +166,8 @@ class _Welford(PartialReduction):
 
     @staticmethod
     def _about(frame: Frame, state: State, centre: SSAValue) -> SSAValue:
-        f, distance = frame.build.apply, frame.build.apply("sub", state[1], centre)
+        f = frame.build.apply
+        distance = frame.build.apply("sub", state[1], centre)
         return f("add", state[2], f("mul", f("mul", distance, state[0]), distance))
 
     def finish(self, frame: Frame, state: State) -> None:

@@ -32,7 +32,8 @@ def is_last_use(value: SSAValue, op: Operation, position: Positions) -> bool:
 
 
 def _users_through(value: SSAValue, kinds: tuple[type[Operation], ...]) -> Iterator[Operation]:
-    pending, seen = [value], set[Operation]()
+    pending = [value]
+    seen: set[Operation] = set()
     while pending:
         for user in set(users(pending.pop())) - seen:
             seen.add(user)

@@ -19,7 +19,8 @@ _PAST_ANY_TILE = 2**16
 
 class ControlLowering(ABC):
     def __init__(self, core: AICoreBuilder, vector_cores_per_block: int):
-        self.core, self.vector_cores_per_block = core, vector_cores_per_block
+        self.core = core
+        self.vector_cores_per_block = vector_cores_per_block
         self.ints: dict[SSAValue, Int] = {}
         self.grid_depth = 0
 
@@ -105,11 +106,14 @@ class ControlLowering(ABC):
         for count in counts:
             total = total * count
         if self.grid_depth == 0:
-            first, stride = self.identity(aicore.BlockIdOp), self.identity(aicore.BlockCountOp, 1)
+            first = self.identity(aicore.BlockIdOp)
+            stride = self.identity(aicore.BlockCountOp, 1)
         elif self.grid_depth == 1:
-            first, stride = self.sub_block_id(), self.vector_cores_per_block
+            first = self.sub_block_id()
+            stride = self.vector_cores_per_block
         else:
-            first, stride = 0, 1
+            first = 0
+            stride = 1
         self.grid_depth += 1
 
         def run_item(number: Int) -> None:

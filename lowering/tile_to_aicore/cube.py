@@ -64,7 +64,8 @@ class Finished:
 
 class Cube:
     def __init__(self, core: AICoreBuilder, target: Target, matmuls: int):
-        self.core, self.target = core, target
+        self.core = core
+        self.target = target
         # Two slots of L0 for each matmul, so that the next step can load meanwhile.
         self.l0_slots = 2 * min(max(matmuls, 1), 2)
 
@@ -104,7 +105,8 @@ class Cube:
         return tile
 
     def _fill(self, tile: L1Tile, window: Window, first: Int) -> None:
-        core, (rows, columns) = self.core, window.extents
+        core = self.core
+        (rows, columns) = window.extents
 
         def issue(row: Int, count: Int, stride: Int) -> None:
             locations = [(tile.buffer, (first + row) * BLOCK_BYTES), window.row(row).start]
@@ -149,14 +151,14 @@ class Cube:
 
     def load_packed(self, window: Window, shape: tuple[int, int]) -> L1Tile:
         """The window's strides are a block's width and height, which is right at block starts."""
-        core, element, (rows, columns) = self.core, window.element, window.extents
+        core = self.core
+        element = window.element
+        (rows, columns) = window.extents
         width = BLOCK_BYTES // element.size_bytes
         buffer, pitch = self.nz_buffer(element, shape)
-        blocks, size, stride = (
-            ceil_div(columns, width),
-            round_up(rows, width) * BLOCK_BYTES,
-            window.strides[1] * BLOCK_BYTES,
-        )
+        blocks = ceil_div(columns, width)
+        size = round_up(rows, width) * BLOCK_BYTES
+        stride = window.strides[1] * BLOCK_BYTES
         source, start = window.start
         if bounds(stride - size)[1] <= MAX_L1_GAP_BYTES:
             core.issue(
@@ -178,7 +180,8 @@ class Cube:
         return L1Tile(buffer, element, shape, window.extents, pitch, False)
 
     def load_bias(self, window: Window, columns: int) -> SSAValue:
-        core, size = self.core, window.element.size_bytes
+        core = self.core
+        size = window.element.size_bytes
         staged = core.buffer(Memory.L1, columns * size)
         core.issue(aicore.CopyOp, [], [(staged, 0), window.start], bytes=window.extents[1] * size)
         table = core.buffer(Memory.BIAS, aligned(columns, FRACTAL_ROWS) * 4)
@@ -192,7 +195,9 @@ class Cube:
         return Accumulator(self.core.buffer(Memory.L0C, rows * columns * 4), type, extents, 1, bias)
 
     def multiply(self, a: L1Tile, b: L1Tile, sums: Accumulator) -> Accumulator:
-        core, element, memory = self.core, a.element, self.target.memory
+        core = self.core
+        element = a.element
+        memory = self.target.memory
         valid_rows = minimum(a.extents[0], sums.extents[0])
         m = valid_rows if sums.held_rows is None else sums.held_rows
         n = minimum(b.extents[1], sums.extents[1])

@@ -28,7 +28,8 @@ class Handover:
 def _handovers(kernel: tile.KernelOp) -> list[Handover]:
     found: list[Handover] = []
     for scratch in (op for op in walk(kernel) if isinstance(op, tile.ScratchOp)):
-        using, block = list(users(scratch.result)), scratch.parent
+        using = list(users(scratch.result))
+        block = scratch.parent
         stores = [op for op in using if isinstance(op, tile.StoreOp)]
         loads = [op for op in using if isinstance(op, tile.LoadOp)]
         if block is None or not len(using) == 2 * len(stores) == 2 * len(loads) == 2:
@@ -50,7 +51,8 @@ def _grids_around(op: Operation) -> int:
 
 
 def _feeds_matmuls(load: tile.LoadOp) -> list[bool]:
-    pending, found = [load.result], list[bool]()
+    pending = [load.result]
+    found: list[bool] = []
     for value in pending:
         for use in value.uses:
             if isinstance(use.operation, tile.TransposeOp):
@@ -64,7 +66,10 @@ def results_to_ub(kernel: tile.KernelOp) -> list[Handover]:
     """A whole result, which the vector cores load whole or a few rows for each step of a grid."""
 
     def is_direct(handover: Handover) -> bool:
-        scratch, store, load, grid = handover.scratch, handover.store, handover.load, handover.grid
+        scratch = handover.scratch
+        store = handover.store
+        load = handover.load
+        grid = handover.grid
         rows = [0] if grid is None else list(grid.body.block.args) or [0]
         return (
             tile_units.match_fixpipe(store) is not None
@@ -84,7 +89,9 @@ def operands_to_l1(kernel: tile.KernelOp) -> list[Handover]:
     position = {op: index for index, op in enumerate(walk(kernel))}
 
     def is_direct(handover: Handover) -> bool:
-        scratch, store, load = handover.scratch, handover.store, handover.load
+        scratch = handover.scratch
+        store = handover.store
+        load = handover.load
         # The store pads the last block of each row, so it must know how wide the load is.
         width = load.size[1]
         is_known = (

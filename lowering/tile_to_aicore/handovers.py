@@ -23,7 +23,10 @@ class Handovers:
     def __init__(
         self, lowering: ViewLowering, ub: Ub, cube: Cube, kernel: tile.KernelOp, target: Target
     ):
-        self.lowering, self.core, self.ub, self.cube = lowering, lowering.core, ub, cube
+        self.lowering = lowering
+        self.core = lowering.core
+        self.ub = ub
+        self.cube = cube
         self.is_combined = target.features.combined_core
         has_paths = target.features.direct_paths
         self.results = results_to_ub(kernel) if has_paths else []
@@ -36,7 +39,8 @@ class Handovers:
     def declare(self, op: Operation) -> None:
         """The view only keeps track of sizes, so any buffer serves it."""
         handover = self.direct[op]
-        element, shape = handover.scratch.holds.element, handover.scratch.holds.shape
+        element = handover.scratch.holds.element
+        shape = handover.scratch.holds.shape
         buffer = handover.scratch.result
         if handover not in self.results:
             buffer, pitch = self.cube.nz_buffer(element, shape)
@@ -44,8 +48,10 @@ class Handovers:
         self.lowering.views[op.results[0]] = View(buffer, element, 0, shape, (shape[1], 1))
 
     def store_rows(self, op: tile.StoreOp, matrix: Matrix, window: Window) -> None:
-        scratch, int_of = op.view.owner, self.lowering.int_of
-        held, width = self.in_l1[scratch], int_of(self.direct[scratch].load.size[1])
+        scratch = op.view.owner
+        int_of = self.lowering.int_of
+        held = self.in_l1[scratch]
+        width = int_of(self.direct[scratch].load.size[1])
         self.core.issue(
             aicore.UbToL1Op,
             [held.element],
@@ -94,7 +100,8 @@ class Handovers:
 
     def _deliver(self, handover: Handover, firsts: Sequence[Int]) -> None:
         """Each vector core gets the rows from its own first one on, at the same place of its UB."""
-        (result, window), shape = self.finished[handover.scratch], handover.load.type.shape
+        (result, window) = self.finished[handover.scratch]
+        shape = handover.load.type.shape
         matrix = self.in_ub[handover.scratch] = self.ub.matrix(window.element, shape, shape)
         with self.core.disjoint():
             for vector, first in enumerate(firsts):

@@ -97,10 +97,8 @@ class _KernelLowering(ViewLowering):
         self.on_vector = on_vector
         narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
         matmuls = sum(isinstance(op, tile.MatmulOp) for op in walk(kernel))
-        self.ub, self.cube = (
-            Ub(core, min(narrowest, 2), target.features.bf16_arithmetic),
-            Cube(core, target, matmuls),
-        )
+        self.ub = Ub(core, min(narrowest, 2), target.features.bf16_arithmetic)
+        self.cube = Cube(core, target, matmuls)
         self.handovers = Handovers(self, self.ub, self.cube, kernel, target)
         self.position = {op: index for index, op in enumerate(walk(kernel))}
         self.locals: dict[SSAValue, Matrix] = {}
@@ -165,7 +163,8 @@ class _KernelLowering(ViewLowering):
     def load_stack(self, op: tile.StackOp) -> L1Tile:
         if op.result in self.on_vector or op not in self.summed_sides:
             raise error_at(op, "only a matmul can use the result of a tile.stack")
-        view, depth = op.piece.view, self.core.depth
+        view = op.piece.view
+        depth = self.core.depth
         if isinstance(view.owner, tile.PackedViewOp) or tile_units.last_strides(view)[1] != 1:
             raise error_at(op.piece, "the rows of a piece must be contiguous in global memory")
 
@@ -251,7 +250,8 @@ class _KernelLowering(ViewLowering):
         window = replace(window, extents=(indices.extents[0], window.extents[1]))
 
         def with_shift(row: Int, store: Callable[[Int], None]) -> None:
-            index, stride = self.load_scalar(indices.row(row)), self.int_of(op.stride)
+            index = self.load_scalar(indices.row(row))
+            stride = self.int_of(op.stride)
             self.core.branch(
                 compute("sge", index, 0),
                 lambda: store(self.checked(aicore.CheckIndexOp, index, op.limit) * stride),
@@ -310,7 +310,8 @@ class _KernelLowering(ViewLowering):
         return replace(known, is_spare=is_spare)
 
     def vector_tile(self, op: tile.TileOp) -> VectorTile:
-        shape, element = op.type.shape, op.type.element
+        shape = op.type.shape
+        element = op.type.element
         if isinstance(op, tile.SplatOp):
             return VectorTile(shape, element, number=op.number)
         if isinstance(op, tile.LoadOp | tile.GatherOp):
@@ -343,7 +344,8 @@ class _KernelLowering(ViewLowering):
     def load(self, op: tile.LoadOp | tile.GatherOp) -> Matrix:
         if isinstance(op, tile.LoadOp) and op.view in self.locals:
             return self.load_local(op)
-        window, shape = self.loaded_window(op), op.type.shape
+        window = self.loaded_window(op)
+        shape = op.type.shape
         if isinstance(op, tile.LoadOp) and op.view.owner in self.handovers.direct:
             return self.handovers.result(op, window.extents)
         if isinstance(op, tile.LoadOp):
@@ -360,7 +362,9 @@ class _KernelLowering(ViewLowering):
         return with_extents(matrix, physical(shape, window.extents))
 
     def compute(self, op: tile.TileOp, operands: Sequence[VectorTile]) -> Matrix:
-        ub, shape, source = self.ub, op.type.shape, operands[0]
+        ub = self.ub
+        shape = op.type.shape
+        source = operands[0]
         if isinstance(op, tile.ElementwiseOp):
             if op.FUNCTION in EXPANDED:
                 raise error_at(
@@ -374,7 +378,8 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.MaskOp):
             if source.matrix is not None and not source.is_spare:
                 matrix = vector_math.broadcast(ub, source, shape, source.extents)
-            bound, fill = self.int_of(op.bound), op.fill.value.data
+            bound = self.int_of(op.bound)
+            fill = op.fill.value.data
             return vector_positions.mask(
                 self.ramps, matrix, (op.steps[0], op.steps[1]), bound, fill
             )

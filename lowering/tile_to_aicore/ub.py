@@ -72,7 +72,8 @@ def stored_as(element: Element) -> Element:
 
 class Ub:
     def __init__(self, core: AICoreBuilder, narrowest_bytes: int, computes_bf16: bool):
-        self.core, self.computes_bf16 = core, computes_bf16
+        self.core = core
+        self.computes_bf16 = computes_bf16
         # Tiles of every type share one pitch in elements, so that a cast is a single sweep.
         self.pitch_granule = BLOCK_BYTES // narrowest_bytes
 
@@ -111,7 +112,8 @@ class Ub:
         elements = [operands[0][0].element, result.element] if converts else [result.element]
         everything = [(result, Spread.FULL), *operands]
         names = ("dst", "a", "b")[: len(everything)]
-        (rows, columns), (m, n) = result.shape, result.extents
+        (rows, columns) = result.shape
+        (m, n) = result.extents
         lanes = REPEAT_BYTES // max(element.size_bytes for element in elements)
         strips = (
             all(matrix.takes_strips for matrix, _ in everything) and -(-columns // lanes) <= rows

@@ -108,7 +108,8 @@ def common_extents(tiles: Sequence[VectorTile], shape: tuple[int, int]) -> tuple
 
 
 def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, int]) -> Matrix:
-    element, extents = tiles[0].element, common_extents(tiles, shape)
+    element = tiles[0].element
+    extents = common_extents(tiles, shape)
     is_direct = ub.computes_bf16 and function in ("add", "sub", "mul", "max", "min")
     if (
         element is Element.F8
@@ -164,7 +165,8 @@ def _choose(
 ) -> Matrix:
     """A comparison into a bit mask, then a selection. Both run densely, so their bits agree."""
     element = result.element
-    (rows, _), (m, n) = result.shape, result.extents
+    (rows, _) = result.shape
+    (m, n) = result.extents
     count = n if rows == 1 else m * result.pitch
 
     def dense(tile: VectorTile) -> Operand:
@@ -190,14 +192,19 @@ def _choose(
 
     operands = [dense(tile) for tile in tiles]
     if function == "where":
-        comparison, compared, chosen = "vcmp_eq", [operands[0], number(0)], operands[:0:-1]
+        comparison = "vcmp_eq"
+        compared = [operands[0], number(0)]
+        chosen = operands[:0:-1]
     else:
-        comparison, compared, chosen = _COMPARISONS[function], operands, [number(1), number(0)]
+        comparison = _COMPARISONS[function]
+        compared = operands
+        chosen = [number(1), number(0)]
     if comparison != "vcmp_eq" and not element.is_float:
         # Integers can only be tested for equality, so compare their minimum with one of them.
         smaller = ub.sweep(_V["vmin"], ub.like(result), operands), Spread.FULL
         compared = [smaller, operands[function == "less"]]
-        comparison, chosen = "vcmp_eq", chosen[::-1] if function == "less" else chosen
+        comparison = "vcmp_eq"
+        chosen = chosen[::-1] if function == "less" else chosen
     bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(rows * result.pitch, 256) // 8)
     issue(_V[comparison], bits, compared[0], compared[1])
     issue(aicore.VselOp, result, chosen[0], chosen[1], bits)

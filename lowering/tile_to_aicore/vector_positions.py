@@ -33,10 +33,12 @@ class Ramps:
 
     def _build(self, element: Element, shape: tuple[int, int], steps: tuple[int, int]) -> Matrix:
         """The first block by ever shorter fills, and then what there is, doubled."""
-        ramp, issue = self.ub.matrix(element, shape, shape), self.ub.core.issue
+        ramp = self.ub.matrix(element, shape, shape)
+        issue = self.ub.core.issue
         for lane in reversed(range(_BLOCK_LANES)):
             issue(aicore.VdupOp, [element], [ramp.at()], lane * steps[1], count=lane + 1)
-        adds, done = aicore.ARITHMETIC["vadds"], _BLOCK_LANES
+        adds = aicore.ARITHMETIC["vadds"]
+        done = _BLOCK_LANES
         while done < ramp.pitch:
             count = min(done, ramp.pitch - done)
             issue(adds, [element], [ramp.at(0, done), ramp.at()], done * steps[1], count=count)
@@ -51,20 +53,27 @@ class Ramps:
 
 def mask(ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill: float) -> Matrix:
     """`tile.mask` in place, on those strips of 64 columns that it can change."""
-    ub, core, f32, (m, n) = ramps.ub, ramps.ub.core, [Element.F32], matrix.extents
+    ub = ramps.ub
+    core = ramps.ub.core
+    f32 = [Element.F32]
+    (m, n) = matrix.extents
     height = matrix.shape[0] if matrix.takes_strips else 1
     tightest = bound - maximum(m - 1, 0) * max(steps[0], 0)
-    start, stop = 0, minimum(0 - tightest, n)
+    start = 0
+    stop = minimum(0 - tightest, n)
     if steps[1] == 1:
         first = maximum(tightest + 1, 0)
-        start, stop = core.select(compute("slt", first, n), first // _LANES * _LANES, n), n
+        start = core.select(compute("slt", first, n), first // _LANES * _LANES, n)
+        stop = n
     if compute("slt", start, stop) == 0:
         return matrix
-    ramp, filler = ramps.of(Element.F32, (height, _LANES), steps), ramps.of_number(fill)
+    ramp = ramps.of(Element.F32, (height, _LANES), steps)
+    filler = ramps.of_number(fill)
     pitch = matrix.pitch_bytes // BLOCK_BYTES if height > 1 else 0
     with core.loop(start, stop, _LANES) as column, core.loop(0, m, height) as row:
         extent = {"repeats": minimum(m - row, height), "lanes": minimum(_LANES, n - column)}
-        limit, strip = ub.blocks(Element.F32, 1, 1), matrix.at(row, column)
+        limit = ub.blocks(Element.F32, 1, 1)
+        strip = matrix.at(row, column)
         bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(height * _LANES // 8, BLOCK_BYTES))
         value = minimum(maximum(bound - row * steps[0] - column * steps[1], -_FAR), _FAR)
         core.issue(aicore.VdupOp, f32, [limit.at()], count=_BLOCK_LANES, value=value)

@@ -30,8 +30,10 @@ def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
     """One value for each row, side by side in a single row."""
     if not source.element.is_float:
         return reduce_columns(ub, kind, ub.transposed(source))
-    (rows, columns), (m, n) = source.shape, source.extents
-    issue, element = ub.core.issue, [source.element]
+    (rows, columns) = source.shape
+    (m, n) = source.extents
+    issue = ub.core.issue
+    element = [source.element]
     finish = aicore.ARITHMETIC[f"vc{REDUCTIONS[kind]}"]
     result = ub.matrix(source.element, (1, rows), (1, m))
     step = source.pitch_bytes // BLOCK_BYTES
@@ -61,14 +63,16 @@ def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
 
 def reduce_columns(ub: Ub, kind: str, source: Matrix) -> Matrix:
     m, n = source.extents
-    issue, element = ub.core.issue, [source.element]
+    issue = ub.core.issue
+    element = [source.element]
     join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
     result = ub.matrix(source.element, (1, source.shape[1]), (1, n))
     ub.fill(result, reduction_identity(kind, source.element))
     if source.takes_strips:
         step = source.pitch_bytes // BLOCK_BYTES
         with ub.core.disjoint_loop(0, n, _LANES) as column:
-            total, lanes = result.at(0, column), minimum(_LANES, n - column)
+            total = result.at(0, column)
+            lanes = minimum(_LANES, n - column)
             operands = [total, source.at(0, column), total]
             issue(
                 join,

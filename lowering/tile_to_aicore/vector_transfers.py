@@ -12,7 +12,8 @@ from .window import Window, swapped
 
 def _copy(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:
     """Move rows whose elements are contiguous."""
-    (rows, columns), on_chip = window.extents, matrix.at(row)
+    (rows, columns) = window.extents
+    on_chip = matrix.at(row)
     stride = window.stride_bytes(0)
     if columns == matrix.pitch and stride == matrix.pitch_bytes:
         rows, columns = 1, rows * columns

@@ -53,7 +53,8 @@ class ViewLowering(ControlLowering):
         self, view: Item, position: Sequence[Item], limits: Sequence[Sequence[Int]]
     ) -> Window:
         assert not isinstance(view, int)
-        known, at = self.views[view], [self.int_of(index) for index in position]
+        known = self.views[view]
+        at = [self.int_of(index) for index in position]
         offset = known.offset
         for index, stride in zip(at, known.strides, strict=True):
             offset = offset + index * stride

@@ -30,7 +30,8 @@ class AllocatePass(ModulePass):
         for kernel in op.ops:
             if not isinstance(kernel, aicore.KernelOp):
                 continue
-            layout, addresses = Layout(kernel, target), dict[aicore.BufferOp, int]()
+            layout = Layout(kernel, target)
+            addresses: dict[aicore.BufferOp, int] = {}
             for memory in dict.fromkeys(buffer.memory for buffer in layout.buffers):
                 try:
                     addresses.update(layout.plan(memory))

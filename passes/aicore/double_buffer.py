@@ -40,7 +40,8 @@ class DoubleBufferPass(ModulePass):
     slots: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target, given = target_of(op), parse_per_kernel("slots", self.slots)
+        target = target_of(op)
+        given = parse_per_kernel("slots", self.slots)
         kernels = [kernel for kernel in op.ops if isinstance(kernel, aicore.KernelOp)]
         expect_kernels("slots", given, {kernel.family_name for kernel in kernels})
         for kernel in kernels:
@@ -103,7 +104,8 @@ def _give_slots(buffers: dict[aicore.BufferOp, int]) -> None:
         assert op.parent is not None
         if (op.parent, slots) not in rotations:
             rotations[op.parent, slots] = rotation = aicore.RotateOp(slots)
-            rotation.location, rotation.result.name_hint = op.location, "slot"
+            rotation.location = op.location
+            rotation.result.name_hint = "slot"
             Rewriter.insert_op(rotation, InsertPoint.at_start(op.parent))
         doubled = aicore.BufferOp(op.memory, op.size_bytes, rotations[op.parent, slots].result)
         doubled.location = op.location

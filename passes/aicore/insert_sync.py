@@ -71,7 +71,8 @@ class _Body:
     """One block's steps and what they need."""
 
     def __init__(self, block: Block, is_repeated: bool):
-        self.block, self.is_repeated = block, is_repeated
+        self.block = block
+        self.is_repeated = is_repeated
         effects = {op: found for op in block.ops if (found := effects_of(op))}
         self.steps = list(effects)
         self.needs = find_dependences(block, self.steps, list(effects.values()), is_repeated)
@@ -149,7 +150,8 @@ class _Synchroniser:
                 firsts[flag.follows] if flag.follows else taken[self._pool_of(link)]
             )
             taken[self._pool_of(link)] += flag.ids
-            pipes, id = (link.source, link.destination), item(_rotating_id(body, flag, first))
+            pipes = (link.source, link.destination)
+            id = item(_rotating_id(body, flag, first))
             _put_after(body.steps[link.before], aicore.SetFlagOp(*pipes, id))
             _put_before(body.steps[link.after], aicore.WaitFlagOp(*pipes, id))
             if link.distance:
@@ -208,7 +210,8 @@ def _rotating_id(body: _Body, flag: Flag, first: int) -> Int:
 
 def _outermost_loop(block: Block, root: Block) -> Operation:
     """The outermost loop around `block` that is inside `root`, or that `root` is the body of."""
-    loop, current = None, block
+    loop = None
+    current = block
     while True:
         op = current.parent_op()
         assert op is not None

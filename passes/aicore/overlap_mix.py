@@ -143,7 +143,8 @@ def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
     """Whether a first half can run between the halves of the trip before it."""
     nest = _nest(halves.loop)
     around = [op for loop in nest[1:] for op in loop.body.ops if op not in nest]
-    first, second = _operands([*around, *halves.first]), _operands(halves.second)
+    first = _operands([*around, *halves.first])
+    second = _operands(halves.second)
     written = {
         op.operands[0]
         for top in halves.second
@@ -204,7 +205,8 @@ def _nest(loop: scf.ForOp) -> list[scf.ForOp]:
 
 class _Builder:
     def __init__(self, point: InsertPoint, like: Operation):
-        self.point, self.location = point, like.location
+        self.point = point
+        self.location = like.location
 
     def __call__(self, op: Operation) -> SSAValue:
         self.add(op)
@@ -217,10 +219,12 @@ class _Builder:
 
 def _defer(halves: _Halves) -> None:
     nest = _nest(halves.loop)
-    outermost, body = nest[-1], halves.loop.body.block
+    outermost = nest[-1]
+    body = halves.loop.body.block
     before = _Builder(InsertPoint.before(outermost), outermost)
     true, one = (before(arith.ConstantOp(IntegerAttr(1, type))) for type in (i1, IndexType()))
-    is_real, second = _add_idle_trip(nest, one), _own_declarations(halves)
+    is_real = _add_idle_trip(nest, one)
+    second = _own_declarations(halves)
     inside = {inner for op in second for inner in walk(op)}
     saved = [
         value
@@ -234,7 +238,8 @@ def _defer(halves: _Halves) -> None:
     ]
     carried: Sequence[SSAValue] = initial
     for loop in reversed(nest):
-        around, carrying = loop.parent, carry(loop, carried)
+        around = loop.parent
+        carrying = carry(loop, carried)
         if loop is not outermost and around is not None and around.last_op is not None:
             around.last_op.operands = carrying.results
         carried = carrying.body.block.args[1:]

@@ -88,7 +88,8 @@ class _Handover:
         after: _Turn,
         set_at: InsertPoint | None = None,
     ) -> tuple[Callable[[], Operation], Callable[[], Operation]]:
-        id, self.next_id = self.next_id, self.next_id + 1
+        id = self.next_id
+        self.next_id = self.next_id + 1
         if id >= FIRST_BARRIER_ID:
             raise error_at(
                 buffer, f"this kernel needs more than {FIRST_BARRIER_ID} cross-core flags"
@@ -110,7 +111,8 @@ class _Handover:
         return make_set, make_wait
 
     def _put(self, op: Operation, unit: Unit, point: InsertPoint, buffer: aicore.BufferOp) -> None:
-        op.location, self.unit_of[op] = buffer.location, unit
+        op.location = buffer.location
+        self.unit_of[op] = unit
         Rewriter.insert_op(op, point)
 
 
@@ -138,9 +140,11 @@ def _turns(buffer: aicore.BufferOp) -> list[_Turn]:
 
 
 def _outermost_loop(op: Operation) -> Operation | None:
-    loop, parent = None, op.parent_op()
+    loop = None
+    parent = op.parent_op()
     while parent is not None:
-        loop, parent = parent if isinstance(parent, scf.ForOp) else loop, parent.parent_op()
+        loop = parent if isinstance(parent, scf.ForOp) else loop
+        parent = parent.parent_op()
     return loop
 
 

@@ -38,7 +38,8 @@ class FixDimensionsPass(ModulePass):
     dims: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        before, defaults = interface.fixed_dimensions(op), interface.default_dimensions(op)
+        before = interface.fixed_dimensions(op)
+        defaults = interface.default_dimensions(op)
         given = binding.check_dimension_values(op, parse_dimensions(self.dims))
         derived = {name: size for name, size in defaults.items() if not isinstance(size, int)}
         values = binding.with_defaults(derived, given)

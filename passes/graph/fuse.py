@@ -246,13 +246,15 @@ class _Fuser:
         """Gives what has joined."""
         if not self.may_join(group, op):
             return []
-        outputs, joining = group.outputs, [op]
+        outputs = group.outputs
+        joining = [op]
         if op not in self.free:
             others = self.outside_users(op.result, group)
             if op in self.computed or any(self.runs_before(user, group) for user in others):
                 return []
             if others:
-                outputs, joining = [*outputs, op.result], self.back_to_reduction(group, op)
+                outputs = [*outputs, op.result]
+                joining = self.back_to_reduction(group, op)
         try:
             plan = self.planner.plan(group.members.union(joining), outputs)
         except NotFusable:
@@ -267,7 +269,8 @@ class _Fuser:
             ):
                 return []
         group.members.update(joining)
-        group.outputs, group.plan = outputs, plan
+        group.outputs = outputs
+        group.plan = plan
         return joining
 
     def back_to_reduction(self, group: _Group, op: graph.GraphOp) -> list[graph.GraphOp]:
@@ -313,7 +316,8 @@ class _Fuser:
 
     def join_prologues(self) -> None:
         for producer in list(self.groups):
-            value, readers = producer.root.result, self.readers.get(producer.root.result, [])
+            value = producer.root.result
+            readers = self.readers.get(producer.root.result, [])
             if (
                 len(producer.outputs) > 1
                 or len(readers) != 1
@@ -348,10 +352,8 @@ class _Fuser:
     def outline(
         self, group: _Group, anchor: Operation, replacements: dict[SSAValue, SSAValue]
     ) -> None:
-        members, inputs = (
-            sorted(group.members, key=self.position.__getitem__),
-            self.inputs_of(group),
-        )
+        members = sorted(group.members, key=self.position.__getitem__)
+        inputs = self.inputs_of(group)
         block = Block(arg_types=[value.type for value in inputs])
         mapping: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
         for op in members:

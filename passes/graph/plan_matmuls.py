@@ -199,7 +199,8 @@ def _unpacked(operand: OperandLayout, layout: Layout) -> OperandLayout:
 
 
 def _split(parts: int, op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
-    (a, b), (k, n) = op.operands, shape_of(op.rhs)
+    (a, b) = op.operands
+    (k, n) = shape_of(op.rhs)
     left = build.transpose(build.reshape(a, (op.type.count // n, parts, k // parts)), (1, 0, 2))
     return build.reduce("sum", build.matmul(left, build.reshape(b, (parts, k // parts, n))), 0)
 
@@ -209,7 +210,8 @@ def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -
     for index in which:
         stored, is_transposed = stored_operand(operands[index])
         shape = shape_of(stored)
-        axis, width = len(shape) - 1, shape[-1]
+        axis = len(shape) - 1
+        width = shape[-1]
         assert isinstance(width, int)
         zeros = build.splat(0, element_of(stored), with_size(shape, axis, -width % line))
         same = build.slice(build.concat([stored, zeros], axis), axis, 0, width)

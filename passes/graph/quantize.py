@@ -53,7 +53,8 @@ class QuantizePass(ModulePass):
     required: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target, element = target_of(op), Element.F8 if self.scheme == "fp8" else Element.I8
+        target = target_of(op)
+        element = Element.F8 if self.scheme == "fp8" else Element.I8
         if self.scheme != "w8a16" and not target.multiplies(element):
             others = "w8a16" + " or w8a8" * target.multiplies(Element.I8)
             raise InputError(
@@ -80,11 +81,13 @@ def _has_quantized_weights(module: ModuleOp) -> bool:
 
 class _Quantizer:
     def __init__(self, element: Element, with_activations: bool):
-        self.element, self.with_activations = element, with_activations
+        self.element = element
+        self.with_activations = with_activations
         self.activations: dict[SSAValue, list[SSAValue]] = {}
 
     def rewrite(self, op: graph.MatmulOp) -> None:
-        x, (weight, is_transposed) = op.lhs, stored_operand(op.rhs)
+        x = op.lhs
+        (weight, is_transposed) = stored_operand(op.rhs)
         if not (is_plain_weight(weight) and len(shape_of(weight)) == 2):
             return
         depth, width = shape_of(op.rhs)
@@ -97,10 +100,8 @@ class _Quantizer:
         if element_of(weight).size_bytes == 1 or is_too_long or 0 in (depth, width):
             return
         assert isinstance(weight.owner, WeightOp)
-        build, key = (
-            GraphBuilder(inserter_before(op), op.location, widen=True),
-            weight.owner.key.data,
-        )
+        build = GraphBuilder(inserter_before(op), op.location, widen=True)
+        key = weight.owner.key.data
 
         def part(name: str, type: TensorType) -> SSAValue:
             how = Quantization(name, self.element, int(not is_transposed))

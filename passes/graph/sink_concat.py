@@ -54,7 +54,8 @@ def _can_sink(value: SSAValue, user: graph.GraphOp) -> bool:
 
 
 def _sink(concat: graph.ConcatOp, user: graph.GraphOp) -> None:
-    build, axis = GraphBuilder(inserter_before(user), user.location), concat.along
+    build = GraphBuilder(inserter_before(user), user.location)
+    axis = concat.along
 
     def share(x: SSAValue, start: Size, count: Size) -> SSAValue:
         own = axis + len(shape_of(x)) - len(user.type.shape)

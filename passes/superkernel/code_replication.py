@@ -38,7 +38,9 @@ class CodeReplicationPass(ModulePass):
         target = target_of(op)
         calls: dict[aicore.KernelOp, list[int]] = {}
         for merged in superkernels(op):
-            cubes, is_staggered, seen = cube_cores_of(op, target), True, set[aicore.KernelOp]()
+            cubes = cube_cores_of(op, target)
+            is_staggered = True
+            seen: set[aicore.KernelOp] = set()
             stays = _fits_icache({step.callee for step in merged.steps}, target)
             for step in merged.steps:
                 is_staggered = is_staggered and not step.follows_barrier

@@ -54,7 +54,8 @@ def _preload(merged: SuperKernel, kind: Unit, target: Target) -> None:
 
     recent: list[Step] = []
     for step in (step for step in merged.steps if kind in step.kinds):
-        lines, used = min(lines_of(step.callee), room), 0
+        lines = min(lines_of(step.callee), room)
+        used = 0
         resident: list[Step] = []
         for earlier in reversed(recent):
             used += lines_of(earlier.callee)

@@ -74,7 +74,8 @@ def _scopes(work: Sequence[_Work], patterns: Sequence[str]) -> list[Sequence[_Wo
                 f"no kernel has a node that matches '{pattern}'; there are nodes such as {some}"
             )
         ranges.append((matching[0], matching[-1] + 1))
-    scopes, taken = list[Sequence[_Work]](), 0
+    scopes: list[Sequence[_Work]] = []
+    taken = 0
     # A kernel that fuses nodes of two scopes goes to the earlier one.
     for start, stop in sorted(ranges) or [(0, len(work))]:
         scopes.append(work[max(start, taken) : stop])
@@ -90,7 +91,9 @@ def _parameters(operands: Sequence[SSAValue]) -> tuple[Block, dict[Item, Item]]:
 
 class _Merger:
     def __init__(self, module: ModuleOp, function: func.FuncOp):
-        self.module, self.function, self.footprints = module, function, Footprints()
+        self.module = module
+        self.function = function
+        self.footprints = Footprints()
         self.target = target_of(module)
 
     def kernel(self, op: _Work) -> aicore.KernelOp:
@@ -118,7 +121,8 @@ class _Merger:
                 run.pop()
             if len(run) > 1:
                 yield run
-            run, has_company = [], is_task and op.timing.data == BESIDE
+            run = []
+            has_company = is_task and op.timing.data == BESIDE
 
     def check(self, run: Sequence[_Work]) -> None:
         for op in run:
@@ -175,7 +179,9 @@ class _Tasks:
     """A SuperKernel's AICPU tasks. Task n waits for event 2n if it must, and sets 2n + 1."""
 
     def __init__(self, merger: _Merger, tasks: Sequence[aicore.TaskOp], run: Sequence[_Work]):
-        self.merger, self.tasks, of = merger, tasks, merger.footprints.of
+        self.merger = merger
+        self.tasks = tasks
+        of = merger.footprints.of
         self.notifying: dict[_Work, list[int]] = {}
         self.waiting: dict[_Work, list[int]] = {}
         for number, task in enumerate(tasks):
@@ -190,7 +196,8 @@ class _Tasks:
                 self.waiting.setdefault(first, []).append(2 * number + 1)
 
     def events_before(self, launch: aicore.LaunchOp, unit: Unit) -> list[Operation]:
-        kind, ids = barriers.kinds_of(unit)[-1], self.notifying.get(launch, ())
+        kind = barriers.kinds_of(unit)[-1]
+        ids = self.notifying.get(launch, ())
         notifies = [
             op for id in ids for op in notify_once(kind, unit, Pipe.S, id, self.merger.target)
         ]
@@ -200,7 +207,8 @@ class _Tasks:
         if not self.tasks:
             return
         operands = list(dict.fromkeys(value for task in self.tasks for value in task.operands))
-        (body, inside), awaited = _parameters(operands), set[int]().union(*self.notifying.values())
+        (body, inside) = _parameters(operands)
+        awaited = set[int]().union(*self.notifying.values())
         scalars = Emitter(body.add_op)
         for number, task in enumerate(self.tasks):
             scalars.location, own = task.location, self.merger.kernel(task).body.block

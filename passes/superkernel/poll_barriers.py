@@ -73,7 +73,8 @@ def _poll(merged: SuperKernel, cores: int) -> None:
             _pass_words(op, first)
     for kernel in waiting_inside:
         body = kernel.body.block
-        word, count = body.args[-1], body.insert_arg(body.args[-1].type, len(body.args) - 1)
+        word = body.args[-1]
+        count = body.insert_arg(body.args[-1].type, len(body.args) - 1)
         count.name_hint = "cores"
         for op in [op for op in walk(kernel) if isinstance(op, aicore.WaitCrossFlagOp)]:
             _replace(op, lambda e, a=word, b=count: _wait_for_all(e, e.index(a), e.index(b, 1)))

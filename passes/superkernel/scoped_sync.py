@@ -31,7 +31,8 @@ class ScopedSyncPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        cubes, whole = cube_cores_of(op, target), barriers.full(Unit.MIX)
+        cubes = cube_cores_of(op, target)
+        whole = barriers.full(Unit.MIX)
         for merged in (merged for merged in superkernels(op) if merged.unit is Unit.MIX):
             steps = merged.steps
             starts = [0, *(i for i, step in enumerate(steps) if step.barrier == whole), len(steps)]

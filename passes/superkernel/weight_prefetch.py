@@ -103,7 +103,8 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
     idle_us = launch_us(target, cubes / 2 if is_mix else 0, is_mix)
     credit = max(idle_us - target.streams.task_start_us, 0) * per_us
     seen = {x for step in merged.steps for x in merged.footprint(step).writes}
-    after, passing = None, list[set[SSAValue]]()
+    after = None
+    passing: list[set[SSAValue]] = []
     unused: dict[Step, int] = {}
     """The bytes that each call has in the window."""
     follows_a_table = cache(_follows_a_table)
@@ -114,7 +115,8 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
         if len(step.kinds) > 1 and picks:
             credit += steered_call_us * per_us
         sizes = _fresh_reads(merged, step, seen, picks)
-        total, credit = sum(sizes.values()), min(credit, _CALL_SHARE * window)
+        total = sum(sizes.values())
+        credit = min(credit, _CALL_SHARE * window)
         if sum(unused.values()) + min(total, credit) > window:
             # Making room for more than this call saves events.
             while unused and sum(unused.values()) + min(total, credit) > _CALL_SHARE * window:
@@ -127,7 +129,9 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
         touched = merged.footprint(step).touched - sizes.keys()
         passing.append({x for x in touched if not isinstance(x.owner, model.WeightOp)})
         if total > credit:
-            after, unused, credit = step, {}, 0
+            after = step
+            unused = {}
+            credit = 0
         else:
             unused.update({step: total} if total else {})
             credit += shortest_call_us * per_us - total
@@ -153,13 +157,12 @@ def _fresh_reads(
     merged: SuperKernel, step: Step, seen: set[SSAValue], picks: bool
 ) -> dict[SSAValue, int]:
     """The sizes of the weights and inputs that a call is the first to read."""
-    reads, sizes = merged.footprint(step).reads, dict[SSAValue, int]()
+    reads = merged.footprint(step).reads
+    sizes: dict[SSAValue, int] = {}
     for tensor in (merged.outside.get(x, x) for x in step.call.arguments):
         if isinstance(tensor, SSAValue) and tensor in reads and tensor not in seen:
-            size, is_given = (
-                tensor_type(tensor).size_bytes,
-                not isinstance(tensor.owner, model.PlaceOp | model.AllocOp),
-            )
+            size = tensor_type(tensor).size_bytes
+            is_given = not isinstance(tensor.owner, model.PlaceOp | model.AllocOp)
             if is_given and isinstance(size, int) and 0 < size <= (_SMALL_BYTES if picks else size):
                 sizes[tensor] = size
                 seen.add(tensor)
@@ -174,7 +177,8 @@ def _extent(fetch: _Fetch) -> dict[str, int]:
     rows = (
         shape[0] if is_packed and isinstance(shape[0], int) else max(fetch.wanted_bytes // 2**16, 1)
     )
-    stride, part = fetch.size_bytes // rows, fetch.wanted_bytes // rows // LINE_BYTES * LINE_BYTES
+    stride = fetch.size_bytes // rows
+    part = fetch.wanted_bytes // rows // LINE_BYTES * LINE_BYTES
     if fetch.wanted_bytes == fetch.size_bytes or not part:
         return {"bytes": fetch.wanted_bytes}
     return {"rows": rows, "bytes": part, "stride": stride}
@@ -182,16 +186,14 @@ def _extent(fetch: _Fetch) -> dict[str, int]:
 
 def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: Target) -> None:
     ids = iter(range(first_free_event(merged), EVENT_IDS))
-    body, arguments, awaited = Block(), list[Item](), set[Step | None]([None])
-    host, engine, memory = (
-        HostBuilder(inserter_before(merged.launch)),
-        HostBuilder(body.add_op),
-        target.memory,
-    )
-    room, guards = (
-        int(memory.l2_bytes * (memory.l2_usable_share - _WINDOW_SHARE)),
-        dict[Size, Int](),
-    )
+    body = Block()
+    arguments: list[Item] = []
+    awaited = set[Step | None]([None])
+    host = HostBuilder(inserter_before(merged.launch))
+    engine = HostBuilder(body.add_op)
+    memory = target.memory
+    room = int(memory.l2_bytes * (memory.l2_usable_share - _WINDOW_SHARE))
+    guards: dict[Size, Int] = {}
 
     def stays(passing_bytes: Size) -> Int:
         if isinstance(passing_bytes, int):

@@ -51,7 +51,8 @@ def _in_steps(function: func.FuncOp) -> dict[Operation, int]:
     launches = [op for op in walk(function) if isinstance(op, InvocationBase)]
     if any(op.parent is not function.body.block for op in launches):
         return {}
-    footprints, steps = Footprints(), dict[Operation, int]()
+    footprints = Footprints()
+    steps: dict[Operation, int] = {}
     last_write: dict[SSAValue, int] = {}
     last_use: dict[SSAValue, int] = {}
     latest = 0

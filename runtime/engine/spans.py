@@ -86,7 +86,8 @@ def full_lanes(site: Site) -> int:
 @compiled
 def repeats_and_lanes(site: Site, instruction: Instruction) -> tuple[int, int, int]:
     """The repeats, the lanes of each, and the lanes of the last."""
-    fields, full = instruction.fields, full_lanes(site)
+    fields = instruction.fields
+    full = full_lanes(site)
     if fields[c.COUNT] == c.UNSET:
         lanes = full if fields[c.LANES] == c.UNSET else fields[c.LANES]
         return fields[c.REPEATS], lanes, lanes
@@ -98,7 +99,8 @@ def repeats_and_lanes(site: Site, instruction: Instruction) -> tuple[int, int, i
 @compiled
 def _cover_vector(site: Site, instruction: Instruction) -> None:
     repeats, lanes, last = repeats_and_lanes(site, instruction)
-    full, opcode = full_lanes(site), site.opcode
+    full = full_lanes(site)
+    opcode = site.opcode
     for index in range(site.operands):
         span = instruction.spans[index]
         size = c.ELEMENT_BYTES[site.element if index else site.result_element]
@@ -118,8 +120,12 @@ def _cover_vector(site: Site, instruction: Instruction) -> None:
 
 @compiled
 def _cover_cube(site: Site, instruction: Instruction) -> None:
-    fields, spans, opcode = instruction.fields, instruction.spans, site.opcode
-    rows, columns, pitch = fields[c.ROWS], fields[c.COLUMNS], fields[c.PITCH]
+    fields = instruction.fields
+    spans = instruction.spans
+    opcode = site.opcode
+    rows = fields[c.ROWS]
+    columns = fields[c.COLUMNS]
+    pitch = fields[c.PITCH]
     size = c.ELEMENT_BYTES[site.element]
     width = c.BLOCK // size
     blocks = round_up(columns, width) // width
@@ -143,8 +149,10 @@ def _cover_cube(site: Site, instruction: Instruction) -> None:
         _cover(spans[1], round_up(columns, 16) // 16, pitch * 64, rows * 64)
     else:
         if opcode == isa.MMAD_INIT:
-            fields[c.DEPTH], fields[c.SWITCH] = 0, 1
-        m, n = round_up(rows, c.FRACTAL_ROWS), round_up(columns, c.FRACTAL_ROWS)
+            fields[c.DEPTH] = 0
+            fields[c.SWITCH] = 1
+        m = round_up(rows, c.FRACTAL_ROWS)
+        n = round_up(columns, c.FRACTAL_ROWS)
         _cover(spans[0], 1, 0, m * n * 4)
         if opcode == isa.MMAD:
             depth = round_up(fields[c.DEPTH], width) if m * n else 0
@@ -156,8 +164,12 @@ def _cover_cube(site: Site, instruction: Instruction) -> None:
 
 @compiled
 def _cover_all(site: Site, instruction: Instruction) -> None:
-    fields, spans, opcode = instruction.fields, instruction.spans, site.opcode
-    rows, columns, size = fields[c.ROWS], fields[c.COLUMNS], c.ELEMENT_BYTES[site.element]
+    fields = instruction.fields
+    spans = instruction.spans
+    opcode = site.opcode
+    rows = fields[c.ROWS]
+    columns = fields[c.COLUMNS]
+    size = c.ELEMENT_BYTES[site.element]
     if isa.IS_VECTOR[opcode]:
         _cover_vector(site, instruction)
     elif opcode == isa.PREFETCH:
@@ -181,8 +193,12 @@ def _cover_all(site: Site, instruction: Instruction) -> None:
 def fail(
     fault: Violation, kind: int, site: int, core: int, start: int, stop: int, limit: int
 ) -> bool:
-    fault.kind, fault.site, fault.core = kind, site, core
-    fault.start, fault.stop, fault.limit = start, stop, limit
+    fault.kind = kind
+    fault.site = site
+    fault.core = core
+    fault.start = start
+    fault.stop = stop
+    fault.limit = limit
     return False
 
 
@@ -229,8 +245,10 @@ def _owner(machine: Machine, site: Site, instruction: Instruction, memory: int, 
 @compiled
 def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
     """Fill in the fields and spans from the core's registers. False if that ends in a fault."""
-    site, core = machine.sites[instruction.site], instruction.core
-    progress, registers = machine.progress[0], machine.registers
+    site = machine.sites[instruction.site]
+    core = instruction.core
+    progress = machine.progress[0]
+    registers = machine.registers
     fault = progress.fault
     for index in range(site.field_count):
         register = site.register[index]
@@ -254,8 +272,10 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
     _cover_all(site, instruction)
     for index in range(site.operands):
         span = instruction.spans[index]
-        base, offset = registers[core, site.base[index]], registers[core, site.offset[index]]
-        limit, kind = site.buffer_bytes[index], c.NO_FAULT
+        base = registers[core, site.base[index]]
+        offset = registers[core, site.offset[index]]
+        limit = site.buffer_bytes[index]
+        kind = c.NO_FAULT
         if span.memory == c.GM:
             span.buffer = base
             base, limit = machine.buffers[base].address, machine.buffers[base].size
@@ -289,6 +309,8 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
         ):
             kind = c.WIDE_GAP
         if kind != c.NO_FAULT and span.rows:
-            fault.operand, fault.memory, fault.buffer = index, span.memory, span.buffer
+            fault.operand = index
+            fault.memory = span.memory
+            fault.buffer = span.buffer
             return fail(fault, kind, instruction.site, core, offset, offset + extent(span), limit)
     return True

@@ -60,7 +60,8 @@ def print_skipped(reasons: Sequence[str], console: Console) -> None:
 def print_scatter(comparisons: Sequence[Comparison], console: Console) -> None:
     """The ratio, from a quarter to four times, over the measured time. Each source has a letter."""
     times = [math.log(entry.row.duration_us) for entry in comparisons]
-    low, high = min(times), max(times)
+    low = min(times)
+    high = max(times)
     grid = [["-" if row == _HEIGHT // 2 else " "] * _WIDTH for row in range(_HEIGHT + 1)]
     letters = {
         chip: chr(ord("a") + index % 26) for index, chip in enumerate(grouped(comparisons, "chip"))

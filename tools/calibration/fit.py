@@ -55,10 +55,12 @@ def fit(
 ) -> Target:
     """Damped Gauss-Newton on the logarithms of times and constants, with a loss that forgives
     outliers: a row that is far off is more likely another kernel than another chip."""
-    rows, start = _sample(comparisons), comparisons[0].target
+    rows = _sample(comparisons)
+    start = comparisons[0].target
     keys = [key for key in keys if constants_of(start)[key][0] > 0]
     initial = np.array([constants_of(start)[key][0] for key in keys], np.float64)
-    measured, steps = np.log([entry.row.duration_us for entry in rows]), 0
+    measured = np.log([entry.row.duration_us for entry in rows])
+    steps = 0
 
     def target_at(shift: Array) -> Target:
         values = initial * np.exp(shift)
@@ -102,7 +104,8 @@ def fit(
         else:
             break
         settled = np.abs(candidate - shift).max() < 0.02
-        shift, errors = candidate, new_errors
+        shift = candidate
+        errors = new_errors
         if settled:
             break
     return target_at(shift)

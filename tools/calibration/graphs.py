@@ -33,7 +33,9 @@ def _element(name: str) -> Element:
 
 class _Row(graph.GraphBuilder):
     def __init__(self, row: Measurement):
-        self.block, self.row, self.element = Block(), row, _element(row.dtype)
+        self.block = Block()
+        self.row = row
+        self.element = _element(row.dtype)
         self.lengths: tuple[SSAValue, int] | None = None
         super().__init__(self.block.add_op)
 
@@ -90,7 +92,8 @@ def _quant_matmul(r: _Row) -> list[SSAValue]:
     if r.flag("dynq"):
         a, row_scale = _quantise(r, r.input("m", "k", element=Element.BF16))
     else:
-        a, row_scale = r.input("m", "k"), r.input("m", 1, element=Element.F32)
+        a = r.input("m", "k")
+        row_scale = r.input("m", 1, element=Element.F32)
     y = r.apply(
         "mul",
         r.cast(r.matmul(a, _matrix(r, "k", "n", "tb")), Element.F32),
@@ -114,7 +117,8 @@ def _add_rms_norm(r: _Row) -> list[SSAValue]:
 
 
 def _swiglu(r: _Row) -> list[SSAValue]:
-    x, half = r.input("rows", "cols"), r["cols"] // 2
+    x = r.input("rows", "cols")
+    half = r["cols"] // 2
     gate = r.slice(x, 1, 0, half)
     return [
         r.apply("mul", r.apply("mul", gate, r.apply("sigmoid", gate)), r.slice(x, 1, half, half))
@@ -122,7 +126,8 @@ def _swiglu(r: _Row) -> list[SSAValue]:
 
 
 def _rope(r: _Row) -> list[SSAValue]:
-    x, half = r.input("tokens", "heads", "d"), r["d"] // 2
+    x = r.input("tokens", "heads", "d")
+    half = r["d"] // 2
     return [r.composite(graph.RopeOp, x, r.input("tokens", 1, half), r.input("tokens", 1, half))]
 
 
@@ -134,9 +139,11 @@ def _attention(r: _Row) -> list[SSAValue]:
 
 
 def _paged_attention(r: _Row) -> list[SSAValue]:
-    query, entries = r.input("b", "hq", "sq", "d"), -(-r["skv"] // max(r["page"], 1))
+    query = r.input("b", "hq", "sq", "d")
+    entries = -(-r["skv"] // max(r["page"], 1))
     caches = [r.input(r["b"] * entries, "page", "hkv", "d") for _ in range(2)]
-    table, lengths = r.input("b", entries, element=Element.I32), r.input("b", element=Element.I32)
+    table = r.input("b", entries, element=Element.I32)
+    lengths = r.input("b", element=Element.I32)
     r.lengths = lengths, r["skv"]
     operands = query, *caches, table, lengths
     return [r.composite(graph.PagedAttentionOp, *operands, scale=r["d"] ** -0.5)]

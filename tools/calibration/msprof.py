@@ -39,12 +39,11 @@ def _dtype(cell: str) -> str:
 
 def describe_task(kind: str, record: Mapping[str, str]) -> tuple[str, str, Description]:
     """The operation, its input's type and its sizes, as the table of shapes writes them."""
-    inputs, (result, *_) = _shapes(record["input shapes"]), _shapes(record["output shapes"])
-    name, dtype, x = (
-        re.sub(r"(v\d+|d)$" if "Reduce" in kind else r"v\d+$", "", kind.lower()),
-        _dtype(record["input data types"]),
-        inputs[0],
-    )
+    inputs = _shapes(record["input shapes"])
+    (result, *_) = _shapes(record["output shapes"])
+    name = re.sub(r"(v\d+|d)$" if "Reduce" in kind else r"v\d+$", "", kind.lower())
+    dtype = _dtype(record["input data types"])
+    x = inputs[0]
     if "FRACTAL" in record.get("input formats", "").upper():
         raise Unsupported(f"{kind} on a fractal layout")
     count = math.prod(x)
@@ -83,7 +82,9 @@ def describe_task(kind: str, record: Mapping[str, str]) -> tuple[str, str, Descr
 def _matmul(kind: str, inputs: Sequence[Shape], result: Shape) -> Description:
     """A square operand does not show whether it is transposed, and counts as not."""
     if len(inputs) >= 2 and min(map(len, (*inputs[:2], result))) >= 2:
-        (m, n), a, b = result[-2:], inputs[0][-2:], inputs[1][-2:]
+        (m, n) = result[-2:]
+        a = inputs[0][-2:]
+        b = inputs[1][-2:]
         for ta, tb in ((0, 0), (0, 1), (1, 0), (1, 1)):
             if (a[ta], b[1 - tb]) == (m, n) and a[1 - ta] == b[tb]:
                 batch = {"b": math.prod(result[:-2])} if result[2:] else {}

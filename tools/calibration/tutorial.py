@@ -78,7 +78,8 @@ class _AddCase:
     bypass: int = 0
 
 
-_ONE_SLOT, _TWO_SLOTS = ((0, 32768, 65536),), ((0, 32768, 65536), (98304, 131072, 163840))
+_ONE_SLOT = ((0, 32768, 65536),)
+_TWO_SLOTS = ((0, 32768, 65536), (98304, 131072, 163840))
 _ADD_CASES = {
     1: _AddCase(1, 4096, _ONE_SLOT),
     2: _AddCase(48, 4096, _ONE_SLOT),
@@ -92,9 +93,11 @@ _ADD_CASES = {
 def add_kernel(number: int, rows: int, columns: int) -> ModuleOp:
     if number not in _ADD_CASES:
         raise Unsupported(f"no kernel for case {number} of the add tutorial")
-    case, k = _ADD_CASES[number], _Kernel()
+    case = _ADD_CASES[number]
+    k = _Kernel()
     x, y, z, _ = k.body.args
-    ub, slots = k.emit(aicore.BufferOp(Memory.UB, 196608, address=0)).result, len(case.addresses)
+    ub = k.emit(aicore.BufferOp(Memory.UB, 196608, address=0)).result
+    slots = len(case.addresses)
     share, extra = divmod(rows, case.cores)
     start, stop = (
         (core * share + minimum(core, extra)) * columns for core in (k.block_id, k.block_id + 1)
@@ -107,7 +110,8 @@ def add_kernel(number: int, rows: int, columns: int) -> ModuleOp:
     for token in tokens:
         k.set(*token)
     with k.loop(start, stop, case.tile) as at:
-        slot, count = k.slot(slots), minimum(case.tile, stop - at)
+        slot = k.slot(slots)
+        count = minimum(case.tile, stop - at)
         a, b, c = (
             (ub, ping + slot * (pong - ping))
             for ping, pong in zip(case.addresses[0], case.addresses[-1], strict=True)
@@ -159,21 +163,26 @@ def matmul_kernel(number: int, m: int, n: int, depth: int) -> ModuleOp:
     """C = A x B, with B stored as [n, k]."""
     if number not in _MATMUL_CASES or m % 1024 or depth % 512:
         raise Unsupported(f"no kernel for case {number} of the matmul tutorial at this size")
-    case, k = _MATMUL_CASES[number], _Kernel()
+    case = _MATMUL_CASES[number]
+    k = _Kernel()
     c, tiling = k.body.args[2:]
     for word in range(0 if case.constant_tiling else _TILING_WORDS // 2):
         k.emit(aicore.ScalarLoadOp(Element.I64, tiling, 8 * word))
-    (down, across), (base_m, base_n) = case.grid, case.base
-    own_m, own_n = m // case.halves // down, ceil_div(n, across)
+    (down, across) = case.grid
+    (base_m, base_n) = case.base
+    own_m = m // case.halves // down
+    own_n = ceil_div(n, across)
     own_n = own_n if number == 2 else round_up(own_n, base_n)
-    first_m, first_n = compute("remsi", k.block_id, down) * own_m, k.block_id // down * own_n
+    first_m = compute("remsi", k.block_id, down) * own_m
+    first_n = k.block_id // down * own_n
     last_n = minimum(first_n + own_n, n)
     with (
         k.loop(0, m, m // case.halves) as half,
         k.loop(first_n, last_n, base_n) as j,
         k.loop(0, own_m, base_m) as row,
     ):
-        i, width = half + first_m + row, minimum(base_n, last_n - j)
+        i = half + first_m + row
+        width = minimum(base_n, last_n - j)
         sums = k.buffer(Memory.L0C, base_m * base_n * 4)
         _multiply_tile(k, case, sums, (i, j), width, depth)
         k.issue(
@@ -196,7 +205,8 @@ def matmul_kernel(number: int, m: int, n: int, depth: int) -> ModuleOp:
 def _multiply_tile(
     k: _Kernel, case: _MatmulCase, sums: SSAValue, at: tuple[Int, Int], width: Int, depth: int
 ) -> None:
-    (base_m, base_n), (a_depth, b_depth) = case.base, case.depths
+    (base_m, base_n) = case.base
+    (a_depth, b_depth) = case.depths
 
     def load(side: int, rows: Int, start: Int, into: ByteAddress) -> None:
         source = (k.body.args[side], (at[side] * depth + start) * 2)
@@ -211,7 +221,9 @@ def _multiply_tile(
         )
 
     # With one slot the busy times of mte2 and mte1 add up to the whole, so A and B go as one.
-    together, a_bytes, b_bytes = case.l1_slots == 1, base_m * a_depth * 2, base_n * b_depth * 2
+    together = case.l1_slots == 1
+    a_bytes = base_m * a_depth * 2
+    b_bytes = base_n * b_depth * 2
     with k.loop(0, depth, a_depth) as a_start:
         a_slot = k.slot(case.l1_slots)
         a = k.slotted(Memory.L1, a_bytes + b_bytes * together, a_slot)
@@ -226,10 +238,8 @@ def _multiply_tile(
                 load(1, width, a_start + b_start, (b, b_offset))
             with k.loop(0, b_depth, 64) as step:
                 slot = k.slot(2)
-                left, right = (
-                    k.slotted(Memory.L0A, base_m * 128, slot),
-                    k.slotted(Memory.L0B, base_n * 128, slot),
-                )
+                left = k.slotted(Memory.L0A, base_m * 128, slot)
+                right = k.slotted(Memory.L0B, base_n * 128, slot)
                 k.issue(
                     aicore.LoadFractalsOp,
                     _F16,

@@ -52,10 +52,12 @@ def compare_command(
     from ..summary import standard_output
 
     files.check_outputs(json_file)
-    cache, dimensions = choose("cache state", cache, ("cold", "warm")), parse_dimensions(dims)
+    cache = choose("cache state", cache, ("cold", "warm"))
+    dimensions = parse_dimensions(dims)
     shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
-        loaded, options = shared.load(model, status).settled({}, dimensions), shared.options
+        loaded = shared.load(model, status).settled({}, dimensions)
+        options = shared.options
         off = options.pop("disable")
         comparison = compare(loaded, dimensions, cache, options, off, sensitivity, status.say)
     if json_file is not None:

@@ -79,7 +79,8 @@ def _error(actual: Array, expected: Array) -> OutputError:
         return OutputError(None, None, None, equal_share, *not_finite)
     if equal.all():
         return OutputError(0.0, 0.0, 1.0, equal_share, *not_finite)
-    a, b = a[finite], b[finite]
+    a = a[finite]
+    b = b[finite]
     own_norm = max(float(np.linalg.norm(a)), 1e-150)
     other_norm = max(float(np.linalg.norm(b)), 1e-150)
     return OutputError(

@@ -130,7 +130,8 @@ def _compare(
     dims: Mapping[str, int],
     status: Status,
 ) -> Against:
-    baseline, shared = request.baseline, request.shared
+    baseline = request.baseline
+    shared = request.shared
     assert baseline is not None
     model = shared.load(baseline.source, status, is_baseline=True)
     # A plugin's passes are what is being judged, so the baseline does not get them.

@@ -64,7 +64,8 @@ def sweep_aloud(
 
 
 def print_sweep(rows: Sequence[Mapping[str, Cell]], console: Console) -> None:
-    names, has_errors = varying(rows), any(row["error"] for row in rows)
+    names = varying(rows)
+    has_errors = any(row["error"] for row in rows)
     headings = dict.fromkeys((*names, "simulated us", "bound us"), True)
     lines = (
         (

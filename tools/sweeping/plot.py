@@ -38,7 +38,8 @@ def save_plot(
     With no such axis, a bar for each point."""
     from matplotlib.figure import Figure
 
-    names, timed = varying(rows), [row for row in rows if not row["error"]]
+    names = varying(rows)
+    timed = [row for row in rows if not row["error"]]
     numeric = [name for name in names if all(type(row[name]) in (int, float) for row in rows)]
     across = max(numeric, key=lambda name: len({row[name] for row in rows}), default=None)
     groups: dict[str, list[Any]] = {}

@@ -100,7 +100,8 @@ def tune_aloud(
     files.check_outputs(path)
     with Status() as status:
         model = shared.load(source, status).settled({}, dims)
-        job, target = shared.job(model, cache), load_target(shared.target_for(model))
+        job = shared.job(model, cache)
+        target = load_target(shared.target_for(model))
         subject = Subject.of(model, target, job.dtype, job.quantize, job.cores, job.disable)
         tuning = start(path, subject, job, dims)
         earlier = len(tuning.trials)

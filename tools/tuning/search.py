@@ -22,7 +22,8 @@ _REACH = 4
 _STEPS_PER_DOUBLING = 4
 _RANDOM_TRIALS = 4
 _SMALL_SHARE = 0.002
-_SLOTS, _COPIES = (2, 3, 4, 1), (0, 1, 2, 4, 8)
+_SLOTS = (2, 3, 4, 1)
+_COPIES = (0, 1, 2, 4, 8)
 _FAILED = 3
 """A choice that does not fit counts as this many times the default's time."""
 _ATTEMPTS = 12
@@ -111,7 +112,8 @@ class Search:
     def __init__(
         self, kernels: Sequence[Tunable], switches: Sequence[str], trials: Sequence[Trial]
     ):
-        self.trials, self.default = trials, trials[0]
+        self.trials = trials
+        self.default = trials[0]
         floor = _SMALL_SHARE * (self.default.time_us or 0.0)
         self.spaces = {
             k.name: KernelSpace(k) for k in kernels if self.default.kernels.get(k.name, 0) > floor
@@ -132,13 +134,15 @@ class Search:
         return {choice: sum(values) / len(values) for choice, values in times.items()}
 
     def _kernel_proposals(self, name: str, count: int) -> list[KernelChoice]:
-        space, scores = self.spaces[name], self._scores(name)
+        space = self.spaces[name]
+        scores = self._scores(name)
         best = min(scores, key=scores.__getitem__)
         near = [x for x in dict.fromkeys(space.neighbours(best)) if x not in scores]
         found = near[: count - count // 4]
         study = _new_study(len(self.trials))
         for choice, score in scores.items():
-            point, spread = space.point(choice), space.distributions
+            point = space.point(choice)
+            spread = space.distributions
             study.add_trial(
                 optuna.trial.create_trial(params=point, distributions=spread, value=score)
             )
@@ -179,7 +183,8 @@ class Search:
 
     def propose(self, count: int, is_last: bool) -> list[Choices]:
         """Fewer if nothing new is left."""
-        known, found = [trial.choices for trial in self.trials], list[Choices]()
+        known = [trial.choices for trial in self.trials]
+        found: list[Choices] = []
 
         def add(choices: Choices | None) -> None:
             if choices is not None and choices not in (*known, *found) and len(found) < count:

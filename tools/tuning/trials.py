@@ -147,7 +147,8 @@ def _fits(job: Job, name: str, choice: KernelChoice) -> bool:
 def time_choices(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     """Time all the choices as they are. Any error is raised."""
     fused = _fused(job)
-    target, cores = job.options["target"], job.options["cores"]
+    target = job.options["target"]
+    cores = job.options["cores"]
     program = compile(fused, target, cores=cores, pipeline=_split_pipeline(job, choices)[1])
     report = program.time(dims, job.cache)
     return Trial(choices, report.time_us, _shares(report, program.module), {})

@@ -78,11 +78,16 @@ class KeyBlocks:
         bypass: Int,
     ):
         assert space.inner is not None
-        self.body, self.space, self.chain, self.keys = kernel.body, space, chain, space.inner
-        self.tiling, self.results = tiling, results
+        self.body = kernel.body
+        self.space = space
+        self.chain = chain
+        self.keys = space.inner
+        self.tiling = tiling
+        self.results = results
         self.operands = Operands(space, chain, tiling, bypass)
         self.sharers = machine.target.chip.vector_cores_per_cube
-        self.slots, self.width = tiling.parts_for_each(self.sharers), self.operands.width
+        self.slots = tiling.parts_for_each(self.sharers)
+        self.width = self.operands.width
         self.element = space.nodes[chain.value].element
         self.running = self._statistics()
         self.sums = self._fresh(
@@ -100,7 +105,8 @@ class KeyBlocks:
         return [self._fresh(tile.LocalOp, Element.F32, *shape) for _ in range(2)]
 
     def emit(self, work: Item) -> None:
-        tiling, body = self.tiling, self.body
+        tiling = self.tiling
+        body = self.body
         # With no keys at all there is still one block, of width 0, which gives the results.
         limits = work.start, maximum(work.stop, work.start + 1), tiling.keys
         self.body.location = self.space.nodes[self.chain.scores].location
@@ -119,7 +125,8 @@ class KeyBlocks:
             )
 
     def _block(self, work: Item, queries: SSAValue, at: Int, is_first: Int, is_last: Int) -> None:
-        tiling, chain = self.tiling, self.chain
+        tiling = self.tiling
+        chain = self.chain
         width = maximum(minimum(work.stop - at, tiling.keys), 0)
         frame = replace(work.frame.at({self.keys: at}), steps=(work.rows, width))
         scores = self._fresh(tile.ScratchOp, Element.F32, tiling.height, tiling.keys)
@@ -145,7 +152,8 @@ class KeyBlocks:
                 return part.frame.build.load(self.sums, place, part.frame.shape, size)
 
             def add() -> None:
-                parts, fold = [running(), values], across_tiles(part.frame)
+                parts = [running(), values]
+                fold = across_tiles(part.frame)
                 if chain.powers is None:
                     total = fold("sum", parts)
                 else:
@@ -161,7 +169,8 @@ class KeyBlocks:
 
     def _score(self, queries: SSAValue, frame: Frame, scores: SSAValue) -> None:
         """On the cube: queries times keys."""
-        step, factor = self.tiling.key_step, scaled_by_fixpipe(self.space, self.chain.scores)[1]
+        step = self.tiling.key_step
+        factor = scaled_by_fixpipe(self.space, self.chain.scores)[1]
         self.body.location = self.space.nodes[self.chain.scores].location
         with self.body.loop(0, frame.steps[1], step) as offset:
             keys = self.operands.keys(frame, offset, minimum(step, frame.steps[1] - offset))
@@ -178,8 +187,11 @@ class KeyBlocks:
         self, work: Item, block: Frame, scores: SSAValue, weights: SSAValue, own: Sequence[SSAValue]
     ) -> None:
         """On the vector cores: scores to weights, with each row's peak and total."""
-        space, chain, masked = self.space, self.chain, self.chain.masked
-        delivered, block = scaled_by_fixpipe(space, chain.scores)[0], block.at({})
+        space = self.space
+        chain = self.chain
+        masked = self.chain.masked
+        delivered = scaled_by_fixpipe(space, chain.scores)[0]
+        block = block.at({})
         block.values.update(
             (n, block.build.splat(holds, Element.F32)) for n, holds in masked.assumed
         )
@@ -251,7 +263,9 @@ class KeyBlocks:
 
     def _multiply(self, work: Item, frame: Frame, weights: SSAValue, products: SSAValue) -> None:
         """On the cube: weights times values."""
-        height, step, width = self.tiling.height, self.tiling.key_step, frame.steps[1]
+        height = self.tiling.height
+        step = self.tiling.key_step
+        width = frame.steps[1]
         self.body.location = self.space.nodes[self.chain.product].location
 
         def add_step(offset: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
@@ -268,7 +282,8 @@ class KeyBlocks:
     def _join_statistics(self, work: Item, own: Sequence[SSAValue], is_first: Int) -> None:
         """For all of a core's parts at once. The factors of the old sums and of the new take the
         place of the block's own statistics."""
-        frame, chain = work.frame, self.chain
+        frame = work.frame
+        chain = self.chain
         shape = self.slots, self.tiling.part_rows
         size = ceil_div(self._part_counts(work)[1] * work.stacked, self.sharers), shape[1]
         kept = [index for index, is_kept in enumerate((chain.powers, chain.totals)) if is_kept]
@@ -285,7 +300,8 @@ class KeyBlocks:
                 )
 
         def join() -> None:
-            fold, joined = across_tiles(frame), dict[int, SSAValue]()
+            fold = across_tiles(frame)
+            joined: dict[int, SSAValue] = {}
             if chain.powers is not None:
                 peaks = both(0)
                 joined[0] = fold("max", peaks)
@@ -325,11 +341,14 @@ class KeyBlocks:
         self, work: Item, block: Frame, axis: int, columns: int, width: Int
     ) -> Generator[_Part]:
         """Deal the block's rows to the vector cores. The same core gets a row each time."""
-        chain, (step, count) = self.chain, self._part_counts(work)
+        chain = self.chain
+        (step, count) = self._part_counts(work)
         with block.kernel.body.grid([count * work.stacked], [1]) as (number,):
-            layer, row = number // count, compute("remsi", number, count) * step
+            layer = number // count
+            row = compute("remsi", number, count) * step
             if self.tiling.stack == 1:
-                layer, row = 0, number * step
+                layer = 0
+                row = number * step
             position = {
                 chain.rows: block.position[chain.rows] + row,
                 chain.stack: block.position[chain.stack] + layer,

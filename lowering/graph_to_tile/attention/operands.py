@@ -20,16 +20,22 @@ class Operands:
     def __init__(self, space: Space, chain: Chain, tiling: AttentionTiling, bypass: Int):
         assert space.inner is not None
         assert space.depth is not None
-        self.space, self.chain, self.tiling, self.bypass = space, chain, tiling, bypass
-        self.key_axis, self.depth_axis = space.inner, space.depth
+        self.space = space
+        self.chain = chain
+        self.tiling = tiling
+        self.bypass = bypass
+        self.key_axis = space.inner
+        self.depth_axis = space.depth
         self.depth, self.width = (
             sizes.evaluate(space.extent(a), {}) for a in (space.depth, chain.columns)
         )
 
     def queries(self, frame: Frame, rows: Int, stacked: Int) -> SSAValue:
         """The queries of all the heads that share the keys, one head under another."""
-        node, stack = self.space.nodes[self.chain.query], self.chain.stack
-        axes, shape = (self.chain.rows, self.depth_axis), (self.tiling.rows, self.depth)
+        node = self.space.nodes[self.chain.query]
+        stack = self.chain.stack
+        axes = (self.chain.rows, self.depth_axis)
+        shape = (self.tiling.rows, self.depth)
 
         def load(row: Int) -> SSAValue:
             head = frame.at({stack: frame.position[stack] + row // maximum(rows, 1)})
@@ -50,16 +56,17 @@ class Operands:
     def _tokens(
         self, frame: Frame, index: int, axis: int, columns: int, offset: Int, count: Int
     ) -> SSAValue:
-        node, kernel, step = self.space.nodes[index], frame.kernel, self.tiling.key_step
-        first, axes = frame.position[self.key_axis] + offset, (self.key_axis, axis)
+        node = self.space.nodes[index]
+        kernel = frame.kernel
+        step = self.tiling.key_step
+        first = frame.position[self.key_axis] + offset
+        axes = (self.key_axis, axis)
         if node.kind == "load":
             start = frame.at({self.key_axis: first}).start_of(node.access)
             return self._load(frame, node, start, axes, (step, columns), count, self.bypass)
-        stride, blocks, page = (
-            kernel.size(node.sizes[0]),
-            kernel.size(node.sizes[1]),
-            sizes.evaluate(node.sizes[2], {}),
-        )
+        stride = kernel.size(node.sizes[0])
+        blocks = kernel.size(node.sizes[1])
+        page = sizes.evaluate(node.sizes[2], {})
         piece = math.gcd(step, page)
 
         def load(row: Int) -> SSAValue:

@@ -42,7 +42,8 @@ class Results:
         )
 
     def _finish(self, frame: Frame, sums: PartialResult) -> None:
-        chain, f = self.chain, frame.build.apply
+        chain = self.chain
+        f = frame.build.apply
         one = factor = frame.build.splat(1, Element.F32)
         total = sums.total
         if chain.powers is not None and sums.peak is not None:
@@ -76,7 +77,8 @@ class Results:
 
     def _views(self, frame: Frame, entry: Int, step: Int) -> list[SSAValue]:
         """The values, the peaks and the totals of every `step`-th entry from this one on."""
-        width, partials = frame.shape[1], self.kernel.partials
+        width = frame.shape[1]
+        partials = self.kernel.partials
         columns = (
             partials(PARTIAL_ROWS * (width + k) + entry, (PARTIAL_ROWS, 1), (step, 1))
             for k in (0, 1)
@@ -91,11 +93,11 @@ class Results:
 
     def join(self, most_splits: int) -> None:
         """The second kernel, with one work item for each query."""
-        kernel, space, chain = self.kernel, self.space, self.chain
-        axes, width = (
-            [*self.outer, chain.stack, chain.rows],
-            kernel.size(space.extent(chain.columns)),
-        )
+        kernel = self.kernel
+        space = self.space
+        chain = self.chain
+        axes = [*self.outer, chain.stack, chain.rows]
+        width = kernel.size(space.extent(chain.columns))
         assert isinstance(width, int)
         height = self.splits if isinstance(self.splits, int) else most_splits
 
@@ -107,10 +109,8 @@ class Results:
                 frame = Frame(
                     kernel, space, (chain.rows, chain.columns), (1, width), (1, width), position
                 )
-                views, fold = (
-                    self._views(frame, self._entry(frame, 0), self._queries),
-                    across_rows(frame),
-                )
+                views = self._views(frame, self._entry(frame, 0), self._queries)
+                fold = across_rows(frame)
 
                 def read(index: int, columns: int) -> SSAValue:
                     return frame.build.load(

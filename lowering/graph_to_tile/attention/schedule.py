@@ -98,7 +98,10 @@ class AttentionSchedule:
         """The last queries come first, since a causal mask leaves them the most keys. Each other
         wave is dealt backwards, which evens the cores' loads out, and the heads go in bands whose
         keys stay in L2."""
-        kernel, space, chain, tiling = self.kernel, self.space, self.chain, self.tiling
+        kernel = self.kernel
+        space = self.space
+        chain = self.chain
+        tiling = self.tiling
         step = kernel.parameter(self.plan.row_step, "step")
         queries, group = (kernel.size(space.extent(a)) for a in (chain.rows, chain.stack))
         counts = [
@@ -114,12 +117,11 @@ class AttentionSchedule:
             number, split = number // splits, compute("remsi", number, splits)
             band = minimum(kernel.parameter(self.plan.heads_in_l2, "band"), maximum(heads, 1))
             band_size = band * maximum(tiles, 1)
-            first, within = number // band_size * band, compute("remsi", number, band_size)
+            first = number // band_size * band
+            within = compute("remsi", number, band_size)
             width = maximum(minimum(heads - first, band), 1)
-            head, row = (
-                first + compute("remsi", within, width),
-                maximum(tiles - 1 - within // width, 0) * step,
-            )
+            head = first + compute("remsi", within, width)
+            row = maximum(tiles - 1 - within // width, 0) * step
             position: dict[int, Int] = {chain.rows: row}
             for axis, count in reversed(list(zip((*self.outer, chain.stack), counts, strict=True))):
                 position[axis], head = (
@@ -146,13 +148,16 @@ class AttentionSchedule:
 
     def _snaking(self, number: Int, total: Int) -> Int:
         blocks = self.kernel.parameter(self.plan.blocks, "blocks")
-        wave, place = number // blocks, compute("remsi", number, blocks)
+        wave = number // blocks
+        place = compute("remsi", number, blocks)
         backwards = compute("remsi", wave, 2) * minimum(total // blocks - wave, 1)
         return maximum(number + backwards * (blocks - 1 - 2 * place), 0)
 
     def _item(self, frame: Frame, counts: dict[int, Int], split: Int, splits: Int) -> Item:
         """The keys that any query of the tile can see, and this item's share of them."""
-        kernel, space, masked = self.kernel, self.space, self.chain.masked
+        kernel = self.kernel
+        space = self.space
+        masked = self.chain.masked
         length = kernel.size(space.extent(self.keys))
         corners = self._corners(frame, length)
         start, stop = self._within(masked.limits, corners, counts, length)
@@ -178,7 +183,9 @@ class AttentionSchedule:
 
     def _corners(self, frame: Frame, length: Int) -> list[Int]:
         """The value of each of the mask's lines at the tile's first query and key 0."""
-        kernel, space, lines = self.kernel, self.space, self.chain.masked.lines
+        kernel = self.kernel
+        space = self.space
+        lines = self.chain.masked.lines
         maxima = {space.nodes[n].arguments[0]: length + 1 for n in space.of_kind("pages")}
         loaded = {
             node: self._index(frame, node, limit=maxima.get(node, ABSENT))
@@ -218,13 +225,16 @@ class AttentionSchedule:
 
     def _hinted(self, frame: Frame, hint: int, counts: dict[int, Int]) -> tuple[Int, Int]:
         """The keys at each end that all the tile's groups of rows can do without."""
-        node, kernel, body = self.space.nodes[hint], self.kernel, self.kernel.body
+        node = self.space.nodes[hint]
+        kernel = self.kernel
+        body = self.kernel.body
         if not node.access.axes.isdisjoint(counts):
             return 0, 0
         first = last = frame.start_of(node.index_access)
         for axis, count in counts.items():
             last = last + (count - 1) * kernel.size(node.index_access.stride(axis))
-        rows, length = kernel.size(node.sizes[0]), kernel.size(self.space.extent(self.keys))
+        rows = kernel.size(node.sizes[0])
+        length = kernel.size(self.space.extent(self.keys))
 
         def narrow(group: Int, ends: Sequence[SSAValue]) -> list[SSAValue]:
             own = [self._index(frame, hint, 2 * group + side) for side in (0, 1)]

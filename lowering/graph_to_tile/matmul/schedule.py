@@ -83,20 +83,26 @@ class MatmulSchedule:
         The cores then work on a compact block at any time. Each operand's panel is shared by a few
         of them, not one by all, and a band's panels of B stay in L2 while A passes by.
         """
-        kernel, space, roles = self.kernel, self.space, self.roles
+        kernel = self.kernel
+        space = self.space
+        roles = self.roles
         outer = [kernel.size(space.extent(axis)) for axis in roles.outer]
         m, n = (kernel.size(space.extent(axis)) for axis in (roles.rows, roles.columns))
-        down, across = ceil_div(m, steps[0]), ceil_div(n, steps[1])
-        axes, ones = [*roles.outer, roles.rows, roles.columns], [1] * len(outer)
+        down = ceil_div(m, steps[0])
+        across = ceil_div(n, steps[1])
+        axes = [*roles.outer, roles.rows, roles.columns]
+        ones = [1] * len(outer)
         if bounds(across)[1] <= _BAND_TILES or down == 1:
             with kernel.body.grid([*outer, m, n], [*ones, *steps]) as at:
                 yield dict(zip(axes, at, strict=True))
             return
         with kernel.body.grid([*outer, down * across], [*ones, 1]) as (*at, number):
             band_size = maximum(down, 1) * _BAND_TILES
-            first, within = number // band_size * _BAND_TILES, compute("remsi", number, band_size)
+            first = number // band_size * _BAND_TILES
+            within = compute("remsi", number, band_size)
             width = maximum(minimum(across - first, _BAND_TILES), 1)
-            row, column = within // width, first + compute("remsi", within, width)
+            row = within // width
+            column = first + compute("remsi", within, width)
             # The clamps change nothing, but show that a whole number of tiles has no tail.
             place = minimum(row, down - 1) * steps[0], minimum(column, across - 1) * steps[1]
             yield dict(zip(axes, (*at, *place), strict=True))
@@ -113,7 +119,8 @@ class MatmulSchedule:
         )
 
     def _multiply(self, frame: Frame, k_step: int) -> Sequence[SSAValue]:
-        body, roles = self.kernel.body, self.roles
+        body = self.kernel.body
+        roles = self.roles
         body.location = self.space.nodes[self.dot].location
         type = TileType.of(compute_element(self.element), frame.shape)
         if self.epilogue.bias is None:
@@ -123,7 +130,8 @@ class MatmulSchedule:
             start = body.emit(tile.BroadcastOp([bias], None, type)).result
 
         def add_step(at: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
-            position, (rows, columns) = {**frame.position, self.k_axis: at}, frame.shape
+            position = {**frame.position, self.k_axis: at}
+            (rows, columns) = frame.shape
             left = self._frame(
                 (roles.rows, self.k_axis), (rows, k_step), (frame.steps[0], k_step), position
             )
@@ -152,7 +160,8 @@ class MatmulSchedule:
         return body.carry(0, length, k_step, [start] * len(self.products), add_step)
 
     def _operand(self, frame: Frame, index: int) -> SSAValue:
-        node, emit = self.space.nodes[index], self.kernel.body.emit
+        node = self.space.nodes[index]
+        emit = self.kernel.body.emit
         pointer = self.kernel.sources[node.source]
         if (packed := self.kernel.packed.get(node.source)) is None:
             address = frame.address(pointer, node.access)
@@ -206,7 +215,9 @@ class MatmulSchedule:
             yield self._frame(frame.axes, (most_rows, frame.shape[1]), steps, position), row
 
     def _finish(self, frame: Frame, products: Sequence[SSAValue], epilogue: CubeEpilogue) -> None:
-        space, emit, sums = self.space, self.kernel.body.emit, products[0]
+        space = self.space
+        emit = self.kernel.body.emit
+        sums = products[0]
         if epilogue.scale is not None:
             sums = frame.build.apply("mul", sums, frame.build.splat(epilogue.scale, Element.F32))
         if epilogue.relu:
@@ -225,10 +236,8 @@ class MatmulSchedule:
         nodes = [n for n in space.needed_for(results, delivered) if n not in delivered]
         stores = UbBudget.stores_of(space)
         with self._parts(frame, [*dots, *nodes], stores) as (part, row):
-            shape, size = (
-                part.shape_along(space.axes_of[self.dot]),
-                (part.steps[0], frame.extent(1)),
-            )
+            shape = part.shape_along(space.axes_of[self.dot])
+            size = (part.steps[0], frame.extent(1))
             for node, scratch in scratches.items():
                 part.values[node] = part.build.load(scratch, (row, 0), shape, size)
             part.store_all(space.stores)

@@ -20,17 +20,20 @@ class Stream:
     stop: Int
 
     def _compute_constant_part(self, roots: Sequence[int]) -> None:
-        frame, space = self.frame, self.frame.space
+        frame = self.frame
+        space = self.frame.space
         needed = space.needed_for(roots, frame.values)
         frame.compute(index for index in needed if space.inner not in space.axes_of[index])
 
     def _part(self, at: Int) -> Frame:
-        frame, count = self.frame, minimum(self.frame.shape[self.side], self.stop - at)
+        frame = self.frame
+        count = minimum(self.frame.shape[self.side], self.stop - at)
         steps = (frame.steps[0], count) if self.side else (count, frame.steps[1])
         return replace(frame.at({frame.axes[self.side]: at}), steps=steps)
 
     def reduce(self, reductions: Sequence[PartialReduction]) -> list[State]:
-        frame, step = self.frame, self.frame.shape[self.side]
+        frame = self.frame
+        step = self.frame.shape[self.side]
         self._compute_constant_part([reduction.source for reduction in reductions])
         shape = [1 if side == self.side else size for side, size in enumerate(frame.shape)]
         empty = [frame.build.splat(*value, shape) for r in reductions for value in r.empty]
@@ -52,7 +55,9 @@ class Stream:
 
     def store(self, is_first: Int = 1) -> None:
         """The last pass. Of the cores that share a row, the first stores its reduced results."""
-        frame, space, body = self.frame, self.frame.space, self.frame.kernel.body
+        frame = self.frame
+        space = self.frame.space
+        body = self.frame.kernel.body
         self._compute_constant_part([store.node for store in space.stores])
         long = [store for store in space.stores if space.inner in store.access.axes]
         if short := [store for store in space.stores if store not in long]:
@@ -94,7 +99,8 @@ class Partials:
             self.frame.build.store(self._flipped(value), self._view(slot), (self.first + part, 0))
 
     def join(self, reductions: Sequence[PartialReduction], first_slot: int) -> None:
-        frame, width = self.frame, self.frame.shape[1 - self.side]
+        frame = self.frame
+        width = self.frame.shape[1 - self.side]
         size = self.count, frame.extent(1 - self.side)
         slots = range(first_slot, first_slot + sum(len(r.empty) for r in reductions))
         loaded = [

@@ -27,10 +27,8 @@ class VectorTiles:
     @contextmanager
     def walk(self, top: Frame, parts: Int = 1) -> Generator[tuple[Frame, tuple[Int, Int]]]:
         """Each tile `parts` times. With its frame come its number and which part this is."""
-        kernel, steps = (
-            top.kernel,
-            dict.fromkeys(self.roles.outer, 1) | dict(zip(top.axes, top.steps, strict=True)),
-        )
+        kernel = top.kernel
+        steps = dict.fromkeys(self.roles.outer, 1) | dict(zip(top.axes, top.steps, strict=True))
         axes = [axis for axis in steps if axis != self.space.inner]
         bounds = [kernel.size(self.space.extent(axis)) for axis in axes]
         with kernel.body.grid([*bounds, parts], [*(steps[axis] for axis in axes), 1]) as (

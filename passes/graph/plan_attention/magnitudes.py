@@ -28,7 +28,8 @@ class Magnitudes:
 
     def largest(self, value: SSAValue) -> SSAValue:
         """At least the magnitude of every element."""
-        build, f = self.build, self.build.apply
+        build = self.build
+        f = self.build.apply
         value = without_views(value)
         op = value.owner
         if element_of(value) is Element.BOOL:

@@ -257,14 +257,16 @@ def _unrepeated_shape(mask: SSAValue, rank: int) -> sizes.Shape:
 
 def _count_hidden(build: GraphBuilder, bias: SSAValue, gap: float | None) -> SSAValue:
     """A key is hidden if its bias is -inf, or more than `gap` below the highest of its row."""
-    f, (*batch, rows, keys) = build.apply, shape_of(bias)
+    f = build.apply
+    (*batch, rows, keys) = shape_of(bias)
     last = len(batch) + 1
     if gap is None:
         is_hidden = f("equal", bias, -math.inf)
     else:
         threshold = f("max", f("sub", build.reduce("max", bias, last), gap), LOWEST_F32)
         is_hidden = f("less", bias, threshold)
-    every, position = build.size(keys, Element.F32), build.cast(build.iota(keys), Element.F32)
+    every = build.size(keys, Element.F32)
+    position = build.cast(build.iota(keys), Element.F32)
     hidden = [
         build.reduce("min", f("where", is_hidden, every, distance), last)
         for distance in (position, f("sub", f("sub", every, 1.0), position))

@@ -66,7 +66,8 @@ def _operations(kind: Unit, signals: Sequence[Signal]) -> list[Operation]:
 
 class _Splitter:
     def __init__(self, module: ModuleOp, merged: SuperKernel):
-        self.module, self.merged = module, merged
+        self.module = module
+        self.merged = merged
         self.sharers = target_of(module).chip.vector_cores_per_cube
         self.written = {x for step in merged.steps for x in merged.footprint(step).writes}
         self.variants: dict[Hashable, str] = {}
@@ -86,7 +87,9 @@ class _Splitter:
         erase_unused(self.module, {step.callee for step in steps})
 
     def split(self, step: Step, following: Sequence[Step], waits: dict[Step, _Waits]) -> None:
-        unit, sets, rest = self.merged.unit, list[Operation](), list[Operation]()
+        unit = self.merged.unit
+        sets: list[Operation] = []
+        rest: list[Operation] = []
         for kind, signals in (step.barrier or {}).items():
             count = next((i for i, s in enumerate(signals) if s.mode is None), len(signals))
             if count:
@@ -103,7 +106,8 @@ class _Splitter:
 
     def redirect(self, step: Step, waits: _Waits) -> None:
         """A call with nothing to wait for takes a variant too, whose code may be in the ICache."""
-        merged, call = self.merged, step.call
+        merged = self.merged
+        call = step.call
         if waits:
             settled = tuple(
                 i for i, x in enumerate(call.arguments) if self.is_settled(merged.outside.get(x, x))
@@ -132,12 +136,14 @@ class _Splitter:
     def variant(self, original: aicore.KernelOp, settled: Sequence[int], waits: _Waits) -> str:
         kernel = original.clone()
         name = unused_symbol(self.module, f"{original.sym_name.data}.early")
-        kernel.sym_name, body = StringAttr(name), kernel.body.block
+        kernel.sym_name = StringAttr(name)
+        body = kernel.body.block
         kernel.early_variant_of = StringAttr(original.reported_name)
         inserter_before(original)(kernel)
         flag = body.insert_arg(IndexType(), len(body.args))
         flag.name_hint = "waits"
-        parameters, programs = {body.args[index] for index in settled}, _programs(kernel)
+        parameters = {body.args[index] for index in settled}
+        programs = _programs(kernel)
 
         def place(kind: Unit, signals: Sequence[Signal], exempt: Collection[Operation]) -> None:
             if signals:

@@ -36,7 +36,8 @@ def find_run_ahead(
     only_listens = tuple(waits.get(Unit.VECTOR, ())) == (Signal(CUBE_TO_VECTORS),)
     if not (only_listens and signals and signals[0] == Signal(VECTORS_TO_CUBE)):
         return None
-    cube, vector = programs[Unit.CUBE], programs[Unit.VECTOR]
+    cube = programs[Unit.CUBE]
+    vector = programs[Unit.VECTOR]
     sets = [op for x in (cube, vector) for op in x.walk() if isinstance(op, aicore.SetCrossFlagOp)]
     held = (op for op in cube.ops if any(needs_wait(inner, settled) for inner in walk(op)))
     frees = list(itertools.takewhile(sets.__contains__, held))

@@ -97,7 +97,8 @@ def _match_gelu(
     """x and the last product, if `last` is the 1 + erf of x (1 + erf(x / sqrt 2)) / 2, in any
     order."""
     x, scale = _without_factor(erf.source)
-    factor, uses_of_x = 1.0, 0
+    factor = 1.0
+    uses_of_x = 0
     while isinstance(user := last.result.get_user_of_unique_use(), tile.ELEMENTWISE["mul"]):
         other = user.rhs if user.lhs is last.result else user.lhs
         rest, own = (other, 1.0) if other is x else _without_factor(other)
@@ -105,7 +106,9 @@ def _match_gelu(
             own = other.owner.number
         elif rest is not x:
             return None
-        last, factor, uses_of_x = user, factor * own, uses_of_x + (rest is x)
+        last = user
+        factor = factor * own
+        uses_of_x = uses_of_x + (rest is x)
         if (factor, uses_of_x) == (0.5, 1):
             is_gelu = math.isclose(scale, 0.5**0.5, rel_tol=2e-7) and user.type == x.type
             return (x, user) if is_gelu else None

@@ -70,15 +70,20 @@ class Checker(NamedTuple):
 @compiled
 def _report(checker: Checker, agent: int, site: int, writes: bool, start: int, stop: int) -> int:
     race = checker.state[0].race
-    race.kind, race.other_core, race.other_site = c.RACE, agent // c.PIPES, site
-    race.other_writes, race.start, race.stop = writes, start, stop
+    race.kind = c.RACE
+    race.other_core = agent // c.PIPES
+    race.other_site = site
+    race.other_writes = writes
+    race.start = start
+    race.stop = stop
     return c.FAULTED
 
 
 @compiled
 def _blocks(checker: Checker, span: Span, index: int) -> tuple[int, int]:
     address, size = run(span, index)
-    granule, first = c.ALIGNMENT[span.memory], checker.first_block[span.memory]
+    granule = c.ALIGNMENT[span.memory]
+    first = checker.first_block[span.memory]
     start = first + address // granule
     return start, first + (address + size + granule - 1) // granule if size else start
 
@@ -102,10 +107,12 @@ def check_on_chip(
         known = checker.clocks[agent, other]
         if known >= checker.counts[other] - (other == agent):
             continue
-        stamps, newest = checker.stamps[core * PLANES + plane], ((known + 1) << SITE_BITS) - 1
+        stamps = checker.stamps[core * PLANES + plane]
+        newest = ((known + 1) << SITE_BITS) - 1
         for index in range(run_count(span)):
             start, stop = _blocks(checker, span, index)
-            blocks, unordered = stamps[start:stop], False
+            blocks = stamps[start:stop]
+            unordered = False
             for block in range(len(blocks)):
                 unordered |= blocks[block] > newest
             if unordered:
@@ -114,7 +121,8 @@ def check_on_chip(
                 end = start
                 while end < stop and stamps[end] == stamps[start]:
                     end += 1
-                granule, first = c.ALIGNMENT[span.memory], checker.first_block[span.memory]
+                granule = c.ALIGNMENT[span.memory]
+                first = checker.first_block[span.memory]
                 site = stamps[start] & ((1 << SITE_BITS) - 1)
                 return _report(
                     checker,
@@ -131,10 +139,12 @@ def check_on_chip(
 def record_on_chip(checker: Checker, span: Span, agent: int, site: int, writes: bool) -> None:
     plane = (0 if writes else 2) + (agent % c.PIPES <= c.M)
     if writes and _PLANE_PIPES[span.memory][plane] != agent % c.PIPES:
-        guests, guest = checker.guests[span.buffer], 0
+        guests = checker.guests[span.buffer]
+        guest = 0
         while guests[guest] != _NONE and guests[guest] != agent:
             guest += 1
-        guests[guest], plane = agent, _OWN_PLANES + guest
+        guests[guest] = agent
+        plane = _OWN_PLANES + guest
     stamps = checker.stamps[span.buffer * PLANES + plane]
     stamp = checker.counts[agent] << SITE_BITS | site
     for index in range(run_count(span)):
@@ -149,11 +159,15 @@ def _visit_list(
     checker: Checker, line: int, listed_writes: int, agent: int, writes: bool, low: int, high: int
 ) -> int:
     """Check a new access against one list, and drop the entries that it stands in for."""
-    nodes, state = checker.nodes, checker.state[0]
-    previous, node = 0, checker.heads[line, listed_writes]
+    nodes = checker.nodes
+    state = checker.state[0]
+    previous = 0
+    node = checker.heads[line, listed_writes]
     while node:
-        following, other = nodes[node, NEXT], nodes[node, AGENT]
-        start, stop = nodes[node, BYTES] >> 16, nodes[node, BYTES] & 0xFFFF
+        following = nodes[node, NEXT]
+        other = nodes[node, AGENT]
+        start = nodes[node, BYTES] >> 16
+        stop = nodes[node, BYTES] & 0xFFFF
         overlaps = start < high and low < stop
         if (
             overlaps
@@ -174,7 +188,8 @@ def _visit_list(
                 nodes[previous, NEXT] = following
             else:
                 checker.heads[line, listed_writes] = following
-            nodes[node, NEXT], state.free_node = state.free_node, node
+            nodes[node, NEXT] = state.free_node
+            state.free_node = node
         else:
             previous = node
         node = following
@@ -184,13 +199,15 @@ def _visit_list(
 @compiled
 def check_global(checker: Checker, span: Span, agent: int, site: int, writes: bool) -> int:
     """Check and record an access. Returns PAUSED, with nothing done, if the pool may run out."""
-    nodes, state = checker.nodes, checker.state[0]
+    nodes = checker.nodes
+    state = checker.state[0]
     if state.nodes_used + span.rows * (span.size // c.LINE + 2) >= len(nodes):
         return c.PAUSED
     for index in range(run_count(span)):
         address, size = run(span, index)
         for line in range(address // c.LINE, (address + size - 1) // c.LINE + 1):
-            low, high = max(address - line * c.LINE, 0), min(address + size - line * c.LINE, c.LINE)
+            low = max(address - line * c.LINE, 0)
+            high = min(address + size - line * c.LINE, c.LINE)
             for listed_writes in (1, 0):
                 if _visit_list(checker, line, listed_writes, agent, writes, low, high) != c.RUNNING:
                     return c.FAULTED
@@ -200,10 +217,10 @@ def check_global(checker: Checker, span: Span, agent: int, site: int, writes: bo
             else:
                 state.nodes_used += 1
                 node = state.nodes_used
-            nodes[node, NEXT], checker.heads[line, int(writes)] = (
-                checker.heads[line, int(writes)],
-                node,
-            )
-            nodes[node, AGENT], nodes[node, NUMBER] = agent, checker.counts[agent]
-            nodes[node, SITE], nodes[node, BYTES] = site, low << 16 | high
+            nodes[node, NEXT] = checker.heads[line, int(writes)]
+            checker.heads[line, int(writes)] = node
+            nodes[node, AGENT] = agent
+            nodes[node, NUMBER] = checker.counts[agent]
+            nodes[node, SITE] = site
+            nodes[node, BYTES] = low << 16 | high
     return c.RUNNING

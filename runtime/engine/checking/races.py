@@ -40,35 +40,43 @@ def _note_misuse(checker: Checker, kind: int, instruction: Instruction, other_si
     """Kept aside, since a race that follows from it says more."""
     misuse = checker.state[0].misuse
     if misuse.kind == c.NO_FAULT:
-        misuse.kind, misuse.site, misuse.core = kind, instruction.site, instruction.core
-        misuse.other_site, misuse.start = other_site, instruction.fields[c.FLAG_ID]
+        misuse.kind = kind
+        misuse.site = instruction.site
+        misuse.core = instruction.core
+        misuse.other_site = other_site
+        misuse.start = instruction.fields[c.FLAG_ID]
 
 
 @compiled
 def _pass_flag(checker: Checker, site: Site, instruction: Instruction, agent: int) -> None:
     row = instruction.core * FLAGS_PER_CORE + flag_index(site, instruction)
-    flag, clocks = checker.flags[row], checker.clocks
+    flag = checker.flags[row]
+    clocks = checker.clocks
     if site.opcode == isa.WAIT_FLAG:
         _learn(clocks, agent, checker.flag_clocks, row)
-        flag.is_set, flag.waited = 0, checker.counts[agent]
+        flag.is_set = 0
+        flag.waited = checker.counts[agent]
         return
     waiter = instruction.core * c.PIPES + site.other_pipe
     if flag.is_set or clocks[agent, waiter] < flag.waited:
         _note_misuse(checker, c.SET_TWICE, instruction, flag.site)
     _learn(checker.flag_clocks, row, clocks, agent)
     checker.flag_clocks[row, agent] = checker.counts[agent]
-    flag.is_set, flag.site = 1, instruction.site
+    flag.is_set = 1
+    flag.site = instruction.site
 
 
 @compiled
 def _signal(checker: Checker, instruction: Instruction, agent: int) -> None:
     fields = instruction.fields
-    token, round = fields[c.TOKEN], fields[c.ROUND]
+    token = fields[c.TOKEN]
+    round = fields[c.ROUND]
     if round >= c.CROSS_FLAG_MAX_COUNT:
         oldest = token - round % c.ROUNDS + (round + 1) % c.ROUNDS
         for core in range(fields[c.FIRST_RECEIVER], fields[c.FIRST_RECEIVER] + fields[c.RECEIVERS]):
             # This token's own entry is from one round before the oldest, so it must be earlier.
-            before, waited = checker.token_waits[token, core], checker.token_waits[oldest, core]
+            before = checker.token_waits[token, core]
+            waited = checker.token_waits[oldest, core]
             number, pipe = divmod(waited & ((1 << _WAIT_BITS) - 1), c.PIPES)
             if before >= waited or number > checker.clocks[agent, core * c.PIPES + pipe]:
                 _note_misuse(checker, c.COUNTER_OVERFLOW, instruction, instruction.site)
@@ -111,23 +119,30 @@ def _access(checker: Checker, site: Site, instruction: Instruction, agent: int) 
     fractals = round_up(fields[c.ROWS], 16) * round_up(fields[c.COLUMNS], 16) // 256
     follows_itself = site.pipe == c.M and fractals >= c.SELF_ORDERED_FRACTALS
     for index in range(site.operands):
-        span, writes = instruction.spans[index], index == 0 and site.opcode != isa.SCALAR_LOAD
+        span = instruction.spans[index]
+        writes = index == 0 and site.opcode != isa.SCALAR_LOAD
         if span.memory > c.SCRATCH:
             status = check_on_chip(checker, span, agent, writes, follows_itself)
         elif checker.buffers[span.buffer].writable:
-            address, size = span.address, span.size
+            address = span.address
+            size = span.size
             if site.writes_line:
                 span.address -= address % c.DATA_CACHE_LINE
                 span.size = span.last_size = c.DATA_CACHE_LINE
             status = check_global(checker, span, agent, instruction.site, writes)
             if site.writes_line:
-                span.address, span.size, span.last_size = address, size, size
+                span.address = address
+                span.size = size
+                span.last_size = size
         else:
             continue
         if status != c.RUNNING:
             race = checker.state[0].race
-            race.site, race.core, race.operand = instruction.site, instruction.core, index
-            race.memory, race.buffer = span.memory, span.buffer
+            race.site = instruction.site
+            race.core = instruction.core
+            race.operand = index
+            race.memory = span.memory
+            race.buffer = span.buffer
             return status
     for index in range(site.operands):
         if instruction.spans[index].memory > c.SCRATCH:

@@ -37,10 +37,14 @@ def _bank_cycles(
 ) -> int:
     """A bank group serves one read and one write in a cycle, but not both in one bank."""
     groups = constants.bank_groups
-    reads, writes, written_bank, clashes = 0, groups, 2 * groups, 3 * groups
+    reads = 0
+    writes = groups
+    written_bank = 2 * groups
+    clashes = 3 * groups
     for index in range(4 * groups):
         work[index] = 0
-    result, worst = instruction.spans[0], 1
+    result = instruction.spans[0]
+    worst = 1
     for index in range(min(site.operands, 3)):
         span = instruction.spans[index]
         if index == 2 and span.address == instruction.spans[1].address:
@@ -48,7 +52,8 @@ def _bank_cycles(
         blocks = round_up(row_size(span, repeat), c.BLOCK) // c.BLOCK if span.block_step else 1
         for block in range(blocks):
             address = span.address + repeat * span.stride + block * span.block_step
-            group, bank = address // c.BLOCK % groups, address // constants.bank_span_bytes + 1
+            group = address // c.BLOCK % groups
+            bank = address // constants.bank_span_bytes + 1
             if index == 0:
                 work[writes + group] += 1
                 work[written_bank + group] = bank
@@ -66,7 +71,8 @@ def _bank_cycles(
 def _vector_cycles(
     constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
 ) -> float:
-    opcode, rows = site.opcode, instruction.fields[c.ROWS]
+    opcode = site.opcode
+    rows = instruction.fields[c.ROWS]
     if opcode == isa.VBRCB:
         return rows * constants.repeat_cycles
     if opcode == isa.VTRANSPOSE:
@@ -86,7 +92,8 @@ def _vector_cycles(
             else constants.f16_transcendental_repeat_cycles
         )
     repeats, lanes, _ = repeats_and_lanes(site, instruction)
-    samples, total = min(repeats, _SAMPLED_REPEATS), 0.0
+    samples = min(repeats, _SAMPLED_REPEATS)
+    total = 0.0
     for repeat in range(samples):
         total += max(
             unit, _bank_cycles(constants, site, instruction, repeat, work) * constants.repeat_cycles
@@ -102,7 +109,9 @@ def local_cost(
     constants: Constants, site: Site, instruction: Instruction, task: Task, work: Any
 ) -> tuple[float, float]:
     """The occupancy and the latency of an instruction that stays on its core."""
-    fields, result, opcode = instruction.fields, instruction.spans[0], site.opcode
+    fields = instruction.fields
+    result = instruction.spans[0]
+    opcode = site.opcode
     if opcode == isa.FIXPIPE:
         sums = instruction.spans[1]
         latency = constants.latency_cycles if site.pipe == c.V else constants.l1_latency_cycles

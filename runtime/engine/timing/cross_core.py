@@ -30,9 +30,12 @@ def group_of(machine: Machine, core: int) -> int:
 @compiled
 def _parties(machine: Machine, core: int, mode: int, id: int) -> tuple[int, int, int, int]:
     """The first sender and how many there are, then the same for the receivers."""
-    constants, progress = machine.constants[0], machine.progress[0]
-    cubes, pair = constants.cube_cores, constants.vector_cores_per_cube
-    group, is_cube = group_of(machine, core), machine.cores[core].unit == c.CUBE
+    constants = machine.constants[0]
+    progress = machine.progress[0]
+    cubes = constants.cube_cores
+    pair = constants.vector_cores_per_cube
+    group = group_of(machine, core)
+    is_cube = machine.cores[core].unit == c.CUBE
     vectors = cubes + group * pair
     if mode == 0:
         count = progress.launch_blocks * (
@@ -60,11 +63,9 @@ def label_signal(machine: Machine, instruction: Instruction) -> None:
         machine, instruction.core, fields[c.MODE], fields[c.FLAG_ID]
     )
     fields[c.TOKEN] = _token(sender, fields[c.MODE], fields[c.FLAG_ID], signals.issued)
-    fields[c.ROUND], fields[c.FIRST_RECEIVER], fields[c.RECEIVERS] = (
-        signals.issued,
-        receiver,
-        receivers,
-    )
+    fields[c.ROUND] = signals.issued
+    fields[c.FIRST_RECEIVER] = receiver
+    fields[c.RECEIVERS] = receivers
     signals.issued += 1
 
 
@@ -77,7 +78,8 @@ def _meeting_time(
     service = constants.all_core_signal_cycles if mode == 0 else 0.0
     done = 0.0
     for sender in range(first, first + count):
-        arrival, behind = machine.signals[sender, mode, id].times[round % c.ROUNDS], 0
+        arrival = machine.signals[sender, mode, id].times[round % c.ROUNDS]
+        behind = 0
         for other in range(first, first + count):
             behind += machine.signals[other, mode, id].times[round % c.ROUNDS] >= arrival
         done = max(done, arrival + behind * service)
@@ -87,12 +89,16 @@ def _meeting_time(
 @compiled
 def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool:
     """False if a counter overflows."""
-    core, mode, id = instruction.core, instruction.fields[c.MODE], instruction.fields[c.FLAG_ID]
-    own, fault = machine.signals[core, mode, id], machine.progress[0].fault
+    core = instruction.core
+    mode = instruction.fields[c.MODE]
+    id = instruction.fields[c.FLAG_ID]
+    own = machine.signals[core, mode, id]
+    fault = machine.progress[0].fault
     round = own.sent
     if round - own.delivered >= c.CROSS_FLAG_MAX_COUNT:
         return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
-    own.times[round % c.ROUNDS], own.site = time, instruction.site
+    own.times[round % c.ROUNDS] = time
+    own.site = instruction.site
     own.sent += 1
     first, count, first_receiver, receivers = _parties(machine, core, mode, id)
     for sender in range(first, first + count):
@@ -101,7 +107,8 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
     arrival = _meeting_time(machine, first, count, mode, id, round)
     for sender in range(first, first + count):
         machine.signals[sender, mode, id].delivered += 1
-    own_id, state = id, machine.cores[core]
+    own_id = id
+    state = machine.cores[core]
     if mode == c.ONE_VECTOR:
         which = state.index % machine.constants[0].vector_cores_per_cube
         own_id = id % c.CROSS_FLAG_IDS if state.unit == c.CUBE else id + which * c.CROSS_FLAG_IDS
@@ -121,11 +128,13 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
 def notify(machine: Machine, instruction: Instruction, time: float) -> bool:
     """False if the event is set already."""
     id = instruction.fields[c.FLAG_ID]
-    word, fault = machine.words[id], machine.progress[0].fault
+    word = machine.words[id]
+    fault = machine.progress[0].fault
     if word.is_set:
         fault.other_site = word.site
         return fail(fault, c.NOTIFIED_TWICE, instruction.site, instruction.core, id, 0, 0)
-    word.is_set, word.site = 1, instruction.site
+    word.is_set = 1
+    word.site = instruction.site
     word.time = time + machine.constants[0].event_latency_cycles
     for core in range(len(machine.cores)):
         if machine.cores[core].active:

@@ -5,7 +5,8 @@ from ..jit import compiled
 from ..records import PRELOAD_QUEUE, Core, Machine, Site
 from .memory_system import fetch_code, schedule
 
-FETCH, PRELOAD = PIPES, PIPES + 1
+FETCH = PIPES
+PRELOAD = PIPES + 1
 """They stand for the pipe in the memory system's events."""
 _ASKED_FOR = -1.0
 
@@ -21,16 +22,16 @@ def _find(core: Core, line: int) -> int:
 @compiled
 def touch(machine: Machine, core: Core, line: int) -> float:
     """Make `line` the newest entry. Gives when it is there, or a negative number if unknown."""
-    capacity, at = machine.constants[0].icache_lines[core.unit], _find(core, line)
+    capacity = machine.constants[0].icache_lines[core.unit]
+    at = _find(core, line)
     ready = core.icache_ready[at] if at < core.icache_used else _ASKED_FOR
     if at == core.icache_used:
         core.icache_used = min(core.icache_used + 1, capacity)
     for index in range(min(at, capacity - 1), 0, -1):
-        core.icache[index], core.icache_ready[index] = (
-            core.icache[index - 1],
-            core.icache_ready[index - 1],
-        )
-    core.icache[0], core.icache_ready[0] = line, ready
+        core.icache[index] = core.icache[index - 1]
+        core.icache_ready[index] = core.icache_ready[index - 1]
+    core.icache[0] = line
+    core.icache_ready[0] = ready
     return ready
 
 
@@ -55,7 +56,9 @@ def start_preload(machine: Machine, number: int, first: int, count: int) -> None
     core = machine.cores[number]
     if count > 0 and core.preloads_asked - core.preloads_done < PRELOAD_QUEUE:
         preload = core.preloads[core.preloads_asked % PRELOAD_QUEUE]
-        preload.line, preload.end, preload.time = first, first + count, core.time
+        preload.line = first
+        preload.end = first + count
+        preload.time = core.time
         if core.preloads_asked == core.preloads_done:
             schedule(machine, core.time, number, PRELOAD)
         core.preloads_asked += 1

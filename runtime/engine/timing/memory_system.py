@@ -20,21 +20,26 @@ _HIT, _MISS, _MISS_EVICTS_DIRTY = range(3)
 @compiled
 def schedule(machine: Machine, time: float, core: int, pipe: int) -> None:
     """Add to the binary heap of waiting requests."""
-    progress, events = machine.progress[0], machine.events
+    progress = machine.progress[0]
+    events = machine.events
     at = progress.events
     progress.events += 1
     while at and events[(at - 1) // 2].time > time:
         events[at] = events[(at - 1) // 2]
         at = (at - 1) // 2
-    events[at].time, events[at].core, events[at].pipe = time, core, pipe
+    events[at].time = time
+    events[at].core = core
+    events[at].pipe = pipe
 
 
 @compiled
 def take_earliest(machine: Machine) -> tuple[float, int, int]:
-    progress, events = machine.progress[0], machine.events
+    progress = machine.progress[0]
+    events = machine.events
     earliest = events[0].time, events[0].core, events[0].pipe
     progress.events -= 1
-    last, at = progress.events, 0
+    last = progress.events
+    at = 0
     while 2 * at + 1 < last:
         child = 2 * at + 1
         child += child + 1 < last and events[child + 1].time < events[child].time
@@ -49,13 +54,15 @@ def take_earliest(machine: Machine) -> tuple[float, int, int]:
 @compiled
 def _look_up(constants: Constants, l2: Any, line: int, writes: int, bypass: int) -> int:
     """A set-associative LRU cache. An entry is twice (line + 1), plus 1 if it is dirty."""
-    sets, ways = constants.l2_sets, constants.l2_ways
+    sets = constants.l2_sets
+    ways = constants.l2_ways
     # Each stretch of memory starts at a set of its own, so that no stride meets only a few.
     stretch = np.uint32(line) // np.uint32(sets)
     first = (
         np.int64(np.uint32(line + (np.uint32(stretch * 2654435761) >> 7)) % np.uint32(sets)) * ways
     )
-    tag, way = line + 1, 0
+    tag = line + 1
+    way = 0
     while way < ways - 1 and l2[first + way] >> 1 != tag:
         way += 1
     entry = l2[first + way]
@@ -87,10 +94,17 @@ def _request(
     `rates` are the port's bytes per cycle for hits and for misses, and its least cycles for a
     request. Only what `is_needed` counts towards the lower bound.
     """
-    constants, progress = machine.constants[0], machine.progress[0]
-    l2, requests, lines_read = machine.l2, machine.requests, machine.lines_read
-    done, port_cycles, missed, requested = now, 0.0, 0, 0
-    byte_cycles, miss_cycles = 1 / rates[0], 1 / rates[1]
+    constants = machine.constants[0]
+    progress = machine.progress[0]
+    l2 = machine.l2
+    requests = machine.requests
+    lines_read = machine.lines_read
+    done = now
+    port_cycles = 0.0
+    missed = 0
+    requested = 0
+    byte_cycles = 1 / rates[0]
+    miss_cycles = 1 / rates[1]
     request_cycles = rates[2]
     for row in range(rows):
         first = (address + row * stride) // c.SECTOR
@@ -119,9 +133,13 @@ def _request(
                 task.hbm_bytes += (int(fetches) + int(evicts)) * moved
             if fetches:
                 # A core has few requests in flight, so the slower answers also come less often.
-                missed, cycles = 1, max(cycles, moved * miss_cycles)
-            slot.line, slot.free_at = line, ready + constants.same_line_cycles
-            done, port_cycles, requested = max(done, ready), port_cycles + cycles, requested + part
+                missed = 1
+                cycles = max(cycles, moved * miss_cycles)
+            slot.line = line
+            slot.free_at = ready + constants.same_line_cycles
+            done = max(done, ready)
+            port_cycles = port_cycles + cycles
+            requested = requested + part
             unwritten = line - progress.read_only_line
             if is_needed and 0 <= unwritten < len(lines_read) and not lines_read[unwritten]:
                 lines_read[unwritten] = 1
@@ -147,22 +165,23 @@ def serve_transfer(
     """Move one chunk. Returns when the pipe can go on and, after the last chunk, the latency."""
     constants: Constants = machine.constants[0]
     site: Site = machine.sites[instruction.site]
-    pipe, task, span = (
-        core.pipes[site.pipe],
-        machine.tasks[instruction.task],
-        global_span(machine, instruction),
-    )
+    pipe = core.pipes[site.pipe]
+    task = machine.tasks[instruction.task]
+    span = global_span(machine, instruction)
     writes = int(isa.WRITES_FIRST_OPERAND[site.opcode] and site.memory[0] <= c.SCRATCH)
     bypass = instruction.fields[c.BYPASS] if _may_bypass(site) else 0
-    rows, size = span.rows, span.size
+    rows = span.rows
+    size = span.size
     if span.stride == size:
         rows, size = 1, rows * size
     rate, latency = global_path(constants, site)
     address = span.address + pipe.row * span.stride + pipe.row_offset
     if size > CHUNK_BYTES:
-        count, part = 1, min(size - pipe.row_offset, CHUNK_BYTES - address % c.LINE)
+        count = 1
+        part = min(size - pipe.row_offset, CHUNK_BYTES - address % c.LINE)
     else:
-        count, part = min(rows - pipe.row, CHUNK_BYTES // max(size, c.SECTOR)), size
+        count = min(rows - pipe.row, CHUNK_BYTES // max(size, c.SECTOR))
+        part = size
     miss_rate = (
         constants.nd2nz_miss_bytes_per_cycle
         if site.opcode == isa.ND2NZ
@@ -176,7 +195,8 @@ def serve_transfer(
     pipe.missed |= missed
     pipe.row_offset += part
     if pipe.row_offset == size:
-        pipe.row, pipe.row_offset = pipe.row + count, 0
+        pipe.row = pipe.row + count
+        pipe.row_offset = 0
     if pipe.row < rows:
         return done, -1.0
     task.gm_bytes += rows * size * is_needed

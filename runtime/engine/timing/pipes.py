@@ -24,7 +24,8 @@ def queued(machine: Machine, core: int, pipe: int, number: int) -> Instruction:
 
 @compiled
 def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool:
-    site, progress = machine.sites[instruction.site], machine.progress[0]
+    site = machine.sites[instruction.site]
+    progress = machine.progress[0]
     if isa.IS_FLAG[site.opcode]:
         flag = flag_index(site, instruction)
         if site.opcode == isa.WAIT_FLAG and core.flag_published[flag] == 0:
@@ -65,8 +66,11 @@ def publish(machine: Machine, number: int) -> None:
 
 @compiled
 def _record(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
-    site, core = machine.sites[instruction.site], machine.cores[instruction.core]
-    pipe, start, link = core.pipes[site.pipe], instruction.started, 0
+    site = machine.sites[instruction.site]
+    core = machine.cores[instruction.core]
+    pipe = core.pipes[site.pipe]
+    start = instruction.started
+    link = 0
     done = max(free_at, pipe.trails_until) + latency
     if isa.IS_FLAG[site.opcode]:
         link = flag_index(site, instruction)
@@ -82,18 +86,23 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
             machine, instruction.core, site.pipe, instruction.site, instruction.task, start, free_at
         )
     ]
-    entry.link, entry.issued, entry.done = link, instruction.issued, done
+    entry.link = link
+    entry.issued = instruction.issued
+    entry.done = done
 
 
 @compiled
 def retire(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
-    site, core = machine.sites[instruction.site], machine.cores[instruction.core]
-    pipe, task = core.pipes[site.pipe], machine.tasks[instruction.task]
+    site = machine.sites[instruction.site]
+    core = machine.cores[instruction.core]
+    pipe = core.pipes[site.pipe]
+    task = machine.tasks[instruction.task]
     if machine.progress[0].keeps_recording:
         _record(machine, instruction, free_at, latency)
     if not isa.IS_SYNC[site.opcode]:
         task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
-        free_at, pipe.last_started = max(free_at, pipe.trails_until), instruction.started
+        free_at = max(free_at, pipe.trails_until)
+        pipe.last_started = instruction.started
         task.end = max(task.end, free_at + latency)
     pipe.free_at, pipe.done_at = free_at, max(pipe.done_at, free_at + latency)
     pipe.head += 1
@@ -114,7 +123,8 @@ def _synchronise(
     if site.opcode == isa.SET_FLAG:
         flag = flag_index(site, instruction)
         core.flag_count[flag] += 1
-        core.flag_site[flag], core.flag_trails_until[flag] = instruction.site, done
+        core.flag_site[flag] = instruction.site
+        core.flag_trails_until[flag] = done
         first_block = max(
             core.pipes[site.pipe].last_started + machine.constants[0].head_cycles,
             instruction.issued,
@@ -167,7 +177,8 @@ def _synchronise(
 @compiled
 def run_pipe(machine: Machine, number: int, index: int) -> bool:
     """Start instructions until one must wait. Returns whether any left the queue."""
-    core, constants = machine.cores[number], machine.constants[0]
+    core = machine.cores[number]
+    constants = machine.constants[0]
     pipe = core.pipes[index]
     before = pipe.head
     while pipe.head < pipe.tail and not pipe.awaits_memory:
@@ -181,7 +192,8 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
             instruction.started = free_at
             retire(machine, instruction, free_at, 0.0)
         elif site.memory[0] > c.SCRATCH and (site.operands == 1 or site.memory[1] > c.SCRATCH):
-            task, fields = machine.tasks[instruction.task], instruction.fields
+            task = machine.tasks[instruction.task]
+            fields = instruction.fields
             cycles, latency = local_cost(constants, site, instruction, task, machine.work)
             if site.opcode == isa.MMAD:
                 macs = fields[c.ROWS] * fields[c.COLUMNS] * fields[c.DEPTH]
@@ -191,6 +203,9 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         elif global_span(machine, instruction).rows == 0:
             retire(machine, instruction, start, 0.0)
         else:
-            pipe.awaits_memory, pipe.row, pipe.row_offset, pipe.missed = 1, 0, 0, 0
+            pipe.awaits_memory = 1
+            pipe.row = 0
+            pipe.row_offset = 0
+            pipe.missed = 0
             schedule(machine, start, number, index)
     return pipe.head != before

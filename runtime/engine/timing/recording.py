@@ -8,7 +8,8 @@ from ..records import Machine
 @compiled
 def is_nearly_full(machine: Machine) -> bool:
     """Whether emptying one core's queues could overflow the trace or the recording."""
-    progress, reserve = machine.progress[0], c.PIPES * (machine.constants[0].queue_depth + 1)
+    progress = machine.progress[0]
+    reserve = c.PIPES * (machine.constants[0].queue_depth + 1)
     return max(progress.traced, progress.recorded) + reserve > len(machine.trace)
 
 
@@ -20,8 +21,15 @@ def record(
     number = machine.progress[0].recorded
     machine.progress[0].recorded += 1
     entry = machine.recording[number]
-    entry.core, entry.pipe, entry.site, entry.task, entry.link = core, pipe, site, task, 0
-    entry.issued, entry.start, entry.end, entry.done = start, start, end, end
+    entry.core = core
+    entry.pipe = pipe
+    entry.site = site
+    entry.task = task
+    entry.link = 0
+    entry.issued = start
+    entry.start = start
+    entry.end = end
+    entry.done = end
     return number
 
 
@@ -36,5 +44,6 @@ def spend(machine: Machine, number: int, start: float, cycles: float) -> None:
         if run.end != start or run.task != core.task:
             if run.end > run.start:
                 record(machine, number, c.S, c.SCALAR_RUN, run.task, run.start, run.end)
-            run.start, run.task = start, core.task
+            run.start = start
+            run.task = core.task
         run.end = core.time

@@ -44,7 +44,9 @@ def _binary(operation: int, a: int, b: int) -> int:
 
 @compiled
 def _issue(machine: Machine, number: int, step: Step) -> int:
-    constants, progress, core = machine.constants[0], machine.progress[0], machine.cores[number]
+    constants = machine.constants[0]
+    progress = machine.progress[0]
+    core = machine.cores[number]
     site = machine.sites[step.site]
     pipe = core.pipes[site.pipe]
     if pipe.tail - pipe.head == constants.queue_depth:
@@ -52,14 +54,17 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     if is_nearly_full(machine):
         return c.PAUSED
     instruction = queued(machine, number, site.pipe, pipe.tail)
-    instruction.site, instruction.core, instruction.task = step.site, number, core.task
+    instruction.site = step.site
+    instruction.core = number
+    instruction.task = core.task
     if not resolve(machine, instruction, group_of(machine, number)):
         return c.FAULTED
     if site.opcode == isa.SCALAR_LOAD:
         buffer = machine.buffers[instruction.spans[0].buffer]
         if buffer.writable and progress.traced:
             return c.PAUSED  # The value is there once the trace so far has run.
-        at, value = buffer.host + instruction.spans[0].address - buffer.address, 0
+        at = buffer.host + instruction.spans[0].address - buffer.address
+        value = 0
         if buffer.host:
             value = as_i64(at)[0] if site.element == c.I64 else as_i32(at)[0]
         machine.registers[number, step.result] = value
@@ -90,24 +95,25 @@ def enter(machine: Machine, core: Core, unit: int, blocks: int) -> bool:
     pair = _cores_in_block(machine, core, unit)
     if core.index // pair >= blocks:
         return False
-    core.block_id, core.sub_block_id, core.block_count = (
-        core.index // pair,
-        core.index % pair,
-        blocks,
-    )
+    core.block_id = core.index // pair
+    core.sub_block_id = core.index % pair
+    core.block_count = blocks
     return True
 
 
 @compiled
 def _call(machine: Machine, number: int, step: Step) -> bool:
-    progress, core = machine.progress[0], machine.cores[number]
-    blocks, limit = machine.registers[number, step.a], progress.launch_blocks
+    progress = machine.progress[0]
+    core = machine.cores[number]
+    blocks = machine.registers[number, step.a]
+    limit = progress.launch_blocks
     if step.b == c.VECTOR and progress.launch_unit == c.MIX:
         limit *= machine.constants[0].vector_cores_per_cube
     if blocks > limit:
         return fail(progress.fault, c.TOO_MANY_BLOCKS, step.site, number, blocks, 0, limit)
     if enter(machine, core, step.b, blocks):
-        core.return_pc, core.pc = core.pc, step.result
+        core.return_pc = core.pc
+        core.pc = step.result
         core.task = progress.launch_task + step.c
         core.code_offset = copy_offset(core, machine.sites[step.site])
         core.working_since = core.time
@@ -117,11 +123,14 @@ def _call(machine: Machine, number: int, step: Step) -> bool:
 @compiled
 def _execute(machine: Machine, number: int, step: Step) -> bool:
     """One operation that stays in the scalar unit. False if it faults."""
-    progress, core, operation = machine.progress[0], machine.cores[number], step.operation
+    progress = machine.progress[0]
+    core = machine.cores[number]
+    operation = step.operation
     registers = machine.registers
     if operation == c.CALL:
         return _call(machine, number, step)
-    a, b = registers[number, step.a], registers[number, step.b]
+    a = registers[number, step.a]
+    b = registers[number, step.b]
     if operation <= c.GE:
         if b == 0 and c.DIV <= operation <= c.CEIL_DIV:
             return fail(progress.fault, c.DIVISION_BY_ZERO, step.site, number, 0, 0, 0)
@@ -156,7 +165,9 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
     elif operation == c.RETURN:
         task = machine.tasks[core.task]
         task.start, task.end = min(task.start, core.working_since), max(task.end, core.time)
-        core.pc, core.task, core.code_offset = core.return_pc, progress.launch_task, 0
+        core.pc = core.return_pc
+        core.task = progress.launch_task
+        core.code_offset = 0
         enter(machine, core, progress.launch_unit, progress.launch_blocks)
     else:
         identity = core.block_id if operation == c.BLOCK_ID else core.block_count
@@ -169,11 +180,14 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
 @compiled
 def run_scalar(machine: Machine, number: int) -> int:
     """Run ahead of the pipes until something blocks. Returns RUNNING, PAUSED or FAULTED."""
-    progress, core = machine.progress[0], machine.cores[number]
-    cycles, own = machine.constants[0].operation_cycles, core.pipes[c.S]
+    progress = machine.progress[0]
+    core = machine.cores[number]
+    cycles = machine.constants[0].operation_cycles
+    own = core.pipes[c.S]
     room = len(machine.recording) - c.PIPES * (machine.constants[0].queue_depth + 1)
     while not (core.finished or core.fetching) and own.head == own.tail:
-        step, task = machine.code[core.pc], machine.tasks[core.task]
+        step = machine.code[core.pc]
+        task = machine.tasks[core.task]
         if progress.steps >= progress.pause_at_step or progress.recorded >= room:
             return c.PAUSED
         if step.code_line + core.code_offset != core.code_line and core.unit <= c.VECTOR:

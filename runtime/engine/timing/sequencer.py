@@ -17,7 +17,8 @@ from .scalar_unit import run_scalar
 
 @compiled
 def _advance(machine: Machine, number: int) -> int:
-    core, progress = machine.cores[number], machine.progress[0]
+    core = machine.cores[number]
+    progress = machine.progress[0]
     moved = core.active == 1
     while moved:
         status = run_scalar(machine, number)
@@ -41,7 +42,8 @@ def _serve_memory(machine: Machine) -> None:
         serve_preload(machine, number, now)
         return
     if index == FETCH:
-        core.time, core.fetching = serve_miss(machine, core, now), 0
+        core.time = serve_miss(machine, core, now)
+        core.fetching = 0
         machine.tasks[core.task].fetch_wait += core.time - now
     else:
         instruction = queued(machine, number, index, core.pipes[index].head)

@@ -68,10 +68,13 @@ _multiply_add = intrinsic(_ROW, (numba.float32, _ROW, _ROW), _generate_multiply_
 
 @compiled
 def _four_rows(sums: int, a: int, b: int, b_step: int, fractals: int, width: int) -> None:
-    s0, s1 = _load_row(sums), _load_row(sums + SUM_ROW)
-    s2, s3 = _load_row(sums + 2 * SUM_ROW), _load_row(sums + 3 * SUM_ROW)
+    s0 = _load_row(sums)
+    s1 = _load_row(sums + SUM_ROW)
+    s2 = _load_row(sums + 2 * SUM_ROW)
+    s3 = _load_row(sums + 3 * SUM_ROW)
     for fractal in range(fractals):
-        left, right = as_f32(a + fractal * width * SUM_ROW), b + fractal * b_step
+        left = as_f32(a + fractal * width * SUM_ROW)
+        right = b + fractal * b_step
         for k in range(width):
             row = _load_row(right + k * SUM_ROW)
             s0 = _multiply_add(left[k], row, s0)
@@ -89,14 +92,15 @@ def multiply(
     site: Site, instruction: Instruction, sums: int, a: int, b: int, bias: int, work: int
 ) -> None:
     """Rows of C past m, which the chip fills with rubbish, are mostly left as they are."""
-    fields, width = instruction.fields, c.BLOCK // c.ELEMENT_BYTES[site.element]
-    rows, pitch = round_up(fields[c.ROWS], 4), round_up(fields[c.ROWS], c.FRACTAL_ROWS)
-    blocks, fractals = (
-        round_up(fields[c.COLUMNS], 16) // 16,
-        round_up(fields[c.DEPTH], width) // width,
-    )
+    fields = instruction.fields
+    width = c.BLOCK // c.ELEMENT_BYTES[site.element]
+    rows = round_up(fields[c.ROWS], 4)
+    pitch = round_up(fields[c.ROWS], c.FRACTAL_ROWS)
+    blocks = round_up(fields[c.COLUMNS], 16) // 16
+    fractals = round_up(fields[c.DEPTH], width) // width
     fractal_bytes = width * SUM_ROW
-    partial, widened = work, work + 4 * SUM_ROW
+    partial = work
+    widened = work + 4 * SUM_ROW
     if site.element != c.F32:
         read_floats(widened, a, site.element, pitch * fractals * width)
         a = widened
@@ -118,7 +122,8 @@ def multiply(
                 continue
             for first in range(0, fractals, _EXACT_I8_FRACTALS):
                 fill_bytes(partial, 0, 4 * SUM_ROW)
-                count, skip = min(fractals - first, _EXACT_I8_FRACTALS), first * fractal_bytes
+                count = min(fractals - first, _EXACT_I8_FRACTALS)
+                skip = first * fractal_bytes
                 _four_rows(partial, left + skip, widened + skip, fractal_bytes, count, width)
                 for i in range(4 * 16):
                     as_i32(column + row * SUM_ROW)[i] += np.int32(as_f32(partial)[i])
@@ -129,10 +134,15 @@ def store_sums(
     site: Site, instruction: Instruction, hosts: int, work: int, finds_overflows: bool
 ) -> bool:
     """`hosts` is as for a vector instruction. Returns whether it marked an overflow."""
-    to, sums, shadow = as_i64(hosts)[0], as_i64(hosts)[1], as_i64(hosts)[c.OPERANDS]
-    result, source = instruction.spans[0], instruction.spans[1]
-    columns, relu = instruction.fields[c.COLUMNS], instruction.fields[c.SWITCH]
-    floats, integers = as_f32(work), as_i32(work)
+    to = as_i64(hosts)[0]
+    sums = as_i64(hosts)[1]
+    shadow = as_i64(hosts)[c.OPERANDS]
+    result = instruction.spans[0]
+    source = instruction.spans[1]
+    columns = instruction.fields[c.COLUMNS]
+    relu = instruction.fields[c.SWITCH]
+    floats = as_f32(work)
+    integers = as_i32(work)
     flags = work + source.rows * SUM_ROW
     overflowed = False
     for row in range(result.rows):

@@ -21,7 +21,8 @@ from .vector_unit import mask_bit
 
 @compiled
 def worst_mark(shadow: int, size: int) -> Any:
-    marks, worst = as_u8(shadow), np.uint8(c.DEFINED)
+    marks = as_u8(shadow)
+    worst = np.uint8(c.DEFINED)
     for i in range(size):
         worst = max(worst, marks[i])
     return worst
@@ -46,7 +47,8 @@ def is_tainted(span: Span, shadow: int, readers: Any, site: int) -> bool:
         worst = worst_mark(at, size)
         tainted |= worst != c.DEFINED
         if worst == c.NEVER_WRITTEN:
-            marks, mark = as_u8(at), _mark_of(readers, site)
+            marks = as_u8(at)
+            mark = _mark_of(readers, site)
             for i in range(size):
                 marks[i] = mark if marks[i] == c.NEVER_WRITTEN else marks[i]
     return tainted
@@ -56,9 +58,11 @@ def is_tainted(span: Span, shadow: int, readers: Any, site: int) -> bool:
 def _follow_vector(
     site: Site, instruction: Instruction, task: Task, shadows: Any, mask: int
 ) -> None:
-    opcode, spans = site.opcode, instruction.spans
+    opcode = site.opcode
+    spans = instruction.spans
     repeats, lanes, last = repeats_and_lanes(site, instruction)
-    size, result_size = c.ELEMENT_BYTES[site.element], c.ELEMENT_BYTES[site.result_element]
+    size = c.ELEMENT_BYTES[site.element]
+    result_size = c.ELEMENT_BYTES[site.result_element]
     for repeat in range(repeats):
         row_mark = bits = 0
         for lane in range(last if repeat == repeats - 1 else lanes):
@@ -91,10 +95,14 @@ def _follow_vector(
 def _follow_mmad(
     site: Site, instruction: Instruction, shadows: Any, tainted: int, work: int
 ) -> None:
-    fields, size = instruction.fields, c.ELEMENT_BYTES[site.element]
-    pitch, blocks = round_up(fields[c.ROWS], 16), round_up(fields[c.COLUMNS], 16) // 16
+    fields = instruction.fields
+    size = c.ELEMENT_BYTES[site.element]
+    pitch = round_up(fields[c.ROWS], 16)
+    blocks = round_up(fields[c.COLUMNS], 16) // 16
     fractals = round_up(fields[c.DEPTH] * size, c.BLOCK) // c.BLOCK
-    rows, columns, last = as_u8(work), as_u8(work + pitch), site.operands - 1
+    rows = as_u8(work)
+    columns = as_u8(work + pitch)
+    last = site.operands - 1
     fill_bytes(work, 0, pitch + blocks * SUM_ROW)
     for fractal in range(fractals):
         for row in range(pitch if tainted & 2 else 0):
@@ -113,15 +121,18 @@ def _follow_mmad(
     for block in range(blocks):
         column_marks = as_u8(work + pitch + block * SUM_ROW)
         for row in range(pitch):
-            marks, mark = as_u8(shadows[0] + (block * pitch + row) * SUM_ROW), rows[row]
+            marks = as_u8(shadows[0] + (block * pitch + row) * SUM_ROW)
+            mark = rows[row]
             for i in range(SUM_ROW):
                 marks[i] = max(marks[i], column_marks[i], mark)
 
 
 @compiled
 def _follow_conversion(site: Site, instruction: Instruction, shadows: Any) -> None:
-    result, source = instruction.spans[0], instruction.spans[1]
-    size, result_size = c.ELEMENT_BYTES[site.element], c.ELEMENT_BYTES[site.result_element]
+    result = instruction.spans[0]
+    source = instruction.spans[1]
+    size = c.ELEMENT_BYTES[site.element]
+    result_size = c.ELEMENT_BYTES[site.result_element]
     if site.opcode == isa.LOAD_BIAS:
         for i in range(result.size):
             as_u8(shadows[0])[i] = as_u8(shadows[1])[i // 4 * size]
@@ -152,7 +163,9 @@ def follow(
     work: int,
 ) -> None:
     """Update the result's shadow. This comes before the values, which may overwrite a mask."""
-    shadows, spans, opcode = as_i64(shadows_at), instruction.spans, site.opcode
+    shadows = as_i64(shadows_at)
+    spans = instruction.spans
+    opcode = site.opcode
     tainted = 0
     for index in range(1, site.operands):
         if index == 3 and opcode == isa.VSEL:

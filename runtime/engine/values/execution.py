@@ -44,26 +44,33 @@ class Memories(NamedTuple):
 @compiled
 def _locate(memories: Memories, site: Site, instruction: Instruction, addresses: int) -> None:
     """Write each operand's host address, and after those each one's shadow."""
-    constants, hosts, at = memories.constants[0], memories.hosts[0], as_i64(addresses)
+    constants = memories.constants[0]
+    hosts = memories.hosts[0]
+    at = as_i64(addresses)
     for index in range(site.operands):
         span = instruction.spans[index]
         if span.memory <= c.SCRATCH:
             buffer = memories.buffers[span.buffer]
-            host, shadow, offset = buffer.host, buffer.shadow, span.address - buffer.address
+            host = buffer.host
+            shadow = buffer.shadow
+            offset = span.address - buffer.address
         else:
-            host, shadow = hosts.chip, hosts.chip_shadow
+            host = hosts.chip
+            shadow = hosts.chip_shadow
             offset = (
                 span.buffer * constants.core_bytes
                 + constants.memory_start[span.memory]
                 + span.address
             )
-        at[index], at[c.OPERANDS + index] = host + offset, shadow + offset if shadow else 0
+        at[index] = host + offset
+        at[c.OPERANDS + index] = shadow + offset if shadow else 0
 
 
 @compiled
 def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int, work: int) -> bool:
     """Returns whether the instruction marked an overflow."""
-    at, last = as_i64(addresses), site.operands - 1
+    at = as_i64(addresses)
+    last = site.operands - 1
     if isa.IS_VECTOR[site.opcode]:
         return execute(site, instruction, addresses, work, hosts.finds_overflows == 1)
     if site.opcode == isa.FIXPIPE:
@@ -98,7 +105,8 @@ def _capture(memories: Memories, span: Span, task: Task) -> None:
 
 @compiled
 def _check_scalar_load(memories: Memories, instruction: Instruction, shadow: int) -> None:
-    fault, span = memories.hosts[0].fault, instruction.spans[0]
+    fault = memories.hosts[0].fault
+    span = instruction.spans[0]
     is_undefined = is_tainted(span, shadow, memories.readers, instruction.site)
     if is_undefined and fault.kind == c.NO_FAULT:
         fail(
@@ -121,7 +129,8 @@ def execute_trace(memories: Memories, trace: Any, count: int) -> None:
     work = hosts.work + ADDRESS_BYTES
     for position in range(count):
         instruction = trace[position]
-        site, task = memories.sites[instruction.site], memories.tasks[instruction.task]
+        site = memories.sites[instruction.site]
+        task = memories.tasks[instruction.task]
         if isa.IS_SYNC[site.opcode] or not task.computes_values:
             continue
         if instruction.spans[0].rows == 0:

@@ -74,7 +74,9 @@ def _narrow_f8(bits: Any) -> Any:
 
 @compiled
 def read_floats(to: int, source: int, element: int, count: int) -> None:
-    bits, floats, halves = as_u32(to), as_f32(to), as_u16(source)
+    bits = as_u32(to)
+    floats = as_f32(to)
+    halves = as_u16(source)
     if element == c.F32:
         move_bytes(to, source, count * 4)
     elif element == c.F16:
@@ -96,7 +98,8 @@ def read_floats(to: int, source: int, element: int, count: int) -> None:
 
 @compiled
 def write_floats(to: int, source: int, element: int, count: int) -> None:
-    bits, halves = as_u32(source), as_u16(to)
+    bits = as_u32(source)
+    halves = as_u16(to)
     if element == c.F32:
         move_bytes(to, source, count * 4)
     elif element == c.F16:

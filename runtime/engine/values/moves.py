@@ -30,10 +30,12 @@ def _transpose(
 
 @compiled
 def _nd2nz(instruction: Instruction, to: int, source: int) -> None:
-    result, rows = instruction.spans[0], instruction.spans[1]
+    result = instruction.spans[0]
+    rows = instruction.spans[1]
     whole, rest = divmod(rows.size, c.BLOCK)
     for row in range(rows.rows):
-        at, line = to + row * c.BLOCK, source + row * rows.stride
+        at = to + row * c.BLOCK
+        line = source + row * rows.stride
         for block in range(whole):
             move_bytes(at + block * result.stride, line + block * c.BLOCK, c.BLOCK)
         if rest:
@@ -43,13 +45,16 @@ def _nd2nz(instruction: Instruction, to: int, source: int) -> None:
 
 @compiled
 def _load_fractals(site: Site, instruction: Instruction, to: int, source: int) -> None:
-    size, stored = c.ELEMENT_BYTES[site.element], instruction.spans[1]
-    width, transposed = c.BLOCK // size, instruction.fields[c.SWITCH] == 1
+    size = c.ELEMENT_BYTES[site.element]
+    stored = instruction.spans[1]
+    width = c.BLOCK // size
+    transposed = instruction.fields[c.SWITCH] == 1
     # The operand's fractals, and how many of them lie side by side.
     height, breadth = (
         (c.FRACTAL_ROWS, width) if site.memory[0] == c.L0A else (width, c.FRACTAL_ROWS)
     )
-    rows, columns = stored.size // c.BLOCK, instruction.fields[c.COLUMNS]
+    rows = stored.size // c.BLOCK
+    columns = instruction.fields[c.COLUMNS]
     across = round_up(rows if transposed else columns, breadth) // breadth
     # A piece lies within one column block of L1 and within one fractal.
     piece_rows, piece_columns = (
@@ -77,7 +82,8 @@ def _load_fractals(site: Site, instruction: Instruction, to: int, source: int) -
 
 @compiled
 def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
-    result, operand = instruction.spans[0], instruction.spans[1]
+    result = instruction.spans[0]
+    operand = instruction.spans[1]
     size = c.ELEMENT_BYTES[site.element]
     if site.opcode == isa.COPY:
         for row in range(result.rows):

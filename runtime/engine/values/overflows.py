@@ -22,7 +22,8 @@ _I32_END = 2**31
 @compiled
 def flag_narrowed_floats(flags: int, source: int, element: int, count: int) -> int:
     """Sets a flag for each f32 that `element` cannot hold. Returns their mark, or DEFINED."""
-    flag, found = as_u8(flags), False
+    flag = as_u8(flags)
+    found = False
     if element in (c.I32, c.I64):
         for i in range(count):
             value = as_f32(source)[i]

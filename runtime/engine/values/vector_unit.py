@@ -25,20 +25,20 @@ WORK_BYTES = 6 * _ARRAY_BYTES
 def _shuttle(span: Span, host: int, first: int, count: int, dense: int, inwards: bool) -> None:
     """Copy some repeats between their places in UB and a dense array."""
     if span.block_step == c.BLOCK and span.stride == span.size:
-        size, at = (
-            (count - 1) * span.size + row_size(span, first + count - 1),
-            host + first * span.stride,
-        )
+        size = (count - 1) * span.size + row_size(span, first + count - 1)
+        at = host + first * span.stride
         move_bytes(dense if inwards else at, at if inwards else dense, size)
         return
     for repeat in range(count):
-        size, at = row_size(span, first + repeat), host + (first + repeat) * span.stride
+        size = row_size(span, first + repeat)
+        at = host + (first + repeat) * span.stride
         packed = dense + repeat * span.size
         if span.block_step == c.BLOCK:
             move_bytes(packed if inwards else at, at if inwards else packed, size)
             continue
         for start in range(0, size, c.BLOCK):
-            block, part = at + start // c.BLOCK * span.block_step, packed + start
+            block = at + start // c.BLOCK * span.block_step
+            part = packed + start
             if inwards and size - start >= c.BLOCK:
                 move_bytes(part, block, c.BLOCK)
             else:
@@ -51,7 +51,9 @@ def _shuttle(span: Span, host: int, first: int, count: int, dense: int, inwards:
 
 @compiled
 def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> None:
-    y, a, b = as_f32(to), as_f32(left), as_f32(right)
+    y = as_f32(to)
+    a = as_f32(left)
+    b = as_f32(right)
     if opcode in (isa.VADD, isa.VADDS):
         for i in range(count):
             y[i] = a[i] + b[i]
@@ -91,7 +93,8 @@ def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> 
 def _compute_integers(opcode: int, to: int, left: int, right: int, count: int, exact: int) -> None:
     """The i32 results wrap, as on the chip. `exact` receives them as i64."""
     for i in range(count):
-        a, b = np.int64(as_i32(left)[i]), np.int64(as_i32(right)[i])
+        a = np.int64(as_i32(left)[i])
+        b = np.int64(as_i32(right)[i])
         if opcode in (isa.VADD, isa.VADDS, isa.VSUB):
             result = a - b if opcode == isa.VSUB else a + b
         elif opcode in (isa.VMUL, isa.VMULS):
@@ -110,7 +113,8 @@ def _fold_lanes(opcode: int, row: int, lanes: int) -> float:
         return 0.0 if opcode == isa.VCADD else -math.inf if opcode == isa.VCMAX else math.inf
     while lanes > 1:
         for i in range(lanes // 2):
-            a, b = values[2 * i], values[2 * i + 1]
+            a = values[2 * i]
+            b = values[2 * i + 1]
             keeps_a = a != a or (a >= b if opcode == isa.VCMAX else a <= b)
             values[i] = a + b if opcode == isa.VCADD else a if keeps_a else b
         if lanes % 2:
@@ -129,7 +133,8 @@ def _compare(
     site: Site, span: Span, host: int, first: int, lanes: int, count: int, left: int, right: int
 ) -> None:
     for i in range(count):
-        a, b = as_f32(left)[i], as_f32(right)[i]
+        a = as_f32(left)[i]
+        b = as_f32(right)[i]
         holds = (
             a == b
             if site.opcode == isa.VCMP_EQ
@@ -211,10 +216,16 @@ def execute(
 
     Returns whether it marked an overflow.
     """
-    opcode, spans, at = site.opcode, instruction.spans, as_i64(hosts)
+    opcode = site.opcode
+    spans = instruction.spans
+    at = as_i64(hosts)
     repeats, lanes, last = repeats_and_lanes(site, instruction)
-    y, a, b = work, work + _ARRAY_BYTES, work + 2 * _ARRAY_BYTES
-    raw, spare, flags = work + 3 * _ARRAY_BYTES, work + 4 * _ARRAY_BYTES, work + 5 * _ARRAY_BYTES
+    y = work
+    a = work + _ARRAY_BYTES
+    b = work + 2 * _ARRAY_BYTES
+    raw = work + 3 * _ARRAY_BYTES
+    spare = work + 4 * _ARRAY_BYTES
+    flags = work + 5 * _ARRAY_BYTES
     batch = 1 if spans[0].stride == 0 else _BATCH
     is_reduction = isa.IS_REDUCTION[opcode]
     overflowed = False
@@ -226,7 +237,8 @@ def execute(
     for first in range(0, repeats, batch):
         rows = min(batch, repeats - first)
         count = (rows - 1) * lanes + (last if first + rows == repeats else lanes)
-        result, mark = y, c.DEFINED
+        result = y
+        mark = c.DEFINED
         if opcode in (isa.VCOPY, isa.VCONV, isa.VSEL):
             _shuttle(spans[1], at[1], first, rows, a, True)
         else:
