@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 class Shared:
     """What was typed, and the work that it leads to."""
 
-    target: str | None
-    dtype: str | None
-    quantize: str | None
-    cores: int | None
-    disable: list[str] | None
-    scopes: list[str] | None
-    plugin_files: list[Path] | None
+    target: str | None = None
+    dtype: str | None = None
+    quantize: str | None = None
+    cores: int | None = None
+    disable: list[str] | None = None
+    scopes: list[str] | None = None
+    plugin_files: list[Path] | None = None
     operations: list[str] | None = None
     constants: Path | None = None
 

@@ -11,21 +11,15 @@ from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import (
     Cache,
-    Constants,
-    Cores,
     Dims,
-    Disable,
-    Dtype,
-    Operations,
-    PluginFiles,
-    Quantize,
-    Scopes,
     Source,
-    Target,
+    with_shared_options,
 )
 
 
+@with_shared_options()
 def compare_command(
+    shared: Shared,
     model: Source,
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Save the whole comparison.")
@@ -34,16 +28,7 @@ def compare_command(
         bool, typer.Option(help="Also halve and double the constants that each gain rests on.")
     ] = True,
     cache: Cache = "cold",
-    target: Target = None,
-    dtype: Dtype = None,
-    quantize: Quantize = None,
-    cores: Cores = None,
     dims: Dims = None,
-    disable: Disable = None,
-    scopes: Scopes = None,
-    plugins: PluginFiles = None,
-    operations: Operations = None,
-    constants: Constants = None,
 ) -> None:
     """Time a model with each optimisation on and off."""
     from ...api.options import choose
@@ -54,7 +39,6 @@ def compare_command(
     files.check_outputs(json_file)
     cache = choose("cache state", cache, ("cold", "warm"))
     dimensions = parse_dimensions(dims)
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
         loaded = shared.load(model, status).settled({}, dimensions)
         options = shared.options

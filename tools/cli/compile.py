@@ -10,25 +10,19 @@ from ...dialects.common.dimensions import parse_dimensions
 from ...errors import InputError
 from ..shared_options import Shared
 from .options import (
-    Constants,
-    Cores,
     Dims,
-    Disable,
-    Dtype,
-    Operations,
-    PluginFiles,
     PrintIrAfter,
     PrintPipeline,
-    Quantize,
-    Scopes,
     Source,
-    Target,
     TimePasses,
     TuningFile,
+    with_shared_options,
 )
 
 
+@with_shared_options()
 def compile_command(
+    shared: Shared,
     model: Source,
     output: Annotated[
         Path | None,
@@ -38,16 +32,7 @@ def compile_command(
     locations: Annotated[
         bool, typer.Option("--locations", help="Print where each operation came from.")
     ] = False,
-    target: Target = None,
-    dtype: Dtype = None,
-    quantize: Quantize = None,
-    cores: Cores = None,
     dims: Dims = None,
-    disable: Disable = None,
-    scopes: Scopes = None,
-    plugins: PluginFiles = None,
-    operations: Operations = None,
-    constants: Constants = None,
     tuning: TuningFile = None,
     print_pipeline: PrintPipeline = False,
     print_ir_after: PrintIrAfter = None,
@@ -60,7 +45,6 @@ def compile_command(
         raise InputError("give the file to write, as in `-o OUT.mlir`")
     files.check_outputs(output)
     files.protect(tuning)
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     with Status() as status:
         program = shared.compile(
             shared.load(model, status),

@@ -9,10 +9,16 @@ import typer
 from ...api import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
-from .options import Cores, Dims, Disable, Dtype, PluginFiles, Quantize, Scopes, Target, TuningFile
+from .options import (
+    Dims,
+    TuningFile,
+    with_shared_options,
+)
 
 
+@with_shared_options(without=("operations", "constants"))
 def generate_command(
+    shared: Shared,
     model: Annotated[
         str,
         typer.Argument(metavar="MODEL", help="A Llama, Mistral or Qwen2 folder or hub id."),
@@ -32,21 +38,13 @@ def generate_command(
         Path | None,
         typer.Option("--json", metavar="FILE", help="Save the tokens, the text and the reports."),
     ] = None,
-    target: Target = None,
-    dtype: Dtype = None,
-    quantize: Quantize = None,
-    cores: Cores = None,
     dims: Dims = None,
-    disable: Disable = None,
-    scopes: Scopes = None,
-    plugins: PluginFiles = None,
     tuning: TuningFile = None,
 ) -> None:
     """Continue prompts greedily on the simulated chip, with one launch for each token."""
     from ..transcript import generate_aloud, print_timing
 
     files.check_outputs(json_file)
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins)
     shared.protect(model)
     files.protect(tuning)
     generation = generate_aloud(

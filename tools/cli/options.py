@@ -1,9 +1,14 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from ..shared_options import Shared
 
 Source = Annotated[
     str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
@@ -71,3 +76,39 @@ PrintIrAfter = Annotated[
     list[str] | None, typer.Option(metavar="PASS", help="Print the IR after this pass, or `all`.")
 ]
 TimePasses = Annotated[bool, typer.Option("--time-passes", help="Print each pass's own time.")]
+
+_SHARED: dict[str, Any] = {
+    "target": Target,
+    "dtype": Dtype,
+    "quantize": Quantize,
+    "cores": Cores,
+    "disable": Disable,
+    "scopes": Scopes,
+    "plugin_files": PluginFiles,
+    "operations": Operations,
+    "constants": Constants,
+}
+_Command = Callable[..., None]
+
+
+def with_shared_options(*, without: tuple[str, ...] = ()) -> Callable[[_Command], _Command]:
+    """Show Typer an option for each field of `Shared`, in the place of the parameter `shared`."""
+    names = [name for name in _SHARED if name not in without]
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_SHARED[name]
+        )
+        for name in names
+    ]
+
+    def decorate(command: _Command) -> _Command:
+        @wraps(command)
+        def gathering(**arguments: Any) -> None:
+            shared = Shared(**{name: arguments.pop(name) for name in names})
+            command(shared=shared, **arguments)
+
+        own = [x for x in inspect.signature(command).parameters.values() if x.name != "shared"]
+        gathering.__dict__["__signature__"] = inspect.Signature([*own, *added])
+        return gathering
+
+    return decorate

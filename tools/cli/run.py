@@ -9,25 +9,19 @@ from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import (
     Cache,
-    Constants,
-    Cores,
     Dims,
-    Disable,
-    Dtype,
-    Operations,
-    PluginFiles,
     PrintIrAfter,
     PrintPipeline,
-    Quantize,
-    Scopes,
     Source,
-    Target,
     TimePasses,
     TuningFile,
+    with_shared_options,
 )
 
 
+@with_shared_options()
 def run_command(
+    shared: Shared,
     model: Source,
     inputs: Annotated[
         Path | None, typer.Option(metavar="IN.npz", help="Default: seeded random values.")
@@ -68,16 +62,7 @@ def run_command(
     dump: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save every tensor in global memory.")
     ] = None,
-    target: Target = None,
-    dtype: Dtype = None,
-    quantize: Quantize = None,
-    cores: Cores = None,
     dims: Dims = None,
-    disable: Disable = None,
-    scopes: Scopes = None,
-    plugins: PluginFiles = None,
-    operations: Operations = None,
-    constants: Constants = None,
     tuning: TuningFile = None,
     print_pipeline: PrintPipeline = False,
     print_ir_after: PrintIrAfter = None,
@@ -88,7 +73,6 @@ def run_command(
     from ..running.baseline import choose_baseline
     from ..running.command import Outputs, Request, run
 
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     request = Request(
         source=model,
         shared=shared,
@@ -99,7 +83,7 @@ def run_command(
         check=check,
         verify=verify,
         cache=cache,
-        baseline=choose_baseline(model, against, error, dtype, quantize),
+        baseline=choose_baseline(model, against, error, shared.dtype, shared.quantize),
         inspection=Inspection(print_pipeline, tuple(print_ir_after or ()), time_passes),
     )
     run(request, Outputs(output, json_file, trace, html, csv, dump, advice))

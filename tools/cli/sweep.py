@@ -8,14 +8,10 @@ import typer
 from ..shared_options import Shared
 from .options import (
     Cache,
-    Constants,
-    Disable,
     LocalWorkers,
-    Operations,
-    PluginFiles,
     Scheduler,
-    Scopes,
     Source,
+    with_shared_options,
 )
 
 
@@ -23,7 +19,9 @@ def _axis(name: str, metavar: str, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help)
 
 
+@with_shared_options(without=("target", "dtype", "quantize", "cores"))
 def sweep_command(
+    shared: Shared,
     model: Source,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="TABLE.csv", help="A row for each point.")
@@ -45,16 +43,10 @@ def sweep_command(
     scheduler: Scheduler = None,
     workers: LocalWorkers = None,
     cache: Cache = "cold",
-    disable: Disable = None,
-    scopes: Scopes = None,
-    plugins: PluginFiles = None,
-    operations: Operations = None,
-    constants: Constants = None,
 ) -> None:
     """Time a model at every point of a grid, into a table and a plot."""
     from ..sweeping.command import sweep_aloud
 
-    shared = Shared(None, None, None, None, disable, scopes, plugins, operations, constants)
     given = {"dim": dims, "target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
     given |= {"switch": switch, "set": changes}
     axes = {name: texts or [] for name, texts in given.items()}

@@ -9,23 +9,17 @@ from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import (
     Cache,
-    Constants,
-    Cores,
     Dims,
-    Disable,
-    Dtype,
     LocalWorkers,
-    Operations,
-    PluginFiles,
-    Quantize,
     Scheduler,
-    Scopes,
     Source,
-    Target,
+    with_shared_options,
 )
 
 
+@with_shared_options()
 def tune_command(
+    shared: Shared,
     model: Source,
     output: Annotated[
         Path,
@@ -35,16 +29,7 @@ def tune_command(
     scheduler: Scheduler = None,
     workers: LocalWorkers = None,
     cache: Cache = "cold",
-    target: Target = None,
-    dtype: Dtype = None,
-    quantize: Quantize = None,
-    cores: Cores = None,
     dims: Dims = None,
-    disable: Disable = None,
-    scopes: Scopes = None,
-    plugins: PluginFiles = None,
-    operations: Operations = None,
-    constants: Constants = None,
 ) -> None:
     """Search tiles, buffer slots, core counts and SuperKernel options for the shortest time."""
     from ..cluster import expect_extra
@@ -52,5 +37,4 @@ def tune_command(
     expect_extra("optuna")
     from ..tuning.command import tune_aloud
 
-    shared = Shared(target, dtype, quantize, cores, disable, scopes, plugins, operations, constants)
     tune_aloud(model, shared, parse_dimensions(dims), cache, output, trials, scheduler, workers)
