@@ -1,5 +1,6 @@
 """Reads the files that users give."""
 
+import json
 from pathlib import Path
 
 from ..errors import InputError
@@ -11,7 +12,7 @@ def decoded(data: bytes, name: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{name} has {len(data)} bytes, over the limit of {MAX_TEXT_BYTES}")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not a text file: byte {error.start} is not UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import statistics
 from collections.abc import Iterator, Mapping
@@ -81,24 +82,16 @@ def read_measurements(path: Path) -> Measurements:
     return found
 
 
-def _decode(data: bytes) -> str:
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
 def _column_name(cell: str) -> str:
-    return " ".join(cell.lower().replace("\u00b5", "u").replace("\u03bc", "u").split()).replace(
-        " (", "("
-    )
+    # A micro sign has two code points, and in a file that is not UTF-8 it cannot be decoded.
+    plain = re.sub("[\u00b5\u03bc\ufffd]", "u", cell.lower())
+    return " ".join(plain.split()).replace(" (", "(")
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, wherever that stands and whatever separates its cells."""
-    text = _decode(read_bytes(path, MAX_FILE_BYTES))
+    data = read_bytes(path, MAX_FILE_BYTES)
+    text = data.decode(json.detect_encoding(data), "replace")
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
