@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from ..dialects.common.emitter import ceil_div
 from ..frontends.huggingface.llama import BLOCK_TOKENS
 from .program import Program, Result
 
 
 def blocks_for(tokens: int) -> int:
-    return -(-tokens // BLOCK_TOKENS)
+    return ceil_div(tokens, BLOCK_TOKENS)
 
 
 class Batch:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..dialects.aicore import Memory
 from ..dialects.common.elements import Array, Element
+from ..dialects.common.emitter import aligned
 from ..targets import Target
 from .decode import Code
 from .engine import codes as c
@@ -182,7 +183,7 @@ class OnChipMemories:
             self._shadow = _sparse((1, size), np.uint8)  # Only an overflow would touch it.
         hosts = execution.Hosts.zeros(1)
         hosts["chip"] = host_address(self._bytes)
-        hosts["work"] = -(-host_address(self._work) // 64) * 64
+        hosts["work"] = aligned(host_address(self._work), 64)
         hosts["chip_shadow"] = host_address(self._shadow)
         hosts["follows_marks"] = check
         hosts["finds_overflows"] = finds_overflows

@@ -17,6 +17,7 @@ from ..dialects.aicore.structure import unit_around
 from ..dialects.common import scalars
 from ..dialects.common.diagnostics import error_at
 from ..dialects.common.elements import Array, Element
+from ..dialects.common.emitter import ceil_div
 from ..dialects.common.kernels import InvocationBase
 from ..dialects.common.syntax import ABSENT, Item
 from ..targets import Target
@@ -207,7 +208,7 @@ class _Decoder:
             self.block(kernel.op.body.block, kernel, unit)
             if is_called:
                 self.emit(c.RETURN)
-                count = -(-self.address // line_bytes) - first
+                count = ceil_div(self.address, line_bytes) - first
                 kernel.lines[unit] = first, count
                 self.address = (first + count * kernel.op.copy_count) * line_bytes
             else:

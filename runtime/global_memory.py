@@ -7,6 +7,7 @@ import numpy as np
 
 from ..dialects.common.diagnostics import InputError
 from ..dialects.common.elements import Array
+from ..dialects.common.emitter import aligned
 from ..targets import Target
 from .device import Contents, Device
 from .engine import codes as c
@@ -19,7 +20,7 @@ def host_address(array: Array) -> int:
 
 
 def _lines(size_bytes: int) -> int:
-    return -(-size_bytes // c.LINE) * c.LINE
+    return aligned(size_bytes, c.LINE)
 
 
 class GlobalMemory:

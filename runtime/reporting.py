@@ -24,7 +24,7 @@ def make_report(
         return int(tasks[name].sum())
 
     def mean_us(name: str) -> float:
-        return float(tasks[name].sum()) / max(sum(simulation.most_cores), 1) / clock_mhz
+        return float(tasks[name].sum()) / max(sum(simulation.max_cores), 1) / clock_mhz
 
     needed_cycles = useful_cycles = float(tasks["cube_cycles"].sum())
     read_bytes = int(simulation.machine.progress["compulsory_lines"][0]) * c.LINE
@@ -52,7 +52,7 @@ def make_report(
         workspace_bytes=memory.workspace_bytes,
         cube_utilization=useful_us / time_us if time_us else 0.0,
         icache_misses=total("icache_misses"),
-        pipes=busy_shares(tasks["busy"].sum(axis=0), simulation.cycles, simulation.most_cores),
+        pipes=busy_shares(tasks["busy"].sum(axis=0), simulation.cycles, simulation.max_cores),
         kernels=[row for row in rows if aicore.Unit(row.unit).is_core],
         bound_by="cube" if cube_us > hbm_us else "hbm",
         macs=total("macs"),

@@ -81,7 +81,7 @@ class Simulation:
         self.faults = FaultWriter(code, machine, memory)
         self.cycles = 0.0
         self.next_task = 0
-        self.most_cores = [0, 0]
+        self.max_cores = [0, 0]
         self.loops = LoopWatch(code, machine)
         self.next_watch = _STEPS_BETWEEN_PAUSES
 
@@ -162,7 +162,7 @@ class Simulation:
             chosen["icache_ready"][:, 0] = 0
         machine.tasks["start"][self.next_task] = self.cycles
         self.next_task += 1 + len(kernel.calls)
-        self.most_cores = [max(pair) for pair in zip(self.most_cores, counts, strict=True)]
+        self.max_cores = [max(pair) for pair in zip(self.max_cores, counts, strict=True)]
         return base_us
 
     def _run_to_end(self) -> None:

@@ -16,7 +16,7 @@ from .plugins import blaming_plugins
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 30
 """How long a scheduler may be without any worker."""
-_MOST_LOCAL = 8
+_MAX_LOCAL = 8
 _Result = TypeVar("_Result")
 
 
@@ -128,7 +128,7 @@ async def _greet(distributed: Any, address: str) -> None:
 def default_worker_count(jobs: int) -> int:
     # Unlike `os.cpu_count`, Dask's count heeds a container's quota and the process's affinity.
     processors: int = expect_extra("dask.system").CPU_COUNT
-    return max(min(processors, jobs, _MOST_LOCAL), 1)
+    return max(min(processors, jobs, _MAX_LOCAL), 1)
 
 
 @contextmanager

@@ -139,7 +139,7 @@ def compare(
         counter, constants = _EXPLANATIONS[switch]
         without = report(base | {switch})
         others = set(WITHIN_A_SUPERKERNEL) - {switch}
-        names = [counter, *["hbm_idle_us"] * (switch == "weight-prefetch")]
+        names = [counter, "hbm_idle_us"] if switch == "weight-prefetch" else [counter]
         rows.append(
             Row(
                 switch,

@@ -138,7 +138,8 @@ def table_text(outcomes: Sequence[Outcome], operations: Iterable[str], target: s
     reasons = Counter(
         f"{x.verdict}: {_NODE.sub(_TYPE, x.reason)}" for x in outcomes if x.verdict != "passed"
     )
-    lines += ["", "| tests that do not pass | why |", "|--:|---|"] * bool(reasons)
+    if reasons:
+        lines += ["", "| tests that do not pass | why |", "|--:|---|"]
     lines += [f"| {count} | {reason} |" for reason, count in sorted(reasons.items())]
     return "\n".join(lines) + "\n"
 

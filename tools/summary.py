@@ -25,6 +25,10 @@ def standard_output() -> Console:
     return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def _busiest(pipes: Mapping[str, float], count: int) -> str:
     ranked = sorted(pipes.items(), key=lambda entry: -entry[1])[:count]
     return ", ".join(f"{pipe} {share:.0%}" for pipe, share in ranked if share) or "none"
@@ -76,8 +80,7 @@ def print_summary(
         "simulated time": f"{report.time_us:.2f} us",
         "lower bound": f"{report.bound_us:.2f} us, from {limit}",
         "launches": (
-            f"{report.launches}, with {len(report.kernels)} "
-            f"kernel{'s' * (len(report.kernels) != 1)} and "
+            f"{report.launches}, with {counted(len(report.kernels), 'kernel')} and "
             f"{report.instructions:,} instructions"
         ),
         "busiest pipes": _busiest(report.pipes, _PIPES_SHOWN),
@@ -118,7 +121,7 @@ def print_advice(advice: Sequence[Advice], report: Report, console: Console) -> 
         print_rows({"  bound": finding, "  try": remedy}, console)
     for number, entry in enumerate(advice):
         if number == 0 or entry.time_us >= _SLOW_SHARE * total:
-            runs = f" in {entry.runs} runs" * (entry.runs > 1)
+            runs = f" in {entry.runs} runs" if entry.runs > 1 else ""
             console.print()
             console.print(Text(f"{entry.kernel}, {entry.time_us:.2f} simulated us{runs}"))
             print_rows(

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..api.generation import Generation, Listener, generate
 from .progress import Status
-from .summary import print_rows, standard_output
+from .summary import counted, print_rows, standard_output
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -27,10 +27,10 @@ class _Transcript(Listener):
     def __init__(self, status: Status, prompts: Sequence[str], chat: bool):
         self.status = status
         self.simulating_kernel = status.counting("prefill: kernel")
-        self.texts = [
-            f"[{number + 1}] " * (len(prompts) > 1) + _printable(prompt) + "\n" * chat
-            for number, prompt in enumerate(prompts)
-        ]
+        self.texts: list[str] = []
+        for number, prompt in enumerate(prompts, 1):
+            label = f"[{number}] " if len(prompts) > 1 else ""
+            self.texts.append(label + _printable(prompt) + ("\n" if chat else ""))
         self.finished: set[int] = set()
         self.current = 0
         self.printed = 0
@@ -49,18 +49,20 @@ class _Transcript(Listener):
     def wrote(self, number: int, text: str, is_last: bool) -> None:
         self.status.stop()
         self.texts[number] += _printable(text)
-        self.finished.update([number] * is_last)
+        if is_last:
+            self.finished.add(number)
         if self.live is not None:
             self.live.start()
             self.live.update(Group(*map(Text, self.texts)), refresh=True)
             return
         while self.current < len(self.texts):
             is_over = self.current in self.finished
-            print(self.texts[self.current][self.printed :], end="\n" * is_over, flush=True)
+            unprinted = self.texts[self.current][self.printed :]
+            print(unprinted, end="\n" if is_over else "", flush=True)
             if not is_over:
                 self.printed = len(self.texts[self.current])
                 break
-            self.current = self.current + 1
+            self.current += 1
             self.printed = 0
 
 
@@ -87,14 +89,14 @@ def print_timing(generation: Generation) -> None:
     rows = {
         "target": steps[0].target,
         "time to first token": f"{generation.time_to_first_token_us:.1f} us simulated, "
-        f"for {prompt_tokens} prompt token{'s' * (prompt_tokens != 1)}",
+        f"for {counted(prompt_tokens, 'prompt token')}",
         "time per token": "no decode step ran"
         if per_token is None
         else f"{per_token:.1f} us simulated, {rate:,.0f} tokens/s",
         "HBM bandwidth": f"{generation.hbm_share:.0%} used, "
         f"{generation.hbm_share * peak:,.0f} of {peak:,.0f} GB/s",
-        "launches": f"{sum(step.launches for step in steps)} for {len(steps)} "
-        f"step{'s' * (len(steps) != 1)} of {len(steps[0].kernels)} kernels",
+        "launches": f"{sum(step.launches for step in steps)} for "
+        f"{counted(len(steps), 'step')} of {len(steps[0].kernels)} kernels",
         "race check": steps[0].race_check,
     }
     console.print()

@@ -94,14 +94,17 @@ class Layout:
         self,
         memory: Memory,
         slots: Mapping[aicore.BufferOp, int] | None = None,
-        thrifty: bool = True,
+        may_lose_speed: bool = True,
     ) -> dict[aicore.BufferOp, int]:
         """Addresses for `memory`, as if some buffers had these `slots`.
 
-        If `thrifty`, it gives up speed before it gives up: first bank staggering, then the rule
-        that buffers which pipes hand to each other share bytes with nothing in their loop.
+        If the buffers do not fit, it stops staggering their banks. With `may_lose_speed`, it then
+        also lets a buffer that one pipe hands to another share bytes with others in its loop.
         """
-        attempts = [(True, memory is Memory.UB), (True, False), *([(False, False)] * thrifty)]
+        # Whether handed-on buffers keep their bytes to themselves, and whether banks are staggered.
+        attempts = [(True, memory is Memory.UB), (True, False)]
+        if may_lose_speed:
+            attempts.append((False, False))
         failure: DoesNotFit | None = None
         for private, stagger in dict.fromkeys(attempts):
             live_ranges = {

@@ -96,7 +96,8 @@ class UbBudget:
                 node = self._overwritten(node, last_use)
         spare = {self.given} - {None}
         for index in self.nodes:
-            spare.update([index] * (self._overwritten(index, last_use) in spare))
+            if self._overwritten(index, last_use) in spare:
+                spare.add(index)
         return found.union(index for index in self.nodes if index in spare)
 
     def needed_bytes(self, rows: int, columns: int) -> int:

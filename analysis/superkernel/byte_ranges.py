@@ -21,7 +21,7 @@ class Unknown(Exception):
 
 
 @dataclass(frozen=True)
-class Region:
+class ByteRuns:
     """`rows` runs of `size` bytes, `stride` apart, in the tensor of one parameter."""
 
     parameter: int
@@ -44,7 +44,7 @@ def regions_of(
     arguments: Sequence[int | None],
     kind: Unit,
     place: tuple[int, int, int],
-) -> list[Region]:
+) -> list[ByteRuns]:
     """`place` is the block, the block count and the sub-block."""
     core = _Core(
         kind,
@@ -63,7 +63,7 @@ class _Core:
         self.identities = identities
         self.steps = 0
         self.values: dict[SSAValue, int] = {}
-        self.regions: list[Region] = []
+        self.regions: list[ByteRuns] = []
 
     def get(self, item: Item) -> int:
         if not isinstance(item, int) and item not in self.values:
@@ -121,7 +121,7 @@ class _Core:
                     names = ("stride", "columns")
                     scale = op.types[-1].size_bytes
                 stride, size = (self.get(fields[name]) * scale for name in names)
-                region = Region(
+                region = ByteRuns(
                     buffer.index,
                     index == 0,
                     self.get(offset),
@@ -129,4 +129,5 @@ class _Core:
                     stride,
                     size,
                 )
-                self.regions += [region] * (size > 0)
+                if size > 0:
+                    self.regions.append(region)

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from ...dialects import model
 from ...dialects.aicore import Unit
 from ...dialects.common.elements import Array
-from .byte_ranges import Region, Unknown, regions_of
+from .byte_ranges import ByteRuns, Unknown, regions_of
 from .sequence import Step, SuperKernel, constant_of
 
 
@@ -42,7 +42,7 @@ class Reaches:
         self.merged = merged
         self.sharers = sharers
         self.footprints = {step: merged.footprint(step) for step in merged.steps}
-        self._regions: dict[Hashable, list[Region] | None] = {}
+        self._regions: dict[Hashable, list[ByteRuns] | None] = {}
 
     def between(self, earlier: Step, later: Step) -> Reach:
         a = self.footprints[earlier]
@@ -86,7 +86,7 @@ class Reaches:
                         ]
         return runs
 
-    def _regions_of(self, step: Step, kind: Unit, place: tuple[int, int, int]) -> list[Region]:
+    def _regions_of(self, step: Step, kind: Unit, place: tuple[int, int, int]) -> list[ByteRuns]:
         arguments = tuple(map(self.merged.number, step.call.arguments))
         key = step.callee, arguments, kind, place
         if key not in self._regions:

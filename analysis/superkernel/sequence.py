@@ -163,5 +163,5 @@ def from_block(
 
 def notify_once(kind: Unit, unit: Unit, pipe: Pipe, id: int, target: Target) -> list[Operation]:
     """From the first core of a kind."""
-    sharers = target.chip.vector_cores_per_cube if kind is Unit.VECTOR is not unit else 1
+    sharers = barriers.cores_in_a_block(kind, unit, target.chip.vector_cores_per_cube)
     return barriers.on(kind, unit, from_block(1, True, [aicore.NotifyOp(pipe, id)], sharers))

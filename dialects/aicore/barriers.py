@@ -1,15 +1,14 @@
 """Barriers between sub-kernels, as the signals that each kind of core sends and waits for."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 
-from .. import aicore
 from ..common.syntax import Item
-from . import Pipe, Unit
-from .structure import unit_around
-from .sync import ALL_OF_KIND, CUBE_AND_VECTORS
+from .hardware import Pipe, Unit
+from .structure import OnOp, unit_around
+from .sync import ALL_OF_KIND, CUBE_AND_VECTORS, PipeBarrierOp, SetCrossFlagOp, WaitCrossFlagOp
 
 ALL_CUBES, VECTORS_TO_CUBE, CUBE_TO_VECTORS, ALL_VECTORS = 11, 12, 13, 14
 """The flag ids of the vendor's SyncAll."""
@@ -28,8 +27,8 @@ class Signal:
 
     def operation(self, kind: Unit) -> Operation:
         if self.mode is None:
-            return aicore.WaitCrossFlagOp(self.id)
-        return aicore.SetCrossFlagOp(STORING_PIPE[kind], self.mode, self.id)
+            return WaitCrossFlagOp(self.id)
+        return SetCrossFlagOp(STORING_PIPE[kind], self.mode, self.id)
 
 
 Barrier = Mapping[Unit, Sequence[Signal]]
@@ -37,6 +36,11 @@ Barrier = Mapping[Unit, Sequence[Signal]]
 
 def kinds_of(unit: Unit) -> tuple[Unit, ...]:
     return KINDS if unit is Unit.MIX else (unit,)
+
+
+def cores_in_a_block(kind: Unit, unit: Unit, vector_cores_per_cube: int) -> int:
+    """How many cores of one kind there are in each block of a kernel for `unit`."""
+    return vector_cores_per_cube if kind is Unit.VECTOR and unit is Unit.MIX else 1
 
 
 def other_kind(kind: Unit) -> Unit:
@@ -54,7 +58,8 @@ def through(
     if other in before:
         theirs.append(Signal(_ACROSS[other], CUBE_AND_VECTORS))
         own.append(Signal(_ACROSS[other]))
-    own += [Signal(_AMONG[hub], ALL_OF_KIND), Signal(_AMONG[hub])] * meet
+    if meet:
+        own += [Signal(_AMONG[hub], ALL_OF_KIND), Signal(_AMONG[hub])]
     if other in after:
         own.append(Signal(_ACROSS[hub], CUBE_AND_VECTORS))
         theirs.append(Signal(_ACROSS[hub]))
@@ -63,13 +68,10 @@ def through(
 
 def side_by_side(after: Collection[Unit]) -> Barrier:
     """Each kind meets by itself, and then tells the other if that goes on."""
-    return {
-        kind: [
-            *through(kind, (), after)[kind],
-            *[Signal(_ACROSS[other_kind(kind)])] * (kind in after),
-        ]
-        for kind in KINDS
-    }
+    barrier = {kind: list(through(kind, (), after)[kind]) for kind in KINDS}
+    for kind in after:
+        barrier[kind].append(Signal(_ACROSS[other_kind(kind)]))
+    return barrier
 
 
 def full(unit: Unit) -> Barrier:
@@ -82,7 +84,7 @@ WITHIN_GROUPS = through(Unit.CUBE, KINDS, KINDS, meet=False)
 
 def on(kind: Unit, unit: Unit, ops: Sequence[Operation]) -> list[Operation]:
     """`ops` for one kind of core, in a kernel of the kind `unit`."""
-    return [aicore.OnOp(kind, Block(ops))] if unit is Unit.MIX and ops else list(ops)
+    return [OnOp(kind, Block(ops))] if unit is Unit.MIX and ops else list(ops)
 
 
 def operations(barrier: Barrier, unit: Unit) -> list[Operation]:
@@ -92,22 +94,25 @@ def operations(barrier: Barrier, unit: Unit) -> list[Operation]:
         for kind in kinds_of(unit)
         for op in on(kind, unit, [signal.operation(kind) for signal in barrier.get(kind, ())])
     )
-    return [aicore.PipeBarrierOp(Pipe.ALL), *signalling]
+    return [PipeBarrierOp(Pipe.ALL), *signalling]
 
 
-def read(ops: Iterable[Operation]) -> Barrier | None:
+def read(ops: Sequence[Operation]) -> Barrier | None:
     """The inverse of `operations`, or None if `ops` hold anything else."""
-    drain, *rest = [*ops] or [None]
-    if not (isinstance(drain, aicore.PipeBarrierOp) and drain.pipe.data is Pipe.ALL):
+    if not ops or not (isinstance(ops[0], PipeBarrierOp) and ops[0].pipe.data is Pipe.ALL):
         return None
+    signalling: list[Operation] = []
+    for op in ops[1:]:
+        signalling += op.body.ops if isinstance(op, OnOp) else [op]
+
     barrier: dict[Unit, list[Signal]] = {}
-    for op in (
-        x for top in rest if top for x in (top.body.ops if isinstance(top, aicore.OnOp) else [top])
-    ):
+    for op in signalling:
         kind = unit_around(op)
-        if isinstance(op, aicore.SetCrossFlagOp) and kind and op.pipe.data is STORING_PIPE[kind]:
+        if kind is None:
+            return None
+        if isinstance(op, SetCrossFlagOp) and op.pipe.data is STORING_PIPE[kind]:
             barrier.setdefault(kind, []).append(Signal(op.id, op.mode))
-        elif isinstance(op, aicore.WaitCrossFlagOp) and kind:
+        elif isinstance(op, WaitCrossFlagOp):
             barrier.setdefault(kind, []).append(Signal(op.id))
         else:
             return None

@@ -216,7 +216,9 @@ def _symbol(name: str) -> Any:
 
 
 def _terms(size: Size) -> Terms | None:
-    return (((), size),) * bool(size) if isinstance(size, int) else size.terms
+    if not isinstance(size, int):
+        return size.terms
+    return (((), size),) if size else ()
 
 
 def _from_terms(terms: Terms) -> Size:

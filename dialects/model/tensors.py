@@ -30,6 +30,7 @@ from xdsl.traits import Pure
 
 from ..common import sizes
 from ..common.elements import Array, Element, ElementAttr
+from ..common.emitter import aligned, ceil_div
 from ..common.operations import AllocatesResult, SyntaxOp
 from ..common.sizes import Shape
 from ..common.syntax import (
@@ -147,7 +148,7 @@ def is_plain_weight(value: SSAValue) -> bool:
 def packed_type(element: Element, rows: int, columns: int) -> TensorType:
     """Column blocks of 32 bytes, each with all the rows, padded with zeros to a multiple of 32."""
     width = 32 // element.size_bytes
-    return TensorType.of(element, (-(-columns // width), -(-rows // 32) * 32, width))
+    return TensorType.of(element, (ceil_div(columns, width), aligned(rows, 32), width))
 
 
 @irdl_op_definition

@@ -129,7 +129,8 @@ def _contract(node: Node, left: Term, right: Term, kept: Collection[str]) -> Ter
     broadcasts = any(1 in (of_left[a], of_right[a]) and of_left[a] != of_right[a] for a in inner)
     if not inner or broadcasts or not element_of(left[0]).is_float:
         order = [*labels, *inner]
-        a, b = (_arranged(node, x, *([a] * (a in x[1]) for a in order)) for x in (left, right))
+        a = _arranged(node, left, *([label] if label in left[1] else [] for label in order))
+        b = _arranged(node, right, *([label] if label in right[1] else [] for label in order))
         return _summed(node, (node.values.apply("mul", a, b), order), labels)
     a = _arranged(node, left, *apart, rows, inner)
     b = _arranged(node, right, *apart, inner, columns)

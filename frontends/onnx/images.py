@@ -55,7 +55,8 @@ def _axes(node: Node, windows: list[int]) -> list[_Axis]:
         step = steps[n]
         before, after = (0, 0) if mode == "VALID" else (pads[n], pads[rank + n])
         if mode in ("SAME_UPPER", "SAME_LOWER"):
-            total = max((-(-size // step) - 1) * step + span - size, 0)
+            last_start = (size - 1) // step * step
+            total = max(last_start + span - size, 0)
             before = (total + (mode == "SAME_LOWER")) // 2
             after = total - before
         room = size + before + after - span

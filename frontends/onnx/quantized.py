@@ -151,8 +151,13 @@ def _integer_product(
         product = f("sub", product, f("mul", _for_rows(values, a_zero), columns))
     if not _is_zero(b_zero):
         product = f("sub", product, f("mul", _sums(values, a, -1), b_zero))
-    *batch, rows, width = shape_of(product)
-    return values.reshape(product, [*batch, *[rows] * (len(left) > 1), *[width] * (len(right) > 1)])
+    # An operand that is a vector gives the result no axis.
+    *shape, rows, width = shape_of(product)
+    if len(left) > 1:
+        shape.append(rows)
+    if len(right) > 1:
+        shape.append(width)
+    return values.reshape(product, shape)
 
 
 def _quantized_matmul(node: Node) -> Value:

@@ -294,9 +294,12 @@ class Values:
     def padded(self, x: Value, axis: int, before: int, after: int, fill: Value) -> Value:
         if not (before or after):
             return x
-        shapes = (with_size(shape_of(x), axis, count) for count in (before, after))
-        first, last = (self.build.broadcast(self.tensor(fill), shape) for shape in shapes)
-        return self.concat([*[first] * bool(before), x, *[last] * bool(after)], axis)
+
+        def margin(count: int) -> list[SSAValue]:
+            shape = with_size(shape_of(x), axis, count)
+            return [self.build.broadcast(self.tensor(fill), shape)] if count else []
+
+        return self.concat([*margin(before), x, *margin(after)], axis)
 
     def cast(self, x: Value, dtype: np.dtype[Any]) -> Value:
         if isinstance(x, SSAValue) and dtype == np.float64:

@@ -54,7 +54,8 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     lowering = _KernelLowering(AICoreBuilder(block.add_op), sharers, kernel, vector_values, target)
     for old, new in zip(kernel.body.block.args, block.args, strict=True):
         new.name_hint = old.name_hint
-        lowering.pointers[old], lowering.ints[old] = new, lowering.core.index(new)
+        lowering.pointers[old] = new
+        lowering.ints[old] = lowering.core.index(new)
     lowering.lower_block(kernel.body.block)
     _remove_unread_scratch(block)
     remove_dead_code(block)

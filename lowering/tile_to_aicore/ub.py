@@ -16,7 +16,7 @@ from ...dialects.aicore.hardware import (
     REPEAT_BYTES,
 )
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, aligned, minimum
+from ...dialects.common.emitter import Int, aligned, ceil_div, minimum
 from .window import swapped
 
 _MIN_ROWS_FOR_STRIPS = 8
@@ -116,7 +116,8 @@ class Ub:
         (m, n) = result.extents
         lanes = REPEAT_BYTES // max(element.size_bytes for element in elements)
         strips = (
-            all(matrix.takes_strips for matrix, _ in everything) and -(-columns // lanes) <= rows
+            all(matrix.takes_strips for matrix, _ in everything)
+            and ceil_div(columns, lanes) <= rows
         )
         by_row = any(spread in (Spread.ROW, Spread.BLOCKS) for _, spread in operands)
         ragged = not isinstance(n, int) and rows >= _MIN_ROWS_FOR_STRIPS

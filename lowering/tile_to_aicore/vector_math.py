@@ -77,9 +77,9 @@ def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
     rows = aligned(tile.shape[0], _VALUES_PER_BRCB)
     valid = tile.extents[0] if tile.shape[0] > 1 else 1
     blocks = ub.blocks(tile.element, rows, valid)
-    most_rows = MAX_REPEATS // 2 * 2 * _VALUES_PER_BRCB
-    with ub.core.disjoint_loop(0, rows, most_rows) as row:
-        repeats = ceil_div(minimum(most_rows, valid - minimum(row, valid)), _VALUES_PER_BRCB)
+    max_rows = MAX_REPEATS // 2 * 2 * _VALUES_PER_BRCB
+    with ub.core.disjoint_loop(0, rows, max_rows) as row:
+        repeats = ceil_div(minimum(max_rows, valid - minimum(row, valid)), _VALUES_PER_BRCB)
         locations = [blocks.at(row), tile.matrix.at(0, row)]
         ub.core.issue(aicore.VbrcbOp, [tile.element], locations, repeats=repeats)
     return blocks, Spread.BLOCKS if tile.shape[0] > 1 else Spread.SCALAR

@@ -76,7 +76,7 @@ def _fits(
     layout: Layout, memory: aicore.Memory, buffers: list[aicore.BufferOp], slots: int
 ) -> bool:
     try:
-        layout.plan(memory, dict.fromkeys(buffers, slots), thrifty=False)
+        layout.plan(memory, dict.fromkeys(buffers, slots), may_lose_speed=False)
     except DoesNotFit:
         return False
     return True

@@ -89,7 +89,7 @@ class _Handover:
         set_at: InsertPoint | None = None,
     ) -> tuple[Callable[[], Operation], Callable[[], Operation]]:
         id = self.next_id
-        self.next_id = self.next_id + 1
+        self.next_id += 1
         if id >= FIRST_BARRIER_ID:
             raise error_at(
                 buffer, f"this kernel needs more than {FIRST_BARRIER_ID} cross-core flags"

@@ -25,6 +25,7 @@ from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at, origin_name
 from ...dialects.common.editing import inserter_before, remove_dead_code
+from ...dialects.common.emitter import ceil_div
 from ...dialects.common.traversal import users, users_through, walk
 from ...dialects.model import ConstantOp, WeightOp, interface, tensor_type
 from ...targets import Target
@@ -384,7 +385,7 @@ def _prologue_pays(space: Space, roles: Roles) -> bool:
             if not isinstance(extent := space.extents[axis], int):
                 return False
             repeats *= (
-                -(-extent // _PROLOGUE_TILE) if axis in (roles.rows, roles.columns) else extent
+                ceil_div(extent, _PROLOGUE_TILE) if axis in (roles.rows, roles.columns) else extent
             )
         elements = sizes.product(space.extents[axis] for axis in own)
         small = isinstance(elements, int) and elements * repeats <= _SMALL_PROLOGUE_ELEMENTS

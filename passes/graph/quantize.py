@@ -56,7 +56,7 @@ class QuantizePass(ModulePass):
         target = target_of(op)
         element = Element.F8 if self.scheme == "fp8" else Element.I8
         if self.scheme != "w8a16" and not target.multiplies(element):
-            others = "w8a16" + " or w8a8" * target.multiplies(Element.I8)
+            others = "w8a16 or w8a8" if target.multiplies(Element.I8) else "w8a16"
             raise InputError(
                 f"cannot quantize to {self.scheme}: {target.name} has no {element} matmul; use "
                 f"{others}, or a target that has: {targets_with(element)}"

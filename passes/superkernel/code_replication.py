@@ -12,6 +12,7 @@ from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.barriers import KINDS, kinds_of
 from ...dialects.aicore.hardware import MAX_COPIES
+from ...dialects.common.emitter import ceil_div
 from ...errors import InputError
 from ...targets import Target
 
@@ -82,7 +83,7 @@ def _best_count(kernel: aicore.KernelOp, calls: list[int], target: Target) -> in
 
     def cycles(copies: int) -> float:
         # The cores leave the first line's queue in single file, so the later lines have none.
-        queued = sum(max(-(-cores // copies) - 1, 0) for cores in calls)
+        queued = sum(max(ceil_div(cores, copies) - 1, 0) for cores in calls)
         # The slowest core gets its lines from L2, unless it is the first to ask for its copy.
         missing = min(copies / max(*calls, 1), 1) * lines * target.bandwidth.hbm_latency_cycles
         return queued * target.bandwidth.same_line_cycles + copies * cold + missing

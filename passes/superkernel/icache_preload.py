@@ -59,7 +59,8 @@ def _preload(merged: SuperKernel, kind: Unit, target: Target) -> None:
         resident: list[Step] = []
         for earlier in reversed(recent):
             used += lines_of(earlier.callee)
-            resident += [earlier] * (used <= room)
+            if used <= room:
+                resident.append(earlier)
         # A call on other blocks leaves the code on other cores.
         if lines > 0 and not any(
             (x.callee, x.call.blocks) == (step.callee, step.call.blocks) for x in resident

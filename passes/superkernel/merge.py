@@ -103,26 +103,25 @@ class _Merger:
 
     def uninterrupted(self, scope: Sequence[_Work]) -> Iterator[list[_Work]]:
         """The stretches that have two launches or more, or an AICPU task before a launch."""
-        run: list[_Work] = []
-        has_company = False
-        for op in (*scope, None):
-            is_task = isinstance(op, aicore.TaskOp)
-            if (
-                op is not None
-                and not has_company
-                and (
-                    not is_task
-                    or (op.timing.data == IN_ORDER and self.kernel(op).unit.data is Unit.AICPU)
-                )
-            ):
-                run.append(op)
+        runs: list[list[_Work]] = [[]]
+        has_task_beside = False
+        for op in scope:
+            # A launch that has a task beside it already must keep that task to itself.
+            if not has_task_beside and self.can_merge(op):
+                runs[-1].append(op)
                 continue
+            runs.append([])
+            has_task_beside = isinstance(op, aicore.TaskOp) and op.timing.data == BESIDE
+        for run in runs:
             while run and isinstance(run[-1], aicore.TaskOp):
                 run.pop()
             if len(run) > 1:
                 yield run
-            run = []
-            has_company = is_task and op.timing.data == BESIDE
+
+    def can_merge(self, op: _Work) -> bool:
+        if isinstance(op, aicore.LaunchOp):
+            return True
+        return op.timing.data == IN_ORDER and self.kernel(op).unit.data is Unit.AICPU
 
     def check(self, run: Sequence[_Work]) -> None:
         for op in run:
@@ -159,7 +158,7 @@ class _Merger:
         widths: list[Int] = []
         for blocks, kind in dict.fromkeys(zip((x.blocks for x in launches), units, strict=True)):
             width = blocks if isinstance(blocks, int) else host.index(blocks, 0)
-            widths.append(ceil_div(width, per_block) if kind is Unit.VECTOR is not unit else width)
+            widths.append(ceil_div(width, barriers.cores_in_a_block(kind, unit, per_block)))
         host.emit(
             aicore.LaunchOp(
                 self.define("superkernel", body, unit), operands, item(maximum(*widths))
@@ -211,7 +210,8 @@ class _Tasks:
         awaited = set[int]().union(*self.notifying.values())
         scalars = Emitter(body.add_op)
         for number, task in enumerate(self.tasks):
-            scalars.location, own = task.location, self.merger.kernel(task).body.block
+            scalars.location = task.location
+            own = self.merger.kernel(task).body.block
             if 2 * number in awaited:
                 scalars.emit(aicore.WaitEventOp(2 * number))
             arguments = (inside.get(x, x) for x in task.arguments)

@@ -10,6 +10,7 @@ from onnx_models import assert_runs, normal, parse, pipeline_with, reference
 from random_graphs import RandomGraph
 
 import sfumato
+from sfumato.dialects.common.verification import verify
 from sfumato.lowering.pipeline import SWITCHES
 from sfumato.passes import InsertSyncPass
 from sfumato.targets import BUILT_IN
@@ -37,9 +38,9 @@ def test_compiled_graph_agrees_with_the_evaluator(seed, target_with):
     dtype = "f16" if options["target"] == "310p" else dtype
     model = sfumato.load(graph.model)
     inputs = graph.inputs
-    result = sfumato.compile(model, dtype=dtype, pipeline=pipeline_with(sync, **options)).run(
-        inputs
-    )
+    program = sfumato.compile(model, dtype=dtype, pipeline=pipeline_with(sync, **options))
+    verify(program.module)
+    result = program.run(inputs)
     tolerance = {None: 2e-5, "f16": 1e-2, "bf16": 8e-2}[dtype]
     assert result.report.race_check == "clean"
     assert result.report.bound_us <= result.report.time_us

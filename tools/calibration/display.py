@@ -13,6 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ...api import files
+from ...dialects.common.emitter import ceil_div
+from ..summary import counted
 from .comparison import Comparison
 
 _WIDTH, _HEIGHT = 64, 16
@@ -54,7 +56,7 @@ def print_targets(comparisons: Sequence[Comparison], console: Console) -> None:
 
 def print_skipped(reasons: Sequence[str], console: Console) -> None:
     for reason, count in Counter(reasons).most_common():
-        console.print(Text(f"left out {count} row{'s' * (count > 1)}: {reason}"))
+        console.print(Text(f"left out {counted(count, 'row')}: {reason}"))
 
 
 def print_scatter(comparisons: Sequence[Comparison], console: Console) -> None:
@@ -83,7 +85,7 @@ def print_scatter(comparisons: Sequence[Comparison], console: Console) -> None:
 def save_plot(comparisons: Sequence[Comparison], path: Path) -> None:
     sources = grouped(comparisons, "chip")
     columns = min(len(sources), 3)
-    rows = -(-len(sources) // columns)
+    rows = ceil_div(len(sources), columns)
     figure: Any = importlib.import_module("matplotlib.figure").Figure(
         (4.6 * columns, 4.6 * rows), layout="constrained"
     )

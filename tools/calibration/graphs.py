@@ -10,6 +10,7 @@ from xdsl.ir import Block, Region, SSAValue
 
 from ...dialects import graph
 from ...dialects.common.elements import Element
+from ...dialects.common.emitter import ceil_div
 from ...dialects.graph.primitives import Setting
 from ...dialects.model import TensorType, interface, tensor_type
 from ...dialects.model.interface import Port
@@ -140,7 +141,7 @@ def _attention(r: _Row) -> list[SSAValue]:
 
 def _paged_attention(r: _Row) -> list[SSAValue]:
     query = r.input("b", "hq", "sq", "d")
-    entries = -(-r["skv"] // max(r["page"], 1))
+    entries = ceil_div(r["skv"], max(r["page"], 1))
     caches = [r.input(r["b"] * entries, "page", "hkv", "d") for _ in range(2)]
     table = r.input("b", entries, element=Element.I32)
     lengths = r.input("b", element=Element.I32)

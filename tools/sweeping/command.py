@@ -65,14 +65,15 @@ def sweep_aloud(
 
 def print_sweep(rows: Sequence[Mapping[str, Cell]], console: Console) -> None:
     names = varying(rows)
-    has_errors = any(row["error"] for row in rows)
     headings = dict.fromkeys((*names, "simulated us", "bound us"), True)
-    lines = (
-        (
-            *(str(row[name]) for name in names),
-            *("-" if row["error"] else f"{row[name]:.2f}" for name in MEASURES[:2]),
-            *[str(row["error"]).splitlines()[0] if row["error"] else ""] * has_errors,
-        )
-        for row in rows
-    )
-    print_table(headings | ({"error": False} if has_errors else {}), lines, console)
+    if any(row["error"] for row in rows):
+        headings["error"] = False
+    lines: list[list[str]] = []
+    for row in rows:
+        cells = [str(row[name]) for name in names]
+        if row["error"]:
+            cells += ["-", "-", str(row["error"]).splitlines()[0]]
+        else:
+            cells += [f"{row[name]:.2f}" for name in MEASURES[:2]]
+        lines.append(cells)
+    print_table(headings, lines, console)

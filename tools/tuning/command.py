@@ -120,7 +120,7 @@ def print_tuning(tuning: Tuning, earlier: int, edited: Trial | None, console: Co
     default = tuning.trials[0]
     gain = tuning.default_us / tuning.tuned_us - 1 if tuning.tuned_us else 0.0
     rows = {
-        "trials": f"{len(tuning.trials)}" + f", resumed after {earlier}" * bool(earlier),
+        "trials": f"{len(tuning.trials)}" + (f", resumed after {earlier}" if earlier else ""),
         "default": f"{tuning.default_us:.2f} us simulated",
         "tuned": f"{tuning.tuned_us:.2f} us simulated, a gain of {gain:.1%}",
         **({"disabled": ", ".join(best.disable)} if best.disable else {}),

@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 from ...api.tuning.choices import Choices, KernelChoice
 from ...api.tuning.file import Trial
 from ...dialects.aicore.hardware import FRACTAL_ROWS
-from ...dialects.common.emitter import aligned
+from ...dialects.common.emitter import aligned, ceil_div
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
 from .trials import Tunable
 
@@ -33,7 +33,7 @@ def _sides(start: int, extent: int, granule: int) -> list[int]:
     """Sizes around `start`: powers of two, and those that split the extent evenly."""
     reach = round(math.log2(_REACH) * _STEPS_PER_DOUBLING)
     rough = [start * 2 ** (step / _STEPS_PER_DOUBLING) for step in range(-reach, reach + 1)]
-    even = (aligned(-(-extent // max(round(extent / size), 1)), granule) for size in rough)
+    even = (aligned(ceil_div(extent, max(round(extent / size), 1)), granule) for size in rough)
     powers = (2 ** round(math.log2(max(size, granule))) for size in rough)
     return sorted({start, *(min(size, aligned(extent, granule)) for size in (*even, *powers))})
 
@@ -149,7 +149,8 @@ class Search:
         for _ in range(_ATTEMPTS * count):
             if len(found) < count:
                 choice = space.choice(study.ask(space.distributions).params)
-                found += [choice] * (choice not in scores and choice not in found)
+                if choice not in scores and choice not in found:
+                    found.append(choice)
         return found + [best] * (count - len(found))
 
     def _joined(self) -> Choices:

@@ -91,7 +91,7 @@ class Results:
             if value is not None:
                 frame.build.store(value, view, (0, 0))
 
-    def join(self, most_splits: int) -> None:
+    def join(self, max_splits: int) -> None:
         """The second kernel, with one work item for each query."""
         kernel = self.kernel
         space = self.space
@@ -99,7 +99,7 @@ class Results:
         axes = [*self.outer, chain.stack, chain.rows]
         width = kernel.size(space.extent(chain.columns))
         assert isinstance(width, int)
-        height = self.splits if isinstance(self.splits, int) else most_splits
+        height = self.splits if isinstance(self.splits, int) else max_splits
 
         def join_each() -> None:
             with kernel.body.grid(

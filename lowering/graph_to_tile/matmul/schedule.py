@@ -201,18 +201,18 @@ class MatmulSchedule:
         target = self.machine.target
         capacity = ub_bytes_beside(target, self.epilogue.is_complete) // self.planner.vector_stages
         budget = UbBudget(self.space, frame.axes, nodes, stores, capacity)
-        share = min(-(-frame.shape[0] // target.chip.vector_cores_per_cube), MAX_REPEATS)
-        most_rows = budget.largest(lambda rows: (rows, frame.shape[1]), share)
-        if not most_rows:
+        share = min(ceil_div(frame.shape[0], target.chip.vector_cores_per_cube), MAX_REPEATS)
+        max_rows = budget.largest(lambda rows: (rows, frame.shape[1]), share)
+        if not max_rows:
             raise InputError(f"no row of this matmul's vector work fits {capacity} bytes of ub")
-        most_rows = evened(share, most_rows)
+        max_rows = evened(share, max_rows)
         height = frame.extent(0)
-        step = maximum(minimum(most_rows, ceil_div(height, target.chip.vector_cores_per_cube)), 1)
+        step = maximum(minimum(max_rows, ceil_div(height, target.chip.vector_cores_per_cube)), 1)
         with self.kernel.body.grid([height], [step]) as (row,):
             axis = frame.axes[0]
             position = {**frame.position, axis: frame.position.get(axis, 0) + row}
             steps = minimum(step, height - row), frame.steps[1]
-            yield self._frame(frame.axes, (most_rows, frame.shape[1]), steps, position), row
+            yield self._frame(frame.axes, (max_rows, frame.shape[1]), steps, position), row
 
     def _finish(self, frame: Frame, products: Sequence[SSAValue], epilogue: CubeEpilogue) -> None:
         space = self.space

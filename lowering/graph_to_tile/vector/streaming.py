@@ -82,7 +82,7 @@ class Partials:
     first: Int
     """The item's first core."""
     count: Int
-    most_count: int
+    max_count: int
 
     def _view(self, slot: int) -> SSAValue:
         width = self.frame.shape[1 - self.side]
@@ -104,7 +104,7 @@ class Partials:
         size = self.count, frame.extent(1 - self.side)
         slots = range(first_slot, first_slot + sum(len(r.empty) for r in reductions))
         loaded = [
-            frame.build.load(self._view(s), (self.first, 0), (self.most_count, width), size)
+            frame.build.load(self._view(s), (self.first, 0), (self.max_count, width), size)
             for s in slots
         ]
         for reduction, parts in zip(reductions, _states(reductions, loaded), strict=True):

@@ -120,7 +120,7 @@ class _Splitter:
         elif (key := step.callee) not in self.variants:
             return
         for kind, signals in waits.items():
-            sharers = self.sharers if step.callee.unit.data is Unit.VECTOR is not merged.unit else 1
+            sharers = barriers.cores_in_a_block(step.callee.unit.data, merged.unit, self.sharers)
             skipping = from_block(call.blocks, False, _operations(kind, signals), sharers)
             insert(barriers.on(kind, merged.unit, skipping), InsertPoint.before(call), call)
         call.callee = SymbolRefAttr(self.variants[key])
