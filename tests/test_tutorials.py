@@ -11,14 +11,14 @@ import pytest
 from paths import ROOT
 
 
-@pytest.mark.parametrize("name", ["tutorial-pass.md", "tutorial-kernel.md"])
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("docs/tutorial-*.md")))
 @pytest.mark.slow
 def test_a_tutorial_is_true(name, tmp_path):
     folder = shutil.copytree(ROOT / "examples/tutorials", tmp_path / "copy")
     sources = [path.read_text() for path in folder.iterdir() if path.is_file()]
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs" / name).read_text())
-    assert {kind for kind, _ in blocks} == {"console", "python", "mlir"}
+    assert {"console", "python"} <= {kind for kind, _ in blocks} <= {"console", "python", "mlir"}
     for kind, text in blocks:
         if kind != "console":
             assert any(text in source for source in sources), text
@@ -28,6 +28,8 @@ def test_a_tutorial_is_true(name, tmp_path):
                 command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
             )
             printed = done.stdout + done.stderr
-            assert done.returncode == any(line.startswith("fault") for line in shown), printed
+            first_words = {line.split(":")[0] for line in shown}
+            status = 1 if "fault" in first_words else 2 if "error" in first_words else 0
+            assert done.returncode == status, printed
             for line in shown:
                 assert re.search(".*".join(map(re.escape, line.split("..."))), printed), printed
