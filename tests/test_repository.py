@@ -1,5 +1,7 @@
 """The package and the generated docs keep up with the code."""
 
+import importlib
+import re
 import shutil
 import subprocess
 import sys
@@ -82,3 +84,20 @@ def test_every_measured_constant_names_its_source():
     for name in BUILT_IN:
         for key, origin in load_target(name).provenance.items():
             assert origin.source or origin.basis == "assumed", key
+
+
+def test_the_public_names_exist():
+    rows = re.findall(
+        r"(?m)^\| `(sfumato[.a-z]*)` \| (.*) \|$", (ROOT / "docs/using.md").read_text()
+    )
+    listed = {module: set(re.findall(r"`(\w+)`", names)) for module, names in rows}
+    for module, names in listed.items():
+        assert names <= set(importlib.import_module(module).__all__)
+    for module in (sfumato.passes, sfumato.lowering, sfumato.analysis):
+        assert listed[module.__name__] == set(module.__all__)
+
+
+def test_the_docs_link_to_files_that_exist():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!http)([-\w./]+)[)#]", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"

@@ -6,6 +6,7 @@ import numpy as np
 from onnx_models import pipeline_with
 
 import sfumato
+from sfumato.dialects.common.verification import verify
 from sfumato.passes import InsertSyncPass
 from sfumato.targets import load_target
 
@@ -54,7 +55,9 @@ def _compile(model, options, **more):
         cores=options.cores,
         disable=options.disable,
     )
-    return sfumato.compile(model, dtype=options.dtype, pipeline=pipeline, **more)
+    program = sfumato.compile(model, dtype=options.dtype, pipeline=pipeline, **more)
+    verify(program.module)
+    return program
 
 
 def _compile_in_two_steps(model, options, dims, path):
