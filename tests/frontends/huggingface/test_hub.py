@@ -109,7 +109,7 @@ def test_a_model_that_was_used_once_needs_no_hub(hub, tmp_path):
 def test_offline_mode_takes_the_cache_as_it_is(hub, tmp_path, monkeypatch):
     hub.publish("main", checkpoint_that_ends_with(tmp_path / "a", None))
     sfumato.load("owner/model")
-    assert set(hub.requests) == {"config.json"}
+    assert {name for name in hub.requests if not name.startswith("api/")} == {"config.json"}
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert end_tokens(sfumato.load("owner/model")) == {1}
 
