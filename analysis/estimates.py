@@ -13,7 +13,7 @@ from .planning.program import ProgramPlanning
 
 
 class CostModel:
-    """Answers for the fusions of one module, on its target and its cores.
+    """Checks schedules and estimates times, for one module's fusions on its target and cores.
 
     `dims` gives the named dimensions for which times are estimated. Schedules may change while
     the model is in use. After any other change to the fusions, make a new one.
@@ -65,5 +65,5 @@ class CostModel:
                 planning = ProgramPlanning(function, HostBuilder(lambda op: None, dims))
                 plannings.update(dict.fromkeys(planning.traced, planning))
         if fusion not in plannings:
-            raise error_at(fusion, "this fusion was not in the module when the CostModel was made")
+            raise error_at(fusion, "this CostModel does not know this fusion; make a new one")
         return plannings[fusion]

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import aicore, graph, tile
+from ..dialects import aicore, graph, model, tile
 from ..dialects.common.kernels import InvocationBase, KernelBase
+from ..dialects.common.scalars import constant_of
 from ..dialects.common.traversal import child_blocks, users_through
+from .graph.fusions import scatter_target
 
 _MEMORY = (tile.PointerType, tile.ViewType, aicore.BufferType)
 _MAKES_A_VIEW = (tile.ViewOp, tile.PackedViewOp, tile.UncachedOp)
@@ -29,7 +31,7 @@ class Footprint:
 
 
 class Footprints:
-    """Remembers each kernel, since many launches share one. So no kernel may change meanwhile."""
+    """Caches each kernel's footprint, since many launches share one. Discard it after an edit."""
 
     def __init__(self) -> None:
         self._kernels: dict[str, KernelBase] = {}
@@ -46,6 +48,8 @@ class Footprints:
     def of(self, op: Operation) -> Footprint:
         if isinstance(op, InvocationBase):
             return self._of_invocation(op)
+        if isinstance(op, graph.FusionOp) and (overwritten := scatter_target(op)) is not None:
+            return Footprint(frozenset(op.operands), frozenset([*op.results, overwritten]))
         if isinstance(op, graph.GraphOp | graph.FusionOp):
             return Footprint(frozenset(op.operands), frozenset(op.results))
         if isinstance(op, aicore.Instruction):
@@ -63,8 +67,8 @@ class Footprints:
             return Footprint(frozenset(), frozenset())
         # A loop or a branch may pass a memory on under another name, for any use.
         passed_on = frozenset(_memory_of(x) for x in op.operands if isinstance(x.type, _MEMORY))
-        inner = [self.of(inner) for block in child_blocks(op) for inner in block.ops]
-        return _union([Footprint(passed_on, passed_on), *inner])
+        nested = [self.of(inner) for block in child_blocks(op) for inner in block.ops]
+        return _union([Footprint(passed_on, passed_on), *nested])
 
     def _of_parameters(self, kernel: KernelBase) -> Footprint:
         if kernel not in self._of_kernels:
@@ -113,3 +117,24 @@ def _memory_of(view: SSAValue) -> SSAValue:
     while isinstance(view.owner, _MAKES_A_VIEW):
         view = view.owner.operands[0]
     return view
+
+
+def may_share_bytes(a: SSAValue, b: SSAValue) -> bool:
+    """Two tensors can share bytes only if `tile-plan-memory` has placed both in the workspace."""
+    if a is b:
+        return True
+    if not (isinstance(a.owner, model.PlaceOp) and isinstance(b.owner, model.PlaceOp)):
+        return False
+    ranges: list[tuple[int, int]] = []
+    for place in (a.owner, b.owner):
+        start = constant_of(place.offset)
+        size = place.result.type.size_bytes
+        if start is not None and isinstance(size, int):
+            ranges.append((start, start + size))
+    if len(ranges) == 2:
+        return ranges[0][0] < ranges[1][1] and ranges[1][0] < ranges[0][1]
+    # The addresses depend on the sizes, but tensors that are live together never share bytes.
+    first = a.owner.steps
+    second = b.owner.steps
+    are_live_together = first and second and first[0] <= second[1] and second[0] <= first[1]
+    return not are_live_together

@@ -2,6 +2,7 @@
 
 import time
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -26,7 +27,7 @@ class PipelinePass(ModulePass):
         PassRunner(ctx).run([self], op)
 
 
-def _verify_if_foreign(step: ModulePass, module: ModuleOp) -> None:
+def _verify_unless_built_in(step: ModulePass, module: ModuleOp) -> None:
     """The next pass would trip over broken IR, with a message that misses the cause."""
     if not type(step).__module__.startswith("sfumato."):
         verify_after(step, module)
@@ -37,21 +38,22 @@ class PassRunner:
     context: Context
     inspection: Inspection = field(default_factory=Inspection)
     before_pass: Callable[[ModulePass, ModuleOp], None] = lambda step, module: None
-    after_pass: Callable[[ModulePass, ModuleOp], None] = _verify_if_foreign
+    after_pass: Callable[[ModulePass, ModuleOp], None] = _verify_unless_built_in
 
     def run(self, steps: Sequence[ModulePass], module: ModuleOp) -> None:
-        steps = list(steps)
+        pending = deque(steps)
+        applied: list[ModulePass] = []
         seconds: list[tuple[str, float]] = []
         # What a pipeline stands for depends on the IR that the passes before it leave.
-        while any(isinstance(step, PipelinePass) for step in steps):
-            position = len(seconds)
-            step = steps[position]
+        while any(isinstance(step, PipelinePass) for step in pending):
+            step = pending.popleft()
             if isinstance(step, PipelinePass):
-                steps[position : position + 1] = step.expand(module)
+                pending.extendleft(reversed(step.expand(module)))
             else:
+                applied.append(step)
                 seconds.append((step.name, self._apply(step, module)))
-        self.inspection.show_pipeline(steps)
-        for step in steps[len(seconds) :]:
+        self.inspection.show_pipeline([*applied, *pending])
+        for step in pending:
             seconds.append((step.name, self._apply(step, module)))
         self.inspection.show_times(seconds)
 

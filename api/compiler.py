@@ -66,7 +66,8 @@ def compile(
     - `on_pass` is called before each pass.
     - `superkernels` are patterns of node names. Each marks the operations of one SuperKernel.
     - `tuning` is a file from `sfumato tune`.
-    - `edit_pipeline` gets the passes that these options lead to, and returns those to apply.
+    - `edit_pipeline` gets the whole pipeline, and returns a changed one. `to` then cuts that
+      short, and the passes for `dims` and `dtype` go before it.
     - `print_pipeline`, `print_ir_after` and `time_passes` write to standard error.
     """
     options = Options.checked(

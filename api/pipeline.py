@@ -19,32 +19,34 @@ from .tuning.choices import Choices
 EditPipeline = Callable[[list[ModulePass]], Sequence[ModulePass]]
 
 
-def target_for(module: ModuleOp, options: Options, own: Sequence[ModulePass] | None = None) -> str:
+def target_for(
+    module: ModuleOp, options: Options, user_pipeline: Sequence[ModulePass] | None = None
+) -> str:
     """The option's target, or else the one in the user's own pipeline, or else the IR's."""
-    named = [step.target for step in own or () if isinstance(step, SetTargetPass)]
+    named = [step.target for step in user_pipeline or () if isinstance(step, SetTargetPass)]
     return options.target or (named[-1] if named else target_name_of(module))
 
 
 def passes_for(
     module: ModuleOp,
     options: Options,
-    own: Sequence[ModulePass] | None = None,
+    user_pipeline: Sequence[ModulePass] | None = None,
     edit: EditPipeline | None = None,
     tuned: Choices | None = None,
 ) -> list[ModulePass]:
     """All the passes that take `module` to the level `options.to`.
 
-    `own` takes the place of the default pipeline, and `edit` may change either.
+    `user_pipeline` takes the place of the default pipeline, and `edit` may change either.
     """
     level = level_of(module)
     if LEVELS.index(options.to) < LEVELS.index(level):
         raise InputError(f"the model is at the {level} level, and cannot be raised to {options.to}")
     if level != "graph":
         refuse_late_options(module, level, options)
-    target = target_for(module, options, own)
+    target = target_for(module, options, user_pipeline)
 
-    if own is not None:
-        steps = _with_target(own, target, options)
+    if user_pipeline is not None:
+        steps = _with_target(user_pipeline, target, options)
     elif level == "aicore":
         steps = [SetTargetPass(target, options.cores)]
     else:
@@ -70,9 +72,11 @@ def passes_for(
     return steps
 
 
-def _with_target(own: Sequence[ModulePass], target: str, options: Options) -> list[ModulePass]:
+def _with_target(
+    user_pipeline: Sequence[ModulePass], target: str, options: Options
+) -> list[ModulePass]:
     steps: list[ModulePass] = [SetTargetPass(target, options.cores)]
-    for step in own:
+    for step in user_pipeline:
         if options.target is not None and isinstance(step, SetTargetPass):
             step = replace(step, target=target)
         steps.append(step)
@@ -80,7 +84,7 @@ def _with_target(own: Sequence[ModulePass], target: str, options: Options) -> li
 
 
 def _preparing_passes(options: Options, target: str) -> list[ModulePass]:
-    """Graph IR may hold fusions already, which these options make stale."""
+    """Undo any fusions that these options make stale, and apply `dtype`."""
     steps: list[ModulePass] = []
     if options.dtype is not None or options.quantize is not None or "fusion" in options.disable:
         steps.append(passes.InlineFusionsPass())

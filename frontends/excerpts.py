@@ -14,7 +14,7 @@ _PLACE = re.compile(r"(?:the pass '[^']*' left invalid IR: )?(.+?):(\d+):(\d+)\b
 
 
 @contextmanager
-def showing_source(text: str, name: str, first_line: int = 0) -> Generator[None]:
+def showing_source(text: str, name: str, lines_before: int = 0) -> Generator[None]:
     """Add the source line and a caret to an error that starts with a place in the file `name`."""
     try:
         yield
@@ -22,7 +22,7 @@ def showing_source(text: str, name: str, first_line: int = 0) -> Generator[None]
         place = _PLACE.match(str(error))
         if place is None or place[1] != name:
             raise
-        raise _with_excerpt(error, text, int(place[2]) - first_line, int(place[3])) from None
+        raise _with_excerpt(error, text, int(place[2]) - lines_before, int(place[3])) from None
 
 
 @contextmanager

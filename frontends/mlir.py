@@ -103,11 +103,11 @@ class UnicodeParser(Parser):
 
 
 class _LocatingParser(UnicodeParser):
-    def __init__(self, context: Context, text: str, name: str, first_line: int):
+    def __init__(self, context: Context, text: str, name: str, lines_before: int):
         # A file's name need not be valid Unicode, as a string in IR must.
         name = name.encode(errors="replace").decode()
         self.file = StringAttr(name)
-        self.first_line = first_line
+        self.lines_before = lines_before
         self.depth = 0
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self.names: dict[SSAValue, str] = {}
@@ -121,7 +121,7 @@ class _LocatingParser(UnicodeParser):
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self.line_starts, position)
         column = position - self.line_starts[line - 1] + 1
-        return FileLineColLoc(self.file, IntAttr(self.first_line + line), IntAttr(column))
+        return FileLineColLoc(self.file, IntAttr(self.lines_before + line), IntAttr(column))
 
     def parse_operation(self) -> Operation:
         start = self.pos
@@ -155,27 +155,27 @@ class _LocatingParser(UnicodeParser):
         return op
 
 
-def parse(text: str, name: str, context: Context | None = None, first_line: int = 0) -> ModuleOp:
+def parse(text: str, name: str, context: Context | None = None, lines_before: int = 0) -> ModuleOp:
     """Parse, without verifying."""
-    return _parse(text, name, context, first_line)[0]
+    return _parse(text, name, context, lines_before)[0]
 
 
 def _parse(
-    text: str, name: str, context: Context | None, first_line: int
+    text: str, name: str, context: Context | None, lines_before: int
 ) -> tuple[ModuleOp, dict[SSAValue, str]]:
     # xDSL's lexer takes exponential time to give up on a broken string.
     for match in _COMMENT_OR_STRING.finditer(text):
         if match["broken"]:
             raise InputError(
-                f"{_place(text, match.start(), name, first_line)}: this string has no "
+                f"{_place(text, match.start(), name, lines_before)}: this string has no "
                 "end, or an unknown escape"
             )
     try:
-        parser = _LocatingParser(context or new_context(), text, name, first_line)
+        parser = _LocatingParser(context or new_context(), text, name, lines_before)
         module = parser.parse_module()
     except ParseError as error:
         raise InputError(
-            f"{_place(text, error.span.start, name, first_line)}: {error.msg}"
+            f"{_place(text, error.span.start, name, lines_before)}: {error.msg}"
         ) from None
     except RecursionError:
         raise InputError(f"{name}: brackets nest too deeply") from None
@@ -186,8 +186,8 @@ def _parse(
     return module, parser.names
 
 
-def _place(text: str, position: int, name: str, first_line: int) -> str:
-    line = first_line + text.count("\n", 0, position) + 1
+def _place(text: str, position: int, name: str, lines_before: int) -> str:
+    line = lines_before + text.count("\n", 0, position) + 1
     column = position - text.rfind("\n", 0, position)
     return f"{name}:{line}:{column}"
 

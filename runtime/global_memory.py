@@ -86,9 +86,14 @@ class GlobalMemory:
         self.table["host"][self.index[tensor]] = host_address(contents.values)
 
     def back_writable(self, poison: bool, check: bool) -> None:
-        """Without `check` all bytes count as defined, and the shadows hold only overflows."""
+        """Allocate the tensors that kernels write, and a shadow with a status for each byte.
+
+        A status says whether the byte was never written, or comes from an overflow. Without
+        `check`, all bytes count as written. With `poison`, they start as NaN.
+        """
         size = self._own_bytes
         own = np.array([t.kind in ("own", "placed") for t in self.tensors], bool)
+        # The table's last rows are the groups' scratch.
         own = np.pad(own, (0, len(self.table) - len(own)), constant_values=True)
         self._bytes = np.full(size, c.POISON, np.uint8) if poison else np.zeros(size, np.uint8)
         self._shadow = (

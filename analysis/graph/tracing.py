@@ -55,14 +55,14 @@ def describe(
             raise NotFusable("a scatter writes into a tensor in memory")
         parts = _scattered_parts(root, members)
     else:
-        parts = _parts(root)
+        parts = _concatenated_parts(root)
     spaces = _sharing_loads(trace, parts) or [trace(part) for part in parts]
     if any(space.inner is not None for space in spaces):
         raise NotFusable(f"the parts of {root.name} are elementwise")
     return tuple(spaces), sources
 
 
-def _parts(root: graph.ConcatOp) -> list[tuple[SSAValue, Placement]]:
+def _concatenated_parts(root: graph.ConcatOp) -> list[tuple[SSAValue, Placement]]:
     strides = sizes.row_major_strides(root.type.shape)
 
     def place(shape: Shape, start: Size, tracer: "_Tracer", store: Store) -> Store:
@@ -108,7 +108,7 @@ def _scattered_parts(
     def place(in_row: Placement, tracer: "_Tracer", store: Store) -> Store:
         return _scattered(root, tracer, in_row(tracer, store))
 
-    return [(part, partial(place, in_row)) for part, in_row in _parts(rows)]
+    return [(part, partial(place, in_row)) for part, in_row in _concatenated_parts(rows)]
 
 
 def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:

@@ -9,8 +9,8 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.common import scalars
+from ...dialects.common.scalars import constant_of
 from ...dialects.common.syntax import Item
-from .sequence import constant_of
 
 _MAX_STEPS = 1500
 """For each core. A kernel that runs longer than this hardly notices a barrier."""

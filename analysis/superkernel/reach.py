@@ -10,8 +10,10 @@ from xdsl.ir import SSAValue
 from ...dialects import model
 from ...dialects.aicore import Unit
 from ...dialects.common.elements import Array
+from ...dialects.common.scalars import constant_of
+from ..footprints import may_share_bytes
 from .byte_ranges import ByteRuns, Unknown, regions_of
-from .sequence import Step, SuperKernel, constant_of
+from .sequence import Step, SuperKernel
 
 
 class Reach(IntEnum):
@@ -23,18 +25,6 @@ class Reach(IntEnum):
 
 _Runs: TypeAlias = dict[tuple[Hashable, bool], list[tuple[int, int, int, int]]]
 """For each address space and for whether it is written: start, stop, core and group."""
-
-
-def may_share_bytes(a: SSAValue, b: SSAValue) -> bool:
-    if not (isinstance(a.owner, model.PlaceOp) and isinstance(b.owner, model.PlaceOp)) or a is b:
-        return a is b
-    spans = [(constant_of(op.offset), op.result.type.size_bytes) for op in (a.owner, b.owner)]
-    known = [(at, at + size) for at, size in spans if at is not None and isinstance(size, int)]
-    if len(known) == 2:
-        return known[0][0] < known[1][1] and known[1][0] < known[0][1]
-    first = a.owner.steps
-    second = b.owner.steps
-    return not (first and second and first[0] <= second[1] and second[0] <= first[1])
 
 
 class Reaches:

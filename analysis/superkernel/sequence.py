@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.utils.hints import isa
 
 from ...dialects import aicore
 from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.sync import ALL_OF_KIND
 from ...dialects.common.emitter import Int, compute
+from ...dialects.common.scalars import constant_of
 from ...dialects.common.syntax import Item
 from ...dialects.common.traversal import walk
 from ...dialects.model.builder import HostBuilder
@@ -94,17 +94,6 @@ class SuperKernel:
         for op in step.boundary:
             Rewriter.erase_op(op)
         step.boundary = list(ops)
-
-
-def constant_of(item: Item) -> int | None:
-    if isinstance(item, int):
-        return item
-    op = item.owner
-    return (
-        op.value.value.data
-        if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr)
-        else None
-    )
 
 
 def superkernels(module: ModuleOp) -> Iterator[SuperKernel]:

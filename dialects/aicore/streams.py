@@ -14,7 +14,7 @@ from ..common.kernels import InvocationBase
 from ..common.syntax import Item, parse_item, print_parts, require
 from .hardware import EVENT_IDS, PIPES, Memory, Pipe, PipeAttr, Unit
 from .instruction import Field, Instruction, Role, each_of
-from .structure import KernelOp, accepts_tensor, require_unit, unit_around
+from .structure import KernelOp, accepts_tensor, require_in_kernel, unit_around
 from .sync import SyncOp
 
 ON_HOST, IN_ORDER, BESIDE = "on_host", "in_order", "beside"
@@ -118,7 +118,7 @@ class WaitEventOp(SyncOp):
         super().__init__([id])
 
     def verify_(self) -> None:
-        require_unit(self, Unit.MIX)
+        require_in_kernel(self)
         self.expect_id(EVENT_IDS)
 
     @classmethod

@@ -100,9 +100,14 @@ def is_in_mix_kernel(op: Operation) -> bool:
     return parent is not None and parent.unit.data is Unit.MIX
 
 
+def require_in_kernel(op: Operation) -> None:
+    require(unit_around(op) is not None, f"{op.name} must be inside an aicore.kernel")
+
+
 def require_unit(op: Operation, unit: Unit) -> None:
+    """`Unit.MIX` stands for any kind of core."""
+    require_in_kernel(op)
     around = unit_around(op)
-    require(around is not None, f"{op.name} must be inside an aicore.kernel")
     require(
         Unit.MIX in (unit, around) or (around is not None and around.has(unit)),
         f"this {op.name} needs a {unit} core, but runs on a {around} core",
@@ -186,7 +191,7 @@ class PreloadOp(SlottedOp):
         super().__init__([blocks, lines], properties={"callee": SymbolRefAttr(callee)})
 
     def verify_(self) -> None:
-        require_unit(self, Unit.MIX)
+        require_in_kernel(self)
         expect_indices(self, self.items)
         kernel = find_kernel(self, self.callee, KernelOp)
         require(kernel is not None, f"there is no aicore.kernel named {self.callee}")
@@ -425,7 +430,7 @@ class ScalarLoadOp(SlottedOp):
         super().__init__([buffer, offset], [IndexType()], {"element": ElementAttr(element)})
 
     def verify_(self) -> None:
-        require_unit(self, Unit.MIX)
+        require_in_kernel(self)
         require(
             self.element.data in (Element.I32, Element.I64)
             and len(self.items) == 2

@@ -12,7 +12,7 @@ from xdsl.traits import MemoryWriteEffect
 from ..common.operations import SlottedOp, item_at
 from ..common.syntax import Item, expect_indices, parse_item, print_parts, require
 from .hardware import CROSS_FLAG_IDS, FLAG_IDS, PIPES, Pipe, PipeAttr, Unit, has_flag
-from .structure import require_unit, unit_around
+from .structure import require_in_kernel, unit_around
 
 ALL_OF_KIND, BOTH_VECTORS, CUBE_AND_VECTORS, CUBE_AND_ONE_VECTOR = 0, 1, 2, 4
 """The modes of a cross-core flag."""
@@ -23,7 +23,7 @@ class SyncOp(SlottedOp):
     traits = traits_def(MemoryWriteEffect())
 
     def single_unit(self) -> Unit:
-        require_unit(self, Unit.MIX)
+        require_in_kernel(self)
         unit = unit_around(self)
         require(unit is not Unit.MIX, f"in a mix kernel, {self.name} must be inside an aicore.on")
         assert unit is not None
@@ -133,7 +133,7 @@ class PipeBarrierOp(SyncOp):
 
     def verify_(self) -> None:
         if self.pipe.data is Pipe.ALL:
-            require_unit(self, Unit.MIX)
+            require_in_kernel(self)
         else:
             unit = self.single_unit()
             require(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, i1
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 
@@ -57,3 +57,10 @@ def constant_value(op: Operation) -> int | None:
 def wrapped(number: int) -> int:
     """The signed 64-bit integer that has the same low bits as `number`."""
     return (number + 2**63) % 2**64 - 2**63
+
+
+def constant_of(item: int | SSAValue) -> int | None:
+    """The number in a slot of an operation, if it is known."""
+    if isinstance(item, int):
+        return item
+    return constant_value(item.owner) if isinstance(item.owner, Operation) else None

@@ -303,12 +303,12 @@ class _KernelLowering(ViewLowering):
         if value not in self.tiles:
             raise error_at(op, "this tile is still on the cube core; run tile-stage-transfers")
         known = self.tiles[value]
-        is_spare = (
+        may_overwrite = (
             known.matrix is not None
             and known.matrix.buffer in self.computed
             and aliasing.is_last_use(value, op, self.position)
         )
-        return replace(known, is_spare=is_spare)
+        return replace(known, may_overwrite=may_overwrite)
 
     def vector_tile(self, op: tile.TileOp) -> VectorTile:
         shape = op.type.shape
@@ -337,7 +337,7 @@ class _KernelLowering(ViewLowering):
         operands = [self.operand(op, index) for index in range(count)]
         matrix = self.compute(op, operands)
         aliases = any(
-            t.matrix and t.matrix.buffer is matrix.buffer and not t.is_spare for t in operands
+            t.matrix and t.matrix.buffer is matrix.buffer and not t.may_overwrite for t in operands
         )
         (self.computed.discard if aliases else self.computed.add)(matrix.buffer)
         return VectorTile(shape, element, matrix)
@@ -377,7 +377,7 @@ class _KernelLowering(ViewLowering):
             return vector_math.broadcast(ub, source, shape, extents)
         matrix = in_memory(ub, source)
         if isinstance(op, tile.MaskOp):
-            if source.matrix is not None and not source.is_spare:
+            if source.matrix is not None and not source.may_overwrite:
                 matrix = vector_math.broadcast(ub, source, shape, source.extents)
             bound = self.int_of(op.bound)
             fill = op.fill.value.data

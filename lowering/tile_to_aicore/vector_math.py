@@ -37,7 +37,7 @@ class VectorTile:
     element: Element
     matrix: Matrix | None = None
     number: float = 0.0
-    is_spare: bool = False
+    may_overwrite: bool = False
     """Whether the operation that is being lowered may overwrite it."""
 
     @property
@@ -121,7 +121,7 @@ def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, 
             for t in tiles
         ]
         return ub.convert(apply(ub, function, wide, shape), element)
-    spare = [t.matrix for t in tiles if t.is_spare and t.matrix and t.shape == shape]
+    spare = [t.matrix for t in tiles if t.may_overwrite and t.matrix and t.shape == shape]
     if spare:
         result = with_extents(spare[0], physical(shape, extents))
     else:

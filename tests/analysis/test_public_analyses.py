@@ -97,3 +97,33 @@ def test_dependences_between_instructions():
         analysis.Dependence(exp, exp, 1, Pipe.V, Pipe.V),
     }
     assert analysis.footprint(exp) == analysis.Footprint({load.destination}, {exp.destination})
+
+
+def test_tensors_that_share_the_workspace_conflict():
+    module = parse(
+        """tile.kernel @fill(%p: !tile.ptr<f32>) {
+          %v = tile.view %p[0] shape [1, 128] strides [128, 1]
+          %t = tile.splat 1.0 : f32[1, 128]
+          tile.store %t, %v[0, 0]
+        }
+        func.func @main() {
+          %c0 = arith.constant 0 : index
+          %c512 = arith.constant 512 : index
+          %a = model.place %c0 : f32[128]
+          %b = model.place %c512 : f32[128]
+          %c = model.place %c0 : f32[128]
+          tile.launch @fill(%a) blocks 1
+          tile.launch @fill(%b) blocks 1
+          tile.launch @fill(%c) blocks 1
+          func.return
+        }""",
+        "k.mlir",
+    )
+    first, _, third = all_of(tile.LaunchOp, module)
+    assert analysis.dependences(first.parent) == [analysis.Dependence(first, third, 0)]
+
+
+def test_a_fused_scatter_writes_its_target():
+    module = sfumato.compile(EXAMPLES / "paged_decode.mlir", to="graph").module
+    fusion = all_of(graph.ScatterOp, module)[0].parent_op()
+    assert len(analysis.footprint(fusion).writes & set(fusion.operands)) == 1

@@ -9,11 +9,7 @@ import typer
 from ...api import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
-from .options import (
-    Dims,
-    TuningFile,
-    with_shared_options,
-)
+from .options import Dims, TuningFile, with_shared_options
 
 
 @with_shared_options(without=("operations", "constants"))

@@ -6,13 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..shared_options import Shared
-from .options import (
-    Cache,
-    LocalWorkers,
-    Scheduler,
-    Source,
-    with_shared_options,
-)
+from .options import Cache, LocalWorkers, Scheduler, Source, with_shared_options
 
 
 def _axis(name: str, metavar: str, help: str) -> Any:

@@ -7,14 +7,7 @@ import typer
 
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
-from .options import (
-    Cache,
-    Dims,
-    LocalWorkers,
-    Scheduler,
-    Source,
-    with_shared_options,
-)
+from .options import Cache, Dims, LocalWorkers, Scheduler, Source, with_shared_options
 
 
 @with_shared_options()

@@ -20,12 +20,12 @@ class Expectation:
     pattern: re.Pattern[str]
 
 
-def unmet_expectations(text: str, name: str, first_line: int, error: str | None) -> list[str]:
+def unmet_expectations(text: str, name: str, lines_before: int, error: str | None) -> list[str]:
     """A message for each expectation that `error` does not meet, and for an unexpected error.
 
     Compilation stops at its first error, so one chunk of IR can meet only one expectation.
     """
-    expectations = _parse(text.split("\n"), name, first_line)
+    expectations = _parse(text.split("\n"), name, lines_before)
     failures: list[str] = []
     if error is not None:
         place = re.search(rf"{re.escape(name)}:(\d+):\d+", error)
@@ -50,13 +50,13 @@ def unmet_expectations(text: str, name: str, first_line: int, error: str | None)
     return failures
 
 
-def _parse(lines: Sequence[str], name: str, first_line: int) -> list[Expectation]:
+def _parse(lines: Sequence[str], name: str, lines_before: int) -> list[Expectation]:
     expectations: list[Expectation] = []
     for index, line in enumerate(lines):
         start = _START.search(line)
         if start is None:
             continue
-        number = first_line + index + 1
+        number = lines_before + index + 1
         rest = _REST.match(line, start.end())
         if rest is None:
             raise InputError(

@@ -129,10 +129,10 @@ class Opt(xDSLOptMain):
             ) from None
         results: list[str] = []
         failures: list[str] = []
-        for chunk, first_line in chunks:
+        for chunk, lines_before in chunks:
             with chunk:
                 text = decoded(chunk.read(), self.get_input_name())
-            result, unmet = self._outcome_of(text, first_line)
+            result, unmet = self._outcome_of(text, lines_before)
             results.append(result)
             failures += unmet
         if failures:
@@ -143,14 +143,14 @@ class Opt(xDSLOptMain):
         else:
             files.write_text(output, printed)
 
-    def _outcome_of(self, text: str, first_line: int) -> tuple[str, list[str]]:
+    def _outcome_of(self, text: str, lines_before: int) -> tuple[str, list[str]]:
         """What to print for one chunk, and how it fails `--verify-diagnostics`."""
         name = self.get_input_name()
         result = ""
         message = None
-        with showing_source(text, name, first_line):
+        with showing_source(text, name, lines_before):
             try:
-                module = parse(text, name, self.ctx, first_line)
+                module = parse(text, name, self.ctx, lines_before)
                 self._protect_files_of(module)
                 self.apply_passes(module)
                 self._protect_files_of(module)
@@ -160,7 +160,7 @@ class Opt(xDSLOptMain):
                     raise InputError(str(error)) from None
                 message = str(error)
         if self.args.verify_diagnostics:
-            return result, unmet_expectations(text, name, first_line, message)
+            return result, unmet_expectations(text, name, lines_before, message)
         return (result if message is None else f"error: {message}\n"), []
 
     def _protect_files_of(self, module: ModuleOp) -> None:

@@ -94,8 +94,8 @@ def _gelu(f: Arithmetic, x: SSAValue) -> SSAValue:
 def _match_gelu(
     erf: tile.ElementwiseOp, last: tile.ElementwiseOp
 ) -> tuple[SSAValue, Operation] | None:
-    """x and the last product, if `last` is the 1 + erf of x (1 + erf(x / sqrt 2)) / 2, in any
-    order."""
+    """`last` is 1 + erf(x / sqrt 2). If its users multiply it by x and by 0.5, in any order, this
+    returns x and the final product."""
     x, scale = _without_factor(erf.source)
     factor = 1.0
     uses_of_x = 0
