@@ -7,9 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects import graph
 from ..dialects.common.diagnostics import error_at
 from ..dialects.common.emitter import known
+from ..dialects.graph.schedule import Schedules, as_schedules
 from ..dialects.model import HostBuilder, binding, interface
+from ..errors import InputError
 from .cost.prices import launch_us
 from .planning.program import ProgramPlanning
+from .planning.vector import VectorPlanner
 
 
 class CostModel:
@@ -29,20 +32,31 @@ class CostModel:
         """What `graph-choose-schedules` would write: a schedule for each iteration space."""
         return self._planning(fusion, with_dims=False).chosen(fusion)
 
-    def refusal(self, fusion: graph.FusionOp, schedule: graph.Schedule) -> str | None:
-        """Why the lowering would refuse the schedule, or None if it would take it.
+    def refusal(self, fusion: graph.FusionOp, schedule: Schedules) -> str | None:
+        """Why the schedule does not suit the fusion or fit the core, or None if it does.
 
-        Only the tile's own data is counted. A later pass may still find no room for its buffers.
+        A vector kernel's buffers are estimated, so one that only just fits may be refused.
         """
-        return self._planning(fusion, with_dims=False).refusal(fusion, [schedule])
+        planning = self._planning(fusion, with_dims=False)
+        schedules = as_schedules(schedule)
+        if (reason := planning.refusal(fusion, schedules)) is not None:
+            return reason
+        try:
+            for part, checked in enumerate(planning.scheduled_parts(fusion, schedules)):
+                planner = planning.planner(fusion, part, checked.cores)
+                if isinstance(planner, VectorPlanner):
+                    planner.expect_room_for_all_buffers(checked)
+        except InputError as error:
+            return str(error)
+        return None
 
-    def time_us(self, fusion: graph.FusionOp, schedule: graph.Schedule | None = None) -> float:
+    def time_us(self, fusion: graph.FusionOp, schedule: Schedules = ()) -> float:
         """The fusion's time as a launch of its own, with a cold L2.
 
         Without `schedule`, that is with its own schedule or, if it has none, with `choice`.
         """
         planning = self._planning(fusion, with_dims=True)
-        schedules = [schedule] if schedule else fusion.schedules or self.choice(fusion)
+        schedules = as_schedules(schedule) or fusion.schedules or self.choice(fusion)
         cycles = 0.0
         blocks = 0
         is_mix = False

@@ -28,7 +28,7 @@ from .applying import PassRunner
 from .gc_thresholds import collecting_seldom
 from .inspection import Inspection
 from .options import Options
-from .pipeline import EditPipeline, passes_for, target_for
+from .pipeline import EditPipeline, expect_passes, passes_for, target_for
 from .program import Program
 from .source_files import files_of_model
 from .specialising import Specialiser
@@ -81,7 +81,7 @@ def compile(
         superkernels=superkernels,
     )
     if pipeline is not None:
-        pipeline = list(pipeline)
+        pipeline = expect_passes(pipeline, "pipeline must be")
         _refuse_options_of_the_default_pipeline(options)
     after = (print_ir_after,) if isinstance(print_ir_after, str) else tuple(print_ir_after)
     with collecting_seldom():

@@ -1,7 +1,8 @@
 """Turns the options of a compilation into a list of passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -55,7 +56,7 @@ def passes_for(
             target, disable, options.cores, options.superkernels, options.quantize
         )
     if edit is not None:
-        steps = list(edit(list(steps)))
+        steps = expect_passes(edit(list(steps)), "edit_pipeline must return")
     if tuned is not None:
         steps = tuned.applied_to(steps)
     if level == "graph":
@@ -70,6 +71,14 @@ def passes_for(
         position = lowerings[0] + 1 if tuned is not None and lowerings else 0
         steps.insert(position, fixing)
     return steps
+
+
+def expect_passes(given: object, demand: str) -> list[ModulePass]:
+    steps = list(cast(Iterable[object], given)) if isinstance(given, Iterable) else [given]
+    for step in steps:
+        if not isinstance(step, ModulePass):
+            raise InputError(f"{demand} a list of passes, such as [FusePass()], but has {step!r}")
+    return cast(list[ModulePass], steps)
 
 
 def _with_target(

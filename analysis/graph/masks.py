@@ -197,7 +197,7 @@ class MaskFinder:
         return is_cast and self.space.nodes[node.arguments[0]].element.is_float
 
     def _choices(self, index: int) -> Iterator[tuple[Masked, int, float]]:
-        """For a node that chooses between another and a number: the condition, and those two."""
+        """For each constant branch of a `where`: the condition, the other node, and the number."""
         node = self.space.nodes[index]
         if not node.applies("where"):
             return

@@ -80,6 +80,9 @@ class AttentionPlanner:
     def check(self, schedule: graph.Schedule) -> None:
         if schedule.splits != "auto" and schedule.splits > max(SPLITS):
             raise InputError(f"attention has at most {max(SPLITS)} splits, not {schedule.splits}")
+        # A tile with one column is taken to be the same for all the keys.
+        if schedule.tile[1] == 1 and self.finder.shape.keys != 1:
+            raise InputError("a tile of attention needs at least 2 keys")
         self.finder.within(schedule, is_split=schedule.splits != 1)
 
     def blocks(self, schedule: graph.Schedule) -> int:

@@ -102,6 +102,14 @@ class VectorPlanner:
         if schedule.splits not in (1, "auto") and not can_split:
             raise InputError("only a reduction of floats that is longer than its tile has splits")
 
+    def expect_room_for_all_buffers(self, schedule: graph.Schedule) -> None:
+        """`check` counts only the largest buffer. This estimates them all."""
+        for tiling in self.tilings(schedule):
+            budget = self.finder.streaming_budget if tiling.streams else self.finder.budget
+            needed_bytes = replace(budget, slots=1).needed_bytes(*tiling.shape)
+            tile = replace(schedule, tile=tiling.shape)
+            expect_room(tile, "ub", int(needed_bytes), budget.capacity_bytes)
+
     def blocks(self, schedule: graph.Schedule) -> int:
         tiling = self._tiling_in_use(schedule)
         return min(known(tiling.items * self.parts(schedule, tiling)), known(self.cores))

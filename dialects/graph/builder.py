@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from ...errors import InputError
 from ..common import sizes
 from ..common.elements import Element
 from ..common.functions import FUNCTIONS
@@ -66,6 +67,8 @@ class GraphBuilder:
 
     def apply(self, function: str, *operands: Operand) -> SSAValue:
         """An elementwise function. Numbers take the type of the other operands."""
+        if function not in FUNCTIONS:
+            raise InputError(f"'{function}' is no elementwise function; use {', '.join(FUNCTIONS)}")
         typed = operands[1:] if function == "where" else operands
         elements = [element_of(x) for x in typed if isinstance(x, SSAValue)]
         element = self._computed(elements[0] if elements else Element.F32)
@@ -80,6 +83,7 @@ class GraphBuilder:
         return self.add(graph.CastOp([x], TensorType.of(element, shape_of(x))))
 
     def reduce(self, kind: str, x: SSAValue, axis: int) -> SSAValue:
+        axis += len(shape_of(x)) if axis < 0 else 0
         type = TensorType.of(self._computed(element_of(x)), with_size(shape_of(x), axis, 1))
         return self.add(graph.ReduceOp([x], type, kind=kind, axis=axis))
 

@@ -34,7 +34,7 @@ from ..common.syntax import (
 from ..model import TensorType
 from .indexed import INDEXED
 from .primitives import PRIMITIVES
-from .schedule import Schedule, ScheduleAttr
+from .schedule import Schedule, ScheduleAttr, Schedules, as_schedules
 from .windows import WindowsOp
 
 
@@ -96,7 +96,8 @@ class FusionOp(IRDLOperation):
             return [self.schedule.data]
         return [part.data for part in self.schedule]
 
-    def set_schedules(self, schedules: Sequence[Schedule]) -> None:
+    def set_schedules(self, given: Schedules) -> None:
+        schedules = as_schedules(given)
         if len(set(schedules)) == 1:
             self.schedule = ScheduleAttr(schedules[0])
         else:

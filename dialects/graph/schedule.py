@@ -1,5 +1,6 @@
 """The attribute that says how a fusion becomes a kernel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -62,6 +63,7 @@ class ScheduleAttr(Data[Schedule]):
     - `step`: `whole` takes that tile as it is. `auto` takes it as the largest, and shrinks it until
       the work spreads evenly over the cores. The default is `whole`.
     - `splits`: at most this many cores share a long row, or the keys of a query. The default is 1.
+      Attention takes up to 24. A vector kernel needs a reduction of floats that outruns its tile.
     - `l2`: `keep` sends every transfer through L2. `bypass` does not, for a vector kernel's whole
       tiles and attention's keys and values. `auto` bypasses L2 where the data would not stay there.
     - `cores`: at most this many vector cores or, with a matmul, cube cores. `auto` leaves the count
@@ -124,3 +126,13 @@ def _parse_field(parser: AttrParser, name: str) -> object:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_tile))
     number = parser.parse_optional_integer(allow_boolean=False)
     return _parse_word(parser, "a word or a number") if number is None else number
+
+
+Schedules = Schedule | ScheduleAttr | Sequence[Schedule]
+"""One schedule for a whole fusion, or one for each part of its concat."""
+
+
+def as_schedules(given: Schedules) -> list[Schedule]:
+    if isinstance(given, ScheduleAttr):
+        return [given.data]
+    return [given] if isinstance(given, Schedule) else list(given)

@@ -127,3 +127,15 @@ def test_a_fused_scatter_writes_its_target():
     module = sfumato.compile(EXAMPLES / "paged_decode.mlir", to="graph").module
     fusion = all_of(graph.ScatterOp, module)[0].parent_op()
     assert len(analysis.footprint(fusion).writes & set(fusion.operands)) == 1
+
+
+@pytest.mark.parametrize("name", ["bias_gelu.mlir", "add_rms_norm.mlir"])
+def test_a_schedule_that_the_cost_model_takes_compiles(name):
+    module = sfumato.compile(EXAMPLES / name, to="graph").module
+    (fusion,) = all_of(graph.FusionOp, module)
+    costs = analysis.CostModel(module)
+    schedules = [graph.Schedule("vector", (rows, 1024)) for rows in range(1, 96)]
+    taken = [schedule for schedule in schedules if costs.refusal(fusion, schedule) is None]
+    assert 1 < len(taken) < len(schedules)
+    fusion.set_schedules(taken[-1])
+    assert all_of(aicore.KernelOp, sfumato.compile(sfumato.Model(module, {})).module)

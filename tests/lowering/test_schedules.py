@@ -61,3 +61,9 @@ def test_dear_barriers_keep_a_row_whole(target_with):
     assert len(sfumato.compile(source, dims={"rows": 1}).time().kernels) == 2
     assert len(sfumato.compile(source, target, dims={"rows": 1}).time().kernels) == 1
     assert sfumato.compile(source, target).time({"rows": 1}).time_us < 40
+
+
+def test_attention_with_one_key_in_a_tile_is_refused(tmp_path):
+    path = with_schedule(tmp_path, "causal_attention.mlir", {}, "attention, tile = [16, 1]")
+    with pytest.raises(sfumato.InputError, match="needs at least 2 keys"):
+        sfumato.compile(path)

@@ -91,6 +91,7 @@ def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int,
 
 @compiled
 def _capture(memories: Memories, span: Span, task: Task) -> None:
+    """Copy the bytes just stored into this task's captures, which `--verify` and `--dump` read."""
     buffer = memories.buffers[span.buffer]
     for number in range(task.first_capture, task.first_capture + task.captures):
         capture = memories.captures[number]
