@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.context import Context
@@ -19,7 +19,7 @@ from ...dialects.aicore.hardware import FLAG_IDS, FRACTAL_ROWS, SELF_ORDERED_FRA
 from ...dialects.aicore.structure import unit_around
 from ...dialects.common.diagnostics import InputError, error_at
 from ...dialects.common.editing import inserter_before
-from ...dialects.common.emitter import Emitter, Int, ceil_div, compute, item
+from ...dialects.common.emitter import Emitter, Int, compute, item
 from ...dialects.common.traversal import child_blocks, repeats, walk
 
 
@@ -35,8 +35,8 @@ class InsertSyncPass(ModulePass):
     A dependence between trips of a loop is a token: it is set before the loop nest, passed on in
     each trip, and taken back after it, so zero trips are no special case. What other flags imply
     is left out. If ids run short (`flag-ids` overrides the target's), flags between the same pipes
-    merge. Then blocks stop overlapping their trips, those with the smallest buffers first. Last,
-    the outermost block falls back on `pipe_barrier all`.
+    merge. Then the blocks that use those ids stop overlapping their trips, smallest buffers first.
+    Last, the outermost block falls back on `pipe_barrier all`.
 
     Different runs of one store to global memory are taken not to overlap. A core's program that
     has a flag or barrier already is left alone. Run `aicore-allocate` and `aicore-split-mix` first.
@@ -100,15 +100,6 @@ class _Body:
         return [self, *(body for child in inner for body in child.nest())]
 
 
-def _plans_with_fewer_and_fewer_ids(nest: Sequence[_Body]) -> Iterator[list[Plan | None]]:
-    yield [body.plan(merge=False) for body in nest]
-    plans = [body.plan(merge=True) for body in nest]
-    yield plans
-    for body in sorted((b for b in nest if b.rotations), key=lambda b: b.bytes_in_slots):
-        plans[nest.index(body)] = body.plan(merge=True, has_slots=False)
-        yield plans
-
-
 @dataclass(frozen=True)
 class _Synchroniser:
     unit: Unit
@@ -121,12 +112,11 @@ class _Synchroniser:
         # The branches of a lone scf.if never run together, so each can have all the ids.
         if is_repeated or [type(step) for step in root.steps] != [scf.IfOp]:
             nest = root.nest()
-            for plans in _plans_with_fewer_and_fewer_ids(nest):
-                if self._fits(plans):
-                    taken: Counter[object] = Counter()
-                    for body, plan in zip(nest, filter(None, plans), strict=True):
-                        self._insert(body, plan, taken, block)
-                    return
+            if (plans := self._plans_that_fit(nest)) is not None:
+                taken: Counter[object] = Counter()
+                for body, plan in zip(nest, plans, strict=True):
+                    self._insert(body, plan, taken, block)
+                return
         self._fence(root)
         for child, loops in root.children():
             self.run(child, loops)
@@ -134,13 +124,32 @@ class _Synchroniser:
     def _pool_of(self, link: StepDependence) -> object:
         return link.source if self.pool == "source" else (link.source, link.destination)
 
-    def _fits(self, plans: Sequence[Plan | None]) -> bool:
+    def _plans_that_fit(self, nest: Sequence[_Body]) -> list[Plan] | None:
+        """A plan for each block, with as much overlap as the flag ids allow."""
+        plans = {body: body.plan(merge=False) for body in nest}
+        if self._at_fault(plans):
+            plans = {body: body.plan(merge=True) for body in nest}
+        overlapping = sorted((x for x in nest if x.rotations), key=lambda x: x.bytes_in_slots)
+        while at_fault := self._at_fault(plans):
+            body = next((x for x in overlapping if x in at_fault), None)
+            if body is None:
+                return None
+            overlapping.remove(body)
+            plans[body] = body.plan(merge=True, has_slots=False)
+        return [plan for plan in plans.values() if plan is not None]
+
+    def _at_fault(self, plans: Mapping[_Body, Plan | None]) -> set[_Body]:
+        """The blocks with no plan, or with a flag that the core lacks or has too few ids for."""
+        flags = [(body, flag) for body, plan in plans.items() if plan for flag in plan.flags]
         taken: Counter[object] = Counter()
-        for flag in (flag for plan in plans if plan for flag in plan.flags):
-            if not has_flag(self.unit, flag.link.source, flag.link.destination):
-                return False
+        for _, flag in flags:
             taken[self._pool_of(flag.link)] += flag.ids
-        return None not in plans and max(taken.values(), default=0) <= self.limit
+        at_fault = {body for body, plan in plans.items() if plan is None}
+        for body, flag in flags:
+            exists = has_flag(self.unit, flag.link.source, flag.link.destination)
+            if not exists or taken[self._pool_of(flag.link)] > self.limit:
+                at_fault.add(body)
+        return at_fault
 
     def _insert(self, body: _Body, plan: Plan, taken: Counter[object], root: Block) -> None:
         firsts: dict[Flag, int] = {}
@@ -233,7 +242,7 @@ def _order_small_mmads(scope: Operation) -> None:
             for x in map(op.fields.get, "mn")
             if x is not None
         )
-        fractals = ceil_div(m, FRACTAL_ROWS) * ceil_div(n, FRACTAL_ROWS)
+        fractals = (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS)
         emitter.branch(
             compute("slt", fractals, SELF_ORDERED_FRACTALS),
             lambda emitter=emitter: emitter.emit(aicore.PipeBarrierOp(Pipe.M)),
