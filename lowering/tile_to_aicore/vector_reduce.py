@@ -2,14 +2,18 @@
 
 from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
+from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import minimum
 from ...dialects.common.functions import REDUCTIONS, reduction_identity
+from ...dialects.common.traversal import users, walk
 from .ub import Matrix, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
 
 _LANES = REPEAT_BYTES // 4
 _MAX_STRIPS = 4
 """Strips wait for each other, so beyond a few of them one instruction for each row is faster."""
+_FEW_ROWS = 8
+"""Beside so little work a barrier counts, and a buffer that lives longer does not."""
 
 
 def reduce_tile(ub: Ub, kind: str, source: VectorTile, shape: tuple[int, int]) -> Matrix:
@@ -54,11 +58,27 @@ def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
         issue(finish, element, [result.at(), lanes.at()], repeats=m, lanes=width)
         return result
     ub.fill(lanes, reduction_identity(kind, source.element))
+    if rows <= _FEW_ROWS:
+        _hoist_fill(lanes)
     with ub.core.disjoint_loop(0, m) as row:
         operands = [lanes.at(row), source.at(row), lanes.at(row)]
         issue(join, element, operands, count=n, dst_repeat=0, b_repeat=0)
     issue(finish, element, [result.at(), lanes.at()], count=m * _LANES)
     return result
+
+
+def _hoist_fill(filled: Matrix) -> None:
+    """Move a fill ahead of the vector work before it, so that one barrier serves for both."""
+    buffer = filled.buffer.owner
+    assert isinstance(buffer, aicore.BufferOp)
+    (fill,) = users(buffer.result)
+    earlier = buffer.prev_op
+    while earlier is not None and not any(isinstance(x, aicore.VectorOp) for x in walk(earlier)):
+        earlier = earlier.prev_op
+    if earlier is not None:
+        for op in (buffer, fill):
+            op.detach()
+            inserter_before(earlier)(op)
 
 
 def reduce_columns(ub: Ub, kind: str, source: Matrix) -> Matrix:
