@@ -107,30 +107,20 @@ def adds_to_argument(loop: scf.ForOp, slot: int) -> bool:
 @dataclass(frozen=True)
 class FixpipeStore:
     sums: SSAValue
-    scale: float | None
     relu: bool
 
 
 def match_fixpipe(store: tile.StoreOp) -> FixpipeStore | None:
     """What a store does to a matmul's result on the way, if the fixpipe can do all of it."""
     value = store.value
-    scale = None
     stored = tile_type(value).element
     if isinstance(value.owner, tile.CastOp):
         value = value.owner.source
     if relu := isinstance(value.owner, tile.ELEMENTWISE["relu"]):
         value = value.owner.source
-    if (
-        isinstance(product := value.owner, tile.ELEMENTWISE["mul"])
-        and product.type.element.is_float
-    ):
-        factor = product.rhs.owner
-        if isinstance(factor, tile.SplatOp) and product.lhs.type == product.type:
-            value = product.lhs
-            scale = factor.number
     possible = (tile_type(value).element, stored) in FixpipeOp.TYPES
     if possible and is_sums(value) and last_strides(store.view)[1] == 1:
-        return FixpipeStore(value, scale, relu)
+        return FixpipeStore(value, relu)
     return None
 
 

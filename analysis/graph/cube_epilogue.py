@@ -1,6 +1,5 @@
 """Finds the part of an epilogue that the cube and the fixpipe do on the way."""
 
-import math
 from dataclasses import dataclass, replace
 
 from ...dialects.aicore import FixpipeOp, LoadBiasOp
@@ -15,11 +14,10 @@ saves the cube a wait for the bias table, which has room for one tile only."""
 
 @dataclass(frozen=True)
 class CubeEpilogue:
-    """relu((sums + bias) * scale), which is the value of the node `last`."""
+    """relu(sums + bias), which is the value of the node `last`."""
 
     last: int
     bias: int | None = None
-    scale: float | None = None
     relu: bool = False
     is_complete: bool = False
     """Whether the fixpipe can store the result, so that no vector core is needed."""
@@ -61,7 +59,7 @@ def _extend(found: CubeEpilogue, index: int, space: Space, roles: Roles) -> Cube
     if node.function == "relu":
         return replace(found, relu=True)
     others = [argument for argument in node.arguments if argument != found.last]
-    if len(node.arguments) != 2 or len(others) != 1 or found.scale is not None:
+    if len(node.arguments) != 2 or len(others) != 1:
         return None
     other = space.nodes[others[0]]
     is_bias_row = (
@@ -72,41 +70,4 @@ def _extend(found: CubeEpilogue, index: int, space: Space, roles: Roles) -> Cube
     )
     if node.function == "add" and is_bias_row and found.bias is None:
         return replace(found, bias=others[0])
-    factor = _constant_factor(space, index, found.last)
-    # 41 * (1 / 41) is less than 1 in f32, so only an exact reciprocal can replace a division.
-    if factor is None or (node.function == "div" and not _is_power_of_two(factor)):
-        return None
-    return replace(found, scale=factor)
-
-
-def scaled_by_fixpipe(space: Space, node: int) -> tuple[int, float]:
-    """The last node that is attention's scores times a number, and that number."""
-    total = 1.0
-    while len(readers := space.readers(node)) == 1:
-        factor = _constant_factor(space, readers[0], node)
-        if factor is None or not _is_normal(total * factor):
-            break
-        node = readers[0]
-        total *= factor
-    return node, total
-
-
-def _constant_factor(space: Space, index: int, operand: int) -> float | None:
-    """The number that takes `operand` to the node, if there is one and it is a normal f32."""
-    node = space.nodes[index]
-    others = [argument for argument in node.arguments if argument != operand]
-    number = space.nodes[others[0]].constant if len(others) == 1 else None
-    if number is None or not _is_normal(number) or not node.element.is_float:
-        return None
-    if node.applies("div") and node.arguments[0] == operand and _is_normal(1 / number):
-        return 1 / number
-    return number if node.applies("mul") else None
-
-
-def _is_normal(number: float) -> bool:
-    return 2.0**-126 <= abs(number) <= 2.0**127
-
-
-def _is_power_of_two(number: float) -> bool:
-    mantissa, _ = math.frexp(number)
-    return abs(mantissa) == 0.5
+    return None

@@ -9,7 +9,7 @@ from ...dialects.common.emitter import aligned, ceil_div, evened
 from ...errors import InputError
 from ..cost.attention import AttentionShape, AttentionTiling, cycles_per_score
 from ..graph.attention import Chain
-from ..graph.cube_epilogue import scaled_by_fixpipe
+from ..graph.scaled_scores import scaled_scores
 from ..graph.space import Space
 from ..graph.ub_budget import UbBudget
 from ..graph.ub_fit import ub_bytes_beside
@@ -44,7 +44,7 @@ class AttentionTileFinder:
             raise InputError("the keys and the values have blocks of different sizes")
         self.page = machine.bound(pages.pop()) if pages else None
 
-        scores, _ = scaled_by_fixpipe(space, chain.scores)
+        scores, _ = scaled_scores(space, chain.scores)
         on_scores = chain.masked.needed(space, chain.weights.gates, scores)
         self._scoring = UbBudget(space, (chain.rows, space.inner), on_scores, (), 0, given=scores)
         on_results = space.needed_for([store.node for store in space.stores], [chain.product])

@@ -13,8 +13,8 @@ from xdsl.ir import SSAValue
 
 from ....analysis.cost.attention import AttentionTiling
 from ....analysis.graph.attention import Chain
-from ....analysis.graph.cube_epilogue import scaled_by_fixpipe
 from ....analysis.graph.masks import Cut, Linear
+from ....analysis.graph.scaled_scores import scaled_scores
 from ....analysis.graph.space import Space
 from ....analysis.planning.machine import Machine
 from ....dialects import tile
@@ -170,18 +170,12 @@ class KeyBlocks:
     def _score(self, queries: SSAValue, frame: Frame, scores: SSAValue) -> None:
         """On the cube: queries times keys."""
         step = self.tiling.key_step
-        factor = scaled_by_fixpipe(self.space, self.chain.scores)[1]
         self.body.location = self.space.nodes[self.chain.scores].location
         with self.body.loop(0, frame.steps[1], step) as offset:
             keys = self.operands.keys(frame, offset, minimum(step, frame.steps[1] - offset))
             zero = frame.build.splat(0, Element.F32, (self.tiling.height, step))
-            product = self._product(queries, frame.build.transpose(keys), zero)
-            if factor != 1:
-                product = frame.build.apply("mul", product, frame.build.splat(factor, Element.F32))
+            product = self.body.matmul(queries, frame.build.transpose(keys), zero)
             frame.build.store(product, scores, (0, offset))
-
-    def _product(self, a: SSAValue, b: SSAValue, sums: SSAValue) -> SSAValue:
-        return self.body.matmul(a, b, sums)
 
     def _weigh(
         self, work: Item, block: Frame, scores: SSAValue, weights: SSAValue, own: Sequence[SSAValue]
@@ -190,7 +184,7 @@ class KeyBlocks:
         space = self.space
         chain = self.chain
         masked = self.chain.masked
-        delivered = scaled_by_fixpipe(space, chain.scores)[0]
+        delivered, factor = scaled_scores(space, chain.scores)
         block = block.at({})
         block.values.update(
             (n, block.build.splat(holds, Element.F32)) for n, holds in masked.assumed
@@ -206,8 +200,9 @@ class KeyBlocks:
                 varying.add(node)
         with self._parts(work, block, self.keys, self.tiling.keys, block.steps[1]) as part:
             frame = part.frame
-            frame.values[delivered] = frame.build.load(
-                scores, (part.row, 0), frame.shape, frame.steps
+            loaded = frame.build.load(scores, (part.row, 0), frame.shape, frame.steps)
+            frame.values[delivered] = (
+                loaded if factor == 1 else frame.build.apply("mul", loaded, factor)
             )
             for cut in masked.cuts:
                 kept = self._uncut(frame, cut)
@@ -274,7 +269,7 @@ class KeyBlocks:
             left = frame.build.load(
                 weights, (0, offset), (height, step), (work.rows * work.stacked, count)
             )
-            return [self._product(left, values, sums[0])]
+            return [self.body.matmul(left, values, sums[0])]
 
         zero = frame.build.splat(0, Element.F32, (height, self.width))
         frame.build.store(self.body.carry(0, width, step, [zero], add_step)[0], products, (0, 0))

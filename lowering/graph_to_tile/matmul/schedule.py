@@ -218,8 +218,6 @@ class MatmulSchedule:
         space = self.space
         emit = self.kernel.body.emit
         sums = products[0]
-        if epilogue.scale is not None:
-            sums = frame.build.apply("mul", sums, frame.build.splat(epilogue.scale, Element.F32))
         if epilogue.relu:
             sums = frame.build.apply("relu", sums)
         if epilogue.is_complete:

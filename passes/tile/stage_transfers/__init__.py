@@ -7,12 +7,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...analysis import tile_units
-from ...analysis.module_target import target_of
-from ...dialects import tile
-from ...dialects.common.traversal import walk
-from ...dialects.tile import tile_type
-from ...dialects.tile.limits import KernelLimits
+from ....analysis import tile_units
+from ....analysis.module_target import target_of
+from ....dialects import tile
+from ....dialects.common.traversal import walk
+from ....dialects.tile import tile_type
+from ....dialects.tile.limits import KernelLimits
+from .scaled_stores import move_scales
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class StageTransfersPass(ModulePass):
 
     A sum that the cube cannot start from is added afterwards. The vector cores also carry a loop's
     sums if the cube cannot update them in place, such as when the trips have tails. Plain loads
-    into a matmul stay as they are, and so does a store of its result through a scale, a ReLU and
-    a cast.
+    into a matmul stay as they are, and so does a store of its result through a ReLU and a cast.
+    If it is also scaled, the vector cores do that a few rows at a time.
     """
 
     name = "tile-stage-transfers"
@@ -37,6 +38,7 @@ class StageTransfersPass(ModulePass):
             if isinstance(kernel, tile.KernelOp):
                 matmuls = [inner for inner in walk(kernel) if isinstance(inner, tile.MatmulOp)]
                 if matmuls:
+                    move_scales(kernel)
                     _choose_who_adds(kernel, matmuls, has_bias_table)
                     for matmul in matmuls:
                         _stage_operands(matmul)
