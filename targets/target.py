@@ -22,6 +22,10 @@ class Features:
     pipe_flags: bool
     """A cross-core wait may block one pipe alone, and a flag may go to one vector core."""
     bf16_arithmetic: bool
+    scales_float_sums: bool
+    """The fixpipe can multiply sums of f32 by a number."""
+    one_row_mmad: bool
+    """An mmad with m = 1 can read its left operand as fractals, as it does for any other m."""
 
 
 @dataclass(frozen=True)

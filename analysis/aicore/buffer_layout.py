@@ -56,13 +56,6 @@ def is_handed_on(buffer: aicore.BufferOp) -> bool:
     return any(isinstance(op, aicore.FixpipeOp) for op in between)
 
 
-def share_bytes(a: aicore.BufferOp, b: aicore.BufferOp) -> bool:
-    start = a.address or 0
-    other = b.address or 0
-    meet = start < other + b.total_bytes and other < start + a.total_bytes
-    return a is not b and a.memory is b.memory and meet
-
-
 def is_synchronised(kernel: Operation) -> bool:
     return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in walk(kernel))
 

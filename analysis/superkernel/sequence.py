@@ -69,6 +69,11 @@ class SuperKernel:
             elif not isinstance(op, aicore.WaitEventOp | aicore.PreloadOp):
                 boundary.append(op)
 
+    @property
+    def code(self) -> list[aicore.KernelOp]:
+        """The SuperKernel itself, and each kernel that it calls."""
+        return [self.kernel, *dict.fromkeys(step.callee for step in self.steps)]
+
     def footprint(self, step: Step) -> Footprint:
         """In the launch's tensors."""
         if step not in self._footprint_of:

@@ -20,6 +20,9 @@ from .choices import Choices, KernelChoice
 FORMAT, VERSION = "sfumato-tuning", 1
 _Value = TypeVar("_Value")
 
+_LATER_CONSTANTS = ("features.scales_float_sums", "features.one_row_mmad")
+"""Targets did not have these when version 1 was fixed, so a target's digest leaves them out."""
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -43,7 +46,9 @@ class Subject:
         disable: Iterable[str],
     ) -> "Subject":
         values = sorted(
-            (key, float(x) if type(x) is int else x) for key, (x, _) in constants_of(target).items()
+            (key, float(x) if type(x) is int else x)
+            for key, (x, _) in constants_of(target).items()
+            if key not in _LATER_CONSTANTS
         )
         digest = f"file {hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]}"
         return cls(

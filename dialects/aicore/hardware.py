@@ -30,6 +30,10 @@ F32_LANES = 64
 """The f32 elements of one repeat of the vector unit."""
 FRACTAL_ROWS = 16
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
+BIAS_BURST_BYTES = 64
+"""What a load of the bias table reads at a time."""
+MMAD_ALIGNMENT_BYTES = 1024
+"""Of an mmad's result in L0C."""
 MAX_REPEATS = 255
 MAX_REPEAT_STRIDE_BLOCKS = 255
 MAX_COPY_ROWS = 4095

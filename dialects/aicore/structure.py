@@ -31,6 +31,7 @@ from ..common.syntax import (
     INDEX,
     Item,
     expect_indices,
+    integers,
     parse_body,
     parse_item,
     parse_operand,
@@ -323,6 +324,9 @@ class RotateOp(SlottedOp):
     def period(self) -> int:
         return self.numbers[0]
 
+    def result_range(self) -> tuple[float, float]:
+        return 0, self.period - 1
+
     def verify_(self) -> None:
         require(len(self.literals) == 1 and self.period > 0, "the period must be at least 1")
 
@@ -362,6 +366,9 @@ class BufferOp(SlottedOp):
     @property
     def size_bytes(self) -> int:
         return self.numbers[0]
+
+    def grow_to(self, size_bytes: int) -> None:
+        self.literals = integers([max(size_bytes, self.size_bytes), *self.numbers[1:]])
 
     @property
     def address(self) -> int | None:
@@ -408,6 +415,13 @@ class BufferOp(SlottedOp):
             print_parts(printer, " slot ", self.slot)
         if self.address is not None:
             printer.print_string(f" at {self.address}")
+
+
+def share_bytes(a: BufferOp, b: BufferOp) -> bool:
+    start = a.address or 0
+    other = b.address or 0
+    meet = start < other + b.total_bytes and other < start + a.total_bytes
+    return a is not b and a.memory is b.memory and meet
 
 
 @irdl_op_definition

@@ -54,6 +54,10 @@ class FlagOp(SyncOp):
         }
         super().__init__([id], properties=pipes)
 
+    def is_between(self, a: Pipe, b: Pipe) -> bool:
+        """In either direction."""
+        return {self.source.data, self.destination.data} == {a, b}
+
     def verify_(self) -> None:
         unit = self.single_unit()
         source = self.source.data
@@ -92,8 +96,7 @@ class SetFlagOp(FlagOp):
     def verify_(self) -> None:
         super().verify_()
         require(
-            self.per_block is None
-            or {self.source.data, self.destination.data} == {Pipe.M, Pipe.FIX},
+            self.per_block is None or self.is_between(Pipe.M, Pipe.FIX),
             "only a flag between m and fix can be per_block",
         )
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from xdsl.irdl import irdl_op_definition
 
 from ..common.elements import Element
-from ..common.syntax import require
+from ..common.syntax import ABSENT, require
 from .hardware import (
     BLOCK_BYTES,
     GLOBAL,
@@ -160,7 +160,8 @@ class MmadOp(Instruction):
 
     The operands must have been loaded with the same sizes. k is consumed in whole fractals, so its
     padding must hold zeros in both. C's pitch is m rounded up to 16. An mmad needs no barrier
-    after another one on the same C if C has 10 fractals or more.
+    after another one on the same C if C has 10 whole fractals or more. If `m` was raised to make
+    it legal, `useful_m` tells the report how many rows count.
 
         aicore.mmad f16 %c, %a, %b m=128 n=256 k=64 init=%first
     """
@@ -179,6 +180,7 @@ class MmadOp(Instruction):
         Field("n", MAX_MMAD_SIZE),
         Field("k", MAX_MMAD_SIZE),
         Field("init", 1, default=0),
+        Field("useful_m", MAX_MMAD_SIZE, default=ABSENT),
     )
 
     @property
@@ -190,7 +192,9 @@ class MmadOp(Instruction):
 class MmadInitOp(Instruction):
     """An mmad with no k and `init=1`: C becomes the bias row, or zero if there is none.
 
-    aicore.mmad_init f16 %c m=128 n=256
+    No chip has it, so a program with it runs with a warning.
+
+        aicore.mmad_init f16 %c m=128 n=256
     """
 
     name = "aicore.mmad_init"
@@ -227,7 +231,8 @@ class SumsTransfer(Instruction):
 class FixpipeOp(SumsTransfer):
     """Stores sums from L0C to GM, row-major with rows `stride` elements apart.
 
-    On the way it multiplies by `scalar`, applies a ReLU if `relu=1`, and rounds.
+    On the way it multiplies by `scalar`, applies a ReLU if `relu=1`, and rounds. Only a target with
+    `scales_float_sums` has a scalar for sums of f32.
 
         aicore.fixpipe f32 to f16 %y[%offset], %c rows=128 columns=256 stride=4096 pitch=128
     """

@@ -30,6 +30,8 @@ class Index:
     low: float = -math.inf
     high: float = math.inf
     divisor: int = 1
+    stop: Int | None = field(default=None, repr=False)
+    """For a loop's counter, the end of the loop, which it stays below."""
 
     def __add__(self, other: Int) -> Int:
         return compute("addi", self, other)
@@ -126,7 +128,7 @@ def compute(kind: str, a: Int, b: Int) -> Int:
         a, b = b, a
     if (simple := _simplify(kind, a, b)) is not None:
         return simple
-    low, high, multiple = _facts(kind, a, b)
+    low, high, multiple = result_facts(kind, a, b)
     if low == high:
         return int(low)
     emitter = a.emitter if isinstance(a, Index) else cast(Index, b).emitter
@@ -150,14 +152,17 @@ def _simplify(kind: str, a: Int, b: Int) -> Int | None:
     return 0 if kind == "subi" and a is b else None
 
 
-def _facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
+def result_facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
+    """The lowest and the highest value of `compute(kind, a, b)`, and a divisor of it."""
     (a_low, a_high) = bounds(a)
     (b_low, b_high) = bounds(b)
     common = math.gcd(divisor(a), divisor(b))
     if kind == "addi":
         return a_low + b_low, a_high + b_high, common
     if kind == "subi":
-        return a_low - b_high, a_high - b_low, common
+        # What is left of a loop is at least 1. That spares kernels their code for empty tiles.
+        is_remainder = isinstance(b, Index) and b.stop == a
+        return max(a_low - b_high, 1 if is_remainder else -math.inf), a_high - b_low, common
     if kind == "muli":
         corners = [x * y if x and y else 0 for x in (a_low, a_high) for y in (b_low, b_high)]
         return min(corners), max(corners), divisor(a) * divisor(b)
@@ -281,7 +286,8 @@ class Emitter:
         multiple = math.gcd(divisor(start), divisor(step))
         if multiple and math.isfinite(high):
             high -= high % multiple
-        return self.index(value, bounds(start)[0], max(high, bounds(start)[0]), multiple or 1)
+        low = bounds(start)[0]
+        return Index(self, value, self.depth, low, max(high, low), multiple or 1, stop)
 
     def carry(
         self,

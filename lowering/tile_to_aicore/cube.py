@@ -5,14 +5,31 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from ...analysis.cost.matmul import SUM_BYTES
 from ...analysis.tile_units import FixpipeStore
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.aicore.builder import AICoreBuilder, ByteAddress
-from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, MAX_ND2NZ_STRIDE
+from ...dialects.aicore.hardware import (
+    BIAS_BURST_BYTES,
+    BLOCK_BYTES,
+    FRACTAL_ROWS,
+    MAX_ND2NZ_STRIDE,
+)
 from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES, SumsTransfer
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, aligned, bounds, ceil_div, compute, minimum, round_up
+from ...dialects.common.emitter import (
+    Index,
+    Int,
+    aligned,
+    bounds,
+    ceil_div,
+    compute,
+    divisor,
+    maximum,
+    minimum,
+    round_up,
+)
 from ...dialects.tile import TileType
 from ...targets import Target
 from .window import Window, swapped
@@ -58,7 +75,6 @@ class Finished:
     """Complete sums, and what happens to them on their way out of L0C."""
 
     sums: Accumulator
-    scale: float | None
     relu: bool
 
 
@@ -181,18 +197,28 @@ class Cube:
 
     def load_bias(self, window: Window, columns: int) -> SSAValue:
         core = self.core
-        size = window.element.size_bytes
-        staged = core.buffer(Memory.L1, columns * size)
-        core.issue(aicore.CopyOp, [], [(staged, 0), window.start], bytes=window.extents[1] * size)
-        table = core.buffer(Memory.BIAS, aligned(columns, FRACTAL_ROWS) * 4)
+        element = window.element
+        count = window.extents[1]
+        granule = BIAS_BURST_BYTES // element.size_bytes
+        staged = core.buffer(Memory.L1, aligned(columns, granule) * element.size_bytes)
+        addresses = [(staged, 0), window.start]
+        if divisor(count * element.size_bytes) % BLOCK_BYTES == 0:
+            core.issue(aicore.CopyOp, [], addresses, bytes=count * element.size_bytes)
+        else:
+            # A copy to L1 moves whole blocks, and the last would reach past the tensor's end.
+            moved = Element.F32 if element is Element.I32 else element
+            core.issue(aicore.Nd2NzOp, [moved], addresses, rows=1, columns=count, stride=0, pitch=1)
+        table = core.buffer(Memory.BIAS, aligned(columns, granule) * SUM_BYTES)
         core.issue(
-            aicore.LoadBiasOp, [window.element], [(table, 0), (staged, 0)], count=window.extents[1]
+            aicore.LoadBiasOp, [element], [(table, 0), (staged, 0)], count=round_up(count, granule)
         )
         return table
 
     def start(self, type: TileType, bias: SSAValue | None, extents: tuple[Int, Int]) -> Accumulator:
         rows, columns = (aligned(size, FRACTAL_ROWS) for size in type.shape)
-        return Accumulator(self.core.buffer(Memory.L0C, rows * columns * 4), type, extents, 1, bias)
+        return Accumulator(
+            self.core.buffer(Memory.L0C, rows * columns * SUM_BYTES), type, extents, 1, bias
+        )
 
     def multiply(self, a: L1Tile, b: L1Tile, sums: Accumulator) -> Accumulator:
         core = self.core
@@ -216,9 +242,20 @@ class Cube:
             self._load_fractals(right, b, 0, at, (depth, n))
             locations = [(sums.buffer, 0), (left, 0), (right, 0), *_bias(sums)]
             init = core.select(compute("eq", at, 0), sums.fresh, 0)
-            core.issue(aicore.MmadOp, [element], locations, m=m, n=n, k=depth, init=init)
+            self._mmad(element, locations, m, n, depth, init)
         fresh = 0 if bounds(k)[0] > 0 else core.select(compute("sle", k, 0), sums.fresh, 0)
         return replace(sums, extents=(valid_rows, n), fresh=fresh, held_rows=m)
+
+    def _mmad(
+        self, element: Element, addresses: list[ByteAddress], m: Int, n: Int, k: Int, init: Int
+    ) -> None:
+        rows = {"m": m}
+        if (m == 1 or isinstance(m, Index)) and not self.target.features.one_row_mmad:
+            # With m = 1 the cube would read A as a plain row. A second row costs no time.
+            # What only the lowering knows of m is dropped, so that the IR itself shows m >= 2.
+            any_m = m if isinstance(m, int) else replace(m, low=0)
+            rows = {"m": maximum(any_m, 2), "useful_m": m}
+        self.core.issue(aicore.MmadOp, [element], addresses, None, n=n, k=k, init=init, **rows)
 
     def _load_fractals(
         self, to: SSAValue, tile: L1Tile, summed_side: int, at: Int, extents: tuple[Int, Int]
@@ -237,18 +274,25 @@ class Cube:
         )
 
     def finish(self, sums: Accumulator, way: FixpipeStore) -> Finished:
+        self.core.branch(compute("ne", sums.fresh, 0), lambda: self._add_nothing(sums))
+        return Finished(sums, way.relu)
+
+    def _add_nothing(self, sums: Accumulator) -> None:
+        """Start the sums by a product of zeros. An mmad with k = 0 would leave L0C as it is."""
         core = self.core
-        m = sums.rows
-        n = sums.extents[1]
-        floats = Element.F32 if self.target.multiplies(Element.F32) else Element.F16
-        inputs = [floats if sums.type.element.is_float else Element.I8]
-        core.branch(
-            compute("ne", sums.fresh, 0),
-            lambda: core.issue(
-                aicore.MmadInitOp, inputs, [(sums.buffer, 0), *_bias(sums)], m=m, n=n
-            ),
-        )
-        return Finished(sums, way.scale, way.relu)
+        element = Element.F16 if sums.type.element.is_float else Element.I8
+        depth = BLOCK_BYTES // element.size_bytes
+        rows, columns = (aligned(side, FRACTAL_ROWS) for side in sums.type.shape)
+        pitch = max(rows, columns)
+        zeros = core.buffer(Memory.L1, pitch * BLOCK_BYTES)
+        core.issue(aicore.ClearOp, [], [(zeros, 0)], rows=1, blocks=pitch, pitch=pitch)
+        left = core.buffer(Memory.L0A, rows * BLOCK_BYTES)
+        right = core.buffer(Memory.L0B, columns * BLOCK_BYTES)
+        tile = L1Tile(zeros, element, (pitch, depth), (pitch, depth), pitch, False)
+        self._load_fractals(left, tile, 1, 0, (rows, depth))
+        self._load_fractals(right, tile.transposed(), 0, 0, (depth, columns))
+        addresses = [(sums.buffer, 0), (left, 0), (right, 0), *_bias(sums)]
+        self._mmad(element, addresses, sums.rows, sums.extents[1], depth, 1)
 
     def move_out(
         self, instruction: type[SumsTransfer], result: Finished, row: Int, to: Window, **fields: Int
@@ -259,7 +303,7 @@ class Cube:
             instruction,
             [sums.type.element, to.element],
             [to.start, (sums.buffer, row * Memory.L0C.alignment_bytes)],
-            result.scale,
+            None,
             rows=to.extents[0],
             columns=to.extents[1],
             stride=to.strides[0],

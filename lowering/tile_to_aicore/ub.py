@@ -91,6 +91,16 @@ class Ub:
         """A column whose values each start a block."""
         return self.matrix(element, (rows, 1), (valid, 1), BLOCK_BYTES // element.size_bytes)
 
+    def pad_to_whole_repeats(self, matrix: Matrix) -> None:
+        """Enlarge the matrix's buffer, for an instruction that cannot stop within a repeat."""
+        buffer = matrix.buffer.owner
+        assert isinstance(buffer, aicore.BufferOp)
+        own_bytes = matrix.shape[0] * matrix.pitch_bytes
+        start = matrix.first_row * matrix.pitch_bytes
+        # A first row that only the run knows may be the last at which the matrix fits.
+        latest_start = start if isinstance(start, int) else buffer.size_bytes - own_bytes
+        buffer.grow_to(latest_start + aligned(own_bytes, REPEAT_BYTES))
+
     def fill(self, matrix: Matrix, number: float) -> Matrix:
         count = matrix.shape[0] * matrix.pitch
         self.core.issue(aicore.VdupOp, [matrix.element], [matrix.at()], number, count=count)

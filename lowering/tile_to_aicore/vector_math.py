@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ...dialects import aicore
-from ...dialects.aicore.hardware import MAX_REPEATS
+from ...dialects.aicore.hardware import MAX_REPEATS, REPEAT_BYTES
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, aligned, ceil_div, minimum
 from .ub import Matrix, Operand, Spread, Ub, with_extents
@@ -24,6 +24,8 @@ _UNARY = {
 }
 _COMPARISONS = {"equal": "vcmp_eq", "less": "vcmp_lt", "less_equal": "vcmp_le"}
 _VALUES_PER_BRCB = 8
+_REPEATS_COMPARED_AT_ONCE = 252
+"""A multiple of 4, so that the bits of the next ones start at a block."""
 
 
 @dataclass(frozen=True)
@@ -178,18 +180,6 @@ def _choose(
     def number(value: float) -> Operand:
         return dense(VectorTile((1, 1), element, number=value))
 
-    def issue(
-        instruction: type[aicore.Instruction], to: Matrix, a: Operand, b: Operand, *mask: Matrix
-    ) -> None:
-        held = {
-            f"{name}_{stride}": 0
-            for name, (_, spread) in (("a", a), ("b", b))
-            for stride in ("block", "repeat")
-            if spread is Spread.SCALAR
-        }
-        locations = [matrix.at() for matrix in (to, a[0], b[0], *mask)]
-        ub.core.issue(instruction, [element], locations, None, count=count, **held)
-
     operands = [dense(tile) for tile in tiles]
     if function == "where":
         comparison = "vcmp_eq"
@@ -206,6 +196,35 @@ def _choose(
         comparison = "vcmp_eq"
         chosen = chosen[::-1] if function == "less" else chosen
     bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(rows * result.pitch, 256) // 8)
-    issue(_V[comparison], bits, compared[0], compared[1])
-    issue(aicore.VselOp, result, chosen[0], chosen[1], bits)
+    _compare(ub, comparison, bits, compared[0], compared[1], count)
+    addresses = [matrix.at() for matrix in (result, chosen[0][0], chosen[1][0], bits)]
+    strides = _held_still(chosen[0], chosen[1])
+    ub.core.issue(aicore.VselOp, [element], addresses, None, count=count, **strides)
     return result
+
+
+def _compare(ub: Ub, comparison: str, bits: Matrix, a: Operand, b: Operand, count: Int) -> None:
+    """The chip compares only whole repeats, so this also compares what lies past `count`."""
+    element = a[0].element
+    lanes = REPEAT_BYTES // element.size_bytes
+    for matrix, spread in (a, b):
+        if spread is Spread.FULL:
+            ub.pad_to_whole_repeats(matrix)
+    repeats = ceil_div(count, lanes)
+    capacity = bits.pitch * 8 // lanes
+    with ub.core.disjoint_loop(0, minimum(repeats, capacity), _REPEATS_COMPARED_AT_ONCE) as first:
+        addresses = [bits.at(0, first * (lanes // 8))]
+        for matrix, spread in (a, b):
+            addresses.append(matrix.at(0, first * lanes if spread is Spread.FULL else 0))
+        now = minimum(repeats - first, _REPEATS_COMPARED_AT_ONCE)
+        ub.core.issue(_V[comparison], [element], addresses, None, repeats=now, **_held_still(a, b))
+
+
+def _held_still(a: Operand, b: Operand) -> dict[str, int]:
+    """The strides with which every repeat reads the one block of a scalar operand."""
+    return {
+        f"{name}_{stride}": 0
+        for name, (_, spread) in (("a", a), ("b", b))
+        for stride in ("block", "repeat")
+        if spread is Spread.SCALAR
+    }

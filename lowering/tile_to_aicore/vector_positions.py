@@ -71,7 +71,8 @@ def mask(ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill:
     filler = ramps.of_number(fill)
     pitch = matrix.pitch_bytes // BLOCK_BYTES if height > 1 else 0
     with core.loop(start, stop, _LANES) as column, core.loop(0, m, height) as row:
-        extent = {"repeats": minimum(m - row, height), "lanes": minimum(_LANES, n - column)}
+        repeats = minimum(m - row, height)
+        extent = {"repeats": repeats, "lanes": minimum(_LANES, n - column)}
         limit = ub.blocks(Element.F32, 1, 1)
         strip = matrix.at(row, column)
         bits = ub.matrix(Element.U8, (1, 1), (1, 1), aligned(height * _LANES // 8, BLOCK_BYTES))
@@ -79,7 +80,13 @@ def mask(ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill:
         core.issue(aicore.VdupOp, f32, [limit.at()], count=_BLOCK_LANES, value=value)
         compared = [bits.at(), ramp.at(), limit.at()]
         core.issue(
-            aicore.ARITHMETIC["vcmp_le"], f32, compared, None, b_block=0, b_repeat=0, **extent
+            aicore.ARITHMETIC["vcmp_le"],
+            f32,
+            compared,
+            None,
+            b_block=0,
+            b_repeat=0,
+            repeats=repeats,
         )
         strides = {"dst_repeat": pitch, "a_repeat": pitch, "b_block": 0, "b_repeat": 0}
         core.issue(

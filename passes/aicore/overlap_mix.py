@@ -8,9 +8,10 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cores, share_bytes
+from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cores
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
+from ...dialects.aicore.structure import share_bytes
 from ...dialects.common.editing import carry, remove_dead_code
 from ...dialects.common.traversal import repeats, users, walk
 

@@ -44,7 +44,7 @@ DEPTH = COUNT = TOKEN = TO_VECTOR = 2
 DST_STRIDE = PITCH = ROUND = 3
 SRC_STRIDE = FIRST_RECEIVER = 4
 B_REPEAT = SWITCH = RECEIVERS = 5
-DST_BLOCK = BYPASS = 6
+DST_BLOCK = BYPASS = USEFUL_ROWS = 6
 A_BLOCK, B_BLOCK, FIELDS = 7, 8, 9
 FIELD_SLOTS = {
     **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
@@ -53,7 +53,7 @@ FIELD_SLOTS = {
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
     **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value"), SWITCH),
-    **dict.fromkeys(("dst_block", "bypass"), DST_BLOCK),
+    **dict.fromkeys(("dst_block", "bypass", "useful_m"), DST_BLOCK),
     "a_block": A_BLOCK,
     "b_block": B_BLOCK,
 }

@@ -14,15 +14,15 @@ from ....analysis.superkernel.sequence import Step, SuperKernel, from_block, ins
 from ....dialects import aicore, model
 from ....dialects.aicore import Pipe, Unit, barriers
 from ....dialects.aicore.barriers import Signal
-from ....dialects.aicore.hardware import FLAG_IDS
+from ....dialects.aicore.flag_ids import free_flag_id
 from ....dialects.common.editing import erase_unused, inserter_before
 from ....dialects.common.kernels import unused_symbol
 from ....dialects.common.syntax import Item, integers
 from .late_wait import wait_inside
 from .run_ahead import find_run_ahead
 
-_OWN_FLAG = FLAG_IDS - 1
-"""One of the two ids that the vendor keeps from kernels."""
+_LOADS_TO_STORES = {(Pipe.MTE2, pipe) for pipe in barriers.STORING_PIPE.values()}
+"""The pairs of pipes between which a split barrier needs a flag of its own."""
 
 _Waits = dict[Unit, tuple[Signal, ...]]
 
@@ -48,7 +48,9 @@ class EarlyStartPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for merged in superkernels(op):
-            _Splitter(op, merged).run()
+            flag_id = free_flag_id(_LOADS_TO_STORES, merged.code, target_of(op).sync.flag_ids)
+            if flag_id is not None:
+                _Splitter(op, merged, flag_id).run()
 
 
 def _programs(kernel: aicore.KernelOp) -> dict[Unit, Block]:
@@ -65,7 +67,8 @@ def _operations(kind: Unit, signals: Sequence[Signal]) -> list[Operation]:
 
 
 class _Splitter:
-    def __init__(self, module: ModuleOp, merged: SuperKernel):
+    def __init__(self, module: ModuleOp, merged: SuperKernel, flag_id: int):
+        self.flag_id = flag_id
         self.module = module
         self.merged = merged
         self.sharers = target_of(module).chip.vector_cores_per_cube
@@ -95,7 +98,10 @@ class _Splitter:
             if count:
                 # The loads must be over too, since the next sub-kernel may overwrite their source.
                 pipes = Pipe.MTE2, barriers.STORING_PIPE[kind]
-                loaded = aicore.SetFlagOp(*pipes, _OWN_FLAG), aicore.WaitFlagOp(*pipes, _OWN_FLAG)
+                loaded = (
+                    aicore.SetFlagOp(*pipes, self.flag_id),
+                    aicore.WaitFlagOp(*pipes, self.flag_id),
+                )
                 sets += barriers.on(kind, unit, [*loaded, *_operations(kind, signals[:count])])
             first = next((later for later in following if kind in later.kinds), None)
             if signals[count:] and first is not None and kind in _programs(first.callee):

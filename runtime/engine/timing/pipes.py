@@ -196,7 +196,9 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
             fields = instruction.fields
             cycles, latency = local_cost(constants, site, instruction, task, machine.work)
             if site.opcode == isa.MMAD:
-                macs = fields[c.ROWS] * fields[c.COLUMNS] * fields[c.DEPTH]
+                useful = fields[c.USEFUL_ROWS]
+                rows = fields[c.ROWS] if useful == c.UNSET else useful
+                macs = rows * fields[c.COLUMNS] * fields[c.DEPTH]
                 task.macs += macs
                 task.cube_cycles += macs / constants.macs_per_cycle[site.element]
             retire(machine, instruction, start + cycles, latency)

@@ -13,8 +13,8 @@
 // CHECK-NEXT:     aicore.wait_cross_flag id 14
 // CHECK-LABEL: @superkernel
 // CHECK-NEXT: aicore.call @k.early({{.*}}, 0) blocks 8
-// CHECK-NEXT: aicore.set_flag mte2 -> mte3 id 7
-// CHECK-NEXT: aicore.wait_flag mte2 -> mte3 id 7
+// CHECK-NEXT: aicore.set_flag mte2 -> mte3 id 5
+// CHECK-NEXT: aicore.wait_flag mte2 -> mte3 id 5
 // CHECK-NEXT: aicore.set_cross_flag mte3 mode 0 id 14
 // CHECK-NEXT: aicore.pipe_barrier all
 // CHECK:      arith.cmpi sge

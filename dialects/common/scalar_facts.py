@@ -1,0 +1,101 @@
+"""The range and a divisor of a value in scalar code that exists already."""
+
+import math
+from typing import Protocol, runtime_checkable
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from . import scalars
+from .emitter import Emitter, Int, bounds, divisor, result_facts
+from .syntax import Item
+from .traversal import child_blocks
+
+
+@runtime_checkable
+class HasRange(Protocol):
+    """An operation that knows the lowest and the highest value of its result."""
+
+    def result_range(self) -> tuple[float, float]: ...
+
+
+class ScalarFacts:
+    """What it cannot work out, such as a kernel's parameter, may be any number."""
+
+    def __init__(self) -> None:
+        self._emitter = Emitter(lambda op: None)
+        self._known: dict[SSAValue, Int] = {}
+
+    def of(self, item: Item) -> Int:
+        """Use `bounds` and `divisor` on the result."""
+        if isinstance(item, int):
+            return item
+        # Scalar code can be a chain that is longer than Python's stack is deep.
+        pending = [item]
+        while pending:
+            value = pending[-1]
+            missing = [x for x in _inputs(value) if x not in self._known]
+            if missing:
+                pending += missing
+            else:
+                self._known[pending.pop()] = self._work_out(value)
+        return self._known[item]
+
+    def alternatives(self, item: Item) -> list[Int]:
+        """The facts of each value that loops and branches may pass on as `item`."""
+        if isinstance(item, int):
+            return [item]
+        reached = [item]
+        found: list[Int] = []
+        for value in reached:
+            sources = _passed_on_as(value)
+            if not sources:
+                found.append(self.of(value))
+            reached += [source for source in dict.fromkeys(sources) if source not in reached]
+        return found
+
+    def _work_out(self, value: SSAValue) -> Int:
+        op = value.owner
+        inputs = [self._known[x] for x in _inputs(value)]
+        if not isinstance(op, Operation):
+            return self._emitter.counter(value, *inputs) if inputs else self._emitter.index(value)
+        if (number := scalars.constant_value(op)) is not None:
+            return number
+        if isinstance(op, HasRange):
+            return self._emitter.index(value, *op.result_range())
+        if isinstance(op, arith.SelectOp):
+            lows, highs = zip(*map(bounds, inputs), strict=True)
+            return self._emitter.index(
+                value, min(lows), max(highs), math.gcd(*map(divisor, inputs))
+            )
+        if (kind := scalars.binary_kind(op)) is not None:
+            return self._emitter.index(value, *result_facts(kind, *inputs))
+        return self._emitter.index(value)
+
+
+def _inputs(value: SSAValue) -> list[SSAValue]:
+    """The values that the facts about `value` follow from."""
+    if isinstance(value, BlockArgument):
+        loop = value.block.parent_op()
+        is_counter = isinstance(loop, scf.ForOp) and value.index == 0
+        return list(loop.operands[:3]) if loop is not None and is_counter else []
+    op = value.owner
+    if isinstance(op, arith.SelectOp):
+        return [op.lhs, op.rhs]
+    return list(op.operands) if isinstance(op, Operation) and scalars.binary_kind(op) else []
+
+
+def _passed_on_as(value: SSAValue) -> list[SSAValue]:
+    if isinstance(value, BlockArgument):
+        op = value.block.parent_op()
+        slot = value.index - 1
+        if not isinstance(op, scf.ForOp) or slot < 0:
+            return []
+    elif isinstance(value, OpResult) and isinstance(value.op, scf.ForOp | scf.IfOp):
+        op = value.op
+        slot = value.index
+    else:
+        return []
+    ends = [block.last_op for block in child_blocks(op)]
+    yielded = [end.operands[slot] for end in ends if end is not None]
+    return [op.iter_args[slot], *yielded] if isinstance(op, scf.ForOp) else yielded
