@@ -33,7 +33,7 @@ from .custom import Definitions, composites
 from .excerpts import showing_source
 from .indices import with_valid_range
 from .loaded import Model, digest_of
-from .migration import label_kernels
+from .migration import migrate
 from .text_file import read_text
 from .weights_file import DIGEST, weights_of
 
@@ -197,7 +197,7 @@ def load_mlir(path: Path, operations: Definitions) -> Model:
     with showing_source(text, str(path)):
         module, names = _parse(text, str(path), new_context(composites(operations)), 0)
         verify(module)
-    label_kernels(module)
+    migrate(module)
     digest = digest_of(*_NOT_FINGERPRINTED.sub("", text).encode().split())
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)

@@ -98,6 +98,7 @@ def default_pipeline(
     add(passes.PollBarriersPass())
     add(passes.CodeReplicationPass(), unless="code-replication")
     add(passes.ICachePreloadPass(), unless="icache-preload")
+    add(passes.CheckLegalityPass())
     return steps
 
 

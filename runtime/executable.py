@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import aicore, model
+from ..dialects.aicore.legality import Violation, violations
 from ..dialects.common.diagnostics import InputError
 from ..dialects.common.elements import Array, Element
 from ..dialects.common.verification import verify
@@ -43,6 +44,7 @@ class Executable:
         self.code = decode(module, target)
         self._stored_weights: dict[model.WeightOp, Array] = {}
         self._searches: Searches = {}
+        self._illegal_forms = _illegal_forms(module, target)
 
     def run(
         self,
@@ -106,7 +108,7 @@ class Executable:
                 device.states[port.updates] = contents if is_in_place else contents.copy()
                 device.l2 = l2
                 device.state_address = memory.state_address
-        warnings: list[str] = []
+        warnings = list(self._illegal_forms)
         for name, array in arrays.items():
             warnings += input_overflow_warnings(tensors[name], array, given[tensors[name]])
         warnings += float_overflow_warnings(simulation.tasks, simulation.machine.tasks)
@@ -136,7 +138,12 @@ class Executable:
         l2 = self._l2(cache, schedule, given)
         simulation, assumptions = self._time(schedule, given, l2, on_progress, timeline)
         report = make_report(simulation, schedule, self.function, cache)
-        return replace(report, values="steering integers only", assumptions=assumptions)
+        return replace(
+            report,
+            values="steering integers only",
+            assumptions=assumptions,
+            warnings=list(self._illegal_forms),
+        )
 
     def _memory(self, schedule: Schedule, device: Device | None = None) -> GlobalMemory:
         return GlobalMemory(
@@ -212,6 +219,14 @@ class Executable:
                     self._stored_weights[op] = _stored(laid_out_weight(op, self.weights), tensor)
                 arrays[tensor] = self._stored_weights[op]
         return arrays
+
+
+def _illegal_forms(module: ModuleOp, target: Target) -> list[str]:
+    """A warning for each rule that the program breaks, at the first place where it does."""
+    first: dict[str, Violation] = {}
+    for violation in violations(module, target):
+        first.setdefault(violation.rule, violation)
+    return [violation.describe(target) for violation in first.values()]
 
 
 def _assumptions(seeded: Sequence[Tensor], steering: Steering) -> list[str]:

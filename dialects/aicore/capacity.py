@@ -29,6 +29,17 @@ class Features(Protocol):
     @property
     def bf16_arithmetic(self) -> bool: ...
 
+    @property
+    def scales_float_sums(self) -> bool: ...
+
+    @property
+    def one_row_mmad(self) -> bool: ...
+
+
+class Sync(Protocol):
+    @property
+    def flag_ids(self) -> int: ...
+
 
 class Chip(Protocol):
     @property
@@ -36,6 +47,9 @@ class Chip(Protocol):
 
     @property
     def features(self) -> Features: ...
+
+    @property
+    def sync(self) -> Sync: ...
 
     def capacity_bytes(self, memory: str) -> int: ...
 

@@ -1,14 +1,12 @@
-import itertools
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
-from ...analysis.aicore.buffer_layout import share_bytes
 from ...dialects import aicore
-from ...dialects.aicore import Memory, Pipe
+from ...dialects.aicore import Pipe
+from ...dialects.aicore.legality import walk_the_same_blocks
 from ...dialects.common.traversal import walk
 
 
@@ -28,23 +26,8 @@ class UnitFlagsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         stores = (inner for inner in walk(op) if isinstance(inner, aicore.FixpipeOp))
         for block in dict.fromkeys(store.parent for store in stores):
-            if block is None or not _walk_the_same_blocks(block):
+            if block is None or not walk_the_same_blocks(block):
                 continue
             for flag in block.ops:
-                if isinstance(flag, aicore.SetFlagOp) and {
-                    flag.source.data,
-                    flag.destination.data,
-                } == {Pipe.M, Pipe.FIX}:
+                if isinstance(flag, aicore.SetFlagOp) and flag.is_between(Pipe.M, Pipe.FIX):
                     flag.per_block = UnitAttr()
-
-
-def _walk_the_same_blocks(block: Block) -> bool:
-    ops = [op for op in block.walk() if isinstance(op, aicore.MmadOp | aicore.FixpipeOp)]
-    sums = [x.owner for op in ops for x in op.buffers if aicore.memory_of(x) is Memory.L0C]
-    buffers = [buffer for buffer in dict.fromkeys(sums) if isinstance(buffer, aicore.BufferOp)]
-    stores = [op for op in ops if isinstance(op, aicore.FixpipeOp) and op.parent is block]
-    return (
-        len(ops) == 2 * len(stores) == 2 * len(buffers)
-        and all(sums.count(buffer) == 2 and buffer.rotation is None for buffer in buffers)
-        and not any(share_bytes(a, b) for a, b in itertools.combinations(buffers, 2))
-    )

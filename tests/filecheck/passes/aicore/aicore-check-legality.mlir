@@ -1,0 +1,152 @@
+// RUN: DIAGNOSTICS -p aicore-check-legality
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %c = aicore.buffer l0c 16384 at 0
+  // expected-error @below {{aicore.fixpipe is not legal on 910b2: it cannot scale sums of f32; multiply them on the vector unit [float-scale]}}
+  aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16 scalar=0.5
+}
+
+// -----
+
+// The 950 has a scale, but only with a short mantissa. It also takes one row.
+builtin.module attributes {model.target = "950"} {
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 8192 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  %c = aicore.buffer l0c 16384 at 0
+  aicore.mmad f16 %c, %a, %b m=1 n=16 k=16
+  aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16 scalar=0.375
+  // expected-error @below {{cannot hold 0.1 [float-scale]}}
+  aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16 scalar=0.1
+}
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 8192 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  %c = aicore.buffer l0c 16384 at 0
+  // expected-error @below {{[one-row]}}
+  aicore.mmad f16 %c, %a, %b m=1 n=16 k=16
+}
+
+// -----
+
+// A run-time value is legal only if its scalar code shows that.
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 8192 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  %c = aicore.buffer l0c 16384 at 0
+  %c2 = arith.constant 2 : index
+  %m = arith.maxsi %n, %c2 : index
+  aicore.mmad f16 %c, %a, %b m=%m n=16 k=16
+  // expected-error @below {{[one-row]}}
+  aicore.mmad f16 %c, %a, %b m=%n n=16 k=16
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %c = aicore.buffer l0c 16384 at 0
+  // expected-error @below {{[empty-sum]}}
+  aicore.mmad_init f16 %c m=16 n=16
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 8192 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  %c = aicore.buffer l0c 16384 at 0
+  // expected-error @below {{[sum-alignment]}}
+  aicore.mmad f16 %c[512], %a, %b m=16 n=16 k=16
+}
+
+// -----
+
+// Four rows are no whole fractal, however many columns there are.
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 8192 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  %c = aicore.buffer l0c 16384 at 0
+  aicore.mmad f16 %c, %a, %b m=4 n=256 k=16
+  aicore.pipe_barrier m
+  aicore.mmad f16 %c, %a, %b m=4 n=256 k=16
+  // expected-error @below {{[small-mmad]}}
+  aicore.mmad f16 %c, %a, %b m=4 n=256 k=16
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %t = aicore.buffer ub 1024 at 0
+  aicore.vcmp_eq f32 %t[512], %t, %t count=128
+  // expected-error @below {{[whole-repeats]}}
+  aicore.vcmp_eq f32 %t[512], %t, %t count=10
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %t = aicore.buffer ub 1024 at 0
+  // expected-error @below {{[whole-repeats]}}
+  aicore.vcmp_lt f32 %t[512], %t, %t lanes=10
+}
+
+// -----
+
+// A rotating id counts with its highest value.
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %slot = aicore.rotate 2
+  %c4 = arith.constant 4 : index
+  %c5 = arith.constant 5 : index
+  %low = arith.addi %slot, %c4 : index
+  %high = arith.addi %slot, %c5 : index
+  aicore.set_flag mte2 -> v id %low
+  // expected-error @below {{[reserved-flag]}}
+  aicore.set_flag mte2 -> v id %high
+}
+
+// -----
+
+// Here the fixpipe reads a result that no mmad of this block writes.
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %c = aicore.buffer l0c 16384 at 0
+  // expected-error @below {{[unit-flag]}}
+  aicore.set_flag m -> fix id 0 per_block
+  aicore.wait_flag m -> fix id 0
+  aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %l1 = aicore.buffer l1 1024 at 0
+  aicore.copy %l1, %x bytes=64
+  // expected-error @below {{[whole-blocks]}}
+  aicore.copy %l1, %x bytes=20
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %l1 = aicore.buffer l1 1024 at 0
+  %bias = aicore.buffer bias 256 at 0
+  aicore.load_bias f16 %bias, %l1 count=32
+  // expected-error @below {{[bias-burst]}}
+  aicore.load_bias f16 %bias, %l1 count=16
+}
+
+// -----
+
+// This is legal: a scale of integer sums, and a flag that is per_block for a matching pair.
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 8192 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  %c = aicore.buffer l0c 16384 at 0
+  aicore.mmad i8 %c, %a, %b m=16 n=16 k=32
+  aicore.set_flag m -> fix id 0 per_block
+  aicore.wait_flag m -> fix id 0
+  aicore.fixpipe i32 to f16 %x, %c scalar=0.1 rows=16 columns=16 stride=16 pitch=16
+}
