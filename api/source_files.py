@@ -32,7 +32,7 @@ def files_of_model(model: Model) -> list[Path]:
     if isinstance(model.weights, WeightsFile):
         found += [model.weights.ir_path, model.weights.source]
     if model.checkpoint is not None:
-        found += files_of_folder(model.checkpoint.repository.file("config.json").parent)
+        found += files_of_folder(model.checkpoint.folder)
     return found
 
 

@@ -21,7 +21,9 @@ class Checkpoint:
 
     def __init__(self, repository: Repository):
         self.repository = repository
-        self.config = read_config(repository.file(CONFIG_FILE))
+        config_path = repository.file(CONFIG_FILE)
+        self.folder = config_path.parent.absolute()
+        self.config = read_config(config_path)
         self.module = build_network(self.config)
         shapes = {
             op.key.data: binding.concrete_shape(op.result.type, {})

@@ -289,3 +289,12 @@ def test_smollm2_writes_the_reference_tokens():
     np.testing.assert_allclose(
         generation.sequences[0].logits[0][[7042, 260]], [15.9655, 15.3968], atol=1e-3
     )
+
+
+def test_a_loaded_config_can_be_timed_after_its_file_is_gone(examples, tmp_path):
+    config = json.loads((examples / "configs/llama-3.2-1b/config.json").read_text())
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(config | {"num_hidden_layers": 1, "vocab_size": 256}))
+    model = sfumato.load(path)
+    path.unlink()
+    assert sfumato.compile(model).time({"batch": 1, "seq": 1, "past": 4}).launches == 1
