@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from ...analysis.graph.fusions import fusions_of, trace_fusion
 from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at
@@ -17,6 +18,7 @@ from ...dialects.common.dimensions import parse_dimensions
 from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import child_blocks, walk
 from ...dialects.model import RequireOp, ShapeAttr, TensorType, binding, interface, tensor_type
+from ...errors import InputError
 from .inline_fusions import inline
 
 _Attribute = TypeVar("_Attribute", bound=Attribute)
@@ -30,7 +32,8 @@ class FixDimensionsPass(ModulePass):
 
     A `model.require` that is left with numbers only is checked at once and removed. A dimension
     whose default follows from the fixed ones is fixed too. A `graph.fusion` in which a tensor
-    becomes empty is undone, so that `graph-fold` can remove that tensor.
+    becomes empty is undone, so that `graph-fold` can remove that tensor. A fusion keeps its schedule,
+    unless a size of 1 changes what the sides of its tile mean.
     """
 
     name = "graph-fix-dimensions"
@@ -50,6 +53,7 @@ class FixDimensionsPass(ModulePass):
 
         function = interface.entry_function(op)
         ports = interface.inputs(function), interface.outputs(function)
+        scheduled = {x: _tile_meaning(x) for x in fusions_of(function) if x.schedule is not None}
         for inner in walk(function):
             if isinstance(inner, RequireOp) and all(
                 isinstance(size, int) for size in _substituted(inner.bounds, values).data
@@ -61,6 +65,9 @@ class FixDimensionsPass(ModulePass):
                 substitute_sizes(inner, values)
             except VerifyException as error:
                 raise error_at(inner, str(error)) from None
+        for fusion, meaning in scheduled.items():
+            if _tile_meaning(fusion) != meaning:
+                fusion.schedule = None
         for inner in list(function.body.ops):
             if isinstance(inner, graph.FusionOp) and _has_empty_tensor(inner):
                 inline(inner)
@@ -81,6 +88,18 @@ class FixDimensionsPass(ModulePass):
         )
         fixed = {name: IntegerAttr(value, i64) for name, value in {**before, **values}.items()}
         op.attributes[interface.FIXED] = DictionaryAttr(fixed)
+
+
+def _tile_meaning(fusion: graph.FusionOp) -> list[tuple[str, bool, bool]] | None:
+    """For each space: its kind, and whether a tile's rows and its columns are reduced."""
+    try:
+        traced = trace_fusion(fusion)
+    except InputError:  # `graph-fuse` will group these operations anew.
+        return None
+    return [
+        (space.kind, space.inner == roles.rows, space.inner == roles.columns)
+        for space, roles in zip(traced.spaces, traced.roles, strict=True)
+    ]
 
 
 def _has_empty_tensor(fusion: graph.FusionOp) -> bool:

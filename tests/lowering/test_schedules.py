@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from graphs import graph_model
 from paths import EXAMPLES
 
 import sfumato
@@ -67,3 +68,14 @@ def test_attention_with_one_key_in_a_tile_is_refused(tmp_path):
     path = with_schedule(tmp_path, "causal_attention.mlir", {}, "attention, tile = [16, 1]")
     with pytest.raises(sfumato.InputError, match="needs at least 2 keys"):
         sfumato.compile(path)
+
+
+@pytest.mark.parametrize(("length", "keeps"), [(1, False), (300, True)])
+def test_a_stored_schedule_outlives_fixed_sizes_if_it_still_suits(tmp_path, length, keeps):
+    model = graph_model({"x": "f32[4, n]"}, "%y = graph.reduce %x kind sum axis 1 : f32[4, 1]")
+    sfumato.compile(model, to="graph").save(tmp_path / "m.mlir")
+    graph_ir = sfumato.compile(tmp_path / "m.mlir", dims={"n": length}, to="graph").module
+    assert ("short_rows" in str(graph_ir)) == keeps
+    program = sfumato.compile(tmp_path / "m.mlir", dims={"n": length})
+    outputs = program.run({"x": np.ones((4, length), np.float32)}).outputs
+    np.testing.assert_array_equal(outputs["y"], np.full((4, 1), length))
