@@ -104,10 +104,11 @@ class _Rules:
         return None
 
     def one_row(self, op: MmadOp) -> str | None:
-        ranges = map(bounds, self.facts.alternatives(op.fields["m"]))
-        if self.chip.features.one_row_mmad or not any(low <= 1 <= high for low, high in ranges):
+        rows = self.facts.alternatives(op.fields["m"])
+        may_be_one = any(divisor(m) == 1 and bounds(m)[0] <= 1 <= bounds(m)[1] for m in rows)
+        if self.chip.features.one_row_mmad or not may_be_one:
             return None
-        return "m may be 1, and the cube then reads its left operand as a plain row; raise m to 2"
+        return "m may be 1, and the cube then reads its left operand as a plain row; raise m to 16"
 
     def empty_sum(self, op: MmadInitOp) -> str | None:
         return "an mmad with k = 0 does nothing; multiply zeros instead"

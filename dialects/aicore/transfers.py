@@ -160,8 +160,8 @@ class MmadOp(Instruction):
 
     The operands must have been loaded with the same sizes. k is consumed in whole fractals, so its
     padding must hold zeros in both. C's pitch is m rounded up to 16. An mmad needs no barrier
-    after another one on the same C if C has 10 whole fractals or more. If `m` was raised to make
-    it legal, `useful_m` tells the report how many rows count.
+    after another one on the same C if C has 10 whole fractals or more. If `m` was raised to whole
+    fractals, `useful_m` gives the rows that count. The others hold rubbish, and are not reported.
 
         aicore.mmad f16 %c, %a, %b m=128 n=256 k=64 init=%first
     """

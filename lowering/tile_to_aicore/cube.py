@@ -19,14 +19,12 @@ from ...dialects.aicore.hardware import (
 from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES, SumsTransfer
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import (
-    Index,
     Int,
     aligned,
     bounds,
     ceil_div,
     compute,
     divisor,
-    maximum,
     minimum,
     round_up,
 )
@@ -249,12 +247,11 @@ class Cube:
     def _mmad(
         self, element: Element, addresses: list[ByteAddress], m: Int, n: Int, k: Int, init: Int
     ) -> None:
-        rows = {"m": m}
-        if (m == 1 or isinstance(m, Index)) and not self.target.features.one_row_mmad:
-            # With m = 1 the cube would read A as a plain row. A second row costs no time.
-            # What only the lowering knows of m is dropped, so that the IR itself shows m >= 2.
-            any_m = m if isinstance(m, int) else replace(m, low=0)
-            rows = {"m": maximum(any_m, 2), "useful_m": m}
+        # With m = 1 the cube would read A as a plain row, and with any partial fractal it needs
+        # more barriers. Filling the fractal up costs no time.
+        rows = {"m": round_up(m, FRACTAL_ROWS)}
+        if rows["m"] != m:
+            rows["useful_m"] = m
         self.core.issue(aicore.MmadOp, [element], addresses, None, n=n, k=k, init=init, **rows)
 
     def _load_fractals(

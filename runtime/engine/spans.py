@@ -97,6 +97,14 @@ def repeats_and_lanes(site: Site, instruction: Instruction) -> tuple[int, int, i
 
 
 @compiled
+def useful_rows(instruction: Instruction) -> int:
+    """Of an mmad."""
+    useful = instruction.fields[c.USEFUL_ROWS]
+    rows = instruction.fields[c.ROWS]
+    return rows if useful == c.UNSET else min(useful, rows)
+
+
+@compiled
 def _cover_vector(site: Site, instruction: Instruction) -> None:
     repeats, lanes, last = repeats_and_lanes(site, instruction)
     full = full_lanes(site)
@@ -150,6 +158,7 @@ def _cover_cube(site: Site, instruction: Instruction) -> None:
     else:
         if opcode == isa.MMAD_INIT:
             fields[c.DEPTH] = 0
+            fields[c.USEFUL_ROWS] = c.UNSET
             fields[c.SWITCH] = 1
         m = round_up(rows, c.FRACTAL_ROWS)
         n = round_up(columns, c.FRACTAL_ROWS)

@@ -4,6 +4,7 @@ from .. import codes as c
 from .. import instruction_set as isa
 from ..jit import compiled
 from ..records import Core, Instruction, Machine, Site
+from ..spans import useful_rows
 from .costs import local_cost
 from .cross_core import notify, send_signal
 from .memory_system import global_span, schedule
@@ -196,9 +197,7 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
             fields = instruction.fields
             cycles, latency = local_cost(constants, site, instruction, task, machine.work)
             if site.opcode == isa.MMAD:
-                useful = fields[c.USEFUL_ROWS]
-                rows = fields[c.ROWS] if useful == c.UNSET else useful
-                macs = rows * fields[c.COLUMNS] * fields[c.DEPTH]
+                macs = useful_rows(instruction) * fields[c.COLUMNS] * fields[c.DEPTH]
                 task.macs += macs
                 task.cube_cycles += macs / constants.macs_per_cycle[site.element]
             retire(machine, instruction, start + cycles, latency)

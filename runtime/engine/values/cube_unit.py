@@ -19,7 +19,7 @@ from ..jit import (
     numba,
 )
 from ..records import Instruction, Site
-from ..spans import round_up
+from ..spans import round_up, useful_rows
 from .formats import read_floats, write_floats
 from .overflows import flag_narrowed_floats, mark_lanes
 
@@ -94,7 +94,7 @@ def multiply(
     """Rows of C past m, which the chip fills with rubbish, are mostly left as they are."""
     fields = instruction.fields
     width = c.BLOCK // c.ELEMENT_BYTES[site.element]
-    rows = round_up(fields[c.ROWS], 4)
+    rows = round_up(useful_rows(instruction), 4)
     pitch = round_up(fields[c.ROWS], c.FRACTAL_ROWS)
     blocks = round_up(fields[c.COLUMNS], 16) // 16
     fractals = round_up(fields[c.DEPTH], width) // width
