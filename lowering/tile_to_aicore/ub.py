@@ -76,6 +76,7 @@ class Ub:
         self.computes_bf16 = computes_bf16
         # Tiles of every type share one pitch in elements, so that a cast is a single sweep.
         self.pitch_granule = BLOCK_BYTES // narrowest_bytes
+        self.unpadded_bytes: dict[aicore.BufferOp, int] = {}
 
     def matrix(
         self, element: Element, shape: tuple[int, int], extents: tuple[Int, Int], pitch: int = 0
@@ -95,11 +96,12 @@ class Ub:
         """Enlarge the matrix's buffer, for an instruction that cannot stop within a repeat."""
         buffer = matrix.buffer.owner
         assert isinstance(buffer, aicore.BufferOp)
-        own_bytes = matrix.shape[0] * matrix.pitch_bytes
-        start = matrix.first_row * matrix.pitch_bytes
-        # A first row that only the run knows may be the last at which the matrix fits.
-        latest_start = start if isinstance(start, int) else buffer.size_bytes - own_bytes
-        buffer.grow_to(latest_start + aligned(own_bytes, REPEAT_BYTES))
+        self.unpadded_bytes.setdefault(buffer, buffer.size_bytes)
+        if matrix.first_row == 0:
+            buffer.grow_to(aligned(matrix.shape[0] * matrix.pitch_bytes, REPEAT_BYTES))
+        else:
+            # A view may start at any row, and its valid rows may end where the buffer does.
+            buffer.grow_to(self.unpadded_bytes[buffer] + REPEAT_BYTES)
 
     def fill(self, matrix: Matrix, number: float) -> Matrix:
         count = matrix.shape[0] * matrix.pitch
