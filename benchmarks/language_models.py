@@ -25,12 +25,11 @@ def shortened(name, **changes):
 
 
 def streamed_bytes(model):
-    """In 16 bits. Of the tables for RoPE and of untied embeddings, a step reads only rows."""
-    is_tied = model.checkpoint.config.is_tied
+    """In 16 bits. Of the tables for RoPE and for the embeddings, a step reads only rows."""
     return sum(
         2 * math.prod(shape)
         for key, shape in model.weights.shapes.items()
-        if not key.startswith("rope") and (is_tied or "embed" not in key)
+        if not key.startswith("rope") and "embed" not in key
     )
 
 
