@@ -32,8 +32,8 @@ class FixDimensionsPass(ModulePass):
 
     A `model.require` that is left with numbers only is checked at once and removed. A dimension
     whose default follows from the fixed ones is fixed too. A `graph.fusion` in which a tensor
-    becomes empty is undone, so that `graph-fold` can remove that tensor. A fusion keeps its schedule,
-    unless a size of 1 changes what the sides of its tile mean.
+    becomes empty is undone, so that `graph-fold` can remove that tensor.
+    A fusion keeps its schedule, unless a size of 1 changes what the sides of its tile mean.
     """
 
     name = "graph-fix-dimensions"
