@@ -49,7 +49,7 @@ def passes_for(
     if user_pipeline is not None:
         steps = _with_target(user_pipeline, target, options)
     elif level == "aicore":
-        steps = [SetTargetPass(target, options.cores)]
+        steps = [SetTargetPass(target, options.cores), passes.LegalizePass()]
     else:
         disable = options.disable.union(tuned.disable if tuned else ())
         steps = default_pipeline(

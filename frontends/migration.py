@@ -4,12 +4,9 @@ import re
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.rewriter import Rewriter
 
 from ..dialects import aicore, model
 from ..dialects.aicore.flag_ids import free_flag_id
-from ..dialects.common.editing import inserter_before
-from ..dialects.common.emitter import Emitter, item, maximum
 from ..dialects.common.kernels import InvocationBase, KernelBase
 from ..dialects.common.syntax import integers
 from ..dialects.common.traversal import walk
@@ -30,9 +27,6 @@ def migrate(module: ModuleOp) -> None:
     generated = [kernel for kernel in found if kernel is not None]
     for kernel in generated:
         _label(kernel)
-        for op in walk(kernel):
-            if isinstance(op, aicore.MmadOp):
-                _avoid_one_row(op)
     callers = {launch.parent_op() for launch in launches if isinstance(launch, aicore.CallOp)}
     for caller in callers:
         if isinstance(caller, aicore.KernelOp):
@@ -48,20 +42,6 @@ def _label(kernel: KernelBase) -> None:
         kernel.family = StringAttr(parts["family"])
     if parts["early"]:
         kernel.early_variant_of = StringAttr(parts["original"])
-
-
-def _avoid_one_row(op: aicore.MmadOp) -> None:
-    fields = op.fields
-    m = fields["m"]
-    if isinstance(m, int) and m != 1:
-        return
-    build = Emitter(inserter_before(op), op.location)
-    rows = m if isinstance(m, int) else build.index(m)
-    fields |= {"m": item(maximum(rows, 2)), "useful_m": m}
-    raised = aicore.MmadOp(op.types, op.addresses, None, **fields)
-    raised.location = op.location
-    raised.attributes = op.attributes
-    Rewriter.replace_op(op, raised)
 
 
 def _renumber_reserved_flag(superkernel: aicore.KernelOp, callees: Sequence[KernelBase]) -> None:

@@ -96,6 +96,7 @@ def default_pipeline(
     add(passes.EarlyStartPass(), unless="early-start")
     add(passes.WeightPrefetchPass(), unless="weight-prefetch")
     add(passes.PollBarriersPass())
+    add(passes.LegalizePass())
     add(passes.CodeReplicationPass(), unless="code-replication")
     add(passes.ICachePreloadPass(), unless="icache-preload")
     add(passes.CheckLegalityPass())

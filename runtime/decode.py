@@ -59,6 +59,10 @@ class Kernel:
     """As a sub-kernel: the first ICache line of its first copy, and how many each has."""
 
     @cached_property
+    def signals_other_cores(self) -> bool:
+        return self.op.signals_other_cores
+
+    @cached_property
     def parameter_uses(self) -> ParameterUses:
         uses = ParameterUses([], [], [])
         for position, parameter in enumerate(self.op.body.block.args):
@@ -418,4 +422,7 @@ class _Decoder:
             writes_line=isinstance(op, aicore.ScalarStoreOp) and op.unit.is_core,
             **scalar,
         )
+        # The instruction holds the values of its registers, but writing them takes time and code.
+        for _ in range(op.register_writes if isinstance(op, aicore.Instruction) else 0):
+            self.emit(c.MOVE)
         self.emit(c.ISSUE, self.define(op.results[0]) if op.results else 0, site=site)

@@ -59,7 +59,7 @@ class FaultWriter:
     def race(self, fault: Any) -> Fault:
         site = int(fault["site"])
         other = int(fault["other_site"])
-        writes = fault["operand"] == 0 and self.code.sites["opcode"][site] != isa.SCALAR_LOAD
+        writes = fault["operand"] == 0 and isa.WRITES_FIRST_OPERAND[self.code.sites["opcode"][site]]
         first, second = (self.pipe_of(index) for index in (other, site))
         remedy = (
             f"a flag {first} -> {second}" if first != second else f"aicore.pipe_barrier {first}"

@@ -125,6 +125,9 @@ class Simulation:
         check_blocks(launch.op, launch.blocks, unit, self.target)
         if unit is Unit.MIX:
             return timing.mix_base_us, timing.mix_per_block_us
+        if self.code.kernel_of(launch.op).signals_other_cores:
+            # Only a mix launch sets up cross-core flags, even if it starts one kind of core.
+            return timing.mix_base_us, timing.per_core_us
         return timing.base_us, timing.per_core_us
 
     def _start_cores(self, launch: Launch) -> float:

@@ -26,6 +26,8 @@ class Features:
     """The fixpipe can multiply sums of f32 by a number."""
     one_row_mmad: bool
     """An mmad with m = 1 can read its left operand as fractals, as it does for any other m."""
+    matrix_loads: bool
+    """One instruction loads a matrix of any type and orientation from L1 into L0."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ def _tables(op: type[aicore.Instruction]) -> str:
 
     roles = ", ".join(f"{role.name} in {' or '.join(role.memories)}" for role in op.ROLES)
     types = ", ".join(" to ".join(types) for types in op.TYPES)
-    lines = [f"- Addresses: {roles}.", f"- Fields: {', '.join(map(field, op.FIELDS))}."]
+    fields = ", ".join(map(field, op.FIELDS)) or "none"
+    lines = [f"- Addresses: {roles}.", f"- Fields: {fields}."]
     return "\n".join(lines + ([f"- Types: {types}."] if types else []))
 
 

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory
-from ...dialects.aicore.hardware import REPEAT_BYTES
+from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES, SPILL_BYTES
 from ...dialects.aicore.structure import is_in_mix_kernel
 from ...dialects.common.traversal import users, walk
 from ...targets import Target
@@ -60,11 +60,16 @@ def is_synchronised(kernel: Operation) -> bool:
     return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in walk(kernel))
 
 
+SPARE_UB_BYTES = BLOCK_BYTES + SPILL_BYTES
+"""For `aicore-legalize`: a block for the address of a vsel's bits, and a vtranspose's spill."""
+
+
 class Layout:
     def __init__(self, kernel: aicore.KernelOp, target: Target):
         self.target = target
         ops = walk(kernel)
         self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
+        self.needs_spare_ub = any(isinstance(x, aicore.VselOp | aicore.VtransposeOp) for x in ops)
         self.handed_on = set(filter(is_handed_on, self.buffers))
         self.start = {op: index for index, op in enumerate(ops)}
         self.end = dict(self.start)
@@ -131,6 +136,8 @@ class Layout:
         self, live_ranges: Mapping[aicore.BufferOp, LiveRange], memory: Memory, stagger: bool
     ) -> dict[aicore.BufferOp, int]:
         capacity = self.target.capacity_bytes(memory)
+        if memory is Memory.UB and self.needs_spare_ub:
+            capacity -= SPARE_UB_BYTES
         placed = {
             op: live_range for op, live_range in live_ranges.items() if op.address is not None
         }

@@ -28,7 +28,7 @@ def _code_bytes(block: Block, kind: Unit, target: Target) -> int:
         ):
             continue
         if isinstance(op, aicore.Instruction):
-            total += icache.instruction_code_bytes
+            total += icache.instruction_code_bytes + op.register_writes * icache.scalar_code_bytes
         else:
             # A loop sets its counter and carried values, tests, counts and jumps back.
             words = 4 if isinstance(op, scf.ForOp) else 1

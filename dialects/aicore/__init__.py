@@ -47,7 +47,17 @@ from .transfers import (
     MmadOp,
     Nd2NzOp,
 )
-from .vector import ARITHMETIC, VECTOR, VbrcbOp, VconvOp, VdupOp, VectorOp, VselOp, VtransposeOp
+from .vector import (
+    ARITHMETIC,
+    VECTOR,
+    LoadMaskOp,
+    VbrcbOp,
+    VconvOp,
+    VdupOp,
+    VectorOp,
+    VselOp,
+    VtransposeOp,
+)
 
 AICore = Dialect(
     "aicore",
@@ -78,6 +88,7 @@ __all__ = [
     "LaunchOp",
     "LoadBiasOp",
     "LoadFractalsOp",
+    "LoadMaskOp",
     "Memory",
     "MmadInitOp",
     "MmadOp",

@@ -51,10 +51,10 @@ class AICoreBuilder(Emitter):
         addresses: Sequence[ByteAddress],
         scalar: float | None = None,
         **fields: Int,
-    ) -> None:
+    ) -> Instruction:
         slots = [(buffer, item(fitting(offset))) for buffer, offset in addresses]
         items = {name: item(fitting(value)) for name, value in fields.items()}
-        self.emit(instruction(elements, slots, scalar, **items))
+        return self.emit(instruction(elements, slots, scalar, **items))
 
     def set_flag(self, source: Pipe, destination: Pipe, id: Int) -> None:
         self.emit(SetFlagOp(source, destination, item(id)))

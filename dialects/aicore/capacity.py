@@ -34,6 +34,8 @@ class Features(Protocol):
 
     @property
     def one_row_mmad(self) -> bool: ...
+    @property
+    def matrix_loads(self) -> bool: ...
 
 
 class Sync(Protocol):

@@ -69,8 +69,8 @@ class VmoveSumsOp(SumsToUb):
 class UbToL1Op(Instruction):
     """As `aicore.nd2nz`, but from UB, on mte3, into the L1 of the block's cube core.
 
-    It stands for one strided copy for each column block. It needs a mix kernel on a target with
-    `direct_paths`, or a combined core.
+    The chip moves one column block at a time, so `aicore-legalize` makes a loop of it. It needs a
+    mix kernel on a target with `direct_paths`, or a combined core.
 
         aicore.ub_to_l1 f16 %l1[%offset], %ub rows=32 columns=200 stride=208 pitch=128
     """

@@ -34,6 +34,10 @@ BIAS_BURST_BYTES = 64
 """What a load of the bias table reads at a time."""
 MMAD_ALIGNMENT_BYTES = 1024
 """Of an mmad's result in L0C."""
+TRANSPOSED_ROWS = 16
+"""Of the tile that the vector unit transposes in one repeat."""
+SPILL_BYTES = 512
+"""The most that a vtranspose may write at its `spill` address."""
 MAX_REPEATS = 255
 MAX_REPEAT_STRIDE_BLOCKS = 255
 MAX_COPY_ROWS = 4095

@@ -102,7 +102,7 @@ class Instruction(SlottedOp):
 
     @property
     def addresses(self) -> list[Address]:
-        slots = self.items[: -len(self.FIELDS)]
+        slots = self.items[: len(self.items) - len(self.FIELDS)]
         return list(zip(cast(list[SSAValue], slots[::2]), slots[1::2], strict=False))
 
     @property
@@ -128,6 +128,11 @@ class Instruction(SlottedOp):
         return False
 
     @property
+    def register_writes(self) -> int:
+        """The scalar instructions with which the chip must set its registers up for this one."""
+        return 0
+
+    @property
     def pipe(self) -> Pipe:
         return self.PIPE
 
@@ -135,6 +140,9 @@ class Instruction(SlottedOp):
     def unit(self) -> Unit:
         on_vector = any(memory_of(buffer) is Memory.UB for buffer in self.buffers)
         return Unit.VECTOR if on_vector else Unit.CUBE
+
+    def alignment_in(self, memory: Memory) -> int:
+        return memory.alignment_bytes
 
     def check(self) -> None:
         """Rules beyond those that the tables state."""
@@ -168,11 +176,12 @@ class Instruction(SlottedOp):
         if memory not in role.memories:
             wanted = " or ".join(role.memories)
             require(False, f"the {role.name} of {self.name} must be in {wanted}, not {memory}")
-        if isinstance(offset, int) and (offset < 0 or offset % memory.alignment_bytes):
+        alignment = self.alignment_in(memory)
+        if isinstance(offset, int) and (offset < 0 or offset % alignment):
             require(
                 False,
                 f"the {role.name} of {self.name} is at offset {offset}, but an address in {memory} "
-                f"must be a multiple of {memory.alignment_bytes} bytes",
+                f"must be a multiple of {alignment} bytes",
             )
 
     @classmethod

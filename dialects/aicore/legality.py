@@ -3,7 +3,6 @@
 A field may be a run-time value. It is legal only if its scalar code shows that it always is.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,30 +11,47 @@ from typing import Any
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 
 from ..common.diagnostics import place
 from ..common.elements import Element
 from ..common.emitter import bounds, ceil_div, divisor
 from ..common.scalar_facts import ScalarFacts
-from ..common.scalars import constant_of
+from ..common.scalars import binary_kind, constant_of
 from ..common.syntax import ABSENT, Item
 from ..common.traversal import repeats, walk
 from .capacity import Chip
+from .direct import UbToL1Op
 from .hardware import (
     BIAS_BURST_BYTES,
     BLOCK_BYTES,
     FRACTAL_ROWS,
+    MAX_REPEATS,
     MMAD_ALIGNMENT_BYTES,
     SELF_ORDERED_FRACTALS,
+    SPILL_BYTES,
+    TRANSPOSED_ROWS,
     Memory,
     Pipe,
+    Unit,
     memory_of,
 )
-from .structure import BufferOp, KernelOp, share_bytes
+from .streams import NotifyOp
+from .structure import BufferOp, KernelOp, unit_around
 from .sync import FlagOp, PipeBarrierOp, SetFlagOp
-from .transfers import CopyOp, FixpipeOp, LoadBiasOp, MmadInitOp, MmadOp, SumsTransfer
-from .vector import CompareOp
+from .transfers import (
+    ClearOp,
+    CopyOp,
+    FixpipeOp,
+    LoadBiasOp,
+    LoadFractalsOp,
+    MmadInitOp,
+    MmadOp,
+    Nd2NzOp,
+    SumsTransfer,
+)
+from .unit_flags import can_use_unit_flag
+from .vector import ARITHMETIC, CompareOp, LoadMaskOp, VectorOp, VselOp, VtransposeOp
 
 _SCALE_DIGITS = 11
 """A fixpipe's scale has a mantissa of 10 bits, after the leading one."""
@@ -54,8 +70,10 @@ class Violation:
         )
 
 
-def violations(module: ModuleOp, chip: Chip) -> Iterator[Violation]:
-    rules = _Rules(chip)
+def violations(
+    module: ModuleOp, chip: Chip, facts: ScalarFacts | None = None
+) -> Iterator[Violation]:
+    rules = _Rules(chip, facts or ScalarFacts())
     for kernel in module.ops:
         for op in walk(kernel) if isinstance(kernel, KernelOp) else ():
             for name, rule in rules.for_kind(type(op)):
@@ -69,20 +87,30 @@ _Rule = Callable[[Any], str | None]
 class _Rules:
     """Each rule returns why an operation breaks it, or None."""
 
-    def __init__(self, chip: Chip):
+    def __init__(self, chip: Chip, facts: ScalarFacts):
         self.chip = chip
-        self.facts = ScalarFacts()
+        self.facts = facts
         self.table: list[tuple[str, type[Operation], _Rule]] = [
             ("float-scale", SumsTransfer, self.float_scale),
+            ("small-mmad", MmadOp, self.small_mmad),
             ("one-row", MmadOp, self.one_row),
             ("empty-sum", MmadInitOp, self.empty_sum),
             ("sum-alignment", MmadOp, self.sum_alignment),
-            ("small-mmad", MmadOp, self.small_mmad),
             ("whole-repeats", CompareOp, self.whole_repeats),
             ("reserved-flag", FlagOp, self.reserved_flag),
             ("unit-flag", SetFlagOp, self.unit_flag),
             ("whole-blocks", CopyOp, self.whole_blocks),
             ("bias-burst", LoadBiasOp, self.bias_burst),
+            ("fractal-load", LoadFractalsOp, self.fractal_load),
+            ("whole-fractals", ClearOp, self.whole_fractals),
+            ("column-block", UbToL1Op, self.column_block),
+            ("rows-overlap", CopyOp, self.rows_overlap),
+            ("zero-stride", Nd2NzOp, self.zero_stride),
+            ("store-barrier", FixpipeOp, self.store_barrier),
+            ("transpose-tile", VtransposeOp, self.transpose_tile),
+            ("select-mask", VselOp, self.select_mask),
+            ("counted-copy", ARITHMETIC["vcopy"], self.counted_copy),
+            ("scalar-notify", NotifyOp, self.scalar_notify),
         ]
         self.for_kind = cache(self._for_kind)
 
@@ -91,6 +119,9 @@ class _Rules:
 
     def is_multiple(self, item: Item, of: int) -> bool:
         return all(divisor(x) % of == 0 for x in self.facts.alternatives(item))
+
+    def highest(self, item: Item) -> float:
+        return max(bounds(x)[1] for x in self.facts.alternatives(item))
 
     def float_scale(self, op: SumsTransfer) -> str | None:
         if op.scalar is None or op.types[0] is not Element.F32:
@@ -156,9 +187,12 @@ class _Rules:
         return f"its id may be {usable} or more, and those are reserved"
 
     def unit_flag(self, op: SetFlagOp) -> str | None:
-        if op.per_block is None or (op.parent is not None and walk_the_same_blocks(op.parent)):
+        if op.per_block is None or op.parent is None or can_use_unit_flag(op.parent, self.facts):
             return None
-        return "per_block needs one mmad and one fixpipe on each result, which has one slot"
+        return (
+            "per_block needs one mmad that always runs and one fixpipe on each result, "
+            "which has one slot and bytes of its own"
+        )
 
     def whole_blocks(self, op: CopyOp) -> str | None:
         if memory_of(op.destination) is not Memory.L1:
@@ -172,6 +206,126 @@ class _Rules:
         if self.is_multiple(op.fields["count"], granule):
             return None
         return f"its count must be a multiple of {granule}"
+
+    def fractal_load(self, op: LoadFractalsOp) -> str | None:
+        fields = op.fields
+        if self.chip.features.matrix_loads:
+            return None
+        if not isinstance(fields["transpose"], int):
+            return "the two orientations are different instructions, so transpose must be a number"
+        if op.is_image_load:
+            return None
+        width = BLOCK_BYTES // op.types[0].size_bytes
+        rows = fields["rows"]
+        columns = fields["columns"]
+        if op.turns_fractals:
+            side = "rows" if memory_of(op.destination) is Memory.L0B else "columns"
+            has_squares = self.is_multiple(columns, width) and self.is_multiple(
+                fields["pitch"], width
+            )
+            if has_squares and self.highest(fields[side]) <= width:
+                return None
+            return f"it turns 8-bit fractals only in whole squares, and for at most {width} {side}"
+        if rows == fields["pitch"] and self.is_multiple(rows, FRACTAL_ROWS):
+            return None
+        if self.highest(columns) <= width:
+            return None
+        return "it loads one column block, or several that have no gap between them"
+
+    def whole_fractals(self, op: ClearOp) -> str | None:
+        fields = op.fields
+        is_whole = all(self.is_multiple(fields[x], FRACTAL_ROWS) for x in ("blocks", "pitch"))
+        if is_whole or memory_of(op.destination) is Memory.L1:
+            return None
+        return f"in L0, its blocks and pitch must be multiples of {FRACTAL_ROWS}"
+
+    def column_block(self, op: UbToL1Op) -> str | None:
+        if self.highest(op.fields["columns"]) * op.types[0].size_bytes <= BLOCK_BYTES:
+            return None
+        return f"it moves one column block of {BLOCK_BYTES} bytes at a time"
+
+    def rows_overlap(self, op: CopyOp) -> str | None:
+        fields = op.fields
+        if fields["rows"] == 1 or self.highest(fields["rows"]) <= 1:
+            return None
+        stride = fields["src_stride"]
+        size = fields["bytes"]
+        if stride == size or bounds(self.facts.of(stride))[0] >= self.highest(size):
+            return None
+        if _runs_only_if_at_least(op, stride, size):
+            return None
+        return "its source rows may overlap, but the chip takes the gap between them"
+
+    def zero_stride(self, op: Nd2NzOp) -> str | None:
+        return "its stride must be at least 1" if op.fields["stride"] == 0 else None
+
+    def store_barrier(self, op: FixpipeOp) -> str | None:
+        if _is_barrier(op.prev_op, Pipe.FIX):
+            return None
+        return "the vendor's API puts aicore.pipe_barrier fix right before it"
+
+    def transpose_tile(self, op: VtransposeOp) -> str | None:
+        fields = op.fields
+        size = op.types[0].size_bytes
+        rows = self.highest(fields["rows"])
+        columns = self.highest(fields["columns"])
+        # Repeats step by whole blocks, but an 8-bit tile is half a block wide.
+        repeats = 1 if size == 1 else MAX_REPEATS
+        is_row_of_tiles = (
+            rows <= TRANSPOSED_ROWS
+            and columns <= repeats * op.tile_columns
+            and self.is_multiple(fields["columns"], op.tile_columns)
+        )
+        is_column_of_tiles = (
+            columns <= op.tile_columns
+            and rows <= repeats * TRANSPOSED_ROWS
+            and (rows <= TRANSPOSED_ROWS or self.is_multiple(fields["rows"], TRANSPOSED_ROWS))
+        )
+        has_room = self.is_multiple(fields["columns"], op.tile_columns) or (
+            fields["spill"] != ABSENT and rows * size <= SPILL_BYTES
+        )
+        if is_row_of_tiles or (is_column_of_tiles and has_room):
+            return None
+        return (
+            f"it transposes one row or one column of tiles of {TRANSPOSED_ROWS} by "
+            f"{op.tile_columns}, and needs a spill if a tile may be narrower"
+        )
+
+    def select_mask(self, op: VselOp) -> str | None:
+        barrier = op.prev_op
+        if barrier and _is_barrier(barrier, Pipe.V) and isinstance(barrier.prev_op, LoadMaskOp):
+            return None
+        return "aicore.load_mask and aicore.pipe_barrier v must come right before it"
+
+    def counted_copy(self, op: VectorOp) -> str | None:
+        fields = op.fields
+        steps = [(fields[f"{name}_block"], fields[f"{name}_repeat"]) for name in ("dst", "a")]
+        if fields["count"] == ABSENT or all(x in ((1, ABSENT), (1, 8), (0, 0)) for x in steps):
+            return None
+        return "with a count it has no repeats, so each operand is dense or a single block"
+
+    def scalar_notify(self, op: NotifyOp) -> str | None:
+        if op.pipe.data is Pipe.S or unit_around(op) not in (Unit.CUBE, Unit.VECTOR):
+            return None
+        return "only the scalar unit can write an event's word; drain the core, and notify from s"
+
+
+def _is_barrier(op: Operation | None, pipe: Pipe) -> bool:
+    return isinstance(op, PipeBarrierOp) and op.pipe.data is pipe
+
+
+def _runs_only_if_at_least(op: Operation, larger: Item, smaller: Item) -> bool:
+    branch = op.parent_op()
+    if not isinstance(branch, scf.IfOp) or op.parent_region() is not branch.true_region:
+        return False
+    test = branch.cond.owner
+    if not isinstance(test, Operation) or binary_kind(test) != "sge":
+        return False
+    return all(
+        given is wanted
+        or (constant_of(given) is not None and constant_of(given) == constant_of(wanted))
+        for given, wanted in zip(test.operands, (larger, smaller), strict=True)
+    )
 
 
 def _follows_an_mmad(op: MmadOp) -> bool:
@@ -198,16 +352,3 @@ def _barrier_rounds_up(op: MmadOp) -> bool:
     count = test.lhs.owner
     factors = [x.owner for x in count.operands] if isinstance(count, arith.MuliOp) else [count]
     return any(isinstance(factor, arith.CeilDivSIOp) for factor in factors)
-
-
-def walk_the_same_blocks(block: Block) -> bool:
-    """Whether the mmads and fixpipes in `block` pair up, as the chip's unit flag needs."""
-    ops = [op for op in block.walk() if isinstance(op, MmadOp | FixpipeOp)]
-    sums = [x.owner for op in ops for x in op.buffers if memory_of(x) is Memory.L0C]
-    buffers = [buffer for buffer in dict.fromkeys(sums) if isinstance(buffer, BufferOp)]
-    stores = [op for op in ops if isinstance(op, FixpipeOp) and op.parent is block]
-    return (
-        len(ops) == 2 * len(stores) == 2 * len(buffers)
-        and all(sums.count(buffer) == 2 and buffer.rotation is None for buffer in buffers)
-        and not any(share_bytes(a, b) for a, b in itertools.combinations(buffers, 2))
-    )

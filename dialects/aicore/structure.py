@@ -39,6 +39,7 @@ from ..common.syntax import (
     print_parts,
     require,
 )
+from ..common.traversal import walk
 from ..model import TensorType
 from .hardware import MAX_COPIES, BufferType, Memory, Unit, UnitAttr
 
@@ -61,6 +62,15 @@ class KernelOp(KernelBase):
     @property
     def copy_count(self) -> int:
         return 1 if self.copies is None else self.copies.data
+
+    @property
+    def signals_other_cores(self) -> bool:
+        """Whether it, or a sub-kernel that it calls, sets a cross-core flag."""
+        ops = walk(self)
+        if any(op.name == "aicore.set_cross_flag" for op in ops):
+            return True
+        callees = {op.find_kernel() for op in ops if isinstance(op, CallOp)} - {self}
+        return any(isinstance(x, KernelOp) and x.signals_other_cores for x in callees)
 
     def verify_(self) -> None:
         require(

@@ -107,15 +107,20 @@ class Nd2NzOp(Instruction):
 
 @irdl_op_definition
 class ClearOp(Instruction):
-    """Writes `rows` runs of zeros to L1, each `blocks` blocks long and `pitch` blocks apart.
+    """Writes `rows` runs of zeros, each `blocks` blocks long and `pitch` blocks apart.
 
-    aicore.clear %l1[%offset] rows=8 blocks=8 pitch=208
+    It runs on mte2 for L1, and on mte1 for L0A and L0B.
+
+        aicore.clear %l1[%offset] rows=8 blocks=8 pitch=208
     """
 
     name = "aicore.clear"
-    PIPE: ClassVar = Pipe.MTE2
-    ROLES: ClassVar = (Role("destination", (Memory.L1,)),)
+    ROLES: ClassVar = (Role("destination", (Memory.L1, Memory.L0A, Memory.L0B)),)
     FIELDS: ClassVar = (Field("rows", 32767), Field("blocks", 32767), PITCH)
+
+    @property
+    def pipe(self) -> Pipe:
+        return Pipe.MTE2 if memory_of(self.destination) is Memory.L1 else Pipe.MTE1
 
 
 @irdl_op_definition
@@ -138,6 +143,22 @@ class LoadFractalsOp(Instruction):
         PITCH,
         Field("transpose", 1, default=0),
     )
+
+    @property
+    def turns_fractals(self) -> bool:
+        """Whether k runs down the rows in L1. In L0, it runs along each fractal's rows."""
+        return (memory_of(self.destination) is Memory.L0B) != (self.fields["transpose"] == 1)
+
+    @property
+    def is_image_load(self) -> bool:
+        """Whether the chip's image-to-column load does it, which takes a matrix of any size."""
+        if self.turns_fractals:
+            return self.types[0].size_bytes > 1
+        return memory_of(self.destination) is Memory.L0A
+
+    @property
+    def register_writes(self) -> int:
+        return 1 if self.is_image_load else 0  # The image's height and width.
 
 
 @irdl_op_definition
@@ -192,7 +213,7 @@ class MmadOp(Instruction):
 class MmadInitOp(Instruction):
     """An mmad with no k and `init=1`: C becomes the bias row, or zero if there is none.
 
-    No chip has it, so a program with it runs with a warning.
+    No chip has it, so `aicore-legalize` replaces it by a product of zeros.
 
         aicore.mmad_init f16 %c m=128 n=256
     """
@@ -241,6 +262,10 @@ class FixpipeOp(SumsTransfer):
     PIPE: ClassVar = Pipe.FIX
     ROLES: ClassVar = (Role("destination", GLOBAL), Role("source", (Memory.L0C,)))
     FIELDS: ClassVar = (*SumsTransfer.FIELDS, _BYPASS)
+
+    @property
+    def register_writes(self) -> int:
+        return 2 if self.types == (Element.I32, Element.F16) else 1  # The layout, and the scale.
 
     def check(self) -> None:
         super().check()

@@ -14,7 +14,15 @@ from xdsl.irdl import irdl_op_definition
 
 from ..common.elements import Element
 from ..common.syntax import ABSENT, require
-from .hardware import BLOCK_BYTES, MAX_REPEAT_STRIDE_BLOCKS, MAX_REPEATS, REPEAT_BYTES, Memory, Pipe
+from .hardware import (
+    BLOCK_BYTES,
+    MAX_REPEAT_STRIDE_BLOCKS,
+    MAX_REPEATS,
+    REPEAT_BYTES,
+    TRANSPOSED_ROWS,
+    Memory,
+    Pipe,
+)
 from .instruction import Field, Instruction, Role, each_of
 
 _F16 = Element.F16
@@ -57,6 +65,13 @@ class VectorOp(Instruction):
     @property
     def full_lanes(self) -> int:
         return REPEAT_BYTES // max(element.size_bytes for element in self.types)
+
+    @property
+    def register_writes(self) -> int:
+        """The mask register holds the lanes. For a count, it and its mode are set and reset."""
+        mask = 1 if self.fields["count"] == ABSENT else 4
+        needs_scale = self.types == (_I32, _F16)
+        return mask + needs_scale
 
     def check(self) -> None:
         lanes = self.fields["lanes"]
@@ -214,13 +229,29 @@ class VdupOp(VectorOp):
 class VselOp(VectorOp):
     """a where the lane's bit is set, else b.
 
-    aicore.vsel f32 %y, %a, %b, %bits count=4096
+    The chip finds the bits by an address in a register, which `aicore.load_mask` must have set.
+
+        aicore.vsel f32 %y, %a, %b, %bits count=4096
     """
 
     name = "aicore.vsel"
     TYPES: ClassVar = _NUMBERS
     ROLES: ClassVar = _roles("destination", "source a", "source b", "mask")
     FIELDS: ClassVar = BinaryOp.FIELDS
+
+
+@irdl_op_definition
+class LoadMaskOp(Instruction):
+    """Loads the register by which a `vsel` finds its bits, from the first 16 bytes at the source.
+
+    aicore.load_mask %address_of_bits
+    """
+
+    name = "aicore.load_mask"
+    PIPE: ClassVar = Pipe.V
+    WRITES: ClassVar = False
+    ROLES: ClassVar = _roles("source")
+    FIELDS: ClassVar = ()
 
 
 @irdl_op_definition
@@ -236,12 +267,19 @@ class VbrcbOp(Instruction):
     ROLES: ClassVar = _roles("destination", "source")
     FIELDS: ClassVar = (Field("repeats", MAX_REPEATS, default=1),)
 
+    @property
+    def register_writes(self) -> int:
+        return 1  # It needs a full mask.
+
 
 @irdl_op_definition
 class VtransposeOp(Instruction):
     """Transposes a matrix of `rows` by `columns`. Strides are bytes, in multiples of 32.
 
-    It stands for the chip's TransDataTo5HD, repeated over blocks of 16 rows by 32 bytes.
+    The chip transposes a tile of 16 rows in each repeat, so `aicore-legalize` cuts the matrix into
+    single rows or columns of tiles. It fills the last block of each row of the result with rubbish.
+    A tile's columns past the matrix go to the UB address `spill`. With 8-bit elements, an offset
+    may be half a block.
 
         aicore.vtranspose f32 %y, %x rows=64 columns=16 dst_stride=256 src_stride=64
     """
@@ -255,7 +293,20 @@ class VtransposeOp(Instruction):
         Field("columns", 65535),
         Field("dst_stride", 65535 * BLOCK_BYTES),
         Field("src_stride", 65535 * BLOCK_BYTES),
+        Field("spill", 2**32 - 1, default=ABSENT),
     )
+
+    @property
+    def tile_columns(self) -> int:
+        return min(BLOCK_BYTES // self.types[0].size_bytes, TRANSPOSED_ROWS)
+
+    @property
+    def register_writes(self) -> int:
+        """It takes a list of 16 addresses for each operand, in four registers."""
+        return 2 * TRANSPOSED_ROWS + 4
+
+    def alignment_in(self, memory: Memory) -> int:
+        return BLOCK_BYTES // 2 if self.types[0].size_bytes == 1 else BLOCK_BYTES
 
     def check(self) -> None:
         for name in ("dst_stride", "src_stride"):
@@ -271,6 +322,7 @@ VECTOR: list[type[Instruction]] = [
     VconvOp,
     VdupOp,
     VselOp,
+    LoadMaskOp,
     VbrcbOp,
     VtransposeOp,
 ]

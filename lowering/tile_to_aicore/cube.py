@@ -137,7 +137,7 @@ class Cube:
 
         def row_by_row() -> None:
             with core.loop(0, rows) as row:
-                issue(row, 1, 0)
+                issue(row, 1, 1)
 
         stride = window.strides[0]
         core.branch(
@@ -205,7 +205,7 @@ class Cube:
         else:
             # A copy to L1 moves whole blocks, and the last would reach past the tensor's end.
             moved = Element.F32 if element is Element.I32 else element
-            core.issue(aicore.Nd2NzOp, [moved], addresses, rows=1, columns=count, stride=0, pitch=1)
+            core.issue(aicore.Nd2NzOp, [moved], addresses, rows=1, columns=count, stride=1, pitch=1)
         table = core.buffer(Memory.BIAS, aligned(columns, granule) * SUM_BYTES)
         core.issue(
             aicore.LoadBiasOp, [element], [(table, 0), (staged, 0)], count=round_up(count, granule)
@@ -227,9 +227,11 @@ class Cube:
         n = minimum(b.extents[1], sums.extents[1])
         k = minimum(a.extents[1], b.extents[0])
         granule = max(FRACTAL_ROWS, BLOCK_BYTES // element.size_bytes)
-        left_bytes, right_bytes = (
-            aligned(s, FRACTAL_ROWS) * element.size_bytes for s in (a.shape[0], b.shape[1])
-        )
+        # A load that turns 8-bit fractals writes them in pairs.
+        left_side = aligned(a.shape[0], granule if a.holds_transpose else FRACTAL_ROWS)
+        right_side = aligned(b.shape[1], FRACTAL_ROWS if b.holds_transpose else granule)
+        left_bytes = left_side * element.size_bytes
+        right_bytes = right_side * element.size_bytes
         step = min(memory.l0a_bytes // left_bytes, memory.l0b_bytes // right_bytes) // self.l0_slots
         step = min(max(step // granule, 1) * granule, aligned(a.shape[1], granule))
         with core.loop(0, k, step) as at:
@@ -271,25 +273,15 @@ class Cube:
         )
 
     def finish(self, sums: Accumulator, way: FixpipeStore) -> Finished:
-        self.core.branch(compute("ne", sums.fresh, 0), lambda: self._add_nothing(sums))
-        return Finished(sums, way.relu)
-
-    def _add_nothing(self, sums: Accumulator) -> None:
-        """Start the sums by a product of zeros. An mmad with k = 0 would leave L0C as it is."""
-        core = self.core
         element = Element.F16 if sums.type.element.is_float else Element.I8
-        depth = BLOCK_BYTES // element.size_bytes
-        rows, columns = (aligned(side, FRACTAL_ROWS) for side in sums.type.shape)
-        pitch = max(rows, columns)
-        zeros = core.buffer(Memory.L1, pitch * BLOCK_BYTES)
-        core.issue(aicore.ClearOp, [], [(zeros, 0)], rows=1, blocks=pitch, pitch=pitch)
-        left = core.buffer(Memory.L0A, rows * BLOCK_BYTES)
-        right = core.buffer(Memory.L0B, columns * BLOCK_BYTES)
-        tile = L1Tile(zeros, element, (pitch, depth), (pitch, depth), pitch, False)
-        self._load_fractals(left, tile, 1, 0, (rows, depth))
-        self._load_fractals(right, tile.transposed(), 0, 0, (depth, columns))
-        addresses = [(sums.buffer, 0), (left, 0), (right, 0), *_bias(sums)]
-        self._mmad(element, addresses, sums.rows, sums.extents[1], depth, 1)
+        addresses = [(sums.buffer, 0), *_bias(sums)]
+        self.core.branch(
+            compute("ne", sums.fresh, 0),
+            lambda: self.core.issue(
+                aicore.MmadInitOp, [element], addresses, m=sums.rows, n=sums.extents[1]
+            ),
+        )
+        return Finished(sums, way.relu)
 
     def move_out(
         self, instruction: type[SumsTransfer], result: Finished, row: Int, to: Window, **fields: Int

@@ -6,7 +6,8 @@ from xdsl.passes import ModulePass
 
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
-from ...dialects.aicore.legality import walk_the_same_blocks
+from ...dialects.aicore.unit_flags import can_use_unit_flag
+from ...dialects.common.scalar_facts import ScalarFacts
 from ...dialects.common.traversal import walk
 
 
@@ -17,16 +18,17 @@ class UnitFlagsPass(ModulePass):
         aicore.set_flag m -> fix id 0   ->   aicore.set_flag m -> fix id 0 per_block
 
     That hides most of a store when L0C has no room for two results. It takes a block only if each
-    result in it has one slot, bytes of its own, one mmad, and one fixpipe right in that block, so
-    that both are sure to walk the same blocks. Run `aicore-insert-sync` first.
+    result in it has one slot, bytes of its own, one mmad that always runs, and one fixpipe right in
+    that block, so that both are sure to walk the same blocks. Run `aicore-insert-sync` first.
     """
 
     name = "aicore-unit-flags"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        facts = ScalarFacts()
         stores = (inner for inner in walk(op) if isinstance(inner, aicore.FixpipeOp))
         for block in dict.fromkeys(store.parent for store in stores):
-            if block is None or not walk_the_same_blocks(block):
+            if block is None or not can_use_unit_flag(block, facts):
                 continue
             for flag in block.ops:
                 if isinstance(flag, aicore.SetFlagOp) and flag.is_between(Pipe.M, Pipe.FIX):

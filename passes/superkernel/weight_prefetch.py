@@ -5,7 +5,7 @@ from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IndexType, ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -51,7 +51,7 @@ class WeightPrefetchPass(ModulePass):
         aicore.call @a(%v)               aicore.wait_event id 0
         aicore.call @b(%w)        ->     aicore.prefetch %w rows=256 bytes=16384 stride=131072
                                        }
-                                       aicore.call @a(%v); aicore.notify mte2 id 0
+                                       aicore.call @a(%v); aicore.notify s id 0
 
     The launch, the barriers and the calls that read no weights are idle time. Each call's weights
     get as much as HBM can deliver in the idle time before it. Of a larger weight that is the start
@@ -211,8 +211,8 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
         if (step := fetch.after) is not None and step not in awaited:
             if (id := next(ids, None)) is None:
                 break
-            notify = notify_once(step.kinds[-1], merged.unit, Pipe.MTE2, id, target)
-            insert(notify, InsertPoint.after(step.call), step.call)
+            notify = notify_once(step.kinds[-1], merged.unit, Pipe.S, id, target)
+            insert(notify, InsertPoint.after(_next_drain(step.call)), step.call)
             insert([aicore.WaitEventOp(id)], InsertPoint.at_end(body), step.call)
             awaited.add(step)
         parameter = body.insert_arg(aicore.BufferType.of(Memory.GM), len(body.args))
@@ -225,3 +225,13 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
         name = unused_symbol(module, "prefetch")
         inserter_before(merged.kernel)(aicore.KernelOp(name, body, unit=aicore.UnitAttr(Unit.SDMA)))
         inserter_before(merged.launch)(aicore.TaskOp(name, arguments, timing=BESIDE))
+
+
+def _next_drain(call: aicore.CallOp) -> Operation:
+    """Only the scalar unit can write an event's word. After a drain, the loads are done."""
+    op = call.next_op
+    while op is not None and not isinstance(op, aicore.CallOp):
+        if isinstance(op, aicore.PipeBarrierOp) and op.pipe.data is Pipe.ALL:
+            return op
+        op = op.next_op
+    return call

@@ -52,7 +52,7 @@ FIELD_SLOTS = {
     **dict.fromkeys(("k", "count", "vector"), COUNT),
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
-    **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value"), SWITCH),
+    **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value", "spill"), SWITCH),
     **dict.fromkeys(("dst_block", "bypass", "useful_m"), DST_BLOCK),
     "a_block": A_BLOCK,
     "b_block": B_BLOCK,

@@ -69,6 +69,7 @@ MMAD_INIT = _define(Kind.MATMUL, "mmad_init")
 FIXPIPE = _define(Kind.TRANSFER, "fixpipe", "fixpipe_to_ub", "vmove_sums")
 VBRCB = _define(Kind.REARRANGEMENT, "vbrcb")
 VTRANSPOSE = _define(Kind.REARRANGEMENT, "vtranspose")
+LOAD_MASK = _define(Kind.REARRANGEMENT, "load_mask")
 
 VADD = _define(Kind.BINARY, "vadd")
 VSUB = _define(Kind.BINARY, "vsub")
@@ -116,4 +117,4 @@ TAKES_SCALAR = _is_one_of(Kind.WITH_SCALAR)
 IS_VECTOR = _is_one_of(*(kind for kind in Kind if kind.value >= Kind.BINARY.value))
 """Whether it has repeats and lanes."""
 WRITES_FIRST_OPERAND = ~IS_SYNC
-WRITES_FIRST_OPERAND[[SCALAR_LOAD, PREFETCH]] = False
+WRITES_FIRST_OPERAND[[SCALAR_LOAD, PREFETCH, LOAD_MASK]] = False

@@ -191,6 +191,8 @@ def _cover_all(site: Site, instruction: Instruction) -> None:
     elif opcode == isa.VBRCB:
         _cover(spans[0], 1, 0, rows * c.REPEAT)
         _cover(spans[1], 1, 0, rows * 8 * size)
+    elif opcode == isa.LOAD_MASK:
+        _cover(spans[0], 1, 0, c.BLOCK // 2)
     elif opcode == isa.VTRANSPOSE:
         _cover(spans[0], columns, fields[c.DST_STRIDE], rows * size)
         _cover(spans[1], rows, fields[c.SRC_STRIDE], columns * size)
@@ -300,7 +302,10 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
         else:
             span.buffer = _owner(machine, site, instruction, span.memory, group)
             has_rows = site.opcode in (isa.COPY, isa.VTRANSPOSE, isa.ND2NZ, isa.FIXPIPE)
-            if offset % c.ALIGNMENT[span.memory] or (has_rows and span.stride % c.BLOCK):
+            alignment = c.ALIGNMENT[span.memory]
+            if site.opcode == isa.VTRANSPOSE and c.ELEMENT_BYTES[site.element] == 1:
+                alignment //= 2
+            if offset % alignment or (has_rows and span.stride % c.BLOCK):
                 kind = c.MISALIGNED
         span.address = base + offset
         if offset < 0 or offset > limit - extent(span):

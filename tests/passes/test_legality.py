@@ -80,7 +80,8 @@ def test_stored_ir_is_migrated_where_it_can_be():
     text = str(sfumato.load(STORED / "model-aicore.mlir").module)
     assert "id 7" in (STORED / "model-aicore.mlir").read_text()
     assert "id 7" not in text
-    assert "useful_m" in text
+    program = sfumato.compile(sfumato.load(STORED / "model-aicore.mlir"))
+    assert "useful_m" in str(program.module)
 
 
 def test_a_form_that_is_not_legal_runs_with_a_warning(from_text):

@@ -184,8 +184,8 @@ def test_a_barrier_takes_each_core_in_turn(cycles):
 
 @pytest.mark.parametrize(("lines", "misses"), [(4, 2), (2, 10 * 3 - 1)])
 def test_a_loop_larger_than_the_icache_misses_on_every_trip(simulate, lines, misses):
-    """80 instructions of 16 bytes span three lines of 512, of which the launch brings the first."""
-    body = "scf.for %i = %c0 to %c10 step %c1 {\n" + "aicore.vdup f32 %ub count=1\n" * 80 + "}"
+    """64 instructions of 20 bytes span three lines of 512, of which the launch brings the first."""
+    body = "scf.for %i = %c0 to %c10 step %c1 {\n" + "aicore.vdup f32 %ub lanes=1\n" * 64 + "}"
     report = simulate(body, icache__line_bytes=512, icache__vector_bytes=512 * lines)
     # Leaving the loop tests its condition on the first line, and ends on the last.
     assert report.icache_misses == misses + (lines == 2)

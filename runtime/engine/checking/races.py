@@ -120,7 +120,7 @@ def _access(checker: Checker, site: Site, instruction: Instruction, agent: int) 
     follows_itself = site.pipe == c.M and fractals >= c.SELF_ORDERED_FRACTALS
     for index in range(site.operands):
         span = instruction.spans[index]
-        writes = index == 0 and site.opcode != isa.SCALAR_LOAD
+        writes = index == 0 and isa.WRITES_FIRST_OPERAND[site.opcode]
         if span.memory > c.SCRATCH:
             status = check_on_chip(checker, span, agent, writes, follows_itself)
         elif checker.buffers[span.buffer].writable:

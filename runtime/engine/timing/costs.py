@@ -75,6 +75,8 @@ def _vector_cycles(
     rows = instruction.fields[c.ROWS]
     if opcode == isa.VBRCB:
         return rows * constants.repeat_cycles
+    if opcode == isa.LOAD_MASK:
+        return constants.repeat_cycles
     if opcode == isa.VTRANSPOSE:
         row_bytes = instruction.fields[c.COLUMNS] * c.ELEMENT_BYTES[site.element]
         padded_bytes = round_up(rows, c.FRACTAL_ROWS) * round_up(row_bytes, c.BLOCK)

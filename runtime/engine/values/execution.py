@@ -134,7 +134,7 @@ def execute_trace(memories: Memories, trace: Any, count: int) -> None:
         task = memories.tasks[instruction.task]
         if isa.IS_SYNC[site.opcode] or not task.computes_values:
             continue
-        if instruction.spans[0].rows == 0:
+        if instruction.spans[0].rows == 0 or site.opcode == isa.LOAD_MASK:
             continue
         _locate(memories, site, instruction, addresses)
         if site.opcode == isa.SCALAR_LOAD:

@@ -15,6 +15,7 @@ aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
   %b = aicore.buffer l0b 8192 at 0
   %c = aicore.buffer l0c 16384 at 0
   aicore.mmad f16 %c, %a, %b m=1 n=16 k=16
+  aicore.pipe_barrier fix
   aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16 scalar=0.375
   // expected-error @below {{cannot hold 0.1 [float-scale]}}
   aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16 scalar=0.1
@@ -148,5 +149,110 @@ aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
   aicore.mmad i8 %c, %a, %b m=16 n=16 k=32
   aicore.set_flag m -> fix id 0 per_block
   aicore.wait_flag m -> fix id 0
+  aicore.pipe_barrier fix
   aicore.fixpipe i32 to f16 %x, %c scalar=0.1 rows=16 columns=16 stride=16 pitch=16
+}
+
+// -----
+
+// The second load would have to skip 32 rows after each column block.
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %l1 = aicore.buffer l1 65536 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  aicore.load_fractals f16 %b, %l1 rows=32 columns=64 pitch=32 transpose=1
+  // expected-error @below {{[fractal-load]}}
+  aicore.load_fractals f16 %b, %l1 rows=32 columns=64 pitch=64 transpose=1
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %l1 = aicore.buffer l1 65536 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  aicore.load_fractals i8 %b, %l1 rows=32 columns=64 pitch=64
+  // expected-error @below {{[fractal-load]}}
+  aicore.load_fractals i8 %b, %l1 rows=64 columns=64 pitch=64
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %l1 = aicore.buffer l1 65536 at 0
+  %b = aicore.buffer l0b 8192 at 0
+  aicore.clear %l1 rows=1 blocks=3 pitch=3
+  // expected-error @below {{[whole-fractals]}}
+  aicore.clear %b rows=1 blocks=3 pitch=3
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %t = aicore.buffer ub 16384 at 0
+  aicore.copy %t, %x rows=4 bytes=64 dst_stride=64 src_stride=64
+  // expected-error @below {{[rows-overlap]}}
+  aicore.copy %t, %x rows=4 bytes=64 dst_stride=64 src_stride=4
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %l1 = aicore.buffer l1 65536 at 0
+  // expected-error @below {{[zero-stride]}}
+  aicore.nd2nz f16 %l1, %x rows=4 columns=16 stride=0 pitch=16
+}
+
+// -----
+
+aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
+  %c = aicore.buffer l0c 16384 at 0
+  // expected-error @below {{[store-barrier]}}
+  aicore.fixpipe f32 to f32 %x, %c rows=16 columns=16 stride=16 pitch=16
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %t = aicore.buffer ub 16384 at 0
+  aicore.vtranspose f16 %t[8192], %t rows=16 columns=64 dst_stride=128 src_stride=128
+  // expected-error @below {{[transpose-tile]}}
+  aicore.vtranspose f16 %t[8192], %t rows=64 columns=64 dst_stride=128 src_stride=128
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %t = aicore.buffer ub 16384 at 0
+  // expected-error @below {{[select-mask]}}
+  aicore.vsel f32 %t, %t, %t[256], %t[512] count=64
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  %t = aicore.buffer ub 16384 at 0
+  aicore.vcopy f32 %t[8192], %t count=128 a_block=0 a_repeat=0
+  // expected-error @below {{[counted-copy]}}
+  aicore.vcopy f32 %t[8192], %t count=128 a_block=0 a_repeat=1
+}
+
+// -----
+
+aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
+  aicore.notify s id 0
+  // expected-error @below {{[scalar-notify]}}
+  aicore.notify mte3 id 1
+}
+
+// -----
+
+builtin.module attributes {model.target = "950"} {
+aicore.kernel mix @k() {
+  %l1 = aicore.buffer l1 4096 at 0
+  %t = aicore.buffer ub 4096 at 0
+  aicore.on vector {
+    aicore.ub_to_l1 f16 %l1, %t rows=16 columns=16 stride=32 pitch=16
+    // expected-error @below {{[column-block]}}
+    aicore.ub_to_l1 f16 %l1, %t rows=16 columns=32 stride=32 pitch=16
+  }
+}
 }

@@ -1,0 +1,54 @@
+"""When the chip's unit flag, a bit for each block of L0C, can replace a flag between m and fix."""
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation
+
+from ..common.emitter import bounds
+from ..common.scalar_facts import ScalarFacts
+from ..common.traversal import users, walk
+from .structure import BufferOp, DisjointOp, KernelOp, share_bytes
+from .transfers import FixpipeOp, MmadInitOp, MmadOp
+
+
+def can_use_unit_flag(block: Block, facts: ScalarFacts) -> bool:
+    """Whether, in each run of `block`, one last mmad sets each bit that one fixpipe then clears.
+
+    A bit that is never set, or never cleared, hangs the core.
+    """
+    ops = [op for op in walk(block) if isinstance(op, MmadOp | MmadInitOp | FixpipeOp)]
+    stores = [op for op in ops if isinstance(op, FixpipeOp) and op.parent is block]
+    if not stores or len(ops) != 2 * len(stores):
+        return False
+    for store in stores:
+        sums = store.buffers[1].owner
+        if not isinstance(sums, BufferOp) or sums.rotation is not None or _is_shared(sums):
+            return False
+        others = [op for op in users(sums.result) if op is not store]
+        if len(others) != 1 or not isinstance(others[0], MmadOp) or others[0] not in ops:
+            return False
+        if not all(_always_runs(op, facts) for op in operations_between(others[0], block)):
+            return False
+    return True
+
+
+def operations_between(op: Operation, block: Block) -> list[Operation]:
+    """The loops and other operations of `block` that hold `op`, from the inside out."""
+    holders: list[Operation] = []
+    while op.parent is not block and (parent := op.parent_op()) is not None:
+        holders.append(parent)
+        op = parent
+    return holders
+
+
+def _always_runs(op: Operation, facts: ScalarFacts) -> bool:
+    if isinstance(op, scf.ForOp):
+        return bounds(facts.of(op.lb))[1] < bounds(facts.of(op.ub))[0]
+    return isinstance(op, DisjointOp)
+
+
+def _is_shared(sums: BufferOp) -> bool:
+    kernel = sums.parent_op()
+    while kernel is not None and not isinstance(kernel, KernelOp):
+        kernel = kernel.parent_op()
+    buffers = [] if kernel is None else walk(kernel)
+    return any(isinstance(other, BufferOp) and share_bytes(sums, other) for other in buffers)

@@ -1,0 +1,134 @@
+"""Legal forms of selections and transposes. Both use bytes of UB that no buffer has."""
+
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ....analysis.aicore.buffer_layout import SPARE_UB_BYTES
+from ....dialects import aicore
+from ....dialects.aicore import Memory, Pipe
+from ....dialects.aicore.hardware import BLOCK_BYTES, MAX_REPEATS, SPILL_BYTES, TRANSPOSED_ROWS
+from ....dialects.common.elements import Element
+from ....dialects.common.emitter import Int, bounds, compute, divisor, minimum
+from .rewrite import Rewrite
+
+_SPARE = "spare_"
+_MAX_REPEAT_STRIDE_BYTES = 65535 * BLOCK_BYTES
+
+
+def _spare_address(rewrite: Rewrite) -> int | None:
+    """The start of the highest SPARE_UB_BYTES that are free in the whole kernel."""
+    buffers = [op for op in rewrite.buffers_in(Memory.UB) if not _holds_only_an_address(op)]
+    if any(op.address is None for op in buffers):
+        return None
+    start = rewrite.target.capacity_bytes(Memory.UB) - SPARE_UB_BYTES
+    for op in sorted(buffers, key=lambda op: -(op.address or 0) - op.total_bytes):
+        if (op.address or 0) + op.total_bytes > start:
+            start = min(start, (op.address or 0) - SPARE_UB_BYTES)
+    return start if start >= 0 else None
+
+
+def _holds_only_an_address(buffer: aicore.BufferOp) -> bool:
+    return any(isinstance(use.operation, aicore.LoadMaskOp) for use in buffer.result.uses)
+
+
+def load_mask(rewrite: Rewrite, op: aicore.VselOp) -> None:
+    spare = _spare_address(rewrite)
+    bits, offset = rewrite.addresses[3]
+    if spare is None or not isinstance(bits.owner, aicore.BufferOp):
+        return
+    core = rewrite.core
+    barrier = op.prev_op
+    address = offset + (bits.owner.address or 0)
+    if bits.owner.rotation is not None:
+        address += rewrite.adopt(bits.owner.slot) * bits.owner.size_bytes
+    word = core.emit(aicore.BufferOp(Memory.UB, BLOCK_BYTES, address=spare)).result
+    word.name_hint = _SPARE
+    core.issue(aicore.VdupOp, [Element.I32], [(word, 0)], lanes=BLOCK_BYTES // 4, value=address)
+    if isinstance(barrier, aicore.PipeBarrierOp) and barrier.pipe.data is Pipe.V:
+        # The barrier that waits for the bits can wait for their address too.
+        barrier.detach()
+        Rewriter.insert_op(barrier, InsertPoint.before(op))
+    else:
+        core.pipe_barrier(Pipe.V)
+    core.issue(aicore.LoadMaskOp, [], [(word, 0)])
+    core.pipe_barrier(Pipe.V)
+
+
+def transpose_in_tiles(rewrite: Rewrite, op: aicore.VtransposeOp) -> None:
+    spare = _spare_address(rewrite)
+    if spare is not None:
+        _Transpose(rewrite, op, spill=spare + BLOCK_BYTES).issue()
+        rewrite.erase()
+
+
+class _Transpose:
+    """Each instruction costs 36 register writes, so repeats run along the longer side."""
+
+    def __init__(self, rewrite: Rewrite, op: aicore.VtransposeOp, spill: int):
+        self.rewrite = rewrite
+        self.core = rewrite.core
+        self.spill = spill
+        self.size = op.types[0].size_bytes
+        self.width = op.tile_columns
+        self.rows = rewrite.fields["rows"]
+        self.columns = rewrite.fields["columns"]
+        self.dst_stride = rewrite.fields["dst_stride"]
+        self.src_stride = rewrite.fields["src_stride"]
+        self.max_repeats = 1 if self.size == 1 else MAX_REPEATS
+
+    def issue(self) -> None:
+        whole_columns = _round_down(self.columns, self.width)
+        # A stride bounds the side that lies within it, where nothing else does.
+        max_rows = min(bounds(self.rows)[1], bounds(self.dst_stride)[1] / self.size)
+        max_columns = min(bounds(self.columns)[1], bounds(self.src_stride)[1] / self.size)
+        if max_rows / TRANSPOSED_ROWS <= max_columns / self.width:
+            self.along_rows(whole_columns)
+        else:
+            with self.core.loop(0, whole_columns, self.width) as column:
+                self.down_columns(column, self.width, self.max_repeats)
+        if divisor(self.columns) % self.width:
+            rest = minimum(self.columns - whole_columns, self.width)
+            repeats = min(self.max_repeats, SPILL_BYTES // (TRANSPOSED_ROWS * self.size))
+            self.core.branch(
+                compute("sgt", rest, 0),
+                lambda: self.down_columns(whole_columns, rest, repeats, spill=self.spill),
+            )
+
+    def along_rows(self, columns: Int) -> None:
+        step = self.width * _repeats(self.max_repeats, self.width * self.dst_stride)
+        with self.core.loop(0, self.rows, TRANSPOSED_ROWS) as row:
+            self.order_half_blocks()
+            height = minimum(TRANSPOSED_ROWS, self.rows - row)
+            with self.core.loop(0, columns, step) as column:
+                self.piece(row, column, height, minimum(step, columns - column))
+
+    def down_columns(self, column: Int, width: Int, max_repeats: int, **fields: Int) -> None:
+        step = TRANSPOSED_ROWS * _repeats(max_repeats, TRANSPOSED_ROWS * self.src_stride)
+        whole_rows = _round_down(self.rows, TRANSPOSED_ROWS)
+        with self.core.loop(0, whole_rows, step) as row:
+            self.piece(row, column, minimum(step, whole_rows - row), width, **fields)
+            self.order_half_blocks()
+        if divisor(self.rows) % TRANSPOSED_ROWS:
+            rest = minimum(self.rows - whole_rows, TRANSPOSED_ROWS)
+            self.core.branch(
+                compute("sgt", rest, 0),
+                lambda: self.piece(whole_rows, column, rest, width, **fields),
+            )
+
+    def order_half_blocks(self) -> None:
+        """Two 8-bit tiles that lie one above the other write the two halves of the same blocks."""
+        if self.size == 1:
+            self.core.pipe_barrier(Pipe.V)
+
+    def piece(self, row: Int, column: Int, rows: Int, columns: Int, **fields: Int) -> None:
+        to_offset = column * self.dst_stride + row * self.size
+        from_offset = row * self.src_stride + column * self.size
+        self.rewrite.issue_piece(to_offset, from_offset, rows=rows, columns=columns, **fields)
+
+
+def _round_down(number: Int, multiple: int) -> Int:
+    return number if divisor(number) % multiple == 0 else number // multiple * multiple
+
+
+def _repeats(most: int, stride_bytes: Int) -> int:
+    """How many an instruction may have, if each starts this far from the last."""
+    return most if bounds(stride_bytes)[1] <= _MAX_REPEAT_STRIDE_BYTES else 1
