@@ -6,7 +6,7 @@ A field may be a run-time value. It is legal only if its scalar code shows that 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from xdsl.dialects import arith, scf
@@ -97,6 +97,7 @@ class _Rules:
             ("empty-sum", MmadInitOp, self.empty_sum),
             ("sum-alignment", MmadOp, self.sum_alignment),
             ("whole-repeats", CompareOp, self.whole_repeats),
+            ("counted-compare", CompareOp, self.counted_compare),
             ("reserved-flag", FlagOp, self.reserved_flag),
             ("unit-flag", SetFlagOp, self.unit_flag),
             ("whole-blocks", CopyOp, self.whole_blocks),
@@ -113,6 +114,7 @@ class _Rules:
             ("scalar-notify", NotifyOp, self.scalar_notify),
         ]
         self.for_kind = cache(self._for_kind)
+        self.can_use_unit_flag = cache(partial(can_use_unit_flag, facts=facts))
 
     def _for_kind(self, kind: type[Operation]) -> list[tuple[str, _Rule]]:
         return [(name, rule) for name, base, rule in self.table if issubclass(kind, base)]
@@ -180,6 +182,11 @@ class _Rules:
             return None
         return f"it compares only whole repeats of {op.full_lanes} elements"
 
+    def counted_compare(self, op: CompareOp) -> str | None:
+        if op.fields["count"] == ABSENT or self.whole_repeats(op) is not None:
+            return None
+        return "it ignores the mask register, so it takes repeats and no count"
+
     def reserved_flag(self, op: FlagOp) -> str | None:
         usable = self.chip.sync.flag_ids
         if all(bounds(x)[1] < usable for x in self.facts.alternatives(op.id)):
@@ -187,7 +194,7 @@ class _Rules:
         return f"its id may be {usable} or more, and those are reserved"
 
     def unit_flag(self, op: SetFlagOp) -> str | None:
-        if op.per_block is None or op.parent is None or can_use_unit_flag(op.parent, self.facts):
+        if op.per_block is None or op.parent is None or self.can_use_unit_flag(op.parent):
             return None
         return (
             "per_block needs one mmad that always runs and one fixpipe on each result, "

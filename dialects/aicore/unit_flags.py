@@ -1,12 +1,16 @@
 """When the chip's unit flag, a bit for each block of L0C, can replace a flag between m and fix."""
 
+from collections import Counter
+
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation
 
 from ..common.emitter import bounds
 from ..common.scalar_facts import ScalarFacts
 from ..common.traversal import users, walk
+from .hardware import Pipe
 from .structure import BufferOp, DisjointOp, KernelOp, share_bytes
+from .sync import FlagOp, SetFlagOp
 from .transfers import FixpipeOp, MmadInitOp, MmadOp
 
 
@@ -18,6 +22,8 @@ def can_use_unit_flag(block: Block, facts: ScalarFacts) -> bool:
     ops = [op for op in walk(block) if isinstance(op, MmadOp | MmadInitOp | FixpipeOp)]
     stores = [op for op in ops if isinstance(op, FixpipeOp) and op.parent is block]
     if not stores or len(ops) != 2 * len(stores):
+        return False
+    if not _flags_pair_up(block):
         return False
     for store in stores:
         sums = store.buffers[1].owner
@@ -38,6 +44,14 @@ def operations_between(op: Operation, block: Block) -> list[Operation]:
         holders.append(parent)
         op = parent
     return holders
+
+
+def _flags_pair_up(block: Block) -> bool:
+    """Whether the flags between m and fix can leave the block, with none outside left unpaired."""
+    flags = [op for op in walk(block) if isinstance(op, FlagOp) and op.is_between(Pipe.M, Pipe.FIX)]
+    sets = Counter((op.source, op.id) for op in flags if isinstance(op, SetFlagOp))
+    waits = Counter((op.source, op.id) for op in flags if not isinstance(op, SetFlagOp))
+    return sets == waits and all(op.parent is block for op in flags)
 
 
 def _always_runs(op: Operation, facts: ScalarFacts) -> bool:

@@ -107,10 +107,14 @@ class BinaryOp(VectorOp):
 
 
 class CompareOp(VectorOp):
-    """`aicore.NAME f32 %bits, %a, %b count=4096`"""
+    """`aicore.NAME f32 %bits, %a, %b repeats=64`"""
 
     ROLES: ClassVar = _roles("destination", "source a", "source b")
     FIELDS: ClassVar = (*_EXTENT, *_strides("a", "b"))
+
+    @property
+    def register_writes(self) -> int:
+        return 0  # It ignores the mask.
 
 
 class ReduceRepeatOp(VectorOp):

@@ -24,6 +24,7 @@ _MENDS: dict[str, Callable[[Rewrite, Any], None]] = {
     "zero-stride": transfers.load_each_row,
     "scalar-notify": transfers.notify_after_drain,
     "transpose-tile": vector.transpose_in_tiles,
+    "counted-compare": vector.compare_in_repeats,
     "select-mask": vector.load_mask,
 }
 

@@ -1,15 +1,30 @@
-"""Legal forms of selections and transposes. Both use bytes of UB that no buffer has."""
+"""Legal forms of comparisons, selections and transposes.
+
+The last two use bytes of UB that no buffer has.
+"""
+
+import math
 
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ....analysis.aicore.buffer_layout import SPARE_UB_BYTES
 from ....dialects import aicore
 from ....dialects.aicore import Memory, Pipe
-from ....dialects.aicore.hardware import BLOCK_BYTES, MAX_REPEATS, SPILL_BYTES, TRANSPOSED_ROWS
+from ....dialects.aicore.hardware import (
+    BLOCK_BYTES,
+    MAX_REPEATS,
+    REPEAT_BYTES,
+    SPILL_BYTES,
+    TRANSPOSED_ROWS,
+)
+from ....dialects.aicore.vector import CompareOp
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, bounds, compute, divisor, minimum
 from .rewrite import Rewrite
 
+_SOURCE_REPEATS = ("a_repeat", "b_repeat")
+_COMPARED_REPEATS = 252
+"""The most repeats whose bits end at the end of a block."""
 _SPARE = "spare_"
 _MAX_REPEAT_STRIDE_BYTES = 65535 * BLOCK_BYTES
 
@@ -28,6 +43,31 @@ def _spare_address(rewrite: Rewrite) -> int | None:
 
 def _holds_only_an_address(buffer: aicore.BufferOp) -> bool:
     return any(isinstance(use.operation, aicore.LoadMaskOp) for use in buffer.result.uses)
+
+
+def compare_in_repeats(rewrite: Rewrite, op: CompareOp) -> None:
+    fields = dict(rewrite.fields)
+    repeats = fields.pop("count") // op.full_lanes
+    bytes_in_repeat = [
+        op.full_lanes // 8,
+        *(fields.get(name, REPEAT_BYTES // BLOCK_BYTES) * BLOCK_BYTES for name in _SOURCE_REPEATS),
+    ]
+
+    def issue(first: Int, count: Int) -> None:
+        pairs = zip(rewrite.addresses, bytes_in_repeat, strict=True)
+        addresses = [(buffer, offset + first * step) for (buffer, offset), step in pairs]
+        rewrite.core.issue(type(op), op.types, addresses, None, **fields | {"repeats": count})
+
+    bits = op.destination.owner
+    room = (
+        bits.size_bytes // (op.full_lanes // 8) if isinstance(bits, aicore.BufferOp) else math.inf
+    )
+    if min(bounds(repeats)[1], room) <= MAX_REPEATS:
+        issue(0, repeats)
+    else:
+        with rewrite.core.loop(0, repeats, _COMPARED_REPEATS) as first:
+            issue(first, minimum(_COMPARED_REPEATS, repeats - first))
+    rewrite.erase()
 
 
 def load_mask(rewrite: Rewrite, op: aicore.VselOp) -> None:

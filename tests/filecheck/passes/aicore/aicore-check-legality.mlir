@@ -82,7 +82,7 @@ aicore.kernel cube @k(%x: !aicore.buffer<gm>, %n: index) {
 
 aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
   %t = aicore.buffer ub 1024 at 0
-  aicore.vcmp_eq f32 %t[512], %t, %t count=128
+  aicore.vcmp_eq f32 %t[512], %t, %t repeats=2
   // expected-error @below {{[whole-repeats]}}
   aicore.vcmp_eq f32 %t[512], %t, %t count=10
 }
@@ -255,4 +255,12 @@ aicore.kernel mix @k() {
     aicore.ub_to_l1 f16 %l1, %t rows=16 columns=32 stride=32 pitch=16
   }
 }
+}
+
+// -----
+
+aicore.kernel vector @k() {
+  %t = aicore.buffer ub 1024 at 0
+  // expected-error @below {{[counted-compare]}}
+  aicore.vcmp_eq f32 %t[512], %t, %t count=128
 }

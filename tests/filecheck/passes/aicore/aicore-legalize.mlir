@@ -14,6 +14,18 @@ aicore.kernel vector @select() {
   aicore.vsel f32 %t, %t, %t[256], %t[512] count=64
 }
 
+// A comparison takes at most 255 repeats.
+// CHECK-LABEL: @compare
+// CHECK:      aicore.vcmp_lt f32 %bits, %t, %t repeats=2
+// CHECK:      scf.for
+// CHECK:        aicore.vcmp_lt f32 %bits[%{{.*}}], %t[%{{.*}}], %t[%{{.*}}] repeats=%
+aicore.kernel vector @compare() {
+  %t = aicore.buffer ub 131072 at 0
+  %bits = aicore.buffer ub 4096 at 131072
+  aicore.vcmp_lt f32 %bits, %t, %t count=128
+  aicore.vcmp_lt f32 %bits, %t, %t count=32768
+}
+
 // A matrix is transposed one row of tiles at a time. The narrow last column of tiles spills.
 // CHECK-LABEL: @transpose
 // CHECK:      scf.for
