@@ -146,6 +146,23 @@ def minimum_operands(size: Size) -> Shape:
     return tuple(_wrap(argument) for argument in size.expression.args)
 
 
+def outermost_operation(size: Symbolic) -> tuple[str, Shape]:
+    """`+`, `*`, `//`, `min` or `max`, and its operands. The size must be no plain dimension."""
+    if size.terms is not None and len(size.terms) > 1:
+        return "+", tuple(_from_terms((term,)) for term in size.terms)
+    if size.terms is not None:
+        names, coefficient = next(iter(size.terms))
+        return "*", (*map(dimension, names), coefficient)
+    sympy = _sympy()
+    expression = size.expression
+    if expression.is_Pow:
+        return "*", (_wrap(expression.base),) * int(expression.exp)
+    if expression.func is sympy.floor:
+        return "//", tuple(_wrap(sympy.expand(x)) for x in expression.args[0].as_numer_denom())
+    names = {sympy.Add: "+", sympy.Mul: "*", sympy.Min: "min", sympy.Max: "max"}
+    return names[expression.func], tuple(map(_wrap, expression.args))
+
+
 def substitute(size: Size, dimensions: Mapping[str, Size]) -> Size:
     if isinstance(size, int):
         return size

@@ -25,6 +25,7 @@ from ...frontends.text_file import decoded
 from ...targets import load_target
 from ..plugins import Plugins
 from ..universe import UNIVERSE
+from .ascendc import AscendCTarget
 from .expectations import unmet_expectations
 from .listing import list_passes
 
@@ -65,6 +66,10 @@ class Opt(xDSLOptMain):
         for action in arg_parser._actions:  # pyright: ignore[reportPrivateUsage]
             action.help = _OWN_MEANINGS.get(action.dest, action.help)
 
+    def register_all_targets(self) -> None:
+        super().register_all_targets()
+        self.available_targets[AscendCTarget.name] = lambda: AscendCTarget
+
     def setup_pipeline(self) -> None:
         plugins = Plugins.read(self.args.plugin)
         add_operations(self.ctx, plugins.ir_operations)
@@ -102,7 +107,7 @@ class Opt(xDSLOptMain):
             check_capacity(module, target_of(module))
 
     def output_resulting_program(self, prog: ModuleOp) -> str:
-        if self.args.target == "mlir":
+        if self.args.target in ("mlir", AscendCTarget.name):
             return super().output_resulting_program(prog)
         try:
             return super().output_resulting_program(prog)

@@ -1,0 +1,12 @@
+// How the host and the device refer to global memory.
+#pragma once
+#include <cstdint>
+
+namespace sfumato {
+
+using Address = uint64_t;
+
+// An event is a word that one processor sets and others poll. Each has a cache line to itself.
+constexpr int64_t kEventBytes = 64;
+
+}  // namespace sfumato
