@@ -219,6 +219,11 @@ def _temporary_for(final: Path) -> Path:
     return final.with_name(name)
 
 
+def is_temporary(path: Path) -> bool:
+    """Whether it is a file that a killed process may have left behind."""
+    return path.match(".sfumato-*.partial")
+
+
 def _copy_permissions(old: Path, new: Path) -> None:
     try:
         status = old.stat()

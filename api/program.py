@@ -202,6 +202,31 @@ class Program:
         weights = self.weights if has_weights else None
         save_program(self.module, weights, Path(path), locations, self.source_files)
 
+    def emit(
+        self,
+        folder: str | os.PathLike[str],
+        inputs: Mapping[str, Array] | None = None,
+        dims: Mapping[str, int] | None = None,
+    ) -> Report:
+        """Write Ascend C for a 910B, with a host program, the weights and a sample.
+
+        The sample is `inputs`, or else `random_inputs(dims)`, with the outputs of a checked run.
+        It returns that run's report. The source serves every size.
+        """
+        from ..lowering.aicore_to_ascendc.sources import expect_back_end
+        from .emitting.folder import check_folder, write_folder
+        from .emitting.project import project_contents
+
+        expect_back_end(self.target)
+        with files.tracking(*self.source_files):
+            check_folder(Path(folder))
+            program, inputs = self._for(
+                self.random_inputs(dims) if inputs is None else inputs, dims
+            )
+            contents, report = project_contents(program._executable, inputs, dims)
+            write_folder(Path(folder), contents)
+        return report
+
 
 class Session:
     """Runs of one program, between which its states and L2 stay on the simulated chip.

@@ -35,9 +35,7 @@ def save_program(
     inputs: Iterable[Path],
 ) -> None:
     """`weights` is None if the model came without any. No file of `inputs` is replaced."""
-    module = module.clone()
-    module.attributes.pop(interface.WEIGHTS, None)
-    module.attributes.pop(weights_file.DIGEST, None)
+    module = without_weights(module)
     with files.tracking(*inputs):
         files.check_writable(path)
         # A pipe or a terminal has no folder for the weights.
@@ -45,7 +43,15 @@ def save_program(
         if arrays:
             _save_with_weights(module, arrays, path, locations)
         else:
-            files.write_text(path, _text_of(module, locations))
+            files.write_text(path, text_of(module, locations))
+
+
+def without_weights(module: ModuleOp) -> ModuleOp:
+    """A copy that names no weights file."""
+    copy = module.clone()
+    copy.attributes.pop(interface.WEIGHTS, None)
+    copy.attributes.pop(weights_file.DIGEST, None)
+    return copy
 
 
 def _used_arrays(module: ModuleOp, weights: Mapping[str, Array]) -> dict[str, Array]:
@@ -79,7 +85,7 @@ def _save_with_weights(
     with files.together():
         with files.writing(pending, like=beside) as file:
             file.write(safetensors.save(arrays))
-        files.write_text(path, _text_of(module, locations))
+        files.write_text(path, text_of(module, locations))
     files.rename(pending, beside)
     files.remove(weights_file.pending_paths(beside))
 
@@ -94,7 +100,7 @@ def _earlier_weights(path: Path) -> WeightsFile | None:
         return None
 
 
-def _text_of(module: ModuleOp, locations: bool) -> str:
+def text_of(module: ModuleOp, locations: bool = False) -> str:
     text = io.StringIO()
     Printer(text, print_debuginfo=locations).print_op(module)
     return f"{text.getvalue()}\n\n"

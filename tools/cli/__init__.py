@@ -14,6 +14,7 @@ from .calibrate import calibrate_command
 from .compare import compare_command
 from .compile import compile_command
 from .conformance import conformance_command
+from .emit import emit_command
 from .generate import generate_command
 from .run import run_command
 from .sweep import sweep_command
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command("compile")(compile_command)
 app.command("run")(run_command)
+app.command("emit")(emit_command)
 app.command("compare")(compare_command)
 app.command("generate")(generate_command)
 app.command("tune")(tune_command)
