@@ -78,6 +78,8 @@ def calibrate(
 def _entry(comparison: Comparison) -> Mapping[str, object]:
     row = asdict(comparison.row)
     del row["has_label"]
+    if row["folder"] is None:
+        del row["folder"]
     return row | {
         "target": comparison.target.name,
         "simulated_us": comparison.simulated_us,

@@ -14,7 +14,7 @@ from ...lowering import default_pipeline
 from ...passes.graph.choose_cores import ChooseCoresPass
 from ...runtime.executable import Executable
 from ...targets import Target
-from . import tutorial
+from . import emitted, tutorial
 from .chips import target_for
 from .graphs import model_of
 from .measurements import Measurement
@@ -41,6 +41,8 @@ def _target_at(path: Path, row: Measurement) -> Target:
 
 
 def _module(row: Measurement, target: Target) -> ModuleOp:
+    if row.folder is not None:
+        return emitted.program_of(Path(row.folder))
     if "case" not in row.shape:
         fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
         cores = row.cube_cores if fewer else None
@@ -58,7 +60,11 @@ def _module(row: Measurement, target: Target) -> ModuleOp:
 
 def simulate(row: Measurement, module: ModuleOp, target: Target) -> float:
     """The time that the row's own method of measuring would show."""
-    report = Executable(module, target, {}).time({}, "warm" if row.cache == "warm" else "cold")
+    inputs, dims = None, {}
+    if row.folder is not None:
+        inputs, dims = emitted.sample_of(Path(row.folder), module, row.shape)
+    cache = "warm" if row.cache == "warm" else "cold"
+    report = Executable(module, target, {}).time(dims, cache, inputs=inputs)
     return report.time_us + (target.launch.replay_us if row.timing == "host" else 0)
 
 

@@ -40,6 +40,8 @@ class Measurement:
     cache: str = "unknown"
     has_label: bool = True
     """Whether the file itself gives `chip`. Otherwise that only tells sources apart."""
+    folder: str | None = None
+    """For a whole program: where `sfumato emit` wrote it."""
 
     @property
     def shape_text(self) -> str:
@@ -65,7 +67,7 @@ def read_measurements(path: Path) -> Measurements:
             if _is_annotation(record):
                 continue
             if "duration_us" in record:
-                found.rows.append(_from_table(line, record, mark))
+                found.rows.append(_from_table(line, record, mark, path.parent))
             else:
                 row = _from_msprof(line, record, mark, readable(path.stem))
                 repeats.setdefault((row.op, row.dtype, row.shape_text), []).append(row)
@@ -163,9 +165,12 @@ def _choice(record: Mapping[str, str], column: str, *choices: str) -> str:
     return value
 
 
-def _from_table(line: int, record: Mapping[str, str], mark: str | None) -> Measurement:
+def _from_table(
+    line: int, record: Mapping[str, str], mark: str | None, beside: Path
+) -> Measurement:
+    is_program = record["op"].lower() == "program"
     entries = [entry.partition("=") for entry in record["shape"].lower().split()]
-    if not entries or not all(key and value for key, _, value in entries):
+    if not (entries or is_program) or not all(key and value for key, _, value in entries):
         raise ValueError(f"the shape '{record['shape']}' is not a list such as 'm=16 n=64 k=64'")
     cores = re.fullmatch(r"(\d*)(?:[.,]0*)?", record.get("cube_cores", ""))
     if cores is None:
@@ -181,6 +186,7 @@ def _from_table(line: int, record: Mapping[str, str], mark: str | None) -> Measu
         _choice(record, "timing", "device", "host"),
         _choice(record, "cache", "unknown", "cold", "warm"),
         has_label=bool(record.get("chip")),
+        folder=str(beside / record.get("folder", "")) if is_program else None,
     )
 
 
