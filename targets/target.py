@@ -28,6 +28,10 @@ class Features:
     """An mmad with m = 1 can read its left operand as fractals, as it does for any other m."""
     matrix_loads: bool
     """One instruction loads a matrix of any type and orientation from L1 into L0."""
+    unaligned_copies: bool
+    """A copy between UB and global memory may move and skip any number of bytes."""
+    extremes_without_index: bool
+    """`vcmax` and `vcmin` can store a value without its index."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def is_synchronised(kernel: Operation) -> bool:
 
 
 SPARE_UB_BYTES = BLOCK_BYTES + SPILL_BYTES
-"""For `aicore-legalize`: a block for the address of a vsel's bits, and a vtranspose's spill."""
+"""For `aicore-legalize`: a block for the address of a vsel's bits, and room for the rest."""
 
 
 class Layout:
@@ -69,7 +69,11 @@ class Layout:
         self.target = target
         ops = walk(kernel)
         self.buffers = [op for op in ops if isinstance(op, aicore.BufferOp)]
-        self.needs_spare_ub = any(isinstance(x, aicore.VselOp | aicore.VtransposeOp) for x in ops)
+        self.needs_spare_ub = (
+            not target.features.unaligned_copies
+            or not target.features.extremes_without_index
+            or any(isinstance(x, aicore.VselOp | aicore.VtransposeOp) for x in ops)
+        )
         self.handed_on = set(filter(is_handed_on, self.buffers))
         self.start = {op: index for index, op in enumerate(ops)}
         self.end = dict(self.start)

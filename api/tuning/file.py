@@ -20,7 +20,13 @@ from .choices import Choices, KernelChoice
 FORMAT, VERSION = "sfumato-tuning", 1
 _Value = TypeVar("_Value")
 
-_LATER_CONSTANTS = ("features.scales_float_sums", "features.one_row_mmad", "features.matrix_loads")
+_LATER_CONSTANTS = (
+    "features.scales_float_sums",
+    "features.one_row_mmad",
+    "features.matrix_loads",
+    "features.unaligned_copies",
+    "features.extremes_without_index",
+)
 """Targets did not have these when version 1 was fixed, so a target's digest leaves them out."""
 
 

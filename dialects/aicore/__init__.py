@@ -38,6 +38,7 @@ from .sync import (
 )
 from .transfers import (
     TRANSFERS,
+    AddBlockOp,
     ClearOp,
     CopyOp,
     FixpipeOp,
@@ -55,6 +56,8 @@ from .vector import (
     VconvOp,
     VdupOp,
     VectorOp,
+    VnegateHalvesOp,
+    VpickEvenOp,
     VselOp,
     VtransposeOp,
 )
@@ -69,6 +72,7 @@ __all__ = [
     "ARITHMETIC",
     "AICore",
     "AICoreBuilder",
+    "AddBlockOp",
     "Address",
     "BlockCountOp",
     "BlockIdOp",
@@ -115,6 +119,8 @@ __all__ = [
     "VdupOp",
     "VectorOp",
     "VmoveSumsOp",
+    "VnegateHalvesOp",
+    "VpickEvenOp",
     "VselOp",
     "VtransposeOp",
     "WaitCrossFlagOp",

@@ -105,11 +105,14 @@ class _Rules:
             ("fractal-load", LoadFractalsOp, self.fractal_load),
             ("whole-fractals", ClearOp, self.whole_fractals),
             ("column-block", UbToL1Op, self.column_block),
+            ("unaligned-copy", CopyOp, self.unaligned_copy),
             ("rows-overlap", CopyOp, self.rows_overlap),
             ("zero-stride", Nd2NzOp, self.zero_stride),
             ("store-barrier", FixpipeOp, self.store_barrier),
             ("transpose-tile", VtransposeOp, self.transpose_tile),
             ("select-mask", VselOp, self.select_mask),
+            ("extreme-index", ARITHMETIC["vcmax"], self.extreme_index),
+            ("extreme-index", ARITHMETIC["vcmin"], self.extreme_index),
             ("counted-copy", ARITHMETIC["vcopy"], self.counted_copy),
             ("scalar-notify", NotifyOp, self.scalar_notify),
         ]
@@ -251,7 +254,24 @@ class _Rules:
             return None
         return f"it moves one column block of {BLOCK_BYTES} bytes at a time"
 
+    def unaligned_copy(self, op: CopyOp) -> str | None:
+        if self.chip.features.unaligned_copies or memory_of(op.destination) is Memory.L1:
+            return None
+        fields = op.fields
+        far_stride = fields["dst_stride" if op.pipe is Pipe.MTE3 else "src_stride"]
+        sizes = [fields["bytes"]] if fields["rows"] == 1 else [fields["bytes"], far_stride]
+        if all(self.is_multiple(size, BLOCK_BYTES) for size in sizes):
+            return None
+        return f"it moves and skips only whole blocks of {BLOCK_BYTES} bytes"
+
+    def extreme_index(self, op: VectorOp) -> str | None:
+        if self.chip.features.extremes_without_index or op.fields["with_index"] == 1:
+            return None
+        return "it always stores an index after each value, so it needs with_index=1"
+
     def rows_overlap(self, op: CopyOp) -> str | None:
+        if self.unaligned_copy(op) is not None:
+            return None
         fields = op.fields
         if fields["rows"] == 1 or self.highest(fields["rows"]) <= 1:
             return None

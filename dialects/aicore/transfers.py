@@ -36,7 +36,8 @@ class CopyOp(Instruction):
 
     Strides are the bytes from one row's start to the next; on the chip they are multiples of 32.
     A GM row on its way to L1 leaves a gap of at most 65535 blocks. With `bypass=1` the data is not
-    kept in L2.
+    kept in L2. If a load into UB was rounded up to whole blocks, `useful_bytes` gives the part of
+    each row that counts. The rest is rubbish, and may lie past the tensor's end.
 
         aicore.copy %ub, %x[%offset] rows=4 bytes=504 dst_stride=512 src_stride=504
     """
@@ -52,6 +53,7 @@ class CopyOp(Instruction):
         Field("dst_stride", 2**32 - 1, default=0),
         Field("src_stride", 2**32 - 1, default=0),
         _BYPASS,
+        Field("useful_bytes", 2**21 - 1, default=ABSENT),
     )
 
     @property
@@ -66,6 +68,10 @@ class CopyOp(Instruction):
             f"there is no data path from {source} to {destination}",
         )
         fields = self.fields
+        require(
+            fields["useful_bytes"] == ABSENT or destination is Memory.UB,
+            "only a copy into ub takes useful_bytes",
+        )
         name = "dst_stride" if source.is_global else "src_stride"
         stride = fields[name]
         size = fields["bytes"]
@@ -81,6 +87,27 @@ class CopyOp(Instruction):
                 f"a copy to l1 leaves a gap of {(stride - size) // BLOCK_BYTES} blocks between "
                 "rows, but the field holds 0 to 65535",
             )
+
+
+@irdl_op_definition
+class AddBlockOp(Instruction):
+    """Adds a block of UB to global memory, atomically and as 16-bit integers that wrap.
+
+    A chip that stores only whole blocks changes fewer bytes this way. The block goes to the even
+    address at or just below the destination. It must change only the `bytes` bytes from the
+    destination on, or those become rubbish. They are defined afterwards if the block's are.
+
+        aicore.add_block %y[%offset], %difference bytes=6
+    """
+
+    name = "aicore.add_block"
+    PIPE: ClassVar = Pipe.MTE3
+    ROLES: ClassVar = (Role("destination", GLOBAL), Role("source", (Memory.UB,)))
+    FIELDS: ClassVar = (Field("bytes", BLOCK_BYTES - 1), _BYPASS)
+
+    @property
+    def register_writes(self) -> int:
+        return 2  # The atomic mode, on and off.
 
 
 @irdl_op_definition
@@ -274,6 +301,7 @@ class FixpipeOp(SumsTransfer):
 
 TRANSFERS: list[type[Instruction]] = [
     CopyOp,
+    AddBlockOp,
     Nd2NzOp,
     ClearOp,
     LoadFractalsOp,

@@ -120,7 +120,7 @@ class CompareOp(VectorOp):
 class ReduceRepeatOp(VectorOp):
     """`aicore.NAME f32 %y, %x repeats=16 lanes=64`"""
 
-    FIELDS: ClassVar = (*_EXTENT, *_strides("a"))
+    FIELDS: ClassVar = (*_EXTENT, *_strides("a"), Field("with_index", 1, default=0))
 
 
 def _define(
@@ -182,7 +182,8 @@ ARITHMETIC = {
         ReduceRepeatOp,
         _FLOATS,
         vcadd="One value for each repeat, stored densely: the sum of its lanes, added in pairs.",
-        vcmax="One value for each repeat, stored densely: the largest of its lanes.",
+        vcmax="One value for each repeat, stored densely: the largest of its lanes.\n\n"
+        "With `with_index=1`, each is followed by room for its index, which holds rubbish.",
         vcmin="One value for each repeat, stored densely: the smallest of its lanes.",
     ),
 }
@@ -277,6 +278,41 @@ class VbrcbOp(Instruction):
 
 
 @irdl_op_definition
+class VpickEvenOp(Instruction):
+    """Stores the elements 0, 2, 4 and so on of the source densely, `count` of them.
+
+    aicore.vpick_even f32 %values, %pairs count=64
+    """
+
+    name = "aicore.vpick_even"
+    PIPE: ClassVar = Pipe.V
+    TYPES: ClassVar = _FLOATS
+    ROLES: ClassVar = _roles("destination", "source")
+    FIELDS: ClassVar = (Field("count", 2**32 - 1),)
+
+    @property
+    def register_writes(self) -> int:
+        return 4  # As for any count.
+
+
+@irdl_op_definition
+class VnegateHalvesOp(Instruction):
+    """Negates whole blocks as 16-bit integers that wrap, for `aicore.add_block`.
+
+    aicore.vnegate_halves %y, %x blocks=8
+    """
+
+    name = "aicore.vnegate_halves"
+    PIPE: ClassVar = Pipe.V
+    ROLES: ClassVar = _roles("destination", "source")
+    FIELDS: ClassVar = (Field("blocks", REPEAT_BYTES // BLOCK_BYTES),)
+
+    @property
+    def register_writes(self) -> int:
+        return 1  # The mask.
+
+
+@irdl_op_definition
 class VtransposeOp(Instruction):
     """Transposes a matrix of `rows` by `columns`. Strides are bytes, in multiples of 32.
 
@@ -328,5 +364,7 @@ VECTOR: list[type[Instruction]] = [
     VselOp,
     LoadMaskOp,
     VbrcbOp,
+    VpickEvenOp,
+    VnegateHalvesOp,
     VtransposeOp,
 ]

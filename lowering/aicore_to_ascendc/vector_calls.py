@@ -98,7 +98,11 @@ class _MaskedCall:
 
     @property
     def is_dense(self) -> bool:
-        given = {name: value for name, value in self.fields.items() if "_" in name}
+        given = {
+            name: value
+            for name, value in self.fields.items()
+            if name.endswith(("_block", "_repeat"))
+        }
         return all(
             value == (literal(1) if step == "block" else self.dense_repeat(operand))
             for name, value in given.items()
@@ -188,6 +192,8 @@ class _MaskedCall:
 
     def reduce(self) -> None:
         kind = f"AscendC::ReduceType::{_REDUCTIONS[self.name]}"
+        if self.fields["with_index"].number != 0:
+            raise error_at(self.op, f"there is no Ascend C for {self.op.name} with an index")
         steps = [1, *self.strides(), "AscendC::ReduceOrder::ORDER_ONLY_VALUE"]
         operands = self.operands(self.type, self.type)
         self.issue("ReduceRepeat", [kind, self.type, self.type], operands, steps, takes_count=False)

@@ -40,20 +40,20 @@ BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, CALL, RETURN, PRELOAD, ISSUE, END = range(2
 # Where an instruction keeps each field. Fields that no instruction has together share a slot.
 ROWS = REPEATS = FLAG_ID = 0
 COLUMNS = LANES = MODE = 1
-DEPTH = COUNT = TOKEN = TO_VECTOR = 2
+DEPTH = COUNT = TOKEN = TO_VECTOR = USEFUL_BYTES = 2
 DST_STRIDE = PITCH = ROUND = 3
 SRC_STRIDE = FIRST_RECEIVER = 4
 B_REPEAT = SWITCH = RECEIVERS = 5
-DST_BLOCK = BYPASS = USEFUL_ROWS = 6
+DST_BLOCK = BYPASS = USEFUL_ROWS = WITH_INDEX = 6
 A_BLOCK, B_BLOCK, FIELDS = 7, 8, 9
 FIELD_SLOTS = {
     **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
     **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode"), COLUMNS),
-    **dict.fromkeys(("k", "count", "vector"), COUNT),
+    **dict.fromkeys(("k", "count", "vector", "useful_bytes"), COUNT),
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
     **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value", "spill"), SWITCH),
-    **dict.fromkeys(("dst_block", "bypass", "useful_m"), DST_BLOCK),
+    **dict.fromkeys(("dst_block", "bypass", "useful_m", "with_index"), DST_BLOCK),
     "a_block": A_BLOCK,
     "b_block": B_BLOCK,
 }

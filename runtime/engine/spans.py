@@ -116,7 +116,7 @@ def _cover_vector(site: Site, instruction: Instruction) -> None:
             _cover(span, repeats, full // 8, (lanes + 7) // 8)
             span.last_size = (last + 7) // 8
         elif index == 0 and isa.IS_REDUCTION[opcode]:
-            _cover(span, repeats, size, size)
+            _cover(span, repeats, size * (1 + instruction.fields[c.WITH_INDEX]), size)
         else:
             blocks = instruction.fields[c.DST_STRIDE + index]
             _cover(
@@ -185,7 +185,18 @@ def _cover_all(site: Site, instruction: Instruction) -> None:
         _cover(spans[0], rows, fields[c.SRC_STRIDE], columns)
     elif isa.IS_SCALAR_ACCESS[opcode]:
         _cover(spans[0], 1, 0, size)
+    elif opcode == isa.ADD_BLOCK:
+        _cover(spans[0], 1, 0, columns)
+        _cover(spans[1], 1, 0, c.BLOCK)
+    elif opcode == isa.VPICK_EVEN:
+        _cover(spans[0], 1, 0, fields[c.COUNT] * size)
+        _cover(spans[1], fields[c.COUNT], 2 * size, size)
+    elif opcode == isa.VNEGATE_HALVES:
+        _cover(spans[0], 1, 0, columns * c.BLOCK)
+        _cover(spans[1], 1, 0, columns * c.BLOCK)
     elif opcode == isa.COPY:
+        if fields[c.USEFUL_BYTES] != c.UNSET:
+            columns = min(columns, fields[c.USEFUL_BYTES])
         _cover(spans[0], rows, fields[c.DST_STRIDE], columns)
         _cover(spans[1], rows, fields[c.SRC_STRIDE], columns)
     elif opcode == isa.VBRCB:

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from graphs import graph_model
+from onnx_models import make_model, node
 from paths import STORED
 
 import sfumato
+from sfumato.dialects.common.elements import Element
 
 RNG = np.random.default_rng(0)
 
@@ -130,3 +132,40 @@ def test_a_written_kernel_may_scale_a_whole_l0c(from_text, target):
     inputs = program.random_inputs()
     expected = np.maximum(inputs["x"].astype(np.float64) @ inputs["w"] * -0.3, 0)
     np.testing.assert_allclose(program.run(inputs).outputs["y"], expected, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 15, 16, 33, 47])
+@pytest.mark.parametrize("type", [np.int8, np.float16, np.int32])
+@pytest.mark.quick_cases(6)
+def test_cores_that_store_only_whole_blocks_leave_their_neighbours_alone(from_text, type, columns):
+    element = Element.of(np.dtype(type))
+    program = from_text(
+        f"""tile.kernel @k(%x: !tile.ptr<{element}>, %y: !tile.ptr<{element}>) {{
+          %from = tile.view %x[0] shape [19, 97] strides [97, 1]
+          %to = tile.view %y[0] shape [19, 97] strides [97, 1]
+          tile.grid (%i, %j) to [19, 97] step [11, {columns}] {{
+            %t = tile.load %from[%i, %j] : {element}[11, {columns}]
+            tile.store %t, %to[%i, %j]
+          }}
+        }}
+        func.func @main(%x: !model.tensor<{element}[19, 97]>) -> !model.tensor<{element}[19, 97]> {{
+          %y = model.alloc : {element}[19, 97]
+          tile.launch @k(%x, %y) blocks 8
+          func.return %y : !model.tensor<{element}[19, 97]>
+        }}""",
+        target="310p",
+    )
+    x = RNG.integers(-128, 128, (19, 97)).astype(type)
+    result = program.run({"x": x})
+    np.testing.assert_array_equal(result.outputs["y"], x)
+    assert result.report.warnings == []
+    assert "aicore.add_block" in str(program.module)
+
+
+@pytest.mark.parametrize("shape", [(300, 40), (3, 9000)], ids=str)
+def test_extremes_on_a_chip_that_stores_their_indices(shape):
+    x = normal(*shape)
+    model = make_model([node("ReduceMax", "x axes")], {"x": x}, {"axes": np.array([1])})
+    program = sfumato.compile(model, target="310p", cores=1)
+    np.testing.assert_array_equal(program.run({"x": x}).outputs["y"], x.max(1, keepdims=True))
+    assert "with_index=1" in str(program.module)

@@ -7,9 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ....analysis.module_target import target_of
+from ....dialects import aicore
 from ....dialects.aicore.legality import violations
 from ....dialects.common.scalar_facts import ScalarFacts
-from . import cube, transfers, vector
+from . import cube, transfers, unaligned_copies, vector
 from .rewrite import Rewrite
 
 _MENDS: dict[str, Callable[[Rewrite, Any], None]] = {
@@ -20,11 +21,13 @@ _MENDS: dict[str, Callable[[Rewrite, Any], None]] = {
     "fractal-load": cube.load_in_pieces,
     "store-barrier": cube.order_store,
     "column-block": transfers.copy_each_column_block,
+    "unaligned-copy": unaligned_copies.copy_whole_blocks,
     "rows-overlap": transfers.copy_each_row,
     "zero-stride": transfers.load_each_row,
     "scalar-notify": transfers.notify_after_drain,
     "transpose-tile": vector.transpose_in_tiles,
     "counted-compare": vector.compare_in_repeats,
+    "extreme-index": vector.drop_indices,
     "select-mask": vector.load_mask,
 }
 
@@ -49,6 +52,8 @@ class LegalizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         facts = ScalarFacts()
+        spare_addresses: dict[aicore.KernelOp, int | None] = {}
         for violation in list(violations(op, target, facts)):
             if violation.rule in _MENDS:
-                _MENDS[violation.rule](Rewrite(violation.op, target, facts), violation.op)
+                rewrite = Rewrite(violation.op, target, facts, spare_addresses)
+                _MENDS[violation.rule](rewrite, violation.op)

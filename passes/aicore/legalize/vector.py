@@ -1,15 +1,11 @@
-"""Legal forms of comparisons, selections and transposes.
-
-The last two use bytes of UB that no buffer has.
-"""
+"""Legal forms of comparisons, extremes, selections and transposes."""
 
 import math
 
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ....analysis.aicore.buffer_layout import SPARE_UB_BYTES
 from ....dialects import aicore
-from ....dialects.aicore import Memory, Pipe
+from ....dialects.aicore import Pipe
 from ....dialects.aicore.hardware import (
     BLOCK_BYTES,
     MAX_REPEATS,
@@ -19,30 +15,13 @@ from ....dialects.aicore.hardware import (
 )
 from ....dialects.aicore.vector import CompareOp
 from ....dialects.common.elements import Element
-from ....dialects.common.emitter import Int, bounds, compute, divisor, minimum
+from ....dialects.common.emitter import Int, bounds, ceil_div, compute, divisor, minimum
 from .rewrite import Rewrite
 
 _SOURCE_REPEATS = ("a_repeat", "b_repeat")
 _COMPARED_REPEATS = 252
 """The most repeats whose bits end at the end of a block."""
-_SPARE = "spare_"
 _MAX_REPEAT_STRIDE_BYTES = 65535 * BLOCK_BYTES
-
-
-def _spare_address(rewrite: Rewrite) -> int | None:
-    """The start of the highest SPARE_UB_BYTES that are free in the whole kernel."""
-    buffers = [op for op in rewrite.buffers_in(Memory.UB) if not _holds_only_an_address(op)]
-    if any(op.address is None for op in buffers):
-        return None
-    start = rewrite.target.capacity_bytes(Memory.UB) - SPARE_UB_BYTES
-    for op in sorted(buffers, key=lambda op: -(op.address or 0) - op.total_bytes):
-        if (op.address or 0) + op.total_bytes > start:
-            start = min(start, (op.address or 0) - SPARE_UB_BYTES)
-    return start if start >= 0 else None
-
-
-def _holds_only_an_address(buffer: aicore.BufferOp) -> bool:
-    return any(isinstance(use.operation, aicore.LoadMaskOp) for use in buffer.result.uses)
 
 
 def compare_in_repeats(rewrite: Rewrite, op: CompareOp) -> None:
@@ -70,8 +49,36 @@ def compare_in_repeats(rewrite: Rewrite, op: CompareOp) -> None:
     rewrite.erase()
 
 
+def drop_indices(rewrite: Rewrite, op: aicore.VectorOp) -> None:
+    spare = rewrite.spare_address()
+    if spare is None:
+        return
+    core = rewrite.core
+    fields = dict(rewrite.fields)
+    size = op.types[0].size_bytes
+    step = SPILL_BYTES // (2 * size)
+    count = fields.get("count")
+    repeats = fields["repeats"] if count is None else ceil_div(count, op.full_lanes)
+    repeat_bytes = fields.get("a_repeat", REPEAT_BYTES // BLOCK_BYTES) * BLOCK_BYTES
+    (result, result_start), (source, start) = rewrite.addresses
+    pairs = rewrite.spare_buffer(spare + BLOCK_BYTES, SPILL_BYTES), 0
+    with core.loop(0, repeats, step) as first:
+        values = minimum(step, repeats - first)
+        if count is None:
+            fields["repeats"] = values
+        else:
+            fields["count"] = minimum(step * op.full_lanes, count - first * op.full_lanes)
+        core.pipe_barrier(Pipe.V)
+        addresses = [pairs, (source, start + first * repeat_bytes)]
+        core.issue(type(op), op.types, addresses, None, **fields | {"with_index": 1})
+        core.pipe_barrier(Pipe.V)
+        addresses = [(result, result_start + first * size), pairs]
+        core.issue(aicore.VpickEvenOp, op.types, addresses, count=values)
+    rewrite.erase()
+
+
 def load_mask(rewrite: Rewrite, op: aicore.VselOp) -> None:
-    spare = _spare_address(rewrite)
+    spare = rewrite.spare_address()
     bits, offset = rewrite.addresses[3]
     if spare is None or not isinstance(bits.owner, aicore.BufferOp):
         return
@@ -80,8 +87,7 @@ def load_mask(rewrite: Rewrite, op: aicore.VselOp) -> None:
     address = offset + (bits.owner.address or 0)
     if bits.owner.rotation is not None:
         address += rewrite.adopt(bits.owner.slot) * bits.owner.size_bytes
-    word = core.emit(aicore.BufferOp(Memory.UB, BLOCK_BYTES, address=spare)).result
-    word.name_hint = _SPARE
+    word = rewrite.spare_buffer(spare, BLOCK_BYTES)
     core.issue(aicore.VdupOp, [Element.I32], [(word, 0)], lanes=BLOCK_BYTES // 4, value=address)
     if isinstance(barrier, aicore.PipeBarrierOp) and barrier.pipe.data is Pipe.V:
         # The barrier that waits for the bits can wait for their address too.
@@ -94,7 +100,7 @@ def load_mask(rewrite: Rewrite, op: aicore.VselOp) -> None:
 
 
 def transpose_in_tiles(rewrite: Rewrite, op: aicore.VtransposeOp) -> None:
-    spare = _spare_address(rewrite)
+    spare = rewrite.spare_address()
     if spare is not None:
         _Transpose(rewrite, op, spill=spare + BLOCK_BYTES).issue()
         rewrite.erase()

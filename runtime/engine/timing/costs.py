@@ -75,8 +75,11 @@ def _vector_cycles(
     rows = instruction.fields[c.ROWS]
     if opcode == isa.VBRCB:
         return rows * constants.repeat_cycles
-    if opcode == isa.LOAD_MASK:
+    if opcode in (isa.LOAD_MASK, isa.VNEGATE_HALVES):
         return constants.repeat_cycles
+    if opcode == isa.VPICK_EVEN:
+        source_bytes = round_up(2 * instruction.spans[0].size, c.REPEAT)
+        return source_bytes / c.REPEAT * constants.repeat_cycles
     if opcode == isa.VTRANSPOSE:
         row_bytes = instruction.fields[c.COLUMNS] * c.ELEMENT_BYTES[site.element]
         padded_bytes = round_up(rows, c.FRACTAL_ROWS) * round_up(row_bytes, c.BLOCK)

@@ -88,7 +88,7 @@ def _follow_vector(
                 for i in range(result_size):
                     marks[i] = mark
         if isa.IS_REDUCTION[opcode]:
-            fill_bytes(shadows[0] + repeat * result_size, row_mark, result_size)
+            fill_bytes(shadows[0] + repeat * spans[0].stride, row_mark, result_size)
 
 
 @compiled

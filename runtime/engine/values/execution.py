@@ -12,6 +12,7 @@ from .definedness import follow, is_tainted
 from .formats import read_floats
 from .moves import move
 from .overflows import collect_stored_overflows
+from .partial_stores import add_block, negate_halves
 from .vector_unit import execute
 
 ADDRESS_BYTES = 2 * c.OPERANDS * 8
@@ -80,6 +81,10 @@ def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int,
         multiply(site, instruction, at[0], at[1], at[2], bias, work)
     elif site.opcode == isa.SCALAR_STORE:
         as_i32(at[0])[0] = instruction.fields[c.SWITCH]
+    elif site.opcode == isa.ADD_BLOCK:
+        add_block(instruction.spans[0], at[0], at[1])
+    elif site.opcode == isa.VNEGATE_HALVES:
+        negate_halves(at[0], at[1], instruction.spans[0].size)
     elif site.opcode == isa.LOAD_BIAS and site.element == c.I32:
         move_bytes(at[0], at[1], instruction.spans[0].size)
     elif site.opcode == isa.LOAD_BIAS:

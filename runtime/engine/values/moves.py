@@ -1,5 +1,7 @@
 """Instructions that only move bytes. They serve for values and for their shadows alike.
 
+The instructions of partial_stores.py change their bytes, so only their shadows move here.
+
 No path leads out of L0A or L0B, so the order within their fractals cannot be observed. Here both
 are row-major, which suits the multiply: 16 rows of k for A, and k rows of 16 for B.
 """
@@ -94,6 +96,12 @@ def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
         _load_fractals(site, instruction, to, source)
     elif site.opcode == isa.VTRANSPOSE:
         _transpose(to, result.stride, source, operand.stride, operand.rows, result.rows, size)
+    elif site.opcode == isa.VPICK_EVEN:
+        _transpose(to, 0, source, operand.stride, operand.rows, 1, size)
+    elif site.opcode == isa.ADD_BLOCK:
+        move_bytes(to, source + result.address % 2, result.size)
+    elif site.opcode == isa.VNEGATE_HALVES:
+        move_bytes(to, source, result.size)
     elif site.opcode == isa.VBRCB:
         _transpose(to, c.BLOCK, source, 0, c.BLOCK // size, result.size // c.BLOCK, size)
     else:

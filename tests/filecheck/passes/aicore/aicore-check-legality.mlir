@@ -264,3 +264,25 @@ aicore.kernel vector @k() {
   // expected-error @below {{[counted-compare]}}
   aicore.vcmp_eq f32 %t[512], %t, %t count=128
 }
+
+// -----
+
+builtin.module attributes {model.target = "310p"} {
+aicore.kernel combined @k(%x: !aicore.buffer<gm>) {
+  %t = aicore.buffer ub 1024 at 0
+  aicore.copy %t, %x[2] bytes=32 useful_bytes=20
+  // expected-error @below {{[unaligned-copy]}}
+  aicore.copy %t, %x rows=2 bytes=32 dst_stride=32 src_stride=40
+}
+}
+
+// -----
+
+builtin.module attributes {model.target = "310p"} {
+aicore.kernel combined @k() {
+  %t = aicore.buffer ub 1024 at 0
+  aicore.vcmax f32 %t[512], %t with_index=1
+  // expected-error @below {{[extreme-index]}}
+  aicore.vcmax f32 %t[512], %t
+}
+}
