@@ -200,8 +200,8 @@ class _Rules:
         if op.per_block is None or op.parent is None or self.can_use_unit_flag(op.parent):
             return None
         return (
-            "per_block needs one mmad that always runs and one fixpipe on each result, "
-            "which has one slot and bytes of its own"
+            "per_block needs, for each result, one slot, one mmad that always runs, and one "
+            "fixpipe that stores all of it"
         )
 
     def whole_blocks(self, op: CopyOp) -> str | None:

@@ -1,15 +1,18 @@
 """When the chip's unit flag, a bit for each block of L0C, can replace a flag between m and fix."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation
 
-from ..common.emitter import bounds
+from ..common.emitter import aligned, bounds
 from ..common.scalar_facts import ScalarFacts
+from ..common.syntax import ABSENT
 from ..common.traversal import users, walk
-from .hardware import Pipe
-from .structure import BufferOp, DisjointOp, KernelOp, share_bytes
+from .hardware import FRACTAL_ROWS, Pipe
+from .instruction import Instruction
+from .structure import BufferOp, DisjointOp, share_bytes
 from .sync import FlagOp, SetFlagOp
 from .transfers import FixpipeOp, MmadInitOp, MmadOp
 
@@ -27,10 +30,12 @@ def can_use_unit_flag(block: Block, facts: ScalarFacts) -> bool:
         return False
     for store in stores:
         sums = store.buffers[1].owner
-        if not isinstance(sums, BufferOp) or sums.rotation is not None or _is_shared(sums):
+        if not isinstance(sums, BufferOp) or sums.rotation is not None or _is_shared(sums, ops):
             return False
         others = [op for op in users(sums.result) if op is not store]
         if len(others) != 1 or not isinstance(others[0], MmadOp) or others[0] not in ops:
+            return False
+        if not _stores_all(store, others[0], facts):
             return False
         if not all(_always_runs(op, facts) for op in operations_between(others[0], block)):
             return False
@@ -60,9 +65,21 @@ def _always_runs(op: Operation, facts: ScalarFacts) -> bool:
     return isinstance(op, DisjointOp)
 
 
-def _is_shared(sums: BufferOp) -> bool:
-    kernel = sums.parent_op()
-    while kernel is not None and not isinstance(kernel, KernelOp):
-        kernel = kernel.parent_op()
-    buffers = [] if kernel is None else walk(kernel)
+def _is_shared(sums: BufferOp, ops: Sequence[Instruction]) -> bool:
+    """Flags outside the block order it against the results of other blocks."""
+    buffers = (buffer.owner for op in ops for buffer in op.buffers)
     return any(isinstance(other, BufferOp) and share_bytes(sums, other) for other in buffers)
+
+
+def _stores_all(store: FixpipeOp, mmad: MmadOp, facts: ScalarFacts) -> bool:
+    """Whether the store reads from every fractal that the mmad writes."""
+    useful_rows = mmad.fields["m" if mmad.fields["useful_m"] == ABSENT else "useful_m"]
+    sides = (useful_rows, store.fields["rows"]), (mmad.fields["n"], store.fields["columns"])
+    for written, stored in sides:
+        fewest_stored = bounds(facts.of(stored))[0]
+        is_same_fractal = fewest_stored > 0 and bounds(facts.of(written))[1] <= aligned(
+            int(fewest_stored), FRACTAL_ROWS
+        )
+        if not is_same_fractal and not facts.is_at_most(written, stored):
+            return False
+    return True

@@ -11,6 +11,8 @@ from .emitter import Emitter, Int, bounds, divisor, result_facts
 from .syntax import Item
 from .traversal import child_blocks
 
+_MAX_PROOF_DEPTH = 7
+
 
 @runtime_checkable
 class HasRange(Protocol):
@@ -54,6 +56,24 @@ class ScalarFacts:
             reached += [source for source in dict.fromkeys(sources) if source not in reached]
         return found
 
+    def is_at_most(self, a: Item, b: Item, depth: int = _MAX_PROOF_DEPTH) -> bool:
+        """Whether their ranges show that a <= b, or the minimums and maximums that they are."""
+        if a is b or bounds(self.of(a))[1] <= bounds(self.of(b))[0]:
+            return True
+        if depth == 0:
+            return False
+        ways = [
+            (all, [(x, b) for x in _operands_if(a, "maxsi")]),
+            (all, [(a, x) for x in _operands_if(b, "minsi")]),
+            (any, [(x, b) for x in _operands_if(a, "minsi")]),
+            (any, [(a, x) for x in _operands_if(b, "maxsi")]),
+        ]
+        return any(
+            join(self.is_at_most(x, y, depth - 1) for x, y in pairs)
+            for join, pairs in ways
+            if pairs
+        )
+
     def _work_out(self, value: SSAValue) -> Int:
         op = value.owner
         inputs = [self._known[x] for x in _inputs(value)]
@@ -71,6 +91,13 @@ class ScalarFacts:
         if (kind := scalars.binary_kind(op)) is not None:
             return self._emitter.index(value, *result_facts(kind, *inputs))
         return self._emitter.index(value)
+
+
+def _operands_if(item: Item, kind: str) -> list[SSAValue]:
+    op = None if isinstance(item, int) else item.owner
+    return (
+        list(op.operands) if isinstance(op, Operation) and scalars.binary_kind(op) == kind else []
+    )
 
 
 def _inputs(value: SSAValue) -> list[SSAValue]:

@@ -19,7 +19,8 @@ class UnitFlagsPass(ModulePass):
 
     That hides most of a store when L0C has no room for two results. It takes a block only if each
     result in it has one slot, bytes of its own, one mmad that always runs, and one fixpipe right in
-    that block, so that both are sure to walk the same blocks. Run `aicore-insert-sync` first.
+    that block that stores all of it. So both are sure to walk the same blocks of L0C.
+    Run `aicore-insert-sync` first.
     """
 
     name = "aicore-unit-flags"

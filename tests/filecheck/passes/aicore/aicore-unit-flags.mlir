@@ -28,3 +28,32 @@ aicore.kernel cube @two_slots(%y: !aicore.buffer<gm>, %n: index) {
     aicore.fixpipe f32 to f16 %y[%i], %c rows=128 columns=128 stride=128 pitch=128
   }
 }
+
+// The store leaves some of the result's blocks unread, so their flags would stay set.
+// CHECK-LABEL: @partial_store
+// CHECK-NOT: per_block
+aicore.kernel cube @partial_store(%y: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 16384 at 0
+  %b = aicore.buffer l0b 32768 at 0
+  scf.for %i = %n to %n step %n {
+    %c = aicore.buffer l0c 131072 at 0
+    aicore.mmad f16 %c, %a, %b m=128 n=256 k=64 init=1
+    aicore.fixpipe f32 to f16 %y[%i], %c rows=128 columns=240 stride=256 pitch=128
+  }
+}
+
+// Here the store's width is clipped a second time, which changes nothing.
+// CHECK-LABEL: @clipped_store
+// CHECK: per_block
+aicore.kernel cube @clipped_store(%y: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 16384 at 0
+  %b = aicore.buffer l0b 32768 at 0
+  %c256 = arith.constant 256 : index
+  %width = arith.minsi %n, %c256 : index
+  %clipped = arith.minsi %width, %n : index
+  scf.for %i = %n to %n step %n {
+    %c = aicore.buffer l0c 131072 at 0
+    aicore.mmad f16 %c, %a, %b m=128 n=%width k=64 init=1
+    aicore.fixpipe f32 to f16 %y[%i], %c rows=128 columns=%clipped stride=256 pitch=128
+  }
+}
