@@ -5,6 +5,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -55,6 +56,8 @@ def minilm():
     show("  values, check and time", seconds(lambda: program.run(inputs), 5), *baseline)
     show("  values and time", seconds(lambda: program.run(inputs, check=False), 5), *baseline)
     show("  time only", seconds(lambda: program.time(dims), 5), *baseline)
+    with tempfile.TemporaryDirectory() as folder:
+        show("  emit, with its sample", seconds(lambda: program.emit(folder, inputs), 3))
 
 
 def matmul():
