@@ -93,9 +93,8 @@ class Model:
         model = self
         if fed := self.source.optional_inputs & inputs.keys():
             model = self.source.specialised({}, {}, fed)
-        shown = model.sizes_in(inputs)
-        known = {**shown, **dims}
-        if empty := {name: 0 for name, size in shown.items() if size == 0}:
+        known = {**model.sizes_in(inputs), **dims}
+        if empty := model._empty_dimensions(known):
             model = model._specialised({}, empty)
         while True:
             model = model.with_sizes(known)
@@ -134,8 +133,13 @@ class Model:
             return True
         if self.needs is not None or self.source.optional_inputs & inputs.keys():
             return False
-        shown = self.sizes_in(inputs)
-        return 0 not in shown.values() and self._broken_requirement({**shown, **dims}) is None
+        known = {**self.sizes_in(inputs), **dims}
+        return not self._empty_dimensions(known) and self._broken_requirement(known) is None
+
+    def _empty_dimensions(self, dims: Mapping[str, object]) -> dict[str, int]:
+        """Those of the model's own that are 0. Any other name is refused later."""
+        zeros = [name for name, n in dims.items() if isinstance(n, Integral) and int(n) == 0]
+        return {name: 0 for name in zeros if name in binding.model_dimensions(self.module)}
 
     def _specialised(self, constants: Mapping[str, Array], dims: Mapping[str, int]) -> "Model":
         assert self.source is not None

@@ -94,7 +94,7 @@ REFUSALS = {
     "run m.onnx": "no size was given for n; add --dim n=N",
     "run m.onnx --dim m=3": "no dimension 'm'; its dimensions are n",
     "run m.onnx --dim n=many": "NAME=N with a whole number N, not 'n=many'",
-    "run m.onnx --dim n=0": "must be a whole number from 1 up",
+    "run m.onnx --dim n=-1": "must be a whole number from 1 up",
     "run m.onnx --inputs missing.npz": "cannot read missing.npz",
     "run m.onnx --inputs cut.npz": "cut.npz is not a valid .npz file",
     "run m.onnx --inputs pickle.npz": "pickle.npz is not a valid .npz file",
