@@ -30,6 +30,8 @@ F32_LANES = 64
 """The f32 elements of one repeat of the vector unit."""
 FRACTAL_ROWS = 16
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
+SQUARE_SIDE = 32
+"""Of the square in which a load into L0 transposes 8-bit elements. That is a pair of fractals."""
 BIAS_BURST_BYTES = 64
 """What a load of the bias table reads at a time."""
 MMAD_ALIGNMENT_BYTES = 1024

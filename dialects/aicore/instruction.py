@@ -111,6 +111,11 @@ class Instruction(SlottedOp):
         return {field.name: value for field, value in zip(self.FIELDS, values, strict=False)}
 
     @property
+    def given_fields(self) -> dict[str, Item]:
+        """Without the optional ones that are absent."""
+        return {name: item for name, item in self.fields.items() if item != ABSENT}
+
+    @property
     def buffers(self) -> list[SSAValue]:
         """The buffer that is written, then those that are read."""
         return [value for value in self.operands if isinstance(value.type, BufferType)]

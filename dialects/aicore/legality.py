@@ -13,7 +13,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ..common.diagnostics import place
+from ..common.diagnostics import InputError, error_at, place
 from ..common.elements import Element
 from ..common.emitter import bounds, ceil_div, divisor
 from ..common.scalar_facts import ScalarFacts
@@ -26,7 +26,6 @@ from .hardware import (
     BIAS_BURST_BYTES,
     BLOCK_BYTES,
     FRACTAL_ROWS,
-    MAX_REPEATS,
     MMAD_ALIGNMENT_BYTES,
     SELF_ORDERED_FRACTALS,
     SPILL_BYTES,
@@ -81,6 +80,14 @@ def violations(
                     yield Violation(op, name, reason)
 
 
+def expect_legal(module: ModuleOp, chip: Chip) -> None:
+    for op in walk(module):
+        if op.dialect_name() in ("graph", "tile"):
+            raise error_at(op, f"this needs aicore IR, but here is {op.name}; lower it first")
+    for violation in violations(module, chip):
+        raise InputError(violation.describe(chip))
+
+
 _Rule = Callable[[Any], str | None]
 
 
@@ -90,8 +97,10 @@ class _Rules:
     def __init__(self, chip: Chip, facts: ScalarFacts):
         self.chip = chip
         self.facts = facts
+        self.is_multiple = facts.is_multiple
         self.table: list[tuple[str, type[Operation], _Rule]] = [
             ("float-scale", SumsTransfer, self.float_scale),
+            # It comes first, since `aicore-legalize` replaces the mmad for the next one.
             ("small-mmad", MmadOp, self.small_mmad),
             ("one-row", MmadOp, self.one_row),
             ("empty-sum", MmadInitOp, self.empty_sum),
@@ -121,9 +130,6 @@ class _Rules:
 
     def _for_kind(self, kind: type[Operation]) -> list[tuple[str, _Rule]]:
         return [(name, rule) for name, base, rule in self.table if issubclass(kind, base)]
-
-    def is_multiple(self, item: Item, of: int) -> bool:
-        return all(divisor(x) % of == 0 for x in self.facts.alternatives(item))
 
     def highest(self, item: Item) -> float:
         return max(bounds(x)[1] for x in self.facts.alternatives(item))
@@ -201,7 +207,7 @@ class _Rules:
             return None
         return (
             "per_block needs, for each result, one slot, one mmad that always runs, and one "
-            "fixpipe that stores all of it"
+            "fixpipe that stores just that"
         )
 
     def whole_blocks(self, op: CopyOp) -> str | None:
@@ -284,7 +290,9 @@ class _Rules:
         return "its source rows may overlap, but the chip takes the gap between them"
 
     def zero_stride(self, op: Nd2NzOp) -> str | None:
-        return "its stride must be at least 1" if op.fields["stride"] == 0 else None
+        if all(bounds(x)[0] >= 1 for x in self.facts.alternatives(op.fields["stride"])):
+            return None
+        return "its stride may be 0, but must be at least 1"
 
     def store_barrier(self, op: FixpipeOp) -> str | None:
         if _is_barrier(op.prev_op, Pipe.FIX):
@@ -296,8 +304,7 @@ class _Rules:
         size = op.types[0].size_bytes
         rows = self.highest(fields["rows"])
         columns = self.highest(fields["columns"])
-        # Repeats step by whole blocks, but an 8-bit tile is half a block wide.
-        repeats = 1 if size == 1 else MAX_REPEATS
+        repeats = op.max_repeats
         is_row_of_tiles = (
             rows <= TRANSPOSED_ROWS
             and columns <= repeats * op.tile_columns

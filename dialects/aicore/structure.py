@@ -427,6 +427,12 @@ class BufferOp(SlottedOp):
             printer.print_string(f" at {self.address}")
 
 
+def scratch_end(root: Operation) -> int:
+    """The first address of scratch above all the buffers in a kernel or a module."""
+    buffers = (op for op in walk(root) if isinstance(op, BufferOp) and op.memory is Memory.SCRATCH)
+    return max(((op.address or 0) + op.total_bytes for op in buffers), default=0)
+
+
 def share_bytes(a: BufferOp, b: BufferOp) -> bool:
     start = a.address or 0
     other = b.address or 0

@@ -1,14 +1,16 @@
 """When the chip's unit flag, a bit for each block of L0C, can replace a flag between m and fix."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation
 
-from ..common.emitter import aligned, bounds
+from ..common.emitter import bounds, ceil_div
 from ..common.scalar_facts import ScalarFacts
-from ..common.syntax import ABSENT
+from ..common.scalars import binary_kind, constant_of
+from ..common.syntax import ABSENT, Item
 from ..common.traversal import users, walk
 from .hardware import FRACTAL_ROWS, Pipe
 from .instruction import Instruction
@@ -35,7 +37,7 @@ def can_use_unit_flag(block: Block, facts: ScalarFacts) -> bool:
         others = [op for op in users(sums.result) if op is not store]
         if len(others) != 1 or not isinstance(others[0], MmadOp) or others[0] not in ops:
             return False
-        if not _stores_all(store, others[0], facts):
+        if not _walk_the_same_fractals(store, others[0], facts):
             return False
         if not all(_always_runs(op, facts) for op in operations_between(others[0], block)):
             return False
@@ -66,20 +68,43 @@ def _always_runs(op: Operation, facts: ScalarFacts) -> bool:
 
 
 def _is_shared(sums: BufferOp, ops: Sequence[Instruction]) -> bool:
-    """Flags outside the block order it against the results of other blocks."""
+    """Whether another result of the block has some of its bytes.
+
+    Results of other blocks may, since flags outside the block order it against those.
+    """
     buffers = (buffer.owner for op in ops for buffer in op.buffers)
     return any(isinstance(other, BufferOp) and share_bytes(sums, other) for other in buffers)
 
 
-def _stores_all(store: FixpipeOp, mmad: MmadOp, facts: ScalarFacts) -> bool:
-    """Whether the store reads from every fractal that the mmad writes."""
-    useful_rows = mmad.fields["m" if mmad.fields["useful_m"] == ABSENT else "useful_m"]
-    sides = (useful_rows, store.fields["rows"]), (mmad.fields["n"], store.fields["columns"])
-    for written, stored in sides:
-        fewest_stored = bounds(facts.of(stored))[0]
-        is_same_fractal = fewest_stored > 0 and bounds(facts.of(written))[1] <= aligned(
-            int(fewest_stored), FRACTAL_ROWS
-        )
-        if not is_same_fractal and not facts.is_at_most(written, stored):
+def _walk_the_same_fractals(store: FixpipeOp, mmad: MmadOp, facts: ScalarFacts) -> bool:
+    def are_alike(a: Item, b: Item) -> bool:
+        """Whether both sizes take the same number of fractals."""
+        if _is_rounded_up(a, b) or _is_rounded_up(b, a):
+            return True
+        ends = [end for size in (a, b) for end in bounds(facts.of(size))]
+        if (
+            all(map(math.isfinite, ends))
+            and len({ceil_div(int(x), FRACTAL_ROWS) for x in ends}) == 1
+        ):
+            return True
+        return facts.is_at_most(a, b) and facts.is_at_most(b, a)
+
+    m = mmad.fields["m"]
+    rows = m if mmad.fields["useful_m"] == ABSENT else mmad.fields["useful_m"]
+    return (
+        mmad.addresses[0] == store.addresses[1]
+        and all(are_alike(rows, x) for x in (m, store.fields["rows"], store.fields["pitch"]))
+        and are_alike(mmad.fields["n"], store.fields["columns"])
+    )
+
+
+def _is_rounded_up(rounded: Item, size: Item) -> bool:
+    """Whether `rounded` is computed as `size` rounded up to whole fractals."""
+    for kind in ("muli", "ceildivsi"):
+        op = None if isinstance(rounded, int) else rounded.owner
+        if not isinstance(op, Operation) or binary_kind(op) != kind:
             return False
-    return True
+        rounded, unit = op.operands
+        if constant_of(unit) != FRACTAL_ROWS:
+            return False
+    return rounded is size

@@ -341,6 +341,11 @@ class VtransposeOp(Instruction):
         return min(BLOCK_BYTES // self.types[0].size_bytes, TRANSPOSED_ROWS)
 
     @property
+    def max_repeats(self) -> int:
+        """Repeats step by whole blocks, but an 8-bit tile is half a block wide."""
+        return 1 if self.types[0].size_bytes == 1 else MAX_REPEATS
+
+    @property
     def register_writes(self) -> int:
         """It takes a list of 16 addresses for each operand, in four registers."""
         return 2 * TRANSPOSED_ROWS + 4

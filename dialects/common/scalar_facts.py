@@ -56,6 +56,9 @@ class ScalarFacts:
             reached += [source for source in dict.fromkeys(sources) if source not in reached]
         return found
 
+    def is_multiple(self, item: Item, of: int) -> bool:
+        return all(divisor(x) % of == 0 for x in self.alternatives(item))
+
     def is_at_most(self, a: Item, b: Item, depth: int = _MAX_PROOF_DEPTH) -> bool:
         """Whether their ranges show that a <= b, or the minimums and maximums that they are."""
         if a is b or bounds(self.of(a))[1] <= bounds(self.of(b))[0]:

@@ -5,8 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...analysis.module_target import target_of
-from ...dialects.aicore.legality import violations
-from ...errors import InputError
+from ...dialects.aicore.legality import expect_legal
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,4 @@ class CheckLegalityPass(ModulePass):
     name = "aicore-check-legality"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
-        for violation in violations(op, target):
-            raise InputError(violation.describe(target))
+        expect_legal(op, target_of(op))

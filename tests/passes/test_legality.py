@@ -79,18 +79,17 @@ def test_a_sum_over_nothing_is_zero(from_text, target):
 
 
 def test_stored_ir_is_migrated_where_it_can_be():
-    text = str(sfumato.load(STORED / "model-aicore.mlir").module)
     assert "id 7" in (STORED / "model-aicore.mlir").read_text()
+    text = str(sfumato.compile(STORED / "model-aicore.mlir").module)
     assert "id 7" not in text
-    program = sfumato.compile(sfumato.load(STORED / "model-aicore.mlir"))
-    assert "useful_m" in str(program.module)
+    assert "useful_m" in text
 
 
 def test_a_form_that_is_not_legal_runs_with_a_warning(from_text):
     program = from_text(
         """aicore.kernel vector @k() {
-          aicore.set_flag mte2 -> v id 7
-          aicore.wait_flag mte2 -> v id 7
+          %t = aicore.buffer ub 512 at 0
+          aicore.vcmp_eq f32 %t[256], %t, %t count=10
         }
         func.func @main() {
           aicore.launch @k() blocks 1
@@ -99,8 +98,8 @@ def test_a_form_that_is_not_legal_runs_with_a_warning(from_text):
     )
     for report in (program.run({}).report, program.time()):
         (warning,) = report.warnings
-        assert "k.mlir:2:11: aicore.set_flag is not legal on 910b2" in warning
-        assert warning.endswith("[reserved-flag]")
+        assert "k.mlir:3:11: aicore.vcmp_eq is not legal on 910b2" in warning
+        assert warning.endswith("[whole-repeats]")
 
 
 @pytest.mark.parametrize("target", ["910b2", "950", "310p"])

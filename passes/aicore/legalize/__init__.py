@@ -10,21 +10,22 @@ from ....analysis.module_target import target_of
 from ....dialects import aicore
 from ....dialects.aicore.legality import violations
 from ....dialects.common.scalar_facts import ScalarFacts
-from . import cube, transfers, unaligned_copies, vector
+from . import cube, flags, transfers, unaligned_copies, vector
 from .rewrite import Rewrite
 
 _MENDS: dict[str, Callable[[Rewrite, Any], None]] = {
     "one-row": cube.raise_rows,
     "empty-sum": cube.multiply_zeros,
     "small-mmad": cube.order_mmad,
-    "unit-flag": cube.use_plain_flag,
+    "unit-flag": flags.use_plain_flag,
+    "reserved-flag": flags.use_free_id,
     "fractal-load": cube.load_in_pieces,
     "store-barrier": cube.order_store,
     "column-block": transfers.copy_each_column_block,
     "unaligned-copy": unaligned_copies.copy_whole_blocks,
-    "rows-overlap": transfers.copy_each_row,
+    "rows-overlap": transfers.separate_rows,
     "zero-stride": transfers.load_each_row,
-    "scalar-notify": transfers.notify_after_drain,
+    "scalar-notify": flags.notify_after_drain,
     "transpose-tile": vector.transpose_in_tiles,
     "counted-compare": vector.compare_in_repeats,
     "extreme-index": vector.drop_indices,
@@ -53,6 +54,7 @@ class LegalizePass(ModulePass):
         target = target_of(op)
         facts = ScalarFacts()
         spare_addresses: dict[aicore.KernelOp, int | None] = {}
+        # An operation may break two rules. The table has the one whose mend keeps it first.
         for violation in list(violations(op, target, facts)):
             if violation.rule in _MENDS:
                 rewrite = Rewrite(violation.op, target, facts, spare_addresses)

@@ -7,19 +7,16 @@ from xdsl.ir import Operation
 from ....dialects import aicore
 from ....dialects.aicore import Memory, Pipe
 from ....dialects.aicore.builder import ByteAddress
-from ....dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS
+from ....dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, SQUARE_SIDE
 from ....dialects.common.elements import Element
-from ....dialects.common.emitter import Int, aligned, bounds, compute, divisor, maximum, round_up
+from ....dialects.common.emitter import Int, aligned, bounds, compute, divisor, round_up
 from ....dialects.common.traversal import users
 from .rewrite import Rewrite
-
-_SQUARE = 32
-"""The side of the square in which the chip turns 8-bit elements. It is a pair of fractals."""
 
 
 def raise_rows(rewrite: Rewrite, op: aicore.MmadOp) -> None:
     m = rewrite.fields["m"]
-    rewrite.issue_piece(m=maximum(m, 2), useful_m=rewrite.fields.get("useful_m", m))
+    rewrite.issue_piece(m=round_up(m, FRACTAL_ROWS), useful_m=rewrite.fields.get("useful_m", m))
     rewrite.erase()
 
 
@@ -29,10 +26,6 @@ def order_mmad(rewrite: Rewrite, op: aicore.MmadOp) -> None:
 
 def order_store(rewrite: Rewrite, op: aicore.FixpipeOp) -> None:
     rewrite.core.pipe_barrier(Pipe.FIX)
-
-
-def use_plain_flag(rewrite: Rewrite, op: aicore.SetFlagOp) -> None:
-    op.per_block = None
 
 
 def multiply_zeros(rewrite: Rewrite, op: aicore.MmadInitOp) -> None:
@@ -101,32 +94,32 @@ def _load_column_blocks(rewrite: Rewrite, op: aicore.LoadFractalsOp) -> None:
 
 def _has_room_for_squares(rewrite: Rewrite, op: aicore.LoadFractalsOp) -> bool:
     fields = rewrite.fields
-    if divisor(fields["pitch"]) % _SQUARE:
+    if divisor(fields["pitch"]) % SQUARE_SIDE:
         return False
-    if divisor(fields["columns"]) % _SQUARE == 0:
+    if divisor(fields["columns"]) % SQUARE_SIDE == 0:
         return True
     buffer, offset = rewrite.addresses[0]
     rows, columns, start = (bounds(x)[1] for x in (fields["rows"], fields["columns"], offset))
     if not isinstance(buffer.owner, aicore.BufferOp) or math.isinf(rows + columns + start):
         return False
-    size_bytes = aligned(int(rows), _SQUARE) * aligned(int(columns), _SQUARE)
+    size_bytes = aligned(int(rows), SQUARE_SIDE) * aligned(int(columns), SQUARE_SIDE)
     return start + size_bytes <= buffer.owner.size_bytes
 
 
 def _turn_left_operand(rewrite: Rewrite) -> None:
-    depth = round_up(rewrite.fields["rows"], _SQUARE)
-    with rewrite.core.loop(0, rewrite.fields["columns"], _SQUARE) as column:
-        rewrite.issue_piece(column * depth, column * rewrite.fields["pitch"], columns=_SQUARE)
+    depth = round_up(rewrite.fields["rows"], SQUARE_SIDE)
+    with rewrite.core.loop(0, rewrite.fields["columns"], SQUARE_SIDE) as column:
+        rewrite.issue_piece(column * depth, column * rewrite.fields["pitch"], columns=SQUARE_SIDE)
 
 
 def _turn_right_operand(rewrite: Rewrite) -> None:
     core = rewrite.core
     needed = round_up(rewrite.fields["columns"], FRACTAL_ROWS)
-    written = round_up(rewrite.fields["columns"], _SQUARE)
-    is_odd: Int = 0 if divisor(needed) % _SQUARE == 0 else compute("ne", needed, written)
+    written = round_up(rewrite.fields["columns"], SQUARE_SIDE)
+    is_odd: Int = 0 if divisor(needed) % SQUARE_SIDE == 0 else compute("ne", needed, written)
     row_bytes = needed // FRACTAL_ROWS * FRACTAL_BYTES
-    with core.loop(0, rewrite.fields["rows"], _SQUARE) as row:
+    with core.loop(0, rewrite.fields["rows"], SQUARE_SIDE) as row:
         # The spare half of the last square lies where the next piece starts.
         core.branch(is_odd, lambda: core.pipe_barrier(Pipe.MTE1))
-        offsets = row // _SQUARE * row_bytes, row * BLOCK_BYTES
-        rewrite.issue_piece(*offsets, rows=_SQUARE, columns=written)
+        offsets = row // SQUARE_SIDE * row_bytes, row * BLOCK_BYTES
+        rewrite.issue_piece(*offsets, rows=SQUARE_SIDE, columns=written)

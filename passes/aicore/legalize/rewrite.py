@@ -9,7 +9,7 @@ from ....dialects.aicore.builder import AICoreBuilder, ByteAddress
 from ....dialects.common.editing import inserter_before
 from ....dialects.common.emitter import Int, bounds, divisor
 from ....dialects.common.scalar_facts import ScalarFacts
-from ....dialects.common.syntax import ABSENT, Item
+from ....dialects.common.syntax import Item
 from ....dialects.common.traversal import walk
 from ....targets import Target
 
@@ -30,7 +30,7 @@ class Rewrite:
         self.fields: dict[str, Int] = {}
         self.addresses: list[ByteAddress] = []
         if isinstance(op, aicore.Instruction):
-            self.fields = {name: self.adopt(x) for name, x in op.fields.items() if x != ABSENT}
+            self.fields = {name: self.adopt(x) for name, x in op.given_fields.items()}
             self.addresses = [(buffer, self.adopt(offset)) for buffer, offset in op.addresses]
 
     def adopt(self, item: Item) -> Int:

@@ -11,9 +11,11 @@ from ....dialects import aicore
 from ....dialects.aicore import Memory, Pipe
 from ....dialects.aicore.builder import ByteAddress
 from ....dialects.aicore.hardware import BLOCK_BYTES, LINE_BYTES, REPEAT_BYTES
+from ....dialects.aicore.structure import scratch_end
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, aligned, compute, divisor, minimum, round_up
 from .rewrite import Rewrite
+from .transfers import copy_each_row
 
 _ROWS_AT_ONCE = REPEAT_BYTES // BLOCK_BYTES
 _SCRATCH_ROW_BYTES = 2 * BLOCK_BYTES
@@ -45,9 +47,7 @@ def _copy_rows(rewrite: Rewrite, far_stride: str, size: Int, **further: Int) -> 
     strides = {name: fields[name] for name in ("dst_stride", "src_stride")}
 
     def row_by_row() -> None:
-        with core.loop(0, fields["rows"]) as row:
-            offsets = row * fields["dst_stride"], row * fields["src_stride"]
-            rewrite.issue_piece(*offsets, rows=1, bytes=size, dst_stride=0, src_stride=0, **further)
+        copy_each_row(rewrite, size, **further)
 
     stride = fields[far_stride]
     if fields["rows"] == 1 or (isinstance(stride, int) and stride % BLOCK_BYTES):
@@ -56,7 +56,8 @@ def _copy_rows(rewrite: Rewrite, far_stride: str, size: Int, **further: Int) -> 
     if divisor(stride) % BLOCK_BYTES:
         strides[far_stride] = stride // BLOCK_BYTES * BLOCK_BYTES
         is_whole = compute("eq", strides[far_stride], stride)
-        # A negative stride fails the test below, which the check can then follow.
+        # The rule on overlapping rows accepts only the one test below. So a stride that is no
+        # whole number of blocks becomes one that fails that test.
         strides["src_stride"] = core.select(is_whole, strides["src_stride"], -BLOCK_BYTES)
     core.branch(
         compute("sge", strides["src_stride"], size),
@@ -107,7 +108,8 @@ class _RowEnds:
     def store(self) -> None:
         core = self.core
         all_rows = self.rewrite.fields["rows"]
-        with core.loop(0, all_rows, _ROWS_AT_ONCE) as self.first:
+        with core.loop(0, all_rows, _ROWS_AT_ONCE) as first:
+            self.first = first
             self.rows = minimum(_ROWS_AT_ONCE, all_rows - self.first)
             self.each_row(
                 aicore.CopyOp,
@@ -150,10 +152,7 @@ class _RowEnds:
 
     def isolate_odd_bytes(self, source: Callable[[Int], ByteAddress]) -> None:
         """The vector unit's lanes are too wide for this, but global memory takes any address."""
-        used = self.rewrite.buffers_in(Memory.SCRATCH)
-        address = aligned(
-            max(((x.address or 0) + x.total_bytes for x in used), default=0), LINE_BYTES
-        )
+        address = aligned(scratch_end(self.rewrite.kernel), LINE_BYTES)
         size_bytes = _ROWS_AT_ONCE * _SCRATCH_ROW_BYTES
         scratch = self.core.emit(
             aicore.BufferOp(Memory.SCRATCH, size_bytes, address=address)
@@ -165,11 +164,13 @@ class _RowEnds:
         def first_byte(row: Int) -> Int:
             return self.in_memory(row)[1] % 2
 
+        # Those blocks hold zeros until the last copy.
         zeros = self.isolated_bytes
 
         def copy(addresses: Callable[[Int], list[ByteAddress]]) -> None:
             self.each_row(aicore.CopyOp, addresses, bytes=BLOCK_BYTES)
 
+        # Zeros, the row's block over them, zeros again over its unwanted end, and back into UB.
         copy(lambda row: [in_scratch(row, 0), zeros(row)])
         copy(lambda row: [in_scratch(row, first_byte(row)), source(row)])
         copy(lambda row: [in_scratch(row, first_byte(row) + self.size), zeros(row)])

@@ -119,7 +119,7 @@ class _Transpose:
         self.columns = rewrite.fields["columns"]
         self.dst_stride = rewrite.fields["dst_stride"]
         self.src_stride = rewrite.fields["src_stride"]
-        self.max_repeats = 1 if self.size == 1 else MAX_REPEATS
+        self.max_repeats = op.max_repeats
 
     def issue(self) -> None:
         whole_columns = _round_down(self.columns, self.width)

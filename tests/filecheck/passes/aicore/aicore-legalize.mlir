@@ -68,6 +68,17 @@ aicore.kernel vector @overlap(%x: !aicore.buffer<gm>) {
   aicore.copy %t, %x rows=4 bytes=64 dst_stride=64 src_stride=4
 }
 
+// A reserved flag id becomes the highest that is free.
+// CHECK-LABEL: @reserved
+// CHECK-NEXT: aicore.set_flag mte2 -> v id 5
+// CHECK-NEXT: aicore.set_flag mte2 -> v id 4
+// CHECK-NEXT: aicore.wait_flag mte2 -> v id 4
+aicore.kernel vector @reserved() {
+  aicore.set_flag mte2 -> v id 5
+  aicore.set_flag mte2 -> v id 7
+  aicore.wait_flag mte2 -> v id 7
+}
+
 // Legal forms stay as they are.
 // CHECK-LABEL: @legal
 // CHECK-NEXT: aicore.buffer

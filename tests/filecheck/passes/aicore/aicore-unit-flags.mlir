@@ -42,6 +42,29 @@ aicore.kernel cube @partial_store(%y: !aicore.buffer<gm>, %n: index) {
   }
 }
 
+// These stores read fractals that the mmad does not write, or leave its raised rows unread.
+// CHECK-LABEL: @other_fractals
+// CHECK-NOT: per_block
+aicore.kernel cube @other_fractals(%y: !aicore.buffer<gm>, %n: index) {
+  %a = aicore.buffer l0a 16384 at 0
+  %b = aicore.buffer l0b 32768 at 0
+  scf.for %i = %n to %n step %n {
+    %c = aicore.buffer l0c 131072 at 0
+    aicore.mmad f16 %c, %a, %b m=16 n=16 k=64 init=1
+    aicore.fixpipe f32 to f16 %y[%i], %c rows=32 columns=16 stride=16 pitch=32
+  }
+  scf.for %i = %n to %n step %n {
+    %c = aicore.buffer l0c 131072 at 0
+    aicore.mmad f16 %c, %a, %b m=16 n=16 k=64 init=1
+    aicore.fixpipe f32 to f16 %y[%i], %c[1024] rows=16 columns=16 stride=16 pitch=16
+  }
+  scf.for %i = %n to %n step %n {
+    %c = aicore.buffer l0c 131072 at 0
+    aicore.mmad f16 %c, %a, %b m=32 n=16 k=64 init=1 useful_m=1
+    aicore.fixpipe f32 to f16 %y[%i], %c rows=1 columns=16 stride=16 pitch=32
+  }
+}
+
 // Here the store's width is clipped a second time, which changes nothing.
 // CHECK-LABEL: @clipped_store
 // CHECK: per_block
