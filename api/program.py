@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -193,7 +193,10 @@ class Program:
         from ..runtime.seeded import seeded_inputs
 
         self._expect_settled(takes_dims=True)
-        return seeded_inputs(self.module, dims or {}, seed)
+        # A size of 0, or one of 1 that broadcasts, may be valid only in a program for that run.
+        is_settled = self._specialiser is None or self._specialiser.model.needs is None
+        program = self._for({}, dims)[0] if is_settled and dims else self
+        return seeded_inputs(program.module, dims or {}, seed)
 
     def save(self, path: str | os.PathLike[str], locations: bool = False) -> None:
         """Write the IR as text and, if it has weights, NAME.weights.safetensors beside it."""
@@ -211,7 +214,7 @@ class Program:
         """Write Ascend C for a 910B, with a host program, the weights and a sample.
 
         The sample is `inputs`, or else `random_inputs(dims)`, with the outputs of a checked run.
-        It returns that run's report. The source serves every size.
+        It returns that run's report. It warns if the source does not serve other sizes too.
         """
         from ..lowering.aicore_to_ascendc.sources import expect_back_end
         from .emitting.folder import check_folder, write_folder
@@ -225,6 +228,11 @@ class Program:
             )
             contents, report = project_contents(program._executable, inputs, dims)
             write_folder(Path(folder), contents)
+        if program is not self:
+            note = (
+                "the model's operations depend on this sample, so the source serves only its shapes"
+            )
+            return replace(report, warnings=[*report.warnings, note])
         return report
 
 

@@ -14,7 +14,6 @@ from ...errors import InputError
 from .. import files
 
 DIGESTS = "SHA256SUMS"
-_HEADING = "# Written by sfumato emit."
 _NAMES_SHOWN = 3
 
 
@@ -57,7 +56,7 @@ def write_folder(folder: Path, contents: Mapping[str, Iterable[bytes]]) -> None:
             lines = [
                 f"{_write(folder / name, pieces)}  {name}" for name, pieces in contents.items()
             ]
-            files.write_text(folder / DIGESTS, "".join(f"{x}\n" for x in (_HEADING, *lines)))
+            files.write_text(folder / DIGESTS, "".join(f"{x}\n" for x in (_heading(lines), *lines)))
     except BaseException:
         if is_new:
             with suppress(OSError):
@@ -75,11 +74,17 @@ def _write(path: Path, pieces: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
+def _heading(lines: Iterable[str]) -> str:
+    """It has a digest of the list, so that a list which was edited does not count."""
+    digest = hashlib.sha256("".join(lines).encode()).hexdigest()
+    return f"# Written by sfumato emit: {digest[:16]}"
+
+
 def _listed_digests(folder: Path) -> dict[str, str]:
     if not (folder / DIGESTS).is_file():
         return {}
     lines = (folder / DIGESTS).read_text(encoding="utf-8", errors="replace").splitlines()
-    if lines[:1] != [_HEADING]:
+    if lines[:1] != [_heading(lines[1:])]:
         return {}
     return {name: digest for digest, _, name in (line.partition("  ") for line in lines[1:])}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import model
+from ...dialects.common import sizes
 from ...dialects.common.elements import Array, Element
 from ...dialects.model import binding, interface
 from ...dialects.model.weights import laid_out_weight
@@ -76,11 +76,15 @@ def project_contents(
     return contents, report
 
 
+def listing_of(folder: Path) -> list[str]:
+    return read_text(folder / _LISTING).splitlines()
+
+
 def sample_inputs(
     folder: Path, module: ModuleOp, dimensions: Mapping[str, int]
 ) -> dict[str, Array]:
     """Read back the inputs of an emitted folder, whose sample must have these sizes."""
-    listed = read_text(folder / _LISTING).splitlines()
+    listed = listing_of(folder)
     for name, label in size_labels(module).items():
         if f"size {label} {dimensions[name]}" not in listed:
             raise InputError(f"the sample in {folder} does not have {label}={dimensions[name]}")
@@ -105,7 +109,7 @@ def _stored(array: Array, type: model.TensorType) -> Array:
 
 
 def _size_bytes(type: model.TensorType, dimensions: Mapping[str, int]) -> int:
-    return math.prod(binding.concrete_shape(type, dimensions)) * type.element.size_bytes
+    return sizes.evaluate(type.size_bytes, dimensions)
 
 
 def _weight_bytes(

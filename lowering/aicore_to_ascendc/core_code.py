@@ -15,10 +15,9 @@ from ...dialects.common.emitter import ceil_div
 from ...dialects.common.traversal import walk
 from ...targets import Target
 from .expressions import Expression, binary, choice, literal
-from .rolling import hole
 from .scalar_code import ScalarCode
 from .signatures import Signature
-from .tensors import C_TYPES, Tensors
+from .tensors import Tensors
 from .text import call
 from .transfer_calls import TransferCall
 from .vector_calls import print_vector_call
@@ -67,12 +66,8 @@ class CoreCode(ScalarCode):
             case aicore.BlockCountOp():
                 count = "blocks" if self.signature.is_called else "AscendC::GetBlockNum()"
                 self.define(op.result, Expression(count))
-            case aicore.ScalarLoadOp():
-                address = self.get(op.buffer) + self.get(op.offset)
-                self.declare(op.result, call(f"LoadScalar<{C_TYPES[op.element.data]}>", address))
-            case aicore.ScalarStoreOp():
-                address = self.get(op.destination) + self.get(op.addresses[0][1])
-                self.issue("StoreScalar", address, self.get(op.fields["value"]))
+            case aicore.ScalarLoadOp() | aicore.ScalarStoreOp():
+                self.print_scalar_access(op)
             case aicore.Instruction() if unit_around(op) is Unit.MIX:
                 with self.inside(_ONLY_ON[op.unit]):
                     self._print_instruction(op)
@@ -141,8 +136,6 @@ class CoreCode(ScalarCode):
             case aicore.WaitCrossFlagOp():
                 self.issue("AscendC::CrossCoreWaitFlag", self.get(op.id))
             case aicore.NotifyOp() | aicore.WaitEventOp():
-                function = "Notify" if isinstance(op, aicore.NotifyOp) else "WaitEvent"
-                id = hole(op.id) if isinstance(op.id, int) else self.get(op.id)
-                self.issue(function, self.signature.implicit("events"), id)
+                self.print_event(op, self.signature.implicit("events"))
             case _:
                 super().print_special(op)

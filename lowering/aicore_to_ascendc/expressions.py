@@ -80,6 +80,7 @@ class Expression:
         return self if self._cancelled(unit) else self.in_units(unit) * unit
 
     def _cancelled(self, divisor: int) -> Expression | None:
+        """The quotient with no division in it, if its constants are multiples of `divisor`."""
         if self.number is not None:
             return None if self.number % divisor else literal(self.number // divisor)
         if self.parts is None or self.parts[0] not in ("addi", "subi", "muli"):
@@ -87,9 +88,13 @@ class Expression:
         kind, left, right = self.parts
         new_left = left._cancelled(divisor)
         new_right = right._cancelled(divisor)
-        if kind != "muli":
-            return new_left and new_right and binary(kind, new_left, new_right)
-        return left * new_right if new_right else new_left and new_left * right
+        if kind == "muli" and new_right is not None:
+            return left * new_right
+        if kind == "muli" and new_left is not None:
+            return new_left * right
+        if new_left is None or new_right is None:
+            return None
+        return binary(kind, new_left, new_right)
 
     def within(self, precedence: int) -> str:
         """Its text as an operand that must bind at least so tightly."""

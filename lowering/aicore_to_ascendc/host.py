@@ -1,15 +1,16 @@
 """Prints a module's entry function as `DescribeModel`, which tells a `Plan` what to launch."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import aicore, model
-from ...dialects.aicore import Memory, Unit
+from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import EVENT_IDS, LINE_BYTES
 from ...dialects.aicore.streams import BESIDE, ON_HOST
+from ...dialects.aicore.structure import scratch_end
 from ...dialects.common import sizes
 from ...dialects.common.emitter import aligned
 from ...dialects.common.kernels import InvocationBase, unused_name
@@ -22,7 +23,7 @@ from .expressions import Expression, binary, literal
 from .rolling import Statement, formula, hole, listed, loop, rolled
 from .scalar_code import ScalarCode
 from .signatures import Signature, tensor_name
-from .text import block, call, identifier, shared_name, string_literal, words_of
+from .text import block, call, identifier, shared_name, string_literal
 
 _SIZE_OPERATIONS = {"+": "addi", "*": "muli", "min": "minsi", "max": "maxsi", "//": "floordivsi"}
 
@@ -31,7 +32,8 @@ def size_labels(module: ModuleOp) -> dict[str, str]:
     """For each named size, the word by which the host program and its results know it."""
     labels: dict[str, str] = {}
     for name in binding.model_dimensions(module):
-        labels[name] = unused_name("_".join(words_of(name)) or "size", set(labels.values()))
+        stem = "_".join(re.findall(r"\w+", name.lower())) or "size"
+        labels[name] = unused_name(stem, set(labels.values()))
     return labels
 
 
@@ -43,9 +45,7 @@ def weight_operations(module: ModuleOp) -> list[model.WeightOp | model.ConstantO
 
 def scratch_bytes(module: ModuleOp) -> int:
     """What each cube core's group needs."""
-    buffers = (op for op in walk(module) if isinstance(op, aicore.BufferOp))
-    ends = [(op.address or 0) + op.total_bytes for op in buffers if op.memory is Memory.SCRATCH]
-    return aligned(max(ends, default=0), LINE_BYTES)
+    return aligned(scratch_end(module), LINE_BYTES)
 
 
 def event_count(module: ModuleOp) -> int:
@@ -56,15 +56,18 @@ def event_count(module: ModuleOp) -> int:
 def describe_model(module: ModuleOp, signatures: Mapping[str, Signature]) -> list[str]:
     """The kernels must have been printed, since that decides the fields of their tables."""
     code = _HostCode(module, signatures)
-    ops = list(interface.entry_function(module).body.block.ops)
-    # No value depends on a launch. With the launches together, those of the layers can be rolled.
-    starting = [op for op in ops if any(isinstance(x, InvocationBase) for x in walk(op))]
-    is_straight = not any(op.results for op in starting)
-    last = set(starting) if is_straight else set[Operation]()
-    first = code.statements([op for op in ops[:-1] if op not in last])
-    launches = code.statements([op for op in ops if op in last])
-    outputs = [Statement([f"plan.Output({code.argument(x)});"]) for x in ops[-1].operands]
-    body = [*listed(first), "", *rolled(launches, _fill), *rolled(outputs, _fill)]
+    *ops, returning = interface.entry_function(module).body.block.ops
+    # With the launches together at the end, those of the layers can be rolled. That keeps the
+    # meaning unless a loop or a branch both launches and computes a value.
+    launching = dict.fromkeys(
+        op for op in ops if any(isinstance(x, InvocationBase) for x in walk(op))
+    )
+    if any(op.results for op in launching):
+        launching.clear()
+    preparations = code.statements([op for op in ops if op not in launching])
+    launches = code.statements(list(launching))
+    outputs = [Statement([f"plan.Output({code.argument(x)});"]) for x in returning.operands]
+    body = [*listed(preparations), "", *rolled(launches, _fill), *rolled(outputs, _fill)]
     return block("void DescribeModel(Plan& plan)", body)
 
 
@@ -94,7 +97,9 @@ class _HostCode(ScalarCode):
         self.dimensions: dict[str, Expression] = {}
         for name, label in size_labels(module).items():
             self.dimensions[name] = Expression(self.names.new(identifier(label, "size")))
-            self.line(f'const int64_t {self.dimensions[name]} = plan.Size("{label}");')
+            self.line(
+                f"const int64_t {self.dimensions[name]} = plan.Size({string_literal(label)});"
+            )
         if scratch_bytes(module):
             self.line("const Address scratch = plan.Allocate(kCubeCores * kScratchBytes);")
         self.line("// The tensors' places, and the tiles and cores that suit the sizes at hand.")
@@ -142,13 +147,13 @@ class _HostCode(ScalarCode):
                 message = string_literal(f"{op.reason.data} needs {low} <= {high}")
                 self.issue("Require", binary("sle", self.size(low), self.size(high)), message)
             case model.AllocOp():
-                memory = call("plan.Allocate", self.size(_size_bytes(op.result)))
+                memory = call("plan.Allocate", self.size(model.tensor_type(op.result).size_bytes))
                 self.declare(op.result, memory, "const Address")
             case model.PlaceOp():
                 self._print_place(op)
             case aicore.LaunchOp() | aicore.TaskOp():
                 self._print_start(op, self.signatures[op.callee.root_reference.data])
-            case model.WeightOp() | model.ConstantOp() | model.WorkOp() | func.ReturnOp():
+            case model.WeightOp() | model.ConstantOp() | model.WorkOp():
                 pass
             case _:
                 super().print_special(op)
@@ -162,12 +167,14 @@ class _HostCode(ScalarCode):
         stem = shared_name([tensor_name(sharer.result) or "" for sharer in sharers])
         name = self.names.new(identifier(stem, "tensor"))
         self.values[op.result] = Expression(name)
-        memory = call("plan.Place", self.get(op.offset), self.size(_size_bytes(op.result)))
+        memory = call(
+            "plan.Place", self.get(op.offset), self.size(model.tensor_type(op.result).size_bytes)
+        )
         self.line(f"const Address {name} = {memory};")
 
     def _print_start(self, op: aicore.LaunchOp | aicore.TaskOp, callee: Signature) -> None:
         needs = {x: "plan.Events(kEvents)" if x == "events" else x for x in callee.needs}
-        launcher = f"Launch{callee.name}"
+        launcher = f"{callee.name}Launcher"
         if callee.table is None:
             self.issue("plan.Launch", launcher, *map(self.argument, op.items), *needs.values())
             return
@@ -179,9 +186,10 @@ class _HostCode(ScalarCode):
             if isinstance(op, aicore.LaunchOp):
                 self.issue("plan.Launch", launcher, self.argument(op.blocks), "plan.Upload(args)")
             elif callee.unit is Unit.SDMA:
-                self.issue("plan.OnSdma", f"Run{callee.name}", "args")
+                method = "BesideOnSdma" if op.timing.data == BESIDE else "OnSdma"
+                self.issue(f"plan.{method}", f"{callee.name}Task", "args")
             elif op.timing.data == ON_HOST:
-                self.issue("plan.OnHost", f"Run{callee.name}", "args")
+                self.issue("plan.OnHost", f"{callee.name}Task", "args")
             else:
                 method = "BesideOnAicpu" if op.timing.data == BESIDE else "OnAicpu"
                 self.issue(f"plan.{method}", launcher, "args")
@@ -202,11 +210,10 @@ class _HostCode(ScalarCode):
                 self.line(line)
 
 
-def _size_bytes(tensor: SSAValue) -> Size:
-    type = model.tensor_type(tensor)
-    return sizes.product(type.shape) * type.element.size_bytes
-
-
 def _place_key(op: model.PlaceOp) -> object:
     offset = constant_of(op.offset)
-    return op.parent, op.offset if offset is None else offset, _size_bytes(op.result)
+    return (
+        op.parent,
+        op.offset if offset is None else offset,
+        model.tensor_type(op.result).size_bytes,
+    )

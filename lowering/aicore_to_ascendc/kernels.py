@@ -47,7 +47,7 @@ def description(signature: Signature) -> list[str]:
 
 def launcher_head(signature: Signature) -> str:
     own = ["Address args"] if signature.table else signature.declared_parameters("Address")
-    return call(f"void Launch{signature.name}", "void* stream", "uint32_t blocks", *own)
+    return call(f"void {signature.name}Launcher", "void* stream", "uint32_t blocks", *own)
 
 
 def _sub_kernel(signature: Signature, body: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from ...dialects.common.syntax import Item
 from ...dialects.common.traversal import walk
 from ...dialects.common.value_names import name_of
 from .expressions import Expression, binary, choice, literal
-from .rolling import Statement
+from .rolling import Statement, hole
 from .text import INDENT, Names, call, comment, identifier
 
 _MAX_INLINED_LENGTH = 48
@@ -105,6 +105,21 @@ class ScalarCode:
             self.declare(op.result, call(function, *map(self.get, op.items)))
         elif not isinstance(op, scf.YieldOp):
             self.print_special(op)
+
+    def print_scalar_access(self, op: aicore.ScalarLoadOp | aicore.ScalarStoreOp) -> None:
+        """Each kind of processor has its own `LoadScalar` and `StoreScalar` in support/."""
+        if isinstance(op, aicore.ScalarLoadOp):
+            address = self.get(op.buffer) + self.get(op.offset)
+            bits = 8 * op.element.data.size_bytes
+            self.declare(op.result, call(f"LoadScalar<int{bits}_t>", address))
+        else:
+            address = self.get(op.destination) + self.get(op.addresses[0][1])
+            self.issue("StoreScalar", address, self.get(op.fields["value"]))
+
+    def print_event(self, op: aicore.NotifyOp | aicore.WaitEventOp, *arguments: str) -> None:
+        function = "Notify" if isinstance(op, aicore.NotifyOp) else "WaitEvent"
+        # Each layer has events of its own, so an id must not keep layers from being rolled.
+        self.issue(function, *arguments, hole(op.id) if isinstance(op.id, int) else self.get(op.id))
 
     def define(self, value: SSAValue, expression: Expression) -> None:
         """`expression` has no effect, so it may be evaluated later or not at all."""

@@ -1,5 +1,6 @@
 """What each kernel is called in C++, and how it takes its arguments."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,7 +42,13 @@ class TableField:
 class ArgumentTable:
     """A struct with the arguments of a kernel that has many, such as a SuperKernel.
 
-    What differs between the repeats of a rolled loop becomes an array in it.
+    Its fields are not known until the kernel has been printed. That takes three steps:
+
+    1. The printer writes each parameter as a hole with its position: `Call<Add>(%3, %7)`.
+    2. Rolling finds that the next statements are `Call<Add>(%3, %8)` and `Call<Add>(%3, %9)`.
+    3. `fill` makes a field of each column: `Call<Add>(args->blocks, args->weight[repeat])`.
+
+    The host's printer then sets `blocks` to argument 3, and `weight` to arguments 7, 8 and 9.
     """
 
     def __init__(self, parameters: Sequence[BlockArgument], labels: Sequence[str], access: str):
@@ -164,7 +171,8 @@ def signatures_of(module: ModuleOp) -> dict[str, Signature]:
         words = words_of(identifier(kernel.sym_name.data, "unnamed"))
         stem = "".join(word.title() for word in words)
         taken = {signature.name for signature in signatures.values()}
-        name = unused_name(f"{stem.removesuffix('kernel')}Kernel", taken, separator="")
+        # The names of its entry, its launcher and its table add a word to this, so none clash.
+        name = unused_name(re.sub("([Kk]ernel)?$", "Kernel", stem, count=1), taken, separator="")
         signatures[kernel.sym_name.data] = Signature(kernel, name)
     for op in walk(module):
         if isinstance(op, InvocationBase):

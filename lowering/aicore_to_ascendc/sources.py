@@ -11,9 +11,8 @@ from xdsl.dialects.builtin import ModuleOp
 from ...analysis.module_target import target_of
 from ...dialects import aicore
 from ...dialects.aicore import Memory, Unit
-from ...dialects.aicore.legality import violations
+from ...dialects.aicore.legality import expect_legal
 from ...dialects.aicore.streams import ON_HOST
-from ...dialects.common.diagnostics import error_at
 from ...dialects.common.verification import verify
 from ...errors import InputError
 from ...targets import DEFAULT_TARGET, Target, load_target
@@ -23,7 +22,7 @@ from .signatures import signatures_of
 from .text import joined
 
 _FIXED_FILES = ("address.h", "core.h", "scalar.h", "plan.h", "plan.cpp", "main.cpp")
-_OWN_INCLUDE = re.compile(r'#include "(address|core|scalar|launches)\.h"\n')
+_OWN_DIRECTIVE = re.compile(r'(?m)^(#include "(address|core|launches)\.h"|#pragma once)\n')
 
 
 def expect_back_end(target: Target) -> None:
@@ -46,26 +45,18 @@ def expect_back_end(target: Target) -> None:
 def expect_printable(module: ModuleOp) -> None:
     target = target_of(module)
     expect_back_end(target)
-    for op in module.walk():
-        if op.dialect_name() in ("graph", "tile"):
-            raise error_at(op, f"Ascend C is printed from aicore IR, but this is {op.name}")
     verify(module)
     aicore.check_capacity(module, target)
-    for violation in violations(module, target):
-        raise InputError(violation.describe(target))
+    expect_legal(module, target)
 
 
 def kernel_source(module: ModuleOp) -> str:
     """The kernels for the AI Cores with our headers pasted in, so that they build by themselves."""
     sources = _Sources(module)
-    texts = {"kernels.asc": sources.kernels(), "launches.h": sources.launches()}
-    texts |= {name: _support(name) for name in _FIXED_FILES}
-
-    def pasted(name: str) -> str:
-        text = texts.pop(name, "").replace("#pragma once\n", "")
-        return _OWN_INCLUDE.sub(lambda match: pasted(f"{match[1]}.h"), text)
-
-    return pasted("kernels.asc")
+    kernels = sources.kernels()
+    core = _support("core.h").replace('#include "scalar.h"\n', _support("scalar.h"))
+    whole = "\n".join([_support("address.h"), sources.launches(), core, kernels])
+    return _OWN_DIRECTIVE.sub("", whole)
 
 
 def project_sources(module: ModuleOp) -> tuple[dict[str, str], str]:
@@ -78,9 +69,9 @@ def project_sources(module: ModuleOp) -> tuple[dict[str, str], str]:
         texts["aicpu.h"] = _support("aicpu.h")
     texts["launches.h"] = sources.launches()
     functions = [*host_tasks, host.describe_model(module, sources.signatures)]
-    digest = hashlib.sha256(
-        "".join([*texts.values(), *map(joined, functions)]).encode()
-    ).hexdigest()
+    whole = "".join([*texts.values(), *map(joined, functions)])
+    # With a letter first, a spreadsheet cannot take it for a number.
+    digest = f"p{hashlib.sha256(whole.encode()).hexdigest()[:16]}"
     constants = [f'const char* const kProgramDigest = "{digest}";']
     texts["model.cpp"] = _file(
         "What one run of the model launches, for any value of its named sizes.",

@@ -10,10 +10,9 @@ from ...dialects import aicore
 from ...dialects.aicore import Unit
 from .expressions import literal
 from .kernels import description
-from .rolling import hole, rolled
+from .rolling import rolled
 from .scalar_code import ScalarCode
 from .signatures import Signature
-from .tensors import C_TYPES
 from .text import block, call
 
 
@@ -30,20 +29,14 @@ class _TaskCode(ScalarCode):
                 self.define(op.result, literal(0))
             case aicore.BlockCountOp():
                 self.define(op.result, literal(1))
-            case aicore.ScalarLoadOp() if not self.stream:
-                address = self.get(op.buffer) + self.get(op.offset)
-                self.declare(op.result, call(f"LoadScalar<{C_TYPES[op.element.data]}>", address))
-            case aicore.ScalarStoreOp():
-                address = self.get(op.destination) + self.get(op.addresses[0][1])
-                self.issue("StoreScalar", address, self.get(op.fields["value"]))
+            case aicore.ScalarLoadOp() | aicore.ScalarStoreOp() if not self.stream:
+                self.print_scalar_access(op)
             case aicore.PrefetchOp():
                 buffer, offset = op.addresses[0]
                 address = self.get(buffer) + self.get(offset)
                 self.issue("Prefetch", *self.stream, address, *map(self.get, op.fields.values()))
             case aicore.NotifyOp() | aicore.WaitEventOp():
-                function = "Notify" if isinstance(op, aicore.NotifyOp) else "WaitEvent"
-                id = hole(op.id) if isinstance(op.id, int) else self.get(op.id)
-                self.issue(function, *self.stream, self.signature.implicit("events"), id)
+                self.print_event(op, *self.stream, self.signature.implicit("events"))
             case aicore.PipeBarrierOp():
                 pass  # A task does one thing after another anyway.
             case _:
@@ -67,7 +60,7 @@ def aicpu_entry(signature: Signature) -> list[str]:
 
 
 def aicpu_launcher_head(signature: Signature) -> str:
-    return f"void Launch{signature.name}(void* stream, {signature.name}Args args)"
+    return f"void {signature.name}Launcher(void* stream, {signature.name}Args args)"
 
 
 def aicpu_launcher(signature: Signature) -> list[str]:
@@ -77,5 +70,5 @@ def aicpu_launcher(signature: Signature) -> list[str]:
 
 def host_function(signature: Signature) -> list[str]:
     stream = ["void* stream"] if signature.unit is Unit.SDMA else []
-    head = call(f"static void Run{signature.name}", *stream, f"{signature.name}Args args")
+    head = call(f"static void {signature.name}Task", *stream, f"{signature.name}Args args")
     return [*description(signature), *block(head, _body(signature))]

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from ...dialects import aicore
 from ...dialects.aicore import Memory
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import divisor
+from ...dialects.common.emitter import bounds
 from ...dialects.common.scalar_facts import ScalarFacts
 from ...dialects.common.syntax import Item
 from ...dialects.common.traversal import users
@@ -76,8 +76,18 @@ class Tensors:
         self._buffers[buffer] = _Buffer(stem, address, *self.code.reserve_lines())
         self.code.values[buffer] = address
 
-    def is_multiple(self, item: Item, of: int) -> bool:
-        return divisor(self.facts.of(item)) % of == 0
+    def fields_of(self, op: aicore.Instruction) -> dict[str, Expression]:
+        """A value that may not fit its field is checked, since C++ would cut it off in silence."""
+        fields: dict[str, Expression] = {}
+        limits = {
+            field.name: field.high for field in op.FIELDS if field.low == 0 and field.high > 1
+        }
+        for name, item in op.given_fields.items():
+            fields[name] = self.code.get(item)
+            highest = max(bounds(x)[1] for x in self.facts.alternatives(item))
+            if name in limits and highest > limits[name]:
+                fields[name] = Expression(call("CheckIndex", fields[name], limits[name] + 1))
+        return fields
 
     def at(self, address: aicore.Address, type: CType, bypass: Item = 0) -> str:
         """An expression for the tensor of this type that starts at the address."""
@@ -85,7 +95,7 @@ class Tensors:
         bypasses = self.code.get(bypass)
         if aicore.memory_of(buffer).is_global:
             is_fixed = buffer in self._buffers and bypasses.number is not None
-            if not (is_fixed and self.is_multiple(offset, type.size_bytes)):
+            if not (is_fixed and self.facts.is_multiple(offset, type.size_bytes)):
                 return _global_tensor(type, self.code.get(buffer) + self.code.get(offset), bypasses)
         tensor = self._declared(buffer, type, bypasses.number or 0)
         index = self.code.get(offset).divided_by(type.size_bytes)

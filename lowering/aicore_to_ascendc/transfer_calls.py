@@ -7,16 +7,14 @@ from collections.abc import Sequence
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory, memory_of
-from ...dialects.aicore.hardware import BIAS_BURST_BYTES, BLOCK_BYTES, FRACTAL_ROWS
+from ...dialects.aicore.hardware import BIAS_BURST_BYTES, BLOCK_BYTES, FRACTAL_ROWS, SQUARE_SIDE
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
-from ...dialects.common.syntax import ABSENT
 from ...dialects.common.traversal import users
 from .expressions import Expression, float_literal, literal
 from .tensors import BYTES, C_TYPES, CType, Tensors
 from .text import call
 
-_SQUARE = 32
 _CONVERSIONS = {
     (Element.F32, Element.F16): "F322F16",
     (Element.F32, Element.BF16): "F322BF16",
@@ -30,7 +28,7 @@ class TransferCall:
         self.tensors = tensors
         self.code = tensors.code
         self.unit_flag = unit_flag
-        self.fields = {name: self.code.get(x) for name, x in op.fields.items() if x != ABSENT}
+        self.fields = tensors.fields_of(op)
 
     def print(self) -> None:
         match self.op:
@@ -91,7 +89,7 @@ class TransferCall:
         type = C_TYPES[next(elements, Element.U8)]
         fields = self.op.fields
         sizes = in_gm[1], fields["bytes"], fields["src_stride"], fields["dst_stride"]
-        is_whole = all(self.tensors.is_multiple(size, type.size_bytes) for size in sizes)
+        is_whole = all(self.tensors.facts.is_multiple(size, type.size_bytes) for size in sizes)
         return type if is_whole else BYTES
 
     def nd2nz(self) -> None:
@@ -117,8 +115,11 @@ class TransferCall:
             self.code.issue(function, *operands, rows, columns, pitch)
         elif op.turns_fractals:
             # Each repeat turns a square, which becomes two fractals that lie along m or n.
-            squares = (rows if is_left else columns).in_units(_SQUARE)
-            strides = (1, 0, squares - 1) if is_left else (pitch.divided_by(_SQUARE), 1, 0)
+            squares = (rows if is_left else columns).in_units(SQUARE_SIDE)
+            source_stride = 1 if is_left else pitch.divided_by(SQUARE_SIDE)
+            gap_between_repeats = 0 if is_left else 1
+            gap_within_pair = squares - 1 if is_left else 0
+            strides = source_stride, gap_between_repeats, gap_within_pair
             steps = call("AscendC::LoadData2dTransposeParams", 0, squares, *strides)
             self.code.issue("AscendC::LoadDataWithTranspose", *operands, steps)
         else:

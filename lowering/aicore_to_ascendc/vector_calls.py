@@ -7,7 +7,6 @@ from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
 from ...dialects.aicore.vector import BinaryOp, CompareOp, ReduceRepeatOp, ScalarOperandOp
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
-from ...dialects.common.syntax import ABSENT
 from .expressions import Expression, float_literal, literal
 from .tensors import BITS_16, BYTES, C_TYPES, CType, Tensors
 from .text import call
@@ -46,8 +45,7 @@ def print_vector_call(op: aicore.Instruction, tensors: Tensors) -> None:
         code.issue("AscendC::Brcb", *operands, code.get(op.fields["repeats"]), dense)
     elif isinstance(op, aicore.VtransposeOp):
         operands = [tensors.at(address, _moved_as(op.types[0])) for address in op.addresses]
-        fields = [code.get(item) for item in op.fields.values() if item != ABSENT]
-        code.issue("TransposeTiles", *operands, *fields)
+        code.issue("TransposeTiles", *operands, *tensors.fields_of(op).values())
     else:
         raise error_at(op, f"there is no Ascend C for {op.name}")
 
@@ -75,7 +73,7 @@ class _MaskedCall:
         self.tensors = tensors
         self.code = tensors.code
         self.name = op.name.removeprefix("aicore.")
-        self.fields = {name: self.code.get(x) for name, x in op.fields.items() if x != ABSENT}
+        self.fields = tensors.fields_of(op)
         self.count = self.fields.get("count")
         self.lanes = self.fields.get("lanes", literal(op.full_lanes))
         self.repeats = self.fields["repeats"]
@@ -185,6 +183,7 @@ class _MaskedCall:
 
     def compare(self) -> None:
         a_block, b_block, a_repeat, b_repeat = self.strides()
+        # The bits are always dense. The call has strides for them anyway, and wants these.
         steps = call("AscendC::BinaryRepeatParams", 1, a_block, b_block, 8, a_repeat, b_repeat)
         mode = f"AscendC::CMPMODE::{_COMPARISONS[self.name]}"
         operands = [*self.operands(BYTES, self.type, self.type), mode]

@@ -1,12 +1,13 @@
 """What `emit` writes, what it refuses, and what it leaves alone."""
 
+import hashlib
 import os
 
 import numpy as np
 import onnx
 import pytest
 from llamas import write_checkpoint
-from onnx_models import make_model
+from onnx_models import make_model, parse
 from paths import ROOT
 
 import sfumato
@@ -14,8 +15,8 @@ from sfumato.lowering.aicore_to_ascendc.sources import project_sources
 
 EMIT = f"emit {ROOT / 'examples/bias_gelu.mlir'} --dim rows=2 -o out"
 ILLEGAL = """aicore.kernel vector @k() {
-  aicore.set_flag mte2 -> v id 7
-  aicore.wait_flag mte2 -> v id 7
+  %t = aicore.buffer ub 512 at 0
+  aicore.vcmp_eq f32 %t[256], %t, %t count=10
 }
 func.func @main() {
   aicore.launch @k() blocks 1
@@ -48,13 +49,22 @@ def test_a_file_that_is_new_or_edited_is_never_replaced(run, tmp_path, name):
     assert contents(tmp_path / "out") == before
 
 
+def test_a_file_that_the_user_has_listed_is_not_taken_for_its_own(run, tmp_path):
+    run(EMIT)
+    (tmp_path / "out/notes.txt").write_text("mine")
+    with (tmp_path / "out/SHA256SUMS").open("a") as listing:
+        listing.write(f"{hashlib.sha256(b'mine').hexdigest()}  notes.txt\n")
+    assert run(EMIT)[0] == 2
+    assert (tmp_path / "out/notes.txt").exists()
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         (f"{EMIT} --target 950", "back end only for the 910B, and 950"),
         (f"{EMIT} --target 310p", "back end only for the 910B, and 310p"),
         (f"{EMIT} --target large.toml", "more bytes of ub than a real 910B"),
-        ("emit illegal.mlir -o out", "illegal.mlir:2:3: aicore.set_flag is not legal"),
+        ("emit illegal.mlir -o out", "illegal.mlir:3:3: aicore.vcmp_eq is not legal"),
         (EMIT.replace("--dim rows=2", ""), "no size was given for rows"),
         (EMIT.replace("-o out", "-o large.toml"), "it is not a folder"),
         (EMIT.replace("-o out", "-o no/out"), "there is no folder no"),
@@ -119,3 +129,20 @@ def test_the_source_does_not_grow_with_the_layers(tmp_path, disable):
         return sum(map(len, texts.values()))
 
     assert size(40) < 1.05 * size(4)
+
+
+@pytest.mark.parametrize("dims", [{"a": 3, "b": 1}, {"a": 0, "b": 0}])
+def test_it_says_if_the_source_serves_only_the_samples_shapes(tmp_path, dims):
+    model = parse("(float[a, 4] x, float[b, 4] z) => (float[a, 4] y) { y = Add(x, z) }")
+    program = sfumato.compile(model)
+    assert program.emit(tmp_path / "out", dims={"a": 3, "b": 3}).warnings == []
+    (warning,) = program.emit(tmp_path / "out", dims=dims).warnings
+    assert "serves only its shapes" in warning
+
+
+def test_a_size_keeps_its_name_in_any_script(tmp_path):
+    x = np.ones((3, 4), np.float32)
+    model = make_model([onnx.helper.make_node("Exp", ["x"], ["y"])], {"x": x})
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "Größe"
+    sfumato.compile(model).emit(tmp_path / "out", {"x": x})
+    assert "size größe 3" in (tmp_path / "out/data.txt").read_text(encoding="utf-8")

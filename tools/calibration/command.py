@@ -79,7 +79,7 @@ def _entry(comparison: Comparison) -> Mapping[str, object]:
     row = asdict(comparison.row)
     del row["has_label"]
     if row["folder"] is None:
-        del row["folder"]
+        del row["folder"], row["digest"]
     return row | {
         "target": comparison.target.name,
         "simulated_us": comparison.simulated_us,

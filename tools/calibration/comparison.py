@@ -42,7 +42,7 @@ def _target_at(path: Path, row: Measurement) -> Target:
 
 def _module(row: Measurement, target: Target) -> ModuleOp:
     if row.folder is not None:
-        return emitted.program_of(Path(row.folder))
+        return emitted.program_of(Path(row.folder), row.digest)
     if "case" not in row.shape:
         fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
         cores = row.cube_cores if fewer else None

@@ -8,19 +8,21 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...api.emitting.project import PROGRAM, sample_inputs
+from ...api.emitting.project import PROGRAM, listing_of, sample_inputs
 from ...dialects.common.elements import Array
 from ...errors import InputError
 from ...frontends.load import load
 from ...lowering.aicore_to_ascendc.host import size_labels
 
 
-def program_of(folder: Path) -> ModuleOp:
+def program_of(folder: Path, digest: str) -> ModuleOp:
     if not (folder / PROGRAM).is_file():
         raise ValueError(
             f"there is no {folder / PROGRAM}; the column `folder` must lead from this file to "
             "what `sfumato emit` wrote"
         )
+    if digest and f"program {digest}" not in listing_of(folder):
+        raise ValueError(f"{folder} now holds another program than the one that was measured")
     return load(folder / PROGRAM).module
 
 

@@ -42,6 +42,8 @@ class Measurement:
     """Whether the file itself gives `chip`. Otherwise that only tells sources apart."""
     folder: str | None = None
     """For a whole program: where `sfumato emit` wrote it."""
+    digest: str = ""
+    """Of the source of that program, if the row gives it."""
 
     @property
     def shape_text(self) -> str:
@@ -187,6 +189,7 @@ def _from_table(
         _choice(record, "cache", "unknown", "cold", "warm"),
         has_label=bool(record.get("chip")),
         folder=str(beside / record.get("folder", "")) if is_program else None,
+        digest=record.get("digest", "").lower(),
     )
 
 

@@ -25,7 +25,7 @@ def emit_command(
     dims: Dims = None,
     tuning: TuningFile = None,
 ) -> None:
-    """Write Ascend C for a 910B, with a host program and a sample. --dim sizes only the sample."""
+    """Write Ascend C for a 910B, with a host program and a sample. --dim sizes the sample."""
     from ...api import npz
     from ...api.emitting.folder import check_folder
     from ...lowering.aicore_to_ascendc.sources import expect_back_end

@@ -154,9 +154,11 @@ bool Agrees(Address address, const ExpectedOutput& output) {
         }
     }
     const double limit = output.tolerance * peak;
+    const bool is_float = output.type.find('f') != std::string::npos;
+    const bool agrees = is_float ? error <= limit : bytes == output.bytes;
     std::fprintf(stderr, "output %s %s: off by at most %g, and the limit is %g\n",
-                 output.name.c_str(), error <= limit ? "agrees" : "DIFFERS", error, limit);
-    return error <= limit;
+                 output.name.c_str(), agrees ? "agrees" : "DIFFERS", error, limit);
+    return agrees;
 }
 
 std::string CsvCell(const std::string& text) {
@@ -172,9 +174,9 @@ void PrintTimes(const Sample& sample, const std::string& folder, double measured
     for (const auto& [name, size] : sample.sizes) {
         shape += (shape.empty() ? "" : " ") + name + "=" + std::to_string(size);
     }
-    std::printf("chip,op,dtype,shape,duration_us,simulated_us,timing,cache,folder\n");
-    std::printf("%s,program,,%s,%.2f,%.2f,host,warm,%s\n", aclrtGetSocName(), shape.c_str(),
-                measured_us, sample.simulated_us, CsvCell(folder).c_str());
+    std::printf("chip,op,dtype,shape,duration_us,simulated_us,timing,cache,folder,digest\n");
+    std::printf("%s,program,,%s,%.2f,%.2f,host,warm,%s,%s\n", aclrtGetSocName(), shape.c_str(),
+                measured_us, sample.simulated_us, CsvCell(folder).c_str(), kProgramDigest);
 }
 
 int RunSample(const std::string& folder) {

@@ -118,6 +118,15 @@ void Plan::Start(const Step& step) {
     }
 }
 
+void Plan::QueueSdma(std::vector<const Step*>& started) {
+    for (const Step* step : std::exchange(started, {})) {
+        if (step->sdma) {
+            CHECK_ACL(aclrtStreamWaitEvent(sdma_, step->may_start));
+            step->sdma(sdma_);
+        }
+    }
+}
+
 double Plan::Run() {
     for (const Step& step : steps_) {
         if (step.event_bytes > 0) {
@@ -126,17 +135,18 @@ double Plan::Run() {
         }
     }
     CHECK_ACL(aclrtRecordEvent(started_, main_));
+    // Prefetches take the host many calls. So it makes those only when it has queued all the
+    // launches that it can, which is at the end or before it must wait for the device.
+    std::vector<const Step*> started;
     for (const Step& step : steps_) {
+        if (step.blocks_host) {
+            QueueSdma(started);
+        }
         Start(step);
+        started.push_back(&step);
     }
     CHECK_ACL(aclrtRecordEvent(finished_, main_));
-    // Prefetches take the host many calls. They come last, so that they hold no launch up.
-    for (const Step& step : steps_) {
-        if (step.sdma) {
-            CHECK_ACL(aclrtStreamWaitEvent(sdma_, step.may_start));
-            step.sdma(sdma_);
-        }
-    }
+    QueueSdma(started);
     CHECK_ACL(aclrtSynchronizeDevice());
     float milliseconds = 0;
     CHECK_ACL(aclrtEventElapsedTime(&milliseconds, started_, finished_));

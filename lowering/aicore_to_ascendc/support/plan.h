@@ -102,7 +102,7 @@ public:
         });
     }
 
-    // Between the launches before and after it.
+    // A task runs between the launches before and after it, or else beside the next one.
     template <typename Args>
     void OnAicpu(void (*launcher)(void*, Args), Args args) {
         BesideOnAicpu(launcher, args);
@@ -114,14 +114,19 @@ public:
         next_.aicpu = [=](void* stream) { launcher(stream, args); };
     }
 
-    // Beside the next launch.
     template <typename Args>
     void OnSdma(void (*task)(void*, Args), Args args) {
+        AddLaunch([=](void* stream) { task(stream, args); });
+    }
+
+    template <typename Args>
+    void BesideOnSdma(void (*task)(void*, Args), Args args) {
         next_.sdma = [=](void* stream) { task(stream, args); };
     }
 
     template <typename Args>
     void OnHost(void (*task)(Args), Args args) {
+        next_.blocks_host = true;
         AddLaunch([=](void* stream) {
             CHECK_ACL(aclrtSynchronizeStream(stream));
             task(args);
@@ -136,6 +141,7 @@ private:
         Work main;
         Work aicpu;
         Work sdma;
+        bool blocks_host = false;
         Address events = 0;
         int64_t event_bytes = 0;
         aclrtEvent may_start = nullptr;
@@ -144,6 +150,7 @@ private:
 
     void AddLaunch(Work work);
     void Start(const Step& step);
+    void QueueSdma(std::vector<const Step*>& started);
 
     const std::map<std::string, int64_t> sizes_;
     bool is_measuring_ = true;

@@ -1,7 +1,7 @@
 // RUN: DIAGNOSTICS -t ascendc
 
 func.func @main(%x: !model.tensor<f32[4]>) -> !model.tensor<f32[4]> {
-  // expected-error @below {{Ascend C is printed from aicore IR, but this is graph.exp}}
+  // expected-error @below {{this needs aicore IR, but here is graph.exp; lower it first}}
   %y = graph.exp %x : f32[4]
   func.return %y : !model.tensor<f32[4]>
 }

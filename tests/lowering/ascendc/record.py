@@ -119,7 +119,6 @@ class Record:
         self.main_stream = None
         self.events = {}
         """For each, the last kernel before it was recorded."""
-        self.run_has_ended = False
         self.is_mix_launch = False
         self.processor = None
         for name, arguments in self.lines():
@@ -163,15 +162,13 @@ class Record:
     def record_event(self, stream, event):
         self.main_stream = self.main_stream or stream
         self.events[event] = self.kernels[-1] if self.kernels else None
-        # The two events that time the run are made one after the other, before the rest.
-        self.run_has_ended = stream == self.main_stream and event == min(self.events) + 1
 
     def stream_wait(self, stream, event):
         last = self.events[event]
         if stream == self.main_stream:
             if last is self.kernels[-1]:
                 last.timing = "in_order"
-        elif self.run_has_ended:
+        elif stream == self.main_stream + 2:  # The third that is made is the SDMA engine's.
             after = next((i + 1 for i, x in enumerate(self.kernels) if x is last), 0)
             self._task(Unit.SDMA, "beside", after)
 

@@ -71,6 +71,10 @@ def test_calibrate_reads_its_times(trip, run, tmp_path):
     assert status == 2
     assert "measured.csv:2: the sample in" in text
 
+    (tmp_path / "measured.csv").write_text(done.stdout)
+    sfumato.compile(parse(MODEL), disable="fusion").emit(trip.emitted, {"x": X})
+    assert "another program than" in " ".join(run("calibrate measured.csv")[1].split())
+
 
 def test_it_refuses_data_that_is_not_its_own(trip):
     listing = trip.emitted / "data.txt"
