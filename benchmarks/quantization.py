@@ -7,7 +7,7 @@ import onnxruntime
 from language_models import CONFIGS, DECODE, SMOL
 
 import sfumato
-from sfumato.frontends.huggingface.repository import Repository, download
+from sfumato.frontends.huggingface.repository import download, open_repository
 from sfumato.frontends.huggingface.text import Tokenizer
 from sfumato.frontends.mlir import parse
 from sfumato.targets import BUILT_IN
@@ -57,7 +57,7 @@ def decode():
 
 
 def embeddings():
-    tokenizer = Tokenizer(Repository(MINILM, is_folder=False))
+    tokenizer = Tokenizer(open_repository(MINILM))
     sentences = [
         np.array([tokenizer.encode(text, False)]) for text in [*PARAGRAPH.split(". "), PARAGRAPH]
     ]
@@ -83,7 +83,7 @@ def embeddings():
 
 
 def tokens():
-    ids = Tokenizer(Repository(SMOL, is_folder=False)).encode(PARAGRAPH, False)
+    ids = Tokenizer(open_repository(SMOL)).encode(PARAGRAPH, False)
 
     def chosen(**options):
         return sfumato.generate(
