@@ -182,7 +182,7 @@ class OnChipMemories:
         else:
             self._shadow = _sparse((1, size), np.uint8)  # Only an overflow would touch it.
         hosts = execution.Hosts.zeros(1)
-        hosts["chip"] = host_address(self._bytes)
+        hosts["chip"] = machine.progress["chip"] = host_address(self._bytes)
         hosts["work"] = aligned(host_address(self._work), 64)
         hosts["chip_shadow"] = host_address(self._shadow)
         hosts["follows_marks"] = check

@@ -15,11 +15,13 @@ from ..dialects.aicore import Memory, Pipe, Unit
 from ..dialects.aicore.instruction import Field
 from ..dialects.aicore.structure import unit_around
 from ..dialects.common import scalars
+from ..dialects.common.control import early_exit
 from ..dialects.common.diagnostics import error_at
 from ..dialects.common.elements import Array, Element
 from ..dialects.common.emitter import ceil_div
 from ..dialects.common.kernels import InvocationBase
 from ..dialects.common.syntax import ABSENT, Item
+from ..dialects.common.traversal import walk
 from ..targets import Target
 from .engine import codes as c
 from .engine import instruction_set as isa
@@ -45,6 +47,8 @@ class ParameterUses:
     read: list[int]
     written: list[int]
     steering: list[int]
+    steers_itself: bool
+    """Whether its scalar code loads from UB, and so depends on all that the kernel computes."""
 
 
 @dataclass
@@ -64,7 +68,8 @@ class Kernel:
 
     @cached_property
     def parameter_uses(self) -> ParameterUses:
-        uses = ParameterUses([], [], [])
+        loads = (op for op in walk(self.op) if isinstance(op, aicore.ScalarLoadOp))
+        uses = ParameterUses([], [], [], any(load.reads_ub for load in loads))
         for position, parameter in enumerate(self.op.body.block.args):
             if not isinstance(parameter.type, aicore.BufferType):
                 continue
@@ -73,7 +78,10 @@ class Kernel:
                 if isinstance(op, aicore.ScalarLoadOp):
                     uses.steering.append(position)
                 elif isinstance(op, aicore.Instruction) and not isinstance(op, aicore.PrefetchOp):
-                    (uses.written if use.index == 0 else uses.read).append(position)
+                    if use.index == 0:
+                        uses.written.append(position)
+                    if use.index > 0 or op.adds_to_destination:
+                        uses.read.append(position)
         return uses
 
 
@@ -187,6 +195,8 @@ class _Decoder:
         self.steps.append(
             [operation, result, a, b, third, site, self.address // self.icache.line_bytes]
         )
+        if operation == c.PROGRAM:
+            return self.steps[-1]  # A chip has no instruction for it.
         is_wide = operation == c.ISSUE and isinstance(self.operations[site], aicore.Instruction)
         self.address += (
             self.icache.instruction_code_bytes if is_wide else self.icache.scalar_code_bytes
@@ -242,7 +252,9 @@ class _Decoder:
                 self.preload(op, unit)
             elif isinstance(op, aicore.BufferOp):
                 self.buffer(op)
-            elif not isinstance(op, scf.YieldOp):
+            elif isinstance(op, aicore.ProgramOp):
+                self.emit(c.PROGRAM, 0, *map(self.register, op.items))
+            elif not isinstance(op, scf.YieldOp | aicore.ContinueIfOp):
                 self.scalar(op)
 
     def scalar(self, op: Operation) -> None:
@@ -306,6 +318,9 @@ class _Decoder:
 
     def body(self, block: Block, results: Sequence[int], kernel: Kernel, unit: Unit) -> None:
         self.block(block, kernel, unit)
+        self.yield_to(results, block)
+
+    def yield_to(self, results: Sequence[int], block: Block) -> None:
         if isinstance(block.last_op, scf.YieldOp):
             self.assign(results, block.last_op.operands)
 
@@ -318,8 +333,17 @@ class _Decoder:
         leave = self.emit(
             c.EXIT_LOOP, 0, counter, self.register(stop), self.register(step), self.site(op)
         )
-        self.body(op.body.block, carried, kernel, unit)
-        self.emit(c.ADD, counter, counter, self.register(step))
+        self.block(op.body.block, kernel, unit)
+        advance = self.register(step)
+        if (exit := early_exit(op)) is not None:
+            # The last trip moves the counter to the end.
+            advance = self.define()
+            self.emit(c.SUB, advance, self.register(stop), counter)
+            self.emit(
+                c.SELECT, advance, self.register(exit.condition), self.register(step), advance
+            )
+        self.yield_to(carried, op.body.block)
+        self.emit(c.ADD, counter, counter, advance)
         self.emit(c.JUMP, top)
         leave[1] = len(self.steps)
         self.registers.update(zip(op.results, carried, strict=True))
@@ -420,6 +444,7 @@ class _Decoder:
             high=[self.last_vector if spec.name == "vector" else spec.high for spec, _ in fields],
             per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
             writes_line=isinstance(op, aicore.ScalarStoreOp) and op.unit.is_core,
+            atomic=op.fields["atomic"] if isinstance(op, aicore.CopyOp) else c.PLAIN,
             **scalar,
         )
         # The instruction holds the values of its registers, but writing them takes time and code.

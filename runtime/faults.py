@@ -38,13 +38,21 @@ class FaultWriter:
     def pipe_of(self, site: int) -> Pipe:
         return list(Pipe)[int(self.code.sites["pipe"][site])]
 
-    def describe(self, site: int, core: int) -> str:
+    def program_name(self, task: int, program: int) -> str:
+        size_x, size_y = self.machine.tasks["grid"][task].tolist()
+        rest, x = divmod(program - 1, max(size_x, 1))
+        z, y = divmod(rest, max(size_y, 1))
+        return f"program ({x}, {y}, {z})"
+
+    def describe(self, site: int, core: int, task: int = 0, program: int = 0) -> str:
+        """`program` is as the engine has it, so 0 is none."""
         op = self.code.operations[site]
         pipe = self.pipe_of(site)
         pipes = (
             f" {op.source.data} -> {op.destination.data}" if isinstance(op, aicore.FlagOp) else ""
         )
-        return f"{place(op)}: {op.name}{pipes} on pipe {pipe} of {self.core_name(core)}"
+        text = f"{place(op)}: {op.name}{pipes} on pipe {pipe} of {self.core_name(core)}"
+        return f"{text} in {self.program_name(task, program)}" if program else text
 
     def bytes_at(self, fault: Any) -> str:
         start = int(fault["start"])
@@ -77,18 +85,22 @@ class FaultWriter:
                 "two cores run this store on the same bytes; check that each step of the grid is "
                 "as large as the tile that it stores"
             )
+        task, program, other_program = (int(fault[x]) for x in ("task", "program", "other_program"))
+        if program and other_program and program != other_program:
+            hint = "the programs of a grid run in any order, so none may touch what another writes"
         return Fault(
             f"race on {self.bytes_at(fault)}\n"
-            f"{self.describe(other, fault['other_core'])} "
+            f"{self.describe(other, fault['other_core'], task, other_program)} "
             f"{'writes' if fault['other_writes'] else 'reads'} them\n"
-            f"{self.describe(site, fault['core'])} {'writes' if writes else 'reads'} them\n"
+            f"{self.describe(site, fault['core'], task, program)} "
+            f"{'writes' if writes else 'reads'} them\n"
             f"hint: {hint}"
         )
 
     def origin(self, check: Operation, core: int) -> str:
         """Which element of which tensor an index was loaded from, if it was."""
         load = check.operands[0].owner if check.operands else None
-        if not isinstance(load, aicore.ScalarLoadOp):
+        if not isinstance(load, aicore.ScalarLoadOp) or load.reads_ub:
             return ""
         for site, op in enumerate(self.code.operations):
             base, offset = (int(self.code.sites[key][site, 0]) for key in ("base", "offset"))
@@ -102,7 +114,9 @@ class FaultWriter:
     def violation(self, fault: Any) -> Fault:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
         op = self.code.operations[site]
-        who = self.describe(site, fault["core"])
+        # The scalar unit has stopped at most faults. The others are noted on the way.
+        state = fault if fault["kind"] >= c.RACE else self.machine.cores[int(fault["core"])]
+        who = self.describe(site, fault["core"], int(state["task"]), int(state["program"]))
         role = (
             op.ROLES[int(fault["operand"])].name
             if isinstance(op, aicore.Instruction) and fault["kind"] != c.FIELD_RANGE

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dialects.common import scalars
+from ..dialects.common.control import early_exit
 from ..dialects.common.diagnostics import InputError, place
 from .decode import Code
 from .engine import codes as c
@@ -82,7 +83,7 @@ class LoopWatch:
         loops: list[tuple[int, int]] = []
         certain_steps = 0
         enclosing: list[int] = self.tops[(self.tops <= pc) & (pc <= self.ends)].tolist()
-        for top in enclosing:
+        for top in filter(self._runs_to_its_end, enclosing):
             head = self.steps[top]
             later_trips = max(
                 _trips(registers[head.a], registers[head.b], registers[head.c]) - 1, 0
@@ -91,6 +92,9 @@ class LoopWatch:
             if later_trips:
                 certain_steps += later_trips * self._count_trip(top, dict(enumerate(registers)))
         return _Outlook(loops, certain_steps, math.prod(trips + 1 for trips, _ in loops))
+
+    def _runs_to_its_end(self, top: int) -> bool:
+        return early_exit(self.code.operations[int(self.code.steps["site"][top])]) is None
 
     def _count_trip(self, top: int, known: Known) -> int:
         """The steps that any trip of the loop at `top` runs, whatever its counter is."""
@@ -111,7 +115,9 @@ class LoopWatch:
             if step.operation == c.EXIT_LOOP:
                 following = step.result
                 is_counted = step.a in known and step.b in known and step.c in known
-                trips = _trips(known[step.a], known[step.b], known[step.c]) if is_counted else 0
+                trips = 0
+                if is_counted and self._runs_to_its_end(pc):
+                    trips = _trips(known[step.a], known[step.b], known[step.c])
                 count += trips * self._count_trip(pc, known)
             elif step.operation == c.JUMP_UNLESS:
                 following = self._end_of_branch(step.result)

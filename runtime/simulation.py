@@ -102,7 +102,7 @@ class Simulation:
     def _start(self, launch: Launch) -> None:
         machine = self.machine
         cores: Any = machine.cores
-        cores["active"] = cores["finished"] = 0
+        cores["active"] = cores["finished"] = cores["program"] = 0
         for state in (machine.signals, machine.counters, machine.words):
             state.view(np.uint8).fill(0)
         progress = machine.progress[0]
@@ -196,6 +196,7 @@ class Simulation:
         progress = self.machine.progress[0]
         count = int(progress["traced"])
         progress["traced"] = 0
+        self.machine.cores["pending_stop"] = 0
         if self.timeline is not None:
             self.timeline.add(self.machine.recording[: progress["recorded"]])
             progress["recorded"] = 0

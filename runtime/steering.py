@@ -29,6 +29,17 @@ def find_steering(tasks: Sequence[Task], has_values: Callable[[Tensor], bool]) -
             writers.setdefault(tensor, []).append(number)
     pending = [tensor for task in tasks for tensor in task.steered_by]
     steering = Steering(set(), set(), [])
+
+    def compute(number: int) -> None:
+        touched = (*tasks[number].reads, *tasks[number].writes)
+        absent = [other for other in touched if not has_values(other)]
+        if not absent:
+            steering.tasks.add(number)
+        pending.extend(absent or touched)
+
+    for number, task in enumerate(tasks):
+        if task.steers_itself:
+            compute(number)
     visited: set[Tensor] = set()
     while pending:
         tensor = pending.pop()
@@ -40,11 +51,5 @@ def find_steering(tasks: Sequence[Task], has_values: Callable[[Tensor], bool]) -
             continue
         steering.tensors.add(tensor)
         for number in writers.get(tensor, ()):
-            touched = (*tasks[number].reads, *tasks[number].writes)
-            absent = [other for other in touched if not has_values(other)]
-            if absent:
-                pending += absent
-            else:
-                steering.tasks.add(number)
-                pending += touched
+            compute(number)
     return steering

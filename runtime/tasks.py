@@ -20,6 +20,8 @@ class Task:
     writes: tuple[Tensor, ...]
     steered_by: tuple[Tensor, ...]
     """The tensors that its scalar code loads from. They are not among `reads`."""
+    steers_itself: bool
+    """Whether its scalar code also loads what it has computed."""
 
 
 def list_tasks(code: Code, schedule: Schedule) -> list[Task]:
@@ -64,4 +66,10 @@ def _task(
         kernel.op.sym_name.data,
     )
     uses = kernel.parameter_uses
-    return Task(label, tensors_at(uses.read), tensors_at(uses.written), tensors_at(uses.steering))
+    return Task(
+        label,
+        tensors_at(uses.read),
+        tensors_at(uses.written),
+        tensors_at(uses.steering),
+        uses.steers_itself,
+    )

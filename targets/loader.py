@@ -40,7 +40,14 @@ _HIGHEST = {
 _HIGHEST_OF_ANY = 2**53
 """The simulator holds each constant in 64 bits."""
 
-_OPTIONAL = ("features.", "streams.", "cube.f8_", "transfer.l0c_to_ub_", "transfer.ub_to_l1_")
+_OPTIONAL = (
+    "features.",
+    "streams.",
+    "cube.f8_",
+    "transfer.l0c_to_ub_",
+    "transfer.ub_to_l1_",
+    "scalar.ub_",
+)
 """A file without a base may omit these, and then gets the 910B's."""
 _MAY_BE_ABSENT = ("memory.bias_bytes", "cube.bf16_", "cube.f32_", "cube.f8_", "cube.i8_")
 """0 says that the chip has none."""

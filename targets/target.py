@@ -113,6 +113,7 @@ class Scalar:
     issue_cycles: float
     sync_issue_cycles: float
     load_latency_cycles: float
+    ub_latency_cycles: float
     queue_depth: int
 
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
+from ...dialects.aicore.transfers import MAY_OVERWRITE
 from ...dialects.common.traversal import child_blocks, walk
 
 
@@ -54,20 +55,22 @@ def effects_of(root: Operation) -> set[Effect]:
     effects: set[Effect] = set()
     for op in walk(root):
         if isinstance(op, aicore.ScalarLoadOp):
-            effects.add(Effect(Pipe.S, False, op.buffer))
+            effects.add(_effect(Pipe.S, False, op.buffer, None))
         elif isinstance(op, aicore.Instruction):
             for index, value in enumerate(op.buffers):
                 writes = index == 0
-                memory = aicore.memory_of(value)
-                buffer = value.owner if isinstance(value.owner, aicore.BufferOp) else None
-                is_store = memory.is_global or isinstance(op, aicore.UbToL1Op)
-                store = op if writes and is_store else None
-                if buffer is None or buffer.address is None:
-                    effects.add(Effect(op.pipe, writes, value, buffer=buffer, store=store))
-                else:
-                    end = buffer.address + buffer.total_bytes
-                    effects.add(Effect(op.pipe, writes, memory, buffer.address, end, buffer, store))
+                is_store = aicore.memory_of(value).is_global or isinstance(op, aicore.UbToL1Op)
+                never_overlaps = writes and is_store and MAY_OVERWRITE not in op.attributes
+                effects.add(_effect(op.pipe, writes, value, op if never_overlaps else None))
     return effects
+
+
+def _effect(pipe: Pipe, writes: bool, value: SSAValue, store: Operation | None) -> Effect:
+    buffer = value.owner if isinstance(value.owner, aicore.BufferOp) else None
+    if buffer is None or buffer.address is None:
+        return Effect(pipe, writes, value, buffer=buffer, store=store)
+    end = buffer.address + buffer.total_bytes
+    return Effect(pipe, writes, buffer.memory, buffer.address, end, buffer, store)
 
 
 def is_compound(op: Operation) -> bool:

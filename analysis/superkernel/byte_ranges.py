@@ -73,7 +73,7 @@ class _Core:
     def run(self, block: Block) -> list[int]:
         for op in block.ops:
             self.steps += 1
-            if self.steps > _MAX_STEPS or isinstance(op, aicore.ScalarLoadOp):
+            if self.steps > _MAX_STEPS or isinstance(op, aicore.ScalarLoadOp | aicore.ContinueIfOp):
                 raise Unknown
             if isinstance(op, scf.YieldOp):
                 return list(map(self.get, op.operands))

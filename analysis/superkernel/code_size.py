@@ -23,7 +23,7 @@ def _code_bytes(block: Block, kind: Unit, target: Target) -> int:
     icache = target.icache
     total = 0
     for op in block.ops:
-        if isinstance(op, arith.ConstantOp) or (
+        if isinstance(op, arith.ConstantOp | aicore.ProgramOp) or (
             isinstance(op, aicore.OnOp) and op.unit.data is not kind
         ):
             continue

@@ -165,7 +165,7 @@ class Instruction(SlottedOp):
         for role, (buffer, offset) in zip(self.ROLES, addresses, strict=False):
             self._check_address(role, memory_of(buffer), offset)
         if self.types not in self.TYPES:
-            choices = ", ".join(" to ".join(types) for types in self.TYPES)
+            choices = ", ".join(" to ".join(types) for types in self.TYPES if types)
             require(False, f"{self.name} has no form for {' to '.join(self.types)}, only {choices}")
         require(self.TAKES_SCALAR or self.scalar is None, f"{self.name} takes no scalar")
         for field in self.FIELDS:
@@ -192,7 +192,11 @@ class Instruction(SlottedOp):
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         elements: list[Element] = []
-        for index in range(len(cls.TYPES[0])):
+        counts = set(map(len, cls.TYPES))
+        if counts == {0, 1}:
+            optional = parser.parse_optional_str_enum(Element)
+            elements = [] if optional is None else [optional]
+        for index in range(min(counts)):
             if index:
                 parser.parse_keyword("to")
             elements.append(parser.parse_str_enum(Element))

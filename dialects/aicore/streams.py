@@ -12,7 +12,7 @@ from xdsl.printer import Printer
 from ..common.elements import Element
 from ..common.kernels import InvocationBase
 from ..common.syntax import Item, parse_item, print_parts, require
-from .hardware import EVENT_IDS, PIPES, Memory, Pipe, PipeAttr, Unit
+from .hardware import EVENT_IDS, PIPES, Memory, Pipe, PipeAttr, Unit, memory_of
 from .instruction import Field, Instruction, Role, each_of
 from .structure import KernelOp, accepts_tensor, require_in_kernel, unit_around
 from .sync import SyncOp
@@ -132,23 +132,29 @@ class WaitEventOp(SyncOp):
 
 @irdl_op_definition
 class ScalarStoreOp(Instruction):
-    """The scalar unit writes one integer to global memory, and waits for it.
+    """The scalar unit writes one element to global memory or UB, and waits for it.
 
-    An AI Core writes back its whole cache line of 64 bytes, so the store races with any other
-    core's access to that line. In a mix kernel it stands inside `aicore.on`.
+    The value of a float is its bits. In global memory, an AI Core writes back its whole cache line
+    of 64 bytes, so the store races with any other core's access to that line. In a mix kernel such
+    a store stands inside `aicore.on`.
 
         aicore.scalar_store i32 %plan[4] value=%splits
     """
 
     name = "aicore.scalar_store"
     PIPE: ClassVar = Pipe.S
-    TYPES: ClassVar = each_of(Element.I32)
-    ROLES: ClassVar = (Role("destination", (Memory.GM,)),)
+    TYPES: ClassVar = each_of(*Element)
+    ROLES: ClassVar = (Role("destination", (Memory.GM, Memory.UB)),)
     FIELDS: ClassVar = (Field("value", 2**31 - 1, low=-(2**31)),)
 
     @property
     def unit(self) -> Unit:
+        if memory_of(self.destination) is Memory.UB:
+            return Unit.VECTOR
         return unit_around(self) or Unit.AICPU
+
+    def alignment_in(self, memory: Memory) -> int:
+        return self.types[0].size_bytes if memory is Memory.UB and self.types else 1
 
     def check(self) -> None:
         require(

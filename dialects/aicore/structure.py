@@ -23,6 +23,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
+from ..common.control import ContinueIfBase, ProgramBase
 from ..common.elements import Element, ElementAttr
 from ..common.kernels import InvocationBase, KernelBase, find_kernel
 from ..common.operations import AllocatesResult, SlottedOp, SyntaxOp, item_at, operand_at
@@ -441,10 +442,37 @@ def share_bytes(a: BufferOp, b: BufferOp) -> bool:
 
 
 @irdl_op_definition
-class ScalarLoadOp(SlottedOp):
-    """The scalar pipe reads one i32 or i64 of global memory at a byte offset, and waits for it.
+class ContinueIfOp(ContinueIfBase):
+    """If the condition is false, this trip of the `scf.for` around it is the last one.
 
-    It bypasses the data cache, so it needs no cache maintenance.
+    The trip still runs to its end. That makes a `while` loop.
+
+        aicore.continue_if %more
+    """
+
+    name = "aicore.continue_if"
+
+
+@irdl_op_definition
+class ProgramOp(ProgramBase):
+    """Says that the instructions that follow belong to this program of a Triton grid.
+
+    Programs are numbered with the first axis fastest, and the sizes are those of the first two
+    axes. Nothing orders two programs, so they race even if one core runs both. Faults name the
+    program's ids. It takes no time.
+
+        aicore.program %number of [%size_x, %size_y]
+    """
+
+    name = "aicore.program"
+
+
+@irdl_op_definition
+class ScalarLoadOp(SlottedOp):
+    """The scalar pipe reads one element of global memory or UB at a byte offset, and waits for it.
+
+    A float gives its bits, as a signed integer of its width. A read of global memory bypasses the
+    data cache, so it needs no cache maintenance.
 
         %id = aicore.scalar_load i64 %ids[%offset]
     """
@@ -459,15 +487,18 @@ class ScalarLoadOp(SlottedOp):
     def __init__(self, element: Element, buffer: SSAValue, offset: Item):
         super().__init__([buffer, offset], [IndexType()], {"element": ElementAttr(element)})
 
+    @property
+    def reads_ub(self) -> bool:
+        return self.buffer.type == BufferType.of(Memory.UB)
+
     def verify_(self) -> None:
-        require_in_kernel(self)
         require(
-            self.element.data in (Element.I32, Element.I64)
-            and len(self.items) == 2
+            len(self.items) == 2
             and self.items[0] in self.operands[:1]
-            and self.operands[0].type == BufferType.of(Memory.GM),
-            "aicore.scalar_load reads an i32 or i64 from gm",
+            and (self.reads_ub or self.buffer.type == BufferType.of(Memory.GM)),
+            "aicore.scalar_load reads from gm or ub",
         )
+        require_unit(self, Unit.VECTOR if self.reads_ub else Unit.MIX)
         expect_indices(self, self.items[1:])
 
     @classmethod
@@ -535,6 +566,8 @@ STRUCTURE: list[type[Operation]] = [
     BlockIdOp,
     BlockCountOp,
     SubBlockIdOp,
+    ContinueIfOp,
+    ProgramOp,
     ScalarLoadOp,
     WrapIndexOp,
     CheckIndexOp,

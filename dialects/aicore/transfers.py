@@ -9,6 +9,7 @@ from typing import ClassVar
 from xdsl.irdl import irdl_op_definition
 
 from ..common.elements import Element
+from ..common.functions import ATOMIC_ELEMENTS, ATOMICS
 from ..common.syntax import ABSENT, require
 from .hardware import (
     BLOCK_BYTES,
@@ -26,6 +27,8 @@ from .structure import unit_around
 
 CUBE_INPUTS = each_of(Element.F16, Element.BF16, Element.F32, Element.I8, Element.F8)
 MAX_L1_GAP_BYTES = 65535 * BLOCK_BYTES
+MAY_OVERWRITE = "aicore.may_overwrite"
+"""On a store: a later run of it may write the same bytes, so sync insertion must order the two."""
 _BYPASS = Field("bypass", 1, default=0)
 PITCH = Field("pitch", 16384)
 
@@ -39,10 +42,14 @@ class CopyOp(Instruction):
     kept in L2. If a load into UB was rounded up to whole blocks, `useful_bytes` gives the part of
     each row that counts. The rest is rubbish, and may lie past the tensor's end.
 
+    A store with an element type is atomic: `atomic=1` adds each element to the one that is there,
+    2 keeps the larger and 3 the smaller. Two stores that are atomic in the same way do not race.
+
         aicore.copy %ub, %x[%offset] rows=4 bytes=504 dst_stride=512 src_stride=504
     """
 
     name = "aicore.copy"
+    TYPES: ClassVar = ((), *each_of(*ATOMIC_ELEMENTS))
     ROLES: ClassVar = (
         Role("destination", (Memory.UB, Memory.L1, *GLOBAL)),
         Role("source", (Memory.UB, *GLOBAL)),
@@ -54,7 +61,22 @@ class CopyOp(Instruction):
         Field("src_stride", 2**32 - 1, default=0),
         _BYPASS,
         Field("useful_bytes", 2**21 - 1, default=ABSENT),
+        Field("atomic", len(ATOMICS), default=0),
     )
+
+    @property
+    def atomic(self) -> str | None:
+        """One of `ATOMICS`, or None for a plain copy."""
+        number = self.numbers[-1]
+        return ATOMICS[number - 1] if number > 0 else None
+
+    @property
+    def adds_to_destination(self) -> bool:
+        return self.atomic is not None
+
+    @property
+    def register_writes(self) -> int:
+        return 0 if self.atomic is None else 2  # The atomic mode, on and off.
 
     @property
     def pipe(self) -> Pipe:
@@ -72,6 +94,10 @@ class CopyOp(Instruction):
             fields["useful_bytes"] == ABSENT or destination is Memory.UB,
             "only a copy into ub takes useful_bytes",
         )
+        require(isinstance(fields["atomic"], int), "atomic of aicore.copy must be a number")
+        is_atomic = self.atomic is not None
+        require(destination.is_global or not is_atomic, "only a copy out of ub can be atomic")
+        require(is_atomic == bool(self.types), "a copy has an element type if it is atomic")
         name = "dst_stride" if source.is_global else "src_stride"
         stride = fields[name]
         size = fields["bytes"]

@@ -129,6 +129,8 @@ def _define(
     classes: dict[str, type[VectorOp]] = {}
     for name, summary in summaries.items():
         example = (base.__doc__ or "").strip("`").replace("NAME", name)
+        if (_F32,) not in types:
+            example = example.replace("f32", types[0][0]).replace("0.5", "4")
         namespace = {
             "name": f"aicore.{name}",
             "TYPES": types,
@@ -171,6 +173,21 @@ ARITHMETIC = {
     ),
     **_define(UnaryOp, each_of(_F32), vround="The nearest whole number; the even one at a tie."),
     **_define(UnaryOp, _ANY_BITS, vcopy="x, unchanged."),
+    **_define(
+        BinaryOp,
+        each_of(_F16),
+        vand="The bits that are set in a and in b. The type only gives the lanes 16 bits.",
+        vor="The bits that are set in a or in b. The type only gives the lanes 16 bits.",
+    ),
+    **_define(
+        UnaryOp, each_of(_F16), vnot="Each bit flipped. The type only gives the lanes 16 bits."
+    ),
+    **_define(
+        ScalarOperandOp,
+        each_of(_I32),
+        vshl="x shifted left by the scalar. The bits that leave are dropped.",
+        vshr="x shifted right by the scalar, with its sign.",
+    ),
     **_define(CompareOp, _NUMBERS, vcmp_eq="One bit for each lane: whether a == b."),
     **_define(
         CompareOp,

@@ -174,6 +174,13 @@ def result_facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
             answer = scalars.BINARY[kind](int(b_high < a_low), int(a_high < b_low))
             return answer, answer, 1
         return 0, 1, 1
+    if kind == "andi" and (a_low >= 0 or b_low >= 0):
+        highs = (high for low, high in (bounds(a), bounds(b)) if low >= 0)
+        return 0, min(highs), 1
+    if kind == "shrsi" and isinstance(b, int) and 0 <= b < 64:
+        low = max(a_low, -(2**63))
+        high = min(a_high, 2**63 - 1)
+        return int(low) >> b, int(high) >> b, 1
     if kind in scalars.DIVISIONS and a_low >= 0 and b_low >= 0:
         if kind == "remsi":
             return 0, min(a_high, max(b_high - 1, 0)), common
@@ -379,4 +386,6 @@ _ARITH: dict[str, type[Operation]] = {
     "andi": arith.AndIOp,
     "ori": arith.OrIOp,
     "xori": arith.XOrIOp,
+    "shli": arith.ShLIOp,
+    "shrsi": arith.ShRSIOp,
 }

@@ -12,6 +12,9 @@ from .elements import Array, Element
 
 REDUCTIONS = {"sum": "add", "max": "max", "min": "min"}
 """Each kind of reduction, and the function that joins two of its partial results."""
+ATOMICS = ("add", "max", "min")
+"""The functions by which a store can join its values with those in memory."""
+ATOMIC_ELEMENTS = (Element.F16, Element.BF16, Element.F32, Element.I32)
 
 
 def reduction_identity(kind: str, element: Element) -> float:

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator
 
 from . import scalars
+from .control import ContinueIfBase, ProgramBase, early_exit
 from .diagnostics import error_at
 from .syntax import Item
 
@@ -82,6 +83,8 @@ class Interpreter:
             return lambda: self._run_loop(op)
         if isinstance(op, scf.IfOp):
             return lambda: self._run_branch(op)
+        if isinstance(op, ContinueIfBase | ProgramBase):
+            return lambda: None
         raise error_at(op, f"the evaluator cannot run {op.name} here")
 
     def assigning(self, op: Operation, compute: Callable[[], Any]) -> Step:
@@ -124,8 +127,15 @@ class Interpreter:
     def _run_loop(self, op: scf.ForOp) -> None:
         start, stop, step, *carried = self.values.of(op.operands)
         body = op.body.block
+        exit = early_exit(op)
+        if exit is not None:
+            stop = min(stop, start + MAX_TRIPS * step)
         for counter in trips(op, start, stop, step):
             carried = self.carry(op, carried, self.run(body, [counter, *carried]))
+            if exit is not None and not self.values[exit.condition]:
+                break
+            if counter + step == start + MAX_TRIPS * step < self.values[op.ub]:
+                raise error_at(op, f"this {op.name} has more trips than the limit of {MAX_TRIPS}")
         self.values.update(zip(op.results, self.leave(op, carried), strict=True))
 
     def _run_branch(self, op: scf.IfOp) -> None:

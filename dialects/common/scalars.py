@@ -26,6 +26,8 @@ BINARY: dict[str, Callable[[int, int], int]] = {
     "andi": lambda a, b: a & b,
     "ori": lambda a, b: a | b,
     "xori": lambda a, b: a ^ b,
+    "shli": lambda a, b: wrapped(a << (b & 63)),
+    "shrsi": lambda a, b: a >> (b & 63),
     "eq": lambda a, b: int(a == b),
     "ne": lambda a, b: int(a != b),
     "slt": lambda a, b: int(a < b),

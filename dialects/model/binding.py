@@ -109,7 +109,7 @@ def bind_inputs(
             raise _wrong_shape(port, array, {})
         for size, extent in zip(port.type.shape, array.shape, strict=True):
             if (name := sizes.dimension_name(size)) is not None:
-                if extent == 0:
+                if extent == 0 and interface.default_dimensions(module).get(name) != 0:
                     raise InputError(f"input '{port.name}' is empty: {name} must be at least 1")
                 dimensions.setdefault(name, extent)
     dimensions = bind_dimensions(module, dimensions)

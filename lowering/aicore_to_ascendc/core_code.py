@@ -66,6 +66,9 @@ class CoreCode(ScalarCode):
             case aicore.BlockCountOp():
                 count = "blocks" if self.signature.is_called else "AscendC::GetBlockNum()"
                 self.define(op.result, Expression(count))
+            case aicore.ScalarStoreOp() if unit_around(op) is Unit.MIX:
+                with self.inside(_ONLY_ON[op.unit]):
+                    self.print_scalar_access(op)
             case aicore.ScalarLoadOp() | aicore.ScalarStoreOp():
                 self.print_scalar_access(op)
             case aicore.Instruction() if unit_around(op) is Unit.MIX:

@@ -37,7 +37,14 @@ _OPERATORS = {
     "sgt": (">", Precedence.OTHER),
     "sge": (">=", Precedence.OTHER),
 }
-_FUNCTIONS = {"floordivsi": "FloorDiv", "ceildivsi": "CeilDiv", "minsi": "Min", "maxsi": "Max"}
+_FUNCTIONS = {
+    "floordivsi": "FloorDiv",
+    "ceildivsi": "CeilDiv",
+    "minsi": "Min",
+    "maxsi": "Max",
+    "shli": "ShiftLeft",
+    "shrsi": "ShiftRight",
+}
 """support/scalar.h defines them."""
 _NEUTRAL = {"addi": 0, "subi": 0, "muli": 1, "divsi": 1, "floordivsi": 1, "ceildivsi": 1}
 

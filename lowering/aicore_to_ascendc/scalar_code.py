@@ -8,7 +8,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import aicore
 from ...dialects.common import scalars
+from ...dialects.common.control import early_exit
 from ...dialects.common.diagnostics import error_at
+from ...dialects.common.elements import Element
 from ...dialects.common.kernels import InvocationBase
 from ...dialects.common.syntax import Item
 from ...dialects.common.traversal import walk
@@ -34,6 +36,7 @@ class ScalarCode:
         self._margin = ""
         self._loop_depth = 0
         self._counters: dict[aicore.RotateOp, str] = {}
+        self._goes_on: dict[Operation, str] = {}
 
     def print_special(self, op: Operation) -> None:
         """Print an operation that only some processors have."""
@@ -103,18 +106,22 @@ class ScalarCode:
         elif isinstance(op, aicore.IndexCheck):
             function = "WrapIndex" if isinstance(op, aicore.WrapIndexOp) else "CheckIndex"
             self.declare(op.result, call(function, *map(self.get, op.items)))
-        elif not isinstance(op, scf.YieldOp):
+        elif isinstance(op, aicore.ContinueIfOp):
+            self.line(f"const bool {self._goes_on[op]} = {self.get(op.condition)};")
+        elif not isinstance(op, scf.YieldOp | aicore.ProgramOp):
             self.print_special(op)
 
     def print_scalar_access(self, op: aicore.ScalarLoadOp | aicore.ScalarStoreOp) -> None:
         """Each kind of processor has its own `LoadScalar` and `StoreScalar` in support/."""
         if isinstance(op, aicore.ScalarLoadOp):
             address = self.get(op.buffer) + self.get(op.offset)
-            bits = 8 * op.element.data.size_bytes
-            self.declare(op.result, call(f"LoadScalar<int{bits}_t>", address))
+            function = "LoadFromUb" if op.reads_ub else "LoadScalar"
+            self.declare(op.result, call(f"{function}<{_integer_type(op.element.data)}>", address))
         else:
             address = self.get(op.destination) + self.get(op.addresses[0][1])
-            self.issue("StoreScalar", address, self.get(op.fields["value"]))
+            is_local = aicore.memory_of(op.destination) is aicore.Memory.UB
+            value = call(_integer_type(op.types[0]), self.get(op.fields["value"]))
+            self.issue("StoreToUb" if is_local else "StoreScalar", address, value)
 
     def print_event(self, op: aicore.NotifyOp | aicore.WaitEventOp, *arguments: str) -> None:
         function = "Notify" if isinstance(op, aicore.NotifyOp) else "WaitEvent"
@@ -151,8 +158,13 @@ class ScalarCode:
                 f"for (int64_t {name} = {self.get(op.lb)}; {test}; {name} += {self.get(op.step)})"
             )
             self._loop_depth += 1
+            exit = early_exit(op)
+            if exit is not None:
+                self._goes_on[exit] = self.names.new("goes_on")
             with self.inside(head):
                 self._print_body(op.body.block, op.results)
+                if exit is not None:
+                    self.line(f"if (!{self._goes_on[exit]}) break;")
             self._loop_depth -= 1
 
     def _print_branch(self, op: scf.IfOp) -> None:
@@ -180,6 +192,12 @@ class ScalarCode:
         for variable, text in zip(variables, texts, strict=True):
             if text != variable:
                 self.line(f"{variable} = {text};")
+
+
+def _integer_type(element: Element) -> str:
+    """The scalar unit holds a float as its bits."""
+    sign = "u" if element in (Element.U8, Element.BOOL) else ""
+    return f"{sign}int{8 * element.size_bytes}_t"
 
 
 def _flattened(lines: Lines) -> Iterator[str]:

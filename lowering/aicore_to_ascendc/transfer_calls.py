@@ -32,6 +32,11 @@ class TransferCall:
 
     def print(self) -> None:
         match self.op:
+            case aicore.CopyOp(atomic=str(function)):
+                type = C_TYPES[self.op.types[0]]
+                self.code.issue(f"AscendC::SetAtomic{function.title()}<{type}>")
+                self.copy()
+                self.code.issue("AscendC::DisableDmaAtomic")
             case aicore.CopyOp():
                 self.copy()
             case aicore.Nd2NzOp():
@@ -83,6 +88,8 @@ class TransferCall:
 
     def copied_type(self) -> CType:
         """The type as which the core uses the data, if the copy surely moves whole elements."""
+        if self.op.types:
+            return C_TYPES[self.op.types[0]]
         local, in_gm = sorted(self.op.addresses, key=lambda x: memory_of(x[0]).is_global)
         typed = (x for x in users(local[0]) if isinstance(x, aicore.Instruction) and x.types)
         elements = (x.types[-1 if x.written_buffer is local[0] else 0] for x in typed)

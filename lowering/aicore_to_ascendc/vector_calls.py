@@ -27,7 +27,13 @@ _FUNCTIONS = {
     "vexp": "Exp",
     "vln": "Ln",
     "vsqrt": "Sqrt",
+    "vand": "And",
+    "vor": "Or",
+    "vnot": "Not",
+    "vshl": "ShiftLeft",
+    "vshr": "ShiftRight",
 }
+_BITWISE = ("vand", "vor", "vnot")
 _REDUCTIONS = {"vcadd": "SUM", "vcmax": "MAX", "vcmin": "MIN"}
 _COMPARISONS = {"vcmp_eq": "EQ", "vcmp_lt": "LT", "vcmp_le": "LE"}
 _NO_MASK = "AscendC::MASK_PLACEHOLDER"
@@ -77,7 +83,7 @@ class _MaskedCall:
         self.count = self.fields.get("count")
         self.lanes = self.fields.get("lanes", literal(op.full_lanes))
         self.repeats = self.fields["repeats"]
-        self.type = _moved_as(op.types[0])
+        self.type = BITS_16 if self.name in _BITWISE else _moved_as(op.types[0])
 
     def operands(self, *types: CType) -> list[str]:
         """The first operands, as many as there are types."""

@@ -38,8 +38,9 @@ class InsertSyncPass(ModulePass):
     merge. Then the blocks that use those ids stop overlapping their trips, smallest buffers first.
     Last, the outermost block falls back on `pipe_barrier all`.
 
-    Different runs of one store to global memory are taken not to overlap. A core's program that
-    has a flag or barrier already is left alone. Run `aicore-allocate` and `aicore-split-mix` first.
+    Different runs of one store to global memory are taken not to overlap, unless it has the
+    attribute `aicore.may_overwrite`. A core's program that has a flag or barrier already is left
+    alone. Run `aicore-allocate` and `aicore-split-mix` first.
     """
 
     name = "aicore-insert-sync"

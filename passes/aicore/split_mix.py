@@ -15,6 +15,7 @@ from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
+from ...dialects.common.control import early_exit
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import remove_dead_code
 from ...dialects.common.traversal import users, walk
@@ -162,6 +163,8 @@ def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
             if owner not in (unit, None):
                 Rewriter.erase_op(copy)
         _remove_unused_loads(program)
+        if unit is Unit.CUBE:
+            _refuse_loads_from_ub(program)
         part = aicore.OnOp(unit, program)
         part.location = kernel.location
         body.add_op(part)
@@ -170,10 +173,28 @@ def _split(kernel: aicore.KernelOp, unit_of: dict[Operation, Unit]) -> None:
 
 
 def _remove_unused_loads(program: Block) -> None:
-    remove_dead_code(program)
-    loads = [x for x in walk(program) if isinstance(x, aicore.ScalarLoadOp | aicore.IndexCheck)]
-    for op in reversed(loads):
-        if op.result.first_use is None:
-            Rewriter.erase_op(op)
-    if loads:
+    """A loop that is left with only its way out, or a check whose result is unused, goes too."""
+    while True:
         remove_dead_code(program)
+        unused = [op for op in walk(program) if _is_unused(op)]
+        if not unused:
+            return
+        for op in reversed(unused):
+            Rewriter.erase_op(op)
+
+
+def _is_unused(op: Operation) -> bool:
+    if isinstance(op, scf.ForOp) and early_exit(op) is not None:
+        works = any(isinstance(x, aicore.Instruction | aicore.SyncOp) for x in walk(op))
+        return not works and all(result.first_use is None for result in op.results)
+    return isinstance(op, aicore.IndexCheck) and op.result.first_use is None
+
+
+def _refuse_loads_from_ub(program: Block) -> None:
+    for op in walk(program):
+        if isinstance(op, aicore.ScalarLoadOp) and op.reads_ub:
+            raise error_at(
+                op,
+                "the vector cores compute this number, so it cannot decide what the cube core "
+                "loads, or how often it multiplies",
+            )

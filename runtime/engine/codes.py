@@ -33,9 +33,12 @@ ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 
 # Scalar operations. The binary ones follow `scalars.BINARY`.
 ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
-EQ, NE, LT, LE, GT, GE = range(12, 18)
-SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, JUMP, JUMP_UNLESS, EXIT_LOOP = range(18, 26)
-BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, CALL, RETURN, PRELOAD, ISSUE, END = range(26, 34)
+SHIFT_LEFT, SHIFT_RIGHT, EQ, NE, LT, LE, GT, GE = range(12, 20)
+SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, JUMP, JUMP_UNLESS, EXIT_LOOP = range(20, 28)
+BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, PROGRAM, CALL, RETURN, PRELOAD, ISSUE, END = range(28, 37)
+
+# What a copy does with the values that are at its destination. They follow `ATOMICS`.
+PLAIN, ATOMIC_ADD, ATOMIC_MAX, ATOMIC_MIN = range(4)
 
 # Where an instruction keeps each field. Fields that no instruction has together share a slot.
 ROWS = REPEATS = FLAG_ID = 0
@@ -53,6 +56,7 @@ FIELD_SLOTS = {
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
     **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value", "spill"), SWITCH),
+    "atomic": SWITCH,
     **dict.fromkeys(("dst_block", "bypass", "useful_m", "with_index"), DST_BLOCK),
     "a_block": A_BLOCK,
     "b_block": B_BLOCK,

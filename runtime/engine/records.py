@@ -35,6 +35,7 @@ class Site(Record):
     per_block: int
     writes_line: int
     """For a store through the data cache."""
+    atomic: int
     first_line: int
     code_lines: int
     copies: int
@@ -72,6 +73,7 @@ class Instruction(Record):
     site: int
     core: int
     task: int
+    program: int
     issued: float
     started: float
     fields: list[int] = array(FIELDS)
@@ -143,6 +145,11 @@ class Core(Record):
     block_id: int
     block_count: int
     sub_block_id: int
+    program: int
+    """The number of the Triton program that it runs, plus 1. It is 0 outside one."""
+    pending_start: int
+    pending_stop: int
+    """The bytes of its UB that the trace writes, so that their values are not there yet."""
     code_line: int
     fetching: int
     icache_used: int
@@ -217,6 +224,8 @@ class Task(Record):
     """The worst mark of an overflow that it stored to a tensor, or DEFINED."""
     compared_overflow: int
     """The same, of one that it compared."""
+    grid: list[int] = array(2)
+    """The sizes of the first two axes of its Triton grid."""
     first_capture: int
     captures: int
 
@@ -236,6 +245,9 @@ class Violation(Record):
     core: int
     other_site: int
     other_core: int
+    task: int
+    program: int
+    other_program: int
     operand: int
     other_writes: int
     memory: int
@@ -256,6 +268,7 @@ class Constants(Record):
     issue_cycles: float
     sync_issue_cycles: float
     load_latency_cycles: float
+    ub_latency_cycles: float
     gm_to_ub_bytes_per_cycle: float
     gm_to_ub_latency_cycles: float
     ub_to_gm_bytes_per_cycle: float
@@ -320,6 +333,8 @@ class Progress(Record):
     launch_blocks: int
     launch_task: int
     scratch_buffer: int
+    chip: int
+    """The host address of the cores' memories, or 0 if the run computes no values."""
     code_address: int
     read_only_line: int
     """The first line of the inputs and weights."""

@@ -316,6 +316,8 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
             alignment = c.ALIGNMENT[span.memory]
             if site.opcode == isa.VTRANSPOSE and c.ELEMENT_BYTES[site.element] == 1:
                 alignment //= 2
+            elif isa.IS_SCALAR_ACCESS[site.opcode]:
+                alignment = span.size
             if offset % alignment or (has_rows and span.stride % c.BLOCK):
                 kind = c.MISALIGNED
         span.address = base + offset

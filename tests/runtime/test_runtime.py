@@ -215,6 +215,8 @@ def test_conversions_round_as_numpy_does(from_text, name, dtype):
 @pytest.mark.parametrize("kind", scalars.BINARY)
 def test_scalar_code_agrees_with_the_host(from_text, kind):
     pairs = [(7, 2), (-7, 2), (7, -2), (-7, -2), (6, 3), (0, 5), (4, 4)]
+    if kind == "shli":
+        pairs = [(a, abs(b)) for a, b in pairs]
     body = ""
     for i, (a, b) in enumerate(pairs):
         body += f"%a{i} = arith.constant {a} : index\n%b{i} = arith.constant {b} : index\n"

@@ -109,8 +109,25 @@ __aicore__ inline int64_t LoadScalar(GM_ADDR address) {
     return AscendC::ReadGmByPassDCache(reinterpret_cast<__gm__ T*>(address));
 }
 
-__aicore__ inline void StoreScalar(GM_ADDR address, int32_t value) {
-    AscendC::WriteGmByPassDCache(reinterpret_cast<__gm__ int32_t*>(address), value);
+template <typename T>
+__aicore__ inline void StoreScalar(GM_ADDR address, T value) {
+    AscendC::WriteGmByPassDCache(reinterpret_cast<__gm__ T*>(address), value);
+}
+
+// A tensor must start at a block of UB, so these take the block that holds the address.
+template <typename T>
+__aicore__ inline AscendC::LocalTensor<T> BlockAround(int64_t address) {
+    return AscendC::LocalTensor<T>(AscendC::TPosition::VECCALC, address / 32 * 32, 32 / sizeof(T));
+}
+
+template <typename T>
+__aicore__ inline int64_t LoadFromUb(int64_t address) {
+    return BlockAround<T>(address).GetValue(address % 32 / sizeof(T));
+}
+
+template <typename T>
+__aicore__ inline void StoreToUb(int64_t address, T value) {
+    BlockAround<T>(address).SetValue(address % 32 / sizeof(T), value);
 }
 
 __aicore__ inline void Notify(GM_ADDR events, int64_t id) {

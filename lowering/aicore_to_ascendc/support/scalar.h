@@ -16,6 +16,10 @@ SFUMATO_SCALAR int64_t FloorDiv(int64_t a, int64_t b) {
 
 SFUMATO_SCALAR int64_t CeilDiv(int64_t a, int64_t b) { return -FloorDiv(-a, b); }
 
+SFUMATO_SCALAR int64_t ShiftLeft(int64_t a, int64_t b) { return uint64_t(a) << (b & 63); }
+
+SFUMATO_SCALAR int64_t ShiftRight(int64_t a, int64_t b) { return a >> (b & 63); }
+
 SFUMATO_SCALAR int64_t CheckIndex(int64_t index, int64_t limit) {
     if (index < 0 || index >= limit) {
         StopAtBadIndex();

@@ -29,7 +29,7 @@ def copy_whole_blocks(rewrite: Rewrite, op: aicore.CopyOp) -> None:
         _copy_rows(rewrite, "src_stride", whole, **useful)
     elif divisor(size) % BLOCK_BYTES == 0:
         _copy_rows(rewrite, "dst_stride", size)
-    elif (spare := rewrite.spare_address()) is None:
+    elif op.atomic is not None or (spare := rewrite.spare_address()) is None:
         return
     else:
         whole = size // BLOCK_BYTES * BLOCK_BYTES

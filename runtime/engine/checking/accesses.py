@@ -8,24 +8,27 @@ from typing import Any, NamedTuple
 
 from .. import codes as c
 from ..jit import Record, compiled
-from ..records import Span, Violation
+from ..records import Instruction, Span, Violation
 from ..spans import run, run_count
 
 SITE_BITS = 24
-_OWN_PLANES = 4
-"""Writes by a transfer pipe, writes by a compute pipe, then reads likewise."""
+_OWN_PLANES = 5
+"""Writes by a transfer pipe, writes by a compute pipe, reads likewise, and scalar reads."""
+_SCALAR_READS = 4
 GUESTS = c.MAX_VECTORS_PER_CUBE
 PLANES = _OWN_PLANES + GUESTS
-"""Each agent that writes into a core's memory by a direct path gets a further plane."""
+"""Each other agent that writes into a core's memory gets a further plane.
+
+That is the scalar unit, or a pipe of another core by a direct path."""
 _NONE = -1
 # For each memory, the pipe whose accesses each plane holds.
 _PLANE_PIPES = (
     *[(_NONE,) * _OWN_PLANES] * 2,
-    (c.MTE2, c.V, c.MTE3, c.V),
-    (c.MTE2, _NONE, c.MTE1, _NONE),
-    *[(c.MTE1, _NONE, _NONE, c.M)] * 2,
-    (_NONE, c.M, c.FIX, c.V),
-    (c.MTE1, _NONE, _NONE, c.M),
+    (c.MTE2, c.V, c.MTE3, c.V, c.S),
+    (c.MTE2, _NONE, c.MTE1, _NONE, _NONE),
+    *[(c.MTE1, _NONE, _NONE, c.M, _NONE)] * 2,
+    (_NONE, c.M, c.FIX, c.V, _NONE),
+    (c.MTE1, _NONE, _NONE, c.M, _NONE),
 )
 
 
@@ -44,7 +47,7 @@ class FlagState(Record):
     waited: int
 
 
-NEXT, AGENT, NUMBER, SITE, BYTES, NODE_WORDS = range(6)
+NEXT, AGENT, NUMBER, SITE, BYTES, TASK, PROGRAM, NODE_WORDS = range(8)
 
 
 class Checker(NamedTuple):
@@ -73,6 +76,7 @@ def _report(checker: Checker, agent: int, site: int, writes: bool, start: int, s
     race.kind = c.RACE
     race.other_core = agent // c.PIPES
     race.other_site = site
+    race.other_program = 0
     race.other_writes = writes
     race.start = start
     race.stop = stop
@@ -138,7 +142,9 @@ def check_on_chip(
 @compiled
 def record_on_chip(checker: Checker, span: Span, agent: int, site: int, writes: bool) -> None:
     plane = (0 if writes else 2) + (agent % c.PIPES <= c.M)
-    if writes and _PLANE_PIPES[span.memory][plane] != agent % c.PIPES:
+    if not writes and agent % c.PIPES == c.S:
+        plane = _SCALAR_READS
+    elif writes and _PLANE_PIPES[span.memory][plane] != agent % c.PIPES:
         guests = checker.guests[span.buffer]
         guest = 0
         while guests[guest] != _NONE and guests[guest] != agent:
@@ -156,9 +162,18 @@ def record_on_chip(checker: Checker, span: Span, agent: int, site: int, writes: 
 
 @compiled
 def _visit_list(
-    checker: Checker, line: int, listed_writes: int, agent: int, writes: bool, low: int, high: int
+    checker: Checker,
+    line: int,
+    listed_writes: int,
+    instruction: Instruction,
+    program: int,
+    writes: bool,
+    low: int,
+    high: int,
 ) -> int:
     """Check a new access against one list, and drop the entries that it stands in for."""
+    site = checker.sites[instruction.site]
+    agent = instruction.core * c.PIPES + site.pipe
     nodes = checker.nodes
     state = checker.state[0]
     previous = 0
@@ -168,14 +183,15 @@ def _visit_list(
         other = nodes[node, AGENT]
         start = nodes[node, BYTES] >> 16
         stop = nodes[node, BYTES] & 0xFFFF
-        overlaps = start < high and low < stop
-        if (
-            overlaps
-            and (writes or listed_writes)
-            and nodes[node, NUMBER] > checker.clocks[agent, other]
-        ):
+        conflicts = start < high and low < stop and (writes or listed_writes == 1)
+        if conflicts and site.atomic:
+            conflicts = checker.sites[nodes[node, SITE]].atomic != site.atomic
+        is_same_task = nodes[node, TASK] == instruction.task
+        other_program = nodes[node, PROGRAM] if is_same_task else 0
+        are_two_programs = program != 0 and other_program != 0 and program != other_program
+        if conflicts and (are_two_programs or nodes[node, NUMBER] > checker.clocks[agent, other]):
             at = line * c.LINE
-            return _report(
+            _report(
                 checker,
                 other,
                 nodes[node, SITE],
@@ -183,7 +199,12 @@ def _visit_list(
                 at + max(start, low),
                 at + min(stop, high),
             )
-        if low <= start and stop <= high and (writes or (other == agent and not listed_writes)):
+            state.race.other_program = other_program
+            return c.FAULTED
+        # An atomic store is not ordered after the others of its kind, so it cannot stand for them.
+        follows_all = writes and not site.atomic
+        is_own_kind = other == agent and listed_writes == int(writes)
+        if low <= start and stop <= high and (follows_all or is_own_kind):
             if previous:
                 nodes[previous, NEXT] = following
             else:
@@ -197,20 +218,27 @@ def _visit_list(
 
 
 @compiled
-def check_global(checker: Checker, span: Span, agent: int, site: int, writes: bool) -> int:
+def check_global(
+    checker: Checker, span: Span, instruction: Instruction, agent: int, writes: bool
+) -> int:
     """Check and record an access. Returns PAUSED, with nothing done, if the pool may run out."""
     nodes = checker.nodes
     state = checker.state[0]
     if state.nodes_used + span.rows * (span.size // c.LINE + 2) >= len(nodes):
         return c.PAUSED
+    # The programs of one core use the same scratch in turn.
+    program = instruction.program if span.memory == c.GM else 0
     for index in range(run_count(span)):
         address, size = run(span, index)
         for line in range(address // c.LINE, (address + size - 1) // c.LINE + 1):
             low = max(address - line * c.LINE, 0)
             high = min(address + size - line * c.LINE, c.LINE)
             for listed_writes in (1, 0):
-                if _visit_list(checker, line, listed_writes, agent, writes, low, high) != c.RUNNING:
-                    return c.FAULTED
+                status = _visit_list(
+                    checker, line, listed_writes, instruction, program, writes, low, high
+                )
+                if status != c.RUNNING:
+                    return status
             node = state.free_node
             if node:
                 state.free_node = nodes[node, NEXT]
@@ -221,6 +249,8 @@ def check_global(checker: Checker, span: Span, agent: int, site: int, writes: bo
             checker.heads[line, int(writes)] = node
             nodes[node, AGENT] = agent
             nodes[node, NUMBER] = checker.counts[agent]
-            nodes[node, SITE] = site
+            nodes[node, SITE] = instruction.site
+            nodes[node, TASK] = instruction.task
+            nodes[node, PROGRAM] = program
             nodes[node, BYTES] = low << 16 | high
     return c.RUNNING

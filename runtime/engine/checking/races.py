@@ -129,7 +129,7 @@ def _access(checker: Checker, site: Site, instruction: Instruction, agent: int) 
             if site.writes_line:
                 span.address -= address % c.DATA_CACHE_LINE
                 span.size = span.last_size = c.DATA_CACHE_LINE
-            status = check_global(checker, span, agent, instruction.site, writes)
+            status = check_global(checker, span, instruction, agent, writes)
             if site.writes_line:
                 span.address = address
                 span.size = size
@@ -140,15 +140,20 @@ def _access(checker: Checker, site: Site, instruction: Instruction, agent: int) 
             race = checker.state[0].race
             race.site = instruction.site
             race.core = instruction.core
+            race.task = instruction.task
+            race.program = instruction.program
             race.operand = index
             race.memory = span.memory
             race.buffer = span.buffer
             return status
     for index in range(site.operands):
         if instruction.spans[index].memory > c.SCRATCH:
-            record_on_chip(checker, instruction.spans[index], agent, instruction.site, index == 0)
+            writes = index == 0 and site.opcode != isa.SCALAR_LOAD
+            record_on_chip(checker, instruction.spans[index], agent, instruction.site, writes)
     if site.pipe == c.S:
-        for other in range(agent, agent + c.PIPES):
+        # The scalar unit waits for global memory. In UB, only a flag orders it before other pipes.
+        pipes = c.PIPES if site.memory[0] == c.GM else 1
+        for other in range(agent, agent + pipes):
             checker.clocks[other, agent] = checker.counts[agent]
     return c.RUNNING
 

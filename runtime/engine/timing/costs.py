@@ -117,6 +117,8 @@ def local_cost(
     fields = instruction.fields
     result = instruction.spans[0]
     opcode = site.opcode
+    if isa.IS_SCALAR_ACCESS[opcode]:
+        return 0.0, constants.ub_latency_cycles
     if opcode == isa.FIXPIPE:
         sums = instruction.spans[1]
         latency = constants.latency_cycles if site.pipe == c.V else constants.l1_latency_cycles

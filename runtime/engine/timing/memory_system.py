@@ -189,10 +189,24 @@ def serve_transfer(
     )
     is_needed = site.opcode != isa.PREFETCH
     rates = (rate, miss_rate, constants.request_cycles) if is_needed else (rate, rate, 0.0)
-    done, missed = _request(
-        machine, task, now, rates, address, count, span.stride, part, writes, bypass, is_needed
-    )
-    pipe.missed |= missed
+    done = now
+    # An atomic store reads its lines before it writes them.
+    for is_write in range(0 if site.atomic else writes, writes + 1):
+        served, missed = _request(
+            machine,
+            task,
+            now,
+            rates,
+            address,
+            count,
+            span.stride,
+            part,
+            is_write,
+            bypass,
+            is_needed,
+        )
+        done = max(done, served)
+        pipe.missed |= missed
     pipe.row_offset += part
     if pipe.row_offset == size:
         pipe.row = pipe.row + count

@@ -3,8 +3,8 @@
 from .. import codes as c
 from .. import instruction_set as isa
 from ..jit import compiled
-from ..records import Core, Instruction, Machine, Site
-from ..spans import useful_rows
+from ..records import Core, Instruction, Machine, Site, Span
+from ..spans import extent, useful_rows
 from .costs import local_cost
 from .cross_core import notify, send_signal
 from .memory_system import global_span, schedule
@@ -24,6 +24,14 @@ def queued(machine: Machine, core: int, pipe: int, number: int) -> Instruction:
 
 
 @compiled
+def _note_pending(machine: Machine, written: Span) -> None:
+    owner = machine.cores[written.buffer]
+    if owner.pending_stop == 0 or written.address < owner.pending_start:
+        owner.pending_start = written.address
+    owner.pending_stop = max(owner.pending_stop, written.address + extent(written))
+
+
+@compiled
 def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool:
     site = machine.sites[instruction.site]
     progress = machine.progress[0]
@@ -35,6 +43,8 @@ def _publish_one(machine: Machine, core: Core, instruction: Instruction) -> bool
     if progress.keeps_trace and site.opcode != isa.PREFETCH:
         machine.trace[progress.traced] = instruction
         progress.traced += 1
+        if site.memory[0] == c.UB and isa.WRITES_FIRST_OPERAND[site.opcode]:
+            _note_pending(machine, instruction.spans[0])
     return True
 
 

@@ -2,9 +2,10 @@
 
 from .. import codes as c
 from .. import instruction_set as isa
-from ..jit import as_i32, as_i64, compiled
-from ..records import Core, Machine, Step
+from ..jit import compiled
+from ..records import Core, Machine, Span, Step
 from ..spans import fail, resolve
+from ..values.formats import read_bits
 from .cross_core import group_of, label_signal
 from .icache import FETCH, copy_offset, start_preload, touch
 from .memory_system import schedule
@@ -12,6 +13,8 @@ from .pipes import publish, queued
 from .recording import is_nearly_full, spend
 
 _BLOCKED = -1
+_NOT_YET = -1
+"""The value is there once the trace so far has run."""
 
 
 @compiled
@@ -29,6 +32,8 @@ def _binary(operation: int, a: int, b: int) -> int:
         return min(a, b) if operation == c.MIN else max(a, b)
     if operation <= c.XOR:
         return a & b if operation == c.AND else a | b if operation == c.OR else a ^ b
+    if operation <= c.SHIFT_RIGHT:
+        return a << (b & 63) if operation == c.SHIFT_LEFT else a >> (b & 63)
     if operation <= c.NE:
         return int((a == b) == (operation == c.EQ))
     return int(
@@ -43,9 +48,26 @@ def _binary(operation: int, a: int, b: int) -> int:
 
 
 @compiled
+def _host_address(machine: Machine, core: Core, span: Span) -> int:
+    """Where a scalar load finds its value. It is 0 if the run has no values there."""
+    progress = machine.progress[0]
+    if span.memory == c.GM:
+        buffer = machine.buffers[span.buffer]
+        if buffer.writable and progress.traced:
+            return _NOT_YET
+        return buffer.host + span.address - buffer.address if buffer.host else 0
+    if core.pending_start < span.address + span.size and span.address < core.pending_stop:
+        return _NOT_YET
+    if not machine.tasks[core.task].computes_values:
+        return 0
+    constants = machine.constants[0]
+    start = span.buffer * constants.core_bytes + constants.memory_start[c.UB]
+    return progress.chip + start + span.address
+
+
+@compiled
 def _issue(machine: Machine, number: int, step: Step) -> int:
     constants = machine.constants[0]
-    progress = machine.progress[0]
     core = machine.cores[number]
     site = machine.sites[step.site]
     pipe = core.pipes[site.pipe]
@@ -57,17 +79,14 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     instruction.site = step.site
     instruction.core = number
     instruction.task = core.task
+    instruction.program = core.program
     if not resolve(machine, instruction, group_of(machine, number)):
         return c.FAULTED
     if site.opcode == isa.SCALAR_LOAD:
-        buffer = machine.buffers[instruction.spans[0].buffer]
-        if buffer.writable and progress.traced:
-            return c.PAUSED  # The value is there once the trace so far has run.
-        at = buffer.host + instruction.spans[0].address - buffer.address
-        value = 0
-        if buffer.host:
-            value = as_i64(at)[0] if site.element == c.I64 else as_i32(at)[0]
-        machine.registers[number, step.result] = value
+        at = _host_address(machine, core, instruction.spans[0])
+        if at == _NOT_YET:
+            return c.PAUSED
+        machine.registers[number, step.result] = read_bits(at, site.element) if at else 0
     elif site.opcode == isa.SET_CROSS:
         label_signal(machine, instruction)
     task = machine.tasks[core.task]
@@ -168,6 +187,7 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
         core.pc = core.return_pc
         core.task = progress.launch_task
         core.code_offset = 0
+        core.program = 0
         enter(machine, core, progress.launch_unit, progress.launch_blocks)
     else:
         identity = core.block_id if operation == c.BLOCK_ID else core.block_count
@@ -199,6 +219,12 @@ def run_scalar(machine: Machine, number: int) -> int:
                 break
             task.fetch_wait += max(ready - core.time, 0.0)
             core.time = max(core.time, ready)
+        if step.operation == c.PROGRAM:
+            core.program = machine.registers[number, step.a] + 1
+            task.grid[0] = machine.registers[number, step.b]
+            task.grid[1] = machine.registers[number, step.c]
+            core.pc += 1
+            continue
         if step.operation >= c.ISSUE:
             status = _issue(machine, number, step)
             if status != c.RUNNING:

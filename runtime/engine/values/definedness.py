@@ -14,6 +14,7 @@ from .. import instruction_set as isa
 from ..jit import as_i64, as_u8, compiled, fill_bytes
 from ..records import Instruction, Site, Span, Task
 from ..spans import extent, lane_address, repeats_and_lanes, round_up, run, run_count
+from .atomics import join_marks
 from .cube_unit import SUM_ROW
 from .moves import move
 from .vector_unit import mask_bit
@@ -179,6 +180,8 @@ def follow(
             _define(spans[0], shadows[0])
         if tainted:
             _follow_mmad(site, instruction, shadows, tainted, work)
+    elif site.atomic:
+        join_marks(instruction, shadows[0], shadows[1])
     elif not tainted:
         _define(spans[0], shadows[0])
     elif isa.IS_VECTOR[opcode]:

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 from .. import codes as c
 from .. import instruction_set as isa
-from ..jit import Record, as_i32, as_i64, compiled, entry_point, fill_bytes, move_bytes
+from ..jit import Record, as_i64, compiled, entry_point, fill_bytes, move_bytes
 from ..records import Instruction, Site, Span, Task, Violation
 from ..spans import fail, run, run_count
+from .atomics import join_values
 from .cube_unit import multiply, store_sums
-from .definedness import follow, is_tainted
-from .formats import read_floats
+from .definedness import follow, is_tainted, worst_mark
+from .formats import read_floats, write_bits
 from .moves import move
 from .overflows import collect_stored_overflows
 from .partial_stores import add_block, negate_halves
@@ -80,7 +81,9 @@ def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int,
         bias = at[last] if site.memory[last] == c.BIAS else 0
         multiply(site, instruction, at[0], at[1], at[2], bias, work)
     elif site.opcode == isa.SCALAR_STORE:
-        as_i32(at[0])[0] = instruction.fields[c.SWITCH]
+        write_bits(at[0], site.element, instruction.fields[c.SWITCH])
+    elif site.atomic:
+        join_values(site, instruction, at[0], at[1], work)
     elif site.opcode == isa.ADD_BLOCK:
         add_block(instruction.spans[0], at[0], at[1])
     elif site.opcode == isa.VNEGATE_HALVES:
@@ -113,8 +116,14 @@ def _capture(memories: Memories, span: Span, task: Task) -> None:
 def _check_scalar_load(memories: Memories, instruction: Instruction, shadow: int) -> None:
     fault = memories.hosts[0].fault
     span = instruction.spans[0]
-    is_undefined = is_tainted(span, shadow, memories.readers, instruction.site)
-    if is_undefined and fault.kind == c.NO_FAULT:
+    if not is_tainted(span, shadow, memories.readers, instruction.site):
+        return
+    mark = worst_mark(shadow, span.size)
+    if mark < c.FIRST_READER:
+        # The scalar unit carries no marks, so this is the last chance to report an overflow.
+        task = memories.tasks[instruction.task]
+        task.stored_overflow = max(task.stored_overflow, mark)
+    elif fault.kind == c.NO_FAULT:
         fail(
             fault,
             c.UNDEFINED_SCALAR,
@@ -124,7 +133,10 @@ def _check_scalar_load(memories: Memories, instruction: Instruction, shadow: int
             span.address + span.size,
             0,
         )
+        fault.memory = span.memory
         fault.buffer = span.buffer
+        fault.task = instruction.task
+        fault.program = instruction.program
 
 
 @entry_point

@@ -137,3 +137,20 @@ def write_integer(to: int, element: int, index: int, value: int) -> None:
         as_i64(to)[index] = value
     else:
         as_u8(to)[index] = value
+
+
+@compiled
+def read_bits(at: int, element: int) -> int:
+    """An element as the scalar unit holds it. A float is a signed integer of its width."""
+    size = c.ELEMENT_BYTES[element]
+    if size == 2:
+        return (as_u16(at)[0] ^ 0x8000) - 0x8000
+    if c.I8 <= element <= c.BOOL:
+        return read_integer(at, element, 0)
+    return read_integer(at, c.I32 if size == 4 else c.I8, 0)
+
+
+@compiled
+def write_bits(at: int, element: int, bits: int) -> None:
+    for index in range(c.ELEMENT_BYTES[element]):
+        as_u8(at)[index] = bits >> (8 * index) & 0xFF

@@ -99,10 +99,26 @@ def _compute_integers(opcode: int, to: int, left: int, right: int, count: int, e
             result = a - b if opcode == isa.VSUB else a + b
         elif opcode in (isa.VMUL, isa.VMULS):
             result = a * b
+        elif opcode == isa.VSHL:
+            result = np.int64(np.int32(a << b))
+        elif opcode == isa.VSHR:
+            result = a >> b
         else:
             result = min(a, b) if opcode in (isa.VMIN, isa.VMINS) else max(a, b)
         as_i32(to)[i] = result
         as_i64(exact)[i] = result
+
+
+@compiled
+def _compute_bits(opcode: int, to: int, left: int, right: int, count: int) -> None:
+    for i in range(count):
+        a = as_u16(left)[i]
+        if opcode == isa.VNOT:
+            as_u16(to)[i] = ~a
+        elif opcode == isa.VAND:
+            as_u16(to)[i] = a & as_u16(right)[i]
+        else:
+            as_u16(to)[i] = a | as_u16(right)[i]
 
 
 @compiled
@@ -239,8 +255,9 @@ def execute(
         count = (rows - 1) * lanes + (last if first + rows == repeats else lanes)
         result = y
         mark = c.DEFINED
-        if opcode in (isa.VCOPY, isa.VCONV, isa.VSEL):
-            _shuttle(spans[1], at[1], first, rows, a, True)
+        if opcode in (isa.VCOPY, isa.VCONV, isa.VSEL) or isa.IS_BITWISE[opcode]:
+            for index in range(1, min(site.operands, 3)):
+                _shuttle(spans[index], at[index], first, rows, work + index * _ARRAY_BYTES, True)
         else:
             for index in range(1, site.operands):
                 dense = work + index * _ARRAY_BYTES
@@ -250,8 +267,9 @@ def execute(
             continue
         if opcode == isa.VCOPY:
             result = a
+        elif isa.IS_BITWISE[opcode]:
+            _compute_bits(opcode, y, a, b, count)
         elif opcode == isa.VSEL:
-            _shuttle(spans[2], at[2], first, rows, b, True)
             _select(site, spans[3], at[3], first, lanes, count, a, b)
             result = a
         elif opcode == isa.VCONV:

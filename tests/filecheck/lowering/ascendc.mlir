@@ -35,7 +35,7 @@ aicore.kernel vector @scale(%x: !aicore.buffer<gm>, %rows: index) {
 // CHECK:      const int64_t next_b = a;
 // CHECK-NEXT: a = b;
 // CHECK-NEXT: b = next_b;
-// CHECK:      StoreScalar(y + 4, FloorDiv(a - (b - 1), 3));
+// CHECK:      StoreScalar(y + 4, int32_t(FloorDiv(a - (b - 1), 3)));
 aicore.kernel vector @swap(%y: !aicore.buffer<gm>, %class: index) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
