@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .api.profiling.advice import Advice
     from .api.profiling.profile import Profile
     from .api.program import Program, Result, Session
+    from .api.simulating.launcher import simulate
     from .errors import Fault, InputError
     from .frontends.load import load
     from .frontends.loaded import Model
@@ -37,6 +38,7 @@ __all__ = [
     "load",
     "lowering",
     "passes",
+    "simulate",
 ]
 
 # Imported on first use, so that the commands start quickly.
@@ -55,6 +57,7 @@ _HOMES = {
     "Session": "api.program",
     "Generation": "api.generation",
     "generate": "api.generation",
+    "simulate": "api.simulating.launcher",
 }
 
 

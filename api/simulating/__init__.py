@@ -1,0 +1,1 @@
+"""`sfumato.simulate`, which launches Triton kernels."""

@@ -1,0 +1,73 @@
+"""Compiles a Triton kernel by one of the two routes, once for each signature."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ...dialects.model import interface
+from ...frontends.excerpts import showing_source_of
+from ...frontends.triton.signature import Signature
+from ...targets import Target
+from ..program import Program
+
+COMPILERS = ("sfumato", "vendor")
+_PROGRAMS: WeakKeyDictionary[Any, dict[Hashable, Program]] = WeakKeyDictionary()
+"""By the Python function, since a `JITFunction` compares and hashes in its own way."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+    target: Target = field(hash=False)
+
+    def program_for(
+        self,
+        function: Any,
+        signature: Signature,
+        constants: Mapping[str, object],
+        options: Mapping[str, object],
+    ) -> Program:
+        """`options` are for Triton's backends. Only the vendor's compiler reads them."""
+        read_options: Mapping[str, object] = options if self.name == "vendor" else {}
+        key = self, signature, _key_of(constants), _key_of(read_options), _source_key(function)
+        programs = _PROGRAMS.setdefault(function.fn, {})
+        if key not in programs:
+            source = Path(function.fn.__code__.co_filename)
+            with showing_source_of([source]):
+                if self.name == "vendor":
+                    programs[key] = self._by_the_vendor(function, signature, constants, options)
+                else:
+                    programs[key] = self._by_us(function, signature, constants)
+        return programs[key]
+
+    def _by_us(
+        self, function: Any, signature: Signature, constants: Mapping[str, object]
+    ) -> Program:
+        raise NotImplementedError
+
+    def _by_the_vendor(
+        self,
+        function: Any,
+        signature: Signature,
+        constants: Mapping[str, object],
+        options: Mapping[str, object],
+    ) -> Program:
+        raise NotImplementedError
+
+
+def written_memories(program: Program) -> list[str]:
+    return [port.name for port in interface.outputs(interface.entry_function(program.module))]
+
+
+def _key_of(values: Mapping[str, object]) -> Hashable:
+    """By their text, since 1, 1.0 and True are equal but compile differently."""
+    return tuple((name, getattr(x, "cache_key", repr(x))) for name, x in sorted(values.items()))
+
+
+def _source_key(function: Any) -> Hashable:
+    """Covers the source of the kernel and its callees, and the global constants that they use."""
+    digest = function.cache_key
+    used = function.used_global_vals.items()
+    return digest, tuple(repr(scope.get(name)) for (name, _), (_, scope) in used)

@@ -1,0 +1,127 @@
+"""`sfumato.simulate(kernel)[grid](*args, **constexprs)`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ...errors import InputError
+from ...frontends.triton.arguments import Arguments, bind_arguments, check_grid, grid_sizes
+from ...frontends.triton.launch_module import dimensions_for
+from ...frontends.triton.ttir import installed_triton
+from ...targets import DEFAULT_TARGET, load_target
+from ..profiling.profile import Profile
+from ..program import Program
+from .compiling import COMPILERS, Compiler, written_memories
+from .decorators import Call, jit_function_in, resolve
+
+if TYPE_CHECKING:
+    from ...runtime.report import Report
+
+
+def simulate(
+    kernel: Any,
+    compiler: str = "sfumato",
+    target: str | os.PathLike[str] | None = None,
+    check: bool = True,
+    cache: str = "cold",
+) -> Launcher:
+    """Launch a Triton kernel on the simulated chip, as `simulate(kernel)[grid](*args)`.
+
+    `compiler` is `sfumato` or `vendor`. `check` and `cache` are as for `Program.run`.
+    """
+    installed_triton()
+    jit_function_in(kernel)
+    if compiler not in COMPILERS:
+        raise InputError(f"unknown compiler '{compiler}'; use {' or '.join(COMPILERS)}")
+    chip = load_target(DEFAULT_TARGET if target is None else target)
+    return Launcher(kernel, Compiler(compiler, chip), check, cache)
+
+
+@dataclass(frozen=True)
+class Launcher:
+    kernel: Any
+    compiler: Compiler
+    check: bool
+    cache: str
+
+    def __getitem__(self, grid: object) -> Launch:
+        return Launch(self, grid)
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        raise InputError("a launch needs a grid: simulate(kernel)[grid](*args)")
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A compiled kernel with the arguments of one launch."""
+
+    program: Program
+    arguments: Arguments
+    dims: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel with its grid. Each method takes the kernel's arguments."""
+
+    launcher: Launcher
+    grid: object
+
+    def __call__(self, *args: object, **kwargs: object) -> Report:
+        """Compute the values in place, check for races and time the launch."""
+        run = self._prepare(args, kwargs)
+        run.arguments.expect_writable(written_memories(run.program))
+        options = self.launcher
+        result = run.program.run(
+            run.arguments.memories, options.check, options.cache, dims=run.dims
+        )
+        run.arguments.store(result.outputs)
+        return result.report
+
+    def time(self, /, *args: object, **kwargs: object) -> Report:
+        """Only time the launch. The arrays stay as they are."""
+        return self._time(self._prepare(args, kwargs))
+
+    def profile(self, /, *args: object, **kwargs: object) -> Profile:
+        """As a launch, but it also records what each pipe did."""
+        run = self._prepare(args, kwargs)
+        run.arguments.expect_writable(written_memories(run.program))
+        options = self.launcher
+        profile = run.program.profile(
+            run.arguments.memories, run.dims, options.check, options.cache
+        )
+        run.arguments.store(profile.outputs)
+        return profile
+
+    def compile(self, /, *args: object, **kwargs: object) -> Program:
+        """The program that a launch with these arguments runs."""
+        return self._prepare(args, kwargs).program
+
+    def emit(self, folder: str | os.PathLike[str], /, *args: object, **kwargs: object) -> Report:
+        """Write Ascend C, as `Program.emit` does, with these arguments as its sample."""
+        run = self._prepare(args, kwargs)
+        return run.program.emit(folder, run.arguments.memories, run.dims)
+
+    def _prepare(self, args: Sequence[object], kwargs: Mapping[str, object]) -> _Run:
+        launcher = self.launcher
+
+        def time_us(call: Call) -> float:
+            return self._time(self._compile(call)).time_us
+
+        setting = launcher.compiler, launcher.cache
+        return self._compile(resolve(launcher.kernel, args, kwargs, setting, time_us))
+
+    def _compile(self, call: Call) -> _Run:
+        grid = check_grid(grid_sizes(self.grid, {**call.options, **call.named}))
+        arguments = bind_arguments(call.function, call.named)
+        signature = arguments.signature
+        compiler = self.launcher.compiler
+        program = compiler.program_for(call.function, signature, arguments.constants, call.options)
+        lengths = {name: memory.size for name, memory in arguments.memories.items()}
+        return _Run(program, arguments, dimensions_for(signature, lengths, arguments.scalars, grid))
+
+    def _time(self, run: _Run) -> Report:
+        return run.program.time(run.dims, self.launcher.cache, inputs=run.arguments.memories)
