@@ -1,0 +1,1 @@
+"""Triton kernels for the tests of both compilers. Importing a module here needs Triton."""
