@@ -22,6 +22,7 @@ _Value = TypeVar("_Value")
 
 _LATER_CONSTANTS = (
     "features.scales_float_sums",
+    "scalar.ub_latency_cycles",
     "features.one_row_mmad",
     "features.matrix_loads",
     "features.unaligned_copies",
