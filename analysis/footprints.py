@@ -61,7 +61,10 @@ class Footprints:
         if isinstance(op, tile.StoreOp | tile.ScatterOp | tile.StoreIndexOp):
             destination, *indices = map(_memory_of, _views(op))
             return Footprint(frozenset(indices), frozenset([destination]))
-        if isinstance(op, tile.LoadOp | tile.GatherOp | tile.IndexOp):
+        if isinstance(op, tile.StorePartOp):
+            memory = frozenset([_memory_of(op.view)])
+            return Footprint(frozenset() if op.function is None else memory, memory)
+        if isinstance(op, tile.LoadOp | tile.GatherOp | tile.IndexOp | tile.PieceOp):
             return Footprint(frozenset(map(_memory_of, _views(op))), frozenset())
         if isinstance(op, _MAKES_A_VIEW):
             return Footprint(frozenset(), frozenset())

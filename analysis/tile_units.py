@@ -12,6 +12,8 @@ from ..dialects.tile import tile_type
 
 STAGED_SUMS_BYTES = 8192
 """Without a fixpipe, sums pass through UB in pieces of this size."""
+VECTOR_READERS = (tile.ScatterOp, tile.StorePartOp, tile.ElementOp)
+"""The operations that give no tile, and that need their first operand on a vector core."""
 
 
 def carried(value: SSAValue) -> tuple[scf.ForOp, int] | None:
@@ -125,11 +127,11 @@ def match_fixpipe(store: tile.StoreOp) -> FixpipeStore | None:
 
 
 def vector_values(kernel: tile.KernelOp) -> set[SSAValue]:
-    """The tiles that a vector core needs for its stores."""
+    """The tiles that a vector core needs for its stores, and for its scalar code."""
     needed: set[SSAValue] = set()
     stores = (op for op in walk(kernel) if isinstance(op, tile.StoreOp))
     pending = [op.value for op in stores if match_fixpipe(op) is None]
-    pending += [op.value for op in walk(kernel) if isinstance(op, tile.ScatterOp)]
+    pending += [op.operands[0] for op in walk(kernel) if isinstance(op, VECTOR_READERS)]
     while pending:
         value = pending.pop()
         if value in needed or not isinstance(value.type, tile.TileType):

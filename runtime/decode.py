@@ -48,7 +48,7 @@ class ParameterUses:
     written: list[int]
     steering: list[int]
     steers_itself: bool
-    """Whether its scalar code loads from UB, and so depends on all that the kernel computes."""
+    """Whether its scalar code loads from UB or scratch, and so depends on all that it computes."""
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Kernel:
     @cached_property
     def parameter_uses(self) -> ParameterUses:
         loads = (op for op in walk(self.op) if isinstance(op, aicore.ScalarLoadOp))
-        uses = ParameterUses([], [], [], any(load.reads_ub for load in loads))
+        uses = ParameterUses([], [], [], any(load.reads_own_results for load in loads))
         for position, parameter in enumerate(self.op.body.block.args):
             if not isinstance(parameter.type, aicore.BufferType):
                 continue

@@ -491,12 +491,17 @@ class ScalarLoadOp(SlottedOp):
     def reads_ub(self) -> bool:
         return self.buffer.type == BufferType.of(Memory.UB)
 
+    @property
+    def reads_own_results(self) -> bool:
+        return self.buffer.type != BufferType.of(Memory.GM)
+
     def verify_(self) -> None:
         require(
             len(self.items) == 2
             and self.items[0] in self.operands[:1]
-            and (self.reads_ub or self.buffer.type == BufferType.of(Memory.GM)),
-            "aicore.scalar_load reads from gm or ub",
+            and self.buffer.type
+            in [BufferType.of(x) for x in (Memory.GM, Memory.SCRATCH, Memory.UB)],
+            "aicore.scalar_load reads from gm, scratch or ub",
         )
         require_unit(self, Unit.VECTOR if self.reads_ub else Unit.MIX)
         expect_indices(self, self.items[1:])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import TypeAlias, TypeVar, cast, overload
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IntegerAttr, LocationAttr, UnknownLoc, i1, i64
@@ -57,9 +57,13 @@ class Index:
     def __mod__(self, other: Int) -> Int:
         return compute("remsi", self, other)
 
+    def __rmod__(self, other: Int) -> Int:
+        return compute("remsi", other, self)
+
 
 Int: TypeAlias = int | Index
 _Op = TypeVar("_Op", bound=Operation)
+_T = TypeVar("_T")
 
 
 def bounds(x: Int) -> tuple[float, float]:
@@ -181,6 +185,8 @@ def result_facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
         low = max(a_low, -(2**63))
         high = min(a_high, 2**63 - 1)
         return int(low) >> b, int(high) >> b, 1
+    if kind == "remsi" and a_low >= 0 and b_low < 0:
+        return 0, a_high, common
     if kind in scalars.DIVISIONS and a_low >= 0 and b_low >= 0:
         if kind == "remsi":
             return 0, min(a_high, max(b_high - 1, 0)), common
@@ -194,6 +200,7 @@ def result_facts(kind: str, a: Int, b: Int) -> tuple[float, float, int]:
 class _Scope:
     insert: Callable[[Operation], object]
     known: dict[Hashable, Index] = field(default_factory=dict[Hashable, Index])
+    remembered: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
 
 
 class Emitter:
@@ -281,12 +288,22 @@ class Emitter:
         self.location = location
 
     @contextmanager
-    def outermost(self) -> Generator[None]:
-        """Emit ahead of all the blocks that are open."""
+    def at_depth(self, depth: int) -> Generator[None]:
+        """Emit ahead of the open blocks that lie deeper. The outermost has depth 0."""
         scopes = self._scopes
-        self._scopes = self._scopes[:1]
+        self._scopes = self._scopes[: depth + 1]
         yield
         self._scopes = scopes
+
+    def remembered(self, key: Hashable, depth: int, build: Callable[[], _T]) -> _T:
+        """What `build` gives. It runs at `depth`, once for each key while that block is open."""
+        results = self._scopes[depth].remembered
+        if key not in results:
+            location = self.location
+            with self.at_depth(depth):
+                results[key] = build()
+            self.location = location
+        return results[key]
 
     def counter(self, value: SSAValue, start: Int, stop: Int, step: Int) -> Index:
         high = bounds(stop)[1] - 1
@@ -312,6 +329,25 @@ class Emitter:
             counter = self.counter(block.args[0], start, stop, step)
             self.emit(scf.YieldOp(*body(counter, block.args[1:])))
         return self.emit(scf.ForOp(limits[0], limits[1], limits[2], initial, block)).results
+
+    def choose(
+        self,
+        condition: Int,
+        then: Callable[[], Sequence[SSAValue]],
+        otherwise: Callable[[], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """An `scf.if` with results, or just one side if the condition is known."""
+        if isinstance(condition, int):
+            return then() if condition else otherwise()
+        regions: list[Region] = []
+        results: Sequence[SSAValue] = []
+        for side in (then, otherwise):
+            with self.block() as block:
+                results = side()
+                self.emit(scf.YieldOp(*results))
+            regions.append(Region(block))
+        types = [result.type for result in results]
+        return self.emit(scf.IfOp(condition.value, types, regions[0], regions[1])).results
 
     @contextmanager
     def loop(self, start: Int, stop: Int, step: Int = 1) -> Generator[Int]:

@@ -7,6 +7,7 @@ its operands, and a store writes only that. So tails need no code of their own.
 
 from xdsl.ir import Dialect
 
+from .bits import AndOp, BitcastOp, BitwiseOp, OrOp, ShiftOp
 from .builder import TileBuilder
 from .compute import (
     ELEMENTWISE,
@@ -22,9 +23,19 @@ from .compute import (
     SplatOp,
     TransposeOp,
 )
-from .memory import LoadOp, LocalOp, PackedViewOp, ScratchOp, StoreOp, UncachedOp, ViewOp
+from .memory import (
+    LoadOp,
+    LocalOp,
+    PackedViewOp,
+    ScratchOp,
+    StoreOp,
+    UncachedOp,
+    ViewOp,
+    WorkspaceOp,
+)
+from .pieces import AssembleOp, ElementOp, PieceOp, PutOp, StorePartOp
 from .steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp, YieldOp
-from .structure import GridOp, KernelOp, LaunchOp, TilingOp
+from .structure import ContinueIfOp, GridOp, KernelOp, LaunchOp, ProgramOp, TilingOp, VectorCoreOp
 from .types import PointerType, SizedOp, TileOp, TileType, ViewType, tile_type
 
 Tile = Dialect(
@@ -34,11 +45,15 @@ Tile = Dialect(
         LaunchOp,
         TilingOp,
         GridOp,
+        VectorCoreOp,
+        ContinueIfOp,
+        ProgramOp,
         ViewOp,
         PackedViewOp,
         UncachedOp,
         ScratchOp,
         LocalOp,
+        WorkspaceOp,
         LoadOp,
         StoreOp,
         GatherOp,
@@ -47,12 +62,21 @@ Tile = Dialect(
         StoreIndexOp,
         StackOp,
         YieldOp,
+        AssembleOp,
+        PieceOp,
+        PutOp,
+        ElementOp,
+        StorePartOp,
         SplatOp,
         FromIndexOp,
         IotaOp,
         *ELEMENTWISE.values(),
         MaskOp,
         CastOp,
+        BitcastOp,
+        AndOp,
+        OrOp,
+        ShiftOp,
         TransposeOp,
         BroadcastOp,
         ReduceOp,
@@ -63,9 +87,15 @@ Tile = Dialect(
 
 __all__ = [
     "ELEMENTWISE",
+    "AndOp",
+    "AssembleOp",
+    "BitcastOp",
+    "BitwiseOp",
     "BroadcastOp",
     "CastOp",
     "ComputeOp",
+    "ContinueIfOp",
+    "ElementOp",
     "ElementwiseOp",
     "FromIndexOp",
     "GatherOp",
@@ -78,16 +108,22 @@ __all__ = [
     "LocalOp",
     "MaskOp",
     "MatmulOp",
+    "OrOp",
     "PackedViewOp",
+    "PieceOp",
     "PointerType",
+    "ProgramOp",
+    "PutOp",
     "ReduceOp",
     "ScatterOp",
     "ScratchOp",
+    "ShiftOp",
     "SizedOp",
     "SplatOp",
     "StackOp",
     "StoreIndexOp",
     "StoreOp",
+    "StorePartOp",
     "Tile",
     "TileBuilder",
     "TileOp",
@@ -95,8 +131,10 @@ __all__ = [
     "TilingOp",
     "TransposeOp",
     "UncachedOp",
+    "VectorCoreOp",
     "ViewOp",
     "ViewType",
+    "WorkspaceOp",
     "YieldOp",
     "tile_type",
 ]

@@ -14,8 +14,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..common import scalars
 from ..common.syntax import Item
+from .bits import BitwiseOp
 from .compute import BroadcastOp, ElementwiseOp, FromIndexOp, MatmulOp, ReduceOp, TransposeOp
 from .memory import FreshViewOp, LoadOp, PackedViewOp, StoreOp, UncachedOp, ViewOp
+from .pieces import AssembleOp
 from .steered import GatherOp, StackOp
 from .types import TileOp, TileType, tile_type
 
@@ -201,7 +203,9 @@ class KernelLimits:
                 columns = _fixed(self._of(op.piece.result)[1], op)
                 self._fixed[op.result] = ((Limit(op.bound),), columns)
                 return self._fixed[op.result][axis]
-            case ElementwiseOp():
+            case AssembleOp():
+                return (Limit(op.size[axis]),) if op.padding is None else ()
+            case ElementwiseOp() | BitwiseOp():
                 return _joined(*(self._repeated(value, op, axis) for value in op.operands))
             case BroadcastOp():
                 return _joined(self._repeated(op.source, op, axis), [Limit(op.size[axis])])

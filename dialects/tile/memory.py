@@ -23,8 +23,8 @@ from xdsl.traits import (
     Pure,
 )
 
-from ..common.elements import Element
-from ..common.operations import AllocatesResult, SlottedOp, item_at, operand_at
+from ..common.elements import Element, ElementAttr
+from ..common.operations import AllocatesResult, SlottedOp, item_at, operand_at, parse_colon
 from ..common.syntax import (
     Item,
     expect_indices,
@@ -38,6 +38,7 @@ from ..common.syntax import (
     require,
 )
 from .types import (
+    MAX_TILE_ELEMENTS,
     PointerType,
     SizedOp,
     TileType,
@@ -237,6 +238,46 @@ class LocalOp(FreshViewOp):
     def verify_(self) -> None:
         super().verify_()
         require(self.holds.element is Element.F32, "tile.local holds f32")
+
+
+@irdl_op_definition
+class WorkspaceOp(SlottedOp):
+    """A pointer to fresh memory for one run of the enclosing body. A block's cores share it.
+
+    It is like `tile.scratch`, but a `tile.view` can give it any shape and strides.
+
+        %w = tile.workspace 4096 : f32
+    """
+
+    name = "tile.workspace"
+    result = result_def(PointerType)
+    traits = traits_def(AllocatesResult())
+
+    def __init__(self, element: Element, count: int):
+        super().__init__([count], [PointerType(ElementAttr(element))])
+
+    @property
+    def element(self) -> Element:
+        return self.result.type.element_attr.data
+
+    @property
+    def count(self) -> int:
+        return self.numbers[0]
+
+    def verify_(self) -> None:
+        require(
+            not self.operands and 0 < self.count <= MAX_TILE_ELEMENTS,
+            f"tile.workspace has a fixed number of elements, from 1 to {MAX_TILE_ELEMENTS}",
+        )
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        count = parser.parse_integer()
+        parse_colon(parser)
+        return cls(parser.parse_str_enum(Element), count)
+
+    def print_syntax(self, printer: Printer) -> None:
+        printer.print_string(f" {self.count} : {self.element}")
 
 
 def check_local_access(op: SlottedOp, view: Item, position: Sequence[Item], type: TileType) -> None:

@@ -183,7 +183,7 @@ class ScatterOp(SlottedOp):
 
 @irdl_op_definition
 class IndexOp(SlottedOp):
-    """One i32 or i64 of a view, as an index. With `below`, it is a fault unless it is from 0 to
+    """One integer of a view, as an index. With `below`, it is a fault unless it is from 0 to
     below that limit.
 
         %page = tile.index %table[%sequence, %entry] below 512
@@ -206,7 +206,9 @@ class IndexOp(SlottedOp):
         return self.items[-1]
 
     def verify_(self) -> None:
-        _check_indices(self, self.items[0], self.position)
+        element = view_type(self.items[0]).element_attr.data
+        require(not element.is_float, f"tile.index takes integers, not {element}")
+        check_access(self, self.items[0], self.position, element)
         expect_indices(self, self.items[-1:])
 
     @classmethod

@@ -15,15 +15,18 @@ from xdsl.ir import (
 from xdsl.irdl import (
     irdl_op_definition,
     region_def,
+    result_def,
     traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
     NoTerminator,
+    Pure,
     RecursiveMemoryEffect,
 )
 
+from ..common.control import ContinueIfBase, ProgramBase
 from ..common.kernels import InvocationBase, KernelBase
 from ..common.operations import SlottedOp
 from ..common.syntax import (
@@ -151,3 +154,52 @@ class GridOp(SlottedOp):
             printer.print_list(self.body.block.args, printer.print_ssa_value)
         print_parts(printer, " to ", self.bounds, " step ", self.steps)
         print_body(printer, self.body)
+
+
+@irdl_op_definition
+class VectorCoreOp(SlottedOp):
+    """The number of the vector core within its block.
+
+    In a kernel that has this operation, each vector core does every store that it reaches, so the
+    kernel must give the cores different work. What a matmul loads must not depend on the number.
+
+        %core = tile.vector_core
+    """
+
+    name = "tile.vector_core"
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+
+    def __init__(self) -> None:
+        super().__init__([], [IndexType()])
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        return cls()
+
+    def print_syntax(self, printer: Printer) -> None:
+        """It has nothing but its name."""
+
+
+@irdl_op_definition
+class ContinueIfOp(ContinueIfBase):
+    """If the condition is false, this trip of the `scf.for` around it is the last one.
+
+    The trip still runs to its end. That makes a `while` loop.
+
+        tile.continue_if %more
+    """
+
+    name = "tile.continue_if"
+
+
+@irdl_op_definition
+class ProgramOp(ProgramBase):
+    """Says which program of a Triton grid the operations after it belong to.
+
+    It becomes `aicore.program`, which lets the race check tell the programs apart.
+
+        tile.program %number of [%size_x, %size_y]
+    """
+
+    name = "tile.program"

@@ -10,10 +10,11 @@ from ...dialects.common.traversal import users
 
 Positions = Mapping[Operation, int]
 """Each operation's place in a walk of the kernel."""
+_MAY_ALIAS = (tile.TransposeOp, tile.CastOp, tile.BitcastOp, tile.ReduceOp)
 
 
 def _leaves_the_core(op: Operation) -> bool:
-    is_store = isinstance(op, tile.StoreOp | tile.ScatterOp)
+    is_store = isinstance(op, tile.StoreOp | tile.StorePartOp | tile.ScatterOp)
     return is_store and not isinstance(op.operands[1].owner, tile.LocalOp)
 
 
@@ -46,8 +47,10 @@ def may_work_in_place(load: tile.LoadOp | tile.GatherOp) -> bool:
 
     Not so if it is then stored from there, which would leave three pipes with two slots.
     """
+    view = load.view.owner
+    memory = view.pointer.owner if isinstance(view, tile.ViewOp) else view
     return (
-        isinstance(load.view.owner, tile.ScratchOp)
+        isinstance(memory, tile.ScratchOp | tile.WorkspaceOp)
         and load.type.element is Element.F32
         and not any(
             map(_leaves_the_core, _users_through(load.result, (tile.ElementwiseOp, tile.MaskOp)))
@@ -60,7 +63,7 @@ def stays_unchanged(load: tile.LoadOp, position: Positions) -> bool:
     block = load.parent
     assert block is not None
     last = position[load]
-    for user in _users_through(load.result, (tile.TransposeOp, tile.CastOp, tile.ReduceOp)):
+    for user in _users_through(load.result, _MAY_ALIAS):
         if _leaves_the_core(user):
             return False
         last = max(

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, i1
+from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects import aicore, tile
 from ...dialects.aicore.builder import AICoreBuilder, NumberTooLarge
 from ...dialects.common import scalars
 from ...dialects.common.diagnostics import error_at
-from ...dialects.common.emitter import Int, bounds, ceil_div, compute, maximum, runs_once
+from ...dialects.common.emitter import Int, bounds, ceil_div, compute, item, maximum, runs_once
 from ...dialects.common.syntax import Item
 
 _PAST_ANY_TILE = 2**16
@@ -54,11 +54,14 @@ class ControlLowering(ABC):
 
     def lower_block(self, block: Block) -> None:
         for op in block.ops:
-            self.core.location = op.location
-            try:
-                self._lower(op)
-            except NumberTooLarge as error:
-                raise error_at(op, f"{op.name} {error}") from None
+            self.lower_operation(op)
+
+    def lower_operation(self, op: Operation) -> None:
+        self.core.location = op.location
+        try:
+            self._lower(op)
+        except NumberTooLarge as error:
+            raise error_at(op, f"{op.name} {error}") from None
 
     def _lower(self, op: Operation) -> None:
         if (number := scalars.constant_value(op)) is not None:
@@ -75,8 +78,25 @@ class ControlLowering(ABC):
             self.lower_loop(op, start, stop, self.step_of(op, op.step))
         elif isinstance(op, scf.IfOp):
             self.lower_branch(op)
+        elif isinstance(op, tile.ContinueIfOp):
+            self._continue_if(op)
+        elif isinstance(op, tile.ProgramOp):
+            self.core.emit(aicore.ProgramOp(*(item(self.int_of(x)) for x in op.items)))
+        elif isinstance(op, tile.VectorCoreOp):
+            self.ints[op.result] = self.sub_block_id()
         elif not isinstance(op, scf.YieldOp):
             self.lower_tile_operation(op)
+
+    def _continue_if(self, op: tile.ContinueIfOp) -> None:
+        loop = op.parent_op()
+        assert isinstance(loop, scf.ForOp)
+        condition = self.int_of(op.condition)
+        if condition == 1 or runs_once(*map(self.int_of, loop.operands[:3])):
+            return
+        if isinstance(condition, int):
+            never = self.core.emit(arith.ConstantOp(IntegerAttr(0, i1)))
+            condition = self.core.index(never.result)
+        self.core.emit(aicore.ContinueIfOp(condition.value))
 
     def step_of(self, op: Operation, item: Item) -> Int:
         step = self.int_of(item)

@@ -24,11 +24,11 @@ from ...dialects.tile import TileType, tile_type
 from ...dialects.tile.limits import KernelLimits
 from ...passes.tile.expand_math import EXPANDED
 from ...targets import Target
-from . import aliasing, vector_math, vector_positions, vector_transfers
+from . import aliasing, vector_bits, vector_math, vector_pieces, vector_positions, vector_transfers
 from .control import yielded_by
 from .cube import Accumulator, Cube, L1Tile
 from .handovers import Handovers
-from .overlay import Overlay, padded
+from .overlay import Overlay, padded, padded_in_place
 from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, physical
 from .vector_reduce import reduce_tile
@@ -102,6 +102,8 @@ class _KernelLowering(ViewLowering):
         self.cube = Cube(core, target, matmuls)
         self.handovers = Handovers(self, self.ub, self.cube, kernel, target)
         self.position = {op: index for index, op in enumerate(walk(kernel))}
+        self.every_core_stores = any(isinstance(op, tile.VectorCoreOp) for op in self.position)
+        self.assemblies: dict[tile.AssembleOp, Matrix] = {}
         self.locals: dict[SSAValue, Matrix] = {}
         self.ramps = vector_positions.Ramps(self.ub)
         self.tiles: dict[SSAValue, VectorTile] = {}
@@ -133,6 +135,15 @@ class _KernelLowering(ViewLowering):
             self.views[op.result] = self.lower_view(op)
         elif isinstance(op, tile.LocalOp):
             self.locals[op.result] = self.ub.matrix(Element.F32, op.holds.shape, op.holds.shape)
+        elif isinstance(op, tile.WorkspaceOp):
+            size_bytes = op.count * op.element.size_bytes
+            self.pointers[op.result] = self.core.buffer(Memory.SCRATCH, size_bytes)
+        elif isinstance(op, tile.PieceOp | tile.PutOp):
+            self.put(op)
+        elif isinstance(op, tile.ElementOp):
+            self.ints[op.result] = self.element(op)
+        elif isinstance(op, tile.StorePartOp):
+            self.store_part(op)
         elif isinstance(op, tile.IndexOp):
             self.ints[op.result] = self.lower_index(op)
         elif isinstance(op, tile.StoreIndexOp):
@@ -212,7 +223,7 @@ class _KernelLowering(ViewLowering):
             type, bias, self.within(cast(tile.BroadcastOp, value.owner), extents)
         )
 
-    def within(self, op: tile.BroadcastOp, extents: tuple[Int, Int]) -> tuple[Int, Int]:
+    def within(self, op: tile.SizedOp, extents: tuple[Int, Int]) -> tuple[Int, Int]:
         """What is left of `extents` by the operation's size."""
         rows, columns = (maximum(self.int_of(limit), 0) for limit in op.size)
         return minimum(extents[0], rows), minimum(extents[1], columns)
@@ -242,7 +253,52 @@ class _KernelLowering(ViewLowering):
 
     def once(self, store: Callable[[], None]) -> None:
         """Outside an inner grid all of a block's vector cores have a tile, and one stores it."""
-        self.core.branch(1 if self.grid_depth > 1 else compute("eq", self.sub_block_id(), 0), store)
+        if self.grid_depth > 1 or self.every_core_stores:
+            store()
+        else:
+            self.core.branch(compute("eq", self.sub_block_id(), 0), store)
+
+    def store_part(self, op: tile.StorePartOp) -> None:
+        value = self.operand(op, 0)
+        row, column = map(self.int_of, op.place)
+        left = value.extents[0] - row, value.extents[1] - column
+        window = self.window(op.view, [0, 0], [left])
+        window = replace(window, atomic=op.function, is_ordered=op.ordered is not None)
+        matrix = self.ub.convert(in_memory(self.ub, value), window.element)
+        self.once(lambda: vector_pieces.store_piece(self.ub, matrix, window, row, column))
+
+    def assemble(self, op: tile.AssembleOp) -> VectorTile:
+        shape = op.type.shape
+        element = op.type.element
+        if op.padding is None:
+            matrix = self.ub.matrix(element, shape, shape)
+        else:
+            matrix = in_memory(self.ub, VectorTile(shape, element, number=op.padding))
+        matrix = self.assemblies[op] = with_extents(matrix, self.within(op, shape))
+        with self.core.disjoint():
+            self.lower_block(op.body.block)
+        assembled = VectorTile(shape, element, matrix)
+        if op.padding is None:
+            return assembled
+        if shape[1] * element.size_bytes % BLOCK_BYTES == 0 and matrix.extents[1] == shape[1]:
+            return replace(assembled, matrix=with_extents(matrix, shape))
+        # The last piece of each row has filled its last block with rubbish.
+        return padded_in_place(self.ub, assembled, op.padding)
+
+    def put(self, op: tile.PieceOp | tile.PutOp) -> None:
+        matrix = self.assemblies[op.assembly]
+        row, column = map(self.int_of, op.place)
+        if isinstance(op, tile.PutOp):
+            vector_pieces.scalar_store(self.ub, matrix, row, column, self.int_of(op.value))
+        else:
+            window = self.window(op.view, [0, 0], [matrix.shape])
+            vector_pieces.load_piece(self.ub, matrix, window, row, column)
+
+    def element(self, op: tile.ElementOp) -> Int:
+        source = self.operand(op, 0)
+        row, column = map(self.int_of, op.place)
+        address = in_memory(self.ub, source).at(*physical(source.shape, (row, column)))
+        return vector_pieces.scalar_load(self.ub, Element.I32, address)
 
     def scatter(self, op: tile.ScatterOp) -> None:
         value = self.operand(op, 0)
@@ -318,11 +374,19 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.LoadOp | tile.GatherOp):
             # An i64 may arrive narrowed; each reader converts from what the matrix really holds.
             matrix = self.load(op)
+            has_own_buffer = (
+                op.view not in self.locals and op.view.owner not in self.handovers.direct
+            )
             if isinstance(op, tile.LoadOp) and op.padding is not None:
-                return padded(self.ub, VectorTile(shape, element, matrix), op.padding)
-            if aliasing.may_work_in_place(op) and op.view.owner not in self.handovers.direct:
+                pad = padded_in_place if has_own_buffer else padded
+                matrix = in_memory(
+                    self.ub, pad(self.ub, VectorTile(shape, element, matrix), op.padding)
+                )
+            if has_own_buffer and aliasing.may_work_in_place(op):
                 self.computed.add(matrix.buffer)
             return VectorTile(shape, element, matrix)
+        if isinstance(op, tile.AssembleOp):
+            return self.assemble(op)
         if isinstance(op, tile.IotaOp):
             return VectorTile(
                 shape, element, self.ramps.of(element, physical(shape, shape), (0, 1))
@@ -333,7 +397,7 @@ class _KernelLowering(ViewLowering):
                 aicore.VdupOp, [element], [matrix.at()], count=1, value=self.int_of(op.index)
             )
             return VectorTile(shape, element, matrix)
-        count = len(op.operands) if isinstance(op, tile.ElementwiseOp) else 1
+        count = len(op.operands) if isinstance(op, tile.ElementwiseOp | tile.BitwiseOp) else 1
         operands = [self.operand(op, index) for index in range(count)]
         matrix = self.compute(op, operands)
         aliases = any(
@@ -375,7 +439,14 @@ class _KernelLowering(ViewLowering):
         if isinstance(op, tile.BroadcastOp):
             extents = self.within(op, vector_math.common_extents(operands, shape))
             return vector_math.broadcast(ub, source, shape, extents)
+        if isinstance(op, tile.BitwiseOp):
+            name = "vand" if isinstance(op, tile.AndOp) else "vor"
+            return vector_bits.join_bits(ub, name, operands, shape)
         matrix = in_memory(ub, source)
+        if isinstance(op, tile.ShiftOp):
+            return vector_bits.shift(ub, matrix, op.count)
+        if isinstance(op, tile.BitcastOp):
+            return replace(matrix, element=op.type.element)
         if isinstance(op, tile.MaskOp):
             if source.matrix is not None and not source.may_overwrite:
                 matrix = vector_math.broadcast(ub, source, shape, source.extents)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from ...dialects import aicore
+from ...dialects.aicore.hardware import BLOCK_BYTES
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, minimum
-from .ub import Matrix, Ub, with_extents
+from ...dialects.common.emitter import Int, compute, divisor, minimum
+from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, new_tile, physical, widened
 
 
@@ -60,3 +61,39 @@ def padded(ub: Ub, tile: VectorTile, padding: float) -> VectorTile:
     overlay = Overlay.copy_of(ub, VectorTile(tile.shape, tile.element, number=padding))
     overlay.write(tile)
     return overlay.read()
+
+
+def padded_in_place(ub: Ub, tile: VectorTile, padding: float) -> VectorTile:
+    """The same for a tile with a buffer of its own. If it is whole at run time, that is free."""
+    matrix = in_memory(ub, tile)
+    if matrix.element is not tile.element or (matrix.element,) not in aicore.VdupOp.TYPES:
+        return padded(ub, tile, padding)
+    rows, columns = matrix.shape
+    valid_rows, valid_columns = matrix.extents
+    block_columns = BLOCK_BYTES // matrix.element.size_bytes
+
+    def fill(part: Matrix) -> None:
+        ub.sweep(aicore.VdupOp, part, [], padding, is_exact=True)
+
+    def fill_last_columns() -> None:
+        # An instruction starts at a block, so the valid elements of that block step aside.
+        is_ragged = divisor(valid_columns) % block_columns != 0
+        first = valid_columns // block_columns * block_columns if is_ragged else valid_columns
+        tail = matrix.part(0, first, (valid_rows, columns - first))
+        if not is_ragged:
+            fill(tail)
+            return
+        kept = replace(
+            tail, shape=(rows, block_columns), extents=(valid_rows, valid_columns - first)
+        )
+        aside = ub.matrix(matrix.element, kept.shape, kept.extents, block_columns)
+        ub.sweep(aicore.ARITHMETIC["vcopy"], aside, [(kept, Spread.FULL)], is_exact=True)
+        fill(tail)
+        ub.sweep(aicore.ARITHMETIC["vcopy"], kept, [(aside, Spread.FULL)], is_exact=True)
+
+    ub.core.branch(compute("slt", valid_columns, columns), fill_last_columns)
+    ub.core.branch(
+        compute("slt", valid_rows, rows),
+        lambda: fill(matrix.part(valid_rows, 0, (rows - valid_rows, columns))),
+    )
+    return replace(tile, matrix=with_extents(matrix, matrix.shape))

@@ -34,15 +34,23 @@ class Matrix:
     pitch: int
     extents: tuple[Int, Int]
     first_row: Int = 0
+    first_column: Int = 0
 
     @property
     def pitch_bytes(self) -> int:
         return self.pitch * self.element.size_bytes
 
     def at(self, row: Int = 0, column: Int = 0) -> ByteAddress:
-        return self.buffer, (
-            self.first_row + row
-        ) * self.pitch_bytes + column * self.element.size_bytes
+        rows_before = (self.first_row + row) * self.pitch_bytes
+        return self.buffer, rows_before + (self.first_column + column) * self.element.size_bytes
+
+    def part(self, row: Int, column: Int, extents: tuple[Int, Int]) -> "Matrix":
+        return replace(
+            self,
+            extents=extents,
+            first_row=self.first_row + row,
+            first_column=self.first_column + column,
+        )
 
     @property
     def takes_strips(self) -> bool:
@@ -133,7 +141,7 @@ class Ub:
         )
         by_row = any(spread in (Spread.ROW, Spread.BLOCKS) for _, spread in operands)
         ragged = not isinstance(n, int) and rows >= _MIN_ROWS_FOR_STRIPS
-        needs_exact_rows = is_exact and n != columns
+        needs_exact_rows = is_exact and (n != columns or result.first_column != 0)
         held = {
             f"{name}_{stride}": 0
             for name, (_, spread) in zip(names, everything, strict=True)

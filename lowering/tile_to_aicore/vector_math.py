@@ -69,7 +69,7 @@ def in_memory(ub: Ub, tile: VectorTile) -> Matrix:
     )
 
 
-def _as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
+def as_operand(ub: Ub, tile: VectorTile, shape: tuple[int, int]) -> Operand:
     if tile.matrix is None:
         return ub.fill(ub.blocks(tile.element, 1, 1), tile.number), Spread.SCALAR
     if tile.shape == shape:
@@ -92,7 +92,7 @@ def broadcast(ub: Ub, tile: VectorTile, shape: tuple[int, int], extents: tuple[I
         element = widened(tile.element)
         wide = VectorTile(tile.shape, element, ub.convert(in_memory(ub, tile), element))
         return ub.convert(broadcast(ub, wide, shape, extents), tile.element)
-    operand = _as_operand(ub, tile, shape)
+    operand = as_operand(ub, tile, shape)
     return ub.sweep(_V["vcopy"], new_tile(ub, tile.element, shape, extents), [operand])
 
 
@@ -131,17 +131,17 @@ def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, 
     if function in _COMPARISONS or function == "where":
         return _choose(ub, function, tiles, shape, result)
     if function == "neg":
-        return ub.sweep(_V["vmuls"], result, [_as_operand(ub, tiles[0], shape)], -1.0)
+        return ub.sweep(_V["vmuls"], result, [as_operand(ub, tiles[0], shape)], -1.0)
     if function == "abs" and not element.is_float:
-        operand = _as_operand(ub, tiles[0], shape)
+        operand = as_operand(ub, tiles[0], shape)
         negated = ub.sweep(_V["vmuls"], ub.like(result), [operand], -1.0)
         return ub.sweep(_V["vmax"], result, [operand, (negated, Spread.FULL)])
     if function in _UNARY:
-        return ub.sweep(_V[_UNARY[function]], result, [_as_operand(ub, tiles[0], shape)])
+        return ub.sweep(_V[_UNARY[function]], result, [as_operand(ub, tiles[0], shape)])
     if (immediate := _with_immediate(function, tiles[0], tiles[1])) is not None:
         name, tile, number = immediate
-        return ub.sweep(_V[name], result, [_as_operand(ub, tile, shape)], number)
-    return ub.sweep(_V[f"v{function}"], result, [_as_operand(ub, tile, shape) for tile in tiles])
+        return ub.sweep(_V[name], result, [as_operand(ub, tile, shape)], number)
+    return ub.sweep(_V[f"v{function}"], result, [as_operand(ub, tile, shape) for tile in tiles])
 
 
 def _with_immediate(
@@ -172,7 +172,7 @@ def _choose(
     count = n if rows == 1 else m * result.pitch
 
     def dense(tile: VectorTile) -> Operand:
-        operand = _as_operand(ub, tile, shape)
+        operand = as_operand(ub, tile, shape)
         if operand[1] in (Spread.FULL, Spread.SCALAR):
             return operand
         return ub.sweep(_V["vcopy"], ub.like(result), [operand]), Spread.FULL

@@ -20,14 +20,14 @@ class Ramps:
 
     def of(self, element: Element, shape: tuple[int, int], steps: tuple[int, int]) -> Matrix:
         if (element, shape, steps) not in self._built:
-            with self.ub.core.outermost():
+            with self.ub.core.at_depth(0):
                 self._built[element, shape, steps] = self._build(element, shape, steps)
         return self._built[element, shape, steps]
 
     def of_number(self, number: float) -> Matrix:
         """One block of it."""
         if repr(number) not in self._built:
-            with self.ub.core.outermost():
+            with self.ub.core.at_depth(0):
                 self._built[repr(number)] = self.ub.fill(self.ub.blocks(Element.F32, 1, 1), number)
         return self._built[repr(number)]
 

@@ -3,29 +3,46 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from xdsl.dialects.builtin import UnitAttr
+
 from ...dialects import aicore
+from ...dialects.aicore.transfers import MAY_OVERWRITE
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int
+from ...dialects.common.functions import ATOMICS
 from .ub import Matrix, Ub, with_extents
 from .window import Window, swapped
 
 
-def _copy(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:
+def copy_rows(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:
     """Move rows whose elements are contiguous."""
     (rows, columns) = window.extents
     on_chip = matrix.at(row)
     stride = window.stride_bytes(0)
     if columns == matrix.pitch and stride == matrix.pitch_bytes:
         rows, columns = 1, rows * columns
-    strides: dict[str, Int] = {}
+    fields: dict[str, Int] = {}
     if rows != 1:
         chip, far = ("dst_stride", "src_stride") if to_ub else ("src_stride", "dst_stride")
-        strides = {chip: matrix.pitch_bytes, far: stride}
+        fields = {chip: matrix.pitch_bytes, far: stride}
     locations = [on_chip, window.start] if to_ub else [window.start, on_chip]
     size = columns * window.element.size_bytes
-    ub.core.issue(
-        aicore.CopyOp, [], locations, None, rows=rows, bytes=size, bypass=window.bypass, **strides
+    elements: list[Element] = []
+    if window.atomic is not None:
+        elements = [window.element]
+        fields["atomic"] = 1 + ATOMICS.index(window.atomic)
+    copy = ub.core.issue(
+        aicore.CopyOp,
+        elements,
+        locations,
+        None,
+        rows=rows,
+        bytes=size,
+        bypass=window.bypass,
+        **fields,
     )
+    if window.is_ordered:
+        copy.attributes[MAY_OVERWRITE] = UnitAttr()
 
 
 def _is_contiguous(shape: tuple[int, int], window: Window) -> bool:
@@ -44,14 +61,14 @@ def _transposable(element: Element) -> Element:
 def _load_scattered_row(ub: Ub, result: Matrix, row: Int, window: Window) -> None:
     """Each element arrives in a block of its own, and a transpose closes the gaps."""
     blocks = ub.blocks(result.element, result.shape[1], window.extents[1])
-    _copy(ub, blocks, window.transposed(), to_ub=True)
+    copy_rows(ub, blocks, window.transposed(), to_ub=True)
     ub.transpose(blocks, result, row)
 
 
 def load(ub: Ub, window: Window, shape: tuple[int, int]) -> Matrix:
     if _is_contiguous(shape, window):
         result = ub.matrix(window.element, shape, window.extents)
-        _copy(ub, result, window, to_ub=True)
+        copy_rows(ub, result, window, to_ub=True)
         return result
     if _is_transposed(shape, window):
         return ub.transposed(load(ub, window.transposed(), swapped(shape)))
@@ -78,21 +95,21 @@ def gather(ub: Ub, window: Window, shape: tuple[int, int], shift: Callable[[Int]
     else:
         result = ub.matrix(window.element, shape, window.extents)
     with ub.core.disjoint_loop(0, rows) as row:
-        _copy(ub, result, row_window(row), to_ub=True, row=row)
+        copy_rows(ub, result, row_window(row), to_ub=True, row=row)
     return ub.transposed(result) if is_column else result
 
 
 def store(ub: Ub, matrix: Matrix, window: Window) -> None:
     matrix = with_extents(matrix, window.extents)
     if _is_contiguous(matrix.shape, window):
-        _copy(ub, ub.convert(matrix, window.element), window, to_ub=False)
+        copy_rows(ub, ub.convert(matrix, window.element), window, to_ub=False)
     elif _is_transposed(matrix.shape, window):
-        _copy(ub, ub.transposed(matrix), window.transposed(), to_ub=False)
+        copy_rows(ub, ub.transposed(matrix), window.transposed(), to_ub=False)
     else:
         matrix = ub.convert(matrix, _transposable(window.element))
         with ub.core.loop(0, window.extents[0]) as row:
             blocks = ub.convert(ub.row_to_blocks(matrix, row), window.element)
-            _copy(ub, blocks, window.row(row).transposed(), to_ub=False)
+            copy_rows(ub, blocks, window.row(row).transposed(), to_ub=False)
 
 
 def scatter(
@@ -109,6 +126,8 @@ def scatter(
     with ub.core.disjoint_loop(0, window.extents[0]) as row:
 
         def store_row(shift: Int) -> None:
-            _copy(ub, matrix, replace(window, offset=window.offset + shift).row(row), False, row)
+            copy_rows(
+                ub, matrix, replace(window, offset=window.offset + shift).row(row), False, row
+            )
 
         with_shift(row, store_row)

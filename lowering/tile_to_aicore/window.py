@@ -26,6 +26,10 @@ class Window:
     strides: tuple[Int, Int]
     extents: tuple[Int, Int]
     bypass: Int = 0
+    atomic: str | None = None
+    """The function by which a store joins its values with those that are there."""
+    is_ordered: bool = False
+    """Whether a later run of a store may write the same bytes."""
 
     @property
     def start(self) -> ByteAddress:
@@ -40,4 +44,9 @@ class Window:
     def row(self, row: Int) -> "Window":
         return replace(
             self, offset=self.offset + row * self.strides[0], extents=(1, self.extents[1])
+        )
+
+    def columns(self, first: Int, count: Int) -> "Window":
+        return replace(
+            self, offset=self.offset + first * self.strides[1], extents=(self.extents[0], count)
         )

@@ -8,8 +8,16 @@ from xdsl.rewriter import Rewriter
 from ...analysis.aicore.buffer_layout import DoesNotFit, Layout
 from ...analysis.module_target import target_of
 from ...dialects import aicore
-from ...dialects.common.diagnostics import InputError, error_at, kibibytes, place
+from ...dialects.common.diagnostics import InputError, kibibytes, place
 from ...targets import Target
+
+
+class MemoryFull(InputError):
+    """A caller that chose the tiles may try again with smaller ones."""
+
+    def __init__(self, message: str, memory: aicore.Memory = aicore.Memory.UB):
+        super().__init__(message)
+        self.memory = memory
 
 
 @dataclass(frozen=True)
@@ -56,4 +64,4 @@ def _overflow(failure: DoesNotFit, kernel: aicore.KernelOp, target: Target) -> I
         )
     if place(kernel) != place(buffer):
         message += f"\n{place(kernel)}: note: the kernel, or its fusion and schedule, stands here"
-    return error_at(buffer, f"{message}\nhint: use a smaller tile")
+    return MemoryFull(f"{place(buffer)}: {message}\nhint: use a smaller tile", buffer.memory)

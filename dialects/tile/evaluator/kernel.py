@@ -14,6 +14,7 @@ from ...common import scalars
 from ...common.diagnostics import error_at
 from ...common.elements import Array
 from ...common.interpreter import Interpreter, Step, trips
+from ..bits import BitcastOp, BitwiseOp, ShiftOp
 from ..compute import (
     BroadcastOp,
     CastOp,
@@ -27,12 +28,22 @@ from ..compute import (
     TransposeOp,
 )
 from ..limits import KernelLimits
-from ..memory import LoadOp, LocalOp, PackedViewOp, ScratchOp, StoreOp, UncachedOp, ViewOp
+from ..memory import (
+    LoadOp,
+    LocalOp,
+    PackedViewOp,
+    ScratchOp,
+    StoreOp,
+    UncachedOp,
+    ViewOp,
+    WorkspaceOp,
+)
+from ..pieces import AssembleOp, ElementOp, PieceOp, PutOp, StorePartOp
 from ..steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp
 from ..structure import GridOp
 from ..types import TileOp, TileType
-from . import steered, tiles
-from .views import Memory, View, fresh_view, unpacked_view
+from . import pieces, steered, tiles
+from .views import Memory, View, fresh_memory, fresh_view, unpacked_view
 
 
 class KernelInterpreter(Interpreter):
@@ -49,6 +60,7 @@ class KernelInterpreter(Interpreter):
         self.core: int | None = None
         """The vector core that has the item of an inner grid. Outside one, all of them run."""
         self.busy_blocks = 1
+        self.assemblies: list[pieces.Assembly] = []
 
     def run_blocks(self, arguments: Sequence[int | Memory]) -> None:
         # A block that gets no item of any grid would only repeat what the first one did.
@@ -82,6 +94,18 @@ class KernelInterpreter(Interpreter):
                 return lambda: steered.scatter(op, values, self._tile(op.value)[0])
             case StoreIndexOp():
                 return lambda: steered.store_index(op, values)
+            case WorkspaceOp():
+                return self.assigning(op, lambda: fresh_memory(op, op.element, op.count))
+            case PieceOp() | PutOp():
+                return partial(self._put, op)
+            case ElementOp():
+                return self.assigning(
+                    op, lambda: pieces.element(op, self._tile(op.source), values.of(op.place))
+                )
+            case StorePartOp():
+                return lambda: pieces.store_part(
+                    op, self._tile(op.value), values[op.view], values.of(op.place)
+                )
             case _:
                 return super().prepare(op)
 
@@ -108,6 +132,8 @@ class KernelInterpreter(Interpreter):
                 return lambda: steered.gather(op, values)
             case StackOp():
                 return partial(self._stack, op)
+            case AssembleOp():
+                return partial(self._assemble, op)
             case SplatOp():
                 return cache(lambda: tiles.filled(op.number, op.type))
             case IotaOp():
@@ -202,6 +228,19 @@ class KernelInterpreter(Interpreter):
             return np.concatenate(pieces, axis=1)
         return tiles.filled(0, op.type)[:, :0, : self._fixed_extent(op.result, 1)]
 
+    def _assemble(self, op: AssembleOp) -> Array:
+        self.assemblies.append(pieces.Assembly(op, self.values.of(op.size)))
+        self.run(op.body.block)
+        return self.assemblies.pop().finished()
+
+    def _put(self, op: PieceOp | PutOp) -> None:
+        if isinstance(op, PieceOp):
+            view: View = self.values[op.view]
+            part = view.read(op, (0, 0), view.shape)
+        else:
+            part = np.full((1, 1), steered.as_i32(op, self.values[op.value]))
+        self.assemblies[-1].put(op, self.values.of(op.place), part)
+
     def carry(self, loop: scf.ForOp, carried: list[Any], yielded: list[Any]) -> list[Any]:
         return [
             tiles.overlaid(old, new) if isinstance(result.type, TileType) else new
@@ -240,8 +279,12 @@ def _grid_indices(axes: Sequence[range], number: int) -> list[int]:
 
 def _function_of_tiles(op: TileOp) -> Callable[..., Array]:
     match op:
-        case ElementwiseOp():
+        case ElementwiseOp() | BitwiseOp():
             return tiles.elementwise(op)
+        case BitcastOp():
+            return partial(tiles.bitcast, op)
+        case ShiftOp():
+            return partial(tiles.shift, op)
         case ReduceOp():
             return tiles.reduce(op)
         case CastOp():

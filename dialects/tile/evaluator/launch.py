@@ -10,9 +10,11 @@ from ...common.diagnostics import error_at
 from ...common.elements import Array
 from ..compute import MatmulOp
 from ..memory import StoreOp, UncachedOp, ViewOp
+from ..pieces import StorePartOp
 from ..steered import ScatterOp, StoreIndexOp
-from ..structure import LaunchOp, TilingOp
+from ..structure import LaunchOp, TilingOp, VectorCoreOp
 from .kernel import KernelInterpreter
+from .vector_cores import run_on_each_core
 from .views import Memory
 
 
@@ -51,9 +53,12 @@ def run_launch(
     has_matmul = any(isinstance(inner, MatmulOp) for inner in kernel.walk())
     if isinstance(op, TilingOp):
         blocks = min(blocks, 1)
-    interpreter = KernelInterpreter(body, blocks, vector_cores_per_cube if has_matmul else 1)
-    with np.errstate(all="ignore"):
-        interpreter.run_blocks(values)
+    vector_cores = vector_cores_per_cube if has_matmul else 1
+    if any(isinstance(inner, VectorCoreOp) for inner in kernel.walk()):
+        run_on_each_core(body, blocks, vector_cores, values)
+    else:
+        with np.errstate(all="ignore"):
+            KernelInterpreter(body, blocks, vector_cores).run_blocks(values)
 
     # An array that is not contiguous was copied above.
     for argument in arguments:
@@ -67,7 +72,7 @@ def is_written(pointer: SSAValue) -> bool:
     """Whether a kernel may store through this parameter or view."""
     for use in pointer.uses:
         user = use.operation
-        if isinstance(user, StoreOp | ScatterOp | StoreIndexOp):
+        if isinstance(user, StoreOp | StorePartOp | ScatterOp | StoreIndexOp):
             if user.view is pointer:
                 return True
         elif isinstance(user, ViewOp | UncachedOp) and is_written(user.result):

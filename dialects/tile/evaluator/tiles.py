@@ -11,6 +11,7 @@ import numpy as np
 from ...common.diagnostics import error_at
 from ...common.elements import Array, Element
 from ...common.functions import FUNCTIONS, reduction_identity
+from ..bits import AndOp, BitcastOp, BitwiseOp, ShiftOp
 from ..compute import BroadcastOp, CastOp, ElementwiseOp, MaskOp, ReduceOp
 from ..types import TileType, tile_type
 
@@ -54,8 +55,11 @@ def common_extents(
     return common
 
 
-def elementwise(op: ElementwiseOp) -> Callable[..., Array]:
-    function = FUNCTIONS[op.FUNCTION].reference
+def elementwise(op: ElementwiseOp | BitwiseOp) -> Callable[..., Array]:
+    if isinstance(op, ElementwiseOp):
+        function = FUNCTIONS[op.FUNCTION].reference
+    else:
+        function = np.bitwise_and if isinstance(op, AndOp) else np.bitwise_or
     capacities = [tile_type(operand).shape for operand in op.operands]
     shape = op.type.shape
     dtype = dtype_of(op.type.element)
@@ -97,6 +101,21 @@ def cast(op: CastOp, tile: Array) -> Array:
         return np.clip(np.nan_to_num(tile), limits.min, highest).astype(np.int64)
     integers = tile.astype(np.int64)
     return np.clip(integers, limits.min, limits.max) if element.size_bytes == 1 else integers
+
+
+def bitcast(op: BitcastOp, tile: Array) -> Array:
+    element = op.type.element
+    return (
+        tile.astype(tile_type(op.source).element.dtype)
+        .view(element.dtype)
+        .astype(dtype_of(element))
+    )
+
+
+def shift(op: ShiftOp, tile: Array) -> Array:
+    if op.count < 0:
+        return tile >> -op.count
+    return (tile << op.count).astype(np.int32).astype(np.int64)
 
 
 def reduce(op: ReduceOp) -> Callable[[Array], Array]:

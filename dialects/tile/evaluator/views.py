@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ...common.diagnostics import error_at
-from ...common.elements import Array
+from ...common.elements import Array, Element
 from ...model import packed_type
 from ..memory import FreshViewOp, PackedViewOp
 from .tiles import dtype_of
@@ -76,12 +76,16 @@ class View:
         self.window(op, position, (rows, columns))[...] = values[:rows, :columns]
 
 
+def fresh_memory(op: Operation, element: Element, count: int) -> Memory:
+    """Floats start as NaN, so that reading them too early shows."""
+    elements = np.full(count, np.nan if element.is_float else 0, dtype_of(element))
+    return Memory(elements, f"a {op.name}", True)
+
+
 def fresh_view(op: FreshViewOp) -> View:
-    """A view of new memory. Floats start as NaN, so that reading them too early shows."""
-    element = op.holds.element
     rows, columns = op.holds.shape
-    elements = np.full(rows * columns, np.nan if element.is_float else 0, dtype_of(element))
-    return View(Memory(elements, f"a {op.name}", True), 0, (rows, columns), (columns, 1))
+    memory = fresh_memory(op, op.holds.element, rows * columns)
+    return View(memory, 0, (rows, columns), (columns, 1))
 
 
 def unpacked_view(op: PackedViewOp, packed: Memory) -> View:

@@ -128,7 +128,7 @@ def _stage_operands(matmul: tile.MatmulOp) -> None:
 def _stage_results(kernel: tile.KernelOp) -> None:
     needed = tile_units.vector_values(kernel)
     for op in walk(kernel):
-        is_vector_store = isinstance(op, tile.ScatterOp) or (
+        is_vector_store = isinstance(op, tile_units.VECTOR_READERS) or (
             isinstance(op, tile.StoreOp) and tile_units.match_fixpipe(op) is None
         )
         for index, operand in enumerate(op.operands):

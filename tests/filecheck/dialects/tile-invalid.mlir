@@ -147,7 +147,7 @@ tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
-  // expected-error @below {{indices are i32 or i64, not f32}}
+  // expected-error @below {{tile.index takes integers, not f32}}
   %u = tile.index %v[0, 0]
 }
 
