@@ -11,6 +11,7 @@ from ...frontends.excerpts import showing_source_of
 from ...frontends.triton.signature import Signature
 from ...targets import Target
 from ..program import Program
+from .our_route import compile_kernel
 
 COMPILERS = ("sfumato", "vendor")
 _PROGRAMS: WeakKeyDictionary[Any, dict[Hashable, Program]] = WeakKeyDictionary()
@@ -45,7 +46,7 @@ class Compiler:
     def _by_us(
         self, function: Any, signature: Signature, constants: Mapping[str, object]
     ) -> Program:
-        raise NotImplementedError
+        return compile_kernel(function, signature, constants, self.target).program
 
     def _by_the_vendor(
         self,

@@ -1,0 +1,1 @@
+"""Turns the operations of TTIR into block expressions and statements."""

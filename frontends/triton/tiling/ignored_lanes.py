@@ -1,0 +1,104 @@
+"""Finds the elements of each load whose values no store uses, because its mask leaves them out.
+
+Such elements need no padding. And a kernel that wraps them around, as in `rows % M`, to keep them
+inside the array, may as well not load them. That leaves plain addresses, which the cube can load.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from ..blocks.builder import BlockBuilder
+from ..blocks.nodes import (
+    Apply,
+    Dot,
+    Load,
+    Node,
+    Rearranged,
+    Reduce,
+    conjuncts,
+    is_applied,
+    reachable,
+)
+from ..blocks.statements import Body, Loop, Store, walk
+
+Conditions = frozenset[Node]
+"""An element is ignored unless all of them hold for it."""
+
+
+class IgnoredLanes:
+    def __init__(self, program: Body, build: BlockBuilder):
+        self.build = build
+        self._conditions: dict[Node, Conditions] = {}
+        self._products: dict[Node, Node] = {}
+        for statement in walk(program):
+            if isinstance(statement, Loop):
+                self._products |= {x.result: x.dot for x in statement.slots if x.dot is not None}
+        for statement in walk(program):
+            if isinstance(statement, Store):
+                self._use(statement.value, conjuncts(statement.mask))
+                needed = statement.address, statement.mask
+            elif isinstance(statement, Loop):
+                slots = [x for x in statement.slots if x.dot is None]
+                needed = *statement.control, *(y for x in slots for y in (x.initial, x.following))
+            else:
+                needed = statement.operands
+            for node in needed:
+                self._use(node, [])
+
+    def needs_padding(self, load: Node, mask: Node) -> bool:
+        return not self._conditions.get(load, frozenset()).issuperset(conjuncts(mask))
+
+    def without_wrapping(self, load: Load) -> Load:
+        """This takes `x % n` for x wherever x < n. Those differ only from x = -n down, where the
+        store that has the mask x < n lies before its array."""
+        build = self.build
+        conditions = self._conditions.get(load, frozenset())
+        rewritten: dict[Node, Node] = {}
+        mask = load.mask
+        for node in reachable([load.address]):
+            if is_applied(node, "rem") and node.shape and node.is_positional:
+                is_inside = build.apply("less", *node.operands)
+                if is_inside in conditions:
+                    rewritten[node] = node.operands[0]
+                    mask = build.apply("and", mask, is_inside)
+            elif isinstance(node, Apply) and not rewritten.keys().isdisjoint(node.operands):
+                operands = [rewritten.get(x, x) for x in node.operands]
+                rewritten[node] = build.with_operands(node, operands)
+        if load.address not in rewritten:
+            return load
+        simpler = build.with_operands(load, [rewritten[load.address], mask])
+        assert isinstance(simpler, Load)
+        return simpler
+
+    def _use(self, node: Node, conditions: Iterable[Node]) -> None:
+        own = frozenset(x for x in conditions if x.shape.keys() <= node.shape.keys())
+        if node in self._conditions:
+            own &= self._conditions[node]
+            if own == self._conditions[node]:
+                return
+        self._conditions[node] = own
+        if node in self._products:
+            self._use(self._products[node], own)
+        for number, operand in enumerate(node.operands):
+            places = _places_in_operand(node, number)
+            if places is None:
+                self._use(operand, [])
+            else:
+                kept = (x for x in own if x.shape.keys() <= places.keys())
+                self._use(operand, [self.build.rearranged(x, places) for x in kept])
+
+
+def _places_in_operand(node: Node, number: int) -> Mapping[int, int] | None:
+    """The axes along which each element needs only the operand's element at its own position."""
+    same = {axis: axis for axis in node.shape}
+    match node:
+        case Rearranged():
+            return {place: axis for axis, place in node.places.items()}
+        case Reduce():
+            return same
+        case Dot():
+            return {axis: axis for axis in node.shape if axis != (-1, -2)[number]}
+        case Apply() if node.element.is_float or node.operands[0].element.is_float:
+            return same
+        case _:
+            # Scalar code may compute other integers, and it visits every element.
+            return None
