@@ -32,6 +32,7 @@ _MEMORIES = list(Memory)
 _ELEMENTS = list(Element)
 UNITS = {unit: c.CUBE if unit is Unit.COMBINED else number for number, unit in enumerate(Unit)}
 _BINARY = list(scalars.BINARY)
+_FLOAT_FUNCTIONS = list(aicore.FloatFunction)
 _IDENTITIES: dict[type[Operation], int] = {
     aicore.BlockIdOp: c.BLOCK_ID,
     aicore.BlockCountOp: c.BLOCK_COUNT,
@@ -115,6 +116,8 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
         return []
     lanes = op.full_lanes if isinstance(op, aicore.VectorOp) else 0
     ranges = [Field(f.name, lanes) if f.name == "lanes" else f for f in op.FIELDS]
+    if isinstance(op, aicore.ScalarStoreOp) and op.types == (Element.I64,):
+        ranges = [Field("value", 2**63 - 1, low=-(2**63))]
     return list(zip(ranges, op.fields.values(), strict=True))
 
 
@@ -238,7 +241,7 @@ class _Decoder:
         for op in block.ops:
             if isinstance(op, aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp):
                 if not isinstance(op, aicore.Instruction) or unit.has(op.unit):
-                    self.instruction(op)
+                    self.instruction(op, kernel)
             elif isinstance(op, aicore.OnOp | aicore.DisjointOp):
                 if not isinstance(op, aicore.OnOp) or op.unit.data is unit:
                     self.block(op.body.block, kernel, unit)
@@ -280,6 +283,10 @@ class _Decoder:
             index, limit = map(self.register, op.items)
             wraps = isinstance(op, aicore.WrapIndexOp)
             self.emit(c.WRAP, self.define(op.result), index, limit, int(wraps), self.site(op))
+        elif isinstance(op, aicore.ScalarFloatOp):
+            a = self.register(op.items[0])
+            b = self.register(op.items[-1])
+            self.emit(c.FLOAT, self.define(op.result), a, b, _FLOAT_FUNCTIONS.index(op.function))
         elif isinstance(op, arith.SelectOp):
             self.emit(c.SELECT, self.define(op.result), *map(self.register, op.operands))
         elif type(op) in _IDENTITIES:
@@ -392,7 +399,9 @@ class _Decoder:
         first, count = callee.lines[unit]
         return self.site(op, first_line=first, code_lines=count, copies=callee.op.copy_count)
 
-    def instruction(self, op: aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp) -> None:
+    def instruction(
+        self, op: aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp, kernel: Kernel
+    ) -> None:
         name = op.name.removeprefix("aicore.")
         pipe = Pipe.S
         other = Pipe.S
@@ -442,6 +451,8 @@ class _Decoder:
             register=[-1 if value == ABSENT else self.register(value) for _, value in fields],
             low=[spec.low for spec, _ in fields],
             high=[self.last_vector if spec.name == "vector" else spec.high for spec, _ in fields],
+            has_bits=any(spec.name in ("bits", "pad") and x != ABSENT for spec, x in fields),
+            is_lenient=kernel.op.lenient_flags is not None,
             per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
             writes_line=isinstance(op, aicore.ScalarStoreOp) and op.unit.is_core,
             atomic=op.fields["atomic"] if isinstance(op, aicore.CopyOp) else c.PLAIN,

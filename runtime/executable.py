@@ -108,7 +108,7 @@ class Executable:
                 device.states[port.updates] = contents if is_in_place else contents.copy()
                 device.l2 = l2
                 device.state_address = memory.state_address
-        warnings = list(self._illegal_forms)
+        warnings = [*self._illegal_forms, *simulation.flag_warnings()]
         for name, array in arrays.items():
             warnings += input_overflow_warnings(tensors[name], array, given[tensors[name]])
         warnings += float_overflow_warnings(simulation.tasks, simulation.machine.tasks)

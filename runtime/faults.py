@@ -185,6 +185,13 @@ class FaultWriter:
             case _:
                 return Fault(f"{who}: it reads {self.bytes_at(fault)}, which hold no defined value")
 
+    def doubtful_flag(self, doubt: Any) -> str:
+        """A warning for a kernel with `lenient_flags`, where another kernel would get a Fault."""
+        return (
+            f"{self.describe(int(doubt['site']), int(doubt['core']))} may set id {doubt['start']} "
+            "again before its last wait has run; this run took the flag to keep both sets"
+        )
+
     def deadlock(self) -> Fault:
         """Each blocked wait once. Those whose flag no core is about to set come first."""
         blocked: dict[int, list[tuple[int, int]]] = {}

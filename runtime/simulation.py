@@ -99,6 +99,10 @@ class Simulation:
         if readers is not None and (fault := self.faults.undefined_output(output, readers)):
             raise fault
 
+    def flag_warnings(self) -> list[str]:
+        doubts = [self.checker.state[0]["doubt"]] if self.checker else []
+        return [self.faults.doubtful_flag(doubt) for doubt in doubts if doubt["kind"]]
+
     def _start(self, launch: Launch) -> None:
         machine = self.machine
         cores: Any = machine.cores

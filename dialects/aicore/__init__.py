@@ -7,6 +7,7 @@ from .capacity import check_capacity
 from .direct import DIRECT, FixpipeToUbOp, UbToL1Op, VmoveSumsOp
 from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
 from .instruction import Address, Instruction
+from .scalar_floats import FloatFunction, ScalarFloatOp
 from .streams import STREAMS, NotifyOp, PrefetchOp, ScalarStoreOp, TaskOp, WaitEventOp
 from .structure import (
     STRUCTURE,
@@ -54,19 +55,22 @@ from .vector import (
     ARITHMETIC,
     VECTOR,
     LoadMaskOp,
+    Rounding,
     VbrcbOp,
     VconvOp,
     VdupOp,
     VectorOp,
     VnegateHalvesOp,
+    VpackOp,
     VpickEvenOp,
+    VpickOddOp,
     VselOp,
     VtransposeOp,
 )
 
 AICore = Dialect(
     "aicore",
-    [*STRUCTURE, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *STREAMS],
+    [*STRUCTURE, ScalarFloatOp, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *STREAMS],
     [BufferType, MemoryAttr, PipeAttr, UnitAttr],
 )
 
@@ -89,6 +93,7 @@ __all__ = [
     "FixpipeOp",
     "FixpipeToUbOp",
     "FlagOp",
+    "FloatFunction",
     "IndexCheck",
     "Instruction",
     "KernelOp",
@@ -108,6 +113,8 @@ __all__ = [
     "PreloadOp",
     "ProgramOp",
     "RotateOp",
+    "Rounding",
+    "ScalarFloatOp",
     "ScalarLoadOp",
     "ScalarStoreOp",
     "SetCrossFlagOp",
@@ -124,7 +131,9 @@ __all__ = [
     "VectorOp",
     "VmoveSumsOp",
     "VnegateHalvesOp",
+    "VpackOp",
     "VpickEvenOp",
+    "VpickOddOp",
     "VselOp",
     "VtransposeOp",
     "WaitCrossFlagOp",

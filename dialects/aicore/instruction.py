@@ -46,6 +46,11 @@ class Field:
     low: int = 0
 
 
+def bits_field(name: str) -> Field:
+    """An optional element of at most 32 bits, in the form in which the scalar unit holds it."""
+    return Field(name, 2**31 - 1, default=ABSENT, low=-(2**31))
+
+
 @dataclass(frozen=True)
 class Role:
     """What an instruction does with one of its addresses. The first is always written."""

@@ -136,7 +136,7 @@ class ScalarStoreOp(Instruction):
 
     The value of a float is its bits. In global memory, an AI Core writes back its whole cache line
     of 64 bytes, so the store races with any other core's access to that line. In a mix kernel such
-    a store stands inside `aicore.on`.
+    a store stands inside `aicore.on`. An i64 may have 64 bits, if it is a run-time value.
 
         aicore.scalar_store i32 %plan[4] value=%splits
     """

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Self
 
+from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IndexType, IntAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
@@ -53,12 +54,16 @@ class KernelOp(KernelBase):
     Its parameters are `gm` buffers and indices. After the kind, `copies N` lays a sub-kernel's code
     out N times. Each core calls the copy of its own number, modulo N.
 
+    After that, `lenient_flags` lets a flag be set again when its last wait has been issued, even if
+    nothing makes the set come after that wait. The race check then only warns.
+
         aicore.kernel vector @scale(%x: !aicore.buffer<gm>, %n: index) { ... }
     """
 
     name = "aicore.kernel"
     unit = prop_def(UnitAttr)
     copies = opt_prop_def(IntAttr)
+    lenient_flags = opt_prop_def(builtin.UnitAttr)
 
     @property
     def copy_count(self) -> int:
@@ -89,11 +94,14 @@ class KernelOp(KernelBase):
         properties: dict[str, Attribute] = {"unit": UnitAttr(parser.parse_str_enum(Unit))}
         if parser.parse_optional_keyword("copies"):
             properties["copies"] = IntAttr(parser.parse_integer())
+        if parser.parse_optional_keyword("lenient_flags"):
+            properties["lenient_flags"] = builtin.UnitAttr()
         return cls.parse_signature_and_body(parser, **properties)
 
     def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.unit.data}")
         printer.print_string("" if self.copies is None else f" copies {self.copies.data}")
+        printer.print_string("" if self.lenient_flags is None else " lenient_flags")
         self.print_signature_and_body(printer)
 
 

@@ -22,7 +22,7 @@ from .hardware import (
     Unit,
     memory_of,
 )
-from .instruction import Field, Instruction, Role, each_of
+from .instruction import Field, Instruction, Role, bits_field, each_of
 from .structure import unit_around
 
 CUBE_INPUTS = each_of(Element.F16, Element.BF16, Element.F32, Element.I8, Element.F8)
@@ -45,11 +45,14 @@ class CopyOp(Instruction):
     A store with an element type is atomic: `atomic=1` adds each element to the one that is there,
     2 keeps the larger and 3 the smaller. Two stores that are atomic in the same way do not race.
 
+    A load into UB with an element type takes `pad`. Those are the bits of an element, with which
+    it fills up the last block of each row.
+
         aicore.copy %ub, %x[%offset] rows=4 bytes=504 dst_stride=512 src_stride=504
     """
 
     name = "aicore.copy"
-    TYPES: ClassVar = ((), *each_of(*ATOMIC_ELEMENTS))
+    TYPES: ClassVar = ((), *each_of(*ATOMIC_ELEMENTS, Element.I8))
     ROLES: ClassVar = (
         Role("destination", (Memory.UB, Memory.L1, *GLOBAL)),
         Role("source", (Memory.UB, *GLOBAL)),
@@ -61,6 +64,7 @@ class CopyOp(Instruction):
         Field("src_stride", 2**32 - 1, default=0),
         _BYPASS,
         Field("useful_bytes", 2**21 - 1, default=ABSENT),
+        bits_field("pad"),
         Field("atomic", len(ATOMICS), default=0),
     )
 
@@ -76,7 +80,9 @@ class CopyOp(Instruction):
 
     @property
     def register_writes(self) -> int:
-        return 0 if self.atomic is None else 2  # The atomic mode, on and off.
+        if self.atomic is not None:
+            return 2  # The atomic mode, on and off.
+        return 0 if self.fields["pad"] == ABSENT else 1
 
     @property
     def pipe(self) -> Pipe:
@@ -97,7 +103,13 @@ class CopyOp(Instruction):
         require(isinstance(fields["atomic"], int), "atomic of aicore.copy must be a number")
         is_atomic = self.atomic is not None
         require(destination.is_global or not is_atomic, "only a copy out of ub can be atomic")
-        require(is_atomic == bool(self.types), "a copy has an element type if it is atomic")
+        require(not is_atomic or self.types != (Element.I8,), "a copy of i8 cannot be atomic")
+        pads = fields["pad"] != ABSENT
+        require(not pads or destination is Memory.UB, "only a copy into ub takes pad")
+        require(
+            (is_atomic or pads) == bool(self.types),
+            "a copy has an element type if it is atomic or pads, and only then",
+        )
         name = "dst_stride" if source.is_global else "src_stride"
         stride = fields[name]
         size = fields["bytes"]

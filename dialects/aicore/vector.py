@@ -6,8 +6,12 @@ step between the blocks of a repeat and `_repeat` the step between repeats, both
 default to dense. A destination may be exactly a source, but must not overlap one in part, and no
 repeat may read what an earlier one wrote. The exception is a running total: a destination that is
 also source b, with both repeat strides 0.
+
+In the place of `scalar`, an instruction takes `bits`, which may be a run-time value. Those are the
+bits of one element, as `aicore.scalar_load` gives them.
 """
 
+from enum import IntEnum
 from typing import Any, ClassVar
 
 from xdsl.irdl import irdl_op_definition
@@ -23,7 +27,7 @@ from .hardware import (
     Memory,
     Pipe,
 )
-from .instruction import Field, Instruction, Role, each_of
+from .instruction import Field, Instruction, Role, bits_field, each_of
 
 _F16 = Element.F16
 _F32 = Element.F32
@@ -40,6 +44,17 @@ _EXTENT = (
     Field("repeats", MAX_REPEATS, default=1),
     Field("lanes", REPEAT_BYTES // 2, default=ABSENT),
 )
+_BITS = bits_field("bits")
+
+
+class Rounding(IntEnum):
+    """The values of the field `rounding`, which says how a float becomes a whole number."""
+
+    TO_ZERO = 0
+    NEAREST_EVEN = 1
+    DOWN = 2
+    UP = 3
+    NEAREST_AWAY = 4
 
 
 def _roles(*names: str) -> tuple[Role, ...]:
@@ -89,14 +104,38 @@ class UnaryOp(VectorOp):
     """`aicore.NAME f32 %y, %x count=4096`"""
 
 
+class RoundingOp(VectorOp):
+    """`aicore.NAME f32 %y, %x count=4096 rounding=2`"""
+
+    FIELDS: ClassVar = (
+        *VectorOp.FIELDS,
+        Field("rounding", int(max(Rounding)), default=int(Rounding.NEAREST_EVEN)),
+    )
+
+    def check(self) -> None:
+        super().check()
+        _require_fixed_rounding(self)
+
+
+def _require_fixed_rounding(op: VectorOp) -> None:
+    require(isinstance(op.fields["rounding"], int), f"rounding of {op.name} must be a number")
+
+
+def _require_one_scalar(op: VectorOp) -> None:
+    has_bits = op.fields["bits"] != ABSENT
+    require(op.scalar is not None or has_bits, f"{op.name} needs a scalar")
+    require(op.scalar is None or not has_bits, f"{op.name} takes either a scalar or its bits")
+
+
 class ScalarOperandOp(VectorOp):
     """`aicore.NAME f32 %y, %x scalar=0.5 count=4096`"""
 
     TAKES_SCALAR: ClassVar = True
+    FIELDS: ClassVar = (*VectorOp.FIELDS, _BITS)
 
     def check(self) -> None:
         super().check()
-        require(self.scalar is not None, f"{self.name} needs a scalar")
+        _require_one_scalar(self)
 
 
 class BinaryOp(VectorOp):
@@ -109,12 +148,24 @@ class BinaryOp(VectorOp):
 class CompareOp(VectorOp):
     """`aicore.NAME f32 %bits, %a, %b repeats=64`"""
 
-    ROLES: ClassVar = _roles("destination", "source a", "source b")
-    FIELDS: ClassVar = (*_EXTENT, *_strides("a", "b"))
+    ROLES: ClassVar[tuple[Role, ...]] = _roles("destination", "source a", "source b")
+    FIELDS: ClassVar[tuple[Field, ...]] = (*_EXTENT, *_strides("a", "b"))
 
     @property
     def register_writes(self) -> int:
         return 0  # It ignores the mask.
+
+
+class ScalarCompareOp(CompareOp):
+    """`aicore.NAME f32 %bits, %x scalar=0.5 repeats=64`"""
+
+    TAKES_SCALAR: ClassVar = True
+    ROLES: ClassVar = _roles("destination", "source")
+    FIELDS: ClassVar = (*_EXTENT, *_strides("a"), _BITS)
+
+    def check(self) -> None:
+        super().check()
+        _require_one_scalar(self)
 
 
 class ReduceRepeatOp(VectorOp):
@@ -171,7 +222,13 @@ ARITHMETIC = {
         vln="The natural logarithm of x.",
         vsqrt="The square root of x.",
     ),
-    **_define(UnaryOp, each_of(_F32), vround="The nearest whole number; the even one at a tie."),
+    **_define(
+        RoundingOp,
+        each_of(_F32),
+        vround="A whole number, by default the nearest one, and the even one at a tie.\n\n"
+        "`rounding` is 0 towards zero, 1 to the nearest and even, 2 down, 3 up, or 4 to the\n"
+        "nearest and away from zero.",
+    ),
     **_define(UnaryOp, _ANY_BITS, vcopy="x, unchanged."),
     **_define(
         BinaryOp,
@@ -194,13 +251,24 @@ ARITHMETIC = {
         _FLOATS,
         vcmp_lt="One bit for each lane: whether a < b.",
         vcmp_le="One bit for each lane: whether a <= b.",
+        vcmp_ne="One bit for each lane: whether a != b, which holds for NaN.",
+    ),
+    **_define(ScalarCompareOp, _NUMBERS, vcmps_eq="One bit for each lane: whether x == scalar."),
+    **_define(
+        ScalarCompareOp,
+        _FLOATS,
+        vcmps_ne="One bit for each lane: whether x != scalar, which holds for NaN.",
+        vcmps_lt="One bit for each lane: whether x < scalar.",
+        vcmps_le="One bit for each lane: whether x <= scalar.",
+        vcmps_gt="One bit for each lane: whether x > scalar.",
+        vcmps_ge="One bit for each lane: whether x >= scalar.",
     ),
     **_define(
         ReduceRepeatOp,
         _FLOATS,
         vcadd="One value for each repeat, stored densely: the sum of its lanes, added in pairs.",
         vcmax="One value for each repeat, stored densely: the largest of its lanes.\n\n"
-        "With `with_index=1`, each is followed by room for its index, which holds rubbish.",
+        "With `with_index=1`, each is followed by its first lane, as an integer of that width.",
         vcmin="One value for each repeat, stored densely: the smallest of its lanes.",
     ),
 }
@@ -210,7 +278,7 @@ ARITHMETIC = {
 class VconvOp(VectorOp):
     """Converts to the nearest float, or towards zero and saturating to an integer.
 
-    A repeat covers 256 bytes of the wider type.
+    A repeat covers 256 bytes of the wider type. To an integer, `rounding` is as for `vround`.
 
         aicore.vconv f16 to f32 %y, %x count=4096
     """
@@ -231,11 +299,25 @@ class VconvOp(VectorOp):
         (_I32, _I64),
         (_I64, _I32),
     )
+    FIELDS: ClassVar = (
+        *VectorOp.FIELDS,
+        Field("rounding", int(max(Rounding)), default=int(Rounding.TO_ZERO)),
+    )
+
+    def check(self) -> None:
+        super().check()
+        _require_fixed_rounding(self)
+        source, result = self.types
+        require(
+            self.fields["rounding"] == Rounding.TO_ZERO
+            or (source.is_float and not result.is_float),
+            "aicore.vconv takes a rounding only from a float to an integer",
+        )
 
 
 @irdl_op_definition
 class VdupOp(VectorOp):
-    """Fills with the `scalar` or, if there is none, with the integer `value`.
+    """Fills with the `scalar`, or its `bits` or, if there is neither, with the integer `value`.
 
     aicore.vdup f32 %y scalar=0.0 count=64
     """
@@ -244,7 +326,17 @@ class VdupOp(VectorOp):
     TYPES: ClassVar = _ANY_BITS
     TAKES_SCALAR: ClassVar = True
     ROLES: ClassVar = _roles("destination")
-    FIELDS: ClassVar = (*_EXTENT, *_strides("dst"), Field("value", 2**31 - 1, 0, low=-(2**31)))
+    FIELDS: ClassVar = (
+        *_EXTENT,
+        *_strides("dst"),
+        Field("value", 2**31 - 1, 0, low=-(2**31)),
+        _BITS,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.scalar is not None:
+            _require_one_scalar(self)
 
 
 @irdl_op_definition
@@ -294,22 +386,60 @@ class VbrcbOp(Instruction):
         return 1  # It needs a full mask.
 
 
+class PickOp(Instruction):
+    """The chip's instruction that keeps some lanes, and stores those densely."""
+
+    PIPE: ClassVar = Pipe.V
+    TYPES: ClassVar = _FLOATS
+    ROLES: ClassVar = _roles("destination", "source")
+
+    @property
+    def register_writes(self) -> int:
+        return 4  # As for any count.
+
+
 @irdl_op_definition
-class VpickEvenOp(Instruction):
+class VpickEvenOp(PickOp):
     """Stores the elements 0, 2, 4 and so on of the source densely, `count` of them.
 
     aicore.vpick_even f32 %values, %pairs count=64
     """
 
     name = "aicore.vpick_even"
-    PIPE: ClassVar = Pipe.V
-    TYPES: ClassVar = _FLOATS
-    ROLES: ClassVar = _roles("destination", "source")
     FIELDS: ClassVar = (Field("count", 2**32 - 1),)
 
-    @property
-    def register_writes(self) -> int:
-        return 4  # As for any count.
+
+@irdl_op_definition
+class VpickOddOp(PickOp):
+    """Stores the elements 1, 3, 5 and so on of the source densely, `count` of them.
+
+    aicore.vpick_odd f32 %values, %pairs count=64
+    """
+
+    name = "aicore.vpick_odd"
+    FIELDS: ClassVar = VpickEvenOp.FIELDS
+
+
+@irdl_op_definition
+class VpackOp(PickOp):
+    """Stores the first `columns` elements of each row densely. Rows are `src_stride` bytes apart.
+
+    aicore.vpack f32 %y, %x rows=64 columns=2 src_stride=32
+    """
+
+    name = "aicore.vpack"
+    FIELDS: ClassVar = (
+        Field("rows", 65535),
+        Field("columns", 2**32 - 1),
+        Field("src_stride", 65535 * BLOCK_BYTES),
+    )
+
+    def check(self) -> None:
+        stride = self.fields["src_stride"]
+        require(
+            not isinstance(stride, int) or stride % BLOCK_BYTES == 0,
+            f"src_stride of aicore.vpack is {stride}, which is no multiple of 32 bytes",
+        )
 
 
 @irdl_op_definition
@@ -387,6 +517,8 @@ VECTOR: list[type[Instruction]] = [
     LoadMaskOp,
     VbrcbOp,
     VpickEvenOp,
+    VpickOddOp,
+    VpackOp,
     VnegateHalvesOp,
     VtransposeOp,
 ]

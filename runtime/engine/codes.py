@@ -7,6 +7,8 @@ REPEAT = hardware.REPEAT_BYTES
 FRACTAL_ROWS = hardware.FRACTAL_ROWS
 FRACTAL = hardware.FRACTAL_BYTES
 FLAG_IDS = hardware.FLAG_IDS
+PENDING_SETS = 4
+"""How many sets of one flag keep their own times while they await their waits."""
 CROSS_FLAG_IDS = hardware.CROSS_FLAG_IDS
 CROSS_FLAG_MAX_COUNT = hardware.CROSS_FLAG_MAX_COUNT
 FIRST_BARRIER_ID = hardware.FIRST_BARRIER_ID
@@ -34,8 +36,16 @@ ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 # Scalar operations. The binary ones follow `scalars.BINARY`.
 ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
 SHIFT_LEFT, SHIFT_RIGHT, EQ, NE, LT, LE, GT, GE = range(12, 20)
-SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, JUMP, JUMP_UNLESS, EXIT_LOOP = range(20, 28)
-BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, PROGRAM, CALL, RETURN, PRELOAD, ISSUE, END = range(28, 37)
+SELECT, MOVE, MULTIPLY_ADD, ROTATE, WRAP, FLOAT, JUMP, JUMP_UNLESS, EXIT_LOOP = range(20, 29)
+BLOCK_ID, BLOCK_COUNT, SUB_BLOCK_ID, PROGRAM, CALL, RETURN, PRELOAD, ISSUE, END = range(29, 38)
+
+# What FLOAT computes. They follow `FloatFunction`.
+FLOAT_ADD, FLOAT_SUB, FLOAT_MUL, FLOAT_DIV, FLOAT_MAX, FLOAT_MIN = range(6)
+FLOAT_EQ, FLOAT_LT, FLOAT_LE, FLOAT_SQRT = range(6, 10)
+FROM_INTEGER, TO_INTEGER, FROM_F16, TO_F16 = range(10, 14)
+
+# They follow `Rounding`.
+TO_ZERO, NEAREST_EVEN, DOWN, UP, NEAREST_AWAY = range(5)
 
 # What a copy does with the values that are at its destination. They follow `ATOMICS`.
 PLAIN, ATOMIC_ADD, ATOMIC_MAX, ATOMIC_MIN = range(4)
@@ -46,9 +56,11 @@ COLUMNS = LANES = MODE = 1
 DEPTH = COUNT = TOKEN = TO_VECTOR = USEFUL_BYTES = 2
 DST_STRIDE = PITCH = ROUND = 3
 SRC_STRIDE = FIRST_RECEIVER = 4
-B_REPEAT = SWITCH = RECEIVERS = 5
+B_REPEAT = SWITCH = ROUNDING = RECEIVERS = 5
 DST_BLOCK = BYPASS = USEFUL_ROWS = WITH_INDEX = 6
-A_BLOCK, B_BLOCK, FIELDS = 7, 8, 9
+A_BLOCK = 7
+B_BLOCK = BITS = 8
+FIELDS = 9
 FIELD_SLOTS = {
     **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
     **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode"), COLUMNS),
@@ -56,10 +68,10 @@ FIELD_SLOTS = {
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
     **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value", "spill"), SWITCH),
-    "atomic": SWITCH,
+    **dict.fromkeys(("atomic", "rounding"), SWITCH),
     **dict.fromkeys(("dst_block", "bypass", "useful_m", "with_index"), DST_BLOCK),
     "a_block": A_BLOCK,
-    "b_block": B_BLOCK,
+    **dict.fromkeys(("b_block", "bits", "pad"), B_BLOCK),
 }
 UNSET = -1
 OPERANDS = 4

@@ -41,7 +41,7 @@ _KINDS: list[Kind] = []
 
 
 def _define(kind: Kind, *names: str) -> int:
-    """Instructions that differ only in their pipe and their memories share an opcode."""
+    """Instructions that differ only in their pipe or their operands share an opcode."""
     opcode = len(_KINDS)
     _KINDS.append(kind)
     OPCODES.update(dict.fromkeys(names, opcode))
@@ -72,6 +72,8 @@ FIXPIPE = _define(Kind.TRANSFER, "fixpipe", "fixpipe_to_ub", "vmove_sums")
 VBRCB = _define(Kind.REARRANGEMENT, "vbrcb")
 VTRANSPOSE = _define(Kind.REARRANGEMENT, "vtranspose")
 VPICK_EVEN = _define(Kind.REARRANGEMENT, "vpick_even")
+VPICK_ODD = _define(Kind.REARRANGEMENT, "vpick_odd")
+VPACK = _define(Kind.REARRANGEMENT, "vpack")
 VNEGATE_HALVES = _define(Kind.REARRANGEMENT, "vnegate_halves")
 LOAD_MASK = _define(Kind.REARRANGEMENT, "load_mask")
 
@@ -84,9 +86,12 @@ VMIN = _define(Kind.BINARY, "vmin")
 VAND = _define(Kind.BITWISE, "vand")
 VOR = _define(Kind.BITWISE, "vor")
 VNOT = _define(Kind.BITWISE, "vnot")
-VCMP_EQ = _define(Kind.COMPARISON, "vcmp_eq")
-VCMP_LT = _define(Kind.COMPARISON, "vcmp_lt")
-VCMP_LE = _define(Kind.COMPARISON, "vcmp_le")
+VCMP_EQ = _define(Kind.COMPARISON, "vcmp_eq", "vcmps_eq")
+VCMP_NE = _define(Kind.COMPARISON, "vcmp_ne", "vcmps_ne")
+VCMP_LT = _define(Kind.COMPARISON, "vcmp_lt", "vcmps_lt")
+VCMP_LE = _define(Kind.COMPARISON, "vcmp_le", "vcmps_le")
+VCMP_GT = _define(Kind.COMPARISON, "vcmps_gt")
+VCMP_GE = _define(Kind.COMPARISON, "vcmps_ge")
 VSEL = _define(Kind.SELECTION, "vsel")
 VADDS = _define(Kind.WITH_SCALAR, "vadds")
 VMULS = _define(Kind.WITH_SCALAR, "vmuls")

@@ -2,7 +2,17 @@
 
 from typing import Any, NamedTuple
 
-from .codes import ELEMENTS, FIELDS, FLAG_IDS, MEMORIES, OPERANDS, PIPES, ROUNDS, UNITS
+from .codes import (
+    ELEMENTS,
+    FIELDS,
+    FLAG_IDS,
+    MEMORIES,
+    OPERANDS,
+    PENDING_SETS,
+    PIPES,
+    ROUNDS,
+    UNITS,
+)
 from .jit import Record, array
 
 ICACHE_LINES = 256
@@ -32,6 +42,10 @@ class Site(Record):
     result_element: int
     scalar: float
     has_scalar: int
+    has_bits: int
+    """Whether the field `bits` or `pad` is given."""
+    is_lenient: int
+    """For a flag of a kernel with `lenient_flags`."""
     per_block: int
     writes_line: int
     """For a store through the data cache."""
@@ -165,8 +179,9 @@ class Core(Record):
     pipes: list[Pipe] = array(PIPES)
     flag_count: list[int] = array(PIPES * PIPES * FLAG_IDS)
     flag_published: list[int] = array(PIPES * PIPES * FLAG_IDS)
-    flag_time: list[float] = array(PIPES * PIPES * FLAG_IDS)
-    flag_trails_until: list[float] = array(PIPES * PIPES * FLAG_IDS)
+    flag_sets: list[int] = array(PIPES * PIPES * FLAG_IDS)
+    flag_time: list[float] = array(PIPES * PIPES * FLAG_IDS * PENDING_SETS)
+    flag_trails_until: list[float] = array(PIPES * PIPES * FLAG_IDS * PENDING_SETS)
     flag_site: list[int] = array(PIPES * PIPES * FLAG_IDS)
 
 

@@ -116,7 +116,8 @@ def _cover_vector(site: Site, instruction: Instruction) -> None:
             _cover(span, repeats, full // 8, (lanes + 7) // 8)
             span.last_size = (last + 7) // 8
         elif index == 0 and isa.IS_REDUCTION[opcode]:
-            _cover(span, repeats, size * (1 + instruction.fields[c.WITH_INDEX]), size)
+            size *= 1 + instruction.fields[c.WITH_INDEX]
+            _cover(span, repeats, size, size)
         else:
             blocks = instruction.fields[c.DST_STRIDE + index]
             _cover(
@@ -191,13 +192,20 @@ def _cover_all(site: Site, instruction: Instruction) -> None:
     elif opcode == isa.VPICK_EVEN:
         _cover(spans[0], 1, 0, fields[c.COUNT] * size)
         _cover(spans[1], fields[c.COUNT], 2 * size, size)
+    elif opcode == isa.VPICK_ODD:
+        _cover(spans[0], 1, 0, fields[c.COUNT] * size)
+        _cover(spans[1], fields[c.COUNT], 2 * size, 2 * size)
+    elif opcode == isa.VPACK:
+        _cover(spans[0], 1, 0, rows * columns * size)
+        _cover(spans[1], rows, fields[c.SRC_STRIDE], columns * size)
     elif opcode == isa.VNEGATE_HALVES:
         _cover(spans[0], 1, 0, columns * c.BLOCK)
         _cover(spans[1], 1, 0, columns * c.BLOCK)
     elif opcode == isa.COPY:
         if fields[c.USEFUL_BYTES] != c.UNSET:
             columns = min(columns, fields[c.USEFUL_BYTES])
-        _cover(spans[0], rows, fields[c.DST_STRIDE], columns)
+        written = round_up(columns, c.BLOCK) if site.has_bits else columns
+        _cover(spans[0], rows, fields[c.DST_STRIDE], written)
         _cover(spans[1], rows, fields[c.SRC_STRIDE], columns)
     elif opcode == isa.VBRCB:
         _cover(spans[0], 1, 0, rows * c.REPEAT)
@@ -318,6 +326,7 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
                 alignment //= 2
             elif isa.IS_SCALAR_ACCESS[site.opcode]:
                 alignment = span.size
+            has_rows |= site.opcode == isa.VPACK
             if offset % alignment or (has_rows and span.stride % c.BLOCK):
                 kind = c.MISALIGNED
         span.address = base + offset

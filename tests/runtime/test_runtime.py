@@ -44,6 +44,7 @@ def test_codes_follow_the_dialects():
     assert [getattr(codes, e.name) for e in Element] == list(range(len(Element)))
     assert [e.size_bytes for e in Element] == list(codes.ELEMENT_BYTES)
     assert list(scalars.BINARY).index("sge") == codes.GE
+    assert [getattr(codes, mode.name) for mode in aicore.Rounding] == list(aicore.Rounding)
 
 
 def test_every_instruction_has_an_opcode():

@@ -5,6 +5,7 @@ import pytest
 from test_runtime import DRAIN, LOAD, STORE, X, flag, kernel
 
 import sfumato
+from sfumato.dialects import aicore
 
 DOUBLE_THE_LAST = """%bits = aicore.scalar_load f32 %a[508]
 %exponent = arith.constant 8388608 : index
@@ -102,3 +103,100 @@ def test_two_programs_race_even_on_one_core(from_text):
     assert from_text(stores(7)).run({"x": X}).report.race_check == "clean"
     with pytest.raises(sfumato.Fault, match=r"(?s)program \(1, 0, 1\).*program \(2, 1, 0\)"):
         from_text(stores(5)).run({"x": X})
+
+
+SPECIAL = np.array([1.5, -0.0, 3e38, -7.25, np.inf, np.nan, 1e-42, 65520], np.float32)
+
+
+def on_each_pair(from_text, function, x, result):
+    """The function of each element and the one that is 8 further on, or of the first alone."""
+    operands = ", ".join(["%p", "%q"][: aicore.FloatFunction(function).operand_count])
+    is_comparison = aicore.FloatFunction(function).is_comparison
+    number = "arith.select %r, %c1, %c0 : index" if is_comparison else "arith.addi %r, %c0 : index"
+    body = f"""{LOAD}{DRAIN}%four = arith.constant 4 : index
+%end = arith.constant 256 : index
+%eight = arith.constant 32 : index
+scf.for %i = %c0 to %end step %four {{
+  %j = arith.addi %i, %eight : index
+  %p = aicore.scalar_load i32 %a[%i]
+  %q = aicore.scalar_load i32 %a[%j]
+  %r = aicore.scalar_float {function} {operands}
+  %n = {number}
+  aicore.scalar_store i32 %a[%i] value=%n
+}}
+{DRAIN}{STORE}"""
+    program = from_text(kernel(body, x="i32[128]", y="i32[128]"))
+    return program.run({"x": np.resize(x, 128).view(np.int32)}).outputs["y"][:64].view(result)
+
+
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        ("add", np.add),
+        ("sub", np.subtract),
+        ("mul", np.multiply),
+        ("div", np.divide),
+        ("max", np.maximum),
+        ("min", np.minimum),
+        ("eq", np.equal),
+        ("lt", np.less),
+        ("le", np.less_equal),
+        ("sqrt", lambda a, _: np.sqrt(a)),
+    ],
+)
+def test_scalar_floats(from_text, function, reference):
+    x = np.random.default_rng(0).choice(SPECIAL, 128)
+    with np.errstate(all="ignore"):
+        expected = reference(x[:64], x[8:72])
+    result = np.int32 if expected.dtype == bool else np.float32
+    np.testing.assert_array_equal(on_each_pair(from_text, function, x, result), expected)
+
+
+def test_scalar_conversions(from_text):
+    def converted(function, x, result):
+        return on_each_pair(from_text, function, x, result)[: len(x)]
+
+    integers = np.array([0, -3, 2**24 + 1, -(2**31)], np.int32)
+    assert converted("from_integer", integers, np.float32).tolist() == [0, -3, 2**24, -(2**31)]
+    floats = np.array([2.75, -2.75, np.nan, 1e9], np.float32)
+    assert converted("to_integer", floats, np.int32).tolist() == [2, -2, 0, 10**9]
+    with np.errstate(over="ignore"):
+        halves = SPECIAL.astype(np.float16)
+    bits = halves.view(np.int16).astype(np.int32)
+    np.testing.assert_array_equal(converted("to_f16", SPECIAL, np.int32), bits)
+    np.testing.assert_array_equal(converted("from_f16", bits, np.float32), halves)
+
+
+def test_the_scalar_unit_stores_all_64_bits(from_text):
+    body = f"""{LOAD}{DRAIN}%wide = aicore.scalar_load i64 %a[16]
+aicore.scalar_store i64 %a value=%wide
+{DRAIN}{STORE}"""
+    assert from_text(kernel(body)).run({"x": X}).outputs["y"][:3].tolist() == [4, 5, 2]
+
+
+def test_lenient_flags_make_only_an_unordered_set_a_warning(from_text):
+    def run(body, lenient):
+        text = kernel(LOAD + body + DRAIN + STORE)
+        return from_text(text.replace("@k(", "lenient_flags @k(", lenient)).run({"x": X})
+
+    alternating = 2 * flag("mte2", "v")
+    with pytest.raises(sfumato.Fault, match="misused flag"):
+        run(alternating, lenient=False)
+    (warning,) = run(alternating, lenient=True).report.warnings
+    assert "k.mlir:11:1: aicore.set_flag mte2 -> v" in warning
+    assert not run(flag("mte2", "v"), lenient=True).report.warnings
+    with pytest.raises(sfumato.Fault, match="misused flag"):
+        run("".join(sorted(alternating.splitlines(keepends=True))), lenient=True)
+
+
+def test_each_wait_gets_the_time_of_its_own_set(from_text):
+    """The store still waits for its load when the second, late set of the flag is known."""
+
+    def time_us(second_id):
+        slow = 20 * "aicore.vdup f32 %b scalar=1.0 count=16384\n"
+        body = f"""{LOAD}{flag("mte2", "mte3")}{flag("v", "mte3")}{STORE}{slow}
+aicore.set_flag v -> mte3 id {second_id}
+aicore.wait_flag v -> mte3 id {second_id}"""
+        return from_text(kernel(body).replace("@k(", "lenient_flags @k(", 1)).time().time_us
+
+    assert time_us(second_id=0) == time_us(second_id=1)

@@ -27,15 +27,17 @@ _MAX_REPEAT_STRIDE_BYTES = 65535 * BLOCK_BYTES
 def compare_in_repeats(rewrite: Rewrite, op: CompareOp) -> None:
     fields = dict(rewrite.fields)
     repeats = fields.pop("count") // op.full_lanes
+    sources = [name for name in _SOURCE_REPEATS if name in op.fields]
     bytes_in_repeat = [
         op.full_lanes // 8,
-        *(fields.get(name, REPEAT_BYTES // BLOCK_BYTES) * BLOCK_BYTES for name in _SOURCE_REPEATS),
+        *(fields.get(name, REPEAT_BYTES // BLOCK_BYTES) * BLOCK_BYTES for name in sources),
     ]
+    scalar = None if op.scalar is None else op.scalar.value.data
 
     def issue(first: Int, count: Int) -> None:
         pairs = zip(rewrite.addresses, bytes_in_repeat, strict=True)
         addresses = [(buffer, offset + first * step) for (buffer, offset), step in pairs]
-        rewrite.core.issue(type(op), op.types, addresses, None, **fields | {"repeats": count})
+        rewrite.core.issue(type(op), op.types, addresses, scalar, **fields | {"repeats": count})
 
     bits = op.destination.owner
     room = (

@@ -39,6 +39,8 @@ class CheckerState(Record):
     cross_waits: int
     race: Violation
     misuse: Violation
+    doubt: Violation
+    """The first set of a lenient flag that may overtake the wait before it."""
 
 
 class FlagState(Record):

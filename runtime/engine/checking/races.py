@@ -10,7 +10,7 @@ from typing import Any
 from .. import codes as c
 from .. import instruction_set as isa
 from ..jit import compiled, entry_point
-from ..records import Instruction, Site
+from ..records import Instruction, Site, Violation
 from ..spans import round_up
 from ..timing.pipes import flag_index
 from .accesses import Checker, check_global, check_on_chip, record_on_chip
@@ -36,9 +36,8 @@ def _hand_on(checker: Checker, core: int) -> None:
 
 
 @compiled
-def _note_misuse(checker: Checker, kind: int, instruction: Instruction, other_site: int) -> None:
+def _note(misuse: Violation, kind: int, instruction: Instruction, other_site: int) -> None:
     """Kept aside, since a race that follows from it says more."""
-    misuse = checker.state[0].misuse
     if misuse.kind == c.NO_FAULT:
         misuse.kind = kind
         misuse.site = instruction.site
@@ -58,8 +57,12 @@ def _pass_flag(checker: Checker, site: Site, instruction: Instruction, agent: in
         flag.waited = checker.counts[agent]
         return
     waiter = instruction.core * c.PIPES + site.other_pipe
-    if flag.is_set or clocks[agent, waiter] < flag.waited:
-        _note_misuse(checker, c.SET_TWICE, instruction, flag.site)
+    state = checker.state[0]
+    may_overtake = clocks[agent, waiter] < flag.waited
+    if flag.is_set or (may_overtake and not site.is_lenient):
+        _note(state.misuse, c.SET_TWICE, instruction, flag.site)
+    elif may_overtake:
+        _note(state.doubt, c.SET_TWICE, instruction, flag.site)
     _learn(checker.flag_clocks, row, clocks, agent)
     checker.flag_clocks[row, agent] = checker.counts[agent]
     flag.is_set = 1
@@ -79,7 +82,7 @@ def _signal(checker: Checker, instruction: Instruction, agent: int) -> None:
             waited = checker.token_waits[oldest, core]
             number, pipe = divmod(waited & ((1 << _WAIT_BITS) - 1), c.PIPES)
             if before >= waited or number > checker.clocks[agent, core * c.PIPES + pipe]:
-                _note_misuse(checker, c.COUNTER_OVERFLOW, instruction, instruction.site)
+                _note(checker.state[0].misuse, c.COUNTER_OVERFLOW, instruction, instruction.site)
     _learn(checker.token_clocks, token, checker.clocks, agent)
     checker.token_clocks[token, agent] = checker.counts[agent]
 

@@ -77,7 +77,14 @@ def _vector_cycles(
         return rows * constants.repeat_cycles
     if opcode in (isa.LOAD_MASK, isa.VNEGATE_HALVES):
         return constants.repeat_cycles
-    if opcode == isa.VPICK_EVEN:
+    if opcode == isa.VPACK:
+        return (
+            rows
+            * round_up(instruction.spans[1].size, c.REPEAT)
+            / c.REPEAT
+            * constants.repeat_cycles
+        )
+    if opcode in (isa.VPICK_EVEN, isa.VPICK_ODD):
         source_bytes = round_up(2 * instruction.spans[0].size, c.REPEAT)
         return source_bytes / c.REPEAT * constants.repeat_cycles
     if opcode == isa.VTRANSPOSE:

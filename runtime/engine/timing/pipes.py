@@ -19,6 +19,12 @@ def flag_index(site: Site, instruction: Instruction) -> int:
 
 
 @compiled
+def _set_slot(core: Core, flag: int, sets_ago: int) -> int:
+    """Where the times of a flag's set are kept. The latest set is 1 ago."""
+    return flag * c.PENDING_SETS + (core.flag_sets[flag] - sets_ago) % c.PENDING_SETS
+
+
+@compiled
 def queued(machine: Machine, core: int, pipe: int, number: int) -> Instruction:
     return machine.queues[core, pipe, number % machine.constants[0].queue_depth]
 
@@ -85,7 +91,8 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
     done = max(free_at, pipe.trails_until) + latency
     if isa.IS_FLAG[site.opcode]:
         link = flag_index(site, instruction)
-        start = core.flag_time[link] if site.opcode == isa.SET_FLAG else start
+        if site.opcode == isa.SET_FLAG:
+            start = core.flag_time[_set_slot(core, link, 1)]
         link = link * len(machine.cores) + instruction.core
     elif isa.IS_SYNC[site.opcode]:
         link = instruction.fields[c.FLAG_ID if isa.IS_EVENT[site.opcode] else c.TOKEN]
@@ -135,20 +142,23 @@ def _synchronise(
         flag = flag_index(site, instruction)
         core.flag_count[flag] += 1
         core.flag_site[flag] = instruction.site
-        core.flag_trails_until[flag] = done
+        core.flag_sets[flag] += 1
+        slot = _set_slot(core, flag, 1)
+        core.flag_trails_until[slot] = done
         first_block = max(
             core.pipes[site.pipe].last_started + machine.constants[0].head_cycles,
             instruction.issued,
         )
-        core.flag_time[flag] = min(first_block, done) if site.per_block else done
+        core.flag_time[slot] = min(first_block, done) if site.per_block else done
     elif site.opcode == isa.WAIT_FLAG:
         flag = flag_index(site, instruction)
         if core.flag_count[flag] == 0:
             return -1.0
+        slot = _set_slot(core, flag, core.flag_count[flag])
         core.flag_count[flag] -= 1
         pipe = core.pipes[site.pipe]
-        pipe.trails_until = max(pipe.trails_until, core.flag_trails_until[flag])
-        return max(start, core.flag_time[flag])
+        pipe.trails_until = max(pipe.trails_until, core.flag_trails_until[slot])
+        return max(start, core.flag_time[slot])
     elif site.opcode == isa.BARRIER:
         return done
     elif site.opcode == isa.DRAIN:

@@ -11,6 +11,7 @@ from .icache import FETCH, copy_offset, start_preload, touch
 from .memory_system import schedule
 from .pipes import publish, queued
 from .recording import is_nearly_full, spend
+from .scalar_floats import float_function
 
 _BLOCKED = -1
 _NOT_YET = -1
@@ -166,6 +167,8 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
         if not -b * step.c <= a < b:
             return fail(progress.fault, c.BAD_INDEX, step.site, number, a, 0, b)
         registers[number, step.result] = a + b if a < 0 else a
+    elif operation == c.FLOAT:
+        registers[number, step.result] = float_function(step.c, a, b)
     elif operation == c.EXIT_LOOP:
         if a >= b:
             core.pc = step.result

@@ -13,7 +13,7 @@ from .. import codes as c
 from .. import instruction_set as isa
 from ..jit import as_i64, as_u8, compiled, fill_bytes
 from ..records import Instruction, Site, Span, Task
-from ..spans import extent, lane_address, repeats_and_lanes, round_up, run, run_count
+from ..spans import extent, lane_address, repeats_and_lanes, round_up, row_size, run, run_count
 from .atomics import join_marks
 from .cube_unit import SUM_ROW
 from .moves import move
@@ -89,7 +89,19 @@ def _follow_vector(
                 for i in range(result_size):
                     marks[i] = mark
         if isa.IS_REDUCTION[opcode]:
-            fill_bytes(shadows[0] + repeat * spans[0].stride, row_mark, result_size)
+            fill_bytes(shadows[0] + repeat * spans[0].stride, row_mark, spans[0].size)
+
+
+@compiled
+def _follow_bitwise(site: Site, instruction: Instruction, shadows: Any) -> None:
+    """Byte by byte, since the two bytes of a lane may be parts of a mask."""
+    spans = instruction.spans
+    last = site.operands - 1
+    for repeat in range(spans[0].rows):
+        for offset in range(row_size(spans[0], repeat)):
+            mark = as_u8(lane_address(spans[1], shadows[1], repeat, offset))[0]
+            other = as_u8(lane_address(spans[last], shadows[last], repeat, offset))[0]
+            as_u8(lane_address(spans[0], shadows[0], repeat, offset))[0] = max(mark, other)
 
 
 @compiled
@@ -184,6 +196,8 @@ def follow(
         join_marks(instruction, shadows[0], shadows[1])
     elif not tainted:
         _define(spans[0], shadows[0])
+    elif isa.IS_BITWISE[opcode]:
+        _follow_bitwise(site, instruction, shadows)
     elif isa.IS_VECTOR[opcode]:
         _follow_vector(site, instruction, task, shadows, as_i64(hosts)[3])
     elif opcode in (isa.LOAD_BIAS, isa.FIXPIPE):

@@ -11,7 +11,7 @@ from .atomics import join_values
 from .cube_unit import multiply, store_sums
 from .definedness import follow, is_tainted, worst_mark
 from .formats import read_floats, write_bits
-from .moves import move
+from .moves import move, pad_rows
 from .overflows import collect_stored_overflows
 from .partial_stores import add_block, negate_halves
 from .vector_unit import execute
@@ -94,6 +94,8 @@ def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int,
         read_floats(at[0], at[1], site.element, instruction.fields[c.COUNT])
     else:
         move(site, instruction, at[0], at[1])
+        if site.has_bits:
+            pad_rows(site, instruction, at[0])
     return False
 
 

@@ -29,7 +29,7 @@ _INFINITY = 0x7F800000
 
 
 @compiled
-def _widen_f16(half: Any) -> Any:
+def widen_f16(half: Any) -> Any:
     shifted = _u32((half & 0x7FFF) << 13)
     exponent = _u32(shifted & _F16_EXPONENT)
     bits = _u32(shifted + (2 * _REBIAS if exponent == _F16_EXPONENT else _REBIAS))
@@ -38,7 +38,7 @@ def _widen_f16(half: Any) -> Any:
 
 
 @compiled
-def _narrow_f16(bits: Any) -> Any:
+def narrow_f16(bits: Any) -> Any:
     magnitude = _u32(bits & 0x7FFFFFFF)
     normal = _u32(magnitude - _REBIAS + 0xFFF + (magnitude >> 13 & 1)) >> 13
     # Adding 0.5 leaves a subnormal's rounded bits at the bottom of the sum.
@@ -81,7 +81,7 @@ def read_floats(to: int, source: int, element: int, count: int) -> None:
         move_bytes(to, source, count * 4)
     elif element == c.F16:
         for i in range(count):
-            bits[i] = _widen_f16(halves[i])
+            bits[i] = widen_f16(halves[i])
     elif element == c.BF16:
         for i in range(count):
             bits[i] = _u32(halves[i]) << 16
@@ -104,7 +104,7 @@ def write_floats(to: int, source: int, element: int, count: int) -> None:
         move_bytes(to, source, count * 4)
     elif element == c.F16:
         for i in range(count):
-            halves[i] = _narrow_f16(bits[i])
+            halves[i] = narrow_f16(bits[i])
     elif element == c.BF16:
         for i in range(count):
             halves[i] = _narrow_bf16(bits[i])

@@ -11,6 +11,7 @@ from .. import instruction_set as isa
 from ..jit import as_u8, as_u16, as_u32, compiled, fill_bytes, move_bytes
 from ..records import Instruction, Site
 from ..spans import round_up
+from .formats import write_bits
 
 
 @compiled
@@ -83,13 +84,25 @@ def _load_fractals(site: Site, instruction: Instruction, to: int, source: int) -
 
 
 @compiled
+def pad_rows(site: Site, instruction: Instruction, to: int) -> None:
+    """Fill the rest of each row's last block, after a copy with `pad`."""
+    result = instruction.spans[0]
+    size = c.ELEMENT_BYTES[site.element]
+    for row in range(result.rows):
+        for offset in range(round_up(instruction.spans[1].size, size), result.size, size):
+            write_bits(to + row * result.stride + offset, site.element, instruction.fields[c.BITS])
+
+
+@compiled
 def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
     result = instruction.spans[0]
     operand = instruction.spans[1]
     size = c.ELEMENT_BYTES[site.element]
     if site.opcode == isa.COPY:
         for row in range(result.rows):
-            move_bytes(to + row * result.stride, source + row * operand.stride, result.size)
+            move_bytes(to + row * result.stride, source + row * operand.stride, operand.size)
+            # In a shadow, these zeros say that the padding is defined.
+            fill_bytes(to + row * result.stride + operand.size, 0, result.size - operand.size)
     elif site.opcode == isa.ND2NZ:
         _nd2nz(instruction, to, source)
     elif site.opcode == isa.LOAD_FRACTALS:
@@ -98,6 +111,11 @@ def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
         _transpose(to, result.stride, source, operand.stride, operand.rows, result.rows, size)
     elif site.opcode == isa.VPICK_EVEN:
         _transpose(to, 0, source, operand.stride, operand.rows, 1, size)
+    elif site.opcode == isa.VPICK_ODD:
+        _transpose(to, 0, source + size, operand.stride, operand.rows, 1, size)
+    elif site.opcode == isa.VPACK:
+        for row in range(operand.rows):
+            move_bytes(to + row * operand.size, source + row * operand.stride, operand.size)
     elif site.opcode == isa.ADD_BLOCK:
         move_bytes(to, source + result.address % 2, result.size)
     elif site.opcode == isa.VNEGATE_HALVES:

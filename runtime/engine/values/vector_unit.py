@@ -13,7 +13,7 @@ from .. import instruction_set as isa
 from ..jit import as_f32, as_i32, as_i64, as_u8, as_u16, as_u32, compiled, move_bytes
 from ..records import Instruction, Site, Span
 from ..spans import full_lanes, repeats_and_lanes, row_size
-from .formats import read_floats, read_integer, write_floats, write_integer
+from .formats import read_floats, read_integer, write_bits, write_floats, write_integer
 from .overflows import flag_narrowed_floats, flag_wide_integers, mark_lanes
 
 _BATCH = 16
@@ -75,9 +75,6 @@ def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> 
     elif opcode == isa.VABS:
         for i in range(count):
             y[i] = abs(a[i])
-    elif opcode == isa.VROUND:
-        for i in range(count):
-            y[i] = np.rint(a[i])
     elif opcode == isa.VSQRT:
         for i in range(count):
             y[i] = np.sqrt(a[i])
@@ -87,6 +84,23 @@ def _compute_floats(opcode: int, to: int, left: int, right: int, count: int) -> 
     elif opcode == isa.VLN:
         for i in range(count):
             y[i] = np.log(a[i])
+
+
+@compiled
+def _round(to: int, source: int, count: int, rounding: int) -> None:
+    for i in range(count):
+        x = np.float64(as_f32(source)[i])
+        if rounding == c.NEAREST_EVEN:
+            whole = np.rint(x)
+        elif rounding == c.DOWN:
+            whole = np.floor(x)
+        elif rounding == c.UP:
+            whole = np.ceil(x)
+        elif rounding == c.NEAREST_AWAY:
+            whole = np.trunc(x + np.copysign(0.5, x))
+        else:
+            whole = np.trunc(x)
+        as_f32(to)[i] = whole
 
 
 @compiled
@@ -140,6 +154,36 @@ def _fold_lanes(opcode: int, row: int, lanes: int) -> float:
 
 
 @compiled
+def _extreme_lane(opcode: int, row: int, lanes: int) -> int:
+    """The first lane that holds what `_fold_lanes` gives."""
+    values = as_f32(row)
+    best = 0
+    for lane in range(lanes):
+        if values[lane] != values[lane]:
+            return lane
+        if values[lane] > values[best] if opcode == isa.VCMAX else values[lane] < values[best]:
+            best = lane
+    return best
+
+
+@compiled
+def _store_pairs(site: Site, to: int, values: int, lane_numbers: int, count: int) -> None:
+    size = c.ELEMENT_BYTES[site.element]
+    for i in range(count):
+        move_bytes(to + 2 * i * size, values + i * size, size)
+        write_bits(to + (2 * i + 1) * size, site.element, as_i32(lane_numbers)[i])
+
+
+@compiled
+def _holds(opcode: int, a: float, b: float) -> bool:
+    if opcode in (isa.VCMP_EQ, isa.VCMP_NE):
+        return (a == b) == (opcode == isa.VCMP_EQ)
+    if opcode in (isa.VCMP_LT, isa.VCMP_LE):
+        return a < b if opcode == isa.VCMP_LT else a <= b
+    return a > b if opcode == isa.VCMP_GT else a >= b
+
+
+@compiled
 def mask_bit(span: Span, host: int, repeat: int, lane: int) -> int:
     return as_u8(host + repeat * span.stride)[lane // 8] >> (lane % 8) & 1
 
@@ -149,15 +193,7 @@ def _compare(
     site: Site, span: Span, host: int, first: int, lanes: int, count: int, left: int, right: int
 ) -> None:
     for i in range(count):
-        a = as_f32(left)[i]
-        b = as_f32(right)[i]
-        holds = (
-            a == b
-            if site.opcode == isa.VCMP_EQ
-            else a < b
-            if site.opcode == isa.VCMP_LT
-            else a <= b
-        )
+        holds = _holds(site.opcode, as_f32(left)[i], as_f32(right)[i])
         if site.element == c.I32:
             holds = as_i32(left)[i] == as_i32(right)[i]
         repeat, lane = divmod(i, lanes)
@@ -181,6 +217,21 @@ def _fill(site: Site, to: int, value: float, count: int) -> None:
 
 
 @compiled
+def _fill_with_bits(site: Site, to: int, bits: int, count: int) -> None:
+    """A vdup stores them as they are. Any other instruction computes on the f32 or i32."""
+    if c.ELEMENT_BYTES[site.element] == 2:
+        if site.opcode == isa.VDUP:
+            for i in range(count):
+                as_u16(to)[i] = bits
+            return
+        write_bits(to + 4, site.element, bits)
+        read_floats(to, to + 4, site.element, 1)
+        bits = as_i32(to)[0]
+    for i in range(count):
+        as_i32(to)[i] = bits
+
+
+@compiled
 def _load(
     site: Site, span: Span, host: int, first: int, repeats: int, count: int, to: int, raw: int
 ) -> None:
@@ -192,12 +243,14 @@ def _load(
 
 
 @compiled
-def _convert(site: Site, to: int, source: int, count: int, spare: int) -> None:
+def _convert(site: Site, to: int, source: int, count: int, spare: int, rounding: int) -> None:
     if c.I8 <= site.element <= c.BOOL and c.I8 <= site.result_element <= c.BOOL:
         for i in range(count):
             write_integer(to, site.result_element, i, read_integer(source, site.element, i))
     else:
         read_floats(spare, source, site.element, count)
+        if rounding != c.TO_ZERO:
+            _round(spare, spare, count, rounding)
         write_floats(to, spare, site.result_element, count)
 
 
@@ -245,11 +298,15 @@ def execute(
     batch = 1 if spans[0].stride == 0 else _BATCH
     is_reduction = isa.IS_REDUCTION[opcode]
     overflowed = False
-    if isa.TAKES_SCALAR[opcode] or opcode == isa.VDUP:
-        value = (
-            site.scalar if site.has_scalar or opcode != isa.VDUP else instruction.fields[c.SWITCH]
-        )
-        _fill(site, y if opcode == isa.VDUP else b, value, min(repeats, batch) * full_lanes(site))
+    fields = instruction.fields
+    with_index = is_reduction and fields[c.WITH_INDEX] == 1
+    scalars = y if opcode == isa.VDUP else b
+    batch_lanes = min(repeats, batch) * full_lanes(site)
+    if site.has_bits:
+        _fill_with_bits(site, scalars, fields[c.BITS], batch_lanes)
+    elif site.has_scalar or isa.TAKES_SCALAR[opcode] or opcode == isa.VDUP:
+        value = site.scalar if site.has_scalar or opcode != isa.VDUP else fields[c.SWITCH]
+        _fill(site, scalars, value, batch_lanes)
     for first in range(0, repeats, batch):
         rows = min(batch, repeats - first)
         count = (rows - 1) * lanes + (last if first + rows == repeats else lanes)
@@ -267,13 +324,15 @@ def execute(
             continue
         if opcode == isa.VCOPY:
             result = a
+        elif opcode == isa.VDUP and site.has_bits:
+            result = y
         elif isa.IS_BITWISE[opcode]:
             _compute_bits(opcode, y, a, b, count)
         elif opcode == isa.VSEL:
             _select(site, spans[3], at[3], first, lanes, count, a, b)
             result = a
         elif opcode == isa.VCONV:
-            _convert(site, y, a, count, spare)
+            _convert(site, y, a, count, spare, fields[c.ROUNDING])
             if finds_overflows:
                 mark = _flag_conversion(site, flags, a, spare, count)
         elif site.element == c.I32 and not is_reduction:
@@ -285,8 +344,12 @@ def execute(
             if is_reduction:
                 for row in range(rows):
                     used = min(lanes, count - row * lanes)
+                    if with_index:
+                        as_i32(b)[row] = _extreme_lane(opcode, a + row * lanes * 4, used)
                     as_f32(y)[row] = _fold_lanes(opcode, a + row * lanes * 4, used)
                 count = rows
+            elif opcode == isa.VROUND:
+                _round(y, a, count, fields[c.ROUNDING])
             elif opcode != isa.VDUP:
                 _compute_floats(opcode, y, a, b, count)
             if c.ELEMENT_BYTES[site.element] != 4:
@@ -294,6 +357,9 @@ def execute(
                 result = raw
                 if finds_overflows:
                     mark = flag_narrowed_floats(flags, y, site.element, count)
+        if with_index:
+            _store_pairs(site, spare, result, b, rows)
+            result = spare
         _shuttle(spans[0], at[0], first, rows, result, False)
         if mark != c.DEFINED:
             size = c.ELEMENT_BYTES[site.result_element]
