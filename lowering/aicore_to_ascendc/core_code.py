@@ -16,6 +16,7 @@ from ...dialects.common.traversal import walk
 from ...targets import Target
 from .expressions import Expression, binary, choice, literal
 from .scalar_code import ScalarCode
+from .scalar_floats import float_expression
 from .signatures import Signature
 from .tensors import Tensors
 from .text import call
@@ -66,6 +67,9 @@ class CoreCode(ScalarCode):
             case aicore.BlockCountOp():
                 count = "blocks" if self.signature.is_called else "AscendC::GetBlockNum()"
                 self.define(op.result, Expression(count))
+            case aicore.ScalarFloatOp():
+                operands = [self.get(item) for item in op.items]
+                self.define(op.result, float_expression(op.function, operands))
             case aicore.ScalarStoreOp() if unit_around(op) is Unit.MIX:
                 with self.inside(_ONLY_ON[op.unit]):
                     self.print_scalar_access(op)

@@ -12,6 +12,7 @@ from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
 from ...dialects.common.traversal import users
 from .expressions import Expression, float_literal, literal
+from .scalar_floats import element_of_bits
 from .tensors import BYTES, C_TYPES, CType, Tensors
 from .text import call
 
@@ -83,8 +84,20 @@ class TransferCall:
         is_load = destination is Memory.UB
         gaps = gap("src_stride", in_blocks=not is_load), gap("dst_stride", in_blocks=is_load)
         steps = call("AscendC::DataCopyExtParams", rows, size, *gaps, 0)
-        no_padding = [f"AscendC::DataCopyPadExtParams<{type}>()"] if is_load else []
-        self.code.issue("AscendC::DataCopyPad", *operands, steps, *no_padding)
+        padding = [self.padding(type)] if is_load else []
+        self.code.issue("AscendC::DataCopyPad", *operands, steps, *padding)
+
+    def padding(self, type: CType) -> str:
+        name = f"AscendC::DataCopyPadExtParams<{type}>"
+        if "pad" not in self.fields:
+            return call(name)
+        size = self.fields["bytes"]
+        count = (size.rounded_up(BLOCK_BYTES) - size).divided_by(type.size_bytes)
+        element = self.op.types[0]
+        value = element_of_bits(element, self.fields["pad"])
+        if element is Element.BF16:
+            value = call("Reinterpret<bfloat16_t>", value)
+        return call(name, "/*isPad=*/true", 0, count, value)
 
     def copied_type(self) -> CType:
         """The type as which the core uses the data, if the copy surely moves whole elements."""

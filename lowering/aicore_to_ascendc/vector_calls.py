@@ -1,13 +1,22 @@
 """The Ascend C calls for the instructions of the vector pipe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
-from ...dialects.aicore.vector import BinaryOp, CompareOp, ReduceRepeatOp, ScalarOperandOp
+from ...dialects.aicore.vector import (
+    BinaryOp,
+    CompareOp,
+    PickOp,
+    ReduceRepeatOp,
+    Rounding,
+    ScalarCompareOp,
+    ScalarOperandOp,
+)
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
 from .expressions import Expression, float_literal, literal
+from .scalar_floats import element_of_bits
 from .tensors import BITS_16, BYTES, C_TYPES, CType, Tensors
 from .text import call
 
@@ -35,7 +44,13 @@ _FUNCTIONS = {
 }
 _BITWISE = ("vand", "vor", "vnot")
 _REDUCTIONS = {"vcadd": "SUM", "vcmax": "MAX", "vcmin": "MIN"}
-_COMPARISONS = {"vcmp_eq": "EQ", "vcmp_lt": "LT", "vcmp_le": "LE"}
+_ROUND_MODES = {
+    Rounding.TO_ZERO: "CAST_TRUNC",
+    Rounding.NEAREST_EVEN: "CAST_RINT",
+    Rounding.DOWN: "CAST_FLOOR",
+    Rounding.UP: "CAST_CEIL",
+    Rounding.NEAREST_AWAY: "CAST_ROUND",
+}
 _NO_MASK = "AscendC::MASK_PLACEHOLDER"
 
 
@@ -52,8 +67,19 @@ def print_vector_call(op: aicore.Instruction, tensors: Tensors) -> None:
     elif isinstance(op, aicore.VtransposeOp):
         operands = [tensors.at(address, _moved_as(op.types[0])) for address in op.addresses]
         code.issue("TransposeTiles", *operands, *tensors.fields_of(op).values())
+    elif isinstance(op, PickOp):
+        operands = [tensors.at(address, C_TYPES[op.types[0]]) for address in op.addresses]
+        code.issue("Pick", *operands, *_picked_lanes(op, tensors.fields_of(op)))
     else:
         raise error_at(op, f"there is no Ascend C for {op.name}")
+
+
+def _picked_lanes(op: PickOp, fields: Mapping[str, Expression]) -> list[object]:
+    if isinstance(op, aicore.VpackOp):
+        stride = fields["src_stride"].divided_by(BLOCK_BYTES)
+        return ["kAllLanes", fields["columns"], fields["rows"], stride]
+    pattern = "kEvenLanes" if isinstance(op, aicore.VpickEvenOp) else "kOddLanes"
+    return [pattern, fields["count"] * 2]
 
 
 def _moved_as(element: Element) -> CType:
@@ -61,9 +87,11 @@ def _moved_as(element: Element) -> CType:
     return BITS_16 if element is Element.BF16 else C_TYPES[element]
 
 
-def _rounding(source: Element, result: Element) -> str:
-    if source.is_float and not result.is_float:
-        return "CAST_TRUNC"
+def _rounding(op: aicore.VectorOp) -> str:
+    source = op.types[0]
+    result = op.types[-1]
+    if source is result or (source.is_float and not result.is_float):
+        return _ROUND_MODES[Rounding(op.fields["rounding"])]
     # The chip has no choice of rounding where a conversion is exact, nor from i32 to f16.
     is_exact = not result.is_float or result.size_bytes > source.size_bytes
     return (
@@ -115,7 +143,9 @@ class _MaskedCall:
 
     def print(self) -> None:
         op = self.op
-        if isinstance(op, CompareOp):
+        if isinstance(op, ScalarCompareOp):
+            self.compare_with_scalar()
+        elif isinstance(op, CompareOp):
             self.compare()
         elif isinstance(op, ReduceRepeatOp):
             self.reduce()
@@ -167,6 +197,8 @@ class _MaskedCall:
     def scalar(self) -> str:
         element = self.op.types[0]
         scalar = self.op.scalar
+        if "bits" in self.fields:
+            return element_of_bits(element, self.fields["bits"])
         if element is Element.I32:
             number = self.fields["value"] if scalar is None else int(scalar.value.data)
             return call("int32_t", number)
@@ -184,22 +216,33 @@ class _MaskedCall:
         if (source, result) == (Element.I32, Element.F16):
             self.code.issue("AscendC::SetDeqScale", "half(1.0f)")
         types = [C_TYPES[result], C_TYPES[source]]
-        operands = [*self.operands(*types), f"AscendC::RoundMode::{_rounding(source, result)}"]
+        operands = [*self.operands(*types), f"AscendC::RoundMode::{_rounding(self.op)}"]
         self.issue("Cast", types, operands, [call("AscendC::UnaryRepeatParams", *self.strides())])
 
     def compare(self) -> None:
         a_block, b_block, a_repeat, b_repeat = self.strides()
         # The bits are always dense. The call has strides for them anyway, and wants these.
         steps = call("AscendC::BinaryRepeatParams", 1, a_block, b_block, 8, a_repeat, b_repeat)
-        mode = f"AscendC::CMPMODE::{_COMPARISONS[self.name]}"
-        operands = [*self.operands(BYTES, self.type, self.type), mode]
+        operands = [*self.operands(BYTES, self.type, self.type), self.compare_mode()]
         self.issue("Compare", [self.type, BYTES], operands, [steps])
+
+    def compare_with_scalar(self) -> None:
+        block, repeat = self.strides()
+        steps = call("AscendC::UnaryRepeatParams", 1, block, 8, repeat)
+        operands = [*self.operands(BYTES, self.type), self.scalar(), self.compare_mode()]
+        self.issue("Compares", [self.type, BYTES], operands, [steps])
+
+    def compare_mode(self) -> str:
+        """The name ends in it, as `vcmp_lt` does."""
+        return f"AscendC::CMPMODE::{self.name.split('_')[1].upper()}"
 
     def reduce(self) -> None:
         kind = f"AscendC::ReduceType::{_REDUCTIONS[self.name]}"
-        if self.fields["with_index"].number != 0:
-            raise error_at(self.op, f"there is no Ascend C for {self.op.name} with an index")
-        steps = [1, *self.strides(), "AscendC::ReduceOrder::ORDER_ONLY_VALUE"]
+        with_index = self.fields["with_index"].number
+        if with_index is None or (with_index and self.name == "vcadd"):
+            raise error_at(self.op, f"there is no Ascend C for {self.op.name} with this index")
+        order = "ORDER_VALUE_INDEX" if with_index else "ORDER_ONLY_VALUE"
+        steps = [1, *self.strides(), f"AscendC::ReduceOrder::{order}"]
         operands = self.operands(self.type, self.type)
         self.issue("ReduceRepeat", [kind, self.type, self.type], operands, steps, takes_count=False)
 

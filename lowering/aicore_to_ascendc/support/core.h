@@ -140,6 +140,35 @@ __aicore__ inline void WaitEvent(GM_ADDR events, int64_t id) {
     }
 }
 
+// Scalar floats. Scalar code holds each as its bits, in a signed integer.
+
+template <typename To, typename From>
+__aicore__ inline To Reinterpret(From from) {
+    static_assert(sizeof(To) == sizeof(From));
+    union {
+        From from;
+        To to;
+    } both = {from};
+    return both.to;
+}
+
+__aicore__ inline uint32_t FloatBits(float number) { return Reinterpret<uint32_t>(number); }
+__aicore__ inline float AsFloat(int64_t bits) { return Reinterpret<float>(int32_t(bits)); }
+__aicore__ inline half AsHalf(int64_t bits) { return Reinterpret<half>(int16_t(bits)); }
+__aicore__ inline int64_t Bits(float number) { return Reinterpret<int32_t>(number); }
+__aicore__ inline int64_t Bits(half number) { return Reinterpret<int16_t>(number); }
+
+__aicore__ inline float FloatMax(float a, float b) { return a >= b || a != a ? a : b; }
+__aicore__ inline float FloatMin(float a, float b) { return a <= b || a != a ? a : b; }
+
+// C++ leaves the result open for NaN and for a number that does not fit.
+__aicore__ inline int64_t ToInteger(float number) {
+    if (number != number) {
+        return 0;
+    }
+    return number >= 0x1p63f ? INT64_MAX : number <= -0x1p63f ? INT64_MIN : int64_t(number);
+}
+
 // The vector unit
 
 // Between these two, an instruction covers `count` elements, however many repeats that takes.
@@ -153,12 +182,16 @@ __aicore__ inline void EndCount() {
     AscendC::ResetMask();
 }
 
-__aicore__ inline uint32_t FloatBits(float number) {
-    union {
-        float number;
-        uint32_t bits;
-    } both = {number};
-    return both.bits;
+// Keeps the lanes of a pattern, of the first `lanes` in each row, and stores those densely.
+enum Pattern : uint8_t { kEvenLanes = 1, kOddLanes = 2, kAllLanes = 7 };
+
+template <typename T>
+__aicore__ inline void Pick(const AscendC::LocalTensor<T>& dst, const AscendC::LocalTensor<T>& src,
+                            Pattern pattern, int64_t lanes, int64_t rows = 1,
+                            int64_t stride_blocks = 0) {
+    uint64_t kept = 0;
+    const AscendC::GatherMaskParams steps(1, rows, stride_blocks, 0);
+    AscendC::GatherMask(dst, src, uint8_t(pattern), /*reduceMode=*/true, lanes, steps, kept);
 }
 
 // Rounds to the nearest bf16, and to the even one at a tie.

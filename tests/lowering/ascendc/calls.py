@@ -13,14 +13,23 @@ from sfumato.dialects.common.elements import Element
 PIPES = [Pipe.S, Pipe.V, Pipe.M, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX, Pipe.ALL]
 _UNIT_FLAG_IDS = (6, 7)
 """Emitted code leaves these alone, so they can stand for the unit flags of two results."""
-_NONE, _NEAREST, _TOWARDS_ZERO = range(3)
+_NONE, _NEAREST, _TOWARDS_ZERO, _DOWN, _UP, _AWAY = range(6)
+_ROUNDINGS = {
+    _NEAREST: aicore.Rounding.NEAREST_EVEN,
+    _TOWARDS_ZERO: aicore.Rounding.TO_ZERO,
+    _DOWN: aicore.Rounding.DOWN,
+    _UP: aicore.Rounding.UP,
+    _AWAY: aicore.Rounding.NEAREST_AWAY,
+}
+_TO_WHOLE_NUMBERS = ["f32 f32", "f32 i32", "f32 i64", "f16 i32", "f16 i8", "f16 u8", "bf16 i32"]
+_COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
+_BITWISE = ("And", "Or", "Not")
+_SHIFTS = {"ShiftLeft": "vshl", "ShiftRight": "vshr"}
+_OF_SIZE = {1: Element.I8, 2: Element.F16, 4: Element.I32, 8: Element.I64}
 _CAST_MODES = {
     **dict.fromkeys(["f16 f32", "bf16 f32", "i8 f16", "u8 f16", "i32 i64", "i64 i32"], _NONE),
     "i32 f16": _NONE,
-    **dict.fromkeys(["f32 f16", "f32 bf16", "i32 f32", "i64 f32", "f32 f32"], _NEAREST),
-    **dict.fromkeys(
-        ["f32 i32", "f32 i64", "f16 i32", "f16 i8", "f16 u8", "bf16 i32"], _TOWARDS_ZERO
-    ),
+    **dict.fromkeys(["f32 f16", "f32 bf16", "i32 f32", "i64 f32"], _NEAREST),
 }
 
 
@@ -51,6 +60,7 @@ class Processor:
         self.mask = None
         self.counts = False
         self.scale = None
+        self.atomic = None
         self.filled = {}
         self.bits_address = None
         self.turned_floats = {}
@@ -78,6 +88,15 @@ class Processor:
     def StoreScalar(self, address, value, size):
         assert size == 4
         self.issue(aicore.ScalarStoreOp, [Element.I32], [Tensor("gm", "i32", address)], value=value)
+
+    def LoadFromUb(self, address, size):
+        self.add(aicore.ScalarLoadOp(_OF_SIZE[size], *self.locate(Tensor("ub", "u8", address))))
+
+    def StoreToUb(self, address, value, size):
+        self.filled[address] = value
+        self.issue(
+            aicore.ScalarStoreOp, [_OF_SIZE[size]], [Tensor("ub", "u8", address)], value=value
+        )
 
     def Notify(self, address, value):
         assert value == 1
@@ -109,21 +128,46 @@ class Processor:
 
     # Copies. A gap is in bytes in global memory, and in blocks on the chip.
 
-    def DataCopyPad(self, dst, src, count, length, src_gap, dst_gap, reserved):
+    def DataCopyPad(self, dst, src, count, length, src_gap, dst_gap, reserved, *padding):
         assert length % dst.element.size_bytes == 0
+        types = []
+        further = {}
+        if padding and padding[0]:
+            _, left, right, further["pad"] = padding
+            assert (left, right * dst.element.size_bytes) == (0, -length % 32)
+            types = [dst.element]
+        elif self.atomic is not None and dst.memory == "gm":
+            further["atomic"], type = self.atomic
+            types = [Element(type)]
 
         def stride(tensor, gap):
             return length + gap if tensor.memory == "gm" else (-(-length // 32) + gap) * 32
 
-        self._copy(dst, src, count, length, stride(dst, dst_gap), stride(src, src_gap))
+        strides = stride(dst, dst_gap), stride(src, src_gap)
+        self._copy(dst, src, count, length, *strides, types, **further)
+
+    def SetAtomic(self, function, type):
+        self.atomic = function, type
+
+    def DisableDmaAtomic(self):
+        self.atomic = None
 
     def CopyToL1(self, dst, src, count, length, src_gap, dst_gap):
         self._copy(dst, src, count, length * 32, (length + dst_gap) * 32, (length + src_gap) * 32)
 
-    def _copy(self, dst, src, rows, size, dst_stride, src_stride):
+    def _copy(self, dst, src, rows, size, dst_stride, src_stride, types=(), **further):
         strides = {"dst_stride": dst_stride, "src_stride": src_stride} if rows > 1 and size else {}
         bypass = dst.bypass | src.bypass
-        self.issue(aicore.CopyOp, [], [dst, src], rows=rows, bytes=size, bypass=bypass, **strides)
+        self.issue(
+            aicore.CopyOp,
+            types,
+            [dst, src],
+            rows=rows,
+            bytes=size,
+            bypass=bypass,
+            **strides,
+            **further,
+        )
 
     def Nd2Nz(self, dst, src, matrices, rows, columns, _, stride, pitch, row_step, __):
         assert (matrices, row_step) == (1, 1)
@@ -251,33 +295,27 @@ class Processor:
         self.issue(kind, types, tensors, scalar, **fields)
 
     def Binary(self, name, dst, a, b, repeats, *strides):
-        assert dst.type != "u16"
-        self._vector(
-            f"v{name.lower()}", [dst.element], [dst, a, b], repeats, ("dst", "a", "b"), strides
-        )
+        kind, types = _arithmetic(name, dst)
+        self._vector(kind, types, [dst, a, b], repeats, ("dst", "a", "b"), strides)
 
     def Unary(self, name, dst, a, repeats, *rest):
-        assert dst.type != "u16"
+        kind, types = _arithmetic(name, dst)
         scalar = float(rest[4]) if rest[4:] else None
-        self._vector(
-            f"v{name.lower()}", [dst.element], [dst, a], repeats, ("dst", "a"), rest[:4], scalar
-        )
+        self._vector(kind, types, [dst, a], repeats, ("dst", "a"), rest[:4], scalar)
 
     def Cast(self, dst, src, mode, repeats, *strides):
         pair = f"{src.type} {dst.type}"
-        assert mode == _CAST_MODES[pair]
+        rounding = {"rounding": int(_ROUNDINGS[mode])} if pair in _TO_WHOLE_NUMBERS else {}
+        assert rounding or mode == _CAST_MODES[pair]
         assert pair != "i32 f16" or self.scale == 1
         kind, types = aicore.VconvOp, [src.element, dst.element]
         if pair == "f32 f32":
             kind, types = "vround", [Element.F32]
-        self._vector(kind, types, [dst, src], repeats, ("dst", "a"), strides)
+        self._vector(kind, types, [dst, src], repeats, ("dst", "a"), strides, **rounding)
 
-    def Duplicate(self, dst, value, repeats, *strides):
-        self.filled[dst.address] = value
-        if dst.type == "u16":
-            value = np.uint16(value).view(Element.BF16.dtype)
-        given = {"value": value} if dst.type == "i32" else {"scalar": float(value)}
-        self._vector(aicore.VdupOp, [dst.element], [dst], repeats, ("dst",), strides, **given)
+    def Duplicate(self, dst, bits, repeats, *strides):
+        self.filled[dst.address] = bits
+        self._vector(aicore.VdupOp, [dst.element], [dst], repeats, ("dst",), strides, bits=bits)
 
     def Copy(self, dst, src, repeats, *strides):
         if self.counts:
@@ -288,7 +326,7 @@ class Processor:
 
     def Compare(self, dst, a, b, mode, repeats, *strides):
         assert not self.counts
-        name = ("vcmp_lt", "vcmp_le", "vcmp_eq")[mode]
+        name = f"vcmp_{_COMPARISONS[mode]}"
         of_sources = (*strides[1:3], *strides[4:])
         self.issue(
             aicore.ARITHMETIC[name],
@@ -297,6 +335,22 @@ class Processor:
             repeats=repeats,
             **dict(zip(("a_block", "b_block", "a_repeat", "b_repeat"), of_sources, strict=True)),
         )
+
+    def Compares(self, dst, a, scalar, mode, repeats, dst_block, block, dst_repeat, repeat):
+        assert not self.counts
+        kind = aicore.ARITHMETIC[f"vcmps_{_COMPARISONS[mode]}"]
+        steps = {"repeats": repeats, "a_block": block, "a_repeat": repeat}
+        self.issue(kind, [a.element], [dst, a], float(scalar), **steps)
+
+    def GatherMask(self, dst, src, pattern, counts, lanes, block, repeats, stride, _):
+        assert (counts, block) == (1, 1)
+        if pattern == 7:
+            sizes = {"rows": repeats, "columns": lanes, "src_stride": 32 * stride}
+            self.issue(aicore.VpackOp, [dst.element], [dst, src], **sizes)
+        else:
+            assert repeats == 1
+            kind = {1: aicore.VpickEvenOp, 2: aicore.VpickOddOp}[pattern]
+            self.issue(kind, [dst.element], [dst, src], count=lanes // 2)
 
     def SetCmpMask(self, src):
         self.bits_address = self.filled[src.address]
@@ -308,9 +362,11 @@ class Processor:
 
     def ReduceRepeat(self, kind, dst, src, repeats, dst_step, block, repeat, order):
         assert dst_step == 1
-        assert order == 1 or kind == 0
+        with_index = int(order == 0 and kind != 0)
         name = ("vcadd", "vcmax", "vcmin")[kind]
-        self._vector(name, [dst.element], [dst, src], repeats, ("a",), (block, repeat))
+        self._vector(
+            name, [dst.element], [dst, src], repeats, ("a",), (block, repeat), with_index=with_index
+        )
 
     def Brcb(self, dst, src, repeats, block, repeat):
         assert (block, repeat) == (1, 8)
@@ -352,6 +408,13 @@ class Processor:
             "src_stride": src_stride,
         }
         self.issue(aicore.VtransposeOp, [element], tensors, **sizes)
+
+
+def _arithmetic(call, dst):
+    """The instruction and its types. Only the bitwise calls take 16-bit integers."""
+    assert (dst.type == "u16") == (call in _BITWISE)
+    element = Element.F16 if call in _BITWISE else dst.element
+    return _SHIFTS.get(call, f"v{call.lower()}"), [element]
 
 
 def _even_steps(addresses):

@@ -9,6 +9,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <map>
 
 #include "acl/acl.h"
 
@@ -109,6 +110,20 @@ void StoreScalar(void* address, int64_t value, int bytes) {
     Recorded("StoreScalar", Number(address), value, bytes);
     AllocationOf(address).is_known = true;
     std::memcpy(address, &value, bytes);
+}
+
+// Of UB, the recorder knows only the elements that scalar code has stored.
+static std::map<uint32_t, int64_t> stored_in_ub;
+
+int64_t LoadFromUb(uint32_t address, int bytes) {
+    const bool is_known = stored_in_ub.count(address);
+    Recorded(is_known ? "LoadFromUb" : "LoadUnknown", address, bytes);
+    return is_known ? stored_in_ub[address] : 0;
+}
+
+void StoreToUb(uint32_t address, int64_t value, int bytes) {
+    Recorded("StoreToUb", address, value, bytes);
+    stored_in_ub[address] = value;
 }
 
 }  // namespace recorder

@@ -57,6 +57,14 @@ public:
 
     uint64_t GetPhyAddr() const { return address_; }
 
+    T GetValue(uint32_t index) const {
+        return recorder::LoadFromUb(address_ + index * sizeof(T), sizeof(T));
+    }
+
+    void SetValue(uint32_t index, T value) const {
+        recorder::StoreToUb(address_ + index * sizeof(T), value, sizeof(T));
+    }
+
     void Put() const {
         const char* const memories[] = {"ub", "l1", "l0a", "l0b", "l0c", "bias"};
         PutAll("@", memories[int(position_)], kTypeName<T>, address_, 0);
@@ -145,12 +153,25 @@ PARAMETERS(DataCopyExtParams, COPY_EXT)
 PARAMETERS(Nd2NzParams, ND2NZ)
 
 template <typename T>
-struct DataCopyPadExtParams {};
+struct DataCopyPadExtParams {
+    bool isPad = false;
+    uint8_t leftPadding = 0, rightPadding = 0;
+    T paddingValue = {};
+    DataCopyPadExtParams() = default;
+    DataCopyPadExtParams(bool pads, uint8_t left, uint8_t right, T value)
+        : isPad(pads), leftPadding(left), rightPadding(right), paddingValue(value) {}
+    void Put() const { PutAll(isPad, leftPadding, rightPadding, recorder::BitsOf(paddingValue)); }
+};
+
+template <typename T> void SetAtomicAdd() { Line("SetAtomic", 1, kTypeName<T>); }
+template <typename T> void SetAtomicMax() { Line("SetAtomic", 2, kTypeName<T>); }
+template <typename T> void SetAtomicMin() { Line("SetAtomic", 3, kTypeName<T>); }
+inline void DisableDmaAtomic() { Line("DisableDmaAtomic"); }
 
 template <typename T>
 void DataCopyPad(LocalTensor<T> dst, GlobalTensor<T> src, DataCopyExtParams params,
-                 DataCopyPadExtParams<T>) {
-    Line("DataCopyPad", dst, src, params);
+                 DataCopyPadExtParams<T> padding) {
+    Line("DataCopyPad", dst, src, params, padding);
 }
 
 template <typename T>
@@ -262,8 +283,8 @@ void Fixpipe(GlobalTensor<T> dst, LocalTensor<Sum> src, FixpipeParamsV220 params
 // The vector unit. A call with a count is recorded as the calls that it is documented to make.
 
 enum class MaskMode { NORMAL, COUNTER };
-enum class RoundMode { CAST_NONE, CAST_RINT, CAST_TRUNC };
-enum class CMPMODE { LT, LE, EQ };
+enum class RoundMode { CAST_NONE, CAST_RINT, CAST_TRUNC, CAST_FLOOR, CAST_CEIL, CAST_ROUND };
+enum class CMPMODE { LT, LE, EQ, NE, GT, GE };
 enum class SELMODE { VSEL_TENSOR_TENSOR_MODE };
 enum class ReduceType { SUM, MAX, MIN };
 enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_ONLY_VALUE };
@@ -351,10 +372,11 @@ void Counted(const char* call, int32_t count, const Words&... words) {
     }
 
 WITH_TWO_SOURCES(Add) WITH_TWO_SOURCES(Sub) WITH_TWO_SOURCES(Mul) WITH_TWO_SOURCES(Div)
-WITH_TWO_SOURCES(Max) WITH_TWO_SOURCES(Min)
+WITH_TWO_SOURCES(Max) WITH_TWO_SOURCES(Min) WITH_TWO_SOURCES(And) WITH_TWO_SOURCES(Or)
+WITH_SCALAR(ShiftLeft) WITH_SCALAR(ShiftRight)
 WITH_SCALAR(Adds) WITH_SCALAR(Muls) WITH_SCALAR(Maxs) WITH_SCALAR(Mins)
 WITH_ONE_SOURCE(Relu) WITH_ONE_SOURCE(Abs) WITH_ONE_SOURCE(Exp) WITH_ONE_SOURCE(Ln)
-WITH_ONE_SOURCE(Sqrt)
+WITH_ONE_SOURCE(Sqrt) WITH_ONE_SOURCE(Not)
 
 template <typename T, typename U, bool isSetMask = true>
 void Cast(LocalTensor<T> dst, LocalTensor<U> src, RoundMode mode, uint64_t mask, uint8_t repeats,
@@ -372,12 +394,12 @@ void Cast(LocalTensor<T> dst, LocalTensor<U> src, RoundMode mode, uint32_t count
 template <typename T, bool isSetMask = true>
 void Duplicate(LocalTensor<T> dst, T value, uint64_t mask, uint8_t repeats, uint16_t block,
                uint8_t repeat) {
-    Masked<isSetMask>("Duplicate", mask, dst, value, repeats, block, repeat);
+    Masked<isSetMask>("Duplicate", mask, dst, recorder::BitsOf(value), repeats, block, repeat);
 }
 
 template <typename T>
 void Duplicate(LocalTensor<T> dst, T value, int32_t count) {
-    Counted("Duplicate", count, dst, value, 1, 1, 8);
+    Counted("Duplicate", count, dst, recorder::BitsOf(value), 1, 1, 8);
 }
 
 template <typename T, bool isSetMask = true>
@@ -390,6 +412,21 @@ template <typename T, typename U>
 void Compare(LocalTensor<U> dst, LocalTensor<T> a, LocalTensor<T> b, CMPMODE mode, uint64_t,
              uint8_t repeats, BinaryRepeatParams steps) {
     Line("Compare", dst, a, b, mode, repeats, steps);
+}
+
+template <typename T, typename U>
+void Compares(LocalTensor<U> dst, LocalTensor<T> a, T scalar, CMPMODE mode, uint64_t,
+              uint8_t repeats, UnaryRepeatParams steps) {
+    Line("Compares", dst, a, scalar, mode, repeats, steps);
+}
+
+#define GATHER(X) X(uint8_t, srcBlk) X(uint16_t, repeats) X(uint16_t, srcRep) X(uint8_t, maskRep)
+PARAMETERS(GatherMaskParams, GATHER)
+
+template <typename T>
+void GatherMask(LocalTensor<T> dst, LocalTensor<T> src, uint8_t pattern, bool counts, uint32_t mask,
+                GatherMaskParams steps, uint64_t&) {
+    Line("GatherMask", dst, src, pattern, counts, mask, steps);
 }
 
 template <typename T>

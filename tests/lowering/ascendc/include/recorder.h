@@ -1,6 +1,7 @@
 // A stand-in for a chip, which computes nothing. It writes each call as a line of a record.
 #pragma once
 #include <cstdint>
+#include <cstring>
 
 namespace recorder {
 
@@ -32,10 +33,21 @@ void Line(const char* call, const Words&... words) {
     EndLine();
 }
 
+// As a signed integer of its width, so that a NaN keeps its bits in the record.
+template <typename T>
+int64_t BitsOf(const T& value) {
+    int64_t bits = 0;
+    std::memcpy(&bits, &value, sizeof(T));
+    const int unused = 64 - 8 * sizeof(T);
+    return int64_t(uint64_t(bits) << unused) >> unused;
+}
+
 // Only the first run of the model is recorded.
 bool IsRecording();
 int64_t LoadScalar(const void* address, int bytes);
 void StoreScalar(void* address, int64_t value, int bytes);
+int64_t LoadFromUb(uint32_t address, int bytes);
+void StoreToUb(uint32_t address, int64_t value, int bytes);
 int StreamNumber(void* stream);
 
 // What `kernel<<<block_count, 0, stream>>>(...)` becomes. The cores run one after another.
