@@ -151,7 +151,7 @@ class Instruction(SlottedOp):
         on_vector = any(memory_of(buffer) is Memory.UB for buffer in self.buffers)
         return Unit.VECTOR if on_vector else Unit.CUBE
 
-    def alignment_in(self, memory: Memory) -> int:
+    def alignment_of(self, role: Role, memory: Memory) -> int:
         return memory.alignment_bytes
 
     def check(self) -> None:
@@ -186,7 +186,7 @@ class Instruction(SlottedOp):
         if memory not in role.memories:
             wanted = " or ".join(role.memories)
             require(False, f"the {role.name} of {self.name} must be in {wanted}, not {memory}")
-        alignment = self.alignment_in(memory)
+        alignment = self.alignment_of(role, memory)
         if isinstance(offset, int) and (offset < 0 or offset % alignment):
             require(
                 False,

@@ -153,7 +153,7 @@ class ScalarStoreOp(Instruction):
             return Unit.VECTOR
         return unit_around(self) or Unit.AICPU
 
-    def alignment_in(self, memory: Memory) -> int:
+    def alignment_of(self, role: Role, memory: Memory) -> int:
         return self.types[0].size_bytes if memory is Memory.UB and self.types else 1
 
     def check(self) -> None:

@@ -173,6 +173,11 @@ class ReduceRepeatOp(VectorOp):
 
     FIELDS: ClassVar = (*_EXTENT, *_strides("a"), Field("with_index", 1, default=0))
 
+    def alignment_of(self, role: Role, memory: Memory) -> int:
+        """Its results may start inside a block."""
+        is_result = role is self.ROLES[0] and bool(self.types)
+        return self.types[0].size_bytes if is_result else BLOCK_BYTES
+
 
 def _define(
     base: type[VectorOp], types: tuple[tuple[Element, ...], ...], **summaries: str
@@ -497,7 +502,7 @@ class VtransposeOp(Instruction):
         """It takes a list of 16 addresses for each operand, in four registers."""
         return 2 * TRANSPOSED_ROWS + 4
 
-    def alignment_in(self, memory: Memory) -> int:
+    def alignment_of(self, role: Role, memory: Memory) -> int:
         return BLOCK_BYTES // 2 if self.types[0].size_bytes == 1 else BLOCK_BYTES
 
     def check(self) -> None:
