@@ -8,8 +8,12 @@ from weakref import WeakKeyDictionary
 
 from ...dialects.model import interface
 from ...frontends.excerpts import showing_source_of
+from ...frontends.hivm.route import import_compiled
+from ...frontends.hivm.toolchain import compile_to_hivm
+from ...frontends.loaded import Model
 from ...frontends.triton.signature import Signature
 from ...targets import Target
+from ..compiler import compile
 from ..program import Program
 from .our_route import compile_kernel
 
@@ -55,7 +59,9 @@ class Compiler:
         constants: Mapping[str, object],
         options: Mapping[str, object],
     ) -> Program:
-        raise NotImplementedError
+        hivm = compile_to_hivm(function, signature, constants, options, self.target)
+        module = import_compiled(hivm, function.fn.__name__, signature, self.target)
+        return compile(Model(module, {}), target=self.target.name)
 
 
 def written_memories(program: Program) -> list[str]:

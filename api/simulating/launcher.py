@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
+from ...frontends.hivm.toolchain import compile_to_hivm
 from ...frontends.triton.arguments import Arguments, bind_arguments, check_grid, grid_sizes
 from ...frontends.triton.launch_module import dimensions_for
 from ...frontends.triton.ttir import installed_triton
@@ -105,14 +106,26 @@ class Launch:
         run = self._prepare(args, kwargs)
         return run.program.emit(folder, run.arguments.memories, run.dims)
 
+    def hivm(self, /, *args: object, **kwargs: object) -> str:
+        """What the vendor's compiler makes of the kernel. `sfumato run` takes it as a file."""
+        call = self._resolve(args, kwargs)
+        arguments = bind_arguments(call.function, call.named)
+        target = self.launcher.compiler.target
+        return compile_to_hivm(
+            call.function, arguments.signature, arguments.constants, call.options, target
+        )
+
     def _prepare(self, args: Sequence[object], kwargs: Mapping[str, object]) -> _Run:
+        return self._compile(self._resolve(args, kwargs))
+
+    def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         launcher = self.launcher
 
         def time_us(call: Call) -> float:
             return self._time(self._compile(call)).time_us
 
         setting = launcher.compiler, launcher.cache
-        return self._compile(resolve(launcher.kernel, args, kwargs, setting, time_us))
+        return resolve(launcher.kernel, args, kwargs, setting, time_us)
 
     def _compile(self, call: Call) -> _Run:
         grid = check_grid(grid_sizes(self.grid, {**call.options, **call.named}))
