@@ -43,6 +43,7 @@ _COMMENT_OR_STRING = re.compile(
 )
 _OPERAND_EXPECTED = ("operand expected", "Expected an operand.")
 """What xDSL says where it wants a value."""
+_HIVM_LINE = re.compile(r"(?m)^[^/\n]*(?:hivm\.hir\.\w|#hivm\.func_core_type<)")
 _MODULE_HEADER = re.compile(r"(?m)^builtin\.module attributes .*\{$")
 _NOT_FINGERPRINTED = re.compile(rf'(?m)^[ \t]*//.*|, {DIGEST} = "\w*"')
 
@@ -192,8 +193,18 @@ def _place(text: str, position: int, name: str, lines_before: int) -> str:
     return f"{name}:{line}:{column}"
 
 
+def is_hivm(text: str) -> bool:
+    """Whether it is the vendor's IR, which frontends/hivm reads."""
+    return _HIVM_LINE.search(text) is not None
+
+
 def load_mlir(path: Path, operations: Definitions) -> Model:
     text = read_text(path)
+    if is_hivm(text):
+        raise InputError(
+            f"{path} holds the vendor's HIVM; launch it with "
+            "`sfumato run FILE --grid N --inputs IN.npz`"
+        )
     with showing_source(text, str(path)):
         module, names = _parse(text, str(path), new_context(composites(operations)), 0)
         verify(module)

@@ -26,6 +26,10 @@ def run_command(
     inputs: Annotated[
         Path | None, typer.Option(metavar="IN.npz", help="Default: seeded random values.")
     ] = None,
+    grid: Annotated[
+        str | None,
+        typer.Option(metavar="N[,N,N]", help="Launch a file of the vendor's HIVM on this grid."),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs.")
     ] = None,
@@ -72,6 +76,7 @@ def run_command(
     from ...api.inspection import Inspection
     from ..running.baseline import choose_baseline
     from ..running.command import Outputs, Request, run
+    from ..running.hivm import parse_grid
 
     request = Request(
         source=model,
@@ -79,6 +84,7 @@ def run_command(
         tuning=tuning,
         dims=parse_dimensions(dims),
         inputs=inputs,
+        grid=None if grid is None else parse_grid(grid),
         time_only=time_only,
         check=check,
         verify=verify,

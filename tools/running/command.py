@@ -1,8 +1,8 @@
 """`sfumato run`."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,13 @@ from ...api.tuning.file import read_tuning
 from ...dialects.common.elements import Array
 from ...dialects.model import interface
 from ...errors import Fault, InputError
+from ...frontends.hivm.file import HivmLaunch
 from ...runtime.timeline import Timeline
 from ..progress import Status
 from ..shared_options import Shared
 from ..summary import print_advice, print_summary, print_warnings, standard_output
 from .baseline import Against, Baseline, measure, print_against
+from .hivm import load_launch
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Request:
     tuning: Path | None
     dims: Mapping[str, int]
     inputs: Path | None
+    grid: Sequence[int] | None
+    """Given for a file of HIVM, and only for that."""
     time_only: bool
     check: bool
     verify: bool
@@ -65,7 +69,13 @@ def run(request: Request, outputs: Outputs) -> None:
     timeline = Timeline() if outputs.need_profile else None
     profile = comparison = None
     with files.together(), Status() as status:
-        model = request.shared.load(request.source, status)
+        launch = _hivm_launch(request, arrays)
+        if launch is None:
+            model = request.shared.load(request.source, status)
+        else:
+            model = launch.model
+            arrays = launch.inputs
+            dims = launch.dims
         program = request.shared.compile(
             model, status, tuning=request.tuning, **asdict(request.inspection)
         )
@@ -82,6 +92,9 @@ def run(request: Request, outputs: Outputs) -> None:
             if request.baseline is not None:
                 comparison = _compare(request, program, execution.result, arrays, dims, status)
         report = execution.result.report
+        if launch is not None:
+            shaped = Result(launch.as_given(execution.result.outputs), report)
+            execution = replace(execution, result=shaped)
         if timeline is not None:
             status.say("writing the profile")
             profile = Profile(execution.result.outputs, report, timeline)
@@ -103,6 +116,18 @@ def run(request: Request, outputs: Outputs) -> None:
     print_warnings(report.warnings)
     if execution.mismatch is not None:
         raise execution.mismatch
+
+
+def _hivm_launch(request: Request, arrays: Mapping[str, Array] | None) -> HivmLaunch | None:
+    if request.grid is None:
+        return None
+    other_options = {
+        "--dim": request.dims,
+        "--tuning": request.tuning,
+        "--verify": request.verify,
+        "--error or --against": request.baseline,
+    }
+    return load_launch(request.source, request.grid, arrays, request.shared, other_options)
 
 
 def _check_request(request: Request, outputs: Outputs) -> None:
