@@ -162,7 +162,7 @@ aicore.kernel aicpu @k(%n: index) {
 
 aicore.kernel cube @k(%n: index) {
   %l1 = aicore.buffer l1 4096
-  // expected-error @below {{aicore.scalar_load reads from gm or ub}}
+  // expected-error @below {{aicore.scalar_load reads from gm, scratch or ub}}
   %y = aicore.scalar_load i32 %l1[0]
 }
 
