@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import tile
 from ...dialects.common.elements import Element
+from ...dialects.common.functions import FUNCTIONS
 from ...dialects.common.traversal import users
 
 Positions = Mapping[Operation, int]
@@ -71,3 +72,19 @@ def stays_unchanged(load: tile.LoadOp, position: Positions) -> bool:
         )
     stores = (user for user in users(load.view) if isinstance(user, tile.StoreOp))
     return not any(position[load] < position[store] <= last for store in stores)
+
+
+def last_reader(value: SSAValue, block: Block, position: Positions) -> Operation | None:
+    """The last operation of the block that reads the value's buffer, itself or in its regions."""
+    readers = (block.find_ancestor_op_in_block(x) for x in _users_through(value, _MAY_ALIAS))
+    return max(filter(None, readers), key=position.__getitem__, default=None)
+
+
+def chooser_of(op: Operation) -> tile.ElementwiseOp | None:
+    """The `where` right after a comparison, if the two can be one comparison and one selection."""
+    user = op.next_op
+    if not (isinstance(op, tile.ElementwiseOp) and FUNCTIONS[op.FUNCTION].is_comparison):
+        return None
+    if not (isinstance(user, tile.ELEMENTWISE["where"]) and user.type == op.type):
+        return None
+    return user if op.result.has_one_use() and user.operands[0] is op.result else None

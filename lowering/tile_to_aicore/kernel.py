@@ -104,6 +104,8 @@ class _KernelLowering(ViewLowering):
         self.position = {op: index for index, op in enumerate(walk(kernel))}
         self.every_core_stores = any(isinstance(op, tile.VectorCoreOp) for op in self.position)
         self.assemblies: dict[tile.AssembleOp, Matrix] = {}
+        self.destinations: dict[Operation, Matrix] = {}
+        """For an operation whose result a loop carries on, the buffer that the loop holds it in."""
         self.locals: dict[SSAValue, Matrix] = {}
         self.ramps = vector_positions.Ramps(self.ub)
         self.tiles: dict[SSAValue, VectorTile] = {}
@@ -162,7 +164,7 @@ class _KernelLowering(ViewLowering):
         elif isinstance(op, tile.TileOp):
             if isinstance(op, tile.LoadOp) and op in self.summed_sides:
                 self.in_l1[op] = self.load_operand(op)
-            if op.result in self.on_vector:
+            if op.result in self.on_vector and aliasing.chooser_of(op) is None:
                 self.tiles[op.result] = self.vector_tile(op)
         elif not isinstance(op, tile.YieldOp):
             raise error_at(op, f"{op.name} cannot run in a kernel")
@@ -355,7 +357,9 @@ class _KernelLowering(ViewLowering):
             self.ub.copy_valid_part(source, rows)
 
     def operand(self, op: Operation, index: int) -> VectorTile:
-        value = op.operands[index]
+        return self.read_by(op, op.operands[index])
+
+    def read_by(self, op: Operation, value: SSAValue) -> VectorTile:
         if value not in self.tiles:
             raise error_at(op, "this tile is still on the cube core; run tile-stage-transfers")
         known = self.tiles[value]
@@ -398,8 +402,17 @@ class _KernelLowering(ViewLowering):
             )
             return VectorTile(shape, element, matrix)
         count = len(op.operands) if isinstance(op, tile.ElementwiseOp | tile.BitwiseOp) else 1
-        operands = [self.operand(op, index) for index in range(count)]
-        matrix = self.compute(op, operands)
+        values = list(op.operands[:count])
+        comparison = op.prev_op
+        if isinstance(comparison, tile.ElementwiseOp) and aliasing.chooser_of(comparison) is op:
+            values[:1] = comparison.operands
+            operands = [self.read_by(op, value) for value in values]
+            matrix = vector_math.apply(self.ub, comparison.FUNCTION, operands, shape)
+        else:
+            operands = [self.read_by(op, value) for value in values]
+            matrix = self.compute(op, operands)
+        if op in self.destinations and matrix is self.destinations[op]:
+            return VectorTile(shape, element, matrix)
         aliases = any(
             t.matrix and t.matrix.buffer is matrix.buffer and not t.may_overwrite for t in operands
         )
@@ -435,7 +448,7 @@ class _KernelLowering(ViewLowering):
                 raise error_at(
                     op, f"the chip has no {op.FUNCTION} instruction; run tile-expand-math"
                 )
-            return vector_math.apply(ub, op.FUNCTION, operands, shape)
+            return vector_math.apply(ub, op.FUNCTION, operands, shape, self.destinations.get(op))
         if isinstance(op, tile.BroadcastOp):
             extents = self.within(op, vector_math.common_extents(operands, shape))
             return vector_math.broadcast(ub, source, shape, extents)
@@ -519,8 +532,7 @@ class _KernelLowering(ViewLowering):
                 self.sums[slot.argument] = replace(self.sums[slot.argument], fresh=fresh)
             for slot, overlay in overlays.items():
                 self.tiles[slot.argument] = overlay.read()
-            self.lower_block(block)
-            self.update_in_place(overlays)
+            self.lower_trip(block, overlays)
             numbers = [self.ints[slot.yielded] for slot in ints]
             return numbers + [self.sums[slot.yielded].fresh for slot in sums]
 
@@ -539,6 +551,32 @@ class _KernelLowering(ViewLowering):
             self.sums[slot.result] = replace(final, fresh=fresh)
         for slot, overlay in overlays.items():
             self.tiles[slot.result] = overlay.cut_to(self.fixed_extents(slot)).read()
+
+    def lower_trip(self, block: Block, overlays: Mapping[_Carried, Overlay]) -> None:
+        """A carried tile gets its new value as soon as nothing reads the old one any more."""
+        early: dict[Operation, list[_Carried]] = {}
+        late = dict(overlays)
+        for slot, overlay in overlays.items():
+            maker = slot.yielded.owner
+            if not isinstance(maker, tile.ElementwiseOp) or maker.parent is not block:
+                continue
+            reader = aliasing.last_reader(slot.argument, block, self.position) or maker
+            if reader is block.last_op:
+                continue
+            last = max(maker, reader, key=self.position.__getitem__)
+            early.setdefault(last, []).append(slot)
+            del late[slot]
+            is_whole = (
+                overlay.extents == overlay.shape and overlay.matrix.element is overlay.element
+            )
+            if last is maker and is_whole and maker not in self.destinations:
+                self.destinations[maker] = overlay.matrix
+        for op in block.ops:
+            self.lower_operation(op)
+            for slot in early.get(op, ()):
+                if self.tiles[slot.yielded].matrix is not overlays[slot].matrix:
+                    overlays[slot].write(self.tiles[slot.yielded])
+        self.update_in_place(late)
 
     def fixed_extents(self, slot: _Carried) -> tuple[Int, Int]:
         """How far the limits that hold in every trip let a carried tile reach."""

@@ -109,7 +109,14 @@ def common_extents(tiles: Sequence[VectorTile], shape: tuple[int, int]) -> tuple
     return along(0), along(1)
 
 
-def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, int]) -> Matrix:
+def apply(
+    ub: Ub,
+    function: str,
+    tiles: Sequence[VectorTile],
+    shape: tuple[int, int],
+    into: Matrix | None = None,
+) -> Matrix:
+    """A comparison with two more tiles chooses between those. `into` may get the result."""
     element = tiles[0].element
     extents = common_extents(tiles, shape)
     is_direct = ub.computes_bf16 and function in ("add", "sub", "mul", "max", "min")
@@ -124,7 +131,9 @@ def apply(ub: Ub, function: str, tiles: Sequence[VectorTile], shape: tuple[int, 
         ]
         return ub.convert(apply(ub, function, wide, shape), element)
     spare = [t.matrix for t in tiles if t.may_overwrite and t.matrix and t.shape == shape]
-    if spare:
+    if into is not None and extents == shape:
+        result = into
+    elif spare:
         result = with_extents(spare[0], physical(shape, extents))
     else:
         result = new_tile(ub, element, shape, extents)
@@ -187,11 +196,11 @@ def _choose(
         chosen = operands[:0:-1]
     else:
         comparison = _COMPARISONS[function]
-        compared = operands
-        chosen = [number(1), number(0)]
+        compared = operands[:2]
+        chosen = operands[2:] or [number(1), number(0)]
     if comparison != "vcmp_eq" and not element.is_float:
         # Integers can only be tested for equality, so compare their minimum with one of them.
-        smaller = ub.sweep(_V["vmin"], ub.like(result), operands), Spread.FULL
+        smaller = ub.sweep(_V["vmin"], ub.like(result), compared), Spread.FULL
         compared = [smaller, operands[function == "less"]]
         comparison = "vcmp_eq"
         chosen = chosen[::-1] if function == "less" else chosen

@@ -32,9 +32,10 @@ def reduce_tile(ub: Ub, kind: str, source: VectorTile, shape: tuple[int, int]) -
 
 def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
     """One value for each row, side by side in a single row."""
-    if not source.element.is_float:
-        return reduce_columns(ub, kind, ub.transposed(source))
     (rows, columns) = source.shape
+    if not source.element.is_float:
+        narrow = source if columns <= _LANES else _fold_rows(ub, kind, source)
+        return reduce_columns(ub, kind, ub.transposed(narrow))
     (m, n) = source.extents
     issue = ub.core.issue
     element = [source.element]
@@ -44,9 +45,9 @@ def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
     if columns <= _LANES and source.takes_strips:
         issue(finish, element, [result.at(), source.at()], repeats=m, lanes=n, a_repeat=step)
         return result
-    join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
-    lanes = ub.matrix(source.element, (rows, _LANES), (m, _LANES))
     if source.takes_strips and columns <= min(_MAX_STRIPS, rows) * _LANES:
+        join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
+        lanes = ub.matrix(source.element, (rows, _LANES), (m, _LANES))
         width = minimum(n, _LANES)
         copy = aicore.ARITHMETIC["vcopy"]
         issue(copy, element, [lanes.at(), source.at()], repeats=m, lanes=width, a_repeat=step)
@@ -57,14 +58,24 @@ def reduce_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
             )
         issue(finish, element, [result.at(), lanes.at()], repeats=m, lanes=width)
         return result
+    lanes = _fold_rows(ub, kind, source)
+    issue(finish, element, [result.at(), lanes.at()], count=m * _LANES)
+    return result
+
+
+def _fold_rows(ub: Ub, kind: str, source: Matrix) -> Matrix:
+    """Join the repeats of each row, which leaves one repeat."""
+    rows = source.shape[0]
+    (m, n) = source.extents
+    join = aicore.ARITHMETIC[f"v{REDUCTIONS[kind]}"]
+    lanes = ub.matrix(source.element, (rows, _LANES), (m, _LANES))
     ub.fill(lanes, reduction_identity(kind, source.element))
     if rows <= _FEW_ROWS:
         _hoist_fill(lanes)
     with ub.core.disjoint_loop(0, m) as row:
         operands = [lanes.at(row), source.at(row), lanes.at(row)]
-        issue(join, element, operands, count=n, dst_repeat=0, b_repeat=0)
-    issue(finish, element, [result.at(), lanes.at()], count=m * _LANES)
-    return result
+        ub.core.issue(join, [source.element], operands, count=n, dst_repeat=0, b_repeat=0)
+    return lanes
 
 
 def _hoist_fill(filled: Matrix) -> None:
