@@ -12,6 +12,7 @@ from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cor
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
 from ...dialects.aicore.structure import share_bytes
+from ...dialects.common.control import early_exit
 from ...dialects.common.editing import carry, remove_dead_code
 from ...dialects.common.traversal import repeats, users, walk
 
@@ -42,16 +43,19 @@ class OverlapMixPass(ModulePass):
             scratch = filter(passes_between_cores, _buffers(kernel))
             if not all(buffer.rotation and buffer.rotation.period > 1 for buffer in scratch):
                 continue
-            found: dict[aicore.OnOp, _Halves] = {}
-            for program in [inner for inner in kernel.body.ops if isinstance(inner, aicore.OnOp)]:
-                halves = _find_halves(program)
-                if halves is not None and _are_independent(program, halves):
-                    found[program] = halves
-            in_step = _stay_in_step(list(found.values()))
-            for program, halves in found.items():
-                if in_step or _can_defer_alone(halves):
-                    _defer(halves)
-                    remove_dead_code(program.body.block)
+            programs = [inner for inner in kernel.body.ops if isinstance(inner, aicore.OnOp)]
+            for loops in _loops_that_hand_over(programs):
+                found = [_find_halves(*pair) for pair in zip(programs, loops, strict=True)]
+                independent = {
+                    program: halves
+                    for program, halves in zip(programs, found, strict=True)
+                    if halves is not None and _are_independent(program, halves)
+                }
+                in_step = _stay_in_step(list(independent.values()))
+                for program, halves in independent.items():
+                    if in_step or _can_defer_alone(halves):
+                        _defer(halves)
+                        remove_dead_code(program.body.block)
 
 
 @dataclass(frozen=True)
@@ -109,24 +113,46 @@ def _buffers(root: Operation) -> list[aicore.BufferOp]:
     return [op for op in walk(root) if isinstance(op, aicore.BufferOp)]
 
 
-def _find_halves(program: aicore.OnOp) -> _Halves | None:
-    """The one loop whose body waits for data after it has sent some."""
-    flags = [
-        op
-        for op in program.walk()
-        if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp)
-    ]
-    # The flags that say "free" are the ones that are also set or taken back outside all loops.
+_CrossFlag = aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp
+
+
+def _cross_flags(root: Operation) -> list[_CrossFlag]:
+    return [op for op in walk(root) if isinstance(op, _CrossFlag)]
+
+
+def _ready_flags(program: aicore.OnOp) -> list[_CrossFlag]:
+    """The flags that say "free" are the ones that are also set or taken back outside all loops."""
+    flags = _cross_flags(program)
     free = {op.id for op in flags if not repeats(op.parent or program.body.block)}
-    ready = [op for op in flags if op.id not in free]
-    sent = next(
-        (i for i, op in enumerate(ready) if isinstance(op, aicore.SetCrossFlagOp)), len(ready)
-    )
+    return [op for op in flags if op.id not in free]
+
+
+def _loops_that_hand_over(programs: Sequence[aicore.OnOp]) -> list[tuple[scf.ForOp, ...]]:
+    """Each innermost loop whose own body waits for data, as each core's program has it."""
+    found: list[list[scf.ForOp]] = []
+    for program in programs:
+        ready = set(_ready_flags(program))
+        loops = [op for op in walk(program) if isinstance(op, scf.ForOp)]
+        both_ways = [
+            op for op in loops if len({type(x) for x in _cross_flags(op) if x in ready}) == 2
+        ]
+        inner = [
+            x for x in both_ways if not any(y is not x and x.is_ancestor(y) for y in both_ways)
+        ]
+        found.append(inner)
+    return list(zip(*found, strict=True)) if len(set(map(len, found))) == 1 else []
+
+
+def _find_halves(program: aicore.OnOp, loop: scf.ForOp) -> _Halves | None:
+    """Cut a loop whose body waits for data after it has sent some."""
+    flags = _cross_flags(loop)
+    ready = [op for op in _ready_flags(program) if op in flags]
+    sent = next(i for i, op in enumerate(ready) if isinstance(op, aicore.SetCrossFlagOp))
     answer = next((op for op in ready[sent:] if isinstance(op, aicore.WaitCrossFlagOp)), None)
-    loop = answer.parent_op() if answer is not None else None
-    if answer is None or not isinstance(loop, scf.ForOp) or loop.iter_args:
+    if answer is None or answer.parent_op() is not loop or loop.iter_args or early_exit(loop):
         return None
-    if any(loop.body.block.find_ancestor_op_in_block(op) is None for op in ready):
+    if len({op.id for op in ready}) < len(ready):
+        # Buffers that share their flags must keep their order.
         return None
     ops = list(loop.body.ops)[:-1]
     sets = [op for op in flags[: flags.index(answer)] if isinstance(op, aicore.SetCrossFlagOp)]
@@ -164,7 +190,7 @@ def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
         is_own = buffer.parent is halves.loop.body.block
         if (
             buffer.result in second
-            and buffer.parent_op() is not program
+            and nest[-1].is_ancestor(buffer)
             and not (is_own or halves.loop.body.block.find_ancestor_op_in_block(buffer))
         ):
             return False
@@ -194,7 +220,9 @@ def _can_skip(op: Operation) -> bool:
 def _nest(loop: scf.ForOp) -> list[scf.ForOp]:
     """`loop`, then those around it in which nothing but scalar code follows it."""
     nest = [loop]
-    while isinstance(outer := nest[-1].parent_op(), scf.ForOp) and not outer.iter_args:
+    while isinstance(outer := nest[-1].parent_op(), scf.ForOp):
+        if outer.iter_args or early_exit(outer):
+            break
         ops = list(outer.body.ops)
         at = ops.index(nest[-1])
         working = [op for op in ops[:at] if not _is_scalar(op)]
@@ -225,7 +253,7 @@ def _defer(halves: _Halves) -> None:
     before = _Builder(InsertPoint.before(outermost), outermost)
     true, one = (before(arith.ConstantOp(IntegerAttr(1, type))) for type in (i1, IndexType()))
     is_real = _add_idle_trip(nest, one)
-    second = _own_declarations(halves)
+    second = [*_program_marker(halves), *_own_declarations(halves)]
     inside = {inner for op in second for inner in walk(op)}
     saved = [
         value
@@ -260,6 +288,16 @@ def _defer(halves: _Halves) -> None:
     at_end.add(first := scf.IfOp(is_real, [value.type for value in saved], *regions))
     at_end.add(scf.IfOp(pending, [], Region(Block([*second, scf.YieldOp()]))))
     body.last_op.operands = [true, *first.results]
+
+
+def _program_marker(halves: _Halves) -> list[Operation]:
+    """A second half that is left over from the last Triton program must say so."""
+    markers = [op for op in walk(_nest(halves.loop)[-1]) if isinstance(op, aicore.ProgramOp)]
+    if not markers:
+        return []
+    if markers[-1] not in halves.first:
+        halves.first.insert(0, markers[-1].clone())
+    return [markers[-1].clone()]
 
 
 def _own_declarations(halves: _Halves) -> list[Operation]:

@@ -1,5 +1,5 @@
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.context import Context
@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...analysis.aicore.buffer_layout import passes_between_cores
+from ...analysis.aicore.buffer_layout import passes_between_cores, pipes_of
 from ...analysis.module_target import target_of
 from ...dialects import aicore
 from ...dialects.aicore import Unit
@@ -31,7 +31,7 @@ class SplitMixPass(ModulePass):
     Each scratch buffer that passes between the two gets a cross-core flag for "ready" and, in a
     loop, one for "free" that starts at the number of slots. So neither side can run ahead. The
     goal of a direct transfer gets the same. With `pipe_flags`, a wait blocks only the pipe that
-    needs it. A
+    needs it. If ids run short, buffers that are used one after another share their flags. A
     kernel that has an `aicore.on` already is left alone. Run `aicore-allocate` first.
     """
 
@@ -44,9 +44,9 @@ class SplitMixPass(ModulePass):
                 ops = walk(kernel)
                 if not any(isinstance(inner, aicore.OnOp | aicore.CallOp) for inner in ops):
                     handover = _Handover(names_pipes)
-                    for inner in ops:
-                        if isinstance(inner, aicore.BufferOp) and passes_between_cores(inner):
-                            handover.add_flags(inner)
+                    buffers = [x for x in ops if isinstance(x, aicore.BufferOp)]
+                    for group in _sharing_flags(list(filter(passes_between_cores, buffers)), ops):
+                        handover.add_flags(group)
                     _split(kernel, handover.unit_of)
 
 
@@ -64,7 +64,14 @@ class _Handover:
     unit_of: dict[Operation, Unit] = field(default_factory=dict[Operation, Unit])
     next_id: int = 0
 
-    def add_flags(self, buffer: aicore.BufferOp) -> None:
+    def add_flags(self, group: Sequence[aicore.BufferOp]) -> None:
+        """The buffers of a group are used one after another, so they take the same flags."""
+        first_id = self.next_id
+        for buffer in group:
+            self.next_id = first_id
+            self._add_flags_of(buffer, gives_slots=buffer is group[0])
+
+    def _add_flags_of(self, buffer: aicore.BufferOp, gives_slots: bool) -> None:
         if buffer.address is None:
             raise error_at(buffer, "this buffer has no address; run aicore-allocate first")
         turns = _turns(buffer)
@@ -78,7 +85,7 @@ class _Handover:
             self._connect(buffer, turns[-1], turns[0], InsertPoint.after(buffer))
         elif loop is not None:
             set_free, wait_free = self._connect(buffer, turns[-1], turns[0])
-            for _ in range(buffer.rotation.period if buffer.rotation else 1):
+            for _ in range(_slots(buffer) if gives_slots else 0):
                 self._put(set_free(), turns[-1].unit, InsertPoint.before(loop), buffer)
                 self._put(wait_free(), turns[0].unit, InsertPoint.after(loop), buffer)
 
@@ -115,6 +122,38 @@ class _Handover:
         op.location = buffer.location
         self.unit_of[op] = unit
         Rewriter.insert_op(op, point)
+
+
+def _slots(buffer: aicore.BufferOp) -> int:
+    return buffer.rotation.period if buffer.rotation else 1
+
+
+def _sharing_flags(
+    buffers: Sequence[aicore.BufferOp], ops: Sequence[Operation]
+) -> list[list[aicore.BufferOp]]:
+    """Each buffer has flags of its own if there are enough. Otherwise buffers share them if they
+    pass the same way, and one is read before the next is written."""
+    turns = {buffer: _turns(buffer) for buffer in buffers}
+    if sum(len(own) for own in turns.values() if len(own) > 1) <= FIRST_BARRIER_ID:
+        return [[buffer] for buffer in buffers]
+    position = {op: index for index, op in enumerate(ops)}
+
+    def way(buffer: aicore.BufferOp) -> object:
+        units = [turn.unit for turn in turns[buffer]]
+        return units, pipes_of(buffer), _slots(buffer), _outermost_loop(buffer)
+
+    def comes_after(buffer: aicore.BufferOp, earlier: aicore.BufferOp) -> bool:
+        last_use = walk(turns[earlier][-1].steps[-1])[-1]
+        return position[last_use] < position[turns[buffer][0].steps[0]]
+
+    groups: list[list[aicore.BufferOp]] = []
+    for buffer in buffers:
+        fitting = (x for x in groups if way(x[-1]) == way(buffer) and comes_after(buffer, x[-1]))
+        if (group := next(fitting, None)) is None:
+            groups.append([buffer])
+        else:
+            group.append(buffer)
+    return groups
 
 
 def _instructions_in(op: Operation, buffer: aicore.BufferOp) -> list[aicore.Instruction]:
