@@ -113,7 +113,9 @@ class Core(aicore.AICoreBuilder):
         if isinstance(number, int):
             return (number + limit) % (2 * limit) - limit
         if width == 64:
-            return number
+            # It may have wrapped, so its range no longer holds.
+            may_wrap = any(math.isfinite(x) and not -limit <= x < limit for x in (low, high))
+            return replace(number, low=-math.inf, high=math.inf) if may_wrap else number
         if (number, width) not in self._wrapped:
             result = compute("shrsi", compute("shli", number, 64 - width), 64 - width)
             assert isinstance(result, Index)
@@ -135,8 +137,7 @@ class Core(aicore.AICoreBuilder):
     def memory(self, memory: Memory, end_bytes: int) -> SSAValue:
         """One buffer stands for all that is used of a memory, since HIVM selects addresses."""
         if memory not in self._memories:
-            with self.outermost():
-                self._memories[memory] = self.emit(aicore.BufferOp(memory, 0, address=0))
+            self._memories[memory] = self.emit(aicore.BufferOp(memory, 0, address=0), depth=0)
             self._memories[memory].result.name_hint = str(memory)
         self._memories[memory].grow_to(aligned(end_bytes, memory.alignment_bytes))
         return self._memories[memory].result

@@ -138,10 +138,10 @@ class _KernelImporter:
         return View(buffer, element, start_bytes, 0, (), ()).recast(element, sizes)
 
     def _runtime_argument(self, core: Core, value: Value) -> Int | View:
-        """The others than the workspace serve only operations that are skipped or refused."""
-        size_bytes = self.functions.workspace_bytes
-        if role_of(value) != "workspace" or not size_bytes:
+        """All but the workspace serve only operations that are skipped or refused."""
+        if not value.is_memref:
             return 0
+        size_bytes = self.functions.workspace_bytes if role_of(value) == "workspace" else 0
         # The code adds its block's share of the whole workspace, but scratch is that share already.
         start_bytes = 0 - core.block_index * size_bytes
         buffer = core.memory(Memory.SCRATCH, size_bytes)

@@ -134,6 +134,14 @@ def _expand_shape(core: Core, op: Op) -> None:
     core.define(op.results[0], replace(view, sizes=tuple(sizes), strides=tuple(strides)))
 
 
+def _extract_strided_metadata(core: Core, op: Op) -> None:
+    view = core.view(op.operands[0])
+    base = replace(view, offset=0, sizes=(), strides=())
+    meanings = base, view.offset, *view.sizes, *view.strides
+    for result, meaning in zip(op.results, meanings, strict=True):
+        core.define(result, meaning)
+
+
 def _dim(core: Core, op: Op) -> None:
     source, axis = op.operands
     number = core.scalar(axis)
@@ -168,6 +176,7 @@ CONVERTERS: dict[str, Converter] = {
     "memref.view": _view,
     "memref.collapse_shape": _collapse_shape,
     "memref.expand_shape": _expand_shape,
+    "memref.extract_strided_metadata": _extract_strided_metadata,
     "memref.dim": _dim,
     "memref.load": _load,
     "memref.store": _store,

@@ -58,6 +58,19 @@ def _integer_operation(core: Core, op: Op) -> None:
     core.define(result, core.wrap(number, 64))
 
 
+def _multiply_extended(core: Core, op: Op) -> None:
+    low, high = op.results
+    width = width_of(low.type)
+    if width == 64:
+        raise Unsupported("the scalar unit has no product of 128 bits")
+    a, b = map(core.scalar, op.operands)
+    if _kind(op) == "mului_extended":
+        a, b = (arithmetic.unsigned(x, low.type) for x in (a, b))
+    whole = core.wrap(a * b, 64)
+    core.define(low, whole)
+    core.define(high, compute("shrsi", whole, width))
+
+
 def _shift_in_zeros(core: Core, op: Op) -> None:
     (result,) = op.results
     number, amount = map(core.scalar, op.operands)
@@ -159,6 +172,8 @@ def _select(core: Core, op: Op) -> None:
 CONVERTERS: dict[str, Converter] = {
     "arith.constant": _constant,
     **{f"arith.{kind}": _integer_operation for kind in (*_KEEP_LOW_BITS, *_SIGNED, *_UNSIGNED)},
+    "arith.mulsi_extended": _multiply_extended,
+    "arith.mului_extended": _multiply_extended,
     "arith.shrui": _shift_in_zeros,
     **{f"arith.{kind}": _float_operation for kind in _FLOAT_KINDS},
     "arith.maxnumf": _extreme_of_numbers,

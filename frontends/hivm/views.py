@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from xdsl.ir import SSAValue
 
@@ -11,7 +12,7 @@ from ...dialects.aicore import Memory, memory_of
 from ...dialects.aicore.builder import ByteAddress
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, ceil_div, product
+from ...dialects.common.emitter import Int, bounds, ceil_div, product
 from .ir import Unsupported
 
 ELEMENTS = {
@@ -129,6 +130,21 @@ class View:
         missing = max(rank - self.rank, 0)
         strides = (0,) * missing + self.strides
         return replace(self, sizes=(1,) * missing + self.sizes, strides=strides)
+
+    def with_outer_axes_merged(self) -> View | None:
+        """As a matrix, if its rows are evenly spaced."""
+        view = self.with_rank(2)
+        outer = [axis for axis in range(view.rank - 1) if view.sizes[axis] != 1] or [0]
+        for axis, inner in pairwise(outer):
+            if view.strides[axis] != view.strides[inner] * view.sizes[inner]:
+                return None
+        sizes = product(view.sizes[:-1]), view.sizes[-1]
+        return replace(view, sizes=sizes, strides=(view.strides[outer[-1]], view.strides[-1]))
+
+    def axes_by_length(self) -> list[int]:
+        """The last stays last. The longest of the others comes before it, to spare instructions."""
+        *outer, last = range(self.rank)
+        return [*sorted(outer, key=lambda axis: bounds(self.sizes[axis])[1]), last]
 
     def recast(self, type: str, sizes: Sequence[Int], skipped_bytes: Int = 0) -> View:
         """A dense view that starts where this one does, or so many bytes later."""

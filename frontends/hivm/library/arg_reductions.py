@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ....dialects import aicore
 from ....dialects.aicore import Pipe
-from ....dialects.common.emitter import Int, ceil_div
+from ....dialects.aicore.hardware import MAX_REPEAT_STRIDE_BLOCKS, MAX_REPEATS
+from ....dialects.common.emitter import Int, ceil_div, compute
 from .. import arithmetic
 from ..core import Core
 from ..ir import Unsupported
@@ -39,6 +40,9 @@ def reduce_with_index(
             core.store(result.with_axes(others).at(position), number)
 
     def by_vector() -> None:
+        if _fits_one_instruction(core, lines, [values, indices]):
+            _of_short_rows(core, relation, values, indices, lines)
+            return
         for position in core.positions(lines.sizes[:-1]):
             pairs = _extreme_of_each_repeat(core, relation, lines.at(position), length)
             with core.scalar_code_for(Pipe.V):
@@ -52,13 +56,48 @@ def reduce_with_index(
     core.branch(suit_the_vector_unit(core, [lines]) if has_instruction else 0, by_vector, by_scalar)
 
 
+def _fits_one_instruction(core: Core, lines: View, results: Sequence[View]) -> bool:
+    if lines.rank != 2 or lines.type != "f32" or any(x.sizes[1] != 1 for x in results):
+        return False
+    rows, columns = lines.sizes
+    limits = [
+        compute("sle", rows, MAX_REPEATS),
+        compute("sle", columns, lines.repeat_length),
+        compute("sle", lines.strides[0] // lines.block_length, MAX_REPEAT_STRIDE_BLOCKS),
+    ]
+    columns_are_dense = suit_the_vector_unit(core, [x.with_axes([0]) for x in results])
+    return core.all_of([*limits, columns_are_dense]) == 1
+
+
+def _of_short_rows(core: Core, relation: str, values: View, indices: View, matrix: View) -> None:
+    """The library runs the instruction twice, for the values and for the indices."""
+    rows, columns = matrix.sizes
+    pairs = core.spare_ub(matrix.type, 2 * MAX_REPEATS)
+    core.pipe_barrier(Pipe.V)
+    core.issue(
+        _instruction(relation),
+        [matrix.element],
+        [pairs.address, matrix.address],
+        repeats=rows,
+        lanes=columns,
+        a_repeat=matrix.strides[0] // matrix.block_length,
+        with_index=1,
+    )
+    core.pipe_barrier(Pipe.V)
+    for pick, result in ((aicore.VpickEvenOp, values), (aicore.VpickOddOp, indices)):
+        core.issue(pick, [matrix.element], [result.address, pairs.address], count=rows)
+
+
+def _instruction(relation: str) -> type[aicore.Instruction]:
+    return aicore.ARITHMETIC["vcmax" if relation == "gt" else "vcmin"]
+
+
 def _extreme_of_each_repeat(core: Core, relation: str, line: View, length: int) -> View:
     """The chip also keeps the best of all repeats in a register, but aicore lacks that."""
     repeats = ceil_div(length, line.repeat_length)
     pairs = core.spare_ub(line.type, 2 * repeats).recast(line.type, [repeats, 2])
-    instruction = aicore.ARITHMETIC["vcmax" if relation == "gt" else "vcmin"]
     addresses = [pairs.address, line.address]
-    core.issue(instruction, [line.element], addresses, count=length, with_index=1)
+    core.issue(_instruction(relation), [line.element], addresses, count=length, with_index=1)
     return pairs
 
 

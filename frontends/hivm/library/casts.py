@@ -12,7 +12,14 @@ from ..ir import Op, Unsupported
 from ..views import View, is_float
 from . import masks
 from .elementwise import refuse_transposition
-from .sweeps import by_vector_or_scalar, required, suit_the_vector_unit, sweep, temporary
+from .sweeps import (
+    by_vector_or_scalar,
+    needs_scalar_code_for_i16,
+    required,
+    suit_the_vector_unit,
+    sweep,
+    temporary,
+)
 
 _ROUNDINGS = {
     "trunc": Rounding.TO_ZERO,
@@ -101,7 +108,8 @@ def _convert(core: Core, op: Op) -> None:
         is_scalar_too = source.type != result.type and (mode == "rint" or _is_exact(source, result))
     else:
         is_scalar_too = mode == "trunc" or not is_float(source.type)
-    suits = suit_the_vector_unit(core, [result, source])
+    has_lanes = not needs_scalar_code_for_i16(result, source)
+    suits = suit_the_vector_unit(core, [result, source]) if has_lanes else 0
     by_vector_or_scalar(core, suits, by_vector, by_scalar if is_scalar_too else None)
 
 

@@ -49,6 +49,9 @@ def copy(core: Core, result: View, source: View) -> None:
     if result.width == 1:
         result = result.as_lanes("i8")
         source = source.as_lanes("i8")
+    axes = result.axes_by_length()
+    result = result.with_axes(axes)
+    source = source.with_axes(axes)
     for position in core.positions(result.sizes[:-2]):
         _copy_matrix(core, result.at(position), source.at(position))
 

@@ -17,7 +17,7 @@ from ....dialects.aicore.hardware import (
     SELF_ORDERED_FRACTALS,
 )
 from ....dialects.common.elements import Element
-from ....dialects.common.emitter import Int, aligned, ceil_div, compute, minimum, round_up
+from ....dialects.common.emitter import Int, aligned, ceil_div, compute, divisor, minimum, round_up
 from ..core import Converter, Core
 from ..ir import Op, Unsupported
 from ..views import View
@@ -77,6 +77,21 @@ def _nd2nz(core: Core, op: Op) -> None:
             load(row, 1, 1)
 
     core.branch(compute("slt", stride, MAX_ND2NZ_STRIDE), lambda: load(0, rows, stride), row_by_row)
+
+
+def load_row(core: Core, op: Op) -> None:
+    """A `load` into L1, as of a bias. The library would read a ragged last block whole."""
+    (source,) = core.views(op, "ins")
+    (result,) = core.views(op, "outs")
+    if source.rank != 1 or source.strides != (1,) or not source.memory.is_global:
+        raise Unsupported("into L1, it loads only one dense row of global memory")
+    addresses = [result.address, source.address]
+    size_bytes = source.bytes_of(source.sizes[0])
+    if divisor(size_bytes) % BLOCK_BYTES == 0:
+        core.issue(aicore.CopyOp, [], addresses, bytes=size_bytes)
+    else:
+        sizes = {"rows": 1, "columns": size_bytes, "stride": 1, "pitch": 1}
+        core.issue(aicore.Nd2NzOp, [Element.I8], addresses, None, **sizes)
 
 
 def _fixpipe(core: Core, op: Op) -> None:

@@ -15,6 +15,7 @@ from . import fills
 from .sweeps import (
     Operand,
     by_vector_or_scalar,
+    needs_scalar_code_for_i16,
     required,
     suit_the_vector_unit,
     sweep,
@@ -45,7 +46,7 @@ def apply(
     if kind in _COMMUTATIVE and not isinstance(sources[0], View):
         sources.reverse()
     swept = [x for x in sources if isinstance(x, View) and not _is_spread(x, result)]
-    has_lanes = result.width < 64 or kind in _BITWISE
+    has_lanes = kind in _BITWISE or not (result.width == 64 or needs_scalar_code_for_i16(result))
     suits = suit_the_vector_unit(core, [result, *swept]) if has_lanes else 0
 
     def by_vector() -> None:

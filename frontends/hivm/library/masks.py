@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from ....dialects import aicore
 from ....dialects.aicore import Pipe
+from ....dialects.aicore.hardware import BLOCK_BYTES
 from ....dialects.common.elements import Element
-from ....dialects.common.emitter import Int, compute
+from ....dialects.common.emitter import Int, compute, round_up
 from .. import arithmetic
 from ..core import Converter, Core
 from ..ir import Op, Unsupported
 from ..views import View, is_float
 from . import fills
 from .elementwise import refuse_transposition
-from .sweeps import Operand, by_vector_or_scalar, required, suit_the_vector_unit, temporary
+from .sweeps import Operand, by_vector_or_scalar, required, suit_the_vector_unit, sweep, temporary
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _SELECTED_AS = {16: Element.F16, 32: Element.F32}
@@ -155,12 +156,35 @@ def _select_row(
     core.issue(aicore.VselOp, [_SELECTED_AS[result.width]], addresses, None, **fields)
 
 
+def _select_by_bytes(
+    core: Core, result: View, conditions: View, choices: Sequence[View], temp: View
+) -> None:
+    """Elements of 64 bits are selected as halves, so each byte becomes two bits of a mask."""
+    (length,) = result.sizes
+    words = temp.recast("i32", [length])
+    halves = temp.recast("f16", [length], round_up(4 * length, BLOCK_BYTES))
+    for goal, source in ((halves, conditions), (words, halves)):
+        sweep(core, aicore.VconvOp, [source.element, goal.element], [goal, source])
+        core.pipe_barrier(Pipe.V)
+    sweep(core, aicore.ARITHMETIC["vmuls"], [Element.I32], [words, words], bits=0x10001)
+    core.pipe_barrier(Pipe.V)
+    mask = halves.recast("i1", [2 * length])
+    _compare_row(core, "ne", mask, words.as_lanes("f16"), 0)
+    select(core, result.as_lanes("i32"), mask, [x.as_lanes("i32") for x in choices], temp)
+
+
 def _vsel(core: Core, op: Op) -> None:
     _expect_no_broadcast(op)
     condition, *choices = op.group("ins")
     (result,) = core.views(op, "outs")
     operands = [core.operand(choice) for choice in choices]
-    select(core, result, core.view(condition), operands, temporary(core, op))
+    mask = core.view(condition)
+    temp = temporary(core, op)
+    rows = [x for x in operands if isinstance(x, View)]
+    if (mask.type, result.width, result.rank, len(rows)) == ("i8", 64, 1, 2):
+        _select_by_bytes(core, result, mask, rows, required(temp))
+    else:
+        select(core, result, mask, operands, temp)
 
 
 CONVERTERS: dict[str, Converter] = {"hivm.hir.vcmp": _vcmp, "hivm.hir.vsel": _vsel}

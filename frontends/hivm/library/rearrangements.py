@@ -63,6 +63,11 @@ def _channel(row: View, number: int, channels: int) -> View:
 
 
 def _pick_channel(core: Core, result: View, source: View, number: int, channels: int) -> None:
+    if source.sizes == result.sizes:
+        # The view has only the first channel, with the others in its gaps.
+        if source.strides != (channels,):
+            raise Unsupported("the stride of its source is not its number of channels")
+        source = source.recast(source.type, [source.sizes[0] * channels])
     starts_blocks = number == 0 and channels % source.block_length == 0
     has_instruction = source.width in copies.PICKED_AS and (channels == 2 or starts_blocks)
 
@@ -131,7 +136,20 @@ def _vinterleave(core: Core, op: Op) -> None:
             core.pipe_barrier(Pipe.V)  # The next row takes over the temporary buffer.
 
 
+def _vflip(core: Core, op: Op) -> None:
+    (source,) = core.views(op, "ins")
+    (result,) = core.views(op, "outs")
+    axis = int(op.word("flip_axis", "-1"))
+    length = source.sizes[axis]
+    strides = list(source.strides)
+    strides[axis] = 0 - strides[axis]
+    backwards = replace(source.part(axis, length - 1, length), strides=tuple(strides))
+    with core.scalar_code_for(Pipe.V):
+        copies.copy_by_scalar(core, result, backwards)
+
+
 CONVERTERS: dict[str, Converter] = {
+    "hivm.hir.vflip": _vflip,
     "hivm.hir.vtranspose": _vtranspose,
     "hivm.hir.vdeinterleave": _vdeinterleave,
     "hivm.hir.vinterleave": _vinterleave,

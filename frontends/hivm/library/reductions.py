@@ -201,14 +201,17 @@ def _convert(core: Core, op: Op) -> None:
     is_last = axis == source.rank - 1
 
     def by_vector() -> None:
+        matrix = source.with_outer_axes_merged()
+        column = result.with_outer_axes_merged()
         if not is_last:
             _halve(core, kind, source, axis, 1, result, temp)
         elif source.rank == 1 and kind in ("max", "min") and source.type in ("f16", "f32"):
             _extreme_of_a_line(core, kind, result, source, temp)
+        elif matrix is not None and column is not None:
+            _along_rows(core, kind, column, matrix, temp)
         else:
             for position in core.positions(source.sizes[:-2]):
-                column = result.at(position).with_rank(2)
-                _along_rows(core, kind, column, source.at(position).with_rank(2), temp)
+                _along_rows(core, kind, result.at(position), source.at(position), temp)
 
     has_lanes = source.type in ("f16", "f32", "i32") and kind != "xor"
     suits = suit_the_vector_unit(core, [source] if is_last else [source, result])

@@ -8,7 +8,7 @@ from ....dialects.aicore import Pipe
 from ....dialects.aicore.builder import ByteAddress
 from ....dialects.aicore.hardware import BLOCK_BYTES, MAX_REPEAT_STRIDE_BLOCKS, MAX_REPEATS
 from ....dialects.common.elements import Element
-from ....dialects.common.emitter import Int, compute, known, minimum
+from ....dialects.common.emitter import Int, compute, known, minimum, product
 from ..core import Core
 from ..ir import Op, Unsupported
 from ..views import View
@@ -49,6 +49,14 @@ def suit_the_vector_unit(core: Core, views: Iterable[View]) -> Int:
         for view in views
         for condition in (starts_at_a_block(view), has_aligned_rows(core, view))
     )
+
+
+def needs_scalar_code_for_i16(*views: View) -> bool:
+    """aicore has no arithmetic on i16. Scalar code for more than a block would falsify the time."""
+    narrow = [view for view in views if view.type == "i16"]
+    if any(compute("sle", product(view.sizes), view.block_length) != 1 for view in narrow):
+        raise Unsupported("the simulated vector unit cannot compute on i16")
+    return bool(narrow)
 
 
 def by_vector_or_scalar(

@@ -11,7 +11,7 @@ from ....dialects.common.functions import ATOMIC_ELEMENTS, ATOMICS
 from ..core import Converter, Core
 from ..ir import Op, Unsupported
 from ..views import View
-from . import fills
+from . import cube, fills
 from .copies import copy_by_scalar
 from .sweeps import has_aligned_rows, starts_at_a_block
 
@@ -84,8 +84,9 @@ class _Transfer:
 
     def _copy(self, local: View, far: View) -> None:
         core = self.core
-        local = local.with_rank(2)
-        far = far.with_rank(2)
+        axes = far.with_rank(2).axes_by_length()
+        local = local.with_rank(2).with_axes(axes)
+        far = far.with_rank(2).with_axes(axes)
         result, source = (local, far) if self.is_load else (far, local)
         *outer, rows, columns = far.sizes
         types, fields = self._types_and_fields(local)
@@ -136,8 +137,11 @@ def _pad_on_the_left(core: Core, local: View, count: Int, value: Int) -> None:
     blocks = local.part(-1, 0 - count, count - rest)
 
     def fill_whole_blocks() -> None:
+        # The library has only a barrier here, which leaves this fill unordered with later stores.
+        core.hand_over(Pipe.MTE2, Pipe.V)
         core.pipe_barrier(Pipe.V)
         fills.fill(core, blocks, value)
+        core.hand_over(Pipe.V, Pipe.MTE2)
         core.pipe_barrier(Pipe.V)
 
     def fill_the_rest() -> None:
@@ -149,6 +153,9 @@ def _pad_on_the_left(core: Core, local: View, count: Int, value: Int) -> None:
 
 
 def _load(core: Core, op: Op) -> None:
+    if core.views(op, "outs")[0].memory is Memory.L1:
+        cube.load_row(core, op)
+        return
     local, far = _operands(core, op, "outs", "ins")
     mode = op.word("pad_mode", "PadNull")
     if mode == "PadFirstElem" or op.is_set("init_out_buffer") or op.group("right_padding_num"):

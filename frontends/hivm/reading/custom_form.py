@@ -7,7 +7,7 @@ operands, `word = x` is an attribute or a single operand, and the result's type 
 from collections.abc import Sequence
 
 from ..ir import MemRefType, Op, Value
-from .brackets import Node, before, split_at_commas
+from .brackets import Node, after, before, split_at_commas
 from .scope import Scope
 
 _BEFORE_A_TYPE = (":", "to", "into", "->")
@@ -36,8 +36,8 @@ _IN_SQUARE_BRACKETS = {
 }
 
 
-def read_custom_form(op: Op, nodes: Sequence[Node], scope: Scope) -> str:
-    """Fills in the operands and attributes, and returns the type of the result."""
+def read_custom_form(op: Op, nodes: Sequence[Node], scope: Scope, result_count: int) -> list[str]:
+    """Fills in the operands and attributes, and returns the types of the results."""
     for node in nodes:
         if node.text == "{":
             op.attributes |= scope.dictionary(node)
@@ -49,7 +49,9 @@ def read_custom_form(op: Op, nodes: Sequence[Node], scope: Scope) -> str:
     else:
         op.operands = _all_values(nodes, scope)
     _read_unnamed_attributes(op, nodes, scope)
-    return _result_type(op, nodes, scope)
+    if result_count > 1 and (listed := after(nodes, "->")):
+        return scope.types(listed)
+    return [_result_type(op, nodes, scope)] * result_count
 
 
 def _all_values(nodes: Sequence[Node], scope: Scope) -> list[Value]:

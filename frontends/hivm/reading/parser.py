@@ -80,7 +80,7 @@ def _read_operation(nodes: Sequence[Node], scope: Scope) -> Op:
     elif op.name in _WITH_REGIONS:
         types = _WITH_REGIONS[op.name](op, rest, scope)
     else:
-        types = [read_custom_form(op, rest, scope)] * len(result_names)
+        types = read_custom_form(op, rest, scope, len(result_names))
     for name, type in zip(result_names, types, strict=True):
         op.results.append(scope.define(name, Value(name[1:], type, op)))
     return op

@@ -12,7 +12,7 @@ from .brackets import Node, Source, after, before, split_at_commas
 
 _PLACE_OR_ALIAS = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)|#\w+')
 _ESCAPED_BYTE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
-_TRITON_LIBRARY = re.compile(r"[/\\]triton[/\\]language[/\\]")
+_TRITON_LIBRARY = re.compile(r"[/\\]triton(_patch)?[/\\]language[/\\]")
 
 
 @dataclass(frozen=True)
