@@ -50,8 +50,7 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     block = Block(
         arg_types=[t if t == IndexType() else pointer for t in kernel.body.block.arg_types]
     )
-    sharers = target.chip.vector_cores_per_cube if unit is Unit.MIX else 1
-    lowering = _KernelLowering(AICoreBuilder(block.add_op), sharers, kernel, vector_values, target)
+    lowering = _KernelLowering(AICoreBuilder(block.add_op), unit, kernel, vector_values, target)
     for old, new in zip(kernel.body.block.args, block.args, strict=True):
         new.name_hint = old.name_hint
         lowering.pointers[old] = new
@@ -89,12 +88,17 @@ class _KernelLowering(ViewLowering):
     def __init__(
         self,
         core: AICoreBuilder,
-        sharers: int,
+        unit: Unit,
         kernel: tile.KernelOp,
         on_vector: set[SSAValue],
         target: Target,
     ):
-        super().__init__(core, sharers)
+        vector_cores = target.chip.vector_cores_per_cube
+        super().__init__(
+            core,
+            vector_cores_per_block=vector_cores if unit is Unit.MIX else 1,
+            blocks_per_scratch=vector_cores if unit is Unit.VECTOR else 1,
+        )
         self.on_vector = on_vector
         narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
         matmuls = sum(isinstance(op, tile.MatmulOp) for op in walk(kernel))
@@ -138,8 +142,8 @@ class _KernelLowering(ViewLowering):
         elif isinstance(op, tile.LocalOp):
             self.locals[op.result] = self.ub.matrix(Element.F32, op.holds.shape, op.holds.shape)
         elif isinstance(op, tile.WorkspaceOp):
-            size_bytes = op.count * op.element.size_bytes
-            self.pointers[op.result] = self.core.buffer(Memory.SCRATCH, size_bytes)
+            buffer, self.starts[op.result] = self.own_scratch(op.element, op.count)
+            self.pointers[op.result] = buffer
         elif isinstance(op, tile.PieceOp | tile.PutOp):
             self.put(op)
         elif isinstance(op, tile.ElementOp):

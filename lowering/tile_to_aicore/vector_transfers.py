@@ -6,9 +6,10 @@ from dataclasses import replace
 from xdsl.dialects.builtin import UnitAttr
 
 from ...dialects import aicore
+from ...dialects.aicore.hardware import MAX_COPY_ROWS
 from ...dialects.aicore.transfers import MAY_OVERWRITE
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int
+from ...dialects.common.emitter import Int, bounds, minimum
 from ...dialects.common.functions import ATOMICS
 from .ub import Matrix, Ub, with_extents
 from .window import Window, swapped
@@ -17,6 +18,12 @@ from .window import Window, swapped
 def copy_rows(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:
     """Move rows whose elements are contiguous."""
     (rows, columns) = window.extents
+    if matrix.shape[0] > MAX_COPY_ROWS < bounds(rows)[1]:
+        shorter = replace(matrix, shape=(MAX_COPY_ROWS, matrix.shape[1]))
+        with ub.core.disjoint_loop(0, rows, MAX_COPY_ROWS) as first:
+            extents = minimum(rows - first, MAX_COPY_ROWS), columns
+            copy_rows(ub, shorter, replace(window.row(first), extents=extents), to_ub, row + first)
+        return
     on_chip = matrix.at(row)
     stride = window.stride_bytes(0)
     if columns == matrix.pitch and stride == matrix.pitch_bytes:

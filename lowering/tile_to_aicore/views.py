@@ -9,12 +9,14 @@ from ...dialects import aicore, tile
 from ...dialects.aicore import Memory
 from ...dialects.aicore.builder import AICoreBuilder, fitting
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, item, maximum, minimum
+from ...dialects.common.emitter import Int, aligned, item, maximum, minimum
 from ...dialects.common.syntax import ABSENT, Item
 from ...dialects.model import packed_type
 from ...dialects.model.binding import concrete_shape
 from .control import ControlLowering
 from .window import Window
+
+_SCRATCH_LINE_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,11 @@ class View:
 
 
 class ViewLowering(ControlLowering):
-    def __init__(self, core: AICoreBuilder, vector_cores_per_block: int):
+    def __init__(self, core: AICoreBuilder, vector_cores_per_block: int, blocks_per_scratch: int):
         super().__init__(core, vector_cores_per_block)
+        self.blocks_per_scratch = blocks_per_scratch
+        self.starts: dict[SSAValue, Int] = {}
+        """For a workspace, the element of its buffer at which it starts."""
         self.pointers: dict[SSAValue, SSAValue] = {}
         self.views: dict[SSAValue, View] = {}
 
@@ -39,15 +44,28 @@ class ViewLowering(ControlLowering):
         element = op.result.type.element_attr.data
         if isinstance(op, tile.ViewOp):
             shape, strides = (list(map(self.int_of, items)) for items in (op.shape, op.strides))
-            return View(self.pointers[op.pointer], element, self.int_of(op.offset), shape, strides)
+            offset = self.starts.get(op.pointer, 0) + self.int_of(op.offset)
+            return View(self.pointers[op.pointer], element, offset, shape, strides)
         if isinstance(op, tile.PackedViewOp):
             _, height, width = concrete_shape(packed_type(element, *op.shape), {})
             return View(self.pointers[op.pointer], element, 0, op.shape, (width, height))
         if isinstance(op, tile.UncachedOp):
             return replace(self.views[op.view], bypass=self.int_of(op.condition))
         rows, columns = op.holds.shape
-        buffer = self.core.buffer(Memory.SCRATCH, rows * columns * element.size_bytes)
-        return View(buffer, element, 0, (rows, columns), (columns, 1))
+        buffer, start = self.own_scratch(element, rows * columns)
+        return View(buffer, element, start, (rows, columns), (columns, 1))
+
+    def own_scratch(self, element: Element, count: int) -> tuple[SSAValue, Int]:
+        """A buffer, and the element at which this block's part starts.
+
+        The vector cores of one cube core share their scratch, even where each is a block.
+        """
+        if self.blocks_per_scratch == 1:
+            return self.core.buffer(Memory.SCRATCH, count * element.size_bytes), 0
+        count = aligned(count, _SCRATCH_LINE_BYTES // element.size_bytes)
+        size_bytes = self.blocks_per_scratch * count * element.size_bytes
+        neighbour = self.identity(aicore.BlockIdOp) % self.blocks_per_scratch
+        return self.core.buffer(Memory.SCRATCH, size_bytes), neighbour * count
 
     def window(
         self, view: Item, position: Sequence[Item], limits: Sequence[Sequence[Int]]

@@ -147,7 +147,8 @@ def _sharing_flags(
         return position[last_use] < position[turns[buffer][0].steps[0]]
 
     groups: list[list[aicore.BufferOp]] = []
-    for buffer in buffers:
+    used = [buffer for buffer in buffers if turns[buffer]]
+    for buffer in sorted(used, key=lambda buffer: position[turns[buffer][0].steps[0]]):
         fitting = (x for x in groups if way(x[-1]) == way(buffer) and comes_after(buffer, x[-1]))
         if (group := next(fitting, None)) is None:
             groups.append([buffer])

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from ....dialects.aicore.hardware import MAX_REPEATS
 from ....dialects.common.emitter import Index, Int, aligned
 from ..blocks.nodes import Shape
 
@@ -82,7 +83,8 @@ def footprint(shape: Shape) -> int:
 
 
 def is_one_tile(shape: Shape, elements: int) -> bool:
-    return len(shape) <= 2 and footprint(shape) <= elements
+    *leading, _ = [1, *shape.values()]
+    return len(shape) <= 2 and math.prod(leading) <= MAX_REPEATS and footprint(shape) <= elements
 
 
 def largest_divisor(number: int, limit: int) -> int:
@@ -95,5 +97,6 @@ def tile_sizes(shape: Shape, elements: int, wide_axes: int = 2) -> dict[int, int
     room = elements
     for axis in sorted(shape, reverse=True)[:wide_axes]:
         sizes[axis] = largest_divisor(shape[axis], room)
-        room //= aligned(sizes[axis], _PITCH_ELEMENTS)
+        # One instruction runs down only so many rows.
+        room = min(room // aligned(sizes[axis], _PITCH_ELEMENTS), MAX_REPEATS)
     return sizes

@@ -196,10 +196,7 @@ def test_a_kernel_chooses_between_arrays():
     @triton.jit
     def kernel(a, b, out, n):
         i = tl.arange(0, 16)
-        if tl.program_id(0) == 0:
-            source = a + 1
-        else:
-            source = b + tl.load(n)
+        source = a + 1 if tl.program_id(0) == 0 else b + tl.load(n)
         mixed = tl.where(i < 5, a + i, b + i)
         tl.store(out + tl.program_id(0) * 16 + i, tl.load(source + i) + tl.load(mixed))
 

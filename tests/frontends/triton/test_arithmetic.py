@@ -126,7 +126,7 @@ FLOAT_FUNCTIONS = {
     "not_equal": lambda a, b: (a != b) + (a >= b) * 2,
     "floor": lambda a, b: np.floor(a * 3) + np.ceil(b * 3) * 100,
     "base_two": lambda a, b: np.exp2(a) + np.log2(abs(b)),
-    "roots": lambda a, b: a**-0.5 + np.sqrt(abs(b)),
+    "roots": lambda a, b: 1 / np.sqrt(a) + np.sqrt(abs(b)),
     "waves": lambda a, b: np.sin(a) * np.cos(b) + np.vectorize(math.erf)(a) + 1 / (1 + np.exp(-b)),
     "library": lambda a, b: np.tanh(a) + np.log1p(abs(b)) + np.arctan(a),
     "pow": lambda a, b: np.power(a, np.floor(b * 2) / 2),

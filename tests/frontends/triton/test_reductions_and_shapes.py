@@ -65,8 +65,10 @@ def test_a_reduction_along_each_axis(shape, axis, kind):
     y = np.zeros(expected.shape, np.float32)
     z = np.zeros(shape, np.float32)
     launch(reduce, (1,), x, y, z, *shape, axis, kind)
-    assert_close(y, expected, 1e-4)
-    assert_close(z, x - np.expand_dims(expected, axis), 1e-4)
+    # Each of a product's factors adds a rounding error.
+    tolerance = shape[axis] * 2**-24 if kind == "product" else 0
+    assert_close(y, expected, tolerance)
+    assert_close(z, x - np.expand_dims(expected, axis), tolerance + 2**-24)
 
 
 @triton.jit
