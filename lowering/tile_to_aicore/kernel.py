@@ -7,7 +7,7 @@ from typing import cast
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Block, Operation, OpResult, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...analysis import tile_units
 from ...dialects import aicore, tile
@@ -56,6 +56,7 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
         lowering.pointers[old] = new
         lowering.ints[old] = lowering.core.index(new)
     lowering.lower_block(kernel.body.block)
+    Rewriter.insert_op(lowering.prologue, InsertPoint.at_start(block))
     _remove_unread_scratch(block)
     remove_dead_code(block)
     result = aicore.KernelOp(kernel.sym_name.data, block, unit=aicore.UnitAttr(unit))
@@ -111,7 +112,9 @@ class _KernelLowering(ViewLowering):
         self.destinations: dict[Operation, Matrix] = {}
         """For an operation whose result a loop carries on, the buffer that the loop holds it in."""
         self.locals: dict[SSAValue, Matrix] = {}
-        self.ramps = vector_positions.Ramps(self.ub)
+        self.prologue: list[Operation] = []
+        at_start = AICoreBuilder(self.prologue.append, kernel.location)
+        self.ramps = vector_positions.Ramps(Ub(at_start, min(narrowest, 2), False))
         self.tiles: dict[SSAValue, VectorTile] = {}
         self.computed: set[SSAValue] = set()
         """The buffers that the vector pipe wrote for one tile alone."""
@@ -470,7 +473,7 @@ class _KernelLowering(ViewLowering):
             bound = self.int_of(op.bound)
             fill = op.fill.value.data
             return vector_positions.mask(
-                self.ramps, matrix, (op.steps[0], op.steps[1]), bound, fill
+                ub, self.ramps, matrix, (op.steps[0], op.steps[1]), bound, fill
             )
         if isinstance(op, tile.CastOp):
             return ub.convert(matrix, op.type.element)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, compute, divisor, minimum
+from ...dialects.common.emitter import Int, compute, minimum
 from .ub import Matrix, Spread, Ub, with_extents
 from .vector_math import VectorTile, in_memory, new_tile, physical, widened
 
@@ -70,30 +70,38 @@ def padded_in_place(ub: Ub, tile: VectorTile, padding: float) -> VectorTile:
         return padded(ub, tile, padding)
     rows, columns = matrix.shape
     valid_rows, valid_columns = matrix.extents
-    block_columns = BLOCK_BYTES // matrix.element.size_bytes
-
-    def fill(part: Matrix) -> None:
-        ub.sweep(aicore.VdupOp, part, [], padding, is_exact=True)
-
-    def fill_last_columns() -> None:
-        # An instruction starts at a block, so the valid elements of that block step aside.
-        is_ragged = divisor(valid_columns) % block_columns != 0
-        first = valid_columns // block_columns * block_columns if is_ragged else valid_columns
-        tail = matrix.part(0, first, (valid_rows, columns - first))
-        if not is_ragged:
-            fill(tail)
-            return
-        kept = replace(
-            tail, shape=(rows, block_columns), extents=(valid_rows, valid_columns - first)
-        )
-        aside = ub.matrix(matrix.element, kept.shape, kept.extents, block_columns)
-        ub.sweep(aicore.ARITHMETIC["vcopy"], aside, [(kept, Spread.FULL)], is_exact=True)
-        fill(tail)
-        ub.sweep(aicore.ARITHMETIC["vcopy"], kept, [(aside, Spread.FULL)], is_exact=True)
-
-    ub.core.branch(compute("slt", valid_columns, columns), fill_last_columns)
+    fill_from_column(ub, with_extents(matrix, (valid_rows, columns)), valid_columns, padding)
     ub.core.branch(
         compute("slt", valid_rows, rows),
-        lambda: fill(matrix.part(valid_rows, 0, (rows - valid_rows, columns))),
+        lambda: _fill(ub, matrix.part(valid_rows, 0, (rows - valid_rows, columns)), padding),
     )
     return replace(tile, matrix=with_extents(matrix, matrix.shape))
+
+
+def fill_from_column(ub: Ub, matrix: Matrix, column: Int, number: float) -> None:
+    """Overwrite the valid elements from this column on, which must not be negative."""
+    rows, columns = matrix.extents
+    block_columns = BLOCK_BYTES // matrix.element.size_bytes
+
+    def fill_whole_blocks() -> None:
+        _fill(ub, matrix.part(0, column, (rows, columns - column)), number)
+
+    def fill_from_inside_a_block() -> None:
+        # An instruction starts at a block, so the first elements of that block step aside.
+        first = column // block_columns * block_columns
+        kept = matrix.part(0, first, (rows, column - first))
+        kept = replace(kept, shape=(matrix.shape[0], block_columns))
+        aside = ub.matrix(matrix.element, kept.shape, kept.extents, block_columns)
+        ub.sweep(aicore.ARITHMETIC["vcopy"], aside, [(kept, Spread.FULL)], is_exact=True)
+        _fill(ub, matrix.part(0, first, (rows, columns - first)), number)
+        ub.sweep(aicore.ARITHMETIC["vcopy"], kept, [(aside, Spread.FULL)], is_exact=True)
+
+    starts_a_block = compute("eq", column % block_columns, 0)
+    ub.core.branch(
+        compute("slt", column, columns),
+        lambda: ub.core.branch(starts_a_block, fill_whole_blocks, fill_from_inside_a_block),
+    )
+
+
+def _fill(ub: Ub, part: Matrix, number: float) -> None:
+    ub.sweep(aicore.VdupOp, part, [], number, is_exact=True)

@@ -4,6 +4,7 @@ from ...dialects import aicore
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, aligned, compute, maximum, minimum
+from .overlay import fill_from_column
 from .ub import Matrix, Ub
 
 _LANES = REPEAT_BYTES // 4
@@ -12,23 +13,25 @@ _FAR = 2**30
 
 
 class Ramps:
-    """Matrices that hold a step for each row plus a step for each column, built once a kernel."""
+    """Matrices that hold a step for each row plus a step for each column.
+
+    Each is built once, at the start of the kernel, while the first loads are under way.
+    """
 
     def __init__(self, ub: Ub):
+        """`ub` emits at the kernel's start."""
         self.ub = ub
         self._built: dict[object, Matrix] = {}
 
     def of(self, element: Element, shape: tuple[int, int], steps: tuple[int, int]) -> Matrix:
         if (element, shape, steps) not in self._built:
-            with self.ub.core.at_depth(0):
-                self._built[element, shape, steps] = self._build(element, shape, steps)
+            self._built[element, shape, steps] = self._build(element, shape, steps)
         return self._built[element, shape, steps]
 
     def of_number(self, number: float) -> Matrix:
         """One block of it."""
         if repr(number) not in self._built:
-            with self.ub.core.at_depth(0):
-                self._built[repr(number)] = self.ub.fill(self.ub.blocks(Element.F32, 1, 1), number)
+            self._built[repr(number)] = self.ub.fill(self.ub.blocks(Element.F32, 1, 1), number)
         return self._built[repr(number)]
 
     def _build(self, element: Element, shape: tuple[int, int], steps: tuple[int, int]) -> Matrix:
@@ -51,10 +54,14 @@ class Ramps:
         return ramp
 
 
-def mask(ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill: float) -> Matrix:
+def mask(
+    ub: Ub, ramps: Ramps, matrix: Matrix, steps: tuple[int, int], bound: Int, fill: float
+) -> Matrix:
     """`tile.mask` in place, on those strips of 64 columns that it can change."""
-    ub = ramps.ub
-    core = ramps.ub.core
+    if steps == (0, 1):
+        fill_from_column(ub, matrix, maximum(bound + 1, 0), fill)
+        return matrix
+    core = ub.core
     f32 = [Element.F32]
     (m, n) = matrix.extents
     height = matrix.shape[0] if matrix.takes_strips else 1

@@ -89,6 +89,10 @@ class Cube:
 
         def add(start: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
             span = Span(start, step)
+            if isinstance(b, Load) and not isinstance(a, Load):
+                self._staged(a)
+                # Its own load need not wait for the operand that the vector cores compute.
+                self._operand(b, {**window, -2: span}, 0, may_be_cut)
             left, (extents[-2], _) = self._operand(a, {**window, -1: span}, 1, may_be_cut)
             right, (_, extents[-1]) = self._operand(b, {**window, -2: span}, 0, may_be_cut)
             self.emit.location = dot.location

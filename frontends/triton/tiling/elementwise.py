@@ -14,7 +14,7 @@ from .context import Context
 from .windows import Window, tile_axes, tile_shape
 
 _MAX_MASKED_COLUMNS = 512
-"""`tile.mask` goes through a tile in strips, which is slow for long rows."""
+"""`tile.mask` goes along a slanting edge in strips, which is slow for long rows."""
 _MAX_ROW_STEP = 1024
 
 
@@ -121,12 +121,7 @@ class Elementwise:
         if number_of(other) is None:
             condition, kept, other = self.context.build.apply("not", condition), other, kept
         fill = number_of(other)
-        columns = tile_shape(window)[1]
-        if (
-            node.element is not Element.F32
-            or fill is None
-            or not 1 < columns <= _MAX_MASKED_COLUMNS
-        ):
+        if node.element is not Element.F32 or fill is None:
             return None
         edges = [self._edge(x, window) for x in conjuncts(condition)]
         if None in edges:
@@ -150,5 +145,8 @@ class Elementwise:
         if margin.runs or not isinstance(row_step, int) or not isinstance(column_step, int):
             return None
         if abs(column_step) != 1 or abs(row_step) > _MAX_ROW_STEP:
+            return None
+        is_prefix = (row_step, column_step) == (0, -1)
+        if not is_prefix and tile_shape(window)[1] > _MAX_MASKED_COLUMNS:
             return None
         return [-row_step, -column_step], margin.value - 1
