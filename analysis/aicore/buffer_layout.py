@@ -77,6 +77,7 @@ class Layout:
         self.handed_on = set(filter(is_handed_on, self.buffers))
         self.start = {op: index for index, op in enumerate(ops)}
         self.end = dict(self.start)
+        self._lifetimes: dict[tuple[aicore.BufferOp, bool], tuple[int, int]] = {}
         for op in reversed(ops):
             if (parent := op.parent_op()) in self.end and parent is not None:
                 self.end[parent] = max(self.end[parent], self.end[op])
@@ -110,7 +111,9 @@ class Layout:
         failure: DoesNotFit | None = None
         for private, stagger in dict.fromkeys(attempts):
             live_ranges = {
-                op: self._live_range(op, (slots or {}).get(op, 1), private)
+                op: LiveRange(
+                    op.total_bytes * (slots or {}).get(op, 1), *self._lifetime(op, private)
+                )
                 for op in self.buffers
                 if op.memory is memory
             }
@@ -121,12 +124,16 @@ class Layout:
         assert failure is not None
         raise failure
 
-    def _live_range(self, op: aicore.BufferOp, copies: int, private: bool) -> LiveRange:
-        size = op.total_bytes * copies
+    def _lifetime(self, op: aicore.BufferOp, private: bool) -> tuple[int, int]:
+        if (op, private) not in self._lifetimes:
+            self._lifetimes[op, private] = self._find_lifetime(op, private)
+        return self._lifetimes[op, private]
+
+    def _find_lifetime(self, op: aicore.BufferOp, private: bool) -> tuple[int, int]:
         block = op.parent
         assert block is not None
         if passes_between_cores(op) or not self.may_share:
-            return LiveRange(size, 0, len(self.start))
+            return 0, len(self.start)
         # A use inside a loop keeps the buffer alive for the whole of that loop.
         spans = [block.find_ancestor_op_in_block(user) or user for user in users(op.result)] or [op]
         if private and op in self.handed_on:
@@ -134,7 +141,7 @@ class Layout:
             while outer is not None:
                 spans = [outer] if isinstance(outer, scf.ForOp) else spans
                 outer = outer.parent_op()
-        return LiveRange(size, min(self.start[s] for s in spans), max(self.end[s] for s in spans))
+        return min(self.start[s] for s in spans), max(self.end[s] for s in spans)
 
     def _place(
         self, live_ranges: Mapping[aicore.BufferOp, LiveRange], memory: Memory, stagger: bool

@@ -1,3 +1,5 @@
+import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -15,8 +17,11 @@ from ...dialects.common.traversal import repeats, users
 from ...errors import InputError
 
 MAX_SLOTS = 4
+_LOAD_AND_STORE = {(aicore.Unit.VECTOR, aicore.Pipe.MTE2), (aicore.Unit.VECTOR, aicore.Pipe.MTE3)}
 _STREAM_SLOTS = 6
 """A hand-over through L2 and its answer take as long as several steps of a matmul."""
+_SMALL_SCRATCH_BYTES = 256 * 1024
+"""Below this, a trip's work is shorter than its way to the other core and back."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,9 @@ class DoubleBufferPass(ModulePass):
     results in a branch keep one slot, and then the largest buffers. Buffers with an address, and
     kernels that have flags already, are left alone. `slots="gelu=3"` gives the kernel of that name
     from 1 to 4 slots instead; a memory without room for that many takes fewer. Scratch through
-    which the vector cores stream an operand to the cube takes six slots.
+    which the vector cores stream an operand to the cube takes six slots. If small tiles go
+    back and forth between the cores, all that waits meanwhile takes three. A buffer that is only
+    loaded and stored takes four.
     """
 
     name = "aicore-double-buffer"
@@ -65,18 +72,54 @@ def _choose(layout: Layout, maximum: int) -> dict[aicore.BufferOp, int]:
             (op for op in wanted if op.memory is memory),
             key=lambda op: (_is_occasional(op), op.size_bytes),
         )
-        while doubled and not _fits(layout, memory, doubled, 2):
-            doubled.pop()
-        slots = next((n for n in range(maximum, 2, -1) if _fits(layout, memory, doubled, n)), 2)
+        doubled = _as_many_as_fit(layout, memory, doubled)
+        slots = next(
+            (n for n in range(maximum, 2, -1) if _fits(layout, memory, dict.fromkeys(doubled, n))),
+            2,
+        )
         chosen |= {op: _STREAM_SLOTS if _streams_to_cube(op) else slots for op in doubled}
+    # A buffer that goes straight from a load to a store is held for the latencies of both.
+    passed_on = {**chosen, **{op: MAX_SLOTS for op in chosen if pipes_of(op) == _LOAD_AND_STORE}}
+    if maximum == 2 and passed_on != chosen and _fits(layout, aicore.Memory.UB, passed_on):
+        chosen = passed_on
+    if maximum == 2 and _answers_quickly(wanted):
+        waiting = [
+            op for op in chosen if op.memory is aicore.Memory.SCRATCH or len(pipes_of(op)) == 1
+        ]
+        deeper = {**chosen, **dict.fromkeys(waiting, 3)}
+        if _fits(layout, aicore.Memory.UB, deeper):
+            return deeper
     return chosen
 
 
-def _fits(
-    layout: Layout, memory: aicore.Memory, buffers: list[aicore.BufferOp], slots: int
-) -> bool:
+def _as_many_as_fit(
+    layout: Layout, memory: aicore.Memory, buffers: list[aicore.BufferOp]
+) -> list[aicore.BufferOp]:
+    """The first few of the buffers, for which there is room to have two slots."""
+
+    def is_too_many(count: int) -> bool:
+        return not _fits(layout, memory, dict.fromkeys(buffers[:count], 2))
+
+    if not is_too_many(len(buffers)):
+        return buffers
+    return buffers[: bisect.bisect_left(range(1, len(buffers)), True, key=is_too_many)]
+
+
+def _answers_quickly(buffers: list[aicore.BufferOp]) -> bool:
+    """Whether small tiles go from the cube to the vector cores, back, and to them again."""
+    scratch = [op for op in buffers if op.memory is aicore.Memory.SCRATCH]
+    by_block: dict[Block | None, list[aicore.BufferOp]] = {}
+    for op in scratch:
+        by_block.setdefault(op.parent, []).append(op)
+    return any(
+        len(own) >= 3 and sum(op.size_bytes for op in own) <= _SMALL_SCRATCH_BYTES
+        for own in by_block.values()
+    ) and not any(map(_streams_to_cube, scratch))
+
+
+def _fits(layout: Layout, memory: aicore.Memory, slots: Mapping[aicore.BufferOp, int]) -> bool:
     try:
-        layout.plan(memory, dict.fromkeys(buffers, slots), may_lose_speed=False)
+        layout.plan(memory, slots, may_lose_speed=False)
     except DoesNotFit:
         return False
     return True

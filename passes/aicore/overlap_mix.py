@@ -16,6 +16,8 @@ from ...dialects.common.control import early_exit
 from ...dialects.common.editing import carry, remove_dead_code
 from ...dialects.common.traversal import repeats, users, walk
 
+_MAX_TRIPS_BEHIND = 2
+
 
 @dataclass(frozen=True)
 class OverlapMixPass(ModulePass):
@@ -27,6 +29,7 @@ class OverlapMixPass(ModulePass):
           wait answer; second     ->      if is_pending { wait answer; second /* of the last */ }
         }                               }
 
+    With three slots in every buffer that waits, the second half falls two trips behind.
     The pending half carries over to the next run of the loop if nothing follows it in the loop
     around it, so the cores stay busy from one work item to the next. The pass leaves a kernel alone
     unless all its scratch has two slots, and a core's program if the two halves share a buffer
@@ -54,7 +57,7 @@ class OverlapMixPass(ModulePass):
                 in_step = _stay_in_step(list(independent.values()))
                 for program, halves in independent.items():
                     if in_step or _can_defer_alone(halves):
-                        _defer(halves)
+                        _defer(halves, _slots_to_spare(kernel, halves) if in_step else 1)
                         remove_dead_code(program.body.block)
 
 
@@ -107,6 +110,18 @@ def _stay_in_step(both: Sequence[_Halves]) -> bool:
         return False
     leader, follower = sorted(both, key=lambda halves: halves.first_signals.waits)
     return not leader.first_signals.waits and not follower.second_signals.sends
+
+
+def _slots_to_spare(kernel: aicore.KernelOp, halves: _Halves) -> int:
+    """By how many trips the second half may fall behind."""
+    first = _operands(halves.first)
+    second = _operands(halves.second)
+    waiting = [
+        op
+        for op in _buffers(kernel)
+        if passes_between_cores(op) or (op.result in first and op.result in second)
+    ]
+    return min(_MAX_TRIPS_BEHIND, *(op.rotation.period - 1 for op in waiting if op.rotation))
 
 
 def _buffers(root: Operation) -> list[aicore.BufferOp]:
@@ -246,13 +261,12 @@ class _Builder:
         Rewriter.insert_op(op, self.point)
 
 
-def _defer(halves: _Halves) -> None:
+def _defer(halves: _Halves, trips: int) -> None:
     nest = _nest(halves.loop)
     outermost = nest[-1]
     body = halves.loop.body.block
     before = _Builder(InsertPoint.before(outermost), outermost)
-    true, one = (before(arith.ConstantOp(IntegerAttr(1, type))) for type in (i1, IndexType()))
-    is_real = _add_idle_trip(nest, one)
+    is_real = _add_idle_trips(nest, trips)
     second = [*_program_marker(halves), *_own_declarations(halves)]
     inside = {inner for op in second for inner in walk(op)}
     saved = [
@@ -261,7 +275,8 @@ def _defer(halves: _Halves) -> None:
         if (owner := value.owner if isinstance(value.owner, Operation) else value.owner.parent_op())
         if owner not in inside and outermost.is_ancestor(owner)
     ]
-    types = [i1, *(value.type for value in saved)]
+    # The loop carries a queue, with what each of the last trips has left for its second half.
+    types = [i1, *(value.type for value in saved)] * trips
     initial = [
         before(arith.ConstantOp(IntegerAttr(0, i1 if t == i1 else IndexType()))) for t in types
     ]
@@ -272,7 +287,7 @@ def _defer(halves: _Halves) -> None:
         if loop is not outermost and around is not None and around.last_op is not None:
             around.last_op.operands = carrying.results
         carried = carrying.body.block.args[1:]
-    pending, *old = carried
+    pending, *old = carried[: 1 + len(saved)]
     for op in (*halves.first, *second):
         if op.parent is not None:
             op.detach()
@@ -287,7 +302,7 @@ def _defer(halves: _Halves) -> None:
     )
     at_end.add(first := scf.IfOp(is_real, [value.type for value in saved], *regions))
     at_end.add(scf.IfOp(pending, [], Region(Block([*second, scf.YieldOp()]))))
-    body.last_op.operands = [true, *first.results]
+    body.last_op.operands = [*carried[1 + len(saved) :], is_real, *first.results]
 
 
 def _program_marker(halves: _Halves) -> list[Operation]:
@@ -317,14 +332,23 @@ def _own_declarations(halves: _Halves) -> list[Operation]:
     return [*own, *halves.second]
 
 
-def _add_idle_trip(nest: Sequence[scf.ForOp], one: SSAValue) -> SSAValue:
-    """Append a trip that repeats the first one's scalar code, with one run of each inner loop.
-    Gives whether a trip is real."""
+def _add_idle_trips(nest: Sequence[scf.ForOp], trips: int) -> SSAValue:
+    """Append trips of the innermost loop that only repeat scalar code. The loops around it run once
+    more for that. Gives whether a trip is real."""
+
+    def idle_length(loop: scf.ForOp, build: _Builder) -> SSAValue:
+        if loop is not nest[0] or trips == 1:
+            return loop.step
+        return build(
+            arith.MuliOp(loop.step, build(arith.ConstantOp(IntegerAttr(trips, IndexType()))))
+        )
+
     outermost = nest[-1]
-    start, stop, step = outermost.operands
+    start, stop, _ = outermost.operands
     before = _Builder(InsertPoint.before(outermost), outermost)
     runs = before(arith.CmpiOp(start, stop, "slt"))
-    outermost.operands[1] = before(arith.SelectOp(runs, before(arith.AddiOp(stop, step)), stop))
+    longer = before(arith.AddiOp(stop, idle_length(outermost, before)))
+    outermost.operands[1] = before(arith.SelectOp(runs, longer, stop))
     counter = outermost.body.block.args[0]
     readers = set(users(counter))
     assert outermost.body.block.first_op is not None
@@ -339,6 +363,6 @@ def _add_idle_trip(nest: Sequence[scf.ForOp], one: SSAValue) -> SSAValue:
             op.detach()
             body.add_ops([op, scf.YieldOp()])
         build = _Builder(InsertPoint.before(loop), loop)
-        once = build(arith.AddiOp(loop.lb, one))
+        once = build(arith.AddiOp(loop.lb, idle_length(loop, build)))
         loop.operands[1] = build(arith.SelectOp(is_real, loop.ub, once))
     return is_real

@@ -134,8 +134,6 @@ def _sharing_flags(
     """Each buffer has flags of its own if there are enough. Otherwise buffers share them if they
     pass the same way, and one is read before the next is written."""
     turns = {buffer: _turns(buffer) for buffer in buffers}
-    if sum(len(own) for own in turns.values() if len(own) > 1) <= FIRST_BARRIER_ID:
-        return [[buffer] for buffer in buffers]
     position = {op: index for index, op in enumerate(ops)}
 
     def way(buffer: aicore.BufferOp) -> object:
@@ -146,14 +144,24 @@ def _sharing_flags(
         last_use = walk(turns[earlier][-1].steps[-1])[-1]
         return position[last_use] < position[turns[buffer][0].steps[0]]
 
-    groups: list[list[aicore.BufferOp]] = []
-    used = [buffer for buffer in buffers if turns[buffer]]
-    for buffer in sorted(used, key=lambda buffer: position[turns[buffer][0].steps[0]]):
-        fitting = (x for x in groups if way(x[-1]) == way(buffer) and comes_after(buffer, x[-1]))
-        if (group := next(fitting, None)) is None:
-            groups.append([buffer])
-        else:
-            group.append(buffer)
+    def flags_needed(groups: Sequence[Sequence[aicore.BufferOp]]) -> int:
+        return sum(len(turns[first]) for first, *_ in groups if len(turns[first]) > 1)
+
+    groups = [[buffer] for buffer in buffers]
+    used = sorted((x for x in buffers if turns[x]), key=lambda x: position[turns[x][0].steps[0]])
+    # Sharing within one loop keeps its trips from overlapping, so that comes last.
+    for within_a_block in (False, True):
+        if flags_needed(groups) <= FIRST_BARRIER_ID:
+            break
+        groups = []
+        for buffer in used:
+            for group in groups:
+                is_apart = within_a_block or all(x.parent is not buffer.parent for x in group)
+                if is_apart and way(group[-1]) == way(buffer) and comes_after(buffer, group[-1]):
+                    group.append(buffer)
+                    break
+            else:
+                groups.append([buffer])
     return groups
 
 
