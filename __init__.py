@@ -6,6 +6,8 @@ docs/using.md lists the public names. Everything else is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .frontends.triton.no_device import allow_autotune_without_a_device
+
 if TYPE_CHECKING:
     from . import analysis, dialects, lowering, passes
     from .api.compiler import compile
@@ -59,6 +61,9 @@ _HOMES = {
     "generate": "api.generation",
     "simulate": "api.simulating.launcher",
 }
+
+
+allow_autotune_without_a_device()
 
 
 def __getattr__(name: str) -> Any:
