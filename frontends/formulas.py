@@ -52,6 +52,14 @@ class Formulas(ABC, Generic[_Value]):
         series = self.polynomial(self("mul", tangent, tangent), *(8 * c for c in _ARCTANGENT))
         return self("mul", tangent, series)
 
+    def arcsine(self, x: _Value) -> _Value:
+        cosine = self("sqrt", self("mul", self("sub", 1, x), self("add", x, 1)))
+        return self.arctangent(self("div", x, cosine))
+
+    def arccosine(self, x: _Value) -> _Value:
+        half_tangent = self("sqrt", self("div", self("sub", 1, x), self("add", x, 1)))
+        return self("mul", self.arctangent(half_tangent), 2)
+
     def sinh(self, x: _Value) -> _Value:
         # By halves, since exp overflows before sinh does.
         half = self.exp_minus_one(self("mul", self("abs", x), 0.5))

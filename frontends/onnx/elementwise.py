@@ -35,12 +35,8 @@ _FLOAT_FORMULAS: dict[str, Callable[[Formula, Value], Value]] = {
     "Shrink": lambda f, x: f.shrink(x, f.get("lambd", 0.5), f.get("bias", 0.0)),
     "Tan": lambda f, x: f("div", f("sin", x), f("cos", x)),
     "Atan": Formula.arctangent,
-    "Asin": lambda f, x: f.arctangent(
-        f("div", x, f("sqrt", f("mul", f("sub", 1, x), f("add", x, 1))))
-    ),
-    "Acos": lambda f, x: f(
-        "mul", f.arctangent(f("sqrt", f("div", f("sub", 1, x), f("add", x, 1)))), 2
-    ),
+    "Asin": Formula.arcsine,
+    "Acos": Formula.arccosine,
     "Sinh": Formula.sinh,
     "Cosh": Formula.cosh,
     "Asinh": Formula.arsinh,

@@ -1,22 +1,15 @@
-"""The exact remainder of floats, by long division.
-
-`a - trunc(a / b) * b` in f32 is wrong once the product rounds. So the quotient is found 12 bits at
-a time, and the divisor is split into two halves of 12 bits. Every product and difference is then
-exact.
-"""
+"""ONNX's `Mod` of floats, which is exact."""
 
 import math
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ..long_remainder import long_remainder
 from .formula import Formula
 from .values import Value, dtype_of, element_of
 
 _F32 = np.dtype(np.float32)
-_DIGIT_BITS = 12
-_HUGE = 2.0**127
-"""Operands stay below this, so that a product which is rounded up cannot overflow."""
 
 
 def remainder(f: Formula, a: Value, b: Value) -> Value:
@@ -48,40 +41,3 @@ def _quotient_bits(a: Value, b: Value) -> int:
         magnitudes = np.abs(b.astype(np.float64))
         smallest = float(magnitudes.min(initial=limits.largest, where=magnitudes > 0))
     return math.ceil(math.log2(limits.largest / smallest))
-
-
-def long_remainder(f: Formula, dividend: Value, divisor: Value, bits: int) -> Value:
-    """For `dividend >= divisor >= 0` in f32, whose quotient is below `2 ** bits`."""
-    # Splitting a huge divisor would overflow, so both operands are scaled down first.
-    scale = f("where", f("less", divisor, 2.0**100), 1, 2.0**-28)
-    divisor = f("mul", divisor, scale)
-    rest = f("mul", dividend, scale)
-    # A huge dividend is halved, and its remainder is doubled and reduced once more.
-    factor = f("where", f("less", rest, _HUGE), 1, 2)
-    rest = f("div", rest, factor)
-    # This is Veltkamp's splitting.
-    spread = f("mul", divisor, 2**_DIGIT_BITS + 1)
-    high = f("sub", spread, f("sub", spread, divisor))
-    low = f("sub", divisor, high)
-    for shift in reversed(range(0, bits, _DIGIT_BITS)):
-        shifted_high = _shifted(f, high, shift)
-        reduced = _take_digit(f, rest, shifted_high, _shifted(f, low, shift))
-        rest = f("where", f("less", shifted_high, _HUGE), reduced, rest)
-    rest = _take_digit(f, f("mul", rest, factor), high, low)
-    # Digits are rounded to the nearest, so the rest may be negative.
-    rest = f("add", rest, f("where", f("less", rest, 0), divisor, 0))
-    return f("div", rest, scale)
-
-
-def _shifted(f: Formula, x: Value, bits: int) -> Value:
-    """`x * 2 ** bits`, in factors that f32 holds."""
-    while bits > 0:
-        x = f("mul", x, 2.0 ** min(bits, 127))
-        bits -= 127
-    return x
-
-
-def _take_digit(f: Formula, rest: Value, high: Value, low: Value) -> Value:
-    """Subtract the nearest multiple of `high + low`."""
-    digit = f("round", f("div", rest, f("add", high, low)))
-    return f("sub", f("sub", rest, f("mul", digit, high)), f("mul", digit, low))

@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 
 from ....dialects.common.elements import Element
 from ...formulas import Formulas
+from ...long_remainder import long_remainder
 from ..blocks.builder import BlockBuilder, number_of
 from ..blocks.nodes import INTEGER, Node
 from .floats import ignoring_nan
@@ -49,6 +50,16 @@ class _Library(Formulas[Node]):
     def copysign(self, size: Node, sign: Node) -> Node:
         size = self("abs", size)
         return self("where", self.is_negative(sign), self("neg", size), size)
+
+    def remainder(self, a: Node, b: Node) -> Node:
+        """It is exact, and has the sign of `a`."""
+        dividend = self("abs", a)
+        divisor = self("abs", b)
+        limits = Element.F32.float_limits
+        smallest = abs(number_of(b) or 0) or limits.smallest_subnormal
+        bits = math.ceil(math.log2(max(limits.largest / smallest, 1)))
+        rest = self.copysign(long_remainder(self, dividend, divisor, bits), a)
+        return self("where", self("less", dividend, divisor), a, rest)
 
     def power(self, base: Node, exponent: Node) -> Node:
         """With the special values of C's `pow`."""
@@ -113,12 +124,15 @@ class _Library(Formulas[Node]):
             "min": partial(ignoring_nan, self.build, "min"),
             "signbit": self.is_negative,
             "copysign": self.copysign,
+            "mod": self.remainder,
             "floor": self.floor,
             "ceil": self.ceil,
             "trunc": self.trunc,
             "expm1": self.exp_minus_one,
             "log1p": self.log_one_plus,
             "atan": self.arctangent,
+            "asin": self.arcsine,
+            "acos": self.arccosine,
             "sinh": self.sinh,
             "cosh": self.cosh,
             "asinh": self.arsinh,
@@ -154,6 +168,7 @@ _MATH = "exp exp2 log log2 log10 log1p expm1 sqrt rsqrt erf tanh sin cos tan flo
 CONVERTERS: dict[str, Converter] = {
     **{f"math.{name}": partial(_call, name) for name in _MATH.split()},
     "math.absf": lambda importer, op: importer.build.apply("abs", *importer.nodes(op)),
+    "arith.remf": partial(_call, "mod"),
     "tt.precise_sqrt": partial(_call, "sqrt"),
     "tt.extern_elementwise": _call_external,
 }
