@@ -27,10 +27,11 @@ def evaluate(
     inputs: Mapping[str, Array],
     weights: Mapping[str, Array],
     vector_cores_per_cube: int,
+    dims: Mapping[str, int] | None = None,
 ) -> dict[str, Array]:
     """The model's outputs by name. Floats are float64, and only a cast rounds them."""
     function = interface.entry_function(module)
-    arrays, dimensions = binding.bind_inputs(module, inputs)
+    arrays, dimensions = binding.bind_inputs(module, inputs, dims)
     evaluator = Evaluator(dimensions, weights, vector_cores_per_cube)
     results = evaluator.run(function.body.block, list(arrays.values()))
     return {

@@ -1,15 +1,15 @@
-"""Operations of a user's own: a composite, or a .mlir file whose function stands for a node."""
+"""Operations of a user's own: a composite, a .mlir file, or a function that launches kernels."""
 
 import difflib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, cast
 
 from ..dialects.graph import CompositeOp
 from ..errors import InputError
 from .loaded import Model
 
-Definition: TypeAlias = type[CompositeOp] | str | os.PathLike[str]
+Definition: TypeAlias = type[CompositeOp] | str | os.PathLike[str] | Callable[..., object]
 Definitions: TypeAlias = Mapping[str, Definition]
 """By ONNX type, which outside the standard domain is `DOMAIN.TYPE`."""
 
@@ -17,10 +17,17 @@ Definitions: TypeAlias = Mapping[str, Definition]
 def check_definitions(definitions: Definitions) -> None:
     for name, given in cast(Mapping[str, object], definitions).items():
         is_file = str(given).lower().endswith(".mlir")
-        if not (is_file or (isinstance(given, type) and issubclass(given, CompositeOp))):
+        is_composite = isinstance(given, type) and issubclass(given, CompositeOp)
+        if type(given).__module__.startswith("triton."):
             raise InputError(
-                f"the operation '{name}' must be a subclass of CompositeOp or a .mlir file, "
-                f"not {given!r}"
+                f"the operation '{name}' is a Triton kernel; give a function that launches it, "
+                "as docs/triton.md shows"
+            )
+        is_function = callable(given) and not isinstance(given, type)
+        if not (is_file or is_composite or is_function):
+            raise InputError(
+                f"the operation '{name}' must be a subclass of CompositeOp, a .mlir file or a "
+                f"function, not {given!r}"
             )
 
 

@@ -31,8 +31,8 @@ def load(
 
     A folder's ONNX file comes before its checkpoint; name its config.json to get the checkpoint.
     A hub id may name a branch, a tag or a commit: `owner/name@revision`.
-    `operations` defines ONNX types, each by a subclass of `CompositeOp` or by a .mlir file. IR text
-    may use those composites too.
+    `operations` defines ONNX types, each by a subclass of `CompositeOp`, a .mlir file, or a
+    function that launches Triton kernels. IR text may use those composites too.
     """
     if operations is None:
         operations = {}

@@ -74,11 +74,18 @@ class Model:
     def fingerprint(self) -> str:
         return self.source_digest or digest_of(str(self.module).encode())
 
-    def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs by the float64 NumPy evaluator, which takes graph and tile IR."""
-        model = self.settled(inputs, {})
+    def evaluate(
+        self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None = None
+    ) -> dict[str, Array]:
+        """The outputs by the float64 NumPy evaluator, which takes graph and tile IR.
+
+        `dims` gives the sizes that no input shows.
+        """
+        model = self.settled(inputs, dims or {})
         vector_cores = target_of(model.module).chip.vector_cores_per_cube
-        return evaluate(model.module, self.inputs_left(model, inputs), model.weights, vector_cores)
+        return evaluate(
+            model.module, self.inputs_left(model, inputs), model.weights, vector_cores, dims
+        )
 
     def bind(self, constants: Mapping[str, Array]) -> "Model":
         """An ONNX model with these inputs as constants."""

@@ -66,7 +66,7 @@ class Executable:
         tensors = {name: tensor for tensor, name in schedule.input_names.items()}
         memory = self._memory(schedule, device)
         with _room_for(memory):
-            given = {tensors[name]: _stored(x, tensors[name]) for name, x in arrays.items()}
+            given = {tensors[name]: self._stored(x, tensors[name]) for name, x in arrays.items()}
             given |= self._weights_and_constants(schedule.tensors)
             memory.attach(given)
             if device is not None:
@@ -173,7 +173,7 @@ class Executable:
                     array = seeded_array(port, schedule.dimensions)
                     if port.default is None:
                         seeded.append(tensor)
-                arrays[tensor] = _stored(array, tensor)
+                arrays[tensor] = self._stored(array, tensor)
             memory.attach(arrays)
             if steering.tasks:
                 memory.back_writable(poison=False, check=False)
@@ -208,15 +208,28 @@ class Executable:
             self._time(schedule, given, l2)
         return l2
 
+    def _stored(self, array: Array, tensor: Tensor) -> Array:
+        is_limited = interface.WIDE_INTEGERS not in self.module.attributes
+        if tensor.element is Element.I64 and array.size and is_limited:
+            extremes: Sequence[int] = int(array.min()), int(array.max())
+            if wide := [value for value in extremes if not -(2**31) <= value < 2**31]:
+                raise InputError(
+                    f"{tensor.label} holds {wide[0]}, but the chip computes integers in 32 bits"
+                )
+        with np.errstate(over="ignore"):
+            return np.asarray(array, tensor.element.dtype, order="C")
+
     def _weights_and_constants(self, tensors: Iterable[Tensor]) -> dict[Tensor, Array]:
         arrays: dict[Tensor, Array] = {}
         for tensor in tensors:
             op = tensor.source.owner
             if isinstance(op, model.ConstantOp):
-                arrays[tensor] = _stored(op.values.reshape(tensor.shape), tensor)
+                arrays[tensor] = self._stored(op.values.reshape(tensor.shape), tensor)
             elif isinstance(op, model.WeightOp):
                 if op not in self._stored_weights:
-                    self._stored_weights[op] = _stored(laid_out_weight(op, self.weights), tensor)
+                    self._stored_weights[op] = self._stored(
+                        laid_out_weight(op, self.weights), tensor
+                    )
                 arrays[tensor] = self._stored_weights[op]
         return arrays
 
@@ -253,14 +266,3 @@ def _room_for(memory: GlobalMemory) -> Generator[None]:
             f"this machine has no room for {memory.code_address} bytes of tensors; "
             "a run with --time-only needs only those that steer the program"
         ) from None
-
-
-def _stored(array: Array, tensor: Tensor) -> Array:
-    if tensor.element is Element.I64 and array.size:
-        extremes: Sequence[int] = int(array.min()), int(array.max())
-        if wide := [value for value in extremes if not -(2**31) <= value < 2**31]:
-            raise InputError(
-                f"{tensor.label} holds {wide[0]}, but the chip computes integers in 32 bits"
-            )
-    with np.errstate(over="ignore"):
-        return np.asarray(array, tensor.element.dtype, order="C")

@@ -7,16 +7,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ...dialects.common.elements import Array
 from ...errors import InputError
 from ...frontends.hivm.toolchain import compile_to_hivm
+from ...frontends.loaded import Model
 from ...frontends.triton.arguments import Arguments, bind_arguments, check_grid, grid_sizes
 from ...frontends.triton.launch_module import dimensions_for
+from ...frontends.triton.model_tensors import Examples
 from ...frontends.triton.ttir import installed_triton
 from ...targets import DEFAULT_TARGET, load_target
 from ..profiling.profile import Profile
 from ..program import Program
 from .compiling import COMPILERS, Compiler, written_memories
 from .decorators import Call, jit_function_in, resolve
+from .our_route import Compiled
+from .recording import has_model_tensors, record
 
 if TYPE_CHECKING:
     from ...runtime.report import Report
@@ -73,6 +78,8 @@ class Launch:
 
     def __call__(self, *args: object, **kwargs: object) -> Report:
         """Compute the values in place, check for races and time the launch."""
+        if has_model_tensors([*args, *kwargs.values()]):
+            raise InputError("a model's tensors have no values yet; use `record` to launch on them")
         run = self._prepare(args, kwargs)
         run.arguments.expect_writable(written_memories(run.program))
         options = self.launcher
@@ -101,6 +108,24 @@ class Launch:
         """The program that a launch with these arguments runs."""
         return self._prepare(args, kwargs).program
 
+    def model(self, /, *args: object, **kwargs: object) -> Model:
+        """The kernel at the tile level, to print or to compile with passes of your own."""
+        call = self._resolve(args, kwargs)
+        return self._by_us(call, self._bind(call)).model
+
+    def inputs(self, /, *args: object, **kwargs: object) -> tuple[dict[str, Array], dict[str, int]]:
+        """The arrays and dimensions with which that program, or that model, runs this launch."""
+        run = self._prepare(args, kwargs)
+        return run.arguments.memories, run.dims
+
+    def record(self, /, *args: object, **kwargs: object) -> None:
+        """In a custom operation of a model, add this launch on the model's tensors."""
+        call = self._resolve(args, kwargs)
+        grid = grid_sizes(self.grid, {**call.options, **call.named})
+        example = self._bind(call)
+        check_grid(list(map(Examples().of, grid)))
+        record(call, grid, example, self._by_us(call, example))
+
     def emit(self, folder: str | os.PathLike[str], /, *args: object, **kwargs: object) -> Report:
         """Write Ascend C, as `Program.emit` does, with these arguments as its sample."""
         run = self._prepare(args, kwargs)
@@ -124,12 +149,20 @@ class Launch:
         def time_us(call: Call) -> float:
             return self._time(self._compile(call)).time_us
 
-        setting = launcher.compiler, launcher.cache
-        return resolve(launcher.kernel, args, kwargs, setting, time_us)
+        return resolve(launcher.kernel, args, kwargs, (launcher.compiler, launcher.cache), time_us)
+
+    def _by_us(self, call: Call, arguments: Arguments) -> Compiled:
+        return self.launcher.compiler.by_us(call.function, arguments.signature, arguments.constants)
+
+    @staticmethod
+    def _bind(call: Call) -> Arguments:
+        examples = Examples()
+        return bind_arguments(call.function, {x: examples.of(y) for x, y in call.named.items()})
 
     def _compile(self, call: Call) -> _Run:
-        grid = check_grid(grid_sizes(self.grid, {**call.options, **call.named}))
-        arguments = bind_arguments(call.function, call.named)
+        sizes = grid_sizes(self.grid, {**call.options, **call.named})
+        grid = check_grid(list(map(Examples().of, sizes)))
+        arguments = self._bind(call)
         signature = arguments.signature
         compiler = self.launcher.compiler
         program = compiler.program_for(call.function, signature, arguments.constants, call.options)

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-
 from ...analysis.cost.matmul import SUM_BYTES
 from ...dialects.aicore import Memory
 from ...errors import InputError
@@ -15,7 +13,7 @@ from ...frontends.loaded import Model
 from ...frontends.triton.importing.kernel import BlockKernel, import_kernel
 from ...frontends.triton.launch_module import launch_module
 from ...frontends.triton.signature import Signature
-from ...frontends.triton.tiling.kernel import tile_kernel
+from ...frontends.triton.tiling.kernel import TiledKernel, tile_kernel
 from ...frontends.triton.tiling.windows import Limits
 from ...frontends.triton.ttir import parse_generic, ttir_of
 from ...passes.aicore.allocate import MemoryFull
@@ -30,7 +28,9 @@ _MAX_NESTING = 20_000
 
 @dataclass(frozen=True)
 class Compiled:
-    tile_module: ModuleOp
+    kernel: TiledKernel
+    model: Model
+    """The kernel with its launch, at the tile level."""
     program: Program
 
 
@@ -69,9 +69,9 @@ def _compile_to_fit(source: BlockKernel, signature: Signature, target: Target) -
     written = [array.name for array in source.written]
     while True:
         kernel = tile_kernel(source, signature, limits, cores)
-        module = launch_module(kernel.op, signature, written, kernel.parts)
+        model = Model(launch_module(kernel.op, signature, written, kernel.parts), {})
         try:
-            return Compiled(module, compile(Model(module, {}), target.name))
+            return Compiled(kernel, model, compile(model, target.name))
         except MemoryFull as full:
             limits = _halved(limits, full.memory)
             if min(limits.tile_elements, limits.sum_elements, limits.operand_bytes) < _MIN_ELEMENTS:

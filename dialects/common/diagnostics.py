@@ -24,6 +24,7 @@ __all__ = [
     "node_location",
     "origin_name",
     "place",
+    "place_of",
 ]
 
 
@@ -44,10 +45,13 @@ def _leaves(location: Attribute) -> Iterator[str]:
 
 def place(op: Operation) -> str:
     """Where `op` stands, as `file:line:column`, and what it was lowered from, if that is known."""
-    leaves = list(_leaves(op.location))
-    if not leaves:
-        parent = op.parent_op()
-        return place(parent) if parent is not None else "<unknown>"
+    parent = op.parent_op()
+    is_known = next(_leaves(op.location), None) is not None
+    return place_of(op.location) if is_known or parent is None else place(parent)
+
+
+def place_of(location: Attribute) -> str:
+    leaves = list(_leaves(location)) or ["<unknown>"]
     return leaves[0] if len(leaves) == 1 else f"{leaves[0]} (from {leaves[-1]})"
 
 

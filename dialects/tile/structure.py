@@ -27,6 +27,7 @@ from xdsl.traits import (
 )
 
 from ..common.control import ContinueIfBase, ProgramBase
+from ..common.diagnostics import error_at
 from ..common.kernels import InvocationBase, KernelBase
 from ..common.operations import SlottedOp
 from ..common.syntax import (
@@ -158,27 +159,40 @@ class GridOp(SlottedOp):
 
 @irdl_op_definition
 class VectorCoreOp(SlottedOp):
-    """The number of the vector core within its block.
+    """The number of the vector core, in a block that must have exactly so many.
 
     In a kernel that has this operation, each vector core does every store that it reaches, so the
     kernel must give the cores different work. What a matmul loads must not depend on the number.
 
-        %core = tile.vector_core
+        %core = tile.vector_core of 2
     """
 
     name = "tile.vector_core"
     result = result_def(IndexType)
     traits = traits_def(Pure())
 
-    def __init__(self) -> None:
-        super().__init__([], [IndexType()])
+    def __init__(self, count: int):
+        super().__init__([count], [IndexType()])
+
+    @property
+    def count(self) -> int:
+        return self.numbers[0]
+
+    def expect_count(self, count: int) -> None:
+        if count != self.count:
+            raise error_at(
+                self,
+                f"this kernel shares its work between {self.count} vector cores, but its blocks "
+                f"have {count} on this target",
+            )
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        return cls()
+        parser.parse_keyword("of")
+        return cls(parser.parse_integer())
 
     def print_syntax(self, printer: Printer) -> None:
-        """It has nothing but its name."""
+        printer.print_string(f" of {self.count}")
 
 
 @irdl_op_definition

@@ -1,8 +1,10 @@
 """Converts the nodes that a user has defined."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -21,6 +23,7 @@ from ...errors import InputError
 from ...passes.graph.fix_dimensions import substitute_sizes
 from ..custom import Definitions
 from ..mlir import load_mlir
+from ..triton.model_tensors import ModelTensor, Recorder
 from .node import Converter, Node
 from .refusals import Unsupported
 from .values import Value, element_of, shape_of
@@ -28,12 +31,49 @@ from .values import Value, element_of, shape_of
 
 def custom_converters(definitions: Definitions, module: ModuleOp) -> dict[str, Converter]:
     """The kernels that they need go into `module`."""
-    return {
-        name: partial(_composite, given)
-        if isinstance(given, type)
-        else _Template(Path(given), module, definitions).inline
-        for name, given in definitions.items()
+    converters: dict[str, Converter] = {}
+    for name, given in definitions.items():
+        if isinstance(given, type):
+            converters[name] = partial(_composite, given)
+        elif callable(given):
+            converters[name] = partial(_call, given, module, {})
+        else:
+            converters[name] = _Template(Path(given), module, definitions).inline
+    return converters
+
+
+def _call(
+    function: Callable[..., object], module: ModuleOp, kernels: dict[tile.KernelOp, str], node: Node
+) -> list[Value]:
+    """The function gets the node's inputs, and its attributes as keywords."""
+    values = node.values
+    recorder = Recorder(module, values.build.insert, values.node_name, kernels)
+    inputs = [
+        x if x is None else ModelTensor(recorder, values.tensor(x), shape_of(x))
+        for x in node.inputs
+    ]
+    attributes = {
+        name: given.decode() if isinstance(given, bytes) else given
+        for name, given in node.attributes.items()
+        if not name.startswith("__")
     }
+    try:
+        inspect.signature(function).bind(*inputs, **attributes)
+    except TypeError as error:
+        raise InputError(
+            f"its function does not take the node's inputs and attributes: {error}"
+        ) from None
+    returned = function(*inputs, **attributes)
+    outputs: list[Value] = []
+    for tensor in (
+        cast(Sequence[object], returned) if isinstance(returned, Sequence) else [returned]
+    ):
+        if not isinstance(tensor, ModelTensor):
+            raise InputError(
+                f"its function returns a {type(tensor).__name__}, not a tensor of the model"
+            )
+        outputs.append(_reshaped(node, tensor.value, tensor.shape))
+    return outputs
 
 
 def _composite(kind: type[graph.CompositeOp], node: Node) -> Value:

@@ -51,7 +51,7 @@ def import_proto(proto: Any, operations: Definitions, files: Sequence[Path] = ()
         opset = onnx.defs.onnx_opset_version()
     if opset is None or opset < MIN_OPSET:
         raise InputError(f"the model has ONNX opset {opset}, but {MIN_OPSET} or later is needed")
-    templates = [Path(given) for given in operations.values() if not isinstance(given, type)]
+    templates = [Path(given) for given in operations.values() if not callable(given)]
     source = OnnxSource(
         graph,
         initializers_of(proto.graph),

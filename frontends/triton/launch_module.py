@@ -9,11 +9,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Region
 
 from ...dialects import aicore, tile
 from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, item, minimum, product
 from ...dialects.common.syntax import Item
 from ...dialects.model import HostBuilder, SizeOp, TensorType, interface
@@ -74,6 +75,8 @@ def launch_module(
     interface.set_ports(function, inputs, outputs)
     module = ModuleOp([kernel, function])
     module.location = kernel.location
+    if isinstance(kernel, tile.KernelOp) and Element.I64 in signature.memories.values():
+        module.attributes[interface.WIDE_INTEGERS] = UnitAttr()
     # Only a dimension whose default is 0 may be 0.
     interface.set_default_dimensions(module, dict.fromkeys(dimensions, 0))
     return module

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from xdsl.context import Context
@@ -27,6 +28,14 @@ _PLACE = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 _CONSTANT = re.compile(r'("arith.constant"\(\) <\{value = )(?:dense<([^>"]*)>|([^ }]+))[^}]*\}>')
 _GPU_CAPABILITY = 89
 """The newest GPU for which Triton's frontend still writes descriptors as plain pointers."""
+_ANY_DOT: Mapping[str, object] = {
+    "default_dot_input_precision": "ieee",
+    "allowed_dot_input_precisions": ("ieee", "tf32", "tf32x3", "hf32"),
+    "max_num_imprecise_acc_default": 0,
+    "supported_fp8_dtypes": ("fp8e4nv", "fp8e5"),
+    "deprecated_fp8_dtypes": (),
+    "allow_fp8e4nv": True,
+}
 
 
 def installed_triton() -> Any:
@@ -57,8 +66,12 @@ def run_frontend(
     signature: Signature,
     constants: Mapping[str, object],
     options: Mapping[str, object] | None = None,
+    takes_any_dot: bool = False,
 ) -> Frontend:
-    """`function` is a `JITFunction`, and `options` are for the backend."""
+    """`function` is a `JITFunction`, and `options` are for the backend.
+
+    With `takes_any_dot`, the limits of that backend on types and precisions are lifted.
+    """
     triton = installed_triton()
     compiler: Any = importlib.import_module("triton.compiler.compiler")
     ir = triton._C.libtriton.ir
@@ -81,7 +94,7 @@ def run_frontend(
         module = _call_with_those_it_takes(
             source.make_ir,
             target=target,
-            options=parsed,
+            options=SimpleNamespace(**vars(parsed) | _ANY_DOT) if takes_any_dot else parsed,
             codegen_fns=hooks,
             module_map=_module_map(backend),
             context=context,
@@ -94,7 +107,7 @@ def run_frontend(
 def ttir_of(function: Any, signature: Signature, constants: Mapping[str, object]) -> str:
     """In MLIR's generic form, with calls inlined, and with a place in the user's own source."""
     libtriton = installed_triton()._C.libtriton
-    module = run_frontend(function, signature, constants).module
+    module = run_frontend(function, signature, constants, takes_any_dot=True).module
     manager = libtriton.ir.pass_manager(module.context)
     libtriton.passes.common.add_inliner(manager)
     for name in ("add_rewrite_tensor_pointer", "add_rewrite_tensor_descriptor_to_pointer"):

@@ -83,6 +83,7 @@ class ControlLowering(ABC):
         elif isinstance(op, tile.ProgramOp):
             self.core.emit(aicore.ProgramOp(*(item(self.int_of(x)) for x in op.items)))
         elif isinstance(op, tile.VectorCoreOp):
+            op.expect_count(self.vector_cores_per_block)
             self.ints[op.result] = self.sub_block_id()
         elif not isinstance(op, scf.YieldOp):
             self.lower_tile_operation(op)

@@ -35,6 +35,7 @@ class _CoreInterpreter(KernelInterpreter):
 
     def prepare(self, op: Operation) -> Step:
         if isinstance(op, VectorCoreOp):
+            op.expect_count(self.shared.barrier.parties)
             return self.assigning(op, lambda: self.number)
         if isinstance(op, WorkspaceOp):
             memory = self.shared.workspaces.setdefault(op, fresh_memory(op, op.element, op.count))

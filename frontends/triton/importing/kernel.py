@@ -33,7 +33,6 @@ _REFUSED = {
     "tt.atomic_cas": "tl.atomic_cas, which the chip does not have,",
     "tt.print": "tl.device_print",
     "tt.int_to_ptr": "making a pointer from an integer",
-    "tt.ptr_to_int": "taking the address of a pointer",
     "tt.elementwise_inline_asm": "inline assembly",
 }
 

@@ -20,6 +20,7 @@ from .state import (
     Value,
     flattened,
     integer_attribute,
+    name_of,
     regrouped,
 )
 
@@ -131,7 +132,18 @@ def _atomic(importer: Importer, op: Operation) -> Node:
     return importer.node(op.operands[1])
 
 
+def _address(importer: Importer, op: Operation) -> Node:
+    """`if pointer:` compares an address with 0, and no array lies there."""
+    for use in op.results[0].uses:
+        user = use.operation
+        other = importer.values.get(user.operands[use.index - 1])
+        if name_of(user) != "arith.cmpi" or not isinstance(other, Node) or number_of(other) != 0:
+            raise Unsupported("taking the address of a pointer")
+    return importer.build.constant(1)
+
+
 CONVERTERS: dict[str, Converter] = {
+    "tt.ptr_to_int": _address,
     "tt.addptr": _add_to_pointer,
     "tt.bitcast": _bitcast,
     "arith.bitcast": _bitcast,

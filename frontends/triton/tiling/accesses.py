@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.ir import SSAValue
 
 from ....dialects import tile
+from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, bounds, ceil_div, compute, item, maximum, minimum
 from ..blocks.nodes import INTEGER, Apply, Load, Node, Read, Reload, conjuncts, is_applied
 from ..blocks.statements import Store
@@ -29,6 +31,10 @@ class Access:
     """A condition on the whole window."""
     holes: Sequence[Node]
     is_store: bool = False
+
+    @property
+    def element(self) -> Element:
+        return cast(tile.PointerType, self.pointer.type).element_attr.data
 
     def shape(self, axes: TileAxes, context: Context, emptied: int = 1) -> list[Int]:
         """Its rows and columns. If it is not wanted, the side `emptied` is 0."""
@@ -96,6 +102,10 @@ class Accesses:
         irregular = [
             x for x, step in address.steps.items() if bounds(step)[0] < 0 >= bounds(step)[1]
         ]
+        last = tile_axes(window)[1]
+        if last is not None and address.steps.get(last) != 1 and access.element is Element.I64:
+            # A strided transfer takes only the low half, and would hide an overflow.
+            irregular.append(last)
         if access.is_store:
             irregular += wide_sizes(window).keys() - address.steps.keys()
         return Affine(address.value + access.offset, address.steps, runs).frozen(irregular)
@@ -106,9 +116,7 @@ class Accesses:
         simplified = self.simplified(read)
         access = self.describe(simplified, window)
         needs_padding = context.ignored.needs_padding(read, simplified.mask)
-        stored = access.pointer.type
-        assert isinstance(stored, tile.PointerType)
-        type = tile.TileType.of(stored.element_attr.data, tile_shape(window))
+        type = tile.TileType.of(access.element, tile_shape(window))
         axes = tile_axes(window)
         shape = access.shape(axes, context)
         is_padded = access.holes or (needs_padding and shape != list(type.shape))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from xdsl.ir import SSAValue
 
 from ....dialects import tile
-from ....dialects.common.diagnostics import InputError, error_at
+from ....dialects.common.diagnostics import InputError, place_of
 from ....dialects.common.emitter import Int, compute, item
 from ..blocks.builder import BlockBuilder
 from ..blocks.nodes import KERNEL, Memory, Node, Scope, Shape
@@ -75,9 +75,7 @@ class Context:
 
     def error(self, message: str) -> InputError:
         """An error at the place of the node that is being computed."""
-        op = tile.VectorCoreOp()
-        op.location = self.emit.location
-        return error_at(op, message)
+        return InputError(f"{place_of(self.emit.location)}: {message}")
 
     def is_one_tile(self, window: Window) -> bool:
         return is_one_tile(wide_sizes(window), self.limits.tile_elements)

@@ -1,7 +1,8 @@
 """Finds the elements of each load whose values no store uses, because its mask leaves them out.
 
-Such elements need no padding. And a kernel that wraps them around, as in `rows % M`, to keep them
-inside the array, may as well not load them. That leaves plain addresses, which the cube can load.
+Such elements need no padding. And a kernel that wraps them around, as in `rows % M` or
+`tl.where(rows < M, rows, 0)`, to keep them inside the array, may as well not load them. That leaves
+plain addresses, which the cube can load.
 """
 
 from collections.abc import Iterable, Mapping
@@ -55,11 +56,14 @@ class IgnoredLanes:
         rewritten: dict[Node, Node] = {}
         mask = load.mask
         for node in reachable([load.address]):
-            if is_applied(node, "rem") and node.shape and node.is_positional:
-                is_inside = build.apply("less", *node.operands)
-                if is_inside in conditions:
-                    rewritten[node] = node.operands[0]
-                    mask = build.apply("and", mask, is_inside)
+            is_inside = build.apply("less", *node.operands) if is_applied(node, "rem") else None
+            if is_inside in conditions and is_inside is not None and node.is_positional:
+                rewritten[node] = node.operands[0]
+                mask = build.apply("and", mask, is_inside)
+            elif is_applied(node, "where") and node.operands[0] in conditions:
+                is_inside, inside, _ = node.operands
+                rewritten[node] = rewritten.get(inside, inside)
+                mask = build.apply("and", mask, is_inside)
             elif isinstance(node, Apply) and not rewritten.keys().isdisjoint(node.operands):
                 operands = [rewritten.get(x, x) for x in node.operands]
                 rewritten[node] = build.with_operands(node, operands)

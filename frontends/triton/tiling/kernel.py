@@ -53,7 +53,7 @@ def tile_kernel(
     axes = Axes(source.body)
     cores = vector_cores_per_cube if any(isinstance(node, Dot) for node in axes.nodes) else 1
     split(axes, limits, cores)
-    core = emit.index(emit.emit(tile.VectorCoreOp()).result, 0, cores - 1) if cores > 1 else 0
+    core = emit.index(emit.emit(tile.VectorCoreOp(cores)).result, 0, cores - 1) if cores > 1 else 0
     context = Context(
         emit,
         source.build,
