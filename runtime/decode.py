@@ -453,6 +453,7 @@ class _Decoder:
             high=[self.last_vector if spec.name == "vector" else spec.high for spec, _ in fields],
             has_bits=any(spec.name in ("bits", "pad") and x != ABSENT for spec, x in fields),
             is_lenient=kernel.op.lenient_flags is not None,
+            may_wrap=kernel.op.wrapping_integers is not None,
             per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
             writes_line=isinstance(op, aicore.ScalarStoreOp) and op.unit.is_core,
             atomic=op.fields["atomic"] if isinstance(op, aicore.CopyOp) else c.PLAIN,

@@ -45,6 +45,8 @@ from ..common.traversal import walk
 from ..model import TensorType
 from .hardware import MAX_COPIES, BufferType, Memory, Unit, UnitAttr
 
+_KERNEL_KEYWORDS = ("lenient_flags", "wrapping_integers")
+
 
 @irdl_op_definition
 class KernelOp(KernelBase):
@@ -55,7 +57,8 @@ class KernelOp(KernelBase):
     out N times. Each core calls the copy of its own number, modulo N.
 
     After that, `lenient_flags` lets a flag be set again when its last wait has been issued, even if
-    nothing makes the set come after that wait. The race check then only warns.
+    nothing makes the set come after that wait. The race check then only warns. With
+    `wrapping_integers`, the overflow of an integer is meant, and is no fault.
 
         aicore.kernel vector @scale(%x: !aicore.buffer<gm>, %n: index) { ... }
     """
@@ -64,6 +67,7 @@ class KernelOp(KernelBase):
     unit = prop_def(UnitAttr)
     copies = opt_prop_def(IntAttr)
     lenient_flags = opt_prop_def(builtin.UnitAttr)
+    wrapping_integers = opt_prop_def(builtin.UnitAttr)
 
     @property
     def copy_count(self) -> int:
@@ -94,14 +98,16 @@ class KernelOp(KernelBase):
         properties: dict[str, Attribute] = {"unit": UnitAttr(parser.parse_str_enum(Unit))}
         if parser.parse_optional_keyword("copies"):
             properties["copies"] = IntAttr(parser.parse_integer())
-        if parser.parse_optional_keyword("lenient_flags"):
-            properties["lenient_flags"] = builtin.UnitAttr()
+        for keyword in _KERNEL_KEYWORDS:
+            if parser.parse_optional_keyword(keyword):
+                properties[keyword] = builtin.UnitAttr()
         return cls.parse_signature_and_body(parser, **properties)
 
     def print_syntax(self, printer: Printer) -> None:
         printer.print_string(f" {self.unit.data}")
         printer.print_string("" if self.copies is None else f" copies {self.copies.data}")
-        printer.print_string("" if self.lenient_flags is None else " lenient_flags")
+        for keyword in _KERNEL_KEYWORDS:
+            printer.print_string(f" {keyword}" if keyword in self.properties else "")
         self.print_signature_and_body(printer)
 
 

@@ -46,6 +46,8 @@ class Site(Record):
     """Whether the field `bits` or `pad` is given."""
     is_lenient: int
     """For a flag of a kernel with `lenient_flags`."""
+    may_wrap: int
+    """In a kernel with `wrapping_integers`."""
     per_block: int
     writes_line: int
     """For a store through the data cache."""

@@ -106,3 +106,18 @@ def test_each_byte_of_a_flipped_mask_keeps_its_own_doubt(from_text):
     np.testing.assert_array_equal(select(8), X)
     with pytest.raises(sfumato.Fault, match="undefined result"):
         select(16)
+
+
+def test_an_integer_overflows_only_where_the_kernel_allows_it(from_text):
+    x = np.arange(128, dtype=np.int32)
+    body = f"{LOAD}{DRAIN}aicore.vmuls i32 %a, %a count=128 bits=2000000000\n{DRAIN}{STORE}"
+    text = kernel(body, x="i32[128]", y="i32[128]")
+    with pytest.raises(sfumato.Fault, match="integer overflow"):
+        from_text(text).run({"x": x})
+    wrapping = from_text(text.replace("@k(", "wrapping_integers @k(", 1))
+    np.testing.assert_array_equal(wrapping.run({"x": x}).outputs["y"], x * 2000000000)
+
+
+def test_a_sum_may_go_to_the_middle_of_a_block(from_text):
+    y = run(from_text, "aicore.vcadd f32 %a[4], %a[256]")
+    assert y[:3].tolist() == [0, X[64:].sum(), 2]

@@ -361,7 +361,8 @@ def execute(
             _store_pairs(site, spare, result, b, rows)
             result = spare
         _shuttle(spans[0], at[0], first, rows, result, False)
-        if mark != c.DEFINED:
+        is_meant = mark == c.INTEGER_OVERFLOW and site.may_wrap
+        if mark != c.DEFINED and not is_meant:
             size = c.ELEMENT_BYTES[site.result_element]
             per_row = 1 if is_reduction else lanes
             mark_lanes(spans[0], at[c.OPERANDS], first, per_row, size, flags, count, mark)

@@ -1,7 +1,7 @@
 // RUN: ROUNDTRIP
 
 // Scalar floats, run-time scalars, atomics, bit operations and programs survive both forms.
-// CHECK-LABEL: aicore.kernel vector lenient_flags @k(%x: !aicore.buffer<gm>, %n: index) {
+// CHECK-LABEL: aicore.kernel vector lenient_flags wrapping_integers @k(%x: !aicore.buffer<gm>, %n: index) {
 // CHECK-NEXT: %ub = aicore.buffer ub 4096
 // CHECK-NEXT: aicore.program %n of [%n, 2]
 // CHECK-NEXT: %bits = aicore.scalar_load f16 %ub[2]
@@ -26,7 +26,7 @@
 // CHECK-NEXT: aicore.vpack f32 %ub[512], %ub rows=4 columns=2 src_stride=32
 // CHECK-NEXT: aicore.copy f32 %x, %ub bytes=32 atomic=2
 // CHECK-NEXT: }
-aicore.kernel vector lenient_flags @k(%x: !aicore.buffer<gm>, %n: index) {
+aicore.kernel vector lenient_flags wrapping_integers @k(%x: !aicore.buffer<gm>, %n: index) {
   %ub = aicore.buffer ub 4096
   aicore.program %n of [%n, 2]
   %bits = aicore.scalar_load f16 %ub[2]
