@@ -90,9 +90,10 @@ def _by_argument(
 
 
 def _described(value: Value) -> str:
-    if value.is_memref:
+    try:
         return f"an array of {MemRefType.of(value.type).element}"
-    return f"one {value.type}"
+    except Unsupported:
+        return f"one {value.type}"
 
 
 def _array(value: Value, array: Array) -> tuple[ArrayArgument, Array]:

@@ -10,6 +10,8 @@ from .ir import Op, Value
 _UNITS = {"AIC": Unit.CUBE, "AIV": Unit.VECTOR}
 _ROLE = re.compile(r"hacc\.arg_type\s*<\s*(\w+)")
 _GRID_AXES = 3
+_MIX_OF_ONE_AND_TWO = 32
+"""The vendor's task type for a cube core with two vector cores."""
 
 
 def role_of(argument: Value) -> str | None:
@@ -41,6 +43,9 @@ class Functions:
                 functions._add(op)
         if not functions.by_unit:
             raise module.error("this HIVM has no device function")
+        task_type = functions._host_constant("infer_task_type_function")
+        if functions.unit is Unit.MIX and task_type not in (None, _MIX_OF_ONE_AND_TWO):
+            raise module.error("a mix kernel must have two vector cores for each cube core")
         return functions
 
     def _add(self, function: Op) -> None:
@@ -73,14 +78,17 @@ class Functions:
 
     @property
     def workspace_bytes(self) -> int:
-        """Of one block. A host function returns it."""
+        """Of one block."""
+        return self._host_constant("infer_workspace_shape_function") or 0
+
+    def _host_constant(self, role: str) -> int | None:
         for op in _with_bodies(self.module):
-            if op.word("hacc.host_func_type") == "infer_workspace_shape_function":
-                numbers = [x.word("value") for x in op.walk() if x.name == "arith.constant"]
-                if len(op.regions[0].ops) != 2 or not "".join(numbers).isdecimal():
-                    raise op.error("the size of the workspace must be a constant")
-                return int(numbers[0])
-        return 0
+            if op.word("hacc.host_func_type") == role:
+                constant, *others = op.regions[0].ops
+                if len(others) != 1 or not constant.word("value").isdecimal():
+                    raise op.error("this host function must return a constant")
+                return int(constant.word("value"))
+        return None
 
     @property
     def compiled_blocks(self) -> int | None:

@@ -85,6 +85,8 @@ class _KernelImporter:
             unit=aicore.UnitAttr(functions.unit),
             # The vendor's compiler only makes sets and waits alternate in the program's order.
             lenient_flags=builtin.UnitAttr(),
+            # Triton's integers wrap, and hashes rely on that.
+            wrapping_integers=builtin.UnitAttr(),
         )
         kernel.location = functions.first.location
         return kernel

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from ...dialects.aicore import Memory
@@ -16,17 +17,16 @@ _MEMORIES = {"ub": Memory.UB, "cbuf": Memory.L1, "cc": Memory.L0C}
 
 def end_of_ub(function: Op) -> int:
     """The first address above all that the function places in UB at constant addresses."""
-    end = 0
+    ends = [0]
     for op in function.walk():
-        if op.name != "hivm.hir.pointer_cast" or not (op.operands and op.results):
-            continue
-        address = op.operands[0].owner
-        is_constant = address is not None and address.word("value").isdecimal()
-        if address is not None and is_constant and op.results[0].is_memref:
-            type = MemRefType.of(op.results[0].type)
-            if type.space == "ub":
-                end = max(end, int(address.word("value")) + _size_bytes(type))
-    return end
+        if op.name == "hivm.hir.pointer_cast":
+            # A broken one is refused in its turn, with its place.
+            with suppress(Unsupported, ValueError, IndexError):
+                type = MemRefType.of(op.results[0].type)
+                address = op.operands[0].owner
+                if type.space == "ub" and address is not None:
+                    ends.append(int(address.word("value"), 0) + _size_bytes(type))
+    return max(ends)
 
 
 def _size_bytes(type: MemRefType) -> int:

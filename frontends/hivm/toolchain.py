@@ -152,12 +152,19 @@ def _to_hivm(compiler: Path, linalg: str, flags: list[str]) -> str:
     return hivm.rstrip() + "\n"
 
 
+def _reason_without_a_diagnostic(output: str) -> str:
+    if "Stack dump" in output:
+        return "it crashes"
+    lines = (line for line in output.splitlines() if line.strip() and "hivmc" not in line)
+    return next(lines, "it stops without giving a reason")
+
+
 def _describe(output: str, function: Any) -> str:
     """The first error that says more than that the pipeline failed, at a line of the user's."""
     code = function.fn.__code__
     own_place = re.compile(rf'{re.escape(code.co_filename)}"?:(\d+):(\d+)')
     errors = sorted(_DIAGNOSTIC.findall(output), key=lambda error: "Failed to run" in error[1])
-    location, reason = errors[0] if errors else ("", "it stopped without giving a reason")
+    location, reason = errors[0] if errors else ("", _reason_without_a_diagnostic(output))
     place = own_place.search(location)
     line, column = place.groups() if place else (code.co_firstlineno, 1)
     return f"{code.co_filename}:{line}:{column}: the vendor's compiler refuses this: {reason}"
