@@ -238,6 +238,42 @@ def batched_scale() -> Case:
     return Case("batched_scale", operations.batched_scale, (1,), arguments, blocks, reference, 1e-6)
 
 
+def hash_ids() -> Case:
+    def arguments(rng):
+        ids = rng.integers(0, 99, 256, np.int32)
+        return {"ids": ids, "out": np.zeros(256, np.int64), "first": 43}
+
+    def reference(ids, first, **_):
+        positions = np.arange(256)
+        hashes = np.where(positions >= first, ids, 7) * np.int32(1640531527)
+        return {"out": np.where(hashes < 0, hashes, positions)}
+
+    return Case("hash_ids", operations.hash_ids, (2,), arguments, {"BLOCK": 128}, reference, 0)
+
+
+def add_to_column() -> Case:
+    def arguments(rng):
+        return {"x": normal(rng, (40, 3), F32), "rows": 40, "stride": 3}
+
+    def reference(x, **_):
+        return {"x": x + np.array([1, 1, 0])}
+
+    kernel = operations.add_to_column
+    return Case("add_to_column", kernel, (2,), arguments, {"BLOCK": 64}, reference, 1e-6)
+
+
+def dot_with_bias() -> Case:
+    def arguments(rng):
+        factors = {name: normal(rng, (64, 64)) for name in "ab"}
+        return {**factors, "bias": normal(rng, 64, F32), "c": np.zeros((64, 64), F32)}
+
+    def reference(a, b, bias, **_):
+        return {"c": a.T @ b + bias}
+
+    kernel = operations.dot_with_bias
+    return Case("dot_with_bias", kernel, (1,), arguments, {"N": 64}, reference, 1e-6)
+
+
 OPERATION_CASES = [
     rms_norm(np.float16, 1e-3),
     rms_norm(ml_dtypes.bfloat16, 8e-3),
@@ -261,4 +297,7 @@ OPERATION_CASES = [
     linear(np.int8, np.int32, np.int32, 0),
     causal_attention(),
     batched_scale(),
+    hash_ids(),
+    add_to_column(),
+    dot_with_bias(),
 ]

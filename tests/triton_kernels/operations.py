@@ -200,3 +200,25 @@ def batched_scale(x, w, out, sums, B: tl.constexpr, R: tl.constexpr, C: tl.const
     y = tl.load(x + at) * tl.load(w + b[:, None] * C + c[None, :])[:, None, :]
     tl.store(out + at, y)
     tl.store(sums + b[:, None] * C + c[None, :], tl.sum(y, axis=1))
+
+
+@triton.jit
+def hash_ids(ids, out, first, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    h = tl.load(ids + i, mask=i >= first, other=7) * 1640531527
+    tl.store(out + i, tl.where(h < 0, h.to(tl.int64), i.to(tl.int64)))
+
+
+@triton.jit
+def add_to_column(x, rows, stride, BLOCK: tl.constexpr):
+    r = tl.arange(0, BLOCK)
+    at = x + tl.program_id(0) + r * stride
+    tl.store(at, tl.load(at, mask=r < rows) + 1, mask=r < rows)
+
+
+@triton.jit
+def dot_with_bias(a, b, bias, c, N: tl.constexpr):
+    r = tl.arange(0, N)
+    at = r[:, None] * N + r[None, :]
+    product = tl.dot(tl.trans(tl.load(a + at)), tl.load(b + at))
+    tl.store(c + at, product + tl.load(bias + r)[None, :])

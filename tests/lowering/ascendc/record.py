@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from xdsl.dialects import arith, func, scf
-from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.dialects.builtin import IndexType, ModuleOp, UnitAttr
 from xdsl.ir import Block, Region
 
 from sfumato.dialects import aicore, model
@@ -110,7 +110,8 @@ class Kernel:
 class Record:
     """A line in lower case is about launches and streams, and has a method of its name here."""
 
-    def __init__(self, work, target):
+    def __init__(self, work, target, lenient_flags=False):
+        self.lenient_flags = lenient_flags
         self.work = work
         self.target = target
         self.sizes = []
@@ -175,6 +176,8 @@ class Record:
     def run(self):
         """The bytes of each download, and the report."""
         module = ModuleOp([x.finished(f"k{i}") for i, x in enumerate(self.kernels)])
+        for kernel in module.ops if self.lenient_flags else ():
+            kernel.lenient_flags = UnitAttr()
         body = Block()
         tensors = {}
         inputs = {}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import sfumato
 from sfumato.dialects import aicore
 
 X = np.random.default_rng(0).normal(0, 40, 1024).astype(np.float32)
@@ -84,3 +85,15 @@ def test_comparisons_roundings_picks_and_padding(trip_of, from_text):
         "aicore.copy bf16 %a[3584], %x bytes=6 pad=-128",
     ]
     check(trip_of, program_of(from_text, steps))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["vector_add", "layer_norm", "causal_mask", "matmul_silu"])
+def test_the_vendors_code_for_a_triton_kernel(trip_of, name):
+    pytest.importorskip("ascendnpuir")
+    cases = pytest.importorskip("triton_kernels.cases")
+    case = next(case for case in cases.CASES if case.name == name)
+    launch = sfumato.simulate(case.kernel, compiler="vendor")[case.grid]
+    run = launch._prepare((), {**case.arguments(), **case.constexprs})
+    ratio = trip_of(run.program).check(run.dims, run.arguments.memories)
+    assert ratio == pytest.approx(1, abs=0.02)

@@ -50,7 +50,9 @@ class Trip:
         """The outputs' bytes and the report. It raises a Fault if the record has a race."""
         done = self.run_host()
         assert done.returncode in (0, 1), done.stderr
-        return Record(self.work, without_scalar_costs(self.program.target)).run()
+        # Emitted source cannot say that its flags are lenient.
+        is_lenient = any("lenient_flags" in op.properties for op in self.program.module.ops)
+        return Record(self.work, without_scalar_costs(self.program.target), is_lenient).run()
 
     def original(self):
         """The outputs of the program itself, and its report."""
