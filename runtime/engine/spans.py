@@ -327,7 +327,7 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
             elif isa.IS_SCALAR_ACCESS[site.opcode]:
                 alignment = span.size
             elif index == 0 and isa.IS_REDUCTION[site.opcode]:
-                alignment = c.ELEMENT_BYTES[site.element]
+                alignment = c.REPEAT // full_lanes(site)  # One element.
             has_rows |= site.opcode == isa.VPACK
             if offset % alignment or (has_rows and span.stride % c.BLOCK):
                 kind = c.MISALIGNED

@@ -10,6 +10,7 @@ from ....dialects.aicore.hardware import (
     BIAS_BURST_BYTES,
     FRACTAL_ROWS,
     SELF_ORDERED_FRACTALS,
+    SQUARE_SIDE,
 )
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, aligned, ceil_div, compute, minimum, round_up
@@ -103,8 +104,8 @@ class _Product:
         """Without flags from the compiler, it ends by waiting until the cube has read all of L0."""
         core = self.core
         own_ids = [
-            core.select(compute("eq", x, _NO_FLAG), i, _NO_FLAG)
-            for i, x in enumerate(self.given_ids)
+            core.select(compute("eq", given, _NO_FLAG), own, _NO_FLAG)
+            for own, given in enumerate(self.given_ids)
         ]
         for id in own_ids:
             self._flag(core.set_flag, Pipe.M, Pipe.MTE1, id=id)
@@ -114,24 +115,36 @@ class _Product:
         for id in own_ids:
             self._flag(core.wait_flag, Pipe.M, Pipe.MTE1, id=id)
 
-    def _multiply_a_part(self, part: Int, parts: Int) -> None:
+    def _half_and_flag(self, part: Int, parts: Int) -> tuple[Int, Int]:
+        """If the compiler counts the products, the halves keep alternating from one to the next."""
         core = self.core
         is_counted = compute("ne", self.earlier_products, _NO_FLAG)
         turn = core.select(is_counted, self.earlier_products * parts, 0) + part
         half = compute("andi", turn, 1) if self.halves == 2 else 0
-        ids = [core.select(compute("eq", x, _NO_FLAG), i, x) for i, x in enumerate(self.given_ids)]
-        id = half if ids == [0, 1] else core.select(compute("eq", half, 0), *ids)
+        ids = [
+            core.select(compute("eq", given, _NO_FLAG), own, given)
+            for own, given in enumerate(self.given_ids)
+        ]
+        return half, half if ids == [0, 1] else core.select(compute("eq", half, 0), *ids)
+
+    def _computed_columns(self) -> Int:
+        """An operand that is turned on its way into L0 may need whole squares."""
+        if self.element.size_bytes == 1:
+            return round_up(self.n, SQUARE_SIDE if self.b.k_runs_down else FRACTAL_ROWS)
+        if self.element is Element.F32 and self.a.k_runs_down:
+            return round_up(self.n, FRACTAL_ROWS)
+        return self.n
+
+    def _multiply_a_part(self, part: Int, parts: Int) -> None:
+        core = self.core
+        half, id = self._half_and_flag(part, parts)
         start = part * self.part_depth
         depth = minimum(self.k - start, self.part_depth)
         is_first = compute("eq", part, 0)
         is_last = compute("eq", part + 1, parts)
         # The cube computes all the rows of the buffer, however few the operand has.
         m = self.sums.sizes[1] * self.sums.sizes[2]
-        is_padded = self.element.size_bytes == 1 or (
-            self.element is Element.F32 and self.a.k_runs_down
-        )
-        granule = self.b.view.block_length if self.b.k_runs_down else FRACTAL_ROWS
-        n = round_up(self.n, max(granule, FRACTAL_ROWS)) if is_padded else self.n
+        n = self._computed_columns()
 
         core.wait_flag(Pipe.M, Pipe.MTE1, id)
         operands: list[ByteAddress] = []
