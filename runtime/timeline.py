@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..dialects.aicore import Pipe, Unit
+from ..dialects.common.diagnostics import place
 from ..dialects.common.elements import Array
 from ..targets import Target
 from .decode import Code
@@ -148,6 +149,9 @@ class Timeline:
             return "scalar code" if site == c.SCALAR_RUN else "summary"
         name = self.code.operations[site].name.removeprefix("aicore.")
         return "end" if name == "kernel" else name
+
+    def site_place(self, site: int) -> str:
+        return place(self.code.operations[site]) if site >= 0 else ""
 
     def arrows(self) -> Iterator[tuple[int, int]]:
         """The entry of a set and that of its wait. Where many cores meet, a core's wait is joined

@@ -12,7 +12,6 @@ import jinja2
 import numpy as np
 
 from ...dialects.aicore import Memory
-from ...dialects.common.diagnostics import place
 from ...dialects.common.elements import Array, Element
 from ...runtime.engine import codes as c
 from ...runtime.engine import instruction_set as isa
@@ -97,7 +96,6 @@ def _spans(timeline: Timeline) -> dict[str, Any]:
     firsts = np.unique(tracks[order], return_index=True)[1]
     sites, site_numbers = np.unique(work["site"], return_inverse=True)
     clock = timeline.target.chip.clock_mhz
-    operations = timeline.code.operations
     return {
         "tracks": [
             {
@@ -110,8 +108,7 @@ def _spans(timeline: Timeline) -> dict[str, Any]:
             for first, end in zip(firsts.tolist(), [*firsts[1:].tolist(), len(work)], strict=False)
         ],
         "sites": [
-            [timeline.site_name(site), place(operations[int(site)]) if site >= 0 else ""]
-            for site in sites.tolist()
+            [timeline.site_name(site), timeline.site_place(int(site))] for site in sites.tolist()
         ],
         "starts": _packed(work["start"] / clock, "<f8"),
         "lengths": _packed((work["end"] - work["start"]) / clock, "<f4"),

@@ -85,6 +85,7 @@ def _instructions(timeline: Timeline) -> Iterator[Event]:
         flows.setdefault(source, []).append({**arrow, "ph": "s"})
         flows.setdefault(wait, []).append({**arrow, "ph": "f", "bp": "e"})
     names = {site: timeline.site_name(site) for site in np.unique(entries["site"]).tolist()}
+    places = {site: timeline.site_place(site) for site in names}
     # An arrow binds to the span that was opened last, so it follows its set or wait at once.
     order = np.lexsort((starts - ends, starts))
     columns = (starts, ends, pids, tids, entries["site"], entries["task"], is_work)
@@ -98,6 +99,6 @@ def _instructions(timeline: Timeline) -> Iterator[Event]:
             "ph": "X",
             "dur": (end - start) / 1e3,
             **where,
-            "args": {"kernel": timeline.labels[int(task)].name},
+            "args": {"kernel": timeline.labels[int(task)].name, "place": places[site]},
         }
         yield from ({**flow, **where} for flow in flows.get(index, ()))

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Region
 
 from ...dialects import aicore, tile
 from ...dialects.common import sizes
+from ...dialects.common.diagnostics import place
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, item, minimum, product
 from ...dialects.common.syntax import Item
@@ -62,10 +63,10 @@ def launch_module(
     arguments: list[Item] = [*block.args, *map(item, scalars), *map(item, grid)]
     name = kernel.sym_name.data
     if isinstance(kernel, tile.KernelOp):
-        host.emit(tile.LaunchOp(name, arguments, item(blocks), [name]))
+        host.emit(tile.LaunchOp(name, arguments, item(blocks), [place(kernel)]))
     else:
         blocks = blocks if max_blocks is None else minimum(blocks, max_blocks)
-        host.emit(aicore.LaunchOp(name, arguments, item(blocks), [name]))
+        host.emit(aicore.LaunchOp(name, arguments, item(blocks), [place(kernel)]))
 
     states = [(port, x) for port, x in zip(inputs, block.args, strict=True) if port.name in written]
     host.emit(func.ReturnOp(*(argument for _, argument in states)))
