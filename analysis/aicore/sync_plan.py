@@ -1,6 +1,7 @@
 """Chooses the fewest flags and barriers that cover one block's dependences. It touches no IR."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...dialects.aicore import Pipe
@@ -28,6 +29,26 @@ class Plan:
     """Each stands before its step."""
 
 
+def _by_step(links: Collection[StepDependence]) -> dict[int, list[StepDependence]]:
+    waits: dict[int, list[StepDependence]] = {}
+    for link in links:
+        waits.setdefault(link.after, []).append(link)
+    return waits
+
+
+def _is_implied(
+    link: StepDependence, waits: Mapping[int, Sequence[StepDependence]], steps: int
+) -> bool:
+    """Whether a chain of the other links leads from this one's set to its wait."""
+    known_since = {link.source: link.before}
+    for now in range(link.before + 1, link.after + link.distance * steps + 1):
+        for other in waits.get(now % steps, ()):
+            set_at = now - other.after + other.before - other.distance * steps
+            if other is not link and known_since.get(other.source, math.inf) <= set_at:
+                known_since.setdefault(other.destination, now)
+    return link.destination in known_since
+
+
 class _Order:
     """What each pipe knows at each step of the last of several runs, given some links."""
 
@@ -35,9 +56,7 @@ class _Order:
         self.steps = steps
         self.runs = runs
         self.at_step: dict[int, dict[Pipe, Knowledge]] = {}
-        waits: dict[int, list[StepDependence]] = {}
-        for link in links:
-            waits.setdefault(link.after, []).append(link)
+        waits = _by_step(links)
         known: dict[Pipe, Knowledge] = {}
         for now in range(runs * steps):
             for link in waits.get(now % steps, ()):
@@ -71,10 +90,17 @@ def plan_block(
     runs = max([*periods, 1]) + 1 if repeats else 1
     across = [need for need in needs if need.source is not need.destination]
     links = _merged(across) if merge else list(across)
+    waits = _by_step(links)
     for link in sorted(links, key=lambda link: (-link.distance, link.before - link.after)):
+        # A merged link may promise more than is needed, so then the needs themselves decide.
         others = [other for other in links if other is not link]
-        if all(map(_Order(steps, runs, others).covers, across)):
+        if merge:
+            is_needless = all(map(_Order(steps, runs, others).covers, across))
+        else:
+            is_needless = _is_implied(link, waits, steps)
+        if is_needless:
             links = others
+            waits[link.after].remove(link)
     order = _Order(steps, runs, links)
     flags: list[Flag] = []
     for link in links:
