@@ -26,10 +26,10 @@ def scalar_store(ub: Ub, matrix: Matrix, row: Int, column: Int, value: Int) -> N
 
 def _can_copy(ub: Ub, window: Window, column: Int) -> Int:
     """1 if the rows are contiguous and start at a block, and else 0."""
-    if window.strides[1] != 1 and window.extents[1] != 1:
-        return 0
     block_columns = BLOCK_BYTES // window.element.size_bytes
-    return ub.core.select(compute("eq", column % block_columns, 0), 1, 0)
+    stride = 1 if window.extents[1] == 1 else window.strides[1]
+    is_contiguous = ub.core.select(compute("eq", stride, 1), 1, 0)
+    return ub.core.select(compute("eq", column % block_columns, 0), is_contiguous, 0)
 
 
 def load_piece(ub: Ub, matrix: Matrix, window: Window, row: Int, column: Int) -> None:
@@ -52,10 +52,19 @@ def load_piece(ub: Ub, matrix: Matrix, window: Window, row: Int, column: Int) ->
         )
     if columns - copied == 0:
         return
-    with core.loop(copied, columns) as at_column, core.loop(0, rows) as at_row:
-        source = window.row(at_row).columns(at_column, 1)
-        value = scalar_load(ub, window.element, source.start)
-        scalar_store(ub, matrix, row + at_row, column + at_column, value)
+
+    def move_each_element() -> None:
+        with core.loop(copied, columns) as at_column, core.loop(0, rows) as at_row:
+            value = scalar_load(ub, window.element, window.row(at_row).columns(at_column, 1).start)
+            scalar_store(ub, matrix, row + at_row, column + at_column, value)
+
+    def repeat_first_column() -> None:
+        with core.loop(0, rows * minimum(columns, 1)) as at_row:
+            value = scalar_load(ub, window.element, window.row(at_row).start)
+            with core.loop(copied, columns) as at_column:
+                scalar_store(ub, matrix, row + at_row, column + at_column, value)
+
+    core.branch(compute("eq", window.strides[1], 0), repeat_first_column, move_each_element)
 
 
 def store_piece(ub: Ub, matrix: Matrix, window: Window, row: Int, column: Int) -> None:

@@ -74,6 +74,17 @@ def test_an_integer_that_a_tile_cannot_hold_is_a_fault():
             launch(kernel, (1,), np.full(32, 2**40), np.zeros(16, np.int64), step)
 
 
+@pytest.mark.parametrize("count", [20, None])
+def test_a_shift_past_32_bits_is_a_fault(count):
+    @triton.jit
+    def kernel(x, y, COUNT: tl.constexpr):
+        i = tl.arange(0, 16)
+        tl.store(y + i, tl.load(x + i) << (i + 20 if COUNT is None else COUNT))
+
+    with pytest.raises(sfumato.Fault):
+        launch(kernel, (1,), np.full(16, 2**15), np.zeros(16, np.int64), count)
+
+
 def test_a_scalar_keeps_all_64_bits():
     @triton.jit
     def kernel(seeds, y):
@@ -134,6 +145,7 @@ def test_autotune_needs_no_device(imports, tmp_path):
 def test_the_profile_leads_back_to_the_python_line(tmp_path):
     x = floats(4096)
     profile = sfumato.simulate(double)[(4,)].profile(x, np.zeros_like(x), x.size, 1024, 1024)
+    assert re.search(line_of(double, "def double"), profile.report.kernels[0].nodes[0])
     profile.save_html(tmp_path / "page.html")
     profile.save_trace(tmp_path / "trace.json")
     for name in ("page.html", "trace.json"):

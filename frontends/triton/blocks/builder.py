@@ -43,6 +43,7 @@ SCALAR_KINDS = {
     "or": "ori",
     "xor": "xori",
     "shl": "shli",
+    "wide_shl": "shli",
     "shr": "shrsi",
     "equal": "eq",
     "less": "slt",

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from .builder import BlockBuilder
 from .nodes import Apply, Node, Range, Read, Rearranged, Shape
 
+_MAX_REPEATED_SWEEPS = 4
+"""A longer chain goes through memory once, in the place of being computed again."""
+
 
 def shape_of(sizes: Sequence[int]) -> dict[int, int]:
     return {axis - len(sizes): size for axis, size in enumerate(sizes) if size > 1}
@@ -40,6 +43,8 @@ def taken(build: BlockBuilder, node: Node, indices: Mapping[int, Node]) -> Node:
     def make() -> Node:
         if isinstance(node, Range):
             return indices[next(iter(node.shape))]
+        if node.sweeps > _MAX_REPEATED_SWEEPS:
+            return gathered(build, node, indices)
         if isinstance(node, Rearranged):
             inner = {axis: indices[place] for axis, place in node.places.items()}
             return taken(build, node.operands[0], inner)

@@ -57,6 +57,9 @@ class Node:
         is_derived = isinstance(self, Apply) and all(x.is_positional for x in self.operands)
         self.is_positional: bool = not self.shape or isinstance(self, Range) or is_derived
         """Whether its elements follow from their positions and from scalars alone."""
+        is_swept = isinstance(self, Apply | Rearranged) and not self.is_positional
+        self.sweeps: int = 1 + max(x.sweeps for x in self.operands) if is_swept else 0
+        """The most elementwise steps that lead to it from a load, a reduction or a variable."""
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -89,7 +92,8 @@ class Apply(Node):
 
     Besides those of the tile dialect there are `cast`, `bitcast` and `broadcast`. Truth values have
     `and`, `or` and `not`. Integers have `and`, `or`, `xor`, `shl` and `shr`, a `div` and a `rem`
-    that truncate, and `wrap`, which keeps the low 32 bits.
+    that truncate, and `wrap`, which keeps the low 32 bits. Only `wide_shl` is sure to keep
+    the bits from 32 on.
     """
 
     function: str

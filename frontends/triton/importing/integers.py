@@ -75,8 +75,11 @@ def _ring(function: str, importer: Importer, op: Operation) -> Node:
     bits = BlockType.of(op.results[0]).bits
     a, b = (unwrapped(signed(build, x), bits) for x in importer.nodes(op))
     count = number_of(b)
-    if function == "shl" and count is not None and 0 <= count < 16:
+    if function == "shl" and count is not None and 0 <= count < (63 if bits == 64 else 16):
         return truncated(build, build.apply("mul", a, 2 ** int(count)), bits)
+    if function == "shl" and bits == 64:
+        # The vector unit's shift would drop the bits from 32 on without a fault.
+        return build.apply("wide_shl", a, b)
     return truncated(build, build.apply(function, a, b), bits)
 
 

@@ -116,22 +116,33 @@ class Accesses:
         simplified = self.simplified(read)
         access = self.describe(simplified, window)
         needs_padding = context.ignored.needs_padding(read, simplified.mask)
-        type = tile.TileType.of(access.element, tile_shape(window))
+        address = self.addresses(access, window)
         axes = tile_axes(window)
+        sizes = tile_shape(window)
+        # Pieces move fast only along the rows of their tile.
+        row_step, column_step = strides_for(address, axes)
+        is_turned = address.runs and axes[0] is not None and row_step == 1 != column_step
+        if is_turned:
+            axes = axes[1], axes[0]
+            sizes = sizes[1], sizes[0]
+        type = tile.TileType.of(access.element, sizes)
         shape = access.shape(axes, context)
         is_padded = access.holes or (needs_padding and shape != list(type.shape))
         padding = read.other if is_padded else None
-        address = self.addresses(access, window)
         if address.runs:
             with emit.block() as body:
                 self._each_piece(
-                    access, lambda view, place: emit.emit(tile.PieceOp([view, *map(item, place)]))
+                    access,
+                    axes,
+                    lambda view, place: emit.emit(tile.PieceOp([view, *map(item, place)])),
                 )
             op = tile.AssembleOp(list(map(item, shape)), type, padding, body)
         else:
             view = context.view(access.pointer, address.value, shape, strides_for(address, axes))
             op = tile.LoadOp([view, 0, 0], None, type, padding)
         value = emit.emit(op).result
+        if is_turned:
+            value = emit.transpose(value)
         return emit.cast(value, INTEGER) if read.element is INTEGER else value
 
     def store(self, store: Store, window: Window, may_repeat: bool) -> None:
@@ -153,19 +164,18 @@ class Accesses:
                     tile.StorePartOp(value, view, list(map(item, place)), store.atomic, is_ordered)
                 )
 
-        self._each_piece(access, store_piece)
+        self._each_piece(access, tile_axes(window), store_piece)
 
     def _each_piece(
-        self, access: Access, move: Callable[[SSAValue, Sequence[Int]], object]
+        self, access: Access, axes: TileAxes, move: Callable[[SSAValue, Sequence[Int]], object]
     ) -> None:
         """Calls `move` with a view of each piece that the mask wants, and its place in the tile."""
-        axes = tile_axes(access.window)
         shape = access.shape(axes, self.context)
 
         def visit(window: Window, place: Sequence[Int], sizes: Sequence[Int]) -> None:
             side = len(place)
             if side == 2:
-                self._move_piece(access, window, sizes, lambda view: move(view, place))
+                self._move_piece(access, window, axes, sizes, lambda view: move(view, place))
                 return
             axis = axes[side]
             if axis is None or axis not in self.addresses(access, window).runs:
@@ -185,6 +195,7 @@ class Accesses:
         self,
         access: Access,
         window: Window,
+        axes: TileAxes,
         sizes: Sequence[Int],
         move: Callable[[SSAValue], object],
     ) -> None:
@@ -192,7 +203,7 @@ class Accesses:
         is_wanted: Int = 1
         for condition in access.holes:
             is_wanted = both(is_wanted, self.context.scalars.affine(condition, window).value)
-        strides = strides_for(address, tile_axes(access.window))
+        strides = strides_for(address, axes)
         strides = [1 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True)]
         self.emit.branch(
             is_wanted,

@@ -42,9 +42,7 @@ class Elementwise:
             case "bitcast":
                 return self._bitcast(a, node.element)
             case "shl" | "shr":
-                count = int(number_of(node.operands[1]) or 0)
-                signed_count = count if node.function == "shl" else -count
-                return emit.emit(tile.ShiftOp(a, signed_count, tile_type(a))).result
+                return self._shift(node, a, b)
             case "and" | "or":
                 return self._bitwise(node.function, a, b)
             case "xor":
@@ -68,6 +66,22 @@ class Elementwise:
         return emit.apply(
             "min" if function == "and" else "max", a, emit.cast(b, tile_type(a).element)
         )
+
+    def _shift(self, node: Apply, value: SSAValue, counts: SSAValue) -> SSAValue:
+        """The vector unit shifts only by a fixed count, so this goes through the counts' bits."""
+        emit = self.emit
+        direction = 1 if node.function == "shl" else -1
+
+        def shifted(value: SSAValue, count: int) -> SSAValue:
+            return emit.emit(tile.ShiftOp(value, direction * count, tile_type(value))).result
+
+        if (fixed := number_of(node.operands[1])) is not None:
+            return shifted(value, int(fixed))
+        counts = emit.apply("min", counts, 31)
+        for count in (1, 2, 4, 8, 16):
+            has_bit = self._bitwise("and", counts, emit.splat(count, INTEGER))
+            value = emit.apply("where", has_bit, shifted(value, count), value)
+        return value
 
     def _bitwise(self, function: str, a: SSAValue, b: SSAValue) -> SSAValue:
         type = TileType.of(INTEGER, list(map(max, tile_type(a).shape, tile_type(b).shape)))

@@ -5,7 +5,7 @@ Such elements need no padding. And a kernel that wraps them around, as in `rows 
 plain addresses, which the cube can load.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..blocks.builder import BlockBuilder
 from ..blocks.nodes import (
@@ -15,11 +15,12 @@ from ..blocks.nodes import (
     Node,
     Rearranged,
     Reduce,
+    Scope,
     conjuncts,
     is_applied,
     reachable,
 )
-from ..blocks.statements import Body, Loop, Store, walk
+from ..blocks.statements import Body, Branch, Loop, Pin, Statement, Store, walk
 
 Conditions = frozenset[Node]
 """An element is ignored unless all of them hold for it."""
@@ -29,21 +30,34 @@ class IgnoredLanes:
     def __init__(self, program: Body, build: BlockBuilder):
         self.build = build
         self._conditions: dict[Node, Conditions] = {}
-        self._products: dict[Node, Node] = {}
-        for statement in walk(program):
-            if isinstance(statement, Loop):
-                self._products |= {x.result: x.dot for x in statement.slots if x.dot is not None}
-        for statement in walk(program):
-            if isinstance(statement, Store):
-                self._use(statement.value, conjuncts(statement.mask))
-                needed = statement.address, statement.mask
-            elif isinstance(statement, Loop):
-                slots = [x for x in statement.slots if x.dot is None]
-                needed = *statement.control, *(y for x in slots for y in (x.initial, x.following))
-            else:
-                needed = statement.operands
+        self._sources: dict[Node, tuple[Sequence[Node], Scope]] = {}
+        """For a variable, what it gets its value from, and the scope inside its statement."""
+        statements = list(walk(program))
+        for statement in statements:
+            self._note_sources(statement)
+        for statement in statements:
+            match statement:
+                case Store():
+                    self._use(statement.value, conjuncts(statement.mask))
+                    needed = statement.address, statement.mask
+                case Loop():
+                    needed = statement.control
+                case Branch():
+                    needed = (statement.condition,)
+                case Pin():
+                    needed = statement.operands
             for node in needed:
                 self._use(node, [])
+
+    def _note_sources(self, statement: Statement) -> None:
+        if isinstance(statement, Branch):
+            for choice in statement.choices:
+                self._sources[choice.result] = choice.values, statement.sides[0].scope
+        elif isinstance(statement, Loop):
+            for slot in statement.slots:
+                sources = [slot.initial, slot.following] if slot.dot is None else [slot.dot]
+                self._sources[slot.carried] = sources, statement.body.scope
+                self._sources[slot.result] = sources, statement.body.scope
 
     def needs_padding(self, load: Node, mask: Node) -> bool:
         return not self._conditions.get(load, frozenset()).issuperset(conjuncts(mask))
@@ -80,8 +94,11 @@ class IgnoredLanes:
             if own == self._conditions[node]:
                 return
         self._conditions[node] = own
-        if node in self._products:
-            self._use(self._products[node], own)
+        if node in self._sources:
+            sources, inside = self._sources[node]
+            # A condition from inside a loop may mean something else in the trip before.
+            for source in sources:
+                self._use(source, [x for x in own if x.scope.depth < inside.depth])
         for number, operand in enumerate(node.operands):
             places = _places_in_operand(node, number)
             if places is None:

@@ -7,7 +7,7 @@ from .context import Context
 from .held import InTile
 from .scalar_code import is_scalar_code
 
-_NOT_ON_THE_VECTOR_UNIT = ("div", "rem")
+_NOT_ON_THE_VECTOR_UNIT = ("div", "rem", "wide_shl")
 
 
 class Routing:
@@ -63,6 +63,6 @@ def _lacks_an_instruction(node: Apply) -> bool:
     numbers = [number_of(x) for x in node.operands if x.element is INTEGER]
     largest = max((abs(x + 0.5) for x in numbers if x is not None), default=0)
     if node.function in ("shl", "shr"):
-        return numbers[1] is None or not 0 <= numbers[1] < 32
+        return largest > 2**31 or not 0 <= (numbers[1] or 0) < 32
     is_hash = node.function == "mul" and largest >= LARGE_CONSTANT
     return node.function in _NOT_ON_THE_VECTOR_UNIT or is_hash or largest > 2**31
