@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
-from ...dialects.aicore.transfers import MAY_OVERWRITE
+from ...dialects.aicore.transfers import MAY_OVERWRITE, PART_OF_STORE
 from ...dialects.common.traversal import child_blocks, walk
 
 
@@ -26,7 +26,7 @@ class Effect:
     start: int = 0
     end: float = math.inf
     buffer: aicore.BufferOp | None = None
-    store: Operation | None = None
+    store: object = None
     """For a store of a tile, whose different runs are taken not to overlap."""
 
     def conflicts_with(self, other: "Effect") -> bool:
@@ -35,7 +35,7 @@ class Effect:
         # The scalar pipe is in order, and mmads into one result have a rule of their own.
         if self.pipe is other.pipe and self.pipe in (Pipe.S, Pipe.M):
             return False
-        same_store = self.store is not None and self.store is other.store
+        same_store = self.store is not None and self.store == other.store
         return not same_store and self.start < other.end and other.start < self.end
 
 
@@ -61,11 +61,12 @@ def effects_of(root: Operation) -> set[Effect]:
                 writes = index == 0
                 is_store = aicore.memory_of(value).is_global or isinstance(op, aicore.UbToL1Op)
                 never_overlaps = writes and is_store and MAY_OVERWRITE not in op.attributes
-                effects.add(_effect(op.pipe, writes, value, op if never_overlaps else None))
+                store = op.attributes.get(PART_OF_STORE, op) if never_overlaps else None
+                effects.add(_effect(op.pipe, writes, value, store))
     return effects
 
 
-def _effect(pipe: Pipe, writes: bool, value: SSAValue, store: Operation | None) -> Effect:
+def _effect(pipe: Pipe, writes: bool, value: SSAValue, store: object) -> Effect:
     buffer = value.owner if isinstance(value.owner, aicore.BufferOp) else None
     if buffer is None or buffer.address is None:
         return Effect(pipe, writes, value, buffer=buffer, store=store)

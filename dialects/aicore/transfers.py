@@ -29,6 +29,8 @@ CUBE_INPUTS = each_of(Element.F16, Element.BF16, Element.F32, Element.I8, Elemen
 MAX_L1_GAP_BYTES = 65535 * BLOCK_BYTES
 MAY_OVERWRITE = "aicore.may_overwrite"
 """On a store: a later run of it may write the same bytes, so sync insertion must order the two."""
+PART_OF_STORE = "aicore.part_of_store"
+"""On a store: all that have the same number count as one, whose runs do not overlap."""
 _BYPASS = Field("bypass", 1, default=0)
 PITCH = Field("pitch", 16384)
 

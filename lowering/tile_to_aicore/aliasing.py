@@ -77,7 +77,8 @@ def stays_unchanged(load: tile.LoadOp, position: Positions) -> bool:
 def last_reader(value: SSAValue, block: Block, position: Positions) -> Operation | None:
     """The last operation of the block that reads the value's buffer, itself or in its regions."""
     readers = (block.find_ancestor_op_in_block(x) for x in _users_through(value, _MAY_ALIAS))
-    return max(filter(None, readers), key=position.__getitem__, default=None)
+    last = max(filter(None, readers), key=position.__getitem__, default=None)
+    return last and (chooser_of(last) or last)
 
 
 def chooser_of(op: Operation) -> tile.ElementwiseOp | None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 
 from ...dialects import aicore
 from ...dialects.aicore.hardware import MAX_COPY_ROWS
-from ...dialects.aicore.transfers import MAY_OVERWRITE
+from ...dialects.aicore.transfers import MAY_OVERWRITE, PART_OF_STORE
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, bounds, minimum
 from ...dialects.common.functions import ATOMICS
@@ -50,6 +50,8 @@ def copy_rows(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0)
     )
     if window.is_ordered:
         copy.attributes[MAY_OVERWRITE] = UnitAttr()
+    elif window.store_number is not None:
+        copy.attributes[PART_OF_STORE] = IntegerAttr(window.store_number, 64)
 
 
 def _is_contiguous(shape: tuple[int, int], window: Window) -> bool:

@@ -30,6 +30,8 @@ class Window:
     """The function by which a store joins its values with those that are there."""
     is_ordered: bool = False
     """Whether a later run of a store may write the same bytes."""
+    store_number: int | None = None
+    """It ties the copies together that stand for one store."""
 
     @property
     def start(self) -> ByteAddress:

@@ -39,8 +39,9 @@ class InsertSyncPass(ModulePass):
     Last, the outermost block falls back on `pipe_barrier all`.
 
     Different runs of one store to global memory are taken not to overlap, unless it has the
-    attribute `aicore.may_overwrite`. A core's program that has a flag or barrier already is left
-    alone. Run `aicore-allocate` and `aicore-split-mix` first.
+    attribute `aicore.may_overwrite`. Stores with the same `aicore.part_of_store` count as one. A
+    core's program that has a flag or barrier already is left alone.
+    Run `aicore-allocate` and `aicore-split-mix` first.
     """
 
     name = "aicore-insert-sync"

@@ -147,7 +147,7 @@ def _sharing_flags(
     def flags_needed(groups: Sequence[Sequence[aicore.BufferOp]]) -> int:
         return sum(len(turns[first]) for first, *_ in groups if len(turns[first]) > 1)
 
-    groups = [[buffer] for buffer in buffers]
+    groups: list[list[aicore.BufferOp]] = [[buffer] for buffer in buffers]
     used = sorted((x for x in buffers if turns[x]), key=lambda x: position[turns[x][0].steps[0]])
     # Sharing within one loop keeps its trips from overlapping, so that comes last.
     for within_a_block in (False, True):

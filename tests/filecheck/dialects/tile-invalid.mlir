@@ -203,3 +203,120 @@ tile.kernel @k(%x: !tile.ptr<f32>) {
     tile.yield %p
   }
 }
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{tile.piece must stand inside a tile.assemble}}
+  tile.piece %v at [0, 0]
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{tile.assemble cannot take a single column; transpose it}}
+  %u = tile.assemble : f32[8, 1] {
+    tile.piece %v at [0, 0]
+  }
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{the body of tile.assemble has scalar code and pieces, but no tile.store}}
+  %u = tile.assemble : f32[8, 8] {
+    tile.store %t, %v[0, 0]
+  }
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  %u = tile.assemble : f32[8, 8] {
+  // expected-error @below {{tile.put fills a tile of i32, not of f32}}
+    tile.put %n at [0, 0]
+  }
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{tile.element takes i32, not f32; use tile.cast}}
+  %e = tile.element %t[0, 0]
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{the atomic functions are add, max, min}}
+  tile.store_part %t from [0, 0], %v atomic xor
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  %s = tile.scratch : f32[8, 8]
+  // expected-error @below {{tile.store_part takes the result of a tile.view}}
+  tile.store_part %t from [0, 0], %s
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{tile.bitcast cannot turn f32 into f16}}
+  %u = tile.bitcast %t : f16[8, 8]
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  %i = tile.cast %t : i32[8, 8]
+  // expected-error @below {{tile.and cannot combine f32[8, 8] with i32[8, 8]}}
+  %u = tile.and %t, %i : i32[8, 8]
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  %i = tile.cast %t : i32[8, 8]
+  // expected-error @below {{tile.shift moves at most 31 bits, not 32}}
+  %u = tile.shift %i by 32 : i32[8, 8]
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{tile.shift takes and gives one type of i32, not f32[8, 8] and f32[8, 8]}}
+  %u = tile.shift %t by 1 : f32[8, 8]
+}
+
+// -----
+
+tile.kernel @k(%x: !tile.ptr<f32>, %n: index) {
+  %v = tile.view %x[0] shape [8, 8] strides [8, 1]
+  %t = tile.load %v[0, 0] : f32[8, 8]
+  // expected-error @below {{tile.workspace has a fixed number of elements, from 1 to 4294967296}}
+  %w = tile.workspace 0 : f32
+}

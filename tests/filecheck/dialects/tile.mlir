@@ -64,3 +64,40 @@ tile.kernel @steered(%x: !tile.ptr<f32>, %ids: !tile.ptr<i32>, %n: index) {
   // CHECK: tile.scatter %cut, %v[0, 0] by %iv[0, 0] stride 16 limit %n
   tile.scatter %cut, %v[0, 0] by %iv[0, 0] stride 16 limit %n
 }
+
+// The forms that Triton kernels use.
+tile.kernel @pieces(%x: !tile.ptr<f32>, %n: index, %more: index) {
+  // CHECK: %core = tile.vector_core of 2
+  %core = tile.vector_core of 2
+  // CHECK: tile.program %n of [4, %n]
+  tile.program %n of [4, %n]
+  // CHECK: %w = tile.workspace 4096 : f32
+  %w = tile.workspace 4096 : f32
+  %v = tile.view %w[%core] shape [1, %n] strides [16, 1]
+  // CHECK: %t = tile.assemble size [4, %n] else -inf : f32[4, 16] {
+  %t = tile.assemble size [4, %n] else -inf : f32[4, 16] {
+    scf.for %row = %n to %n step %n {
+      %goes_on = arith.cmpi slt, %row, %more : index
+      // CHECK: tile.continue_if %goes_on
+      tile.continue_if %goes_on
+      // CHECK: tile.piece %v at [%row, 0]
+      tile.piece %v at [%row, 0]
+    }
+  }
+  %own = tile.assemble : i32[1, 1] {
+    // CHECK: tile.put %n at [0, 0]
+    tile.put %n at [0, 0]
+  }
+  // CHECK: %bits = tile.bitcast %t : i32[4, 16]
+  %bits = tile.bitcast %t : i32[4, 16]
+  // CHECK: %both = tile.and %bits, %own : i32[4, 16]
+  %both = tile.and %bits, %own : i32[4, 16]
+  // CHECK: %either = tile.or %both, %own : i32[4, 16]
+  %either = tile.or %both, %own : i32[4, 16]
+  // CHECK: %high = tile.shift %either by -16 : i32[4, 16]
+  %high = tile.shift %either by -16 : i32[4, 16]
+  // CHECK: %first = tile.element %high[0, %n]
+  %first = tile.element %high[0, %n]
+  // CHECK: tile.store_part %t from [%first, 0], %v atomic max ordered
+  tile.store_part %t from [%first, 0], %v atomic max ordered
+}

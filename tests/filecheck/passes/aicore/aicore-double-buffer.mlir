@@ -64,3 +64,56 @@ aicore.kernel mix @streams(%n: index) {
     aicore.copy %ub, %answer bytes=512
   }
 }
+
+// A buffer that only passes from a load to a store gets four slots.
+// CHECK-LABEL: @copies
+// CHECK: aicore.rotate 4
+aicore.kernel vector @copies(%x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>, %n: index) {
+  scf.for %i = %n to %n step %n {
+    %t = aicore.buffer ub 2048
+    aicore.copy %t, %x[%i] bytes=2048
+    aicore.copy %y[%i], %t bytes=2048
+  }
+}
+
+// Small tiles that go back and forth get three slots of scratch, and large ones two.
+// CHECK-LABEL: @small_tiles
+// CHECK: aicore.rotate 3
+// CHECK-LABEL: @large_tiles
+// CHECK-NOT: aicore.rotate 3
+aicore.kernel mix @small_tiles(%n: index, %step: index) {
+  scf.for %i = %n to %step step %step {
+    %c = aicore.buffer l0c 1024
+    %d = aicore.buffer l0c 1024
+    %scores = aicore.buffer scratch 1024
+    %weights = aicore.buffer scratch 1024
+    %values = aicore.buffer scratch 1024
+    %t = aicore.buffer ub 1024
+    %u = aicore.buffer ub 1024
+    %a = aicore.buffer l1 1024
+    aicore.fixpipe f32 to f32 %scores, %c rows=16 columns=16 stride=16 pitch=16
+    aicore.copy %t, %scores bytes=1024
+    aicore.copy %weights, %t bytes=1024
+    aicore.nd2nz f32 %a, %weights rows=16 columns=16 stride=16 pitch=16
+    aicore.fixpipe f32 to f32 %values, %d rows=16 columns=16 stride=16 pitch=16
+    aicore.copy %u, %values bytes=1024
+  }
+}
+aicore.kernel mix @large_tiles(%n: index, %step: index) {
+  scf.for %i = %n to %step step %step {
+    %c = aicore.buffer l0c 1024
+    %d = aicore.buffer l0c 1024
+    %scores = aicore.buffer scratch 131072
+    %weights = aicore.buffer scratch 131072
+    %values = aicore.buffer scratch 131072
+    %t = aicore.buffer ub 1024
+    %u = aicore.buffer ub 1024
+    %a = aicore.buffer l1 1024
+    aicore.fixpipe f32 to f32 %scores, %c rows=16 columns=16 stride=16 pitch=16
+    aicore.copy %t, %scores bytes=1024
+    aicore.copy %weights, %t bytes=1024
+    aicore.nd2nz f32 %a, %weights rows=16 columns=16 stride=16 pitch=16
+    aicore.fixpipe f32 to f32 %values, %d rows=16 columns=16 stride=16 pitch=16
+    aicore.copy %u, %values bytes=1024
+  }
+}

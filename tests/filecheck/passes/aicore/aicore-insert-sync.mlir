@@ -84,3 +84,19 @@ aicore.kernel vector @by_hand(%x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>, %n
   aicore.pipe_barrier v
   aicore.vexp f32 %a, %a count=64
 }
+
+// Two copies that stand for one store need no barrier between them. Two stores do.
+// CHECK-LABEL: @one_store
+// CHECK-NOT: pipe_barrier
+// CHECK-LABEL: @two_stores
+// CHECK: pipe_barrier mte3
+aicore.kernel vector @one_store(%y: !aicore.buffer<gm>) {
+  %t = aicore.buffer ub 256 at 0
+  aicore.copy %y, %t bytes=256 {aicore.part_of_store = 1}
+  aicore.copy %y[256], %t bytes=256 {aicore.part_of_store = 1}
+}
+aicore.kernel vector @two_stores(%y: !aicore.buffer<gm>) {
+  %t = aicore.buffer ub 256 at 0
+  aicore.copy %y, %t bytes=256 {aicore.part_of_store = 1}
+  aicore.copy %y[256], %t bytes=256 {aicore.part_of_store = 2}
+}
