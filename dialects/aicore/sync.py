@@ -177,9 +177,7 @@ class SetCrossFlagOp(SyncOp):
 
     def verify_(self) -> None:
         unit = self.single_unit()
-        require(
-            self.pipe.data in PIPES[unit][1:], f"a {unit} core cannot signal from {self.pipe.data}"
-        )
+        require(self.pipe.data in PIPES[unit], f"a {unit} core cannot signal from {self.pipe.data}")
         modes = {Unit.VECTOR: (0, 1, 2, 4), Unit.CUBE: (0, 2, 4), Unit.COMBINED: (0,)}.get(unit, ())
         require(self.mode in modes, f"a {unit} core has no cross-core mode {self.mode}")
         self.expect_id(self.id_count)
