@@ -17,14 +17,15 @@ Definitions: TypeAlias = Mapping[str, Definition]
 def check_definitions(definitions: Definitions) -> None:
     for name, given in cast(Mapping[str, object], definitions).items():
         is_file = str(given).lower().endswith(".mlir")
-        is_composite = isinstance(given, type) and issubclass(given, CompositeOp)
         if type(given).__module__.startswith("triton."):
             raise InputError(
                 f"the operation '{name}' is a Triton kernel; give a function that launches it, "
                 "as docs/triton.md shows"
             )
         is_function = callable(given) and not isinstance(given, type)
-        if not (is_file or is_composite or is_function):
+        if not (
+            is_file or is_function or (isinstance(given, type) and issubclass(given, CompositeOp))
+        ):
             raise InputError(
                 f"the operation '{name}' must be a subclass of CompositeOp, a .mlir file or a "
                 f"function, not {given!r}"

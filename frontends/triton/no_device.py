@@ -7,6 +7,7 @@ search for a driver. A real driver still comes first.
 
 import importlib.util
 import sys
+import warnings
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -33,14 +34,16 @@ class _NoDevice:
 
 def _add_stand_in(module: Any) -> None:
     # Later releases ask for a benchmark only when they need one, and have no such proxy.
-    proxy = vars(module.driver).get("default")
+    proxy = module.driver.__dict__.get("default")
     if proxy is None:
         return
     find_driver = proxy._init_fn
 
     def find_driver_or_stand_in() -> object:
         try:
-            return find_driver()
+            # The search warns that the vendor's toolkit is missing, which is the normal case here.
+            with warnings.catch_warnings(action="ignore"):
+                return find_driver()
         except RuntimeError as reason:
             return _NoDevice(reason)
 

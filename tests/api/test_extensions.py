@@ -103,7 +103,7 @@ def test_a_composite_fuses_and_needs_no_lowering(command, tmp_path):
         ("def pipeline(passes): pass", "p.py: pipeline() must return a list of passes"),
         (
             "OPERATIONS = {'A': 3}",
-            "the operation 'A' must be a subclass of CompositeOp or a .mlir file, not 3",
+            "the operation 'A' must be a subclass of CompositeOp, a .mlir file or a function, not 3",
         ),
     ],
 )

@@ -13,7 +13,7 @@ from ..blocks.nodes import PROGRAM, Memory, Node
 from ..blocks.statements import Body, Store, walk
 from ..launch_module import GRID
 from ..signature import ArrayArgument, Signature
-from . import control, floats, integers, library, memory, reductions, shapes
+from . import control, extensions, floats, integers, library, memory, reductions, shapes
 from .state import (
     BlockType,
     Converter,
@@ -27,7 +27,7 @@ from .state import (
 )
 
 PROGRAM_IDS = ("program.x", "program.y", "program.z")
-_HINTS = ("llvm.intr.assume", "tt.assert", "gpu.barrier", "ttg.barrier", "annotation.mark")
+_HINTS = ("llvm.intr.assume", "tt.assert", "gpu.barrier", "ttg.barrier", "tt.annotation")
 """They change no value. Triton checks an assertion only when it is told to debug."""
 _REFUSED = {
     "tt.atomic_cas": "tl.atomic_cas, which the chip does not have,",
@@ -68,6 +68,7 @@ def _any_value(importer: Importer, op: Operation) -> Value:
 
 _CONVERTERS: dict[str, Converter] = {
     **control.CONVERTERS,
+    **extensions.CONVERTERS,
     **floats.CONVERTERS,
     **integers.CONVERTERS,
     **library.CONVERTERS,

@@ -168,7 +168,7 @@ _MATH = "exp exp2 log log2 log10 log1p expm1 sqrt rsqrt erf tanh sin cos tan flo
 CONVERTERS: dict[str, Converter] = {
     **{f"math.{name}": partial(_call, name) for name in _MATH.split()},
     "math.absf": lambda importer, op: importer.build.apply("abs", *importer.nodes(op)),
-    "arith.remf": partial(_call, "mod"),
+    **dict.fromkeys(("arith.remf", "tt.mod"), partial(_call, "mod")),
     "tt.precise_sqrt": partial(_call, "sqrt"),
     "tt.extern_elementwise": _call_external,
 }

@@ -59,7 +59,7 @@ def _arg_kind(importer: Importer, op: Operation, sources: Sequence[Node]) -> str
     return None
 
 
-def _reduced(build: BlockBuilder, kind: str, x: Node, axis: int) -> Node:
+def reduced(build: BlockBuilder, kind: str, x: Node, axis: int) -> Node:
     wide = x if x.element is INTEGER else build.cast(x, Element.F32)
     result = build.reduce(kind, wide, axis)
     if x.element is Element.BOOL:
@@ -69,7 +69,7 @@ def _reduced(build: BlockBuilder, kind: str, x: Node, axis: int) -> Node:
 
 def _arg_reduced(build: BlockBuilder, kind: str, x: Node, index: Node, axis: int) -> list[Node]:
     """As in NumPy, the first of equal elements wins, and so does the first NaN."""
-    best = _reduced(build, kind, x, axis)
+    best = reduced(build, kind, x, axis)
     is_best = build.apply("equal", x, best)
     if x.element.is_float:
         is_best = build.apply("or", is_best, build.apply("not", build.apply("equal", x, x)))
@@ -116,7 +116,7 @@ def _reduce(importer: Importer, op: Operation) -> list[Node]:
     if size > 1:
         first = build.broadcast(values[0], {axis: size})
         if len(values) == 1 and (kind := _plain_kind(importer, op, first)):
-            values = [_reduced(build, kind, first, axis)]
+            values = [reduced(build, kind, first, axis)]
         elif len(values) == 2 and (kind := _arg_kind(importer, op, values)):
             values = _arg_reduced(build, kind, first, values[1], axis)
         else:

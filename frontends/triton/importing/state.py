@@ -60,7 +60,7 @@ class BlockType:
     def element(self) -> Element:
         if self.scalar in _FLOATS:
             return _FLOATS[self.scalar]
-        if not re.fullmatch(r"i\d+", self.scalar):
+        if not re.fullmatch(r"i\d+|index", self.scalar):
             name = _FLOAT_NAMES.get(self.scalar, self.scalar)
             raise Unsupported(f"{name}, which the chip does not have,")
         return Element.BOOL if self.scalar == "i1" else INTEGER

@@ -1,7 +1,7 @@
 """Loads and stores: one transfer if addresses and masks allow it, or else a loop over pieces."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from xdsl.ir import SSAValue
@@ -31,6 +31,8 @@ class Access:
     """A condition on the whole window."""
     holes: Sequence[Node]
     is_store: bool = False
+    by_single_positions: int | None = None
+    """An axis along which each piece has one position, whatever the addresses allow."""
 
     @property
     def element(self) -> Element:
@@ -102,10 +104,12 @@ class Accesses:
         irregular = [
             x for x, step in address.steps.items() if bounds(step)[0] < 0 >= bounds(step)[1]
         ]
-        last = tile_axes(window)[1]
+        last = tile_axes(access.window)[1]
         if last is not None and address.steps.get(last) != 1 and access.element is Element.I64:
             # A strided transfer takes only the low half, and would hide an overflow.
             irregular.append(last)
+        if access.by_single_positions is not None:
+            irregular.append(access.by_single_positions)
         if access.is_store:
             irregular += wide_sizes(window).keys() - address.steps.keys()
         return Affine(address.value + access.offset, address.steps, runs).frozen(irregular)
@@ -189,7 +193,23 @@ class Accesses:
                 lambda inner, first, count: visit(inner, [*place, first], [*sizes, count]),
             )
 
+        if not self._rows_stay_regular(access, axes):
+            access = replace(access, by_single_positions=axes[0])
         visit(access.window, [], [])
+
+    def _rows_stay_regular(self, access: Access, axes: TileAxes) -> bool:
+        """What holds at the first column may not be provable at a later one, so try an unknown."""
+        rows, columns = axes
+        if (
+            rows is None
+            or columns is None
+            or columns not in self.addresses(access, access.window).runs
+        ):
+            return True
+        span = access.window[columns]
+        unknown = self.emit.index(self.emit.value(0), 0, span.size - 1)
+        later = {**access.window, columns: span.walked_to(unknown, span.size)}
+        return self.addresses(access, later).runs.get(rows) != 1
 
     def _move_piece(
         self,
@@ -203,6 +223,7 @@ class Accesses:
         is_wanted: Int = 1
         for condition in access.holes:
             is_wanted = both(is_wanted, self.context.scalars.affine(condition, window).value)
+        assert sizes[0] == 1 or axes[0] is None or address.runs.get(axes[0]) != 1
         strides = strides_for(address, axes)
         strides = [1 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True)]
         self.emit.branch(

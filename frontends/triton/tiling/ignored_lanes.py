@@ -71,7 +71,7 @@ class IgnoredLanes:
         mask = load.mask
         for node in reachable([load.address]):
             is_inside = build.apply("less", *node.operands) if is_applied(node, "rem") else None
-            if is_inside in conditions and is_inside is not None and node.is_positional:
+            if is_inside is not None and is_inside in conditions and node.is_positional:
                 rewritten[node] = node.operands[0]
                 mask = build.apply("and", mask, is_inside)
             elif is_applied(node, "where") and node.operands[0] in conditions:

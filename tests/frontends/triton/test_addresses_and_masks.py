@@ -149,6 +149,20 @@ def test_arrays_with_any_strides(view):
     np.testing.assert_array_equal(y, x)
 
 
+def test_rows_and_columns_that_are_tangled_only_past_the_block():
+    @triton.jit
+    def kernel(x, y, n):
+        r = tl.arange(0, 8)[:, None]
+        c = tl.arange(0, 32)[None, :]
+        row = (r + c // 32) % n
+        tl.store(y + r * 32 + c, tl.load(x + row * 40 + c % n))
+
+    x = floats(8, 40)
+    y = np.zeros((8, 32), np.float32)
+    launch(kernel, (1,), x, y, 5)
+    np.testing.assert_array_equal(y, x[np.arange(8) % 5][:, np.arange(32) % 5])
+
+
 def test_other_may_be_a_block_and_the_default_is_zero():
     @triton.jit
     def kernel(x, y, n):

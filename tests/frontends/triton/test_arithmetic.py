@@ -113,6 +113,8 @@ def float_function(x, y, out, NAME: tl.constexpr):
         result = tl.sin(a) * tl.cos(b) + tl.erf(a) + tl.sigmoid(b)
     elif NAME == "library":
         result = libdevice.tanh(a) + libdevice.log1p(tl.abs(b)) + libdevice.atan(a)
+    elif NAME == "remainder":
+        result = (a * 1e6) % b
     elif NAME == "pow":
         result = libdevice.pow(a, tl.floor(b * 2) / 2)
     else:
@@ -129,6 +131,7 @@ FLOAT_FUNCTIONS = {
     "roots": lambda a, b: 1 / np.sqrt(a) + np.sqrt(abs(b)),
     "waves": lambda a, b: np.sin(a) * np.cos(b) + np.vectorize(math.erf)(a) + 1 / (1 + np.exp(-b)),
     "library": lambda a, b: np.tanh(a) + np.log1p(abs(b)) + np.arctan(a),
+    "remainder": lambda a, b: np.fmod(a.astype(np.float32) * np.float32(1e6), b),
     "pow": lambda a, b: np.power(a, np.floor(b * 2) / 2),
     "bits": lambda a, b: (a.astype(np.float32).view(np.int32) & 0x7FFF0000).view(np.float32),
 }

@@ -171,13 +171,47 @@ def test_the_first_of_equal_elements_and_the_first_nan_win_argmax():
     np.testing.assert_array_equal(indices, x.argmax(1))
 
 
-def test_a_sort_and_a_flip():
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_sort_and_a_flip(descending):
+    @triton.jit
+    def kernel(x, y, DESCENDING: tl.constexpr):
+        at = tl.arange(0, 2)[:, None] * 8 + tl.arange(0, 8)[None, :]
+        tl.store(y + at, tl.flip(tl.sort(tl.load(x + at), descending=DESCENDING), 1))
+
+    x = integers(-3, 4, 2, 8, dtype=np.float32)
+    y = np.zeros_like(x)
+    launch(kernel, (1,), x, y, descending)
+    np.testing.assert_array_equal(y, np.sort(x) if descending else np.sort(x)[:, ::-1])
+
+
+def test_a_histogram_and_a_gather():
     @triton.jit
     def kernel(x, y):
-        i = tl.arange(0, 16)
-        tl.store(y + i, tl.flip(tl.sort(tl.load(x + i)), 0))
+        values = tl.load(x + tl.arange(0, 128))
+        counts = tl.histogram(values, 16).to(tl.float32)
+        tl.store(y + tl.arange(0, 128), tl.gather(counts, values, 0))
 
-    x = floats(16)
-    y = np.zeros_like(x)
+    x = integers(0, 16, 128)
+    y = np.zeros(128, np.float32)
     launch(kernel, (1,), x, y)
-    np.testing.assert_array_equal(y, np.sort(x)[::-1])
+    np.testing.assert_array_equal(y, np.bincount(x)[x])
+
+
+@pytest.mark.skipif(not hasattr(tl, "extract_slice"), reason="only triton-ascend has these")
+def test_the_slices_of_triton_ascend():
+    @triton.jit
+    def kernel(x, n):
+        at = tl.arange(0, 16)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        block = tl.load(x + at)
+        tl.compile_hint(block, "hint")
+        for step in tl.parallel(0, 2):
+            part = tl.extract_slice(block, (n, 0), (4, 16), (1, 2)) + tl.get_element(block, (n, 3))
+            block = tl.insert_slice(block, part, (step * 8, 5), (4, 16), (2, 1))
+        tl.store(x + at, block)
+
+    x = floats(16, 32)
+    expected = x.copy()
+    for step in range(2):
+        expected[step * 8 : step * 8 + 8 : 2, 5:21] = expected[3:7, ::2] + expected[3, 3]
+    launch(kernel, (1,), x, 3)
+    np.testing.assert_array_equal(x, expected)

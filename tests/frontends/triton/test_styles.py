@@ -7,7 +7,7 @@ import sfumato
 
 triton = pytest.importorskip("triton")
 
-from triton_kernels import cases, styles  # noqa: E402
+from triton_kernels import cases, operation_cases, styles  # noqa: E402
 
 from sfumato.frontends.triton.ttir import is_ascend_triton  # noqa: E402
 
@@ -23,6 +23,13 @@ def case(request):
 
 def test_it_agrees_with_numpy_and_has_no_race(case):
     assert case.check(sfumato.simulate(case.kernel)).race_check == "clean"
+
+
+@pytest.mark.skipif(not is_ascend_triton(), reason="some use the vendor's library")
+@pytest.mark.quick_cases(6)
+@pytest.mark.parametrize("other", operation_cases.OPERATION_CASES, ids=str)
+def test_the_cases_of_the_vendors_route_agree_through_ours(other):
+    assert other.check(sfumato.simulate(other.kernel)).race_check == "clean"
 
 
 @pytest.mark.quick_cases(6)
