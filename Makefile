@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+TRITON := .venv/.triton
+# Upstream Triton has the same package name as the vendor's, so it gets a folder of its own.
+UPSTREAM := .venv/upstream-triton
 
-.PHONY: demo simulator test test-all lint docs conformance bench
+.PHONY: demo simulator test test-all triton lint docs conformance bench
 
 demo: $(READY)
 	$(BIN)/python examples/write_sentence.py
@@ -15,8 +18,12 @@ simulator: $(READY)
 test: simulator
 	$(BIN)/pytest -q -n auto -m "not slow"
 
-test-all: simulator
+test-all: simulator $(TRITON) $(UPSTREAM)
 	$(BIN)/pytest -q -n auto
+	PYTHONPATH=$(UPSTREAM) $(BIN)/pytest -q -n auto -m "not slow" tests/frontends/triton tests/api/test_simulate.py
+
+# Without this, `make test` skips the tests that need Triton.
+triton: $(TRITON)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -30,7 +37,7 @@ docs: $(READY)
 conformance: $(READY)
 	$(BIN)/sfumato conformance -o docs/onnx-operations.md
 
-bench: $(READY)
+bench: $(TRITON)
 	$(BIN)/python benchmarks/tool_speed.py
 	$(BIN)/python benchmarks/compile_speed.py
 	$(BIN)/python benchmarks/verification.py
@@ -41,9 +48,17 @@ bench: $(READY)
 	$(BIN)/python benchmarks/language_models.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/tuning.py
+	$(BIN)/python benchmarks/triton_contest.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@
+
+$(TRITON): $(READY)
+	$(BIN)/pip install -q -e '.[triton]'
+	touch $@
+
+$(UPSTREAM): | $(READY)
+	$(BIN)/pip install -q --no-deps --target $@ triton==3.9.0
