@@ -29,6 +29,13 @@ def test_scalar_accesses_to_ub_need_flags(from_text, before, after, remedy):
         from_text(kernel(LOAD + before + DOUBLE_THE_LAST + after + STORE)).run({"x": X})
 
 
+def test_the_scalar_unit_reads_scratch(from_text):
+    to_scratch = "%s = aicore.buffer scratch 512 at 0\naicore.copy %s, %a bytes=512\n"
+    body = LOAD + DRAIN + to_scratch + DRAIN + DOUBLE_THE_LAST.replace("%a[508]", "%s[508]")
+    y = from_text(kernel(body + DRAIN + STORE)).run({"x": X}).outputs["y"]
+    np.testing.assert_array_equal(y, [0, 254, *X[2:]])
+
+
 def test_a_timing_run_computes_what_steers_it_from_ub(from_text):
     body = f"""{LOAD}{flag("mte2", "s")}%n = aicore.scalar_load i32 %a[4]
 scf.for %i = %c0 to %n step %c1 {{

@@ -87,6 +87,9 @@ class _Writer:
             return f"({self.block(depth - 1)} - {reduced})"
         if kind == "scan" and self.random.random() < 0.2:
             return f"tl.cumsum({self.small(depth)}, {self.pick('01')})"
+        if kind == "scan" and self.random.random() < 0.3:
+            indices = f"(c * {self.pick([1, 3])} + r) % {self.columns}"
+            return f"tl.gather({self.block(depth - 1)}, {indices}, 1)"
         return self.product(depth) if kind == "dot" and self.has_dots else self.load()
 
     def statements(self, indent, count):
@@ -167,6 +170,7 @@ def _numpy_language(program):
         load=load,
         store=store,
         float32=np.float64,
+        gather=np.take_along_axis,
         **{name: reduction(getattr(np, name)) for name in ("sum", "max", "min", "argmax")},
         **{
             name: getattr(np, name)

@@ -52,9 +52,9 @@ def _binary(operation: int, a: int, b: int) -> int:
 def _host_address(machine: Machine, core: Core, span: Span) -> int:
     """Where a scalar load finds its value. It is 0 if the run has no values there."""
     progress = machine.progress[0]
-    if span.memory == c.GM:
+    if span.memory <= c.SCRATCH:
         buffer = machine.buffers[span.buffer]
-        if buffer.writable and progress.traced:
+        if (buffer.writable or span.memory == c.SCRATCH) and progress.traced:
             return _NOT_YET
         return buffer.host + span.address - buffer.address if buffer.host else 0
     if core.pending_start < span.address + span.size and span.address < core.pending_stop:
