@@ -37,7 +37,7 @@ from .hardware import (
 )
 from .streams import NotifyOp
 from .structure import BufferOp, KernelOp, unit_around
-from .sync import FlagOp, PipeBarrierOp, SetFlagOp
+from .sync import FlagOp, PipeBarrierOp, SetCrossFlagOp, SetFlagOp
 from .transfers import (
     ClearOp,
     CopyOp,
@@ -108,6 +108,7 @@ class _Rules:
             ("whole-repeats", CompareOp, self.whole_repeats),
             ("counted-compare", CompareOp, self.counted_compare),
             ("reserved-flag", FlagOp, self.reserved_flag),
+            ("signal-pipe", SetCrossFlagOp, self.signal_pipe),
             ("unit-flag", SetFlagOp, self.unit_flag),
             ("whole-blocks", CopyOp, self.whole_blocks),
             ("bias-burst", LoadBiasOp, self.bias_burst),
@@ -195,6 +196,11 @@ class _Rules:
         if op.fields["count"] == ABSENT or self.whole_repeats(op) is not None:
             return None
         return "it ignores the mask register, so it takes repeats and no count"
+
+    def signal_pipe(self, op: SetCrossFlagOp) -> str | None:
+        if op.pipe.data is Pipe.S:
+            return "a cross-core flag cannot be set from the scalar unit"
+        return None
 
     def reserved_flag(self, op: FlagOp) -> str | None:
         usable = self.chip.sync.flag_ids

@@ -286,3 +286,11 @@ aicore.kernel combined @k() {
   aicore.vcmax f32 %t[512], %t
 }
 }
+
+// -----
+
+aicore.kernel vector @k() {
+  aicore.set_cross_flag mte3 mode 0 id 1
+  // expected-error @below {{[signal-pipe]}}
+  aicore.set_cross_flag s mode 0 id 1
+}
