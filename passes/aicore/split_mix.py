@@ -178,6 +178,8 @@ def _turns(buffer: aicore.BufferOp) -> list[_Turn]:
     turns: list[_Turn] = []
     for op in (op for op in block.ops if op in using):
         instructions = _instructions_in(op, buffer)
+        if not instructions:
+            continue  # Only scalar loads, which the core that runs them orders for itself.
         unit = instructions[0].unit
         if any(instruction.unit is not unit for instruction in instructions):
             raise error_at(op, "both kinds of core use a scratch buffer in here; declare it inside")
