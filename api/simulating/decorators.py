@@ -1,7 +1,8 @@
 """Carries out `triton.heuristics` and `triton.autotune`, with simulated time as the benchmark."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,6 +22,8 @@ class Call:
     named: dict[str, object]
     options: dict[str, object]
     """The keywords that are not its parameters, such as `num_warps`."""
+    pre_hooks: tuple[Callable[[], object], ...] = ()
+    """Those of the chosen configurations. Only a launch runs them, as they may change arrays."""
 
 
 TimeOf = Callable[[Call], float]
@@ -64,7 +67,9 @@ def resolve(
         config = _choose(kernel, positional, kwargs, setting, time_with)
         extended = _with(config, kwargs)
         if config.pre_hook is not None:
-            config.pre_hook({**positional, **extended})
+            call = resolve(kernel.fn, args, extended, setting, time_of)
+            hook = partial(config.pre_hook, {**positional, **extended})
+            return replace(call, pre_hooks=(hook, *call.pre_hooks))
     return resolve(kernel.fn, args, extended, setting, time_of)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -78,14 +79,11 @@ class Launch:
 
     def __call__(self, *args: object, **kwargs: object) -> Report:
         """Compute the values in place, check for races and time the launch."""
-        if has_model_tensors([*args, *kwargs.values()]):
-            raise InputError("a model's tensors have no values yet; use `record` to launch on them")
-        run = self._prepare(args, kwargs)
-        run.arguments.expect_writable(written_memories(run.program))
         options = self.launcher
-        result = run.program.run(
-            run.arguments.memories, options.check, options.cache, dims=run.dims
-        )
+        with self._launching(args, kwargs) as run:
+            result = run.program.run(
+                run.arguments.memories, options.check, options.cache, dims=run.dims
+            )
         run.arguments.store(result.outputs)
         return result.report
 
@@ -95,12 +93,11 @@ class Launch:
 
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """As a launch, but it also records what each pipe did."""
-        run = self._prepare(args, kwargs)
-        run.arguments.expect_writable(written_memories(run.program))
         options = self.launcher
-        profile = run.program.profile(
-            run.arguments.memories, run.dims, options.check, options.cache
-        )
+        with self._launching(args, kwargs) as run:
+            profile = run.program.profile(
+                run.arguments.memories, run.dims, options.check, options.cache
+            )
         run.arguments.store(profile.outputs)
         return profile
 
@@ -139,6 +136,24 @@ class Launch:
         return compile_to_hivm(
             call.function, arguments.signature, arguments.constants, call.options, target
         )
+
+    @contextmanager
+    def _launching(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Generator[_Run]:
+        """Runs the autotuner's hooks, and undoes what they did if the launch fails."""
+        if has_model_tensors([*args, *kwargs.values()]):
+            raise InputError("a model's tensors have no values yet; use `record` to launch on them")
+        call = self._resolve(args, kwargs)
+        run = self._compile(call)
+        run.arguments.expect_writable(written_memories(run.program))
+        memories = run.arguments.memories.items() if call.pre_hooks else ()
+        before = {name: memory.copy() for name, memory in memories if memory.flags.writeable}
+        try:
+            for hook in call.pre_hooks:
+                hook()
+            yield run
+        except BaseException:
+            run.arguments.store(before)
+            raise
 
     def _prepare(self, args: Sequence[object], kwargs: Mapping[str, object]) -> _Run:
         return self._compile(self._resolve(args, kwargs))

@@ -20,6 +20,8 @@ def has_model_tensors(values: Iterable[object]) -> bool:
 
 def record(call: Call, grid: Sequence[Size], example: Arguments, compiled: Compiled) -> None:
     """`example` has the arguments that the kernel was compiled for."""
+    if call.pre_hooks:
+        raise InputError("a configuration with a pre_hook cannot be part of a model")
     for name in example.constants:
         if isinstance(size := call.named[name], Symbolic):
             raise InputError(

@@ -133,6 +133,18 @@ def test_simulated_time_picks_the_configuration_and_trials_change_nothing():
     assert (x == 1).all()
 
 
+def test_only_a_launch_that_succeeds_keeps_what_a_hook_did():
+    config = triton.Config({"BLOCK": 16}, pre_hook=lambda arguments: arguments["y"].fill(7))
+    launcher = sfumato.simulate(triton.autotune([config], key=[])(double))
+    y = np.zeros(20, np.float32)
+    launcher[(1,)].time(floats(16), y, 16, 16)
+    with pytest.raises(sfumato.Fault):
+        launcher[(2,)](floats(16), y, 20, 16)
+    assert not y.any()
+    launcher[(1,)](floats(16), y, 16, 16)
+    assert (y[16:] == 7).all()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("imports", ["sfumato, triton", "triton, sfumato"])
 def test_autotune_needs_no_device(imports, tmp_path):
