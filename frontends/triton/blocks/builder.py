@@ -84,7 +84,7 @@ class BlockBuilder:
 
     @property
     def _guarded_scope(self) -> Scope:
-        """Every program runs its outermost statements, so those may as well run before it."""
+        """A load or a division at a program's top level may be hoisted out of the grid."""
         return KERNEL if self.scope is PROGRAM else self.scope
 
     def constant(self, number: float, element: Element = INTEGER) -> Constant:
@@ -97,8 +97,10 @@ class BlockBuilder:
     def truth(self, holds: bool) -> Constant:
         return self.constant(holds, Element.BOOL)
 
-    def parameter(self, name: str, scope: Scope = KERNEL) -> Node:
-        return self._node(Parameter, {}, element=INTEGER, name=name, scope=scope)
+    def parameter(self, name: str, scope: Scope = KERNEL, is_negative: bool = False) -> Node:
+        return self._node(
+            Parameter, {}, element=INTEGER, name=name, scope=scope, is_negative=is_negative
+        )
 
     def range(self, axis: int, size: int) -> Node:
         return self.constant(0) if size == 1 else self._node(Range, {axis: size}, element=INTEGER)
@@ -147,9 +149,11 @@ class BlockBuilder:
     def _fold_truth(self, function: str, operands: Sequence[Node]) -> Node | None:
         first = operands[0]
         last = operands[-1]
+        if function == "and" and isinstance(last, Constant):
+            return first if last.number else last
+        if function == "or" and isinstance(last, Constant):
+            return last if last.number else first
         if function != "not":
-            if isinstance(last, Constant):
-                return first if last.number == (function == "and") else last
             return first if first is last else None
         if isinstance(first, Constant):
             return self.truth(not first.number)
@@ -163,7 +167,7 @@ class BlockBuilder:
     def _fold_integers(self, function: str, operands: Sequence[Node]) -> Node | None:
         first = number_of(operands[0])
         last = number_of(operands[-1])
-        if function == "wrap":
+        if function in ("wrap", "narrow"):
             return None if first is None else self.constant(low_bits(int(first), 32))
         if last is None or (last == 0 and function in ("div", "rem")):
             return None

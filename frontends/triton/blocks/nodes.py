@@ -19,6 +19,8 @@ Shape: TypeAlias = Mapping[int, int]
 
 INTEGER = Element.I32
 """The element of every integer. It has 64 bits in scalar code, and 32 in a tile."""
+LARGE_CONSTANT = 2**24
+"""Arithmetic with a constant from this size on is taken for a hash, which relies on wrapping."""
 COMPARISONS = ("equal", "less", "less_equal")
 
 
@@ -72,6 +74,7 @@ class Parameter(Node):
     """An integer that the launch gives: an argument, a size of the grid, or an id."""
 
     name: str
+    is_negative: bool = False
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -83,7 +86,8 @@ class Range(Node):
 class Variable(Node):
     """Gets its value from a statement."""
 
-    is_counter: bool = False
+    counts_from: Node | None = None
+    """For a loop's counter, where it starts."""
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -92,8 +96,8 @@ class Apply(Node):
 
     Besides those of the tile dialect there are `cast`, `bitcast` and `broadcast`. Truth values have
     `and`, `or` and `not`. Integers have `and`, `or`, `xor`, `shl` and `shr`, a `div` and a `rem`
-    that truncate, and `wrap`, which keeps the low 32 bits. Only `wide_shl` is sure to keep
-    the bits from 32 on.
+    that truncate, and `wrap`, which keeps the low 32 bits. `narrow` does the same for a
+    cast. Only `wide_shl` is sure to keep the bits from 32 on.
     """
 
     function: str

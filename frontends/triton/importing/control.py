@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation, Region, SSAValue
@@ -109,20 +110,27 @@ def _call(importer: Importer, op: Operation) -> list[Value]:
     return importer.run(entry, [importer.values[x] for x in op.operands])
 
 
+class _Form(Enum):
+    """How a loop carries a value. Most addresses advance evenly, and need not be carried."""
+
+    GENERAL = auto()
+    CLOSED = auto()
+    """Each trip adds the same, so the value is a formula of the counter."""
+    SCALAR_OFFSET = auto()
+    """Each trip adds a scalar to a block, so the loop carries only the sum of those."""
+    DOT_ACCUMULATOR = auto()
+    """Each trip adds a matrix product, and does nothing else with the value."""
+
+
 @dataclass
 class _Carried:
-    """One of a loop's values. Most addresses need not be carried, as they advance evenly."""
-
     initial: Node
     shape: Shape
     bits: int
     """64, unless it is a narrower integer."""
+    form: _Form = _Form.GENERAL
     advance: Node | None = None
-    """What each trip adds, if that is always the same."""
-    carries_distance: bool = False
-    """Whether each trip adds a scalar, so that the loop need only carry the sum of those."""
-    dot: bool = False
-    """Whether each trip adds a matrix product, and does nothing else with it."""
+    """For the closed form, what each trip adds."""
 
 
 def _added(following: Node, carried: Node, bits: int) -> list[Node] | None:
@@ -138,7 +146,8 @@ def _added_dot(following: Node, carried: Node) -> Dot | None:
     sum = integers.unwrapped(following)
     if not is_applied(sum, "add") or carried not in sum.operands:
         return None
-    other = sum.operands[sum.operands[0] is carried]
+    left, right = sum.operands
+    other = right if left is carried else left
     return other if isinstance(other, Dot) and carried not in other.variables else None
 
 
@@ -174,7 +183,7 @@ class _LoopImporter:
             is_read = slot.carried in used or any(slot.carried in x.variables for x in others)
             dot = _added_dot(slot.following, slot.carried)
             if dot is not None and not is_read and dot.scope is loop.body.scope:
-                value.dot = True
+                value.form = _Form.DOT_ACCUMULATOR
                 continue
             is_integer = slot.carried.element is INTEGER
             terms = _added(slot.following, slot.carried, value.bits) if is_integer else None
@@ -182,9 +191,10 @@ class _LoopImporter:
                 continue
             advance = self.build.total(terms)
             if advance.scope is not loop.body.scope and (loop.continues is None or not terms):
+                value.form = _Form.CLOSED
                 value.advance = advance
             elif value.shape and not advance.shape and value.bits == 64:
-                value.carries_distance = True
+                value.form = _Form.SCALAR_OFFSET
 
     def _convert(self) -> tuple[Loop, list[Node]]:
         build = self.build
@@ -192,7 +202,7 @@ class _LoopImporter:
         start, stop, step = self.limits
         outer = importer.body.scope
         scope = importer.new_scope()
-        counter = Variable(element=INTEGER, scope=scope, location=build.location, is_counter=True)
+        counter = Variable(element=INTEGER, scope=scope, location=build.location, counts_from=start)
         length = build.apply("add", build.apply("max", build.apply("sub", stop, start), 0), step)
         trips = build.apply("div", build.apply("sub", length, 1), step)
         with importer.inside(scope) as body:
@@ -207,20 +217,20 @@ class _LoopImporter:
         for value, variable, next in zip(self.values, carried, flattened(following), strict=True):
             result = self._variable(value, outer)
             results.append(self._value(value, result, trips))
-            if value.advance is None:
+            if value.form is not _Form.CLOSED:
                 loop.slots.append(self._slot(value, variable, next, result))
-            if value.dot and number_of(value.initial) != 0:
+            if value.form is _Form.DOT_ACCUMULATOR and number_of(value.initial) != 0:
                 results[-1] = build.apply("add", value.initial, result)
         return loop, results
 
     def _variable(self, value: _Carried, scope: Scope) -> Variable:
-        shape: Shape = {} if value.carries_distance else value.shape
+        shape: Shape = {} if value.form is _Form.SCALAR_OFFSET else value.shape
         return self.build.variable(value.initial.element, shape, scope)
 
     def _value(self, value: _Carried, variable: Variable, trips: Node) -> Node:
         """What the kernel sees after so many trips."""
         build = self.build
-        if value.carries_distance:
+        if value.form is _Form.SCALAR_OFFSET:
             return build.apply("add", value.initial, variable)
         if value.advance is None:
             return variable
@@ -233,10 +243,12 @@ class _LoopImporter:
     def _slot(self, value: _Carried, carried: Variable, following: Node, result: Variable) -> Slot:
         build = self.build
         zero = build.constant(0, carried.element)
-        if value.dot:
+        if value.form is _Form.DOT_ACCUMULATOR:
             return Slot(zero, carried, following, result, _added_dot(following, carried))
-        if not value.carries_distance:
+        if value.form is _Form.GENERAL:
             return Slot(value.initial, carried, following, result)
+        if not value.initial.shape:
+            return Slot(zero, carried, build.apply("sub", following, value.initial), result)
         terms = _terms(following)
         for term in _terms(value.initial):
             if number_of(term) != 0:

@@ -9,7 +9,7 @@ from ....dialects.common.functions import reduction_identity
 from ..blocks import indexing
 from ..blocks.builder import BlockBuilder
 from ..blocks.nodes import INTEGER, Node
-from .reductions import reduced
+from .reductions import reduced, without_axis
 from .state import BlockType, Converter, Importer, Unsupported, attribute, integer_attribute
 
 _GIVEN_AS_OPERAND = -(2**63)
@@ -117,7 +117,7 @@ def _sort(importer: Importer, op: Operation) -> Node:
     is_here = build.apply("equal", places, build.range(-1, size))
     lowest = reduction_identity("max", block.element)
     ordered = reduced(build, "max", build.apply("where", is_here, own, lowest), -2)
-    return build.rearranged(ordered, {other: other + (other < -1) for other in ordered.shape})
+    return without_axis(build, ordered, -2)
 
 
 def _histogram(importer: Importer, op: Operation) -> Node:

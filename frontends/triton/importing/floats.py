@@ -100,8 +100,19 @@ def _convert(importer: Importer, op: Operation) -> Node:
 
 
 def _from_signed(importer: Importer, op: Operation) -> Node:
-    number = integers.signed(importer.build, *importer.nodes(op))
-    return importer.build.cast(number, BlockType.of(op.results[0]).element)
+    build = importer.build
+    number = integers.signed(build, *importer.nodes(op))
+    element = BlockType.of(op.results[0]).element
+    if BlockType.of(op.operands[0]).bits == 64 and not number.shape:
+        return build.cast(_in_two_parts(build, number, 24), element)
+    return build.cast(number, element)
+
+
+def _in_two_parts(build: BlockBuilder, x: Node, low_bits: int) -> Node:
+    """An integer as an f32. A tile holds none from 2^31 on, but it holds each part."""
+    high = build.cast(build.apply("shr", x, low_bits), Element.F32)
+    low = build.cast(build.apply("and", x, 2**low_bits - 1), Element.F32)
+    return build.apply("add", build.apply("mul", high, 2**low_bits), low)
 
 
 def _from_unsigned(importer: Importer, op: Operation) -> Node:

@@ -6,11 +6,19 @@ from xdsl.ir import Operation
 
 from ....dialects.common.elements import Element
 from ..blocks.builder import BlockBuilder, number_of
-from ..blocks.nodes import INTEGER, Apply, Constant, Node, Parameter, Range, Variable, is_applied
+from ..blocks.nodes import (
+    INTEGER,
+    LARGE_CONSTANT,
+    Apply,
+    Constant,
+    Node,
+    Parameter,
+    Range,
+    Variable,
+    is_applied,
+)
 from .state import BlockType, Converter, Importer, Unsupported, integer_attribute
 
-LARGE_CONSTANT = 2**24
-"""Arithmetic with a constant from this size on is taken for a hash, which relies on wrapping."""
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _INDEX_FUNCTIONS = ("add", "sub", "mul", "div", "rem", "min", "max")
 
@@ -28,7 +36,7 @@ def is_index(node: Node) -> bool:
             if abs(node.number) >= LARGE_CONSTANT:
                 return False
         elif not isinstance(node, Parameter | Range) and not (
-            isinstance(node, Variable) and node.is_counter
+            isinstance(node, Variable) and node.counts_from is not None
         ):
             return False
     return True
@@ -156,9 +164,11 @@ def _extend_unsigned(importer: Importer, op: Operation) -> Node:
 
 
 def _truncate(importer: Importer, op: Operation) -> Node:
-    return truncated(
-        importer.build, importer.node(op.operands[0]), BlockType.of(op.results[0]).bits
-    )
+    (x,) = importer.nodes(op)
+    bits = BlockType.of(op.results[0]).bits
+    if bits == 32:
+        return importer.build.apply("narrow", x)
+    return truncated(importer.build, x, bits)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -27,7 +27,8 @@ from .state import (
 )
 
 PROGRAM_IDS = ("program.x", "program.y", "program.z")
-_HINTS = ("llvm.intr.assume", "tt.assert", "gpu.barrier", "ttg.barrier", "tt.annotation")
+_BARRIERS = ("gpu.barrier", "ttg.barrier")
+_HINTS = ("llvm.intr.assume", "tt.assert", "tt.annotation", *_BARRIERS)
 """They change no value. Triton checks an assertion only when it is told to debug."""
 _REFUSED = {
     "tt.atomic_cas": "tl.atomic_cas, which the chip does not have,",
@@ -44,6 +45,7 @@ class BlockKernel:
     body: Body
     written: Collection[Memory]
     build: BlockBuilder
+    has_barrier: bool
 
 
 def _refuse(importer: Importer, op: Operation) -> Value:
@@ -98,7 +100,8 @@ def import_kernel(module: ModuleOp, signature: Signature, name: str) -> BlockKer
     written = {x.memory for x in walk(convert(()).body) if isinstance(x, Store)}
     importer = convert(written)
     remove_unused(importer.body)
-    return BlockKernel(name, entry.location, importer.body, written, importer.build)
+    has_barrier = any(name_of(op) in _BARRIERS for op in module.walk())
+    return BlockKernel(name, entry.location, importer.body, written, importer.build, has_barrier)
 
 
 def _text(op: Operation, name: str) -> str:
@@ -117,9 +120,13 @@ def _arguments(build: BlockBuilder, signature: Signature) -> Sequence[Value]:
             )
             values.append(Pointer(build.constant(number), start))
         elif argument.is_float:
-            values.append(build.bitcast(build.parameter(argument.name), Element.F32))
+            values.append(
+                build.bitcast(
+                    build.parameter(argument.name, is_negative=argument.is_negative), Element.F32
+                )
+            )
         elif argument.triton_type == "u1":
             values.append(build.apply("less", 0, build.parameter(argument.name)))
         else:
-            values.append(build.parameter(argument.name))
+            values.append(build.parameter(argument.name, is_negative=argument.is_negative))
     return values

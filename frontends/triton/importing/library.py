@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
@@ -12,12 +12,26 @@ from ....dialects.common.elements import Element
 from ...formulas import Formulas
 from ...long_remainder import long_remainder
 from ..blocks.builder import BlockBuilder, number_of
-from ..blocks.nodes import INTEGER, Node
+from ..blocks.nodes import INTEGER, Node, is_applied
 from .floats import ignoring_nan
 from .state import BlockType, Converter, Importer, Unsupported, attribute
 
 _SYMBOL = re.compile(r"__(?:nv|hmf)_(?:fast_)?(\w+?)(?:_rn)?")
 _MAX_WHOLE_POWER = 16
+_MANTISSA_BITS = 23
+
+
+@lru_cache(maxsize=1024)
+def _is_whole(x: Node) -> bool:
+    """Whether it comes from an integer or a rounding, by steps that keep a number whole."""
+    if (number := number_of(x)) is not None:
+        return not math.isfinite(number) or number == int(number)
+    if not x.element.is_float or is_applied(x, "round"):
+        return True
+    if is_applied(x, "where"):
+        return all(map(_is_whole, x.operands[1:]))
+    keeps_it_whole = is_applied(x, "cast", "neg", "abs", "add", "sub", "mul", "max", "min")
+    return keeps_it_whole and all(map(_is_whole, x.operands))
 
 
 class _Library(Formulas[Node]):
@@ -50,6 +64,22 @@ class _Library(Formulas[Node]):
     def copysign(self, size: Node, sign: Node) -> Node:
         size = self("abs", size)
         return self("where", self.is_negative(sign), self("neg", size), size)
+
+    def power_of_two(self, x: Node) -> Node:
+        """It is exact for a number that was made whole. That would slow every other use down."""
+        result = self("exp", self("mul", x, math.log(2)))
+        if not _is_whole(x):
+            return result
+        is_normal = self("and", self("less_equal", -126, x), self("less", x, 128))
+        exponent = self("add", self.build.cast(self("where", is_normal, x, 0), INTEGER), 127)
+        exact = self.build.bitcast(self("shl", exponent, _MANTISSA_BITS), Element.F32)
+        return self("where", is_normal, exact, result)
+
+    def binary_logarithm(self, x: Node) -> Node:
+        """It is exact for a power of two, since `floor` or `ceil` often follows."""
+        result = self("mul", self("log", x), 1 / math.log(2))
+        mantissa = self("and", self.build.bitcast(x, INTEGER), 2**_MANTISSA_BITS - 1)
+        return self("where", self("equal", mantissa, 0), self("round", result), result)
 
     def remainder(self, a: Node, b: Node) -> Node:
         """It is exact, and has the sign of `a`."""
@@ -100,9 +130,7 @@ class _Library(Formulas[Node]):
             "div",
         )
         of_one: dict[str, Callable[[Node], Node]] = {
-            "exp2": lambda x: self("exp", self("mul", x, math.log(2))),
             "exp10": lambda x: self("exp", self("mul", x, math.log(10))),
-            "log2": lambda x: self("mul", self("log", x), 1 / math.log(2)),
             "log10": lambda x: self("mul", self("log", x), 1 / math.log(10)),
             "rsqrt": lambda x: self("div", 1, self("sqrt", x)),
             "tan": lambda x: self("div", self("sin", x), self("cos", x)),
@@ -124,6 +152,8 @@ class _Library(Formulas[Node]):
             "min": partial(ignoring_nan, self.build, "min"),
             "signbit": self.is_negative,
             "copysign": self.copysign,
+            "exp2": self.power_of_two,
+            "log2": self.binary_logarithm,
             "mod": self.remainder,
             "floor": self.floor,
             "ceil": self.ceil,

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from ....dialects.common.elements import Element
 from ....dialects.common.functions import ATOMIC_ELEMENTS
 from ..blocks.builder import number_of
-from ..blocks.nodes import INTEGER, Memory, Node, reachable
+from ..blocks.nodes import INTEGER, Memory, Node, is_applied, reachable
 from ..blocks.statements import Pin, Store
 from . import integers
 from .floats import bits_as
@@ -75,31 +75,36 @@ def _may_be(importer: Importer, node: Node, number: int) -> bool:
     """Whether the number of a pointer's memory can be this one."""
     if number_of(node) is not None:
         return number_of(node) == number
-    sources = importer.alternatives.get(node) or node.operands[-2:]
+    sources = node.operands[1:] if is_applied(node, "where") else importer.alternatives.get(node)
     return not sources or any(_may_be(importer, source, number) for source in sources)
 
 
 def _load(importer: Importer, op: Operation) -> Node:
-    build = importer.build
+    """If the pointer may be in several memories, each load is the `other` of the next."""
     element = BlockType.of(op.results[0]).element
-    offset = importer.pointer(op.operands[0]).offset
     has_other = len(op.operands) > 2
-    result = importer.node(op.operands[2]) if has_other else build.constant(0, element)
+    value = importer.node(op.operands[2]) if has_other else importer.build.constant(0, element)
+    offset = importer.pointer(op.operands[0]).offset
     for memory, mask in _targets(importer, op, 1):
-        other = number_of(result)
-        is_plain = memory.element is element or not (memory.element.is_float or element.is_float)
-        fills = other is not None and is_plain
-        load = build.load(memory, offset, mask, other if other is not None and is_plain else 0)
-        value: Node = load
-        if memory in importer.written:
-            value = build.variable(load.element, load.shape, importer.body.scope)
-            importer.body.statements.append(Pin(value, load))
-        if element is Element.BOOL:
-            value = build.apply("not", build.apply("equal", value, 0))
-        else:
-            value = bits_as(build, value, element)
-        result = value if fills else build.apply("where", mask, value, result)
-    return result
+        value = _load_from(importer, memory, offset, mask, other=value)
+    return value
+
+
+def _load_from(importer: Importer, memory: Memory, offset: Node, mask: Node, other: Node) -> Node:
+    build = importer.build
+    element = other.element
+    keeps_its_type = memory.element is element or not (memory.element.is_float or element.is_float)
+    padding = number_of(other) if keeps_its_type else None
+    load = build.load(memory, offset, mask, 0 if padding is None else padding)
+    value: Node = load
+    if memory in importer.written:
+        value = build.variable(load.element, load.shape, importer.body.scope)
+        importer.body.statements.append(Pin(value, load))
+    if element is Element.BOOL:
+        value = build.apply("not", build.apply("equal", value, 0))
+    else:
+        value = bits_as(build, value, element)
+    return build.apply("where", mask, value, other) if padding is None else value
 
 
 def _store(importer: Importer, op: Operation, atomic: str | None = None) -> list[Value]:
@@ -111,6 +116,9 @@ def _store(importer: Importer, op: Operation, atomic: str | None = None) -> list
     for memory, mask in _targets(importer, op, 2):
         stored = bits_as(build, value, memory.element if memory.element.is_float else INTEGER)
         function = atomic and _atomic_function(atomic, memory, value, stored, mask)
+        if function == "add":
+            # Lanes that have the same address and the same value still count one by one.
+            stored = build.broadcast(stored, BlockType.of(op.operands[0]).shape)
         importer.body.statements.append(Store(memory, offset, mask, stored, op.location, function))
     return []
 

@@ -121,8 +121,12 @@ def _reduce(importer: Importer, op: Operation) -> list[Node]:
             values = _arg_reduced(build, kind, first, values[1], axis)
         else:
             values = _by_halves(importer, op, values, axis, size)
-    places = {other: other + (other < axis) for other in type.shape}
-    return [build.rearranged(value, places) for value in values]
+    return [without_axis(build, value, axis) for value in values]
+
+
+def without_axis(build: BlockBuilder, x: Node, axis: int) -> Node:
+    """Axes count from the end, so those before a removed one move up by one."""
+    return build.rearranged(x, {other: other + 1 if other < axis else other for other in x.shape})
 
 
 def _scan(importer: Importer, op: Operation) -> list[Node]:

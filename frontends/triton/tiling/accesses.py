@@ -20,16 +20,18 @@ TileAxes = tuple[int | None, int | None]
 
 @dataclass(frozen=True)
 class Access:
-    """The part of a mask that cuts a window short along its axes, and the rest of that mask."""
+    """A load or a store of one window, with its mask sorted into three kinds of condition."""
 
     pointer: SSAValue
     offset: Int
     address: Node
     window: Window
     extents: Mapping[int, Int]
+    """How many positions of each axis the conditions such as `i < n` leave."""
     is_wanted: Int
     """A condition on the whole window."""
-    holes: Sequence[Node]
+    conditions: Sequence[Node]
+    """The rest of the mask, which is tested for each piece."""
     is_store: bool = False
     by_single_positions: int | None = None
     """An axis along which each piece has one position, whatever the addresses allow."""
@@ -49,6 +51,11 @@ def strides_for(address: Affine, axes: TileAxes) -> list[Int]:
     return [1 if axis is None else address.steps.get(axis, 0) for axis in axes]
 
 
+def _goes_backwards(step: Int) -> bool:
+    low, high = bounds(step)
+    return low < 0 and high <= 0
+
+
 class Accesses:
     def __init__(self, context: Context):
         self.context = context
@@ -61,24 +68,24 @@ class Accesses:
         scalars = self.context.scalars
         extents: dict[int, Int] = dict(wide_sizes(window))
         is_wanted: Int = 1
-        holes: list[Node] = []
+        conditions: list[Node] = []
         for condition in conjuncts(block.mask):
             if (limit := self._limit(condition, window)) is not None:
                 axis, extent = limit
                 extents[axis] = minimum(extents[axis], extent)
             elif (truth := scalars.affine(condition, window)).runs:
-                holes.append(condition)
+                conditions.append(condition)
             else:
                 is_wanted = both(is_wanted, truth.value)
         if isinstance(block, Reload):
             source = self.context.tiles.set_aside(block.source, block.margin)
             return Access(
-                source.pointer, source.offset, block.address, window, extents, is_wanted, holes
+                source.pointer, source.offset, block.address, window, extents, is_wanted, conditions
             )
         assert isinstance(block, Load | Store)
         pointer = self.context.pointers[block.memory]
         is_store = isinstance(block, Store)
-        return Access(pointer, 0, block.address, window, extents, is_wanted, holes, is_store)
+        return Access(pointer, 0, block.address, window, extents, is_wanted, conditions, is_store)
 
     def _limit(self, condition: Node, window: Window) -> tuple[int, Int] | None:
         """The axis and the extent, if the condition holds only for the first positions."""
@@ -87,23 +94,23 @@ class Accesses:
         assert isinstance(condition, Apply)
         if condition.operands[0].element is not INTEGER:
             return None
-        margin = self.context.scalars.margin(condition, window)
-        if margin.runs or len(margin.steps) != 1:
+        slack = self.context.scalars.slack(condition, window)
+        if slack.runs or len(slack.steps) != 1:
             return None
-        ((axis, step),) = margin.steps.items()
+        ((axis, step),) = slack.steps.items()
         if not isinstance(step, int) or step > 0:
             return None
-        return axis, maximum(ceil_div(margin.value, -step), 0)
+        return axis, maximum(ceil_div(slack.value, -step), 0)
 
     def addresses(self, access: Access, window: Window) -> Affine:
         """Its runs also end where the mask changes."""
         scalars = self.context.scalars
         address = scalars.affine(access.address, window)
-        runs = shortest_runs(address.runs, *(scalars.affine(x, window).runs for x in access.holes))
-        # A transfer cannot go backwards, nor store several elements to one address.
-        irregular = [
-            x for x, step in address.steps.items() if bounds(step)[0] < 0 >= bounds(step)[1]
-        ]
+        runs = shortest_runs(
+            address.runs, *(scalars.affine(x, window).runs for x in access.conditions)
+        )
+        # A transfer cannot go backwards. A step of unknown sign is checked when it is issued.
+        irregular = [axis for axis, step in address.steps.items() if _goes_backwards(step)]
         last = tile_axes(access.window)[1]
         if last is not None and address.steps.get(last) != 1 and access.element is Element.I64:
             # A strided transfer takes only the low half, and would hide an overflow.
@@ -111,8 +118,9 @@ class Accesses:
         if access.by_single_positions is not None:
             irregular.append(access.by_single_positions)
         if access.is_store:
+            # Nor can it store several elements to one address.
             irregular += wide_sizes(window).keys() - address.steps.keys()
-        return Affine(address.value + access.offset, address.steps, runs).frozen(irregular)
+        return Affine(address.value + access.offset, address.steps, runs).one_at_a_time(irregular)
 
     def load(self, read: Read, window: Window) -> SSAValue:
         context = self.context
@@ -125,13 +133,14 @@ class Accesses:
         sizes = tile_shape(window)
         # Pieces move fast only along the rows of their tile.
         row_step, column_step = strides_for(address, axes)
-        is_turned = address.runs and axes[0] is not None and row_step == 1 != column_step
-        if is_turned:
+        only_columns_are_contiguous = axes[0] is not None and row_step == 1 and column_step != 1
+        is_transposed = address.runs and only_columns_are_contiguous
+        if is_transposed:
             axes = axes[1], axes[0]
             sizes = sizes[1], sizes[0]
         type = tile.TileType.of(access.element, sizes)
         shape = access.shape(axes, context)
-        is_padded = access.holes or (needs_padding and shape != list(type.shape))
+        is_padded = access.conditions or (needs_padding and shape != list(type.shape))
         padding = read.other if is_padded else None
         if address.runs:
             with emit.block() as body:
@@ -145,7 +154,7 @@ class Accesses:
             view = context.view(access.pointer, address.value, shape, strides_for(address, axes))
             op = tile.LoadOp([view, 0, 0], None, type, padding)
         value = emit.emit(op).result
-        if is_turned:
+        if is_transposed:
             value = emit.transpose(value)
         return emit.cast(value, INTEGER) if read.element is INTEGER else value
 
@@ -198,7 +207,7 @@ class Accesses:
         visit(access.window, [], [])
 
     def _rows_stay_regular(self, access: Access, axes: TileAxes) -> bool:
-        """What holds at the first column may not be provable at a later one, so try an unknown."""
+        """Probe with a symbolic column, since more may fold at the first than at a later one."""
         rows, columns = axes
         if (
             rows is None
@@ -221,7 +230,7 @@ class Accesses:
     ) -> None:
         address = self.addresses(access, window)
         is_wanted: Int = 1
-        for condition in access.holes:
+        for condition in access.conditions:
             is_wanted = both(is_wanted, self.context.scalars.affine(condition, window).value)
         assert sizes[0] == 1 or axes[0] is None or address.runs.get(axes[0]) != 1
         strides = strides_for(address, axes)

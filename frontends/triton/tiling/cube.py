@@ -28,6 +28,7 @@ from .windows import Span, Window, largest_divisor, restricted, wide_sizes
 
 _MAX_SIDE = 512
 _MIN_DEPTH = 16
+_ROWS, _COLUMNS = range(2)
 _POINT = Span(0, 1)
 
 
@@ -89,12 +90,16 @@ class Cube:
 
         def add(start: Int, carried: Sequence[SSAValue]) -> list[SSAValue]:
             span = Span(start, step)
+            of_a = {**window, -1: span}
+            of_b = {**window, -2: span}
             if isinstance(b, Load) and not isinstance(a, Load):
+                # Load b first, so that it need not wait for the vector cores to compute a.
                 self._staged(a)
-                # Its own load need not wait for the operand that the vector cores compute.
-                self._operand(b, {**window, -2: span}, 0, may_be_cut)
-            left, (extents[-2], _) = self._operand(a, {**window, -1: span}, 1, may_be_cut)
-            right, (_, extents[-1]) = self._operand(b, {**window, -2: span}, 0, may_be_cut)
+                self._operand(b, of_b, _ROWS, may_be_cut)
+            left, left_extents = self._operand(a, of_a, _COLUMNS, may_be_cut)
+            right, right_extents = self._operand(b, of_b, _ROWS, may_be_cut)
+            extents[-2] = left_extents[_ROWS]
+            extents[-1] = right_extents[_COLUMNS]
             self.emit.location = dot.location
             return [self.emit.matmul(left, right, carried[0])]
 

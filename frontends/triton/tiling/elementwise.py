@@ -35,7 +35,7 @@ class Elementwise:
         if node.element is Element.BOOL and node.function not in COMPARISONS:
             return self._logic(node.function, a, b)
         match node.function:
-            case "wrap":
+            case "wrap" | "narrow":
                 return a
             case "cast":
                 return emit.cast(a, node.element)
@@ -152,15 +152,15 @@ class Elementwise:
         assert isinstance(condition, Apply)
         if condition.operands[0].element is not INTEGER:
             return None
-        margin = self.context.scalars.margin(condition, window)
+        slack = self.context.scalars.slack(condition, window)
         row_step, column_step = (
-            0 if x is None else margin.steps.get(x, 0) for x in tile_axes(window)
+            0 if x is None else slack.steps.get(x, 0) for x in tile_axes(window)
         )
-        if margin.runs or not isinstance(row_step, int) or not isinstance(column_step, int):
+        if slack.runs or not isinstance(row_step, int) or not isinstance(column_step, int):
             return None
         if abs(column_step) != 1 or abs(row_step) > _MAX_ROW_STEP:
             return None
         is_prefix = (row_step, column_step) == (0, -1)
         if not is_prefix and tile_shape(window)[1] > _MAX_MASKED_COLUMNS:
             return None
-        return [-row_step, -column_step], margin.value - 1
+        return [-row_step, -column_step], slack.value - 1

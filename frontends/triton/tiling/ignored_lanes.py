@@ -10,12 +10,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..blocks.builder import BlockBuilder
 from ..blocks.nodes import (
     Apply,
+    Constant,
     Dot,
     Load,
     Node,
+    Parameter,
+    Range,
     Rearranged,
     Reduce,
     Scope,
+    Variable,
     conjuncts,
     is_applied,
     reachable,
@@ -63,15 +67,14 @@ class IgnoredLanes:
         return not self._conditions.get(load, frozenset()).issuperset(conjuncts(mask))
 
     def without_wrapping(self, load: Load) -> Load:
-        """This takes `x % n` for x wherever x < n. Those differ only from x = -n down, where the
-        store that has the mask x < n lies before its array."""
+        """This takes x for `x % n`, and for `where(x < n, x, y)`, if only x < n matters."""
         build = self.build
         conditions = self._conditions.get(load, frozenset())
         rewritten: dict[Node, Node] = {}
         mask = load.mask
         for node in reachable([load.address]):
             is_inside = build.apply("less", *node.operands) if is_applied(node, "rem") else None
-            if is_inside is not None and is_inside in conditions and node.is_positional:
+            if is_inside is not None and is_inside in conditions and _counts_up(node.operands[0]):
                 rewritten[node] = node.operands[0]
                 mask = build.apply("and", mask, is_inside)
             elif is_applied(node, "where") and node.operands[0] in conditions:
@@ -106,6 +109,25 @@ class IgnoredLanes:
             else:
                 kept = (x for x in own if x.shape.keys() <= places.keys())
                 self._use(operand, [self.build.rearranged(x, places) for x in kept])
+
+
+def _counts_up(node: Node) -> bool:
+    """Whether an integer is built from numbers that are not negative, and so is not either."""
+    if isinstance(node, Constant):
+        return node.number >= 0
+    if isinstance(node, Parameter):
+        return not node.is_negative
+    if isinstance(node, Variable):
+        return node.counts_from is not None and _counts_up(node.counts_from)
+    if is_applied(node, "rem"):
+        return _counts_up(node.operands[0])
+    if is_applied(node, "div") and is_applied(node.operands[1], "min"):
+        # This is the size of a group of tiles, min(tiles that are left, G). It is negative only in
+        # a program past the last tile, whose rows are all masked out.
+        return _counts_up(node.operands[0]) and any(map(_counts_up, node.operands[1].operands))
+    if is_applied(node, "add", "mul", "div", "min", "max"):
+        return all(map(_counts_up, node.operands))
+    return isinstance(node, Range)
 
 
 def _places_in_operand(node: Node, number: int) -> Mapping[int, int] | None:

@@ -50,7 +50,7 @@ def tile_kernel(
         for name, argument in zip(scalar_names, block.args[len(memories) :], strict=True)
     }
 
-    axes = Axes(source.body)
+    axes = Axes(source.body, source.has_barrier)
     cores = vector_cores_per_cube if any(isinstance(node, Dot) for node in axes.nodes) else 1
     split(axes, limits, cores)
     core = emit.index(emit.emit(tile.VectorCoreOp(cores)).result, 0, cores - 1) if cores > 1 else 0

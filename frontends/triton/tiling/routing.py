@@ -1,8 +1,7 @@
 """Says which unit computes an integer, and which expressions can be cut into tiles for free."""
 
 from ..blocks.builder import number_of
-from ..blocks.nodes import INTEGER, Apply, Dot, Load, Node, Reduce, Variable
-from ..importing.integers import LARGE_CONSTANT
+from ..blocks.nodes import INTEGER, LARGE_CONSTANT, Apply, Dot, Load, Node, Reduce, Variable
 from .context import Context
 from .held import InTile
 from .scalar_code import is_scalar_code
@@ -60,9 +59,10 @@ class Routing:
 
 
 def _lacks_an_instruction(node: Apply) -> bool:
-    numbers = [number_of(x) for x in node.operands if x.element is INTEGER]
-    largest = max((abs(x + 0.5) for x in numbers if x is not None), default=0)
+    numbers = [number_of(x) or 0 for x in node.operands if x.element is INTEGER]
+    if node.function in _NOT_ON_THE_VECTOR_UNIT or not all(-(2**31) <= x < 2**31 for x in numbers):
+        return True
     if node.function in ("shl", "shr"):
-        return largest > 2**31 or not 0 <= (numbers[1] or 0) < 32
-    is_hash = node.function == "mul" and largest >= LARGE_CONSTANT
-    return node.function in _NOT_ON_THE_VECTOR_UNIT or is_hash or largest > 2**31
+        return not 0 <= numbers[1] < 32
+    is_hash = node.function == "mul" and any(abs(x) >= LARGE_CONSTANT for x in numbers)
+    return is_hash

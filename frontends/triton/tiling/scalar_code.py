@@ -26,6 +26,7 @@ from ..blocks.builder import SCALAR_KINDS
 from ..blocks.nodes import (
     COMPARISONS,
     INTEGER,
+    LARGE_CONSTANT,
     Apply,
     Constant,
     Load,
@@ -50,7 +51,8 @@ _MAX_STEP = 2**16
 @dataclass(frozen=True)
 class Affine:
     """The element at the start of a window is `value`, and each position along an axis adds that
-    axis' step. Where an axis has a run, this holds only for so many positions.
+    axis' step. Where an axis has a run, this holds only for so many positions. For
+    example, `i % 8` from i = 5 on has the value 5, the step 1 and the run 3.
 
     The run of the rows never depends on the column at which the window starts. A truth value is 0,
     1 or a condition, and has no steps.
@@ -60,8 +62,8 @@ class Affine:
     steps: Mapping[int, Int] = field(default_factory=dict[int, Int])
     runs: Mapping[int, Int] = field(default_factory=dict[int, Int])
 
-    def frozen(self, axes: Iterable[int]) -> "Affine":
-        """The same for just one position along these axes."""
+    def one_at_a_time(self, axes: Iterable[int]) -> "Affine":
+        """The same, but with a run of 1 along these axes."""
         runs = dict.fromkeys(axes, 1)
         steps = {axis: step for axis, step in self.steps.items() if axis not in runs}
         return Affine(self.value, steps, {**self.runs, **runs})
@@ -129,7 +131,7 @@ class ScalarCode:
         own = restricted(window, node.shape)
         return self.context.once("affine", node, own, lambda: self._compute(node, own))
 
-    def margin(self, comparison: Apply, window: Window) -> Affine:
+    def slack(self, comparison: Apply, window: Window) -> Affine:
         """A number that is above 0 exactly where a `less` or `less_equal` holds."""
         a, b = (self.affine(x, window) for x in comparison.operands)
         difference = linear("subi", b, a)
@@ -178,7 +180,7 @@ class ScalarCode:
         )
         if node.element is Element.BOOL:
             value = compute("ne", value, 0)
-        return Affine(value).frozen(wide_sizes(window))
+        return Affine(value).one_at_a_time(wide_sizes(window))
 
     def _load(self, node: Load, window: Window) -> Affine:
         emit = self.emit
@@ -196,7 +198,7 @@ class ScalarCode:
 
         (value,) = emit.choose(mask.value, load, lambda: [emit.value(int(node.other))])
         runs = shortest_runs(address.runs, mask.runs)
-        return Affine(emit.index(value), {}, runs).frozen(address.steps)
+        return Affine(emit.index(value), {}, runs).one_at_a_time(address.steps)
 
     def _may_steer_the_cube(self, node: Reduce) -> bool:
         """The cube core has no vector unit, so it needs a loop for such a bound or address."""
@@ -246,8 +248,9 @@ class ScalarCode:
                 return replace(
                     a, value=compute("ne", a.value, 0) if is_truth else self.as_number(a.value)
                 )
-            case "wrap":
-                return replace(a, value=_low_32_bits(a.value))
+            case "wrap" | "narrow":
+                wrapped = replace(a, value=_low_32_bits(a.value))
+                return wrapped.one_at_a_time(a.steps) if _may_wrap_midway(node, a) else wrapped
             case "not":
                 return replace(a, value=compute("eq", self.as_number(a.value), 0))
             case "and" | "or" if is_truth:
@@ -264,7 +267,7 @@ class ScalarCode:
                     else self._select(is_less, b, a)
                 )
             case "less" | "less_equal" if a.steps or b.steps:
-                return self._is_positive(self.margin(node, window), window)
+                return self._is_positive(self.slack(node, window), window)
             case "div" | "rem" | "shr" | "and" if a.steps and not node.operands[1].shape:
                 return self._divide(node.function, self._row_by_row(a, window), b.value, window)
             case _:
@@ -275,18 +278,18 @@ class ScalarCode:
                 )
                 value = compute(SCALAR_KINDS[node.function], a.value, right)
                 assert is_truth == (node.function in COMPARISONS)
-                return Affine(value, {}, runs).frozen([*a.steps, *b.steps])
+                return Affine(value, {}, runs).one_at_a_time([*a.steps, *b.steps])
 
     def _row_by_row(self, a: Affine, window: Window) -> Affine:
         """For a function that is not linear. The rows' run would depend on the column."""
         moving = {**a.steps, **a.runs}
-        return a.frozen([min(moving)]) if len(moving) > 1 else a
+        return a.one_at_a_time([min(moving)]) if len(moving) > 1 else a
 
     def _multiply(self, a: Affine, b: Affine, window: Window) -> Affine:
         for axis in wide_sizes(window):
             if a.steps and b.steps and axis in {**a.steps, **b.steps}:
-                a = a.frozen([axis])
-                b = b.frozen([axis])
+                a = a.one_at_a_time([axis])
+                b = b.one_at_a_time([axis])
         moving, factor = (a, b) if a.steps else (b, a)
         steps = {axis: step * factor.value for axis, step in moving.steps.items()}
         steps = {axis: step for axis, step in steps.items() if step != 0}
@@ -302,33 +305,29 @@ class ScalarCode:
         runs = shortest_runs(condition.runs, a.runs, b.runs)
         return Affine(select(condition.value, a.value, b.value), steps, runs)
 
-    def _is_positive(self, margin: Affine, window: Window) -> Affine:
-        margin = self._row_by_row(margin, window)
-        holds = compute("sgt", margin.value, 0)
-        if not margin.steps:
-            return Affine(holds, {}, margin.runs)
-        ((axis, step),) = margin.steps.items()
+    def _is_positive(self, slack: Affine, window: Window) -> Affine:
+        slack = self._row_by_row(slack, window)
+        holds = compute("sgt", slack.value, 0)
+        if not slack.steps:
+            return Affine(holds, {}, slack.runs)
+        ((axis, step),) = slack.steps.items()
         if not isinstance(step, int) or abs(step) > _MAX_STEP:
-            return Affine(holds, {}, margin.runs).frozen([axis])
+            return Affine(holds, {}, slack.runs).one_at_a_time([axis])
         size = window[axis].size
-        if compute("sgt", margin.value + step * (size - 1), 0) is holds and isinstance(holds, int):
-            return Affine(holds, {}, margin.runs)
+        if compute("sgt", slack.value + step * (size - 1), 0) is holds and isinstance(holds, int):
+            return Affine(holds, {}, slack.runs)
         if step < 0:
-            run = self.emit.select(holds, ceil_div(margin.value, -step), size)
+            run = self.emit.select(holds, ceil_div(slack.value, -step), size)
         else:
-            run = self.emit.select(holds, size, (0 - margin.value) // step + 1)
-        return Affine(holds, {}, shortest_runs(margin.runs, {axis: run}))
+            run = self.emit.select(holds, size, (0 - slack.value) // step + 1)
+        return Affine(holds, {}, shortest_runs(slack.runs, {axis: run}))
 
     def _divide(self, function: str, a: Affine, b: Int, window: Window) -> Affine:
         """A quotient stays the same, and a remainder goes on, up to the next multiple."""
         value = compute(SCALAR_KINDS[function], a.value, b)
-        irregular = Affine(value, {}, a.runs).frozen(a.steps)
-        period = b
-        if function == "shr":
-            period = 2**b if isinstance(b, int) and 0 <= b < 32 else 0
-        elif function == "and":
-            period = b + 1 if isinstance(b, int) and b > 0 and b & (b + 1) == 0 else 0
-        if not a.steps:
+        irregular = Affine(value, {}, a.runs).one_at_a_time(a.steps)
+        period = _period_of(function, b)
+        if period is None or not a.steps:
             return irregular
         ((axis, step),) = a.steps.items()
         if not isinstance(step, int) or not 0 < step <= _MAX_STEP or bounds(period)[1] <= step:
@@ -337,11 +336,32 @@ class ScalarCode:
         is_regular = both(compute("sge", a.value, 0), compute("sgt", period, 0))
         reach = step * window[axis].size
         if isinstance(period, int) and is_regular == 1:
-            stays_below = bounds(a.value)[1] + reach <= period
-            if stays_below or divisor(a.value) % reach == period % reach == 0:
+            is_in_the_first_period = bounds(a.value)[1] + reach <= period
+            is_aligned = divisor(a.value) % reach == 0 and period % reach == 0
+            if is_in_the_first_period or is_aligned:
                 return Affine(value, steps, a.runs)
         run = self.emit.select(is_regular, ceil_div(period - a.value % period, step), 1)
         return Affine(value, steps, shortest_runs(a.runs, {axis: run}))
+
+
+def _may_wrap_midway(node: Node, a: Affine) -> bool:
+    """Whether its elements may pass 2^31 within one block, as those of a hash do."""
+    if any(isinstance(step, int) and abs(step) > _MAX_STEP for step in a.steps.values()):
+        return True
+    constants = (x for x in reachable([node]) if isinstance(x, Constant) and x.element is INTEGER)
+    return any(abs(constant.number) >= LARGE_CONSTANT for constant in constants)
+
+
+def _period_of(function: str, operand: Int) -> Int | None:
+    """The divisor that a division, a shift or a mask of low bits stands for."""
+    if function in ("div", "rem"):
+        return operand
+    if not isinstance(operand, int):
+        return None
+    if function == "shr":
+        return 2**operand if 0 <= operand < 32 else None
+    is_low_bits = operand > 0 and operand & (operand + 1) == 0
+    return operand + 1 if is_low_bits else None
 
 
 def _low_32_bits(number: Int) -> Int:

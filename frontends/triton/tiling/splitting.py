@@ -39,7 +39,7 @@ class Axis:
 class Axes:
     """A block that follows from positions alone ties no axes together, as it costs no transfer."""
 
-    def __init__(self, program: Body):
+    def __init__(self, program: Body, has_barrier: bool):
         self._axes: dict[tuple[Block, int], Axis] = {}
         self.nodes = [node for node in nodes_in(program) if not node.is_positional]
         self._loads = [node for node in nodes_in(program) if isinstance(node, Load)]
@@ -62,6 +62,10 @@ class Axes:
                 case Branch():
                     for choice in statement.choices:
                         self._align(choice.result, choice.values)
+        # Without a barrier, lanes that meet in different trips are a race in Triton too. Relying on
+        # that is worth it where the two vector cores can then share a product's stores.
+        if has_barrier or not any(isinstance(node, Dot) for node in self.nodes):
+            self._keep_order_of_trips(program)
         self._keep_order_of_accesses()
 
     def of(self, block: Block) -> dict[int, Axis]:
@@ -116,6 +120,13 @@ class Axes:
     def _visit_store(self, store: Store) -> None:
         self._align(store, store.operands)
         self._keep_whole(store, store.shape.keys() - store.address.shape.keys())
+
+    def _keep_order_of_trips(self, program: Body) -> None:
+        """A store that moves on in a loop may reach what another part has stored before."""
+        for loop in (x for x in walk(program) if isinstance(x, Loop)):
+            for store in (x for x in walk(loop.body) if isinstance(x, Store)):
+                if store.atomic is None and store.address.scope.depth >= loop.body.scope.depth:
+                    self._keep_whole(store, store.shape)
 
     def _keep_order_of_accesses(self) -> None:
         """Parts may run in any order, so each must keep to its own elements of an array."""

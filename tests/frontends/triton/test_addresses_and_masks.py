@@ -243,3 +243,52 @@ def test_atomics_join_the_programs(dtype):
     np.testing.assert_array_equal(largest, x.max(0))
     assert smallest == x.min()
     np.testing.assert_array_equal(counts, np.bincount(bins.ravel()))
+
+
+def test_lanes_with_one_address_and_one_value_all_add():
+    @triton.jit
+    def kernel(total, row):
+        tl.atomic_add(total + tl.zeros((16,), tl.int32), 1.0)
+        tl.atomic_add(row + tl.arange(0, 4)[:, None] + tl.zeros((4, 8), tl.int32), 1.0)
+
+    total = np.zeros(1, np.float32)
+    row = np.zeros(4, np.float32)
+    launch(kernel, (1,), total, row)
+    assert (total.tolist(), row.tolist()) == ([16], [8] * 4)
+
+
+@pytest.mark.parametrize(("factor", "start"), [(1103515245, 0), (1, 2**31 - 5)])
+def test_a_mask_that_wraps_at_32_bits(factor, start):
+    @triton.jit
+    def kernel(y, FACTOR: tl.constexpr, START: tl.constexpr):
+        i = tl.arange(0, 16)
+        tl.store(y + i, 1, mask=i * FACTOR + START < 1000)
+
+    y = np.zeros(16, np.int32)
+    launch(kernel, (1,), y, factor, start)
+    np.testing.assert_array_equal(y, (np.arange(16) * factor + start).astype(np.int32) < 1000)
+
+
+def test_the_remainder_of_a_negative_index_is_kept():
+    @triton.jit
+    def kernel(x, y, n, shift):
+        i = tl.arange(0, 16)
+        tl.store(y + i, tl.load(x + 16 + (i + shift) % n), mask=i + shift < n)
+
+    x = floats(32)
+    y = np.zeros(16, np.float32)
+    launch(kernel, (1,), x, y, 4, -12)
+    np.testing.assert_array_equal(y, x[16 + np.fmod(np.arange(16) - 12, 4)])
+
+
+def test_a_large_block_that_slides_over_what_it_has_stored():
+    @triton.jit
+    def kernel(x, n):
+        for step in range(n):
+            pointers = x + step * 64 + tl.arange(0, 16384)
+            tl.store(pointers, tl.load(pointers) + 1)
+            tl.debug_barrier()
+
+    x = np.zeros(16384 + 128, np.float32)
+    launch(kernel, (1,), x, 3)
+    np.testing.assert_array_equal(x[::64], [1, 2, *[3] * 254, 2, 1])

@@ -180,3 +180,31 @@ def test_scalar_arguments_of_every_kind():
     out = np.zeros(16, np.float32)
     launch(kernel, (1,), out, -0.25, -7, 5 * 2**33 + 1, True, None)
     assert_close(out, np.arange(16) * -0.25 - 7 + 5 + 1000)
+
+
+def test_a_64_bit_scalar_narrows_and_becomes_a_float():
+    @triton.jit
+    def kernel(x, out, n):
+        low = n.to(tl.int32)
+        tl.store(out, tl.where(low + 1 == 6, tl.load(x + low), 0.0))
+        tl.store(out + 1, -n.to(tl.float32))
+
+    x = floats(8)
+    out = np.zeros(2, np.float32)
+    launch(kernel, (1,), x, out, 2**40 + 5)
+    np.testing.assert_array_equal(out, [x[5], -(2.0**40)])
+
+
+def test_powers_of_two_are_exact():
+    @triton.jit
+    def kernel(x, y):
+        i = tl.arange(0, 256)
+        logarithms = tl.log2(tl.load(x + i))
+        tl.store(y + i, tl.exp2(tl.floor(logarithms)))
+        tl.store(y + 256 + i, tl.exp2(tl.ceil(logarithms)))
+
+    x = (2.0 ** np.arange(-126, 128)).astype(np.float32)
+    x = np.append(x, np.float32([0, np.inf]))
+    y = np.zeros((2, 256), np.float32)
+    launch(kernel, (1,), x, y)
+    np.testing.assert_array_equal(y, [x, x])

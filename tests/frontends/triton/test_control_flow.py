@@ -123,3 +123,18 @@ def test_a_long_unrolled_loop():
     y = np.zeros(1024, np.float32)
     launch(kernel, (1,), x, y)
     assert_close(y, 0.5 ** np.arange(149.0, -1, -1) @ x)
+
+
+def test_while_adds_a_scalar_to_a_block_of_equal_elements():
+    @triton.jit
+    def kernel(y, n):
+        totals = tl.full((16,), 5, tl.int64)
+        step = 0
+        while step < n:
+            totals += 2
+            step += 1
+        tl.store(y + tl.arange(0, 16), totals)
+
+    y = np.zeros(16, np.int64)
+    launch(kernel, (1,), y, 3)
+    assert (y == 11).all()
