@@ -15,7 +15,7 @@ from ...frontends.loaded import Model
 from ...frontends.triton.arguments import Arguments, bind_arguments, check_grid, grid_sizes
 from ...frontends.triton.launch_module import dimensions_for
 from ...frontends.triton.model_tensors import Examples
-from ...frontends.triton.ttir import installed_triton
+from ...frontends.triton.ttir import check_options, installed_triton
 from ...targets import DEFAULT_TARGET, load_target
 from ..profiling.profile import Profile
 from ..program import Program
@@ -160,6 +160,7 @@ class Launch:
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         launcher = self.launcher
+        check_options(kwargs.keys() - jit_function_in(launcher.kernel).arg_names)
 
         def time_us(call: Call) -> float:
             return self._time(self._compile(call)).time_us

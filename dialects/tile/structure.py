@@ -42,12 +42,15 @@ from ..common.syntax import (
 from ..model import TensorType
 from .types import PointerType
 
+WRAPPING_INTEGERS = "tile.wrapping_integers"
+
 
 @irdl_op_definition
 class KernelOp(KernelBase):
     """A kernel. Every block of a launch runs its body, and `tile.grid` shares the work out.
 
-    Its parameters are pointers and indices.
+    Its parameters are pointers and indices. An i32 that overflows is a fault, unless the kernel has
+    the attribute `tile.wrapping_integers`.
 
         tile.kernel @scale(%x: !tile.ptr<f32>, %y: !tile.ptr<f32>, %n: index) { ... }
     """
@@ -183,7 +186,7 @@ class VectorCoreOp(SlottedOp):
             raise error_at(
                 self,
                 f"this kernel shares its work between {self.count} vector cores, but its blocks "
-                f"have {count} on this target",
+                f"have {count} on this target; compile the kernel for it",
             )
 
     @classmethod

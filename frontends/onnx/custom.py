@@ -16,7 +16,7 @@ from ...dialects import graph, model, tile
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.kernels import InvocationBase, unused_symbol
-from ...dialects.common.sizes import Shape, Size
+from ...dialects.common.sizes import Shape, Size, Symbolic
 from ...dialects.common.traversal import users
 from ...dialects.model import TensorType, interface, tensor_type
 from ...errors import InputError
@@ -63,7 +63,15 @@ def _call(
         raise InputError(
             f"its function does not take the node's inputs and attributes: {error}"
         ) from None
-    returned = function(*inputs, **attributes)
+    try:
+        returned = function(*inputs, **attributes)
+    except TypeError as error:
+        if Symbolic.__name__ not in str(error):
+            raise
+        raise InputError(
+            f"its function needs a number where the model has a named size ({error}); "
+            "such a size takes only +, -, * and //"
+        ) from None
     outputs: list[Value] = []
     for tensor in (
         cast(Sequence[object], returned) if isinstance(returned, Sequence) else [returned]

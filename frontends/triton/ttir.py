@@ -6,7 +6,7 @@ This is the only file that depends on which Triton is installed. It needs no GPU
 import importlib
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,6 +28,11 @@ _PLACE = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 _CONSTANT = re.compile(r'("arith.constant"\(\) <\{value = )(?:dense<([^>"]*)>|([^ }]+))[^}]*\}>')
 _GPU_CAPABILITY = 89
 """The newest GPU for which Triton's frontend still writes descriptors as plain pointers."""
+_OTHER_OPTIONS = {
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "launch_pdl", "launch_cooperative_grid"),
+    *("waves_per_eu", "matrix_instr_nonkdim", "kpack", "multibuffer", "all_blocks_parallel"),
+}
+"""Launches often have these, although the installed backend may not know them."""
 _ANY_DOT: Mapping[str, object] = {
     "default_dot_input_precision": "ieee",
     "allowed_dot_input_precisions": ("ieee", "tf32", "tf32x3", "hf32"),
@@ -102,6 +107,18 @@ def run_frontend(
     except triton.TritonError as error:
         raise InputError(_describe(error, function)) from None
     return Frontend(module, backend, parsed)
+
+
+def check_options(names: Iterable[str]) -> None:
+    """A launch's keywords that are no parameters must be options of some backend."""
+    compiler: Any = importlib.import_module("triton.compiler.compiler")
+    unknown = set(names) - _OTHER_OPTIONS
+    if unknown:
+        unknown -= vars(compiler.make_backend(_target(compiler)).parse_options({})).keys()
+    if unknown:
+        raise InputError(
+            f"'{min(unknown)}' is neither a parameter of the kernel nor an option of Triton"
+        )
 
 
 def ttir_of(function: Any, signature: Signature, constants: Mapping[str, object]) -> str:

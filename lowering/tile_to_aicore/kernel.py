@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -15,6 +15,7 @@ from ...dialects.common.editing import remove_dead_code
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int
 from ...dialects.common.traversal import walk
+from ...dialects.tile.structure import WRAPPING_INTEGERS
 from ...targets import Target
 from . import aliasing
 from .carried import CarriedLowering
@@ -47,6 +48,8 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     remove_dead_code(block)
     result = aicore.KernelOp(kernel.sym_name.data, block, unit=aicore.UnitAttr(unit))
     result.family = kernel.family
+    if WRAPPING_INTEGERS in kernel.attributes:
+        result.wrapping_integers = UnitAttr()
     result.location = kernel.location
     return result
 

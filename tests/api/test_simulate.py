@@ -207,3 +207,10 @@ def test_a_refusal_names_the_construct_and_its_line(kind, line, message):
 def test_bad_arguments_are_refused(grid, x, message):
     with pytest.raises(sfumato.InputError, match=message):
         launch(double, grid, x, floats(16), 16, 16, 16)
+
+
+def test_a_misspelt_option_is_refused():
+    arguments = floats(16), floats(16), 16, 16, 16
+    launch(double, (1,), *arguments, num_warps=8, maxnreg=64)
+    with pytest.raises(sfumato.InputError, match="'num_wraps' is neither a parameter"):
+        launch(double, (1,), *arguments, num_wraps=8)

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...common import scalars
 from ...common.diagnostics import error_at
-from ...common.elements import Array
+from ...common.elements import Array, Element
 from ...common.interpreter import Interpreter, Step, trips
 from ..bits import BitcastOp, BitwiseOp, ShiftOp
 from ..compute import (
@@ -40,7 +40,7 @@ from ..memory import (
 )
 from ..pieces import AssembleOp, ElementOp, PieceOp, PutOp, StorePartOp
 from ..steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp
-from ..structure import GridOp
+from ..structure import WRAPPING_INTEGERS, GridOp
 from ..types import TileOp, TileType
 from . import pieces, steered, tiles
 from .views import Memory, View, fresh_memory, fresh_view, unpacked_view
@@ -150,6 +150,13 @@ class KernelInterpreter(Interpreter):
             case _:
                 function = _function_of_tiles(op)
                 operands = tuple(op.operands)
+                kernel = self.body.parent_op()
+                if (
+                    op.type.element is Element.I32
+                    and kernel
+                    and WRAPPING_INTEGERS in kernel.attributes
+                ):
+                    return lambda: tiles.wrapped(function(*map(self._tile, operands)))
                 return lambda: function(*map(self._tile, operands))
 
     def _prepare_view(self, op: ViewOp) -> Callable[[], View]:

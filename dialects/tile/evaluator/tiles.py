@@ -115,7 +115,11 @@ def bitcast(op: BitcastOp, tile: Array) -> Array:
 def shift(op: ShiftOp, tile: Array) -> Array:
     if op.count < 0:
         return tile >> -op.count
-    return (tile << op.count).astype(np.int32).astype(np.int64)
+    return wrapped(tile << op.count)
+
+
+def wrapped(tile: Array) -> Array:
+    return tile.astype(np.int32).astype(np.int64)
 
 
 def reduce(op: ReduceOp) -> Callable[[Array], Array]:

@@ -46,6 +46,8 @@ class BlockKernel:
     written: Collection[Memory]
     build: BlockBuilder
     has_barrier: bool
+    has_wide_integers: bool
+    """Whether some integer may need more than an i32, so that an overflow must be a fault."""
 
 
 def _refuse(importer: Importer, op: Operation) -> Value:
@@ -101,7 +103,20 @@ def import_kernel(module: ModuleOp, signature: Signature, name: str) -> BlockKer
     importer = convert(written)
     remove_unused(importer.body)
     has_barrier = any(name_of(op) in _BARRIERS for op in module.walk())
-    return BlockKernel(name, entry.location, importer.body, written, importer.build, has_barrier)
+    return BlockKernel(
+        name,
+        entry.location,
+        importer.body,
+        written,
+        importer.build,
+        has_barrier,
+        any(map(_gives_wide_integers, module.walk())),
+    )
+
+
+def _gives_wide_integers(op: Operation) -> bool:
+    values = (*op.operands, *op.results)
+    return name_of(op) == "arith.fptoui" or any("i64" in str(value.type) for value in values)
 
 
 def _text(op: Operation, name: str) -> str:

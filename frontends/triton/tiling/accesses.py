@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from ....dialects import tile
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, bounds, ceil_div, compute, item, maximum, minimum
-from ..blocks.nodes import INTEGER, Apply, Load, Node, Read, Reload, conjuncts, is_applied
+from ..blocks.nodes import INTEGER, Apply, Load, Memory, Node, Read, Reload, conjuncts, is_applied
 from ..blocks.statements import Store
 from .context import Context
 from .scalar_code import Affine, both, continue_if, shortest_runs
@@ -49,6 +49,10 @@ class Access:
 
 def strides_for(address: Affine, axes: TileAxes) -> list[Int]:
     return [1 if axis is None else address.steps.get(axis, 0) for axis in axes]
+
+
+def _are_both_i64(value: SSAValue, memory: Memory) -> bool:
+    return tile.tile_type(value).element is Element.I64 and memory.element is Element.I64
 
 
 def _goes_backwards(step: Int) -> bool:
@@ -162,6 +166,8 @@ class Accesses:
         emit = self.emit
         value = self.context.tiles.filled(store.value, window)
         emit.location = store.location
+        if isinstance(value.owner, tile.CastOp) and _are_both_i64(value.owner.source, store.memory):
+            value = value.owner.source  # A plain copy keeps all 64 bits.
         value = emit.cast(value, store.memory.element)
         access = self.describe(store, window)
         address = self.addresses(access, window)

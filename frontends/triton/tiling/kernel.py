@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Block
 
 from ....dialects import tile
@@ -11,6 +11,7 @@ from ....dialects.common.control import MAX_PROGRAMS
 from ....dialects.common.editing import remove_dead_code
 from ....dialects.common.elements import ElementAttr
 from ....dialects.common.emitter import Int, item, product
+from ....dialects.tile.structure import WRAPPING_INTEGERS
 from ..blocks.nodes import Dot, Memory
 from ..importing.kernel import PROGRAM_IDS, BlockKernel
 from ..launch_module import GRID
@@ -73,6 +74,8 @@ def tile_kernel(
     remove_dead_code(block)
     kernel = tile.KernelOp(source.name, block)
     kernel.location = source.location
+    if not source.has_wide_integers:
+        kernel.attributes[WRAPPING_INTEGERS] = UnitAttr()
     return TiledKernel(kernel, math.prod(axis.parts for axis in context.parts))
 
 

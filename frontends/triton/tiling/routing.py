@@ -1,7 +1,17 @@
 """Says which unit computes an integer, and which expressions can be cut into tiles for free."""
 
 from ..blocks.builder import number_of
-from ..blocks.nodes import INTEGER, LARGE_CONSTANT, Apply, Dot, Load, Node, Reduce, Variable
+from ..blocks.nodes import (
+    INTEGER,
+    LARGE_CONSTANT,
+    Apply,
+    Dot,
+    Load,
+    Node,
+    Reduce,
+    Variable,
+    is_applied,
+)
 from .context import Context
 from .held import InTile
 from .scalar_code import is_scalar_code
@@ -28,6 +38,13 @@ class Routing:
             )
             self._needs_a_tile[node] = any(reads) and not isinstance(node, Load)
         return self._needs_a_tile[node]
+
+    def is_better_read_from_a_tile(self, node: Node) -> bool:
+        """A choice between tiles shows no strides, so scalar code should read only its result."""
+        is_choice = (
+            is_applied(node, "where") and bool(node.shape) and not self._must_be_scalar(node)
+        )
+        return is_choice and self._reads_a_tile(node)
 
     def _must_be_scalar(self, node: Node) -> bool:
         """The vector unit lacks the function, or its 32 bits would overflow."""

@@ -143,7 +143,7 @@ class ScalarCode:
             return Affine(held)
         if isinstance(node, Reduce) and self._may_steer_the_cube(node):
             return Affine(self._reduce(node))
-        if not is_scalar_code(node):
+        if not is_scalar_code(node) or self.context.tiles.routing.is_better_read_from_a_tile(node):
             return self._from_tile(node, window)
         match node:
             case Constant():

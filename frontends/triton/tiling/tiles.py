@@ -4,6 +4,7 @@ An integer is a tile of i32. A truth value is a tile of 0 and 1, in whichever ty
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
@@ -26,7 +27,7 @@ from ..blocks.nodes import (
 )
 from .context import Context
 from .elementwise import Elementwise
-from .held import InTile, InWorkspace, OnCube, private_workspace
+from .held import InTile, InWorkspace, OnCube, count_of, private_workspace
 from .routing import Routing
 from .windows import (
     Span,
@@ -86,9 +87,18 @@ class Tiles:
                 self._write_reduction(node, workspace)
             else:
                 self.write(node, workspace, share)
+            if margin and not node.element.is_float:
+                self._clear_margins(workspace, margin)
             return workspace
 
         return context.once(("set aside", margin), node, share, write)
+
+    def _clear_margins(self, workspace: InWorkspace, margin: int) -> None:
+        """Scalar code reads both sides of a `where`, and must not meet bytes that hold nothing."""
+        window = {-1: Span(0, margin)}
+        for shift in (-margin, count_of(workspace.window)):
+            area = replace(workspace, offset=workspace.offset + shift, window=window)
+            self.write(self.context.build.constant(0), area, window)
 
     def write(self, node: Node, to: InWorkspace, window: Window, is_ordered: bool = False) -> None:
         with self.context.each_window(window, self.sizes_for(node, window)) as part:

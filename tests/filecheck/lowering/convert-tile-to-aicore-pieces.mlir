@@ -87,7 +87,7 @@ tile.kernel @sets_aside(%x: !tile.ptr<f32>) {
 
 // -----
 
-// CHECK: this kernel shares its work between 2 vector cores, but its blocks have 1 on this target
+// CHECK: this kernel shares its work between 2 vector cores, but its blocks have 1 on this target; compile the kernel for it
 tile.kernel @halves(%x: !tile.ptr<f32>) {
   %core = tile.vector_core of 2
 }

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from triton_kernels.launching import assert_close, floats, integers, launch
 
+import sfumato
+
 triton = pytest.importorskip("triton")
 tl = triton.language
 
@@ -208,3 +210,22 @@ def test_powers_of_two_are_exact():
     y = np.zeros((2, 256), np.float32)
     launch(kernel, (1,), x, y)
     np.testing.assert_array_equal(y, [x, x])
+
+
+def test_int32_wraps_and_int64_is_copied_whole():
+    @triton.jit
+    def mix(x, y):
+        i = tl.arange(0, 16)
+        tl.store(y + i, tl.load(x + i) * 31 + 7)
+
+    x = integers(2**30, 2**31, 16)
+    y = np.zeros_like(x)
+    launch(mix, (1,), x, y)
+    np.testing.assert_array_equal(y, x * 31 + 7)
+    mixer = sfumato.simulate(mix)[(1,)]
+    np.testing.assert_array_equal(mixer.model(x, y).evaluate(*mixer.inputs(x, y))["y"], y)
+
+    wide = integers(2**40, 2**60, 53, dtype=np.int64)
+    copy = np.zeros_like(wide)
+    launch(convert, (1,), wide, copy, 53)
+    np.testing.assert_array_equal(copy, wide)

@@ -74,6 +74,10 @@ def test_the_model_takes_a_dtype():
     ("function", "message"),
     [
         (rms_norm_kernel, "is a Triton kernel; give a function that launches it"),
+        (
+            lambda x, gain, epsilon: x.shape[0] >> 1,
+            "needs a number where the model has a named size",
+        ),
         (lambda x, gain: x, "does not take the node's inputs and attributes"),
         (lambda x, gain, epsilon: None, "returns a NoneType, not a tensor of the model"),
         (lambda x, gain, epsilon: x.reshape(7, 100), "cannot reshape"),

@@ -215,3 +215,20 @@ def test_the_slices_of_triton_ascend():
         expected[step * 8 : step * 8 + 8 : 2, 5:21] = expected[3:7, ::2] + expected[3, 3]
     launch(kernel, (1,), x, 3)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_a_scan_gives_the_addresses_of_a_compaction():
+    @triton.jit
+    def kernel(x, y, thirds):
+        i = tl.arange(0, 64)
+        values = tl.load(x + i)
+        places = tl.cumsum((values > 0).to(tl.int32), 0) - 1
+        tl.store(y + places, values, mask=values > 0)
+        tl.store(thirds + i, tl.cumsum(i // 3, 0))
+
+    x = floats(64)
+    y = np.zeros((x > 0).sum(), np.float32)
+    thirds = np.zeros(64, np.int32)
+    launch(kernel, (1,), x, y, thirds)
+    np.testing.assert_array_equal(y, x[x > 0])
+    np.testing.assert_array_equal(thirds, np.cumsum(np.arange(64) // 3))
