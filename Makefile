@@ -41,6 +41,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/tool_speed.py
 	$(BIN)/python benchmarks/compile_speed.py
 	$(BIN)/python benchmarks/verification.py
+	$(BIN)/python benchmarks/published.py
 	$(BIN)/python benchmarks/gemm.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/decode_layers.py

@@ -51,6 +51,7 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     script = (
         "import sfumato, sys; sfumato.compile(sys.argv[1], target='910b4'); "
+        "from sfumato.tools.calibration import tutorial; tutorial.add_kernel(1, 8, 8); "
         "print(sfumato.lowering.__file__)"
     )
     done = subprocess.run(

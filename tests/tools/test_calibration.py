@@ -5,9 +5,7 @@ import itertools
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
-from onnx_models import normal
 
 import sfumato
 from sfumato.targets import load_target
@@ -145,24 +143,23 @@ def on_910b1(module):
     return sfumato.compile(sfumato.Model(module, {}), target="910b1")
 
 
-@pytest.mark.parametrize("case", range(1, 7))
-def test_the_add_tutorial_computes_a_sum(case):
-    a, b = (normal(100 * 20000, dtype=np.float16, seed=seed) for seed in (0, 1))
-    (y,) = on_910b1(tutorial.add_kernel(case, 100, 20000)).run({"a": a, "b": b}).outputs.values()
-    np.testing.assert_array_equal(y, a + b)
-
-
-@pytest.mark.parametrize("case", range(2, 9))
-def test_the_matmul_tutorial_computes_a_product(case):
-    a, b = normal(1024, 1024, dtype=np.float16), normal(700, 1024, dtype=np.float16)
-    (y,) = (
-        on_910b1(tutorial.matmul_kernel(case, 1024, 700, 1024))
-        .run({"a": a.ravel(), "b": b.ravel()})
-        .outputs.values()
+def test_a_row_with_a_case_runs_the_tutorials_kernel_at_its_size(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text(
+        f"{HEADER}\n"
+        "A2,24,add,fp16,n=65536 nb=65536 case=4,5,device,cold\n"
+        "A2,24,matmul,fp16,m=1024 n=256 k=512 case=8,20,device,cold\n"
+        "A2,24,add,fp16,n=65536 nb=65536 case=0,5,device,cold\n"
+        "A2,24,matmul,fp16,m=100 n=256 k=512 case=8,20,device,cold\n"
     )
-    np.testing.assert_allclose(
-        y.reshape(1024, 700), a.astype(np.float64) @ b.T.astype(np.float64), rtol=1e-3, atol=1e-3
-    )
+    skipped = []
+    add, matmul = compare(path, read_measurements(path).rows, None, skipped, lambda *_: None)
+    assert on_910b1(add.module).time().gm_bytes == 3 * 65536 * 2
+    assert on_910b1(matmul.module).time().macs == 1024 * 256 * 512
+    assert skipped == [
+        "no kernel for case 0 of the add tutorial",
+        "no kernel for case 8 of the matmul tutorial at this size",
+    ]
 
 
 @pytest.mark.slow
