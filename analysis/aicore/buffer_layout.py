@@ -56,6 +56,21 @@ def is_handed_on(buffer: aicore.BufferOp) -> bool:
     return any(isinstance(op, aicore.FixpipeOp) for op in between)
 
 
+def _is_one_of_several_phases(op: Operation) -> bool:
+    """Whether it is one of several loops in a row that each pass tiles between the cores.
+
+    Each of those ends by waiting for the other core, so sharing bytes between them costs little.
+    """
+
+    def declares_scratch(loop: Operation) -> bool:
+        inside = loop.body.ops if isinstance(loop, scf.ForOp) else ()
+        return any(isinstance(x, aicore.BufferOp) and x.memory is Memory.SCRATCH for x in inside)
+
+    if op.parent is None or not declares_scratch(op):
+        return False
+    return sum(map(declares_scratch, op.parent.ops)) > 1
+
+
 def is_synchronised(kernel: Operation) -> bool:
     return any(isinstance(op, aicore.FlagOp | aicore.PipeBarrierOp) for op in walk(kernel))
 
@@ -140,7 +155,7 @@ class Layout:
             outer = op.parent_op()
             while outer is not None:
                 spans = [outer] if isinstance(outer, scf.ForOp) else spans
-                outer = outer.parent_op()
+                outer = None if _is_one_of_several_phases(outer) else outer.parent_op()
         return min(self.start[s] for s in spans), max(self.end[s] for s in spans)
 
     def _place(

@@ -211,7 +211,7 @@ def _are_independent(program: aicore.OnOp, halves: _Halves) -> bool:
             return False
         if buffer.result in first and buffer.result in second:
             has_slots = is_own and buffer.rotation is not None and buffer.rotation.period > 1
-            if not has_slots or any(share_bytes(buffer, other) for other in buffers):
+            if not has_slots or any(share_bytes(buffer, other) for other in _buffers(nest[-1])):
                 return False
     return True
 
