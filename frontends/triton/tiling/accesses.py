@@ -224,7 +224,10 @@ class Accesses:
         span = access.window[columns]
         unknown = self.emit.index(self.emit.value(0), 0, span.size - 1)
         later = {**access.window, columns: span.walked_to(unknown, span.size)}
-        return self.addresses(access, later).runs.get(rows) != 1
+        run = self.addresses(access, later).runs.get(rows)
+        # The rows of a transposed tile are the block's columns, whose runs differ from row to row.
+        is_transposed = rows > columns
+        return run is None if is_transposed else run != 1
 
     def _move_piece(
         self,

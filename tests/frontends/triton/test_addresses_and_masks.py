@@ -71,6 +71,10 @@ def condition(KIND: tl.constexpr, r, c, n, table):
         holds = (c % 3 == 0) | (r == 2)
     elif KIND == 5:
         holds = r * 64 + c < n * 20
+    elif KIND == 6:
+        holds = (r * 64 + c) % n < 20
+    elif KIND == 7:
+        holds = (r + c) // 8 % 2 == 0
     else:
         holds = (n < 0) & (r + c >= 0)
     return holds
@@ -84,6 +88,8 @@ def condition_of(kind, r, c, n, table):
         (table[r] % 3 != 0) & (c < 50),
         (c % 3 == 0) | (r == 2),
         r * 64 + c < n * 20,
+        (r * 64 + c) % n < 20,
+        (r + c) // 8 % 2 == 0,
         (n < 0) & (r + c >= 0),
     ][kind]
 
@@ -102,7 +108,7 @@ DTYPES = [np.float32, np.float16, np.int8, np.int64]
 
 
 @pytest.mark.quick_cases(20)
-@pytest.mark.parametrize("mask", range(7))
+@pytest.mark.parametrize("mask", range(9))
 @pytest.mark.parametrize("at", range(13))
 def test_any_addresses_with_any_mask(at, mask):
     x = integers(-100, 100, 4000, dtype=DTYPES[(at + mask) % 4])
