@@ -114,7 +114,8 @@ def check_options(names: Iterable[str]) -> None:
     compiler: Any = importlib.import_module("triton.compiler.compiler")
     unknown = set(names) - _OTHER_OPTIONS
     if unknown:
-        unknown -= vars(compiler.make_backend(_target(compiler)).parse_options({})).keys()
+        options: object = compiler.make_backend(_target(compiler)).parse_options({})
+        unknown -= set(dir(options))
     if unknown:
         raise InputError(
             f"'{min(unknown)}' is neither a parameter of the kernel nor an option of Triton"
