@@ -56,8 +56,9 @@ def test_msprof_summaries(tmp_path, columns):
         'c,Cast,2,"""9""",DT_BF16,"""9""",FLOAT',
         'd,Transpose,2,"""2,3,5;3""",FLOAT;INT64,"""5,2,3""",FLOAT',
         'e,ReduceSum,2,"""2,3,5;1""",FLOAT;INT64,"""2,1,5""",FLOAT',
-        'f,Conv2D,9,"""1,3,8,8""",FLOAT,"""1,3,8,8""",FLOAT',
-        "g,hcom_allReduce_,9,N/A,N/A,N/A,N/A",
+        'f,Conv3D,9,"""1,3,8,8""",FLOAT,"""1,3,8,8""",FLOAT',
+        "g,MemSet,9,N/A,N/A,N/A,N/A",
+        "h,hcom_allReduce_,9,N/A,N/A,N/A,N/A",
     ]
     found = read(tmp_path, "\n".join(lines).encode())
     assert [row[:4] for row in essence(found)] == [
@@ -67,7 +68,7 @@ def test_msprof_summaries(tmp_path, columns):
         ("transpose", "fp32", "dims=2x3x5 perm=2x0x1", 2),
         ("reduce_sum", "fp32", "rows=2 cols=3 inner=5", 2),
     ]
-    assert found.skipped == ["no graph for Conv2D", "no shapes were recorded"]
+    assert found.skipped == ["no graph for Conv3D", "no shapes were recorded", "communication"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rich.console import Console
@@ -18,11 +18,21 @@ from ..progress import Status
 from ..summary import standard_output
 from . import display
 from .comparison import Comparison, compare
-from .fit import FITTED, fit, resimulate
+from .coverage import coverage_of, print_coverage
+from .fit import FITTED, KnownTimes, fit, resimulate
 from .measurements import Measurement, read_measurements
+from .tasks.attention import count_scores
+from .validation import FamilyErrors, errors_by_family, held_out, print_validation
 
 _MANY_SCORES = 2**29
 """Such a row takes a few seconds to simulate, and the largest ones minutes."""
+
+
+@dataclass(frozen=True)
+class _Fit:
+    rows: list[Comparison]
+    """The rows of the source that was fitted, as simulated on the new target."""
+    families: list[FamilyErrors]
 
 
 def calibrate(
@@ -42,42 +52,61 @@ def calibrate(
         choose("plot format", plot.suffix[1:], files.PLOT_FORMATS)
     measurements = read_measurements(path)
     rows = _selected(_selected(measurements.rows, "chip", [chip] if chip else []), "op", operations)
+    chosen = {row.line for row in rows}
+    unselected = [
+        row.omitted("not selected") for row in measurements.rows if row.line not in chosen
+    ]
     if not long:
         reason = f"attention with over {_MANY_SCORES} scores, which --long includes"
-        measurements.skipped.extend(reason for row in rows if _is_long(row))
+        measurements.omissions.extend(row.omitted(reason) for row in rows if _is_long(row))
         rows = [row for row in rows if not _is_long(row)]
     with Status() as status:
         status.start_simulating()
         comparisons = compare(
-            path, rows, given, measurements.skipped, status.counting("simulating row")
+            path, rows, given, measurements.omissions, status.counting("simulating row")
         )
     if not comparisons:
         raise InputError(
             f"no row of {path} can be simulated: {'; '.join(dict.fromkeys(measurements.skipped))}"
         )
+    coverage = None
+    if measurements.is_profile:
+        kept = [entry.row for entry in comparisons]
+        coverage = coverage_of(kept, [*measurements.omissions, *unselected])
     # The files come first, so that they are there even if nobody reads what is printed.
     fitted = None if output is None else _fit(comparisons, path)
     with files.together():
         if plot is not None:
             display.save_plot(comparisons, plot)
         if json_file is not None:
-            document = {"rows": list(map(_entry, comparisons)), "skipped": measurements.skipped}
+            document: dict[str, object] = {
+                "rows": list(map(_entry, comparisons)),
+                "skipped": measurements.skipped,
+            }
+            if coverage is not None:
+                document["coverage"] = asdict(coverage)
+            if fitted is not None:
+                document["families"] = list(map(asdict, fitted.families))
             files.write_text(json_file, json.dumps(document, indent=1) + "\n")
         if output is not None and fitted is not None:
-            text = target_text(fitted[0].target)
+            text = target_text(fitted.rows[0].target)
             files.write_text(output, f"# Written by `sfumato calibrate`.\n{text}")
     console = standard_output()
     display.print_errors(comparisons, console)
     display.print_scatter(comparisons, console)
     display.print_targets(comparisons, console)
-    display.print_skipped(measurements.skipped, console)
+    if coverage is None:
+        display.print_skipped(measurements.skipped, console)
+    else:
+        print_coverage(coverage, console)
     if output is not None and fitted is not None:
-        _print_fit(comparisons, fitted, output, console)
+        _print_fit(comparisons, fitted.rows, output, console)
+        print_validation(fitted.families, console)
 
 
 def _entry(comparison: Comparison) -> Mapping[str, object]:
     row = asdict(comparison.row)
-    del row["has_label"]
+    del row["has_label"], row["task"], row["kind"], row["repeats_us"]
     if row["folder"] is None:
         del row["folder"], row["digest"]
     return row | {
@@ -88,6 +117,8 @@ def _entry(comparison: Comparison) -> Mapping[str, object]:
 
 
 def _is_long(row: Measurement) -> bool:
+    if row.task is not None:
+        return count_scores(row.op, row.task) > _MANY_SCORES
     sizes = [row.shape.get(key, "") for key in ("b", "hq", "sq", "skv")]
     return all(map(str.isdecimal, sizes)) and math.prod(map(int, sizes)) > _MANY_SCORES
 
@@ -102,12 +133,16 @@ def _selected(rows: list[Measurement], column: str, wanted: Sequence[str]) -> li
     return [row for row in rows if not names or getattr(row, column).lower() in names]
 
 
-def _fit(comparisons: Sequence[Comparison], path: Path) -> list[Comparison]:
-    """Fit a target to the largest source, and return that source's rows as simulated on it."""
+def _fit(comparisons: Sequence[Comparison], path: Path) -> _Fit:
+    """Fit a target to the largest source, and find how well such a fit holds on other rows."""
     entries = max(display.grouped(comparisons, "chip").values(), key=len)
     origin = f"sfumato calibrate: {entries[0].row.chip} in {path.name}"
+    known: KnownTimes = {}
     with Status() as status:
-        return resimulate(entries, fit(entries, origin, status.counting("fitting, step")))
+        target = fit(entries, origin, status.counting("fitting, step"), known=known)
+        fitted = resimulate(entries, target)
+        unseen = held_out(entries, known, status.counting("leaving out family"))
+    return _Fit(fitted, errors_by_family(entries, fitted, unseen))
 
 
 def _print_fit(
@@ -122,5 +157,6 @@ def _print_fit(
     new = constants_of(fitted[0].target)
     changes = [f"  {key}: {old[key][0]} -> {new[key][0]}" for key in FITTED if old[key] != new[key]]
     heading = f"\nWrote {output}, with {len(changes)} constants changed:"
-    console.print(Text("\n".join([heading, *changes, ""])))
+    note = "These errors are in-sample: the fit drew on the same rows."
+    console.print(Text("\n".join([heading, *changes, "", note])))
     display.print_errors(fitted, console)

@@ -17,8 +17,9 @@ from ...targets import Target
 from . import emitted, tutorial
 from .chips import target_for
 from .graphs import model_of
-from .measurements import Measurement
-from .msprof import Unsupported
+from .measurements import Measurement, Omission
+from .task import Unsupported
+from .tasks.catalogue import model_of_task
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def _module(row: Measurement, target: Target) -> ModuleOp:
         off = "superkernel" if row.shape.get("dynq") == "1" else "weight-prefetch"
         steps = default_pipeline(target.name, [off], cores)
         steps.remove(ChooseCoresPass())
-        return compile(model_of(row), target.name, cores=cores, pipeline=steps).module
+        model = model_of(row) if row.task is None else model_of_task(row.op, row.task)
+        return compile(model, target.name, cores=cores, pipeline=steps).module
     case, *sizes = (int(row.shape.get(key, "0")) for key in ("case", "m", "n", "k"))
     if row.op == "add":
         return tutorial.add_kernel(case, math.isqrt(sizes[1]), math.isqrt(sizes[1]))
@@ -72,10 +74,10 @@ def compare(
     path: Path,
     rows: Sequence[Measurement],
     target: Target | None,
-    skipped: list[str],
+    omissions: list[Omission],
     on_row: Callable[[int, int], None],
 ) -> list[Comparison]:
-    """Adds to `skipped` the reason for each row that it leaves out."""
+    """Adds to `omissions` each row that it leaves out."""
     comparisons: list[Comparison] = []
     chips = [target or _target_at(path, row) for row in rows]
     for index, (row, chip) in enumerate(zip(rows, chips, strict=True)):
@@ -84,14 +86,15 @@ def compare(
             module = _module(row, chip)
             simulated_us = simulate(row, module, chip)
         except Unsupported as reason:
-            skipped.append(str(reason))
+            omissions.append(row.omitted(str(reason)))
         except (InputError, VerifyException) as error:
-            skipped.append(f"{row.op} on {row.dtype}: {str(error).removeprefix('<unknown>: ')}")
+            cause = str(error).removeprefix("<unknown>: ")
+            omissions.append(row.omitted(f"{row.op} on {row.dtype}: {cause}"))
         except ValueError as error:
             raise InputError(f"{path}:{row.line}: {error}") from None
         else:
             if simulated_us:
                 comparisons.append(Comparison(row, module, chip, simulated_us))
             else:
-                skipped.append(f"{row.op} with nothing to do")
+                omissions.append(row.omitted(f"{row.op} with nothing to do"))
     return comparisons

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.common.elements import Array
 from ...targets import Target
@@ -34,13 +35,16 @@ _PRIOR = 0.02
 """The pull towards the starting value, which keeps a constant that the rows do not show."""
 _MIN_INFLUENCE = 0.02
 
+KnownTimes = dict[tuple[ModuleOp, str], float]
+"""Simulated times by kernel and target, which several fits can share."""
+
 
 def with_constants(target: Target, values: dict[str, float], source: str) -> Target:
     changed = {key: (value, Provenance("fitted", source)) for key, value in values.items()}
     return build_target(target.name, {**constants_of(target), **changed})
 
 
-def _sample(comparisons: Sequence[Comparison]) -> list[Comparison]:
+def sample_of(comparisons: Sequence[Comparison]) -> list[Comparison]:
     """Rows spread evenly over the range of durations, less those that take long to simulate."""
     ranked = sorted(comparisons, key=lambda entry: entry.row.duration_us)
     quick = [entry for entry in ranked if entry.simulated_us <= _MAX_SIMULATED_US] or ranked[:1]
@@ -52,10 +56,16 @@ def fit(
     source: str,
     on_step: Callable[[int, int], None],
     keys: Sequence[str] = FITTED,
+    known: KnownTimes | None = None,
+    keep_slopes: bool = False,
 ) -> Target:
     """Damped Gauss-Newton on the logarithms of times and constants, with a loss that forgives
-    outliers: a row that is far off is more likely another kernel than another chip."""
-    rows = _sample(comparisons)
+    outliers: a row that is far off is more likely another kernel than another chip.
+
+    With `keep_slopes`, all rounds use the slopes of the first.
+    """
+    times = {} if known is None else known
+    rows = sample_of(comparisons)
     start = comparisons[0].target
     keys = [key for key in keys if constants_of(start)[key][0] > 0]
     initial = np.array([constants_of(start)[key][0] for key in keys], np.float64)
@@ -75,7 +85,20 @@ def fit(
         steps += 1
         on_step(steps, _ROUNDS * (len(keys) + 2))
         target = target_at(shift)
-        return np.log([simulate(entry.row, entry.module, target) for entry in rows]) - measured
+        setting = repr([value for value, _ in constants_of(target).values()])
+        for entry in rows:
+            if (entry.module, setting) not in times:
+                times[entry.module, setting] = simulate(entry.row, entry.module, target)
+        return np.log([times[entry.module, setting] for entry in rows]) - measured
+
+    def slopes_at(shift: Array, errors: Array) -> Array:
+        # Probe in the slower direction, where a constant that is almost the limit shows itself.
+        probes = np.diag(
+            [-_PROBE if "_per_s" in key or "_per_cycle" in key else _PROBE for key in keys]
+        )
+        slopes = np.array([(residuals(shift + probe) - errors) / probe.sum() for probe in probes]).T
+        slopes[:, np.abs(slopes).max(axis=0) < _MIN_INFLUENCE] = 0
+        return slopes
 
     def loss(errors: Array, shift: Array) -> float:
         return float(
@@ -85,13 +108,10 @@ def fit(
 
     shift: Array = np.zeros(len(keys))
     errors = np.log([entry.simulated_us for entry in rows]) - measured
-    for _ in range(_ROUNDS):
-        # Probe in the slower direction, where a constant that is almost the limit shows itself.
-        probes = np.diag(
-            [-_PROBE if "_per_s" in key or "_per_cycle" in key else _PROBE for key in keys]
-        )
-        slopes = np.array([(residuals(shift + probe) - errors) / probe.sum() for probe in probes]).T
-        slopes[:, np.abs(slopes).max(axis=0) < _MIN_INFLUENCE] = 0
+    slopes = slopes_at(shift, errors)
+    for number in range(_ROUNDS):
+        if number > 0 and not keep_slopes:
+            slopes = slopes_at(shift, errors)
         weighted = slopes.T / (
             1 + (errors / max(_TYPICAL_ERROR, float(np.median(np.abs(errors))))) ** 2
         )

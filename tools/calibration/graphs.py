@@ -1,44 +1,25 @@
-"""The graph that a measured row describes. Every operand is an input, as it was on the chip."""
+"""The graph that a row of the table of shapes describes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import SSAValue
 
 from ...dialects import graph
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import ceil_div
-from ...dialects.graph.primitives import Setting
-from ...dialects.model import TensorType, interface, tensor_type
-from ...dialects.model.interface import Port
-from ...frontends.indices import with_valid_range
+from ...dialects.model import TensorType
 from ...frontends.loaded import Model
+from .kernel_builder import KernelBuilder, element_named
 from .measurements import Measurement
-from .msprof import Unsupported
-
-_ELEMENTS = {
-    **{str(element): element for element in Element},
-    **{"fp32": Element.F32, "fp16": Element.F16, "int8": Element.I8, "uint8": Element.U8},
-    **{"int32": Element.I32, "int64": Element.I64},
-}
+from .task import Unsupported
 
 
-def _element(name: str) -> Element:
-    if name not in _ELEMENTS:
-        raise Unsupported(f"the type {name}")
-    return _ELEMENTS[name]
-
-
-class _Row(graph.GraphBuilder):
+class _Row(KernelBuilder):
     def __init__(self, row: Measurement):
-        self.block = Block()
+        super().__init__()
         self.row = row
-        self.element = _element(row.dtype)
-        self.lengths: tuple[SSAValue, int] | None = None
-        super().__init__(self.block.add_op)
+        self.element = element_named(row.dtype)
 
     def text(self, key: str) -> str:
         if key not in self.row.shape:
@@ -58,14 +39,7 @@ class _Row(graph.GraphBuilder):
 
     def input(self, *shape: int | str, element: Element | None = None) -> SSAValue:
         sizes = [self[size] if isinstance(size, str) else size for size in shape]
-        return self.block.insert_arg(
-            TensorType.of(element or self.element, sizes), len(self.block.args)
-        )
-
-    def composite(
-        self, kind: type[graph.GraphOp], *operands: SSAValue, **settings: Setting
-    ) -> SSAValue:
-        return self.add(kind(operands, tensor_type(operands[0]), **settings))
+        return self.argument(element or self.element, sizes)
 
 
 def _matrix(
@@ -84,14 +58,9 @@ def _matmul(r: _Row) -> list[SSAValue]:
     return [r.apply("add", product, r.input("n")) if r.flag("bias") else product]
 
 
-def _quantise(r: _Row, x: SSAValue) -> list[SSAValue]:
-    scale = r.apply("div", r.reduce("max", r.apply("abs", r.cast(x, Element.F32)), 1), 127.0)
-    return [r.cast(r.apply("div", x, scale), Element.I8), scale]
-
-
 def _quant_matmul(r: _Row) -> list[SSAValue]:
     if r.flag("dynq"):
-        a, row_scale = _quantise(r, r.input("m", "k", element=Element.BF16))
+        a, row_scale = r.quantised_rows(r.input("m", "k", element=Element.BF16))
     else:
         a = r.input("m", "k")
         row_scale = r.input("m", 1, element=Element.F32)
@@ -102,7 +71,7 @@ def _quant_matmul(r: _Row) -> list[SSAValue]:
     )
     y = r.apply("mul", y, row_scale) if r.flag("pertoken") else y
     y = r.apply("add", y, r.input("n", element=Element.F32)) if r.flag("bias") else y
-    return [r.cast(y, _element(r.text("out")))]
+    return [r.cast(y, element_named(r.text("out")))]
 
 
 def _binary(function: str, r: _Row) -> list[SSAValue]:
@@ -162,7 +131,7 @@ _GRAPHS: dict[str, Callable[[_Row], Sequence[SSAValue]]] = {
     "mul": partial(_binary, "mul"),
     "maximum": partial(_binary, "max"),
     "cast": lambda r: [
-        r.add(graph.CastOp([r.input("n")], TensorType.of(_element(r.text("to")), [r["n"]])))
+        r.add(graph.CastOp([r.input("n")], TensorType.of(element_named(r.text("to")), [r["n"]])))
     ],
     "gelu": lambda r: [
         r.composite(graph.GeluOp, r.input("n"), form="tanh" if r.flag("tanh") else "erf")
@@ -181,7 +150,7 @@ _GRAPHS: dict[str, Callable[[_Row], Sequence[SSAValue]]] = {
             epsilon=1e-5,
         )
     ],
-    "dynamic_quant": lambda r: _quantise(r, r.input("rows", "cols")),
+    "dynamic_quant": lambda r: r.quantised_rows(r.input("rows", "cols")),
     "swiglu": _swiglu,
     "softmax": lambda r: [r.composite(graph.SoftmaxOp, r.input("rows", "cols", "inner"), axis=1)],
     "reduce_sum": lambda r: [r.reduce("sum", r.input("rows", "cols", "inner"), 1)],
@@ -197,18 +166,4 @@ def model_of(row: Measurement) -> Model:
     if row.op not in _GRAPHS:
         raise Unsupported(f"no graph for {row.op}")
     builder = _Row(row)
-    results = _GRAPHS[row.op](builder)
-    builder.block.add_op(func.ReturnOp(*results))
-    function = func.FuncOp("main", ((), ()), Region(builder.block))
-
-    def port(index: int, value: SSAValue) -> Port:
-        plain = Port(f"t{index}", tensor_type(value), tensor_type(value).element)
-        if builder.lengths is not None and value is builder.lengths[0]:
-            return replace(plain, limit=builder.lengths[1] + 1, example="largest")
-        return with_valid_range(plain, value) if value.owner is builder.block else plain
-
-    ins, outs = (
-        [port(*entry) for entry in enumerate(side)] for side in (builder.block.args, results)
-    )
-    interface.set_ports(function, ins, outs)
-    return Model(ModuleOp([function]), {})
+    return builder.model(_GRAPHS[row.op](builder))

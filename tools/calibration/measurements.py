@@ -13,7 +13,9 @@ from ...api.files import readable
 from ...errors import InputError
 from ...frontends.text_file import read_bytes
 from .durations import decimal_mark, parse_duration
-from .msprof import Unsupported, describe_task
+from .msprof import describe_task
+from .task import Task, Unsupported, other_engine, squashed, task_of
+from .tasks.catalogue import operation_named
 
 MAX_FILE_BYTES = 2**30
 _HEADER_LINES = 20
@@ -21,6 +23,24 @@ _DURATIONS = ("duration_us", "task duration(us)", "duration(us)")
 _TIMES = ("_us", "(us)")
 """The endings of the columns whose cells show the file's decimal mark."""
 _TYPE_COLUMNS = ("op type", "type")
+_CORE_COLUMNS = ("accelerator core", "task type", "core type")
+_PROFILE_COLUMNS = (
+    *_DURATIONS[1:],
+    *_TYPE_COLUMNS,
+    *_CORE_COLUMNS,
+    *(
+        f"{side} {part}"
+        for side in ("input", "output")
+        for part in ("shapes", "data types", "formats")
+    ),
+)
+_SPELLINGS = {
+    re.sub(pattern, replacement, squashed(name)): name
+    for name in _PROFILE_COLUMNS
+    for pattern, replacement in (("^", ""), ("(?<!u)s$", ""), ("datatypes", "dtypes"))
+    if name != "duration(us)"
+}
+"""A profile's columns, by the names that versions and exporters give them, without punctuation."""
 _OPERAND_COLUMNS = ("dtype", "shape", "input shapes", "input data types")
 _MICROSECONDS = ("us", "usec", "microsecond", "microseconds")
 _OTHER_UNITS = ("ns", "nanoseconds", "ms", "milliseconds", "s", "seconds", "cycles")
@@ -44,17 +64,46 @@ class Measurement:
     """For a whole program: where `sfumato emit` wrote it."""
     digest: str = ""
     """Of the source of that program, if the row gives it."""
+    task: Task | None = None
+    """For a task of a profile that the table of shapes has no form for."""
+    kind: str = ""
+    """The operation as a profile spells it."""
+    repeats_us: tuple[float, ...] = ()
+    """The time of each of a profile's tasks with this shape. `duration_us` is their median."""
+
+    @property
+    def total_us(self) -> float:
+        return sum(self.repeats_us) or self.duration_us
+
+    def omitted(self, reason: str) -> "Omission":
+        return Omission(self.kind or self.op, reason, self.total_us, len(self.repeats_us) or 1)
 
     @property
     def shape_text(self) -> str:
         return " ".join(f"{key}={value}" for key, value in self.shape.items())
 
 
+@dataclass(frozen=True)
+class Omission:
+    """A row that is left out."""
+
+    operation: str
+    reason: str
+    time_us: float
+    tasks: int = 1
+    is_compute: bool = True
+
+
 @dataclass
 class Measurements:
     rows: list[Measurement] = field(default_factory=list[Measurement])
-    skipped: list[str] = field(default_factory=list[str])
-    """A reason for each row that is left out."""
+    omissions: list[Omission] = field(default_factory=list[Omission])
+    is_profile: bool = False
+
+    @property
+    def skipped(self) -> list[str]:
+        """A reason for each row that is left out."""
+        return [entry.reason for entry in self.omissions]
 
 
 def read_measurements(path: Path) -> Measurements:
@@ -70,17 +119,18 @@ def read_measurements(path: Path) -> Measurements:
                 continue
             if "duration_us" in record:
                 found.rows.append(_from_table(line, record, mark, path.parent))
+                continue
+            found.is_profile = True
+            row = _from_msprof(line, record, mark, readable(path.stem))
+            if isinstance(row, Omission):
+                found.omissions.append(row)
             else:
-                row = _from_msprof(line, record, mark, readable(path.stem))
                 repeats.setdefault((row.op, row.dtype, row.shape_text), []).append(row)
-        except Unsupported as reason:
-            found.skipped.append(str(reason))
         except ValueError as error:
             raise InputError(f"{path}:{line}: {error}") from None
     for rows in repeats.values():
-        found.rows.append(
-            replace(rows[0], duration_us=statistics.median(r.duration_us for r in rows))
-        )
+        times = tuple(row.duration_us for row in rows)
+        found.rows.append(replace(rows[0], duration_us=statistics.median(times), repeats_us=times))
     if not found.rows and not found.skipped:
         raise InputError(f"{path} has a header, but no measurements")
     return found
@@ -89,7 +139,8 @@ def read_measurements(path: Path) -> Measurements:
 def _column_name(cell: str) -> str:
     # A micro sign has two code points, and in a file that is not UTF-8 it cannot be decoded.
     plain = re.sub("[\u00b5\u03bc\ufffd]", "u", cell.lower())
-    return " ".join(plain.split()).replace(" (", "(")
+    name = " ".join(plain.split()).replace(" (", "(")
+    return _SPELLINGS.get(squashed(name), name)
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -195,11 +246,37 @@ def _from_table(
 
 def _from_msprof(
     line: int, record: Mapping[str, str], mark: str | None, source: str
-) -> Measurement:
+) -> Measurement | Omission:
     kind = next(record[name] for name in _TYPE_COLUMNS if name in record)
-    op, dtype, shape = describe_task(kind, record)
+    core = next((record[name] for name in _CORE_COLUMNS if name in record), "")
     text = _duration_cell(record)
-    if text.upper() == "N/A":
-        raise Unsupported("no duration was recorded")
-    sizes = {key: str(value) for key, value in shape.items()}
-    return Measurement(line, source, op, dtype, sizes, parse_duration(text, mark), has_label=False)
+    if (engine := other_engine(kind, core)) is not None:
+        return Omission(kind, engine, _time_or_zero(text, mark), is_compute=False)
+    try:
+        task = task_of(kind, record)
+        op = operation_named(kind)
+        if re.fullmatch(r"N/A|0+([.,]0*)?", text.upper()):
+            raise Unsupported("no duration was recorded")
+        sizes = describe_task(op, task)
+    except Unsupported as reason:
+        return Omission(kind, str(reason), _time_or_zero(text, mark))
+    operands = {"in": ";".join(map(str, task.inputs)), "out": ";".join(map(str, task.outputs))}
+    return Measurement(
+        line,
+        source,
+        op,
+        (*task.inputs, *task.outputs)[0].dtype,
+        {key: str(value) for key, value in (sizes or operands).items()},
+        parse_duration(text, mark),
+        has_label=False,
+        task=None if sizes else task,
+        kind=kind,
+    )
+
+
+def _time_or_zero(text: str, mark: str | None) -> float:
+    """The time of a task that is left out, where a bad cell need not stop the comparison."""
+    try:
+        return parse_duration(text, mark)
+    except ValueError:
+        return 0.0

@@ -1,108 +1,85 @@
-"""Recovers an operation and its sizes from a row of msprof's op_summary or kernel_details."""
+"""Describes a task of a profile as a row of the table of shapes, where that form can hold it."""
 
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-Shape = list[int]
+from .task import Shape, Task, Unsupported
+from .tasks.matmuls import product_of
+
+__all__ = ["Unsupported", "describe_task"]
+
 Description = Mapping[str, int | str]
 
-_DTYPES = {"float": "fp32", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
-_BY_ROWS = {
-    "rmsnorm": "rms_norm",
-    "addrmsnorm": "add_rms_norm",
-    "layernorm": "layer_norm",
-    "swiglu": "swiglu",
-    "dynamicquant": "dynamic_quant",
-}
+_SCALE_PLACES = {"rms_norm": 1, "add_rms_norm": 2, "layer_norm": 1}
 
 
-class Unsupported(Exception):
-    """A row that cannot be simulated. The message says why, alike for rows of one kind."""
-
-
-def _parts(cell: str) -> list[str]:
-    return [part.strip() for part in cell.strip('"').split(";")]
-
-
-def _shapes(cell: str) -> list[Shape]:
-    try:
-        return [[int(size) for size in part.split(",") if size.strip()] for part in _parts(cell)]
-    except ValueError:
-        raise Unsupported("no shapes were recorded") from None
-
-
-def _dtype(cell: str) -> str:
-    name = _parts(cell)[0].lower().removeprefix("dt_")
-    return _DTYPES.get(name, name)
-
-
-def describe_task(kind: str, record: Mapping[str, str]) -> tuple[str, str, Description]:
-    """The operation, its input's type and its sizes, as the table of shapes writes them."""
-    inputs = _shapes(record["input shapes"])
-    (result, *_) = _shapes(record["output shapes"])
-    name = re.sub(r"(v\d+|d)$" if "Reduce" in kind else r"v\d+$", "", kind.lower())
-    dtype = _dtype(record["input data types"])
-    x = inputs[0]
-    if "FRACTAL" in record.get("input formats", "").upper():
-        raise Unsupported(f"{kind} on a fractal layout")
+def describe_task(op: str, task: Task) -> Description | None:
+    """The task's sizes as the table of shapes writes them, or None if the table has no such row."""
+    if not task.inputs or not task.outputs:
+        return None
+    x = task.inputs[0].shape
+    result = task.outputs[0].shape
     count = math.prod(x)
-    if name in ("matmul", "batchmatmul"):
-        return "batch_matmul" if result[2:] else "matmul", dtype, _matmul(kind, inputs, result)
-    if name in ("add", "mul", "maximum") and len(inputs) == 2:
-        small, large = sorted(map(math.prod, inputs))
-        if small in (1, large) and large == math.prod(result):
-            return name, dtype, {"n": large, "nb": small}
-    elif name in ("gelu", "sigmoid"):
-        return name, dtype, {"n": count, **({"tanh": 1} if name == "gelu" else {})}
-    elif name == "cast":
-        return name, dtype, {"n": count, "to": _dtype(record["output data types"])}
-    elif name in _BY_ROWS and x:
-        return _BY_ROWS[name], dtype, {"rows": math.prod(x[:-1]), "cols": x[-1]}
-    elif name == "softmax" and x:
-        return name, dtype, {"rows": math.prod(x[:-1]), "cols": x[-1], "inner": 1}
-    elif name == "gather" and len(x) == 2 and result[-1:] == x[1:]:
-        return name, dtype, {"table": x[0], "rows": math.prod(result[:-1]), "cols": x[1]}
-    elif name == "transpose" and len(set(x)) == len(x) and sorted(x) == sorted(result):
-        return (
-            name,
-            dtype,
-            {
-                "dims": "x".join(map(str, x)),
-                "perm": "x".join(str(x.index(size)) for size in result),
-            },
-        )
-    elif name == "reducesum":
-        return "reduce_sum", dtype, _reduction(kind, x, result)
-    elif name not in ("gather", "transpose"):
-        raise Unsupported(f"no graph for {kind}")
-    raise Unsupported(f"the shapes of {kind} leave its axes open")
+    if op in ("matmul", "batch_matmul"):
+        return _matmul(op, task)
+    if op in ("add", "mul", "maximum"):
+        return _binary(task)
+    if op in ("gelu", "sigmoid"):
+        return {"n": count, **({"tanh": 1} if op == "gelu" else {})}
+    if op == "cast":
+        return {"n": count, "to": task.outputs[0].dtype}
+    if op in (*_SCALE_PLACES, "swiglu", "dynamic_quant") and x:
+        # A norm spans as many axes as its scale has.
+        is_scaled = op in _SCALE_PLACES and task.has(_SCALE_PLACES[op])
+        spanned = task.inputs[_SCALE_PLACES[op]].count if is_scaled else 0
+        columns = spanned if spanned > x[-1] and count % spanned == 0 else x[-1]
+        return {"rows": count // columns, "cols": columns}
+    if op == "softmax" and x:
+        return {"rows": math.prod(x[:-1]), "cols": x[-1], "inner": 1}
+    if op == "gather" and len(x) == 2 and result[-1:] == x[1:]:
+        return {"table": x[0], "rows": math.prod(result[:-1]), "cols": x[1]}
+    if op == "transpose" and len(set(x)) == len(x) > 0 and sorted(x) == sorted(result):
+        order = "x".join(str(x.index(size)) for size in result)
+        return {"dims": "x".join(map(str, x)), "perm": order}
+    if op == "reduce_sum":
+        return _reduction(x, result)
+    return None
 
 
-def _matmul(kind: str, inputs: Sequence[Shape], result: Shape) -> Description:
-    """A square operand does not show whether it is transposed, and counts as not."""
-    if len(inputs) >= 2 and min(map(len, (*inputs[:2], result))) >= 2:
-        (m, n) = result[-2:]
-        a = inputs[0][-2:]
-        b = inputs[1][-2:]
-        for ta, tb in ((0, 0), (0, 1), (1, 0), (1, 1)):
-            if (a[ta], b[1 - tb]) == (m, n) and a[1 - ta] == b[tb]:
-                batch = {"b": math.prod(result[:-2])} if result[2:] else {}
-                return {
-                    **batch,
-                    "m": m,
-                    "n": n,
-                    "k": b[tb],
-                    "ta": ta,
-                    "tb": tb,
-                    "bias": int(any(inputs[2:3])),
-                }
-    raise Unsupported(f"the shapes of {kind} leave its axes open")
+def _binary(task: Task) -> Description | None:
+    if len(task.inputs) != 2:
+        return None
+    small, large = sorted(task.inputs, key=lambda operand: operand.count)
+    result = task.outputs[0]
+    is_alike = small.dtype == large.dtype == result.dtype
+    if is_alike and small.count in (1, large.count) and large.count == result.count:
+        return {"n": large.count, "nb": small.count}
+    return None
 
 
-def _reduction(kind: str, x: Shape, result: Shape) -> Description:
+def _matmul(op: str, task: Task) -> Description | None:
+    sizes = product_of(task)
+    operands = (*task.inputs[:2], task.outputs[0])
+    forms = {(operand.dtype, math.prod(operand.shape[:-2])) for operand in operands}
+    if len(forms) > 1:
+        return None
+    _, batch = forms.pop()
+    if op == "matmul" and batch > 1:
+        return None
+    return {
+        **({"b": batch} if op == "batch_matmul" else {}),
+        "m": sizes.m,
+        "n": sizes.n,
+        "k": sizes.k,
+        "ta": int(sizes.transposes_a),
+        "tb": int(sizes.transposes_b),
+        "bias": int(task.has(2)),
+    }
+
+
+def _reduction(x: Shape, result: Shape) -> Description | None:
     def without_ones(shape: Shape) -> Shape:
-        return [size for size in shape if size != 1]
+        return tuple(size for size in shape if size != 1)
 
     whole = without_ones(x)
     options = [
@@ -115,6 +92,4 @@ def _reduction(kind: str, x: Shape, result: Shape) -> Description:
         for stop in range(start + 1, len(whole) + 1)
         if whole[:start] + whole[stop:] == without_ones(result)
     ]
-    if len(options) != 1:
-        raise Unsupported(f"the shapes of {kind} leave its axes open")
-    return options[0]
+    return options[0] if len(options) == 1 else None
