@@ -18,7 +18,7 @@ _DTYPES = {
 }
 _LAYOUTS = {"nz": "fractal_nz", "5hd": "nc1hwc0", "fz": "fractal_z"}
 _NOT_RECORDED = ("", "n/a", "null", "undefined")
-_AI_CORE = re.compile(r"(mix)?(aicore|aivector(core)?|aic|aiv)")
+_OTHER_ENGINE = re.compile(r"cpu|dsa|dvpp|dma|memcpy")
 _COMMUNICATION = re.compile(
     r"^hcom|^hccl|allreduce|allgather|reducescatter|allto?all|all2all|^moedistribute"
 )
@@ -105,9 +105,7 @@ def other_engine(kind: str, core: str) -> str | None:
     engine = squashed(core)
     if engine in ("hccl", "communication") or _COMMUNICATION.search(squashed(kind)):
         return "communication"
-    if core.lower() in _NOT_RECORDED or _AI_CORE.fullmatch(engine):
-        return None
-    return f"runs on {core}"
+    return f"runs on {core}" if _OTHER_ENGINE.search(engine) else None
 
 
 def task_of(kind: str, record: Mapping[str, str]) -> Task:

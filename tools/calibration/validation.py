@@ -42,7 +42,9 @@ def held_out(
     for index, (family, entries) in enumerate(families.items()):
         on_family(index, len(families))
         others = _without(family, sample) or _without(family, comparisons)
-        target = fit(others, f"without {family}", lambda *_: None, known=known, keep_slopes=True)
+        target = fit(
+            others, f"without {family}", lambda _step, _steps: None, known=known, keep_slopes=True
+        )
         results += resimulate(entries, target)
     return results
 

@@ -17,7 +17,10 @@ def calibrate_command(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="TARGET.toml", help="Fit a target's constants and save it."
+            "--output",
+            "-o",
+            metavar="TARGET.toml",
+            help="Fit a target's constants, save it, and report held-out errors.",
         ),
     ] = None,
     target: Annotated[

@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 from ....dialects import graph
 from ....dialects.graph.attention import key_distances
 from ....dialects.model import TensorType
-from ..task import Task, Unsupported
+from ..task import Shape, Task, Unsupported
 from .builder import Recipe, TaskBuilder, element_of, shape_of
 
 _STATISTICS_COPIES = 8
@@ -40,7 +40,7 @@ def _unknown_lengths(task: Task) -> Unsupported:
     return Unsupported(f"the work of {task.kind} depends on lengths that are not recorded")
 
 
-def _training_sizes(task: Task, statistics: tuple[int, ...]) -> _Sizes:
+def _training_sizes(task: Task, statistics: Shape) -> _Sizes:
     """The statistics are `[batch, heads, queries, 8]`, which shows the layout of the rest."""
     if len(statistics) == 3:
         raise _unknown_lengths(task)
@@ -50,7 +50,7 @@ def _training_sizes(task: Task, statistics: tuple[int, ...]) -> _Sizes:
     key = task.input(1, rank=len(query.shape))
     size = query.count // (batch * heads * queries)
     task.expect(size > 0)
-    forms = {
+    forms: dict[Shape, str] = {
         (batch, heads, queries, size): "bnsd",
         (batch, queries, heads, size): "bsnd",
         (queries, batch, heads * size): "sbnd",

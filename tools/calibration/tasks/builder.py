@@ -80,3 +80,8 @@ class TaskBuilder(KernelBuilder):
 
 Recipe = Callable[[TaskBuilder], Sequence[SSAValue]]
 """Builds a task's graph, and returns its results."""
+Unary = Callable[[TaskBuilder, SSAValue], SSAValue]
+Binary = Callable[[TaskBuilder, SSAValue, SSAValue], SSAValue]
+Ternary = Callable[[TaskBuilder, SSAValue, SSAValue, SSAValue], SSAValue]
+Formula = Callable[..., SSAValue]
+"""Any of those three."""

@@ -4,7 +4,6 @@ A profile records no attributes, so each slope, bound or factor here stands for 
 """
 
 import math
-from collections.abc import Callable
 from functools import partial, reduce
 
 from xdsl.ir import SSAValue
@@ -13,10 +12,7 @@ from ....dialects import graph
 from ....dialects.common.elements import Element
 from ....dialects.common.functions import FUNCTIONS
 from ..kernel_builder import element_named
-from .builder import Recipe, TaskBuilder, element_of, shape_of
-
-Formula = Callable[..., SSAValue]
-"""Takes the builder and the operands."""
+from .builder import Binary, Formula, Recipe, TaskBuilder, Ternary, Unary, element_of, shape_of
 
 _FAST_GELU = 1.702
 _GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
@@ -158,53 +154,64 @@ def _range(b: TaskBuilder) -> list[SSAValue]:
     return b.outputs(b.apply("add", b.product(positions, 2), 1))
 
 
-_ON_NUMBERS: dict[str, tuple[int, Formula]] = {
-    "adds": (1, lambda b, x: b.apply("add", x, 2)),
-    "muls": (1, lambda b, x: b.product(x, 3)),
-    "axpy": (2, lambda b, x, y: b.apply("add", x, b.product(y, 3))),
-    "square": (1, lambda b, x: b.product(x, x)),
-    "greater": (2, lambda b, x, y: b.apply("less", y, x)),
-    "greater_equal": (2, lambda b, x, y: b.apply("less_equal", y, x)),
-    "not_equal": (2, lambda b, x, y: _not(b, b.apply("equal", x, y))),
-    "logical_not": (1, _not),
-    "clip_by_value": (3, lambda b, x, low, high: b.apply("min", b.apply("max", x, low), high)),
+_OF_ONE_NUMBER: dict[str, Unary] = {
+    "adds": lambda b, x: b.apply("add", x, 2),
+    "muls": lambda b, x: b.product(x, 3),
+    "square": lambda b, x: b.product(x, x),
+    "logical_not": _not,
 }
-_ON_FLOATS: dict[str, tuple[int, Formula]] = {
-    "reciprocal": (1, lambda b, x: b.apply("div", 1, x)),
-    "rsqrt": (1, lambda b, x: b.apply("div", 1, b.apply("sqrt", x))),
-    "floor": (1, _floor),
-    "floor_div": (2, lambda b, x, y: _floor(b, b.apply("div", x, y))),
-    "pow": (2, lambda b, x, y: b.composite(graph.PowOp, x, y)),
-    "lerp": (3, lambda b, x, y, t: b.apply("add", x, b.product(b.apply("sub", y, x), t))),
-    "addcmul": (3, lambda b, x, y, z: b.apply("add", x, b.product(y, z, 0.5))),
-    "addcdiv": (3, lambda b, x, y, z: b.apply("add", x, b.product(b.apply("div", y, z), 0.5))),
-    "gelu": (1, lambda b, x: b.composite(graph.GeluOp, x, form="tanh")),
-    "fast_gelu": (1, partial(_silu, factor=_FAST_GELU)),
-    "silu": (1, _silu),
-    "swiglu": (1, _swiglu),
-    "geglu": (1, _geglu),
-    "relu6": (1, lambda b, x: b.apply("min", b.apply("relu", x), 6)),
-    "leaky_relu": (1, lambda b, x: b.apply("max", x, b.product(x, 0.01))),
-    "softplus": (1, lambda b, x: b.apply("log", b.apply("add", b.apply("exp", x), 1))),
-    "rope": (3, _rotated),
-    "rope_grad": (3, _rotated),
-    "relu_grad": (2, lambda b, dy, x: b.apply("where", b.apply("less", 0, x), dy, 0)),
-    "leaky_relu_grad": (
-        2,
-        lambda b, dy, x: b.apply("where", b.apply("less", 0, x), dy, b.product(dy, 0.01)),
+_OF_TWO_NUMBERS: dict[str, Binary] = {
+    "axpy": lambda b, x, y: b.apply("add", x, b.product(y, 3)),
+    "greater": lambda b, x, y: b.apply("less", y, x),
+    "greater_equal": lambda b, x, y: b.apply("less_equal", y, x),
+    "not_equal": lambda b, x, y: _not(b, b.apply("equal", x, y)),
+}
+_OF_THREE_NUMBERS: dict[str, Ternary] = {
+    "clip_by_value": lambda b, x, low, high: b.apply("min", b.apply("max", x, low), high),
+}
+_OF_ONE_FLOAT: dict[str, Unary] = {
+    "reciprocal": lambda b, x: b.apply("div", 1, x),
+    "rsqrt": lambda b, x: b.apply("div", 1, b.apply("sqrt", x)),
+    "floor": _floor,
+    "gelu": lambda b, x: b.composite(graph.GeluOp, x, form="tanh"),
+    "fast_gelu": partial(_silu, factor=_FAST_GELU),
+    "silu": _silu,
+    "swiglu": _swiglu,
+    "geglu": _geglu,
+    "relu6": lambda b, x: b.apply("min", b.apply("relu", x), 6),
+    "leaky_relu": lambda b, x: b.apply("max", x, b.product(x, 0.01)),
+    "softplus": lambda b, x: b.apply("log", b.apply("add", b.apply("exp", x), 1)),
+}
+_OF_TWO_FLOATS: dict[str, Binary] = {
+    "floor_div": lambda b, x, y: _floor(b, b.apply("div", x, y)),
+    "pow": lambda b, x, y: b.composite(graph.PowOp, x, y),
+    "relu_grad": lambda b, dy, x: b.apply("where", b.apply("less", 0, x), dy, 0),
+    "leaky_relu_grad": lambda b, dy, x: b.apply(
+        "where", b.apply("less", 0, x), dy, b.product(dy, 0.01)
     ),
-    "sigmoid_grad": (2, lambda b, y, dy: b.product(dy, y, b.apply("sub", 1, y))),
-    "tanh_grad": (2, lambda b, y, dy: b.product(dy, b.apply("sub", 1, b.product(y, y)))),
-    "gelu_grad": (2, _gelu_gradient),
-    "fast_gelu_grad": (2, lambda b, dy, x: _silu_gradient(b, dy, b.product(x, _FAST_GELU))),
-    "silu_grad": (2, _silu_gradient),
-    "swiglu_grad": (2, _swiglu_gradient),
+    "sigmoid_grad": lambda b, y, dy: b.product(dy, y, b.apply("sub", 1, y)),
+    "tanh_grad": lambda b, y, dy: b.product(dy, b.apply("sub", 1, b.product(y, y))),
+    "gelu_grad": _gelu_gradient,
+    "fast_gelu_grad": lambda b, dy, x: _silu_gradient(b, dy, b.product(x, _FAST_GELU)),
+    "silu_grad": _silu_gradient,
+    "swiglu_grad": _swiglu_gradient,
+}
+_OF_THREE_FLOATS: dict[str, Ternary] = {
+    "lerp": lambda b, x, y, t: b.apply("add", x, b.product(b.apply("sub", y, x), t)),
+    "addcmul": lambda b, x, y, z: b.apply("add", x, b.product(y, z, 0.5)),
+    "addcdiv": lambda b, x, y, z: b.apply("add", x, b.product(b.apply("div", y, z), 0.5)),
+    "rope": _rotated,
+    "rope_grad": _rotated,
 }
 
 RECIPES: dict[str, Recipe] = {
     **{name: _function(name) for name in FUNCTIONS if name not in ("max", "min", "where")},
-    **{name: _of_numbers(*entry) for name, entry in _ON_NUMBERS.items()},
-    **{name: _of_floats(*entry) for name, entry in _ON_FLOATS.items()},
+    **{name: _of_numbers(1, formula) for name, formula in _OF_ONE_NUMBER.items()},
+    **{name: _of_numbers(2, formula) for name, formula in _OF_TWO_NUMBERS.items()},
+    **{name: _of_numbers(3, formula) for name, formula in _OF_THREE_NUMBERS.items()},
+    **{name: _of_floats(1, formula) for name, formula in _OF_ONE_FLOAT.items()},
+    **{name: _of_floats(2, formula) for name, formula in _OF_TWO_FLOATS.items()},
+    **{name: _of_floats(3, formula) for name, formula in _OF_THREE_FLOATS.items()},
     "maximum": _function("max"),
     "minimum": _function("min"),
     "logical_or": _function("max"),

@@ -41,14 +41,13 @@ class _View:
     def _of_image(self, operand: Operand) -> None:
         if len(self.axes) == 1:
             self.axes = (1, 1, 1, *self.axes)
+            self.order = (0, 1, 2, 3)
         elif len(self.axes) != 4:
             raise Unsupported(f"TransData of {len(self.axes)} axes to or from an image layout")
         elif operand.layout == "hwcn":
             self.order = (3, 0, 1, 2)
         elif operand.layout != "nhwc":
             self.order = _FROM_NCHW
-        if len(self.order) != len(self.axes):
-            self.order = tuple(range(len(self.axes)))
         self.plain = tuple(self.axes[axis] for axis in self.order)
 
     def _of_filters(self, operand: Operand, other: Operand) -> None:

@@ -87,7 +87,7 @@ def _matmul(b: TaskBuilder) -> list[SSAValue]:
 def _gemm(b: TaskBuilder) -> list[SSAValue]:
     """Adds the product to a whole matrix, which is the largest of the other inputs."""
     left, right, sizes = _factors(b)
-    b.task.input(2)
+    b.task.expect(len(b.task.inputs) > 2)
     addend = max(range(2, len(b.task.inputs)), key=lambda index: b.task.inputs[index].count)
     is_matrix = b.task.inputs[addend].count >= sizes.m * sizes.n
     shape = (sizes.m, sizes.n) if is_matrix else (sizes.n,)

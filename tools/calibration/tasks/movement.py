@@ -1,5 +1,6 @@
 """Copies, fills, slices, joins, gathers and transposes."""
 
+import operator
 from functools import partial
 from math import prod
 
@@ -30,7 +31,7 @@ def _slice(b: TaskBuilder) -> list[SSAValue]:
     result = b.task.output().shape
     missing = (1,) * (len(whole) - len(result))
     for shape in ((*result, *missing), (*missing, *result)):
-        if len(shape) == len(whole) and all(map(int.__le__, shape, whole)):
+        if len(shape) == len(whole) and all(map(operator.le, shape, whole)):
             return b.outputs(b.resized(b.input(0), shape))
     raise b.task.misfit()
 
@@ -87,10 +88,10 @@ def _repeat(b: TaskBuilder) -> list[SSAValue]:
     given = b.task.input(0).shape
     b.task.expect(len(given) <= len(result))
     own = (1,) * (len(result) - len(given)) + given
-    axes = [
-        axis for old, new in zip(own, result, strict=True) for axis in ((1, new // old), (old, old))
-    ]
-    axes = [(old, new) for old, new in axes if new != 1]
+    axes: list[tuple[int, int]] = []
+    for size, total in zip(own, result, strict=True):
+        # Each axis becomes the copies and the operand's own, as sizes before and after.
+        axes += [(old, new) for old, new in ((1, total // size), (size, size)) if new != 1]
     x = b.input(0, [old for old, _ in axes])
     return b.outputs(b.broadcast(x, [new for _, new in axes]))
 

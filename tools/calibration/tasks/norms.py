@@ -43,7 +43,7 @@ def _log_softmax(b: TaskBuilder) -> list[SSAValue]:
 
 
 def _softmax_gradient(is_masked: bool, b: TaskBuilder) -> list[SSAValue]:
-    b.task.input(0, rank=1)
+    b.task.expect(b.task.has(0))
     y = b.floats(0)
     dy = b.floats(1)
     dx = b.product(y, b.apply("sub", dy, b.reduce("sum", b.product(y, dy), -1)))

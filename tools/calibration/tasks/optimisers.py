@@ -1,11 +1,10 @@
 """Optimiser steps, and the operations on lists of tensors that PyTorch builds them from."""
 
-from collections.abc import Callable
 from functools import partial
 
 from xdsl.ir import SSAValue
 
-from .builder import Recipe, TaskBuilder, element_of
+from .builder import Binary, Formula, Recipe, TaskBuilder, Ternary, Unary, element_of
 
 
 def _blend(b: TaskBuilder, average: SSAValue, new: SSAValue, decay: float) -> SSAValue:
@@ -38,7 +37,7 @@ def _momentum(b: TaskBuilder) -> list[SSAValue]:
     return [b.cast(new_weights, element_of(weights)), b.cast(new_velocity, element_of(velocity))]
 
 
-def _for_each(lists: int, formula: Callable[..., SSAValue], b: TaskBuilder) -> list[SSAValue]:
+def _for_each(lists: int, formula: Formula, b: TaskBuilder) -> list[SSAValue]:
     """The inputs are `lists` lists of tensors, one after another, and then perhaps scalars."""
     counts = [operand.count for operand in b.task.inputs]
     length = len(b.task.outputs) or len(counts) // lists
@@ -54,27 +53,32 @@ def _norm(b: TaskBuilder, x: SSAValue) -> SSAValue:
     return b.apply("sqrt", b.reduce("sum", b.product(x, x), 0))
 
 
-_FOR_EACH: dict[str, tuple[int, Callable[..., SSAValue]]] = {
-    "add_scalar": (1, lambda b, x: b.apply("add", x, 0.1)),
-    "mul_scalar": (1, lambda b, x: b.product(x, 0.9)),
-    "div_scalar": (1, lambda b, x: b.apply("div", x, 0.9)),
-    "sqrt": (1, lambda b, x: b.apply("sqrt", x)),
-    "norm": (1, _norm),
-    "add_list": (2, lambda b, x, y: b.apply("add", x, b.product(y, 0.1))),
-    "sub_list": (2, lambda b, x, y: b.apply("sub", x, b.product(y, 0.1))),
-    "mul_list": (2, lambda b, x, y: b.product(x, y)),
-    "div_list": (2, lambda b, x, y: b.apply("div", x, y)),
-    "lerp_scalar": (2, partial(_blend, decay=0.9)),
-    "addcmul_scalar": (3, lambda b, x, y, z: b.apply("add", x, b.product(y, z, 0.1))),
-    "addcdiv_scalar": (
-        3,
-        lambda b, x, y, z: b.apply("add", x, b.product(b.apply("div", y, z), 0.1)),
-    ),
+_OF_ONE_LIST: dict[str, Unary] = {
+    "add_scalar": lambda b, x: b.apply("add", x, 0.1),
+    "mul_scalar": lambda b, x: b.product(x, 0.9),
+    "div_scalar": lambda b, x: b.apply("div", x, 0.9),
+    "sqrt": lambda b, x: b.apply("sqrt", x),
+    "norm": _norm,
+}
+_OF_TWO_LISTS: dict[str, Binary] = {
+    "add_list": lambda b, x, y: b.apply("add", x, b.product(y, 0.1)),
+    "sub_list": lambda b, x, y: b.apply("sub", x, b.product(y, 0.1)),
+    "mul_list": lambda b, x, y: b.product(x, y),
+    "div_list": lambda b, x, y: b.apply("div", x, y),
+    "lerp_scalar": partial(_blend, decay=0.9),
+}
+_OF_THREE_LISTS: dict[str, Ternary] = {
+    "addcmul_scalar": lambda b, x, y, z: b.apply("add", x, b.product(y, z, 0.1)),
+    "addcdiv_scalar": lambda b, x, y, z: b.apply("add", x, b.product(b.apply("div", y, z), 0.1)),
 }
 
 RECIPES: dict[str, Recipe] = {
     "apply_adam": _adam,
     "apply_adam_w": _adam,
     "apply_momentum": _momentum,
-    **{f"foreach_{name}": partial(_for_each, *entry) for name, entry in _FOR_EACH.items()},
+    **{
+        f"foreach_{name}": partial(_for_each, lists, formula)
+        for lists, formulas in ((1, _OF_ONE_LIST), (2, _OF_TWO_LISTS), (3, _OF_THREE_LISTS))
+        for name, formula in formulas.items()
+    },
 }
