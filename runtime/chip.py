@@ -1,22 +1,23 @@
 """Allocates the engine's state for a target."""
 
 import mmap
-from dataclasses import asdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..dialects.aicore import Memory
-from ..dialects.common.elements import Array, Element
+from ..dialects.common.elements import Array
 from ..dialects.common.emitter import aligned
 from ..targets import Target
+from .constants import constants_of, l2_sets
 from .decode import Code
 from .engine import codes as c
 from .engine import records
 from .engine.checking import accesses
 from .engine.checking.races import FLAGS_PER_CORE
-from .engine.timing.costs import WORK_WORDS
-from .engine.timing.memory_system import REQUEST_SLOTS
+from .engine.timing.banks import REMEMBERED_SWEEPS, WORK_WORDS
+from .engine.timing.memory_system import RECENT_LINES
 from .engine.values import execution
 from .engine.values.vector_unit import WORK_BYTES
 from .global_memory import GlobalMemory, host_address
@@ -24,6 +25,7 @@ from .global_memory import GlobalMemory, host_address
 SIDE_UNITS = (c.AICPU, c.SDMA)
 """Each is simulated as one more core, after the AI Cores."""
 TRACE_LENGTH = 4096
+NO_LINE = -1
 _FIRST_POOL_NODES = 2**16
 
 
@@ -31,61 +33,34 @@ def core_count(target: Target) -> int:
     return target.max_blocks("cube") + target.max_blocks("vector") + len(SIDE_UNITS)
 
 
-def _l2_sets(target: Target) -> int:
-    memory = target.memory
-    return max(int(memory.l2_bytes * memory.l2_usable_share) // (c.LINE * memory.l2_ways), 1)
+@dataclass(frozen=True)
+class Caches:
+    """What L2 and the ICaches hold. A run changes it in place, so that the next can find it."""
 
+    l2: Array
+    icaches: Array
+    """For each core, the lines of `code` that it holds, newest first, and then NO_LINE."""
+    code: Code
 
-def constants_of(target: Target) -> Any:
-    sections = (
-        target.chip,
-        target.features,
-        target.bandwidth,
-        target.transfer,
-        target.cube,
-        target.vector,
-        target.scalar,
-        target.icache,
-    )
-    known: dict[str, Any] = {
-        key: value for section in sections for key, value in asdict(section).items()
-    }
-    cube_sizes = [target.capacity_bytes(memory) for memory in list(Memory)[c.L1 :]]
-    # A cube core has no UB and a vector core nothing else, so both start at byte 0.
-    ub_start = sum(cube_sizes) * target.features.combined_core
-    icache = target.icache
-    bandwidth = target.bandwidth
-    known.update(
-        macs_per_cycle=[target.cube.macs_per_cycle(element) for element in Element],
-        hbm_read_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s),
-        hbm_write_line_cycles=c.LINE / target.bytes_per_cycle(bandwidth.hbm_write_gb_per_s),
-        l2_bytes_per_cycle=target.bytes_per_cycle(bandwidth.l2_gb_per_s),
-        l2_ways=target.memory.l2_ways,
-        l2_sets=_l2_sets(target),
-        icache_lines=np.clip(
-            np.array([icache.cube_bytes, icache.vector_bytes]) // icache.line_bytes,
-            1,
-            records.ICACHE_LINES,
-        ),
-        cross_core_latency_cycles=target.cycles(target.sync.cross_core_latency_us),
-        all_core_signal_cycles=target.cycles(target.sync.all_core_signal_us),
-        event_latency_cycles=target.cycles(target.streams.event_latency_us),
-        sdma_bytes_per_cycle=target.bytes_per_cycle(target.streams.sdma_gb_per_s),
-        memory_start=[0, 0, ub_start, *np.cumsum([0, *cube_sizes[:-1]])],
-        core_bytes=max(sum(cube_sizes), ub_start + target.memory.ub_bytes),
-    )
-    constants = records.Constants.zeros(1)
-    for name in constants.dtype.names:
-        constants[name] = known[name]
-    return constants
+    @staticmethod
+    def empty(target: Target, code: Code) -> "Caches":
+        l2 = np.zeros(l2_sets(target) * target.memory.l2_ways, np.int32)
+        return Caches(l2, np.full((core_count(target), records.ICACHE_LINES), NO_LINE), code)
 
+    def for_code(self, code: Code) -> "Caches":
+        """Another program finds the data in L2, but none of its own code in the ICaches."""
+        if code is self.code:
+            return self
+        return Caches(self.l2, np.full_like(self.icaches, NO_LINE), code)
 
-def empty_l2(target: Target) -> Array:
-    return np.zeros(_l2_sets(target) * target.memory.l2_ways, np.int32)
+    def keep_icaches_of(self, machine: records.Machine) -> None:
+        cores = machine.cores
+        is_used = np.arange(records.ICACHE_LINES) < cores["icache_used"][:, None]
+        self.icaches[:] = np.where(is_used, cores["icache"], NO_LINE)
 
 
 def new_machine(
-    target: Target, code: Code, memory: GlobalMemory, tasks: int, l2: Array
+    target: Target, code: Code, memory: GlobalMemory, tasks: int, caches: Caches
 ) -> records.Machine:
     cores = core_count(target)
     machine = records.Machine(
@@ -103,8 +78,12 @@ def new_machine(
         words=records.Word.zeros(c.EVENT_IDS),
         ready=np.zeros(cores, np.int64),
         events=records.Event.zeros(cores * (c.PIPES + 2) + 1),
-        l2=l2,
-        requests=records.Request.zeros(REQUEST_SLOTS),
+        ports=_sparse((cores, c.PIPES + 1), records.Port.dtype()),
+        data_caches=np.zeros((cores, target.scalar.cache_bytes // c.DATA_CACHE_LINE), np.int64),
+        l2=caches.l2,
+        slices=np.zeros(target.memory.l2_slices),
+        sweeps=records.Sweep.zeros(REMEMBERED_SWEEPS),
+        requests=records.Request.zeros(RECENT_LINES),
         lines_read=np.zeros((memory.code_address - memory.state_address) // c.LINE, np.uint8),
         work=np.zeros(WORK_WORDS, np.int64),
         trace=records.Instruction.zeros(TRACE_LENGTH),
@@ -116,6 +95,9 @@ def new_machine(
     machine.cores["index"] = [*range(cubes), *range(cores - cubes)]
     machine.cores["unit"][-len(SIDE_UNITS) :] = SIDE_UNITS
     machine.cores["index"][-len(SIDE_UNITS) :] = 0
+    machine.cores["icache"] = caches.icaches
+    machine.cores["icache_used"] = (caches.icaches != NO_LINE).sum(axis=1)
+    machine.ports["core"] = np.arange(cores)[:, None]
     machine.tasks["start"] = np.inf
     machine.scalar_runs["core"] = range(cores)
     machine.scalar_runs["site"] = c.SCALAR_RUN

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
+from ..dialects.aicore.encoding import instruction_code_bytes
 from ..dialects.aicore.instruction import Field
 from ..dialects.aicore.structure import unit_around
 from ..dialects.common import scalars
@@ -26,6 +27,7 @@ from ..targets import Target
 from .engine import codes as c
 from .engine import instruction_set as isa
 from .engine.records import Site, Step
+from .scalar_prices import step_cycles
 
 _PIPES = list(Pipe)
 _MEMORIES = list(Memory)
@@ -38,7 +40,6 @@ _IDENTITIES: dict[type[Operation], int] = {
     aicore.BlockCountOp: c.BLOCK_COUNT,
     aicore.SubBlockIdOp: c.SUB_BLOCK_ID,
 }
-_CODE_ALIGNMENT_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,8 @@ def decode(module: ModuleOp, target: Target) -> Code:
                 sites[name][index] = value
     registers = np.zeros(decoder.register_count, np.int64)
     registers[list(decoder.constants.values())] = list(decoder.constants)
-    steps = np.array([tuple(step) for step in decoder.steps], Step.dtype())
+    steps = np.array([(*step, 0.0) for step in decoder.steps], Step.dtype())
+    steps["cycles"] = step_cycles(steps, sites, decoder.constants, target.scalar)
     return Code(
         decoder.kernels,
         steps,
@@ -200,10 +202,11 @@ class _Decoder:
         )
         if operation == c.PROGRAM:
             return self.steps[-1]  # A chip has no instruction for it.
-        is_wide = operation == c.ISSUE and isinstance(self.operations[site], aicore.Instruction)
-        self.address += (
-            self.icache.instruction_code_bytes if is_wide else self.icache.scalar_code_bytes
-        )
+        op = self.operations[site] if operation == c.ISSUE else None
+        if isinstance(op, aicore.Instruction):
+            self.address += instruction_code_bytes(op, self.icache)
+        else:
+            self.address += self.icache.scalar_code_bytes
         return self.steps[-1]
 
     def entry(self, kernel: Kernel, unit: Unit, is_called: bool) -> int:
@@ -218,7 +221,7 @@ class _Decoder:
                 if callee.op.unit.data in (unit, Unit.MIX):
                     self.entry(callee, unit, is_called=True)
             line_bytes = self.icache.line_bytes
-            self.address += -self.address % (line_bytes if is_called else _CODE_ALIGNMENT_BYTES)
+            self.address += -self.address % line_bytes
             first = self.address // line_bytes
             kernel.entries[unit, is_called] = len(self.steps)
             self.start_rotations(kernel.op.body.block, unit)
@@ -456,6 +459,7 @@ class _Decoder:
             may_wrap=kernel.op.wrapping_integers is not None,
             per_block=isinstance(op, aicore.SetFlagOp) and op.per_block is not None,
             writes_line=isinstance(op, aicore.ScalarStoreOp) and op.unit.is_core,
+            is_cached=isinstance(op, aicore.ScalarLoadOp) and op.cached is not None,
             atomic=op.fields["atomic"] if isinstance(op, aicore.CopyOp) else c.PLAIN,
             **scalar,
         )

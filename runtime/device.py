@@ -1,7 +1,8 @@
-"""What stays on the simulated chip from one run to the next: a model's states, and L2."""
+"""What stays on the simulated chip from one run to the next: a model's states, and caches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from ..dialects.common.diagnostics import InputError
 from ..dialects.common.elements import Array
 from .engine import codes as c
 from .host import Tensor
+
+if TYPE_CHECKING:
+    from .chip import Caches
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Contents:
 @dataclass
 class Device:
     states: dict[str, Contents] = field(default_factory=dict[str, Contents])
-    l2: Array | None = None
+    caches: "Caches | None" = None
     state_address: int = 0
     """The workspace keeps its largest size, so that the states and weights above it stay put."""
     on_chip: list[Array] = field(default_factory=list[Array])

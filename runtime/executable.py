@@ -74,17 +74,17 @@ class Executable:
                 for name in sorted(kept - arrays.keys()):
                     memory.attach_contents(tensors[name], device.state_of(name, tensors[name]))
             memory.back_writable(poison=True, check=check)
-            if device and device.l2 is not None and device.state_address == memory.state_address:
-                l2 = device.l2
+            if device and device.caches and device.state_address == memory.state_address:
+                caches = device.caches.for_code(self.code)
                 cache = "warm"
             else:
-                l2 = self._l2(cache, schedule, given)
+                caches = self._caches(cache, schedule, given)
             simulation = Simulation(
                 self.target,
                 self.code,
                 memory,
                 list_tasks(self.code, schedule),
-                l2,
+                caches,
                 check=check,
                 on_progress=on_progress,
                 device=device,
@@ -106,7 +106,7 @@ class Executable:
             else:
                 is_in_place = tensor is tensors[port.updates]
                 device.states[port.updates] = contents if is_in_place else contents.copy()
-                device.l2 = l2
+                device.caches = caches
                 device.state_address = memory.state_address
         warnings = [*self._illegal_forms, *simulation.flag_warnings()]
         for name, array in arrays.items():
@@ -135,8 +135,8 @@ class Executable:
         schedule = run_host(self.function, dimensions, self._searches)
         tensors = {name: tensor for tensor, name in schedule.input_names.items()}
         given = {tensors[name]: array for name, array in arrays.items()}
-        l2 = self._l2(cache, schedule, given)
-        simulation, assumptions = self._time(schedule, given, l2, on_progress, timeline)
+        caches = self._caches(cache, schedule, given)
+        simulation, assumptions = self._time(schedule, given, caches, on_progress, timeline)
         report = make_report(simulation, schedule, self.function, cache)
         return replace(
             report,
@@ -154,7 +154,7 @@ class Executable:
         self,
         schedule: Schedule,
         given: Mapping[Tensor, Array],
-        l2: Array,
+        caches: chip.Caches,
         on_progress: OnProgress | None = None,
         timeline: Timeline | None = None,
     ) -> tuple[Simulation, list[str]]:
@@ -182,7 +182,7 @@ class Executable:
             self.code,
             memory,
             tasks,
-            l2,
+            caches,
             steering.tasks,
             on_progress=on_progress,
             timeline=timeline,
@@ -200,13 +200,13 @@ class Executable:
         except InputError:  # Timing needs no weights file.
             return False
 
-    def _l2(self, cache: str, schedule: Schedule, given: Mapping[Tensor, Array]) -> Array:
+    def _caches(self, cache: str, schedule: Schedule, given: Mapping[Tensor, Array]) -> chip.Caches:
         if cache not in CACHE_STATES:
             raise InputError(f"unknown cache state '{cache}'; use {' or '.join(CACHE_STATES)}")
-        l2 = chip.empty_l2(self.target)
+        caches = chip.Caches.empty(self.target, self.code)
         if cache == "warm":
-            self._time(schedule, given, l2)
-        return l2
+            self._time(schedule, given, caches)
+        return caches
 
     def _stored(self, array: Array, tensor: Tensor) -> Array:
         is_limited = interface.WIDE_INTEGERS not in self.module.attributes

@@ -146,6 +146,11 @@ class FaultWriter:
                 )
             case c.READ_ONLY:
                 return Fault(f"{who}: it writes to {buffer}, which is read-only")
+            case c.STALE_CACHE:
+                return Fault(
+                    f"{who}: it reads {buffer} through the data cache, which does not see what "
+                    "kernels write there; remove `cached`"
+                )
             case c.OVERLAP:
                 return Fault(
                     f"{who}: the {role} overlaps bytes that the same instruction has "

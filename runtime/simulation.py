@@ -9,7 +9,6 @@ from ..dialects.aicore import TaskOp, Unit
 from ..dialects.aicore.capacity import check_blocks
 from ..dialects.aicore.streams import ON_HOST
 from ..dialects.common.diagnostics import Fault
-from ..dialects.common.elements import Array
 from ..targets import Target
 from . import chip
 from .captures import Captures
@@ -19,6 +18,7 @@ from .engine import codes as c
 from .engine.checking.races import check_trace
 from .engine.jit import bound
 from .engine.records import Capture
+from .engine.timing.icache import LAUNCHED
 from .engine.timing.sequencer import run_launch
 from .engine.values.execution import execute_trace
 from .faults import FaultWriter
@@ -44,7 +44,7 @@ class Simulation:
         code: Code,
         memory: GlobalMemory,
         tasks: Sequence[Task],
-        l2: Array,
+        caches: chip.Caches,
         steering_tasks: Collection[int] | None = None,
         check: bool = False,
         on_progress: OnProgress | None = None,
@@ -56,9 +56,10 @@ class Simulation:
         self.target = target
         self.code = code
         self.memory = memory
+        self.caches = caches
         self.on_progress = on_progress
         self.tasks = tasks
-        self.machine = machine = chip.new_machine(target, code, memory, len(tasks), l2)
+        self.machine = machine = chip.new_machine(target, code, memory, len(tasks), caches)
         computed_tasks = range(len(tasks)) if steering_tasks is None else steering_tasks
         machine.tasks["computes_values"][list(computed_tasks)] = 1
         self.values = None
@@ -91,6 +92,7 @@ class Simulation:
             self._start(launch)
             self._run_to_end()
             self._finish()
+        self.caches.keep_icaches_of(self.machine)
         if self.timeline is not None:
             self.timeline.finish(self.machine.scalar_runs)
 
@@ -107,7 +109,7 @@ class Simulation:
         machine = self.machine
         cores: Any = machine.cores
         cores["active"] = cores["finished"] = cores["program"] = 0
-        for state in (machine.signals, machine.counters, machine.words):
+        for state in (machine.signals, machine.counters, machine.words, machine.data_caches):
             state.view(np.uint8).fill(0)
         progress = machine.progress[0]
         kernel = self.code.kernel_of(launch.op)
@@ -160,13 +162,11 @@ class Simulation:
             chosen["time"] = self.cycles + target.cycles(1.0) * (
                 base_us + each_us * (chosen["block_id"] + 1)
             )
-            chosen["active"] = chosen["is_ready"] = chosen["icache_used"] = 1
+            chosen["active"] = chosen["is_ready"] = 1
             chosen["pc"] = pc
             chosen["task"] = self.next_task
             chosen["block_count"] = launch.blocks
-            # A launch leaves only the line of the entry point in the ICache.
-            chosen["code_line"] = chosen["icache"][:, 0] = self.code.steps["code_line"][pc]
-            chosen["icache_ready"][:, 0] = 0
+            chosen["code_line"] = LAUNCHED
         machine.tasks["start"][self.next_task] = self.cycles
         self.next_task += 1 + len(kernel.calls)
         self.max_cores = [max(pair) for pair in zip(self.max_cores, counts, strict=True)]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from ..errors import InputError
+from .migration import REPLACEMENTS, Constants, migrated
 from .target import Provenance, Target
 
 BUILT_IN = ("910b1", "910b2", "910b3", "910b4", "310p", "950")
@@ -35,6 +36,11 @@ _HIGHEST = {
     "memory.gm_bytes": 2**38,
     "memory.l2_usable_share": 1,
     "memory.l2_ways": 4096,
+    "memory.l2_slices": 4096,
+    "bandwidth.hbm_page_opening_share": 1,
+    "vector.write_delay_cycles": 64,
+    "scalar.cache_bytes": 2**20,
+    **{key: 1024 for key in KEY_TYPES if key.endswith("requests_in_flight")},
     **{f"memory.{name}_bytes": 2**24 for name in ("ub", "l1", "l0a", "l0b", "l0c", "bias")},
 }
 _HIGHEST_OF_ANY = 2**53
@@ -46,13 +52,28 @@ _OPTIONAL = (
     "cube.f8_",
     "transfer.l0c_to_ub_",
     "transfer.ub_to_l1_",
+    "transfer.l1_write_",
+    "memory.l2_slices",
+    "memory.hbm_page_",
+    "bandwidth.hbm_page_",
+    "bandwidth.hbm_latency_growth",
+    "bandwidth.l2_latency_growth",
+    "bandwidth.same_miss_",
+    "cube.tail_",
+    "vector.transcendental_",
+    "vector.reduce_latency_",
+    "vector.write_delay_",
     "scalar.ub_",
+    "scalar.dependent_",
+    "scalar.divide_",
+    "scalar.branch_",
+    "scalar.cache",
+    "scalar.flag_",
+    "icache.requests_",
 )
 """A file without a base may omit these, and then gets the 910B's."""
 _MAY_BE_ABSENT = ("memory.bias_bytes", "cube.bf16_", "cube.f32_", "cube.f8_", "cube.i8_")
 """0 says that the chip has none."""
-
-Constants = dict[str, tuple[Any, Provenance]]
 
 
 def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
@@ -78,8 +99,10 @@ def build_target(name: str, constants: Constants) -> Target:
     if omitted := [key for key in KEY_TYPES if key.startswith(_OPTIONAL) and key not in constants]:
         shared = _read(_FOLDER / "910b.toml", [])
         constants = {key: shared[key] for key in omitted} | constants
-    if missing := [key for key in KEY_TYPES if key not in constants]:
+    given = {REPLACEMENTS.get(key, key) for key in constants}
+    if missing := [key for key in KEY_TYPES if key not in given]:
         raise InputError(f"{name}: no value is given for {', '.join(missing)}")
+    constants = migrated(constants, _HIGHEST)
     sections = {
         section: kind(**{f.name: constants[f"{section}.{f.name}"][0] for f in fields(kind)})
         for section, kind in _SECTIONS.items()
@@ -132,11 +155,13 @@ def target_text(target: Target) -> str:
 
 
 def with_constants(target: Target, changes: Mapping[str, Any], place: str) -> Target:
-    changed = {key: _constant(place, key, value) for key, value in changes.items()}
+    changed = {key: _constant(place, expect_key(place, key), x) for key, x in changes.items()}
     return build_target(target.name, constants_of(target) | changed)
 
 
 def expect_key(place: object, key: str) -> str:
+    if key in REPLACEMENTS:
+        raise InputError(f"{place}: {key} has been replaced by {REPLACEMENTS[key]}")
     if key not in KEY_TYPES:
         close = difflib.get_close_matches(key, KEY_TYPES, n=1)
         raise InputError(f"{place}: unknown key {key}{f'; is {close[0]} meant?' if close else ''}")
@@ -168,12 +193,19 @@ def _read(path: Path, sources: list[Path]) -> Constants:
         if not isinstance(entries, dict):
             raise InputError(f"{path}: '{section}' must stand in a section, such as [chip]")
         for name, entry in cast(dict[str, Any], entries).items():
-            constants[f"{section}.{name}"] = _constant(path, f"{section}.{name}", entry)
+            key = f"{section}.{name}"
+            if key not in REPLACEMENTS:
+                expect_key(path, key)
+            constants[key] = _constant(path, key, entry)
+    # A file overrides its base, also where only the base has the former key.
+    for former, key in REPLACEMENTS.items():
+        section, name = key.split(".")
+        if name in document.get(section, {}):
+            constants.pop(former, None)
     return constants
 
 
 def _constant(path: object, key: str, entry: Any) -> tuple[Any, Provenance]:
-    expect_key(path, key)
     table = cast(dict[str, Any], entry) if isinstance(entry, dict) else {"value": entry}
     value = table.get("value")
     basis = table.get("basis", "assumed")
@@ -185,7 +217,7 @@ def _constant(path: object, key: str, entry: Any) -> tuple[Any, Provenance]:
 
 
 def _broken_rule(key: str, value: Any) -> str | None:
-    kind = KEY_TYPES[key]
+    kind = float if key in REPLACEMENTS else KEY_TYPES[key]
     if choices := get_args(kind):
         return None if value in choices else " or ".join(map(repr, choices))
     if kind is bool:
@@ -193,7 +225,8 @@ def _broken_rule(key: str, value: Any) -> str | None:
     is_number = isinstance(value, int | kind) and not isinstance(value, bool)
     if not is_number or (isinstance(value, float) and not math.isfinite(value)):
         return "a whole number" if kind is int else "a number"
-    may_be_zero = key.endswith(("_cycles", "_us")) or key.startswith(_MAY_BE_ABSENT)
+    is_cost = kind is float and key.endswith(("_cycles", "_us", "_ns", "_growth", "_opening_share"))
+    may_be_zero = is_cost or key.startswith(_MAY_BE_ABSENT)
     if value < 0 or (value == 0 and not may_be_zero):
         return "0 or more" if may_be_zero else "more than 0"
     highest = _HIGHEST.get(key, _HIGHEST_OF_ANY)
@@ -203,4 +236,4 @@ def _broken_rule(key: str, value: Any) -> str | None:
 
 
 def is_in_lines(key: str) -> bool:
-    return key.startswith(("memory.", "icache.")) and key.endswith("_bytes") and "code" not in key
+    return key.endswith("_bytes") and "code" not in key

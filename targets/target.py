@@ -46,6 +46,8 @@ class Memories:
     gm_bytes: int
     l2_usable_share: float
     l2_ways: int
+    l2_slices: int
+    hbm_page_bytes: int
 
 
 @dataclass(frozen=True)
@@ -53,31 +55,38 @@ class Bandwidth:
     hbm_read_gb_per_s: float
     hbm_write_gb_per_s: float
     l2_gb_per_s: float
-    hbm_latency_cycles: float
-    same_line_cycles: float
+    hbm_page_opening_share: float
+    """Of the time that HBM takes to read a whole page."""
+    hbm_latency_ns: float
+    hbm_latency_growth: float
+    l2_latency_growth: float
+    """A latency is 1 + growth * load**2 times that on an idle chip."""
+    same_line_ns: float
+    same_miss_ns: float
 
 
 @dataclass(frozen=True)
 class Transfer:
     gm_to_ub_bytes_per_cycle: float
-    gm_to_ub_latency_cycles: float
+    gm_to_ub_latency_ns: float
     ub_to_gm_bytes_per_cycle: float
-    ub_to_gm_latency_cycles: float
+    ub_to_gm_latency_ns: float
     gm_to_l1_bytes_per_cycle: float
-    gm_to_l1_latency_cycles: float
+    gm_to_l1_latency_ns: float
     nd2nz_bytes_per_cycle: float
-    nd2nz_latency_cycles: float
+    nd2nz_latency_ns: float
     l0c_to_gm_bytes_per_cycle: float
-    l0c_to_gm_latency_cycles: float
+    l0c_to_gm_latency_ns: float
     l1_to_l0a_bytes_per_cycle: float
     l1_to_l0b_bytes_per_cycle: float
     l1_to_bias_bytes_per_cycle: float
     l0c_to_ub_bytes_per_cycle: float
     ub_to_l1_bytes_per_cycle: float
+    l1_write_bytes_per_cycle: float
     l1_latency_cycles: float
     request_cycles: float
-    miss_bytes_per_cycle: float
-    nd2nz_miss_bytes_per_cycle: float
+    vector_requests_in_flight: int
+    cube_requests_in_flight: int
     min_gm_cycles: float
 
 
@@ -89,6 +98,7 @@ class Cube:
     i8_macs_per_cycle: int
     f8_macs_per_cycle: int
     head_cycles: float
+    tail_cycles: float
 
     def macs_per_cycle(self, element: str) -> int:
         """0 for a type that it cannot multiply."""
@@ -103,6 +113,9 @@ class Vector:
     divide_repeat_cycles: float
     reduce_repeat_cycles: float
     latency_cycles: float
+    transcendental_latency_cycles: float
+    reduce_latency_cycles: float
+    write_delay_cycles: int
     bank_groups: int
     bank_span_bytes: int
 
@@ -110,10 +123,16 @@ class Vector:
 @dataclass(frozen=True)
 class Scalar:
     operation_cycles: float
+    dependent_operation_cycles: float
+    divide_cycles: float
+    branch_cycles: float
     issue_cycles: float
     sync_issue_cycles: float
-    load_latency_cycles: float
+    load_latency_ns: float
     ub_latency_cycles: float
+    cached_load_cycles: float
+    cache_bytes: int
+    flag_latency_cycles: float
     queue_depth: int
 
 
@@ -123,6 +142,7 @@ class ICache:
     vector_bytes: int
     line_bytes: int
     fill_bytes_per_cycle: float
+    requests_in_flight: int
     scalar_code_bytes: int
     instruction_code_bytes: int
 
@@ -151,6 +171,7 @@ class Streams:
     task_start_us: float
     host_trip_us: float
     sdma_gb_per_s: float
+    sdma_requests_in_flight: int
 
 
 @dataclass(frozen=True)
@@ -197,3 +218,6 @@ class Target:
 
     def cycles(self, microseconds: float) -> float:
         return microseconds * self.chip.clock_mhz
+
+    def cycles_of_ns(self, nanoseconds: float) -> float:
+        return self.cycles(nanoseconds / 1e3)

@@ -30,9 +30,9 @@ _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "early-start": ("barrier_wait_us", (*_BARRIER, "scalar.operation_cycles")),
     "icache-preload": (
         "icache_misses",
-        ("icache.fill_bytes_per_cycle", "icache.instruction_code_bytes"),
+        ("icache.requests_in_flight", "icache.instruction_code_bytes"),
     ),
-    "code-replication": ("fetch_wait_us", ("bandwidth.same_line_cycles",)),
+    "code-replication": ("fetch_wait_us", ("bandwidth.same_line_ns", "bandwidth.same_miss_ns")),
     "weight-prefetch": ("core_hbm_bytes", ("streams.sdma_gb_per_s", "streams.event_latency_us")),
     "tiling-sink": ("host_trips", ("streams.host_trip_us", "streams.task_start_us")),
     "dataflow-sync": ("barrier_wait_us", _BARRIER),

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from ...dialects.common.emitter import Int, ceil_div, evened, known, maximum, minimum
 from ...targets import Target
-from .prices import barrier_us, handover_cycles, short_kernel_cycles, vector_cycles
+from .prices import (
+    barrier_us,
+    cube_cycles_per_missed_byte,
+    handover_cycles,
+    short_kernel_cycles,
+    vector_cycles,
+)
 
 SPLITS = (2, 3, 4, 6, 8, 12, 16, 24)
 MIN_SPLIT_KEYS = 512
@@ -91,7 +97,7 @@ def cycles_per_score(
 def cycles_per_key(target: Target, shape: AttentionShape, height: int) -> float:
     """What a work item with `height` queries takes for each key, if the keys miss L2."""
     key_bytes = (shape.depth + shape.width) * shape.element_bytes
-    loading = key_bytes / target.transfer.nd2nz_miss_bytes_per_cycle
+    loading = key_bytes * cube_cycles_per_missed_byte(target, is_packed=False)
     softmax = vector_cycles(target, _REPEATS_PER_SCORE) * height / target.chip.vector_cores_per_cube
     return max(loading, 1.5 * softmax)
 

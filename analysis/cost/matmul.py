@@ -7,7 +7,7 @@ from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, LINE_BYTES, S
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, ceil_div, known, maximum, minimum
 from ...targets import Target
-from .prices import launch_us_per_block, scaled
+from .prices import cube_cycles_per_missed_byte, launch_us_per_block, scaled
 
 Layout = Literal["k", "side", "packed"]
 """Which of an operand's axes is contiguous in memory, unless it is packed."""
@@ -15,6 +15,10 @@ Layout = Literal["k", "side", "packed"]
 SUM_BYTES = 4
 MAX_WIDTH = 1024
 """The longest side of any tile."""
+_STAGGER = 8
+"""As many cores share a panel at most, where the result is several tiles high and wide."""
+_FEWEST_ROWS_TO_STAGGER = 128
+_FEWEST_STEPS_TO_STAGGER = 2
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def matmul_cycles(
         maximum(load, to_l0, multiply)
         + (load + to_l0 + multiply) // 16
         + store // 2
-        + round(transfer.l0c_to_gm_latency_cycles)
+        + round(target.cycles_of_ns(transfer.l0c_to_gm_latency_ns))
     )
 
     items = problem.batch * ceil_div(problem.m, m_step) * ceil_div(problem.n, n_step)
@@ -104,6 +108,20 @@ def matmul_cycles(
     per_core = target.cycles(launch_us_per_block(target, is_mix=False)) / 2
     launching = scaled(minimum(items, cores), per_core)
     return maximum(busy, shared) + minimum(busy, shared) // 16 + store // 2 + launching
+
+
+def stagger_for(problem: Problem, k_step: int) -> Int:
+    """At how many places along k the tiles should start.
+
+    Cores that read a shared operand in step all wait for each of its misses, and queue for each of
+    its lines. With few rows the large operand is not shared, so there is little to gain, and a
+    row's bits then do not depend on the batch.
+    """
+    if problem.left.is_computed or problem.right.is_computed:
+        return 1
+    has_many_rows = minimum(problem.m // _FEWEST_ROWS_TO_STAGGER, 1)
+    has_many_steps = minimum(ceil_div(problem.k, max(k_step, 1)) // _FEWEST_STEPS_TO_STAGGER, 1)
+    return 1 + has_many_rows * has_many_steps * (_STAGGER - 1)
 
 
 def overlaps_little(target: Target, problem: Problem, tile_elements: int) -> bool:
@@ -140,14 +158,14 @@ def _tile_load_cycles(
     cycles = cycles + miss_cycles(problem.left, rows, ceil_div(problem.n, n_step))
     cycles = cycles + miss_cycles(problem.right, columns, ceil_div(problem.m, m_step))
     if problem.left.is_computed or problem.right.is_computed:
-        cycles = cycles + scaled(k_steps, transfer.gm_to_ub_latency_cycles)
+        cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_ub_latency_ns))
     if problem.right.layout == "k" and k_step * problem.element.size_bytes % LINE_BYTES:
         # Two steps then share a line, and the first waits for all of it.
         has_two_steps = minimum(maximum(problem.k - k_step, 0), 1)
         cycles = cycles + has_two_steps * cycles // 5
     if problem.products > 1:
         # The moves to L0 fill their queue, which holds the next step's loads back for a while.
-        cycles = cycles + scaled(k_steps, transfer.gm_to_l1_latency_cycles)
+        cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_l1_latency_ns))
     return cycles
 
 
@@ -188,6 +206,6 @@ def _panel_cycles(
 def _miss_penalty(target: Target, layout: Layout) -> float:
     """The further cycles of a byte that misses L2."""
     transfer = target.transfer
-    if layout == "packed":
-        return max(1 / transfer.miss_bytes_per_cycle - 1 / transfer.gm_to_l1_bytes_per_cycle, 0)
-    return max(1 / transfer.nd2nz_miss_bytes_per_cycle - 1 / transfer.nd2nz_bytes_per_cycle, 0)
+    is_packed = layout == "packed"
+    hit_rate = transfer.gm_to_l1_bytes_per_cycle if is_packed else transfer.nd2nz_bytes_per_cycle
+    return cube_cycles_per_missed_byte(target, is_packed) - 1 / hit_rate

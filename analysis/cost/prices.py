@@ -5,7 +5,7 @@ Every choice that weighs one of these gets its price here. The runtime has its o
 
 from collections.abc import Iterator
 
-from ...dialects.aicore.hardware import F32_LANES
+from ...dialects.aicore.hardware import F32_LANES, LINE_BYTES
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int
 from ...targets import Target
@@ -50,7 +50,9 @@ def handover_cycles(target: Target) -> float:
 
 def load_latency_cycles(target: Target) -> float:
     """Until the first byte of a load that misses L2 is in UB."""
-    return target.transfer.gm_to_ub_latency_cycles + target.bandwidth.hbm_latency_cycles
+    return target.cycles_of_ns(
+        target.transfer.gm_to_ub_latency_ns + target.bandwidth.hbm_latency_ns
+    )
 
 
 def short_kernel_cycles(target: Target, loads: int, instructions: int) -> float:
@@ -58,7 +60,7 @@ def short_kernel_cycles(target: Target, loads: int, instructions: int) -> float:
     return (
         loads * load_latency_cycles(target)
         + instructions * target.vector.latency_cycles
-        + target.transfer.ub_to_gm_latency_cycles
+        + target.cycles_of_ns(target.transfer.ub_to_gm_latency_ns)
     )
 
 
@@ -70,7 +72,18 @@ def further_kernel_cycles(target: Target, cores: int, hops: int = 1) -> float:
 
 def cycles_per_missed_byte(target: Target) -> float:
     """On the port of one vector core."""
-    return 1 / target.transfer.miss_bytes_per_cycle
+    transfer = target.transfer
+    in_flight_bytes = transfer.vector_requests_in_flight * LINE_BYTES
+    return max(load_latency_cycles(target) / in_flight_bytes, 1 / transfer.gm_to_ub_bytes_per_cycle)
+
+
+def cube_cycles_per_missed_byte(target: Target, is_packed: bool) -> float:
+    """On the port of one cube core. What is not packed is turned into fractals on the way."""
+    transfer = target.transfer
+    hit_ns = transfer.gm_to_l1_latency_ns if is_packed else transfer.nd2nz_latency_ns
+    latency = target.cycles_of_ns(hit_ns + target.bandwidth.hbm_latency_ns)
+    port_rate = transfer.gm_to_l1_bytes_per_cycle if is_packed else transfer.nd2nz_bytes_per_cycle
+    return max(latency / (transfer.cube_requests_in_flight * LINE_BYTES), 1 / port_rate)
 
 
 def l2_room_bytes(target: Target) -> int:

@@ -486,13 +486,15 @@ class ScalarLoadOp(SlottedOp):
     """The scalar pipe reads one element of global memory or UB at a byte offset, and waits for it.
 
     A float gives its bits, as a signed integer of its width. A read of global memory bypasses the
-    data cache, so it needs no cache maintenance.
+    data cache, unless it is `cached`. That cache does not see stores, so a cached read of a tensor
+    that kernels may write is a fault.
 
-        %id = aicore.scalar_load i64 %ids[%offset]
+        %id = aicore.scalar_load i64 %ids[%offset] cached
     """
 
     name = "aicore.scalar_load"
     element = prop_def(ElementAttr)
+    cached = opt_prop_def(builtin.UnitAttr)
     result = result_def(IndexType)
     buffer = operand_at(0)
     offset = item_at(1)
@@ -517,6 +519,9 @@ class ScalarLoadOp(SlottedOp):
             in [BufferType.of(x) for x in (Memory.GM, Memory.SCRATCH, Memory.UB)],
             "aicore.scalar_load reads from gm, scratch or ub",
         )
+        require(
+            self.cached is None or not self.reads_own_results, "only a load from gm can be cached"
+        )
         require_unit(self, Unit.VECTOR if self.reads_ub else Unit.MIX)
         expect_indices(self, self.items[1:])
 
@@ -525,10 +530,15 @@ class ScalarLoadOp(SlottedOp):
         element = parser.parse_str_enum(Element)
         buffer = parse_operand(parser)
         with parser.in_square_brackets():
-            return cls(element, buffer, parse_item(parser))
+            load = cls(element, buffer, parse_item(parser))
+        if parser.parse_optional_keyword("cached"):
+            load.cached = builtin.UnitAttr()
+        return load
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {self.element.data} ", self.buffer, [self.offset])
+        if self.cached is not None:
+            printer.print_string(" cached")
 
 
 class IndexCheck(SlottedOp):

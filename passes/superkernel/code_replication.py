@@ -85,7 +85,11 @@ def _best_count(kernel: aicore.KernelOp, calls: list[int], target: Target) -> in
         # The cores leave the first line's queue in single file, so the later lines have none.
         queued = sum(max(ceil_div(cores, copies) - 1, 0) for cores in calls)
         # The slowest core gets its lines from L2, unless it is the first to ask for its copy.
-        missing = min(copies / max(*calls, 1), 1) * lines * target.bandwidth.hbm_latency_cycles
-        return queued * target.bandwidth.same_line_cycles + copies * cold + missing
+        missing = (
+            min(copies / max(*calls, 1), 1)
+            * lines
+            * target.cycles_of_ns(target.bandwidth.hbm_latency_ns)
+        )
+        return queued * target.cycles_of_ns(target.bandwidth.same_line_ns) + copies * cold + missing
 
     return min(_CHOICES, key=cycles)

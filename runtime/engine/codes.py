@@ -33,6 +33,10 @@ CUBE, VECTOR, MIX, AICPU, SDMA, UNITS = range(6)
 ELEMENT_BYTES = (4, 2, 2, 1, 1, 4, 8, 1, 1)
 ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 
+# The ways between a core and global memory.
+GM_TO_UB_ROUTE, UB_TO_GM_ROUTE, GM_TO_L1_ROUTE, ND2NZ_ROUTE, L0C_TO_GM_ROUTE = range(5)
+SCALAR_ROUTE, CODE_ROUTE, SDMA_ROUTE, ROUTES = range(5, 9)
+
 # Scalar operations. The binary ones follow `scalars.BINARY`.
 ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
 SHIFT_LEFT, SHIFT_RIGHT, EQ, NE, LT, LE, GT, GE = range(12, 20)
@@ -84,7 +88,7 @@ RUNNING, FINISHED, PAUSED, STUCK, FAULTED = range(5)
 # Faults.
 NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = range(7)
 BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW = range(7, 12)
-RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE = range(12, 16)
+RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE, STALE_CACHE = range(12, 17)
 
 # What the shadow of a byte says. Where two marks meet in one result, the larger one wins.
 DEFINED, FLOAT_OVERFLOW, INTEGER_OVERFLOW = range(3)

@@ -11,12 +11,14 @@ from .codes import (
     PENDING_SETS,
     PIPES,
     ROUNDS,
+    ROUTES,
     UNITS,
 )
 from .jit import Record, array
 
 ICACHE_LINES = 256
 PRELOAD_QUEUE = 8
+MAX_REQUESTS_IN_FLIGHT = 1024
 
 
 class Step(Record):
@@ -30,6 +32,7 @@ class Step(Record):
     site: int
     code_line: int
     """Which ICache line holds it, counted from the start of all code."""
+    cycles: float
 
 
 class Site(Record):
@@ -51,6 +54,8 @@ class Site(Record):
     per_block: int
     writes_line: int
     """For a store through the data cache."""
+    is_cached: int
+    """For a load through the data cache."""
     atomic: int
     first_line: int
     code_lines: int
@@ -138,7 +143,47 @@ class Pipe(Record):
     awaits_memory: int
     row: int
     row_offset: int
-    missed: int
+
+
+class Route(Record):
+    """What a request costs on one of the ways between a core and global memory."""
+
+    byte_cycles: float
+    request_cycles: float
+    """The port takes at least this long for a request."""
+    min_transfer_cycles: float
+    latency_cycles: float
+    miss_cycles: float
+    """The further latency if it misses L2."""
+    requests_in_flight: int
+    carries_data: int
+    """Whether a kernel uses the bytes, unlike those of code or of a prefetch."""
+
+
+class Port(Record):
+    """Sends the requests of one pipe, or of the ICache."""
+
+    core: int
+    free_at: float
+    answered_at: float
+    """When the last answer to any of its requests comes."""
+    open_page: int
+    """The DRAM page of its last read from HBM, plus 1."""
+    oldest: int
+    answers: list[float] = array(MAX_REQUESTS_IN_FLIGHT)
+    """A ring, which starts at `oldest`, with the time of the answer to each request in flight."""
+
+
+class Load(Record):
+    level: float
+    time: float
+
+
+class Sweep(Record):
+    """The cycles of a vector instruction whose operands have this hash."""
+
+    key: int
+    cycles: int
 
 
 class Preload(Record):
@@ -178,6 +223,8 @@ class Core(Record):
     preloads_asked: int
     preloads_done: int
     preloads: list[Preload] = array(PRELOAD_QUEUE)
+    l1_load: Load
+    """Of the writes into its L1."""
     pipes: list[Pipe] = array(PIPES)
     flag_count: list[int] = array(PIPES * PIPES * FLAG_IDS)
     flag_published: list[int] = array(PIPES * PIPES * FLAG_IDS)
@@ -224,6 +271,8 @@ class Task(Record):
     gm_bytes: int
     hbm_bytes: int
     hbm_cycles: float
+    l2_cycles: float
+    """The mean over the slices."""
     macs: int
     cube_cycles: float
     """What the cube would need for these MACs with no padding and no head."""
@@ -235,6 +284,8 @@ class Task(Record):
     barriers: int
     barrier_wait: float
     fetch_wait: float
+    request_wait: float
+    """For how long loads could send nothing, since all their port's requests were in flight."""
     busy: list[float] = array(UNITS * PIPES)
     computes_values: int
     stored_overflow: int
@@ -281,55 +332,49 @@ class Constants(Record):
     vector_cores_per_cube: int
     combined_core: int
     queue_depth: int
-    operation_cycles: float
-    issue_cycles: float
-    sync_issue_cycles: float
-    load_latency_cycles: float
     ub_latency_cycles: float
-    gm_to_ub_bytes_per_cycle: float
-    gm_to_ub_latency_cycles: float
-    ub_to_gm_bytes_per_cycle: float
-    ub_to_gm_latency_cycles: float
-    gm_to_l1_bytes_per_cycle: float
-    gm_to_l1_latency_cycles: float
-    nd2nz_bytes_per_cycle: float
-    nd2nz_latency_cycles: float
-    l0c_to_gm_bytes_per_cycle: float
-    l0c_to_gm_latency_cycles: float
+    cached_load_cycles: float
+    flag_latency_cycles: float
+    routes: list[Route] = array(ROUTES)
+    l1_write_bytes_per_cycle: float
     l1_to_l0a_bytes_per_cycle: float
     l1_to_l0b_bytes_per_cycle: float
     l1_to_bias_bytes_per_cycle: float
     l0c_to_ub_bytes_per_cycle: float
     ub_to_l1_bytes_per_cycle: float
     l1_latency_cycles: float
-    request_cycles: float
-    miss_bytes_per_cycle: float
-    nd2nz_miss_bytes_per_cycle: float
-    min_gm_cycles: float
     macs_per_cycle: list[float] = array(ELEMENTS)
     head_cycles: float
+    tail_cycles: float
     repeat_cycles: float
     f32_transcendental_repeat_cycles: float
     f16_transcendental_repeat_cycles: float
     divide_repeat_cycles: float
     reduce_repeat_cycles: float
     latency_cycles: float
+    transcendental_latency_cycles: float
+    reduce_latency_cycles: float
+    write_delay_cycles: int
     bank_groups: int
     bank_span_bytes: int
-    hbm_read_line_cycles: float
-    hbm_write_line_cycles: float
-    l2_bytes_per_cycle: float
-    hbm_latency_cycles: float
+    hbm_read_byte_cycles: float
+    hbm_write_byte_cycles: float
+    hbm_page_cycles: float
+    hbm_page_lines: int
+    hbm_latency_growth: float
+    l2_latency_growth: float
+    load_window_cycles: float
+    slice_byte_cycles: float
+    l2_slices: int
     same_line_cycles: float
+    same_miss_cycles: float
     l2_ways: int
     l2_sets: int
     icache_lines: list[int] = array(2)
     line_bytes: int
-    fill_bytes_per_cycle: float
     cross_core_latency_cycles: float
     all_core_signal_cycles: float
     event_latency_cycles: float
-    sdma_bytes_per_cycle: float
     memory_start: list[int] = array(MEMORIES)
     """Where each on-chip memory starts in a core's bytes."""
     core_bytes: int
@@ -356,8 +401,9 @@ class Progress(Record):
     read_only_line: int
     """The first line of the inputs and weights."""
     compulsory_lines: int
-    l2_free_at: float
     hbm_free_at: float
+    hbm_load: Load
+    l2_load: Load
     fault: Violation
 
 
@@ -368,8 +414,13 @@ class Event(Record):
 
 
 class Request(Record):
+    """The last request for a line."""
+
     line: int
-    free_at: float
+    core: int
+    served_at: float
+    arrives_at: float
+    """From HBM, if this request or an earlier one missed."""
 
 
 class Machine(NamedTuple):
@@ -389,8 +440,14 @@ class Machine(NamedTuple):
     words: Any
     ready: Any
     events: Any
+    ports: Any
+    """For each core, one for each pipe and one for the ICache."""
+    data_caches: Any
     l2: Any
+    slices: Any
+    """When each slice of L2 is free."""
     requests: Any
+    sweeps: Any
     lines_read: Any
     work: Any
     trace: Any

@@ -315,6 +315,8 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
                 and not machine.buffers[span.buffer].writable
             ):
                 kind = c.READ_ONLY
+            elif site.is_cached and machine.buffers[span.buffer].writable:
+                kind = c.STALE_CACHE
         elif span.memory == c.SCRATCH:
             span.buffer = progress.scratch_buffer + group
             base += machine.buffers[span.buffer].address

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from .task import Shape, Task, Unsupported
+from .task import Shape, Task
 from .tasks.matmuls import product_of
-
-__all__ = ["Unsupported", "describe_task"]
 
 Description = Mapping[str, int | str]
 

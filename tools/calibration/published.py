@@ -84,14 +84,14 @@ class Case:
     def simulate(self, target: Target | None = None) -> Timing:
         """What the authors' method of measuring would show, on their chip or on `target`."""
         target = target or load_target(self.target)
-        timing = self._time(self.program().module, target)
+        timing = self.time(self.program().module, target)
         if self.baseline is None:
             return timing
-        empty = self._time(self.resized(**self.baseline).program().module, target)
+        empty = self.time(self.resized(**self.baseline).program().module, target)
         busy_us = {name: us - empty.busy_us[name] for name, us in timing.busy_us.items()}
         return Timing(timing.time_us - empty.time_us, busy_us)
 
-    def _time(self, module: ModuleOp, target: Target) -> Timing:
+    def time(self, module: ModuleOp, target: Target) -> Timing:
         # A report merges the pipes that both kinds of core have, while a timeline keeps them apart.
         timeline = Timeline()
         report = Executable(module, target, {}).time({}, self.cache, timeline=timeline)

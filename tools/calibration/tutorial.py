@@ -2,8 +2,8 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from .msprof import Unsupported
 from .published import cases
+from .task import Unsupported
 
 
 def add_kernel(number: int, rows: int, columns: int) -> ModuleOp:

@@ -1,13 +1,16 @@
 """Each core's LRU ICache, and its two ways of filling: on a miss, and ahead of time."""
 
-from ..codes import PIPES
+from ..codes import CODE_ROUTE, PIPES
 from ..jit import compiled
 from ..records import PRELOAD_QUEUE, Core, Machine, Site
-from .memory_system import fetch_code, schedule
+from .events import schedule
+from .memory_system import next_send, send_requests
 
 FETCH = PIPES
 PRELOAD = PIPES + 1
 """They stand for the pipe in the memory system's events."""
+LAUNCHED = -1
+"""The line that a core is on before its first step."""
 _ASKED_FOR = -1.0
 
 
@@ -36,12 +39,46 @@ def touch(machine: Machine, core: Core, line: int) -> float:
 
 
 @compiled
-def serve_miss(machine: Machine, core: Core, now: float) -> float:
+def go_to_line(machine: Machine, core: Core, line: int) -> bool:
+    """Returns False if the line must be fetched first."""
+    ready = touch(machine, core, line)
+    if core.code_line == LAUNCHED:
+        # A launch brings the line of the entry point with it.
+        ready = core.icache_ready[0] = 0.0
+    core.code_line = line
+    wait_for_code(machine, core, ready)
+    return ready >= 0
+
+
+@compiled
+def wait_for_code(machine: Machine, core: Core, ready: float) -> None:
+    if ready > core.time:
+        task = machine.tasks[core.task]
+        task.fetch_wait += ready - core.time
+        task.busy[core.unit * PIPES] += ready - core.time
+        core.time = ready
+
+
+@compiled
+def _fetch(machine: Machine, number: int, line: int, now: float) -> float:
+    """Fill one ICache line. Returns when it is there."""
+    constants = machine.constants[0]
+    address = machine.progress[0].code_address + line * constants.line_bytes
+    task = machine.tasks[machine.cores[number].task]
+    port = machine.ports[number, FETCH]
+    route = constants.routes[CODE_ROUTE]
+    send_requests(machine, task, port, route, now, now, address, 1, 0, constants.line_bytes, 0, 0)
+    return port.answered_at
+
+
+@compiled
+def serve_miss(machine: Machine, number: int, now: float) -> float:
     """When the scalar unit can go on. A preload may have asked for the line before it did."""
+    core = machine.cores[number]
     if touch(machine, core, core.code_line) < 0:
         machine.tasks[core.task].icache_misses += 1
-        core.icache_ready[0] = fetch_code(machine, core, core.code_line, now)[1]
-    return max(now, core.icache_ready[0])
+        core.icache_ready[0] = _fetch(machine, number, core.code_line, now)
+    return core.icache_ready[0]
 
 
 @compiled
@@ -70,7 +107,8 @@ def serve_preload(machine: Machine, number: int, now: float) -> None:
     core = machine.cores[number]
     preload = core.preloads[core.preloads_done % PRELOAD_QUEUE]
     if touch(machine, core, preload.line) < 0:
-        now, core.icache_ready[0] = fetch_code(machine, core, preload.line, now)
+        core.icache_ready[0] = _fetch(machine, number, preload.line, now)
+        now = next_send(machine.ports[number, FETCH])
     preload.line += 1
     core.preloads_done += preload.line == preload.end
     if core.preloads_done < core.preloads_asked:

@@ -1,231 +1,160 @@
-"""L2 and HBM, which all cores share. Requests are served in the order of simulated time."""
+"""The way of a request from a core's port through a slice of L2 to HBM, and back.
 
-from typing import Any
+A port sends requests in order, and keeps a limited number in flight. The slices and HBM serve all
+ports' requests in the order of simulated time.
+"""
 
 import numpy as np
 
 from .. import codes as c
-from .. import instruction_set as isa
 from ..jit import compiled
-from ..records import Constants, Core, Instruction, Machine, Site, Span, Task
-from .costs import global_path
+from ..records import Machine, Port, Route, Task
+from . import l2, load
 
-CHUNK_BYTES = 8192
-"""A transfer asks for this much at a time, so long ones share the bandwidth with short ones."""
-REQUEST_SLOTS = 2**14
+RECENT_LINES = 2**14
+"""For so many lines, the last request is remembered."""
 _SECTORS = c.LINE // c.SECTOR
-_HIT, _MISS, _MISS_EVICTS_DIRTY = range(3)
 
 
 @compiled
-def schedule(machine: Machine, time: float, core: int, pipe: int) -> None:
-    """Add to the binary heap of waiting requests."""
-    progress = machine.progress[0]
-    events = machine.events
-    at = progress.events
-    progress.events += 1
-    while at and events[(at - 1) // 2].time > time:
-        events[at] = events[(at - 1) // 2]
-        at = (at - 1) // 2
-    events[at].time = time
-    events[at].core = core
-    events[at].pipe = pipe
+def next_send(port: Port) -> float:
+    """When the port is free, and the oldest of its requests in flight has been answered."""
+    return max(port.free_at, port.answers[port.oldest])
 
 
 @compiled
-def take_earliest(machine: Machine) -> tuple[float, int, int]:
-    progress = machine.progress[0]
-    events = machine.events
-    earliest = events[0].time, events[0].core, events[0].pipe
-    progress.events -= 1
-    last = progress.events
-    at = 0
-    while 2 * at + 1 < last:
-        child = 2 * at + 1
-        child += child + 1 < last and events[child + 1].time < events[child].time
-        if events[child].time >= events[last].time:
-            break
-        events[at] = events[child]
-        at = child
-    events[at] = events[last]
-    return earliest
-
-
-@compiled
-def _look_up(constants: Constants, l2: Any, line: int, writes: int, bypass: int) -> int:
-    """A set-associative LRU cache. An entry is twice (line + 1), plus 1 if it is dirty."""
-    sets = constants.l2_sets
-    ways = constants.l2_ways
-    # Each stretch of memory starts at a set of its own, so that no stride meets only a few.
-    stretch = np.uint32(line) // np.uint32(sets)
-    first = (
-        np.int64(np.uint32(line + (np.uint32(stretch * 2654435761) >> 7)) % np.uint32(sets)) * ways
-    )
-    tag = line + 1
-    way = 0
-    while way < ways - 1 and l2[first + way] >> 1 != tag:
-        way += 1
-    entry = l2[first + way]
-    hit = entry >> 1 == tag
-    if bypass and not hit:
-        return _MISS
-    for index in range(first + way, first, -1):
-        l2[index] = l2[index - 1]
-    l2[first] = tag << 1 | writes | (entry & 1 if hit else 0)
-    return _HIT if hit else _MISS_EVICTS_DIRTY if entry & 1 else _MISS
-
-
-@compiled
-def _request(
+def _serve_from_hbm(
     machine: Machine,
     task: Task,
+    port: Port,
     now: float,
-    rates: tuple[float, float, float],
+    line: int,
+    read_bytes: int,
+    written_bytes: int,
+) -> float:
+    """Returns when HBM has moved these bytes. A read pays for opening another page."""
+    constants = machine.constants[0]
+    progress = machine.progress[0]
+    cycles = written_bytes * constants.hbm_write_byte_cycles
+    if read_bytes:
+        page = line // constants.hbm_page_lines + 1
+        cycles += read_bytes * constants.hbm_read_byte_cycles
+        if page != port.open_page:
+            cycles += constants.hbm_page_cycles
+        port.open_page = page
+    task.hbm_bytes += read_bytes + written_bytes
+    task.hbm_cycles += cycles
+    load.add_work(constants, progress.hbm_load, cycles)
+    progress.hbm_free_at = max(progress.hbm_free_at, now) + cycles
+    return progress.hbm_free_at
+
+
+@compiled
+def _count_compulsory(machine: Machine, first_line: int, last_line: int) -> None:
+    """The lower bound counts each line of the inputs and weights once."""
+    progress = machine.progress[0]
+    first = max(first_line - progress.read_only_line, 0)
+    stop = min(last_line + 1 - progress.read_only_line, len(machine.lines_read))
+    for line in range(first, stop):
+        if not machine.lines_read[line]:
+            machine.lines_read[line] = 1
+            progress.compulsory_lines += 1
+
+
+@compiled
+def send_requests(
+    machine: Machine,
+    task: Task,
+    port: Port,
+    route: Route,
+    started: float,
+    now: float,
     address: int,
     rows: int,
     stride: int,
     size: int,
     writes: int,
     bypass: int,
-    is_needed: bool,
-) -> tuple[float, int]:
-    """When these rows have passed, and whether any missed L2.
+) -> None:
+    """Sends a request for each line that a row touches. The port notes when they are answered.
 
-    `rates` are the port's bytes per cycle for hits and for misses, and its least cycles for a
-    request. Only what `is_needed` counts towards the lower bound.
+    `started` is when their instruction did. All of them join the slices' and HBM's queues at
+    `now`, so callers send a few at a time.
     """
     constants = machine.constants[0]
     progress = machine.progress[0]
-    l2 = machine.l2
-    requests = machine.requests
-    lines_read = machine.lines_read
-    done = now
-    port_cycles = 0.0
-    missed = 0
-    requested = 0
-    byte_cycles = 1 / rates[0]
-    miss_cycles = 1 / rates[1]
-    request_cycles = rates[2]
+    slices = machine.slices
+    l2_load = load.level(constants, progress.l2_load, now)
+    hbm_load = load.level(constants, progress.hbm_load, now)
+    latency = route.latency_cycles
+    if not writes:
+        latency *= 1 + constants.l2_latency_growth * l2_load**2
+    miss_latency = route.miss_cycles * (1 + constants.hbm_latency_growth * hbm_load**2)
+    l2_cycles = 0.0
+    port_wait = 0.0
+    # This loop is most of a timing run, and is faster on local copies of the port's fields.
+    free_at = max(port.free_at, started)
+    oldest = port.oldest
+    answered_at = port.answered_at
+
     for row in range(rows):
         first = (address + row * stride) // c.SECTOR
         last = (address + row * stride + size - 1) // c.SECTOR
         for line in range(first // _SECTORS, last // _SECTORS + 1):
             part = (min(last + 1, (line + 1) * _SECTORS) - max(first, line * _SECTORS)) * c.SECTOR
-            cycles = max(part * byte_cycles, request_cycles)
-            outcome = _look_up(constants, l2, line, writes, bypass)
-            slot = requests[(line ^ line >> 14) & (REQUEST_SLOTS - 1)]
-            ready = max(now, slot.free_at) if slot.line == line else now
-            fetches = outcome != _HIT and not writes
-            evicts = outcome == _MISS_EVICTS_DIRTY or (
-                outcome == _MISS and writes == 1 and bypass == 1
-            )
-            # L2 fills and evicts whole lines. What passes it by is only what was asked for.
-            moved = part if bypass else c.LINE
-            if fetches or evicts:
-                line_cycles = (
-                    fetches * constants.hbm_read_line_cycles
-                    + evicts * constants.hbm_write_line_cycles
-                )
-                line_cycles *= moved / c.LINE
-                progress.hbm_free_at = max(progress.hbm_free_at, now) + line_cycles
-                task.hbm_cycles += line_cycles
-                ready = max(ready, progress.hbm_free_at)
-                task.hbm_bytes += (int(fetches) + int(evicts)) * moved
-            if fetches:
-                # A core has few requests in flight, so the slower answers also come less often.
-                missed = 1
-                cycles = max(cycles, moved * miss_cycles)
-            slot.line = line
-            slot.free_at = ready + constants.same_line_cycles
-            done = max(done, ready)
-            port_cycles = port_cycles + cycles
-            requested = requested + part
-            unwritten = line - progress.read_only_line
-            if is_needed and 0 <= unwritten < len(lines_read) and not lines_read[unwritten]:
-                lines_read[unwritten] = 1
-                progress.compulsory_lines += 1
-    progress.l2_free_at = max(progress.l2_free_at, now) + requested / constants.l2_bytes_per_cycle
-    return max(done, progress.l2_free_at, now + port_cycles), missed
+            sent = max(free_at, port.answers[oldest])
+            port_wait += sent - free_at
+            free_at = sent + max(part * route.byte_cycles, route.request_cycles)
 
+            # A line serves one core at a time, and its slice stands still meanwhile.
+            previous = machine.requests[np.uint64(line ^ line >> 14) % np.uint64(RECENT_LINES)]
+            service = part * constants.slice_byte_cycles
+            served = free_at
+            arrives_at = 0.0
+            if previous.line == line and previous.served_at > sent:
+                arrives_at = previous.arrives_at
+                if previous.core != port.core:
+                    service = max(service, constants.same_line_cycles)
+                    if arrives_at > sent:
+                        service = max(service, constants.same_miss_cycles)
+                served = max(served, previous.served_at + service)
+            slice = l2.slice_of(constants, line)
+            slices[slice] = max(slices[slice], now) + service
+            served = max(served, slices[slice])
+            l2_cycles += service
 
-@compiled
-def global_span(machine: Machine, instruction: Instruction) -> Span:
-    return instruction.spans[0 if instruction.spans[0].memory <= c.SCRATCH else 1]
+            outcome = l2.look_up(constants, machine.l2, line, writes, bypass)
+            if outcome != l2.HIT:
+                # L2 fills and evicts whole lines. What bypasses it is only what was asked for.
+                moved = part if bypass else c.LINE
+                read_bytes = 0 if writes else moved
+                is_written = outcome == l2.MISS_EVICTS_DIRTY or (writes and bypass)
+                written_bytes = moved if is_written else 0
+                from_hbm = max(free_at, slices[slice])
+                if read_bytes or written_bytes:
+                    moved_at = _serve_from_hbm(
+                        machine, task, port, now, line, read_bytes, written_bytes
+                    )
+                    from_hbm = max(from_hbm, moved_at)
+                if read_bytes:
+                    from_hbm += miss_latency
+                    arrives_at = from_hbm
+                served = max(served, from_hbm)
+            previous.line = line
+            previous.core = port.core
+            previous.served_at = served
+            previous.arrives_at = arrives_at
 
+            port.answers[oldest] = served + latency
+            oldest = oldest + 1 if oldest + 1 < route.requests_in_flight else 0
+            answered_at = max(answered_at, served + latency)
+        if route.carries_data:
+            _count_compulsory(machine, first // _SECTORS, last // _SECTORS)
 
-@compiled
-def _may_bypass(site: Site) -> bool:
-    return not isa.IS_SCALAR_ACCESS[site.opcode] and site.opcode != isa.PREFETCH
-
-
-@compiled
-def serve_transfer(
-    machine: Machine, core: Core, instruction: Instruction, now: float
-) -> tuple[float, float]:
-    """Move one chunk. Returns when the pipe can go on and, after the last chunk, the latency."""
-    constants: Constants = machine.constants[0]
-    site: Site = machine.sites[instruction.site]
-    pipe = core.pipes[site.pipe]
-    task = machine.tasks[instruction.task]
-    span = global_span(machine, instruction)
-    writes = int(isa.WRITES_FIRST_OPERAND[site.opcode] and site.memory[0] <= c.SCRATCH)
-    bypass = instruction.fields[c.BYPASS] if _may_bypass(site) else 0
-    rows = span.rows
-    size = span.size
-    if span.stride == size:
-        rows, size = 1, rows * size
-    rate, latency = global_path(constants, site)
-    address = span.address + pipe.row * span.stride + pipe.row_offset
-    if size > CHUNK_BYTES:
-        count = 1
-        part = min(size - pipe.row_offset, CHUNK_BYTES - address % c.LINE)
-    else:
-        count = min(rows - pipe.row, CHUNK_BYTES // max(size, c.SECTOR))
-        part = size
-    miss_rate = (
-        constants.nd2nz_miss_bytes_per_cycle
-        if site.opcode == isa.ND2NZ
-        else constants.miss_bytes_per_cycle
-    )
-    is_needed = site.opcode != isa.PREFETCH
-    rates = (rate, miss_rate, constants.request_cycles) if is_needed else (rate, rate, 0.0)
-    done = now
-    # An atomic store reads its lines before it writes them.
-    for is_write in range(0 if site.atomic else writes, writes + 1):
-        served, missed = _request(
-            machine,
-            task,
-            now,
-            rates,
-            address,
-            count,
-            span.stride,
-            part,
-            is_write,
-            bypass,
-            is_needed,
-        )
-        done = max(done, served)
-        pipe.missed |= missed
-    pipe.row_offset += part
-    if pipe.row_offset == size:
-        pipe.row = pipe.row + count
-        pipe.row_offset = 0
-    if pipe.row < rows:
-        return done, -1.0
-    task.gm_bytes += rows * size * is_needed
-    done = max(done, instruction.started + constants.min_gm_cycles)
-    return done, latency + pipe.missed * constants.hbm_latency_cycles
-
-
-@compiled
-def fetch_code(machine: Machine, core: Core, line: int, now: float) -> tuple[float, float]:
-    """Fill one ICache line. Returns when the port is free again, and when the line is there."""
-    constants = machine.constants[0]
-    address = machine.progress[0].code_address + line * constants.line_bytes
-    task = machine.tasks[core.task]
-    rates = constants.fill_bytes_per_cycle, constants.miss_bytes_per_cycle, constants.request_cycles
-    done, missed = _request(
-        machine, task, now, rates, address, 1, 0, constants.line_bytes, 0, 0, False
-    )
-    return done, done + constants.load_latency_cycles + missed * constants.hbm_latency_cycles
+    port.free_at = free_at
+    port.oldest = oldest
+    port.answered_at = answered_at
+    if route.carries_data and not writes:
+        task.request_wait += port_wait
+    task.l2_cycles += l2_cycles / constants.l2_slices
+    load.add_work(constants, progress.l2_load, l2_cycles / constants.l2_slices)

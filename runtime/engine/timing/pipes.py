@@ -7,8 +7,10 @@ from ..records import Core, Instruction, Machine, Site, Span
 from ..spans import extent, useful_rows
 from .costs import local_cost
 from .cross_core import notify, send_signal
-from .memory_system import global_span, schedule
+from .data_cache import is_in_data_cache
+from .events import schedule
 from .recording import record
+from .transfers import global_span
 
 
 @compiled
@@ -118,8 +120,10 @@ def retire(machine: Machine, instruction: Instruction, free_at: float, latency: 
     if machine.progress[0].keeps_recording:
         _record(machine, instruction, free_at, latency)
     if not isa.IS_SYNC[site.opcode]:
-        task.busy[core.unit * c.PIPES + site.pipe] += free_at - instruction.started
         free_at = max(free_at, pipe.trails_until)
+        # As msprof counts it, a pipe is busy while any of its instructions is under way.
+        busy_from = max(instruction.started, pipe.done_at)
+        task.busy[core.unit * c.PIPES + site.pipe] += max(free_at + latency - busy_from, 0.0)
         pipe.last_started = instruction.started
         task.end = max(task.end, free_at + latency)
     pipe.free_at, pipe.done_at = free_at, max(pipe.done_at, free_at + latency)
@@ -150,6 +154,8 @@ def _synchronise(
             instruction.issued,
         )
         core.flag_time[slot] = min(first_block, done) if site.per_block else done
+        if site.pipe == c.S or site.other_pipe == c.S:
+            core.flag_time[slot] += machine.constants[0].flag_latency_cycles
     elif site.opcode == isa.WAIT_FLAG:
         flag = flag_index(site, instruction)
         if core.flag_count[flag] == 0:
@@ -176,7 +182,7 @@ def _synchronise(
         if not word.is_set:
             return -1.0
         # Even a word that is set already takes one load to see.
-        seen = max(start + machine.constants[0].load_latency_cycles, word.time)
+        seen = max(start + machine.constants[0].routes[c.SCALAR_ROUTE].latency_cycles, word.time)
         if machine.constants[0].combined_core and core.unit == c.CUBE:
             machine.tasks[instruction.task].barrier_wait += seen - start
             core.working_since = seen
@@ -215,18 +221,19 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         elif site.memory[0] > c.SCRATCH and (site.operands == 1 or site.memory[1] > c.SCRATCH):
             task = machine.tasks[instruction.task]
             fields = instruction.fields
-            cycles, latency = local_cost(constants, site, instruction, task, machine.work)
+            cycles, latency = local_cost(machine, site, instruction)
             if site.opcode == isa.MMAD:
                 macs = useful_rows(instruction) * fields[c.COLUMNS] * fields[c.DEPTH]
                 task.macs += macs
                 task.cube_cycles += macs / constants.macs_per_cycle[site.element]
             retire(machine, instruction, start + cycles, latency)
-        elif global_span(machine, instruction).rows == 0:
+        elif global_span(instruction).rows == 0:
             retire(machine, instruction, start, 0.0)
+        elif site.is_cached and is_in_data_cache(machine, instruction):
+            retire(machine, instruction, start, constants.cached_load_cycles)
         else:
             pipe.awaits_memory = 1
             pipe.row = 0
             pipe.row_offset = 0
-            pipe.missed = 0
             schedule(machine, start, number, index)
     return pipe.head != before

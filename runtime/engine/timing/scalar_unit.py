@@ -7,8 +7,8 @@ from ..records import Core, Machine, Span, Step
 from ..spans import fail, resolve
 from ..values.formats import read_bits
 from .cross_core import group_of, label_signal
-from .icache import FETCH, copy_offset, start_preload, touch
-from .memory_system import schedule
+from .events import schedule
+from .icache import FETCH, copy_offset, go_to_line, start_preload
 from .pipes import publish, queued
 from .recording import is_nearly_full, spend
 from .scalar_floats import float_function
@@ -93,9 +93,8 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     task = machine.tasks[core.task]
     task.sets += site.opcode == isa.SET_FLAG
     task.barriers += isa.IS_BARRIER[site.opcode] and step.operation == c.ISSUE
-    cycles = constants.sync_issue_cycles if isa.IS_SYNC[site.opcode] else constants.issue_cycles
     # The slot is free once the instruction that last held it has started.
-    spend(machine, number, max(core.time, instruction.started), cycles)
+    spend(machine, number, max(core.time, instruction.started), step.cycles)
     instruction.issued = core.time
     pipe.tail += 1
     publish(machine, number)
@@ -205,7 +204,6 @@ def run_scalar(machine: Machine, number: int) -> int:
     """Run ahead of the pipes until something blocks. Returns RUNNING, PAUSED or FAULTED."""
     progress = machine.progress[0]
     core = machine.cores[number]
-    cycles = machine.constants[0].operation_cycles
     own = core.pipes[c.S]
     room = len(machine.recording) - c.PIPES * (machine.constants[0].queue_depth + 1)
     while not (core.finished or core.fetching) and own.head == own.tail:
@@ -213,15 +211,12 @@ def run_scalar(machine: Machine, number: int) -> int:
         task = machine.tasks[core.task]
         if progress.steps >= progress.pause_at_step or progress.recorded >= room:
             return c.PAUSED
-        if step.code_line + core.code_offset != core.code_line and core.unit <= c.VECTOR:
-            core.code_line = step.code_line + core.code_offset
-            ready = touch(machine, core, core.code_line)
-            if ready < 0:
-                core.fetching = 1
-                schedule(machine, core.time, number, FETCH)
-                break
-            task.fetch_wait += max(ready - core.time, 0.0)
-            core.time = max(core.time, ready)
+        line = step.code_line + core.code_offset
+        is_new_line = line != core.code_line and core.unit <= c.VECTOR
+        if is_new_line and not go_to_line(machine, core, line):
+            core.fetching = 1
+            schedule(machine, core.time, number, FETCH)
+            break
         if step.operation == c.PROGRAM:
             core.program = machine.registers[number, step.a] + 1
             task.grid[0] = machine.registers[number, step.b]
@@ -236,7 +231,7 @@ def run_scalar(machine: Machine, number: int) -> int:
             core.finished = step.operation == c.END
         else:
             core.pc += 1
-            spend(machine, number, core.time, cycles)
+            spend(machine, number, core.time, step.cycles)
             if not _execute(machine, number, step):
                 return c.FAULTED
         task.instructions += 1

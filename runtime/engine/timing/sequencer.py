@@ -8,11 +8,12 @@ from .. import codes as c
 from ..jit import compiled, entry_point
 from ..records import Machine
 from .cross_core import wake
-from .icache import FETCH, PRELOAD, serve_miss, serve_preload
-from .memory_system import schedule, serve_transfer, take_earliest
+from .events import schedule, take_earliest
+from .icache import FETCH, PRELOAD, serve_miss, serve_preload, wait_for_code
 from .pipes import queued, retire, run_pipe
 from .recording import is_nearly_full
 from .scalar_unit import run_scalar
+from .transfers import UNFINISHED, serve_transfer
 
 
 @compiled
@@ -42,13 +43,12 @@ def _serve_memory(machine: Machine) -> None:
         serve_preload(machine, number, now)
         return
     if index == FETCH:
-        core.time = serve_miss(machine, core, now)
         core.fetching = 0
-        machine.tasks[core.task].fetch_wait += core.time - now
+        wait_for_code(machine, core, serve_miss(machine, number, now))
     else:
         instruction = queued(machine, number, index, core.pipes[index].head)
         free_at, latency = serve_transfer(machine, core, instruction, now)
-        if latency < 0:
+        if latency == UNFINISHED:
             schedule(machine, free_at, number, index)
             return
         core.pipes[index].awaits_memory = 0
