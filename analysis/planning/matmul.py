@@ -1,7 +1,7 @@
 """Plans a matmul with its prologue and epilogue."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...dialects import graph
@@ -9,7 +9,15 @@ from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, aligned, ceil_div, known, product
 from ...dialects.common.sizes import Size
-from ..cost.matmul import MAX_WIDTH, SUM_BYTES, OperandLayout, Problem, granule_of, matmul_cycles
+from ..cost.matmul import (
+    MAX_WIDTH,
+    SUM_BYTES,
+    OperandLayout,
+    Problem,
+    granule_of,
+    matmul_cycles,
+    stagger_for,
+)
 from ..graph.axis_roles import Roles, tile_extents
 from ..graph.cube_epilogue import match_cube_epilogue
 from ..graph.space import Space
@@ -87,8 +95,17 @@ class MatmulPlanner:
         cores = self.machine.working_cubes
         problem = self._problem(self._packed)
         if problem.is_static and isinstance(cores, int):
-            return graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
-        return graph.Schedule("matmul", largest_tile(target, problem), step="auto")
+            schedule = graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
+        else:
+            schedule = graph.Schedule("matmul", largest_tile(target, problem), step="auto")
+        stagger = stagger_for(problem, schedule.tile[2])
+        return replace(schedule, stagger=stagger if isinstance(stagger, int) else "auto")
+
+    def stagger(self, schedule: graph.Schedule) -> Int:
+        """On the host: at how many places along k the tiles start."""
+        if schedule.stagger != "auto":
+            return schedule.stagger
+        return stagger_for(self._problem(self.packed_for(schedule)), schedule.tile[2])
 
     def check(self, schedule: graph.Schedule) -> None:
         memory = self.machine.target.memory

@@ -26,6 +26,7 @@ class Schedule:
     l2: Literal["keep", "bypass", "auto"] = "auto"
     cores: int | Literal["auto"] = "auto"
     short_rows: tuple[Tile, ...] = ()
+    stagger: int | Literal["auto"] = 1
 
     def broken_rule(self) -> str | None:
         if self.kind not in TILE_SIDES:
@@ -36,7 +37,8 @@ class Schedule:
                 return f"a {self.kind} tile has {sides} sides, not {len(tile)}"
             if not all(isinstance(side, int) and 0 < side < 2**31 for side in list[object](tile)):
                 return f"a tile's sides must be positive whole numbers, not {list(tile)}"
-        for name, count in (("splits", self.splits), ("cores", self.cores)):
+        counts = {"splits": self.splits, "cores": self.cores, "stagger": self.stagger}
+        for name, count in counts.items():
             if count != "auto" and not (type(count) is int and 0 < count < 2**31):
                 return f"{name} must be auto or a positive whole number, not {count}"
         if self.step not in ("whole", "auto"):
@@ -47,6 +49,8 @@ class Schedule:
             return "a matmul neither bypasses L2 nor has splits; graph-plan-matmuls splits its k"
         if self.short_rows and self.kind != "vector":
             return "only a vector schedule has short_rows"
+        if self.stagger != 1 and self.kind != "matmul":
+            return "only a matmul schedule has a stagger"
         return None
 
 
@@ -70,6 +74,8 @@ class ScheduleAttr(Data[Schedule]):
       to the function's `graph.working_cores`.
     - `short_rows`: further tiles for a reduction along rows of a named length. A launch takes the
       first that holds a whole row, and `tile` if none does.
+    - `stagger`: a matmul's tiles start their sums at this many places along k, and wrap around.
+      Cores that share an operand then do not ask for the same lines at once. The default is 1.
     """
 
     name = "graph.schedule"
@@ -106,10 +112,12 @@ class ScheduleAttr(Data[Schedule]):
         parts.append(f"cores = {schedule.cores}")
         if schedule.short_rows:
             parts.append(f"short_rows = {[list(tile) for tile in schedule.short_rows]}")
+        if schedule.stagger != 1:
+            parts.append(f"stagger = {schedule.stagger}")
         printer.print_string(f"<{', '.join(parts)}>")
 
 
-_FIELDS = ("tile", "step", "splits", "l2", "cores", "short_rows")
+_FIELDS = ("tile", "step", "splits", "l2", "cores", "short_rows", "stagger")
 
 
 def _parse_word(parser: AttrParser, what: str) -> str:

@@ -83,7 +83,8 @@ def _with_tile(
     if cores is None and kind == "vector" and planning.machine.spares_cores:
         # The cores that are worth starting were reckoned for the cost model's own tile.
         cores = planning.machine.vector_cores
-    return graph.Schedule(kind, sides, cores=cores or "auto")
+    stagger = "auto" if kind == "matmul" else 1
+    return graph.Schedule(kind, sides, cores=cores or "auto", stagger=stagger)
 
 
 def _set_blocks(module: ModuleOp, blocks: Mapping[str, int]) -> None:

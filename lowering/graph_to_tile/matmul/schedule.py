@@ -1,6 +1,6 @@
 """Emits a matmul for the cube cores, with its prologue and epilogue."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -129,7 +129,11 @@ class MatmulSchedule:
             bias = frame.value(self.epilogue.bias, type.element)
             start = body.emit(tile.BroadcastOp([bias], None, type)).result
 
-        def add_step(at: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
+        length = self.kernel.size(self.space.extent(self.k_axis))
+        staggered = self._staggering(frame, length, k_step)
+
+        def add_step(turn: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
+            at = staggered(turn)
             position = {**frame.position, self.k_axis: at}
             (rows, columns) = frame.shape
             left = self._frame(
@@ -156,8 +160,20 @@ class MatmulSchedule:
             a = a or operand(left, roles.operands[0])
             return [body.matmul(a, b, c) for b, c in zip(others, sums, strict=True)]
 
-        length = self.kernel.size(self.space.extent(self.k_axis))
         return body.carry(0, length, k_step, [start] * len(self.products), add_step)
+
+    def _staggering(self, frame: Frame, length: Int, k_step: int) -> Callable[[Int], Int]:
+        """Gives the place along k that a tile works on when the loop's counter is at `turn`."""
+        places = self.kernel.parameter(self.planner.stagger(self.schedule), "stagger")
+        if places == 1:
+            return lambda turn: turn
+        steps = maximum(ceil_div(length, k_step), 1)
+        # Tiles that share an operand are in one row or one column, so their diagonals differ.
+        row, column = (
+            frame.position[axis] // step for axis, step in zip(frame.axes, frame.steps, strict=True)
+        )
+        first = (row + column) * steps // minimum(places, steps)
+        return lambda turn: compute("remsi", first + turn // k_step, steps) * k_step
 
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node = self.space.nodes[index]
