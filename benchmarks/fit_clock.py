@@ -2,7 +2,7 @@
 
 python benchmarks/fit_clock.py [--steps N]
 
-Each step simulates the suite once for each constant, which takes about ten minutes of one processor.
+Each step simulates the suite once for each constant, which takes a processor ten minutes.
 Without a step it keeps targets/910b.toml as it is, and only reports the held-out errors.
 """
 
