@@ -44,12 +44,13 @@ PRIORS = {
 UNFITTED = {"bank_conflict_ub": {"vector.latency_cycles": 24, "vector.write_delay_cycles": 1}}
 """What was worked out on paper from one family, and the values to use without that family."""
 ONLY_ON_VECTOR_CORES = ("gm_to_ub", "ub_to_gm", "vector_requests", "min_gm")
+TOO_SLOW = ("matmul_tutorial/0",)
 PROBE = 0.15
 PIPE_WEIGHT = 0.25
-PRIOR_WEIGHT = 0.012
+PRIOR_WEIGHT = 0.03
 TYPICAL_ERROR = 0.08
-MAX_SHIFT = 0.4
-REWEIGHTINGS = 20
+ITERATIONS = 100
+DAMPING = 0.3
 
 
 @cache
@@ -76,35 +77,46 @@ def residuals(label, values):
     return np.array([np.log(timing.time_us / case.time_us), *np.multiply(errors, PIPE_WEIGHT)])
 
 
+def direction(key):
+    """1 for a cost, and -1 for a rate, whose reciprocal is a cost."""
+    return -1 if key.endswith(("_per_s", "_per_cycle", "_in_flight")) else 1
+
+
 def linearise(label, values):
-    """A case's residuals, and their slopes against the logarithm of each constant."""
+    """A case's residuals, and their slopes against the relative growth of each cost."""
     errors = residuals(label, values)
     slopes = np.zeros((len(errors), len(values)))
     is_cube_only = cases()[label].family in ("matmul_tutorial", "pto_gemm")
     for column, key in enumerate(values):
         if not (is_cube_only and any(part in key for part in ONLY_ON_VECTOR_CORES)):
-            probed = values | {key: values[key] * np.exp(PROBE)}
+            probed = values | {key: values[key] * (1 + PROBE) ** direction(key)}
             slopes[:, column] = (residuals(label, probed) - errors) / PROBE
     return errors, slopes
 
 
-def solve(linearised, values, max_shift=np.inf):
-    """The constants that suit these cases best, as far as their slopes tell."""
+def solve(linearised, values):
+    """The constants that suit these cases best, as far as their slopes tell.
+
+    The loss forgives outliers, such as busy times in which msprof has counted a wait.
+    """
     errors = np.concatenate([errors for errors, _ in linearised])
     slopes = np.concatenate([slopes for _, slopes in linearised])
-    from_priors = np.log([values[key] / PRIORS[key] for key in values])
-
+    directions = np.array([direction(key) for key in values])
+    from_priors = directions * np.log([values[key] / PRIORS[key] for key in values])
     pull = PRIOR_WEIGHT**2
 
-    # Reweighted least squares, in which an outlier counts by its size and not by its square.
+    # Damped Gauss-Newton on the logarithms of the costs.
     shift = np.zeros(len(values))
-    for _ in range(REWEIGHTINGS):
-        weighted = slopes.T / np.hypot(1, (errors + slopes @ shift) / TYPICAL_ERROR)
-        shift = np.linalg.solve(
-            weighted @ slopes + pull * np.eye(len(values)), -weighted @ errors - pull * from_priors
+    for _ in range(ITERATIONS):
+        misfit = errors + slopes @ np.expm1(shift)
+        jacobian = slopes * np.exp(shift)
+        weighted = jacobian.T / (1 + (misfit / TYPICAL_ERROR) ** 2)
+        gradient = weighted @ misfit + pull * (from_priors + shift)
+        shift -= DAMPING * np.linalg.solve(
+            weighted @ jacobian + pull * np.eye(len(values)), gradient
         )
-    shift = np.clip(shift, -max_shift, max_shift)
-    return {key: values[key] * np.exp(own) for key, own in zip(values, shift, strict=True)}
+    factors = np.exp(directions * shift)
+    return {key: values[key] * factor for key, factor in zip(values, factors, strict=True)}
 
 
 def held_out_errors(pool, linearised, values):
@@ -124,13 +136,13 @@ def held_out_errors(pool, linearised, values):
 def main(steps):
     built_in = constants_of(load_target("910b1"))
     values = {key: built_in[key][0] for key in PRIORS}
-    labels = [label for label, case in cases().items() if case.scored]
+    labels = [label for label in cases() if label not in TOO_SLOW]
     with ProcessPoolExecutor() as pool:
         for step in range(steps + 1):
             results = pool.map(linearise, labels, [values] * len(labels))
             linearised = dict(zip(labels, results, strict=True))
             if step < steps:
-                values = solve(list(linearised.values()), values, MAX_SHIFT)
+                values = solve(list(linearised.values()), values)
                 print(*(f"{key} = {x:.3g}" for key, x in values.items()), sep="\n", end="\n\n")
         print("errors with the case's family left out of the fit")
         sizes = [abs(error) for error in held_out_errors(pool, linearised, values).values()]
