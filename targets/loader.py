@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from ..errors import InputError
-from .migration import REPLACEMENTS, Constants, migrated
+from .migration import REPLACEMENTS, Constants, current_key, migrated
 from .target import Provenance, Target
 
 BUILT_IN = ("910b1", "910b2", "910b3", "910b4", "310p", "950")
@@ -96,12 +96,13 @@ def _built_in(name: str) -> Target:
 
 
 def build_target(name: str, constants: Constants) -> Target:
-    if omitted := [key for key in KEY_TYPES if key.startswith(_OPTIONAL) and key not in constants]:
+    given = set(map(current_key, constants))
+    omitted = [key for key in KEY_TYPES if key not in given]
+    if missing := [key for key in omitted if not key.startswith(_OPTIONAL)]:
+        raise InputError(f"{name}: no value is given for {', '.join(missing)}")
+    if omitted:
         shared = _read(_FOLDER / "910b.toml", [])
         constants = {key: shared[key] for key in omitted} | constants
-    given = {REPLACEMENTS.get(key, key) for key in constants}
-    if missing := [key for key in KEY_TYPES if key not in given]:
-        raise InputError(f"{name}: no value is given for {', '.join(missing)}")
     constants = migrated(constants, _HIGHEST)
     sections = {
         section: kind(**{f.name: constants[f"{section}.{f.name}"][0] for f in fields(kind)})
@@ -184,11 +185,19 @@ def _read(path: Path, sources: list[Path]) -> Constants:
         raise InputError(f"cannot read the target {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a valid TOML file: {error}") from None
-    constants: Constants = {}
+    inherited: Constants = {}
     if (base := document.pop("base", None)) is not None:
         built_in = str(base).lower() in (*BUILT_IN, "910b")
         base_path = _FOLDER / f"{str(base).lower()}.toml" if built_in else path.parent / str(base)
-        constants = _read(base_path, sources)
+        inherited = _read(base_path, sources)
+    own = _own_constants(path, document)
+    # A file overrides its base, also where one of the two has a former key.
+    overridden = set(map(current_key, own))
+    return {key: x for key, x in inherited.items() if current_key(key) not in overridden} | own
+
+
+def _own_constants(path: Path, document: Mapping[str, Any]) -> Constants:
+    constants: Constants = {}
     for section, entries in document.items():
         if not isinstance(entries, dict):
             raise InputError(f"{path}: '{section}' must stand in a section, such as [chip]")
@@ -197,11 +206,9 @@ def _read(path: Path, sources: list[Path]) -> Constants:
             if key not in REPLACEMENTS:
                 expect_key(path, key)
             constants[key] = _constant(path, key, entry)
-    # A file overrides its base, also where only the base has the former key.
     for former, key in REPLACEMENTS.items():
-        section, name = key.split(".")
-        if name in document.get(section, {}):
-            constants.pop(former, None)
+        if former in constants and key in constants:
+            raise InputError(f"{path}: {former} has been replaced by {key}; give only one of them")
     return constants
 
 
@@ -236,4 +243,6 @@ def _broken_rule(key: str, value: Any) -> str | None:
 
 
 def is_in_lines(key: str) -> bool:
-    return key.endswith("_bytes") and "code" not in key
+    """Whether the key is the size of a memory, a cache or a page."""
+    is_size = key.startswith(("memory.", "icache.", "scalar.")) and key.endswith("_bytes")
+    return is_size and "code" not in key

@@ -1,6 +1,7 @@
 """Stored IR knows its weights and its target, and a program is fixed when it is compiled.
 
 The files in stored/ that end in -tile or -aicore, and tuned.json, were written by version 0.1.0.
+tests/targets/test_former_files.py covers its target files.
 """
 
 import shutil
