@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -20,15 +21,46 @@ from .choices import Choices, KernelChoice
 FORMAT, VERSION = "sfumato-tuning", 1
 _Value = TypeVar("_Value")
 
-_LATER_CONSTANTS = (
+_CLOCK_REVISION = 2
+"""Raise it when the simulator comes to give other times for the same constants."""
+_STRUCTURE_KEYS = (
+    "chip.cube_cores",
+    "chip.vector_cores_per_cube",
+    "features.combined_core",
+    "features.direct_paths",
+    "features.pipe_flags",
+    "features.bf16_arithmetic",
     "features.scales_float_sums",
-    "scalar.ub_latency_cycles",
     "features.one_row_mmad",
     "features.matrix_loads",
     "features.unaligned_copies",
     "features.extremes_without_index",
+    *(f"memory.{name}_bytes" for name in ("ub", "l1", "l0a", "l0b", "l0c", "bias", "l2", "gm")),
 )
-"""Targets did not have these when version 1 was fixed, so a target's digest leaves them out."""
+"""What decides which kernels exist and what fits. Any change here makes stored files unusable."""
+_CUBE_TYPES = ("f16", "bf16", "f32", "i8", "f8")
+_FORMER_DIGEST = re.compile("file [0-9a-f]{16}")
+"""0.1.0 digested every constant of a target file, and some of those no longer exist."""
+
+
+def _digest(values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+
+
+def _identity_of(target: Target) -> str:
+    if target.name in BUILT_IN:
+        return target.name
+    constants = constants_of(target)
+    structure = {key: constants[key][0] for key in _STRUCTURE_KEYS}
+    types = [element for element in _CUBE_TYPES if target.multiplies(element)]
+    return f"file of structure {_digest([structure, types])}"
+
+
+def timing_digest(target: Target) -> str:
+    """Changes with any constant, and with the simulator's clock."""
+    constants = constants_of(target)
+    values = {key: float(x) if type(x) is int else x for key, (x, _) in constants.items()}
+    return _digest([_CLOCK_REVISION, sorted(values.items())])
 
 
 @dataclass(frozen=True)
@@ -52,15 +84,9 @@ class Subject:
         cores: int | None,
         disable: Iterable[str],
     ) -> "Subject":
-        values = sorted(
-            (key, float(x) if type(x) is int else x)
-            for key, (x, _) in constants_of(target).items()
-            if key not in _LATER_CONSTANTS
-        )
-        digest = f"file {hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]}"
         return cls(
             model.fingerprint,
-            target.name if target.name in BUILT_IN else digest,
+            _identity_of(target),
             dtype and dtype.lower(),
             quantize and quantize.lower(),
             None if cores == target.chip.cube_cores else cores,
@@ -88,6 +114,8 @@ class Tuning:
     best: Choices
     trials: Sequence[Trial]
     """The first is the compiler's own."""
+    timing: str | None = None
+    """The `timing_digest` that the trials' times hold for. Files of 0.1.0 have none."""
 
     @property
     def default_us(self) -> float:
@@ -112,6 +140,8 @@ class Tuning:
             if field.name == "model":
                 raise InputError(f"{path} was tuned for another model")
             if field.name == "target":
+                if _FORMER_DIGEST.fullmatch(tuned) and given not in BUILT_IN:
+                    continue
                 raise InputError(f"{path} was tuned for another target: {tuned}, not {given}")
             if field.name == "fusion":
                 raise InputError(f"{path} was tuned with fusion {'on' if tuned else 'disabled'}")
@@ -126,6 +156,7 @@ def write_tuning(path: Path, tuning: Tuning) -> None:
         **asdict(tuning.subject),
         "dims": tuning.dims,
         "conditions": tuning.conditions,
+        "timing": tuning.timing,
         "default_us": tuning.default_us,
         "tuned_us": tuning.tuned_us,
         "best": asdict(tuning.best),
@@ -163,6 +194,7 @@ def read_tuning(path: Path) -> Tuning:
                 _trial(_Entries(entry, f"trials[{number}]."))
                 for number, entry in enumerate(top.list("trials", dict))
             ],
+            top.optional("timing", str),
         )
         if not tuning.trials or tuning.trials[0].time_us is None:
             raise InputError("trials must start with the default's time")

@@ -1,9 +1,12 @@
 """The tuner, its file, and the choices that it may make."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from paths import STORED
 from random_graphs import RandomGraph
 
 import sfumato
@@ -86,6 +89,65 @@ def test_a_file_for_something_else_is_refused(examples, tuned, tmp_path, target_
     with pytest.raises(sfumato.InputError, match=r"tuned with dims .*\n.*left as it is"):
         search(source, path, 12, dims={"tokens": 25})
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_same"),
+    [
+        ({"chip__clock_mhz": 900, "bandwidth__hbm_latency_ns": 1, "memory__l2_slices": 8}, True),
+        ({"cube__f16_macs_per_cycle": 2048, "launch__base_us": 9}, True),
+        ({"chip__cube_cores": 8}, False),
+        ({"features__direct_paths": True}, False),
+        ({"memory__l1_bytes": 262144}, False),
+        ({"cube__f32_macs_per_cycle": 0}, False),
+    ],
+)
+def test_a_target_file_is_compared_by_its_structure(target_with, changes, is_same):
+    model = sfumato.load(STORED / "model.mlir")
+    plain, changed = (
+        Subject.of(model, load_target(path), None, None, None, ())
+        for path in (target_with(), target_with(**changes))
+    )
+    assert (plain == changed) == is_same
+
+
+def test_a_digest_of_the_first_release_passes_only_for_a_target_file():
+    tuning = STORED / "tuned.json"
+    program = sfumato.compile(STORED / "model.mlir", STORED / "board.toml", tuning=tuning)
+    assert program.time({"rows": 40}).kernels[0].blocks <= 12
+    with pytest.raises(sfumato.InputError, match="another target: file 4b39e2263b2af841, not 950"):
+        sfumato.compile(STORED / "model.mlir", "950", tuning=tuning)
+
+
+def test_a_resumed_search_keeps_its_best_choices_but_no_stale_times(run):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    line = "tune model.mlir --target board.toml --dim rows=40 --trials 2 -o tuned.json"
+
+    def resume():
+        before = json.loads(Path("tuned.json").read_text())
+        status, output = run(line)
+        assert status == 0, output
+        after = json.loads(Path("tuned.json").read_text())
+        report = sfumato.compile("model.mlir", "board.toml", tuning="tuned.json").time({"rows": 40})
+        assert after["tuned_us"] == report.time_us
+        assert (
+            after["default_us"]
+            == sfumato.compile("model.mlir", "board.toml").time({"rows": 40}).time_us
+        )
+        assert before["best"] in [trial["choices"] for trial in after["trials"]]
+        return output, after
+
+    output, first = resume()
+    assert "the search began again" in output
+    assert (len(first["trials"]), first["target"][:17]) == (2, "file of structure")
+    output, second = resume()
+    assert "resumed after 2" in output
+    assert second == first
+    with Path("board.toml").open("a") as file:
+        file.write("[launch]\nbase_us = 20\nmix_base_us = 20\n")
+    output, third = resume()
+    assert "resumed" not in output
+    assert min(trial["time_us"] for trial in third["trials"]) > 20
 
 
 def test_the_model_and_the_file_may_be_saved_again_elsewhere(examples, tuned, tmp_path):

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from ...api import files
 from ...api.tuning.choices import Choices
-from ...api.tuning.file import Subject, Trial, Tuning, read_tuning, write_tuning
+from ...api.tuning.file import Subject, Trial, Tuning, read_tuning, timing_digest, write_tuning
 from ...dialects.model import binding
 from ...errors import InputError
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
@@ -26,7 +26,10 @@ _SMALLEST_BATCH = 4
 
 
 def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tuning:
-    """With the trials that the file has, if it is there."""
+    """With the trials that the file has, if it is there.
+
+    Trials that were timed on other constants or another clock are dropped, and only `best` is kept.
+    """
     conditions = {
         "cache": job.cache,
         "disable": list(job.disable),
@@ -34,8 +37,9 @@ def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tu
         "plugins": [hashlib.sha256(plugin.source).hexdigest()[:16] for plugin in job.plugins.all],
     }
     dims = binding.bind_dimensions(job.model.module, dims)
+    timing = timing_digest(load_target(job.options["target"]))
     if not path.is_file() or not path.stat().st_size:
-        return Tuning(subject, dims, conditions, Choices(), [])
+        return Tuning(subject, dims, conditions, Choices(), [], timing)
     try:
         earlier = read_tuning(path)
         earlier.expect(subject, path)
@@ -46,6 +50,8 @@ def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tu
             raise InputError(f"{path} was tuned with {key} {before.get(key)}, not {now[key]}")
     except InputError as error:
         raise InputError(f"{error}\nit is left as it is; give another -o, or remove it") from None
+    if earlier.timing != timing:
+        return Tuning(subject, dims, conditions, earlier.best, [], timing)
     return earlier
 
 
@@ -68,7 +74,8 @@ def tune(
         return further
 
     if not tuning.trials:
-        tuning = run([Choices()])
+        # In one batch, so that the file never lacks an earlier search's best choices.
+        tuning = run([Choices()] if tuning.best == Choices() else [Choices(), tuning.best])
     elif tuning.best_trial is None:
         try:
             tuning = run([tuning.best], time_choices)
@@ -106,12 +113,19 @@ def tune_aloud(
         tuning = start(path, subject, job, dims)
         earlier = len(tuning.trials)
         is_edited = earlier > 0 and tuning.best_trial is None
+        is_retimed = earlier == 0 and tuning.best != Choices()
         if earlier < trials or is_edited:
             status.say("starting the workers")
             with connect(scheduler, local_workers, trials - earlier) as workers:
                 tuning = tune(path, tuning, job, trials, workers, status.counting("trial"))
     edited = tuning.trials[earlier] if is_edited else None
-    print_tuning(tuning, earlier, edited, standard_output())
+    console = standard_output()
+    print_tuning(tuning, earlier, edited, console)
+    if is_retimed:
+        console.print(
+            "\nnote: the file's times were from other timing constants or an earlier simulator, so "
+            "the search began again, with its best choices as trial 2"
+        )
 
 
 def print_tuning(tuning: Tuning, earlier: int, edited: Trial | None, console: Console) -> None:
