@@ -1,6 +1,6 @@
 """Fits the 910B's memory constants to the published kernels, and leaves out each family in turn.
 
-python benchmarks/fit_clock.py [--steps N]
+python benchmarks/fit_clock.py [--steps N] [--write]
 
 Each step simulates the suite once for each constant, which takes a processor ten minutes.
 Without a step it keeps targets/910b.toml as it is, and only reports the held-out errors.
@@ -13,8 +13,10 @@ from functools import cache
 
 import numpy as np
 
+from sfumato.dialects import aicore
 from sfumato.targets import load_target
 from sfumato.targets.loader import KEY_TYPES, constants_of, with_constants
+from sfumato.targets.validation import VALIDATION_FILE
 from sfumato.tools.calibration.published import cases
 
 PRIORS = {
@@ -133,7 +135,26 @@ def held_out_errors(pool, linearised, values):
     return errors
 
 
-def main(steps):
+def write_validation(errors, path=VALIDATION_FILE):
+    """Saves the held-out errors by the unit of each case's kernel, for `Report.accuracy`."""
+    sizes = {}
+    for label, error in errors.items():
+        (kernel,) = (op for op in module_of(label).ops if isinstance(op, aicore.KernelOp))
+        sizes.setdefault(str(kernel.unit.data), []).append(abs(error))
+    lines = [
+        "# Errors on the published kernels, each with its family left out of the fit.",
+        "# Written by `python benchmarks/fit_clock.py --write`.",
+        f"shortest_us = {min(cases()[label].time_us for label in errors)}",
+        "",
+        "[units]",
+    ]
+    for unit, own in sorted(sizes.items()):
+        figures = f"median_error = {statistics.median(own):.4f}, worst_error = {max(own):.4f}"
+        lines.append(f"{unit} = {{ kernels = {len(own)}, {figures} }}")
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def main(steps, write):
     built_in = constants_of(load_target("910b1"))
     values = {key: built_in[key][0] for key in PRIORS}
     labels = [label for label in cases() if label not in TOO_SLOW]
@@ -145,11 +166,15 @@ def main(steps):
                 values = solve(list(linearised.values()), values)
                 print(*(f"{key} = {x:.3g}" for key, x in values.items()), sep="\n", end="\n\n")
         print("errors with the case's family left out of the fit")
-        sizes = [abs(error) for error in held_out_errors(pool, linearised, values).values()]
+        errors = held_out_errors(pool, linearised, values)
+    sizes = [abs(error) for error in errors.values()]
     print(f"median {statistics.median(sizes):.1%}, worst {max(sizes):.1%}")
+    if write:
+        write_validation(errors)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=0)
-    main(parser.parse_args().steps)
+    parser.add_argument("--write", action="store_true", help="save targets/validation.toml")
+    main(**vars(parser.parse_args()))

@@ -13,6 +13,10 @@ from .engine import codes as c
 
 _COUNTS = ("instructions", "gm_bytes", "hbm_bytes", "macs", "vector_operations")
 
+Bottleneck = Literal[
+    "hbm", "l2", "requests-in-flight", "s", "v", "m", "mte1", "mte2", "mte3", "fix", "waiting"
+]
+
 
 @dataclass(frozen=True)
 class KernelReport:
@@ -64,6 +68,9 @@ class Report:
     code_bytes: int = 0
     warnings: list[str] = field(default_factory=list[str])
     assumptions: list[str] = field(default_factory=list[str])
+    bottleneck: Bottleneck = "waiting"
+    bottleneck_share: float = 0.0
+    accuracy: list[str] = field(default_factory=list[str])
 
     @property
     def between_kernels_us(self) -> float:

@@ -1,9 +1,13 @@
 """Turns a finished simulation into its report."""
 
+from dataclasses import replace
+
 from xdsl.dialects import func
 
 from ..dialects import aicore, model
 from ..dialects.aicore.streams import ON_HOST
+from .accuracy import describe_accuracy
+from .bottleneck import find_bottleneck
 from .bounds import hbm_bound_us, needed_work
 from .engine import codes as c
 from .host import Schedule
@@ -40,9 +44,11 @@ def make_report(
     useful_us = useful_cycles / target.chip.cube_cores / clock_mhz
     hbm_us = hbm_bound_us(target, read_bytes, memory.output_bytes, cache == "warm")
 
-    rows = kernel_rows(tasks, [task.label for task in simulation.tasks], target)
+    labels = [task.label for task in simulation.tasks]
+    rows = kernel_rows(tasks, labels, target)
+    bottleneck, bottleneck_share = find_bottleneck(tasks, labels, simulation.cycles, target)
     in_order = [x.op for x in schedule.launches if isinstance(x.op, aicore.TaskOp)]
-    return Report(
+    report = Report(
         time_us=time_us,
         bound_us=max(cube_us, hbm_us),
         launches=len(schedule.launches) - len(in_order),
@@ -69,4 +75,7 @@ def make_report(
         hbm_idle_us=max(time_us - float(tasks["hbm_cycles"].sum()) / clock_mhz, 0.0),
         host_trips=sum(task.timing.data == ON_HOST for task in in_order),
         code_bytes=simulation.code.size_bytes,
+        bottleneck=bottleneck,
+        bottleneck_share=bottleneck_share,
     )
+    return replace(report, accuracy=describe_accuracy(report, target))

@@ -11,13 +11,49 @@ from rich.table import Table
 from rich.text import Text
 
 from ..api.profiling.advice import Advice
-from ..runtime.report import Report
+from ..runtime.report import Bottleneck, Report
 
 if TYPE_CHECKING:
     from ..api.verifying.verifier import Verification
 
 _PIPES_SHOWN, _KERNELS_SHOWN = 3, 5
 _SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2
+_BOTTLENECKS: dict[Bottleneck, tuple[str, str]] = {
+    "hbm": ("HBM is busy", "bandwidth.hbm_read_gb_per_s or bandwidth.hbm_write_gb_per_s"),
+    "l2": ("L2's slices are busy", "bandwidth.l2_gb_per_s or bandwidth.same_line_ns"),
+    "requests-in-flight": (
+        "HBM has room, but loads wait with all their requests in flight",
+        "transfer.cube_requests_in_flight, transfer.vector_requests_in_flight or "
+        "bandwidth.hbm_latency_ns",
+    ),
+    "s": (
+        "The scalar unit works or waits for code",
+        "scalar.issue_cycles, scalar.operation_cycles or icache.requests_in_flight",
+    ),
+    "v": ("The vector pipe is busy", "vector.repeat_cycles or chip.clock_mhz"),
+    "m": ("The cube is busy", "cube.TYPE_macs_per_cycle, chip.cube_cores or chip.clock_mhz"),
+    "mte1": (
+        "Loads from L1 into L0 are under way",
+        "transfer.l1_to_l0a_bytes_per_cycle or transfer.l1_to_l0b_bytes_per_cycle",
+    ),
+    "mte2": (
+        "Loads from global memory are under way",
+        "the rates and latencies transfer.nd2nz_*, transfer.gm_to_l1_* or transfer.gm_to_ub_*",
+    ),
+    "mte3": (
+        "Stores from UB are under way",
+        "transfer.ub_to_gm_bytes_per_cycle or transfer.ub_to_gm_latency_ns",
+    ),
+    "fix": (
+        "Stores from L0C are under way",
+        "transfer.l0c_to_gm_bytes_per_cycle or transfer.l0c_to_gm_latency_ns",
+    ),
+    "waiting": (
+        "Even each kernel's busiest pipe waits for launches, barriers or other pipes",
+        "launch.*, sync.cross_core_latency_us or sync.all_core_signal_us",
+    ),
+}
+"""What happens for the bottleneck's share of the time, and the constants that decide it."""
 
 
 def standard_output() -> Console:
@@ -70,6 +106,14 @@ def _verified(verification: Verification) -> str:
     return "; ".join(parts)
 
 
+def _bottleneck(report: Report) -> str:
+    finding, constants = _BOTTLENECKS[report.bottleneck]
+    return (
+        f"{report.bottleneck}: {finding} for {report.bottleneck_share:.0%} of the time.\n"
+        f"In the target, change {constants}."
+    )
+
+
 def print_summary(
     report: Report, console: Console, verification: Verification | None = None
 ) -> None:
@@ -79,6 +123,7 @@ def print_summary(
         "target": f"{report.target}, {report.cache} L2{f', {sizes}' if sizes else ''}",
         "simulated time": f"{report.time_us:.2f} us",
         "lower bound": f"{report.bound_us:.2f} us, from {limit}",
+        "bottleneck": _bottleneck(report),
         "launches": (
             f"{report.launches}, with {counted(len(report.kernels), 'kernel')} and "
             f"{report.instructions:,} instructions"
@@ -87,6 +132,8 @@ def print_summary(
         "race check": report.race_check,
         "values": report.values,
     }
+    if report.accuracy:
+        rows["accuracy"] = "\n".join(report.accuracy)
     if report.assumptions:
         rows["assumed"] = "\n".join(report.assumptions)
     if verification is not None:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ...dialects import aicore
+from ...runtime.bottleneck import find_bottleneck
 from ...runtime.engine import codes as c
 from ...runtime.report import cores_of
 from .critical_path import critical_path
@@ -16,6 +17,7 @@ from .runs import KernelRun
 Bound = Literal[
     "hbm",
     "l2",
+    "requests-in-flight",
     "cube",
     "vector",
     "scalar",
@@ -87,9 +89,13 @@ class _Case:
     def share(self, *names: str) -> float:
         return sum(self.shares.get(name, 0.0) for name in names)
 
+    def busy_share(self, counter: str) -> float:
+        return min(float(self.run.counters[counter]) / self.cycles, 1.0)
+
     def diagnose(self) -> tuple[Bound, float, str, str]:
         """A shared limit comes first, then what can be mended, then the busiest unit."""
         found = self.bandwidth() or self.scalar() or self.banks() or self.single_buffers()
+        found = found or self.requests()
         if found is not None:
             return found
         return max(
@@ -99,9 +105,8 @@ class _Case:
 
     def bandwidth(self) -> tuple[Bound, float, str, str] | None:
         row = self.row
-        rates = self.target.bandwidth
-        hbm = min(float(self.run.counters["hbm_cycles"]) / self.cycles, 1.0)
-        l2 = min(row.gm_bytes / rates.l2_gb_per_s / 1e3 / row.time_us, 1.0)
+        hbm = self.busy_share("hbm_cycles")
+        l2 = self.busy_share("l2_cycles")
         if hbm >= _SATURATED:
             finding = f"HBM is busy for {hbm:.0%} of the time, with {row.hbm_bytes / 1e6:.1f} MB."
             remedy = (
@@ -110,9 +115,38 @@ class _Case:
             )
             return "hbm", hbm, finding, remedy
         if l2 >= _SATURATED:
-            finding = f"Its {row.gm_bytes / 1e6:.1f} MB take {l2:.0%} of L2's bandwidth."
-            return "l2", l2, finding, "Use larger tiles, so that each operand is loaded less often."
+            finding = (
+                f"L2's slices are busy for {l2:.0%} of the time, with {row.gm_bytes / 1e6:.1f} MB."
+            )
+            remedy = (
+                "Use larger tiles, so that each operand is loaded less often, and let cores that "
+                "share an operand start at different places in it."
+            )
+            return "l2", l2, finding, remedy
         return None
+
+    def requests(self) -> tuple[Bound, float, str, str] | None:
+        timeline = self.run.timeline
+        own = slice(self.run.task, self.run.task + 1)
+        bottleneck, share = find_bottleneck(
+            timeline.tasks[own], timeline.labels[own], self.cycles, self.target
+        )
+        # Loads that hide behind other work may wait for their requests at no cost.
+        if bottleneck != "requests-in-flight" or self.share("mte2", "latency") < _LARGE_SHARE:
+            return None
+        finding = (
+            f"Loads wait with all their requests in flight for {share:.0%} of the time, while "
+            f"HBM is busy for only {self.busy_share('hbm_cycles'):.0%}."
+        )
+        unit = "vector" if self.row.unit == "vector" else "cube"
+        has_both = self.row.unit in ("mix", "combined")
+        kinds = ("cube", "vector") if has_both else (unit,)
+        constants = " or ".join(f"transfer.{kind}_requests_in_flight" for kind in kinds)
+        remedy = (
+            "Load whole lines of 512 bytes, move fewer bytes, or use more cores. In the target, "
+            f"raise {constants}."
+        )
+        return "requests-in-flight", share, finding, remedy + self.more_cores(unit)
 
     def scalar(self) -> tuple[Bound, float, str, str] | None:
         if (share := self.share("s")) < _LARGE_SHARE:

@@ -14,6 +14,7 @@ from ...api.options import choose
 from ...errors import InputError
 from ...targets import load_target
 from ...targets.loader import constants_of, target_text
+from ...targets.validation import CALIBRATE_PREFIX
 from ..progress import Status
 from ..summary import standard_output
 from . import display
@@ -136,7 +137,7 @@ def _selected(rows: list[Measurement], column: str, wanted: Sequence[str]) -> li
 def _fit(comparisons: Sequence[Comparison], path: Path) -> _Fit:
     """Fit a target to the largest source, and find how well such a fit holds on other rows."""
     entries = max(display.grouped(comparisons, "chip").values(), key=len)
-    origin = f"sfumato calibrate: {entries[0].row.chip} in {path.name}"
+    origin = f"{CALIBRATE_PREFIX}{entries[0].row.chip} in {path.name}"
     known: KnownTimes = {}
     with Status() as status:
         target = fit(entries, origin, status.counting("fitting, step"), known=known)

@@ -66,14 +66,16 @@ def sweep_aloud(
 def print_sweep(rows: Sequence[Mapping[str, Cell]], console: Console) -> None:
     names = varying(rows)
     headings = dict.fromkeys((*names, "simulated us", "bound us"), True)
+    headings["bottleneck"] = False
     if any(row["error"] for row in rows):
         headings["error"] = False
     lines: list[list[str]] = []
     for row in rows:
         cells = [str(row[name]) for name in names]
         if row["error"]:
-            cells += ["-", "-", str(row["error"]).splitlines()[0]]
+            cells += ["-", "-", "-", str(row["error"]).splitlines()[0]]
         else:
             cells += [f"{row[name]:.2f}" for name in MEASURES[:2]]
+            cells.append(f"{row['bottleneck']} {row['bottleneck_share']:.0%}")
         lines.append(cells)
     print_table(headings, lines, console)

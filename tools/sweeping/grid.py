@@ -32,6 +32,8 @@ MEASURES = (
     "workspace_bytes",
     "cube_utilization",
     "icache_misses",
+    "bottleneck",
+    "bottleneck_share",
 )
 
 
