@@ -95,15 +95,18 @@ def _built_in(name: str) -> Target:
     return build_target(name, _read(_FOLDER / f"{name}.toml", []))
 
 
+@cache
+def _defaults() -> Constants:
+    return _read(_FOLDER / "910b.toml", [])
+
+
 def build_target(name: str, constants: Constants) -> Target:
     given = set(map(current_key, constants))
     omitted = [key for key in KEY_TYPES if key not in given]
     if missing := [key for key in omitted if not key.startswith(_OPTIONAL)]:
         raise InputError(f"{name}: no value is given for {', '.join(missing)}")
-    if omitted:
-        shared = _read(_FOLDER / "910b.toml", [])
-        constants = {key: shared[key] for key in omitted} | constants
-    constants = migrated(constants, _HIGHEST)
+    defaults = _defaults()
+    constants = migrated({key: defaults[key] for key in omitted} | constants, defaults, _HIGHEST)
     sections = {
         section: kind(**{f.name: constants[f"{section}.{f.name}"][0] for f in fields(kind)})
         for section, kind in _SECTIONS.items()
