@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
-from ..dialects.aicore.encoding import instruction_code_bytes
+from ..dialects.aicore.encoding import operand_words
 from ..dialects.aicore.instruction import Field
 from ..dialects.aicore.structure import unit_around
 from ..dialects.common import scalars
@@ -204,7 +204,8 @@ class _Decoder:
             return self.steps[-1]  # A chip has no instruction for it.
         op = self.operations[site] if operation == c.ISSUE else None
         if isinstance(op, aicore.Instruction):
-            self.address += instruction_code_bytes(op, self.icache)
+            self.address += self.icache.instruction_code_bytes
+            self.address += operand_words(op) * self.icache.scalar_code_bytes
         else:
             self.address += self.icache.scalar_code_bytes
         return self.steps[-1]

@@ -7,7 +7,7 @@ from xdsl.ir import Block
 
 from ...dialects import aicore
 from ...dialects.aicore import Unit
-from ...dialects.aicore.encoding import instruction_code_bytes
+from ...dialects.aicore.encoding import operand_words
 from ...targets import Target
 
 
@@ -29,8 +29,8 @@ def _code_bytes(block: Block, kind: Unit, target: Target) -> int:
         ):
             continue
         if isinstance(op, aicore.Instruction):
-            total += instruction_code_bytes(op, icache)
-            total += op.register_writes * icache.scalar_code_bytes
+            words = operand_words(op) + op.register_writes
+            total += icache.instruction_code_bytes + words * icache.scalar_code_bytes
         else:
             # A loop sets its counter and carried values, tests, counts and jumps back.
             words = 4 if isinstance(op, scf.ForOp) else 1

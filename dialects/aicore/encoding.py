@@ -2,18 +2,16 @@
 
 from xdsl.ir import SSAValue
 
-from ...targets.target import ICache
 from .instruction import Instruction
 
 _WORDS_TO_INSERT_A_FIELD = 2
 """A shift and an or."""
 
 
-def instruction_code_bytes(op: Instruction, icache: ICache) -> int:
-    """An intrinsic takes a register with each address, and one with all its fields packed.
+def operand_words(op: Instruction) -> int:
+    """The scalar instructions that fill an intrinsic's registers, beyond its constant fields.
 
-    `instruction_code_bytes` covers the instruction and the constant fields.
+    It takes a register with each address, and one with all its fields packed.
     """
     computed_fields = sum(isinstance(value, SSAValue) for value in op.fields.values())
-    words = len(op.addresses) + _WORDS_TO_INSERT_A_FIELD * computed_fields
-    return icache.instruction_code_bytes + words * icache.scalar_code_bytes
+    return len(op.addresses) + _WORDS_TO_INSERT_A_FIELD * computed_fields
