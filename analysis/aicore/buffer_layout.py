@@ -1,22 +1,19 @@
 """Plans the addresses of a kernel's buffers from their lifetimes."""
 
-import itertools
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from ...dialects import aicore
 from ...dialects.aicore import Memory
-from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES, SPILL_BYTES
+from ...dialects.aicore.hardware import BLOCK_BYTES, SPILL_BYTES
 from ...dialects.aicore.structure import is_in_mix_kernel
 from ...dialects.common.traversal import users, walk
 from ...targets import Target
 from ..live_ranges import LiveRange, lowest_address
-
-_BANK_ROW_BYTES = 2 * REPEAT_BYTES
+from .bank_clashes import BANK_ROW_BYTES, BankClashes
 
 
 @dataclass
@@ -98,15 +95,7 @@ class Layout:
                 self.end[parent] = max(self.end[parent], self.end[op])
         # Flags that are already there know nothing of bytes that buffers would share.
         self.may_share = not is_synchronised(kernel)
-        self.partners: dict[SSAValue, Counter[tuple[SSAValue, bool, bool]]] = defaultdict(Counter)
-        """Each buffer's fellow operands, with whether one is written and whether widths differ."""
-        for op in ops:
-            if isinstance(op, aicore.VectorOp):
-                converts = len({element.size_bytes for element in op.types}) > 1
-                for a, b in itertools.permutations(dict.fromkeys(op.buffers), 2):
-                    self.partners[a][b, op.buffers[0] in (a, b), converts] += 1
-                    if op.buffers[0] in (a, b) and op.buffers[0] in op.buffers[1:]:
-                        self.partners[a][b, False, converts] += 1
+        self.clashes = BankClashes(ops, target)
 
     def plan(
         self,
@@ -117,7 +106,8 @@ class Layout:
         """Addresses for `memory`, as if some buffers had these `slots`.
 
         If the buffers do not fit, it stops staggering their banks. With `may_lose_speed`, it then
-        also lets a buffer that one pipe hands to another share bytes with others in its loop.
+        also lets a buffer that one pipe hands to another share bytes with others in its loop. That
+        plan is the final one, so it is also searched for fewer bank conflicts.
         """
         # Whether handed-on buffers keep their bytes to themselves, and whether banks are staggered.
         attempts = [(True, memory is Memory.UB), (True, False)]
@@ -133,9 +123,13 @@ class Layout:
                 if op.memory is memory
             }
             try:
-                return self._place(live_ranges, memory, stagger)
+                self._place(live_ranges, memory, stagger)
             except DoesNotFit as error:
                 failure = error
+                continue
+            if memory is Memory.UB and may_lose_speed:
+                self.clashes.move_apart(live_ranges, self._capacity(memory))
+            return {op: live_range.address for op, live_range in live_ranges.items()}
         assert failure is not None
         raise failure
 
@@ -158,12 +152,17 @@ class Layout:
                 outer = None if _is_one_of_several_phases(outer) else outer.parent_op()
         return min(self.start[s] for s in spans), max(self.end[s] for s in spans)
 
-    def _place(
-        self, live_ranges: Mapping[aicore.BufferOp, LiveRange], memory: Memory, stagger: bool
-    ) -> dict[aicore.BufferOp, int]:
+    def _capacity(self, memory: Memory) -> int:
         capacity = self.target.capacity_bytes(memory)
         if memory is Memory.UB and self.needs_spare_ub:
-            capacity -= SPARE_UB_BYTES
+            return capacity - SPARE_UB_BYTES
+        return capacity
+
+    def _place(
+        self, live_ranges: Mapping[aicore.BufferOp, LiveRange], memory: Memory, stagger: bool
+    ) -> None:
+        """Sets the address of each live range."""
+        capacity = self._capacity(memory)
         placed = {
             op: live_range for op, live_range in live_ranges.items() if op.address is not None
         }
@@ -173,20 +172,11 @@ class Layout:
             if op in placed:
                 continue
             if stagger:
-                starts = range(0, capacity, self.target.vector.bank_span_bytes)
-                choices = [
-                    lowest_address(live_range, placed.values(), _BANK_ROW_BYTES, start + phase)
-                    for start in starts
-                    for phase in (0, REPEAT_BYTES)
-                ]
-                fitting = [
-                    at for at in choices if at + live_range.size_bytes <= capacity
-                ] or choices
-                live_range.address = min(
-                    fitting, key=lambda at: (self._conflicts(op, at, live_range, placed), at)
-                )
+                choices = self.clashes.addresses_for(live_range, placed)
+                fitting = [at for at in choices if at + live_range.size_bytes <= capacity]
+                live_range.address = self.clashes.best(op, live_range, fitting or choices, placed)
             else:
-                alignment = _BANK_ROW_BYTES if memory.is_global else memory.alignment_bytes
+                alignment = BANK_ROW_BYTES if memory.is_global else memory.alignment_bytes
                 live_range.address = lowest_address(live_range, placed.values(), alignment)
             if live_range.address + live_range.size_bytes > capacity:
                 neighbours = [other for other in placed if placed[other].meets(live_range)]
@@ -195,29 +185,3 @@ class Layout:
                     op, live_range.size_bytes, max(capacity - live_range.address, 0), largest
                 )
             placed[op] = live_range
-        return {op: live_range.address for op, live_range in placed.items()}
-
-    def _conflicts(
-        self,
-        op: aicore.BufferOp,
-        at: int,
-        live_range: LiveRange,
-        placed: Mapping[aicore.BufferOp, LiveRange],
-    ) -> float:
-        """How much work would wait for a bank: two reads in one group, or a read and a write in
-        one bank. Operands of different widths drift in and out of step."""
-        span = self.target.vector.bank_span_bytes
-        total = 0.0
-        for (partner, writes, converts), count in self.partners[op.result].items():
-            if isinstance(partner.owner, aicore.BufferOp) and (other := placed.get(partner.owner)):
-                in_step = 0.5 if converts else float((other.address - at) % _BANK_ROW_BYTES == 0)
-                same_span = sum(
-                    (at + live_range.size_bytes * eighth // 8) // span
-                    == (other.address + other.size_bytes * eighth // 8) // span
-                    for eighth in (1, 3, 5, 7)
-                )
-                # A small buffer, such as a sum, may be read again for each part of a large one.
-                small, large = sorted((op.size_bytes, partner.owner.size_bytes))
-                size = small + large / 1024
-                total += count * size * in_step * (same_span / 4 if writes else 1)
-        return total
