@@ -171,3 +171,19 @@ aicore.kernel cube @k(%n: index) {
 aicore.kernel vector @k(%n: index) {
   // expected-error @below {{give the sizes of the grid's first two axes}}
   aicore.program %n of [%n] }
+
+// -----
+
+aicore.kernel vector @k() {
+  %ub = aicore.buffer ub 4096
+  // expected-error @below {{only a load from gm can be cached}}
+  %bits = aicore.scalar_load i32 %ub[0] cached
+}
+
+// -----
+
+aicore.kernel vector @k() {
+  %scratch = aicore.buffer scratch 512
+  // expected-error @below {{only a load from gm can be cached}}
+  %bits = aicore.scalar_load i32 %scratch[0] cached
+}

@@ -4,6 +4,7 @@
 // CHECK-LABEL: aicore.kernel vector lenient_flags wrapping_integers @k(%x: !aicore.buffer<gm>, %n: index) {
 // CHECK-NEXT: %ub = aicore.buffer ub 4096
 // CHECK-NEXT: aicore.program %n of [%n, 2]
+// CHECK-NEXT: %id = aicore.scalar_load i64 %x[%n] cached
 // CHECK-NEXT: %bits = aicore.scalar_load f16 %ub[2]
 // CHECK-NEXT: %wide = aicore.scalar_float from_f16 %bits
 // CHECK-NEXT: %sum = aicore.scalar_float add %wide, 1065353216
@@ -29,6 +30,7 @@
 aicore.kernel vector lenient_flags wrapping_integers @k(%x: !aicore.buffer<gm>, %n: index) {
   %ub = aicore.buffer ub 4096
   aicore.program %n of [%n, 2]
+  %id = aicore.scalar_load i64 %x[%n] cached
   %bits = aicore.scalar_load f16 %ub[2]
   %wide = aicore.scalar_float from_f16 %bits
   %sum = aicore.scalar_float add %wide, 1065353216
