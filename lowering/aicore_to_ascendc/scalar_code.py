@@ -7,6 +7,7 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import aicore
+from ...dialects.aicore.structure import unit_around
 from ...dialects.common import scalars
 from ...dialects.common.control import early_exit
 from ...dialects.common.diagnostics import error_at
@@ -115,7 +116,7 @@ class ScalarCode:
         """Each kind of processor has its own `LoadScalar` and `StoreScalar` in support/."""
         if isinstance(op, aicore.ScalarLoadOp):
             address = self.get(op.buffer) + self.get(op.offset)
-            function = "LoadFromUb" if op.reads_ub else "LoadScalar"
+            function = _load_function(op)
             self.declare(op.result, call(f"{function}<{_integer_type(op.element.data)}>", address))
         else:
             address = self.get(op.destination) + self.get(op.addresses[0][1])
@@ -192,6 +193,15 @@ class ScalarCode:
         for variable, text in zip(variables, texts, strict=True):
             if text != variable:
                 self.line(f"{variable} = {text};")
+
+
+def _load_function(load: aicore.ScalarLoadOp) -> str:
+    if load.reads_ub:
+        return "LoadFromUb"
+    # A task has only one way to read global memory.
+    unit = unit_around(load)
+    is_on_a_core = unit is not None and unit.is_core
+    return "LoadCached" if load.cached is not None and is_on_a_core else "LoadScalar"
 
 
 def _integer_type(element: Element) -> str:

@@ -103,6 +103,13 @@ __aicore__ inline AscendC::GlobalTensor<T> Global(GM_ADDR address, bool bypass_l
     return tensor;
 }
 
+// An ordinary read, through the data cache. It is for tensors that no kernel writes. The host may
+// change those between launches, since the compiler ends each launch with a flush of that cache.
+template <typename T>
+__aicore__ inline int64_t LoadCached(GM_ADDR address) {
+    return Global<T>(address).GetValue(0);
+}
+
 // These go past the data cache, which would hold on to what an earlier sub-kernel read.
 template <typename T>
 __aicore__ inline int64_t LoadScalar(GM_ADDR address) {

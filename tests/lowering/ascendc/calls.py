@@ -78,9 +78,16 @@ class Processor:
     def Preload(self, code, length):
         """The record has no sub-kernels left to preload. A test looks at these lines itself."""
 
+    def _load_from_gm(self, address, size):
+        load = aicore.ScalarLoadOp(_OF_SIZE[size], *self.locate(Tensor("gm", "u8", address)))
+        self.add(load)
+        return load
+
     def LoadScalar(self, address, size):
-        element = {4: Element.I32, 8: Element.I64}[size]
-        self.add(aicore.ScalarLoadOp(element, *self.locate(Tensor("gm", element, address))))
+        self._load_from_gm(address, size)
+
+    def LoadCached(self, address, size):
+        self._load_from_gm(address, size).cached = UnitAttr()
 
     def LoadUnknown(self, address, size):
         raise ReadsComputedScalar

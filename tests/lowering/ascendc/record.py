@@ -100,6 +100,11 @@ class Kernel:
             outer = inner
         return self.processor(outer)
 
+    def written_allocations(self):
+        instructions = (op for op in self.body.walk() if isinstance(op, aicore.Instruction))
+        written = {op.written_buffer for op in instructions}
+        return {number for number, buffer in self.parameters.items() if buffer in written}
+
     def finished(self, name):
         kernel = aicore.KernelOp(name, self.body, unit=aicore.UnitAttr(self.unit))
         for branch in [op for op in kernel.walk() if isinstance(op, scf.IfOp)]:
@@ -208,8 +213,10 @@ class Record:
             return interface.Port(name, tensors[number].type, Element.U8, **settings)
 
         ins = [port(int(name), name) for name in inputs]
+        written = {number for kernel in self.kernels for number in kernel.written_allocations()}
+        states = {number for number in written if str(number) in inputs}
         outs = [
-            port(number, f"result {number}", updates=str(number) if str(number) in inputs else None)
+            port(number, f"result {number}", updates=str(number) if number in states else None)
             for number in results
         ]
         interface.set_ports(function, ins, outs)

@@ -92,14 +92,24 @@ void EndLine() { std::fputc('\n', record); }
 bool IsRecording() { return phase == kInRun; }
 int StreamNumber(void* stream) { return Number(stream); }
 
+// Gives the element as a signed integer.
+static int64_t Load(const char* call, const void* address, int bytes) {
+    Recorded(AllocationOf(address).is_known ? call : "LoadUnknown", Number(address), bytes);
+    uint64_t bits = 0;
+    std::memcpy(&bits, address, bytes);
+    const int unused = 64 - 8 * bytes;
+    return int64_t(bits << unused) >> unused;
+}
+
+int64_t LoadCached(const void* address, int bytes) { return Load("LoadCached", address, bytes); }
+
 int64_t LoadScalar(const void* address, int bytes) {
     // The processors run one after another here, so a wait for an event must not wait.
     if (AllocationOf(address).holds_events) {
         Recorded("WaitEvent", Number(address));
         return 1;
     }
-    Recorded(AllocationOf(address).is_known ? "LoadScalar" : "LoadUnknown", Number(address), bytes);
-    return bytes == 4 ? *static_cast<const int32_t*>(address) : *static_cast<const int64_t*>(address);
+    return Load("LoadScalar", address, bytes);
 }
 
 void StoreScalar(void* address, int64_t value, int bytes) {

@@ -6,6 +6,8 @@ import pytest
 import sfumato
 from sfumato.dialects import aicore
 
+from .record import lines_of
+
 X = np.random.default_rng(0).normal(0, 40, 1024).astype(np.float32)
 DRAIN = "aicore.pipe_barrier all\n"
 
@@ -65,6 +67,19 @@ def test_scalar_floats_and_scalars_in_ub(trip_of, from_text):
         "aicore.scalar_store i8 %a[2055] value=-3",
     ]
     check(trip_of, program_of(from_text, steps))
+
+
+def test_loads_through_the_data_cache(trip_of, from_text):
+    sizes = {"i8": 1, "f16": 2, "f32": 4, "i64": 8}
+    steps = ["%limit = arith.constant 1000003 : index"]
+    for number, type in enumerate(sizes):
+        steps.append(f"%{type}_ = aicore.scalar_load {type} %x[{8 * number}] cached")
+        steps.append(f"%rest{number} = arith.remsi %{type}_, %limit : index")
+        steps.append(f"aicore.scalar_store i32 %a[{64 + 4 * number}] value=%rest{number}")
+    trip = trip_of(program_of(from_text, steps))
+    assert trip.check(inputs={"x": X.view(np.int32)}) == pytest.approx(1, abs=0.02)
+    loads = [(name, words[1]) for name, words in lines_of(trip.work) if name.startswith("Load")]
+    assert loads == [("LoadScalar", 4)] * 2 + [("LoadCached", size) for size in sizes.values()]
 
 
 def test_comparisons_roundings_picks_and_padding(trip_of, from_text):

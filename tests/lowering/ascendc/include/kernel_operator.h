@@ -87,6 +87,8 @@ public:
         return moved;
     }
 
+    T GetValue(uint64_t index) const { return recorder::LoadCached(start_ + index, sizeof(T)); }
+
     void Put() const { PutAll("@", "gm", kTypeName<T>, reinterpret_cast<uint64_t>(start_), mode_); }
 
 private:

@@ -45,6 +45,7 @@ int64_t BitsOf(const T& value) {
 // Only the first run of the model is recorded.
 bool IsRecording();
 int64_t LoadScalar(const void* address, int bytes);
+int64_t LoadCached(const void* address, int bytes);
 void StoreScalar(void* address, int64_t value, int bytes);
 int64_t LoadFromUb(uint32_t address, int bytes);
 void StoreToUb(uint32_t address, int64_t value, int bytes);
