@@ -16,7 +16,13 @@ def without_scalar_costs(target):
 
     So its time can only be compared on a chip on which neither costs anything.
     """
-    scalar = replace(target.scalar, operation_cycles=0)
+    scalar = replace(
+        target.scalar,
+        operation_cycles=0,
+        dependent_operation_cycles=0,
+        divide_cycles=0,
+        branch_cycles=0,
+    )
     icache = replace(target.icache, scalar_code_bytes=0, instruction_code_bytes=0)
     return replace(target, scalar=scalar, icache=icache)
 
