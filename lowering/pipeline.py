@@ -97,6 +97,7 @@ def default_pipeline(
     add(passes.WeightPrefetchPass(), unless="weight-prefetch")
     add(passes.PollBarriersPass())
     add(passes.LegalizePass())
+    add(passes.CacheScalarLoadsPass())
     add(passes.CodeReplicationPass(), unless="code-replication")
     add(passes.ICachePreloadPass(), unless="icache-preload")
     add(passes.CheckLegalityPass())

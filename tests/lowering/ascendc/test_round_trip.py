@@ -176,6 +176,16 @@ def test_a_change_to_the_text_is_caught(trip_of, old, new):
     assert not trip.has_same_bits(found, trip.original()[0])
 
 
+def test_indices_that_are_cached_and_also_an_output(trip_of):
+    model = parse("""(float[50, 64] table, int32[40] ids) => (float[40, 64] y, int32[40] same) {
+        y = Gather(table, ids)
+        same = Identity(ids)
+    }""")
+    trip = trip_of(sfumato.compile(model, cores=1))
+    assert_same_time(trip.check())
+    assert any(name == "LoadCached" for name, _ in lines_of(trip.work))
+
+
 def test_each_core_preloads_its_own_copy(trip_of, tmp_path):
     trip = trip_of(example("feed_forward", tmp_path))
     trip.check({"tokens": 300})
