@@ -1,5 +1,6 @@
 """Converts a HIVM module into an aicore module that launches it on a grid of any size."""
 
+from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.ir import Block, SSAValue
 
@@ -11,6 +12,7 @@ from ...dialects.common.emitter import Int
 from ...dialects.common.syntax import INDEX
 from ...dialects.common.verification import verify
 from ...errors import InputError
+from ...passes.aicore.cache_scalar_loads import CacheScalarLoadsPass
 from ...targets import Target
 from ..triton.launch_module import GRID, launch_module
 from ..triton.signature import ArrayArgument, ScalarArgument, Signature
@@ -47,6 +49,8 @@ def import_kernel(functions: Functions, signature: Signature, target: Target) ->
     written = [name for name, buffer in memories if _is_written(buffer)]
     module = launch_module(kernel, signature, written, max_blocks=blocks)
     verify(module)
+    # The vendor's code reads through the data cache. Other aicore IR says for itself how it reads.
+    CacheScalarLoadsPass().apply(Context(), module)
     return module
 
 

@@ -22,7 +22,7 @@ _WITHOUT_EFFECT = (
     # An aicore instruction has its own mask, and a mix launch sets up the cross-core flags.
     "hivm.hir.set_mask_norm",
     "hivm.hir.set_ffts_base_addr",
-    # Scalar accesses bypass the data cache here, so there is nothing to flush.
+    # Only read-only tensors go through the data cache here, so there is nothing to flush.
     "hivm.hir.dcci",
 )
 
