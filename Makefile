@@ -46,6 +46,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/decode_layers.py
 	$(BIN)/python benchmarks/switches.py
+	$(BIN)/python benchmarks/distinct_code.py
 	$(BIN)/python benchmarks/language_models.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/tuning.py

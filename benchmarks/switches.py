@@ -1,6 +1,4 @@
-"""What each SuperKernel switch does to every benchmark, and forced against chosen code copies."""
-
-from dataclasses import replace
+"""What each SuperKernel switch does to every benchmark."""
 
 from decode_layers import decode_layers
 from kernels import CASES, EXAMPLES
@@ -8,7 +6,6 @@ from language_models import DECODE
 
 import sfumato
 from sfumato.lowering.pipeline import WITHIN_A_SUPERKERNEL
-from sfumato.passes import CodeReplicationPass
 
 SWITCHES = ("superkernel", *WITHIN_A_SUPERKERNEL, "tiling-sink")
 MINILM = {"batch_size": 1, "sequence_length": 128}
@@ -41,21 +38,5 @@ def gains():
             )
 
 
-def copies():
-    """Preloading and an early start would hide both sides, so they are off."""
-    model = sfumato.load("Xenova/all-MiniLM-L6-v2")
-    steps = sfumato.lowering.default_pipeline(disable=["icache-preload", "early-start"])
-    print("\ncopies  simulated us  fetch_wait_us cold, warm  hbm_bytes")
-    for count in (1, 2, 4, 8, 48, None):
-        pipeline = [
-            replace(s, copies=count) if isinstance(s, CodeReplicationPass) else s for s in steps
-        ]
-        program = sfumato.compile(model, dtype="f16", pipeline=pipeline)
-        cold, warm = program.time(MINILM), program.time(MINILM, "warm")
-        waits = f"{cold.fetch_wait_us:18.3f} {warm.fetch_wait_us:6.3f}"
-        print(f"{count or 'chosen':>6} {cold.time_us:13.2f} {waits} {cold.hbm_bytes:10}")
-
-
 if __name__ == "__main__":
     gains()
-    copies()

@@ -11,7 +11,7 @@ from ...analysis.superkernel.sequence import Step, SuperKernel, superkernels
 from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.barriers import KINDS, kinds_of
-from ...dialects.aicore.hardware import MAX_COPIES
+from ...dialects.aicore.hardware import LINE_BYTES, MAX_COPIES
 from ...dialects.common.emitter import ceil_div
 from ...errors import InputError
 from ...targets import Target
@@ -75,21 +75,18 @@ def _cores(merged: SuperKernel, step: Step, target: Target, cubes: int) -> int:
 
 def _best_count(kernel: aicore.KernelOp, calls: list[int], target: Target) -> int:
     lines = sum(code_lines(kernel, kind, target) for kind in kinds_of(kernel.unit.data))
-    cold = (
-        lines
-        * target.icache.line_bytes
-        / target.bytes_per_cycle(target.bandwidth.hbm_read_gb_per_s)
-    )
+    code_bytes = lines * target.icache.line_bytes
+    bandwidth = target.bandwidth
+    turn = target.cycles_of_ns(bandwidth.same_line_ns)
+    streaming = code_bytes / target.bytes_per_cycle(bandwidth.hbm_read_gb_per_s)
+    round_trips = code_bytes / LINE_BYTES / target.icache.requests_in_flight
+    cold_fetch = round_trips * target.cycles_of_ns(bandwidth.hbm_latency_ns)
 
     def cycles(copies: int) -> float:
-        # The cores leave the first line's queue in single file, so the later lines have none.
+        # The cores leave the first request's queue in single file, so the later ones have none.
         queued = sum(max(ceil_div(cores, copies) - 1, 0) for cores in calls)
         # The slowest core gets its lines from L2, unless it is the first to ask for its copy.
-        missing = (
-            min(copies / max(*calls, 1), 1)
-            * lines
-            * target.cycles_of_ns(target.bandwidth.hbm_latency_ns)
-        )
-        return queued * target.cycles_of_ns(target.bandwidth.same_line_ns) + copies * cold + missing
+        chance_to_be_first = min(copies / max(*calls, 1), 1)
+        return queued * turn + copies * streaming + chance_to_be_first * cold_fetch
 
     return min(_CHOICES, key=cycles)
