@@ -68,7 +68,8 @@ class Timeline:
 
     def finish(self, scalar_runs: Array) -> None:
         last = scalar_runs[scalar_runs["end"] > scalar_runs["start"]]
-        last["issued"], last["done"] = last["start"], last["end"]
+        last["issued"] = last["busy_from"] = last["start"]
+        last["done"] = last["end"]
         self.add(last)
         if self.count > self.limit:
             self._summarise()
@@ -76,7 +77,7 @@ class Timeline:
         summaries = Occupancy.zeros(len(where[0]))
         summaries["task"], summaries["core"], summaries["pipe"] = where
         summaries["site"] = SUMMARY
-        summaries["start"] = self._first[where]
+        summaries["start"] = summaries["busy_from"] = self._first[where]
         summaries["done"] = summaries["end"] = self._first[where] + self._busy[where]
         self.entries: Array = np.concatenate([*self._kept, *self._pending, summaries])
         """Each set comes before its waits."""
@@ -100,10 +101,10 @@ class Timeline:
             self._kept_count += room
             self.is_whole[task] &= room == len(own)
         self._kept.append(entries[keeps])
-        rest = entries[~keeps & (entries["end"] > entries["start"])]
+        rest = entries[~keeps & (entries["done"] > entries["busy_from"])]
         where = np.ravel_multi_index((rest["task"], rest["core"], rest["pipe"]), self._busy.shape)
-        np.minimum.at(self._first.reshape(-1), where, rest["start"])
-        np.add.at(self._busy.reshape(-1), where, rest["end"] - rest["start"])
+        np.minimum.at(self._first.reshape(-1), where, rest["busy_from"])
+        np.add.at(self._busy.reshape(-1), where, rest["done"] - rest["busy_from"])
 
     def _room_for(self, label: TaskLabel) -> int:
         is_new = label.name not in self._names_seen

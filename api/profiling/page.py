@@ -89,9 +89,9 @@ def _packed(values: Array, dtype: str) -> str:
 def _spans(timeline: Timeline) -> dict[str, Any]:
     """Columns, sorted by track and then by time."""
     work = timeline.entries[timeline.is_work(timeline.entries)]
-    work = work[work["end"] > work["start"]]
+    work = work[work["done"] > work["busy_from"]]
     tracks = np.argsort(timeline.cores_by_block())[work["core"]] * c.PIPES + work["pipe"]
-    order = np.lexsort((work["start"], tracks))
+    order = np.lexsort((work["busy_from"], tracks))
     work = work[order]
     firsts = np.unique(tracks[order], return_index=True)[1]
     sites, site_numbers = np.unique(work["site"], return_inverse=True)
@@ -110,8 +110,8 @@ def _spans(timeline: Timeline) -> dict[str, Any]:
         "sites": [
             [timeline.site_name(site), timeline.site_place(int(site))] for site in sites.tolist()
         ],
-        "starts": _packed(work["start"] / clock, "<f8"),
-        "lengths": _packed((work["end"] - work["start"]) / clock, "<f4"),
+        "starts": _packed(work["busy_from"] / clock, "<f8"),
+        "lengths": _packed((work["done"] - work["busy_from"]) / clock, "<f4"),
         "span_sites": _packed(site_numbers, "<u4"),
         "span_tasks": _packed(work["task"], "<u4"),
     }

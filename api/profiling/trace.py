@@ -75,7 +75,7 @@ def _instructions(timeline: Timeline) -> Iterator[Event]:
             yield from _names(
                 "thread", timeline.pipe_name(pipe), pid, pid * _TRACKS_PER_PROCESS + pipe
             )
-    starts, ends = (nanoseconds(timeline, entries[name]) for name in ("start", "end"))
+    starts, ends = (nanoseconds(timeline, entries[name]) for name in ("busy_from", "done"))
     pids = processes[entries["core"]]
     tids = pids * _TRACKS_PER_PROCESS + entries["pipe"]
     is_work = timeline.is_work(entries)

@@ -104,6 +104,9 @@ class Instruction(Record):
 class Occupancy(Record):
     """An instruction held its pipe from `start` to `end`, and its result was there at `done`.
 
+    It is the pipe's oldest unfinished instruction from `busy_from` until `done`. Those stretches
+    do not overlap, and add up to the pipe's busy time.
+
     A set or a wait holds no pipe: it has the time at which it fired, or was passed.
     """
 
@@ -117,6 +120,7 @@ class Occupancy(Record):
     start: float
     end: float
     done: float
+    busy_from: float
 
 
 class Buffer(Record):

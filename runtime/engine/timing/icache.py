@@ -53,9 +53,7 @@ def go_to_line(machine: Machine, core: Core, line: int) -> bool:
 @compiled
 def wait_for_code(machine: Machine, core: Core, ready: float) -> None:
     if ready > core.time:
-        task = machine.tasks[core.task]
-        task.fetch_wait += ready - core.time
-        task.busy[core.unit * PIPES] += ready - core.time
+        machine.tasks[core.task].fetch_wait += ready - core.time
         core.time = ready
 
 

@@ -109,6 +109,7 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
     entry.link = link
     entry.issued = instruction.issued
     entry.done = done
+    entry.busy_from = min(max(start, pipe.done_at), done)
 
 
 @compiled

@@ -30,6 +30,7 @@ def record(
     entry.start = start
     entry.end = end
     entry.done = end
+    entry.busy_from = start
     return number
 
 
