@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from ...dialects.aicore.hardware import LINE_BYTES
 from ...dialects.common.emitter import Int, ceil_div, evened, known, maximum, minimum
 from ...targets import Target
 from .prices import (
     barrier_us,
-    cube_cycles_per_missed_byte,
+    cube_cycles_per_missed_request,
     handover_cycles,
     short_kernel_cycles,
     vector_cycles,
@@ -96,8 +97,9 @@ def cycles_per_score(
 
 def cycles_per_key(target: Target, shape: AttentionShape, height: int) -> float:
     """What a work item with `height` queries takes for each key, if the keys miss L2."""
-    key_bytes = (shape.depth + shape.width) * shape.element_bytes
-    loading = key_bytes * cube_cycles_per_missed_byte(target, is_packed=False)
+    rows = (shape.depth, shape.width)
+    requests = sum(ceil_div(row * shape.element_bytes, LINE_BYTES) for row in rows)
+    loading = requests * cube_cycles_per_missed_request(target, is_packed=False)
     softmax = vector_cycles(target, _REPEATS_PER_SCORE) * height / target.chip.vector_cores_per_cube
     return max(loading, 1.5 * softmax)
 

@@ -7,7 +7,7 @@ from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, LINE_BYTES, S
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, ceil_div, known, maximum, minimum
 from ...targets import Target
-from .prices import cube_cycles_per_missed_byte, launch_us_per_block, scaled
+from .prices import cube_cycles_per_missed_request, launch_us_per_block, scaled
 
 Layout = Literal["k", "side", "packed"]
 """Which of an operand's axes is contiguous in memory, unless it is packed."""
@@ -15,10 +15,13 @@ Layout = Literal["k", "side", "packed"]
 SUM_BYTES = 4
 MAX_WIDTH = 1024
 """The longest side of any tile."""
+_SHARERS_OF_A_MISS = 2
+"""Even with a stagger, about so many cores wait for one line from HBM. Fitted to the runtime."""
 _STAGGER = 8
 """As many cores share a panel at most, where the result is several tiles high and wide."""
 _FEWEST_ROWS_TO_STAGGER = 128
 _FEWEST_STEPS_TO_STAGGER = 2
+_LARGE_OPERAND_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -114,14 +117,20 @@ def stagger_for(problem: Problem, k_step: int) -> Int:
     """At how many places along k the tiles should start.
 
     Cores that read a shared operand in step all wait for each of its misses, and queue for each of
-    its lines. With few rows the large operand is not shared, so there is little to gain, and a
-    row's bits then do not depend on the batch.
+    its lines. Small operands gain little, and with few rows the large one is not shared. Those
+    are left in step, so that their bits depend on neither the batch nor the tile.
     """
     if problem.left.is_computed or problem.right.is_computed:
         return 1
     has_many_rows = minimum(problem.m // _FEWEST_ROWS_TO_STAGGER, 1)
     has_many_steps = minimum(ceil_div(problem.k, max(k_step, 1)) // _FEWEST_STEPS_TO_STAGGER, 1)
-    return 1 + has_many_rows * has_many_steps * (_STAGGER - 1)
+    return 1 + has_many_rows * has_many_steps * _is_large(problem) * (_STAGGER - 1)
+
+
+def _is_large(problem: Problem) -> Int:
+    """1 if the operands are large. Small ones are mostly in L2 from the kernels before."""
+    operand_bytes = (problem.m + problem.n) * problem.k * problem.element.size_bytes
+    return minimum(operand_bytes // _LARGE_OPERAND_BYTES, 1)
 
 
 def overlaps_little(target: Target, problem: Problem, tile_elements: int) -> bool:
@@ -143,20 +152,17 @@ def _tile_load_cycles(
 ) -> Int:
     """Both operands of one tile of the result, through one core's port."""
     transfer = target.transfer
-    k_bytes = problem.k * problem.element.size_bytes
     k_steps = ceil_div(problem.k, max(k_step, 1))
-    left = _panel_cycles(target, problem, problem.left, m_step, problem.m)
-    right = _panel_cycles(target, problem, problem.right, n_step, problem.n)
+
+    def panel_cycles(operand: OperandLayout, step: Int, extent: Int, sharers: Int) -> Int:
+        """Each line misses L2 once, and holds up the few cores that want it at about that time."""
+        hitting, missing = _panel_cycles(target, problem, operand, step, extent)
+        waiting = minimum(sharers, 1 + _is_large(problem) * (_SHARERS_OF_A_MISS - 1))
+        return hitting + maximum(missing - hitting, 0) * waiting // maximum(sharers, 1)
+
+    left = panel_cycles(problem.left, m_step, problem.m, ceil_div(problem.n, n_step))
+    right = panel_cycles(problem.right, n_step, problem.n, ceil_div(problem.m, m_step))
     cycles = left + problem.products * right
-
-    def miss_cycles(operand: OperandLayout, side: Int, sharers: Int) -> Int:
-        """Each byte misses L2 once, and slows the port of whichever core asks for it first."""
-        return scaled(side * k_bytes // maximum(sharers, 1), _miss_penalty(target, operand.layout))
-
-    rows = minimum(m_step, problem.m)
-    columns = problem.products * minimum(n_step, problem.n)
-    cycles = cycles + miss_cycles(problem.left, rows, ceil_div(problem.n, n_step))
-    cycles = cycles + miss_cycles(problem.right, columns, ceil_div(problem.m, m_step))
     if problem.left.is_computed or problem.right.is_computed:
         cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_ub_latency_ns))
     if problem.right.layout == "k" and k_step * problem.element.size_bytes % LINE_BYTES:
@@ -171,13 +177,18 @@ def _tile_load_cycles(
 
 def _panel_cycles(
     target: Target, problem: Problem, operand: OperandLayout, step: Int, extent: Int
-) -> Int:
-    """One operand's panel through a core's port, which takes time even for a short request."""
+) -> tuple[Int, Int]:
+    """One operand's panel through a core's port, if it hits L2 and if it misses.
+
+    A request takes time at the port, and a place among those in flight, however short it is.
+    """
     transfer = target.transfer
     size = problem.element.size_bytes
     side = minimum(step, extent)
+    per_miss = cube_cycles_per_missed_request(target, operand.layout == "packed")
     if operand.layout == "packed":
-        return scaled(side * problem.k, size / transfer.gm_to_l1_bytes_per_cycle)
+        hitting = scaled(side * problem.k, size / transfer.gm_to_l1_bytes_per_cycle)
+        return hitting, scaled(side * problem.k, size / LINE_BYTES * per_miss)
     if operand.layout == "k":
         run_bytes = minimum(problem.k * size, LINE_BYTES)
         runs = side * ceil_div(problem.k * size, LINE_BYTES)
@@ -199,13 +210,7 @@ def _panel_cycles(
     )
     moved_bytes = (run_bytes + is_misaligned(SECTOR_BYTES) * SECTOR_BYTES) * runs
     by_bytes = scaled(moved_bytes, 1 / transfer.nd2nz_bytes_per_cycle)
-    by_requests = scaled(lines_in_256ths * runs // 256, transfer.request_cycles)
-    return maximum(by_bytes, by_requests) + splits_lines * minimum(by_bytes, by_requests) // 6
-
-
-def _miss_penalty(target: Target, layout: Layout) -> float:
-    """The further cycles of a byte that misses L2."""
-    transfer = target.transfer
-    is_packed = layout == "packed"
-    hit_rate = transfer.gm_to_l1_bytes_per_cycle if is_packed else transfer.nd2nz_bytes_per_cycle
-    return cube_cycles_per_missed_byte(target, is_packed) - 1 / hit_rate
+    requests = lines_in_256ths * runs // 256
+    by_requests = scaled(requests, transfer.request_cycles)
+    hitting = maximum(by_bytes, by_requests) + splits_lines * minimum(by_bytes, by_requests) // 6
+    return hitting, scaled(requests, per_miss)

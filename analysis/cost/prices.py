@@ -77,13 +77,12 @@ def cycles_per_missed_byte(target: Target) -> float:
     return max(load_latency_cycles(target) / in_flight_bytes, 1 / transfer.gm_to_ub_bytes_per_cycle)
 
 
-def cube_cycles_per_missed_byte(target: Target, is_packed: bool) -> float:
+def cube_cycles_per_missed_request(target: Target, is_packed: bool) -> float:
     """On the port of one cube core. What is not packed is turned into fractals on the way."""
     transfer = target.transfer
     hit_ns = transfer.gm_to_l1_latency_ns if is_packed else transfer.nd2nz_latency_ns
     latency = target.cycles_of_ns(hit_ns + target.bandwidth.hbm_latency_ns)
-    port_rate = transfer.gm_to_l1_bytes_per_cycle if is_packed else transfer.nd2nz_bytes_per_cycle
-    return max(latency / (transfer.cube_requests_in_flight * LINE_BYTES), 1 / port_rate)
+    return latency / transfer.cube_requests_in_flight
 
 
 def l2_room_bytes(target: Target) -> int:

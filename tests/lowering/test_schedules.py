@@ -44,6 +44,44 @@ def test_an_edited_schedule_changes_the_time_and_not_the_values(tmp_path, name, 
         )
 
 
+def staggered_matmul(tmp_path, sizes, stagger, tile):
+    m, n, k = sizes
+    path = tmp_path / "staggered.mlir"
+    y = f"!model.tensor<f32[{m}, {n}]>"
+    schedule = f"#graph.schedule<matmul, tile = {tile}, stagger = {stagger}>"
+    path.write_text(f"""func.func @main(%x: !model.tensor<f16[{m}, {k}]>,
+                                        %w: !model.tensor<f16[{k}, {n}]>) -> {y} {{
+      %y = graph.fusion (%a = %x, %b = %w) attributes {{schedule = {schedule}}} {{
+        %p = graph.matmul %a, %b : f16[{m}, {n}]
+        %r = graph.cast %p : f32[{m}, {n}]
+        graph.yield %r : {y}
+      }}
+      func.return %y : {y}
+    }}""")
+    return sfumato.compile(path)
+
+
+@pytest.mark.parametrize("k", [1, 64, 65, 200, 700])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_stagger_sums_each_step_of_k_once(tmp_path, k, is_named):
+    """The values are small integers, so that any order gives the exact sum."""
+    sizes = ("m", 150, "k") if is_named else (70, 150, k)
+    random = np.random.default_rng(k)
+    x = random.integers(-1, 2, (70, k)).astype(np.float16)
+    w = random.integers(-2, 3, (k, 150)).astype(np.float16)
+    result = staggered_matmul(tmp_path, sizes, 5, [32, 48, 64]).run({"x": x, "w": w})
+    np.testing.assert_array_equal(result.outputs["y"], x.astype(np.float64) @ w)
+    assert result.report.race_check == "clean"
+
+
+def test_a_stagger_gains_where_cores_share_an_operand_that_misses(tmp_path):
+    in_step, staggered = (
+        staggered_matmul(tmp_path, (1536, 1024, 4096), stagger, [256, 128, 256]).time().time_us
+        for stagger in (1, 8)
+    )
+    assert staggered < 0.85 * in_step
+
+
 def test_a_schedule_that_does_not_fit_is_shown_with_its_line_and_bytes(tmp_path):
     path = with_schedule(
         tmp_path, "feed_forward.mlir", {"tokens": 512}, "matmul, tile = [512, 256, 64]"

@@ -1,8 +1,8 @@
 // RUN: sfumato-opt %s --split-input-file -p graph-choose-schedules | filecheck %s
 
-// With fixed sizes, the tile is a number.
+// With fixed sizes, the tile is a number. Large operands are read with a stagger.
 // CHECK-LABEL: @fixed(
-// CHECK: schedule = #graph.schedule<matmul, tile = [128, 256, 256], step = whole, cores = auto>
+// CHECK: schedule = #graph.schedule<matmul, tile = [128, 256, 256], step = whole, cores = auto, stagger = 8>
 func.func @fixed(%x: !model.tensor<f16[512, 1024]>, %w: !model.tensor<f16[1024, 4096]>) -> !model.tensor<f16[512, 4096]> {
   %y = graph.fusion (%a = %x, %b = %w) {
     %r = graph.matmul %a, %b : f16[512, 4096]
@@ -13,9 +13,22 @@ func.func @fixed(%x: !model.tensor<f16[512, 1024]>, %w: !model.tensor<f16[1024, 
 
 // -----
 
+// A few rows share no large operand, so all tiles start at the beginning of k.
+// CHECK-LABEL: @few_rows(
+// CHECK: schedule = #graph.schedule<matmul, tile = [{{.*}}], step = whole, cores = auto>
+func.func @few_rows(%x: !model.tensor<f16[32, 1024]>, %w: !model.tensor<f16[1024, 4096]>) -> !model.tensor<f16[32, 4096]> {
+  %y = graph.fusion (%a = %x, %b = %w) {
+    %r = graph.matmul %a, %b : f16[32, 4096]
+    graph.yield %r : !model.tensor<f16[32, 4096]>
+  }
+  func.return %y : !model.tensor<f16[32, 4096]>
+}
+
+// -----
+
 // With a named size, the tile is the largest, and each launch picks its step.
 // CHECK-LABEL: @named(
-// CHECK: schedule = #graph.schedule<matmul, tile = [{{.*}}], step = auto,
+// CHECK: schedule = #graph.schedule<matmul, tile = [{{.*}}], step = auto, cores = auto, stagger = auto>
 func.func @named(%x: !model.tensor<f16[m, 1024]>, %w: !model.tensor<f16[1024, 4096]>) -> !model.tensor<f16[m, 4096]> {
   %y = graph.fusion (%a = %x, %b = %w) {
     %r = graph.matmul %a, %b : f16[m, 4096]
