@@ -1,6 +1,8 @@
 """Simulated against published times, for the kernels in benchmarks/published.
 
 python benchmarks/published.py [PATTERN ...]    such as 'data_copy/*'
+
+The constants were fitted to these cases. fit_clock.py gives the errors with each family left out.
 """
 
 import statistics
@@ -56,17 +58,14 @@ def main(patterns):
         sys.exit(f"no case matches {' or '.join(patterns)}; try a label such as 'pto_gemm/*'")
 
     timings = {}
-    totals = {"all": {}, "not used in any fit": {}}
+    totals = {"all": {}}
     families = defaultdict(dict)
     pipes = defaultdict(dict, {"all": {}, "all but scalar": {}})
     print(f"{'us':36} {'simulated':>10} {'published':>10} {'error':>8}")
     for case in chosen:
         timing = timings[case.label] = case.simulate()
-        title = f"{case.label} (fitted)" if case.fitted else case.label
-        error = print_row(title, timing.time_us, case.time_us)
+        error = print_row(case.label, timing.time_us, case.time_us)
         totals["all"][case.label] = families[case.family][case.label] = error
-        if not case.fitted:
-            totals["not used in any fit"][case.label] = error
         for pipe, published_us in case.busy_us.items():
             error = print_row(f"    {pipe}", timing.busy_us[pipe], published_us)
             label = f"{case.label} {pipe}"

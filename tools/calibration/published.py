@@ -60,7 +60,6 @@ class Case:
     unit_flags: bool = False
     vector_cores: int | None = None
     improves_on: Sequence[str] = ()
-    fitted: Sequence[str] = ()
     scored: bool = True
 
     @property
