@@ -27,8 +27,9 @@ class AllocatePass(ModulePass):
         %t = aicore.buffer ub 8192   ->   %t = aicore.buffer ub 8192 at 16640
 
     A buffer is live from its first use to its last, and through all of any loop that uses it. In
-    UB, operands of one instruction start half a row of banks apart where there is room. Addresses
-    that are given stay, and nothing is shared in a kernel that has flags already.
+    UB, an instruction's two sources start half a row of banks apart, and its result goes to other
+    banks, where there is room. Addresses that are given stay, and nothing is shared in a kernel
+    that has flags already.
     """
 
     name = "aicore-allocate"

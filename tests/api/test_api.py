@@ -32,7 +32,7 @@ def test_the_report_adds_up(model):
     assert report.cube_utilization == pytest.approx(
         report.macs / (24 * 4096 * 1800 * report.time_us)
     )
-    assert report.bound_us == pytest.approx(2 * (200 * 256 + 2 * 256 * 1024 + 1024 + 512) / 1490e3)
+    assert report.bound_us == pytest.approx(2 * (200 * 256 + 2 * 256 * 1024 + 1024 + 512) / 1430e3)
     assert report.gm_bytes == sum(kernel.gm_bytes for kernel in report.kernels) > report.hbm_bytes
     assert [kernel.unit for kernel in report.kernels] == ["mix", "cube", "vector"]
     assert all(0 <= share <= 1 for share in report.pipes.values())

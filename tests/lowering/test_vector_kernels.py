@@ -105,7 +105,7 @@ def test_short_rows_share_instructions():
 
 def test_one_long_row_is_split_and_many_are_not(examples):
     program = sfumato.compile(examples / "softmax.mlir")
-    for rows, blocks in ((1, 18), (5, 45), (30, 1)):
+    for rows, blocks in ((1, 18), (5, 35), (30, 1)):
         x = program.random_inputs({"rows": rows})
         result = program.run(x)
         np.testing.assert_allclose(result.outputs["y"], softmax(x["logits"]), rtol=2e-5)

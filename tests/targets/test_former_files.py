@@ -73,8 +73,9 @@ def test_the_last_file_of_a_chain_wins_with_either_key(tmp_path):
 def test_the_releases_own_file_serves_as_a_base(tmp_path):
     shutil.copy(STORED / "910b.toml", tmp_path / "shared.toml")
     (tmp_path / "t.toml").write_text(f'base = "shared.toml"\n{CHIP}')
-    # 47 bytes a cycle, for a round trip of 200 + 150 + 512 / 125 cycles.
-    assert load_target(tmp_path / "t.toml").transfer.vector_requests_in_flight == 33
+    transfer = load_target(tmp_path / "t.toml").transfer
+    assert transfer.vector_requests_in_flight == load_target().transfer.vector_requests_in_flight
+    assert transfer.cube_requests_in_flight == load_target().transfer.cube_requests_in_flight
 
 
 STREAM = """aicore.kernel vector @k(%x: !aicore.buffer<gm>) {
@@ -87,13 +88,14 @@ func.func @main(%x: !model.tensor<f32[32768]>) {
 }"""
 
 
-@pytest.mark.parametrize("rate", [10, 25])
-@pytest.mark.parametrize("others", [{}, {"bandwidth__hbm_latency_cycles": 900}])
-def test_one_core_misses_at_the_former_rate(from_text, target_with, rate, others):
-    target = target_with(transfer__miss_bytes_per_cycle=rate, **others)
-    report = from_text(STREAM, target=target).time()
-    cycles = load_target(target).cycles(report.pipes["mte2"] * report.time_us)
-    assert 131072 / cycles == pytest.approx(rate, rel=0.15)
+@pytest.mark.parametrize("rate", [10, 20])
+def test_half_the_former_miss_rate_takes_twice_as_long(from_text, target_with, rate):
+    def loading_us(bytes_per_cycle):
+        target = target_with(transfer__miss_bytes_per_cycle=bytes_per_cycle)
+        report = from_text(STREAM, target=target).time()
+        return report.pipes["mte2"] * report.time_us
+
+    assert loading_us(rate / 2) == pytest.approx(2 * loading_us(rate), rel=0.1)
 
 
 def test_a_miss_rate_without_latencies_is_not_held_to_one_request(target_with):

@@ -157,7 +157,7 @@ def test_a_row_with_a_case_runs_the_tutorials_kernel_at_its_size(tmp_path):
     add, matmul = compare(path, read_measurements(path).rows, None, skipped, lambda *_: None)
     assert on_910b1(add.module).time().gm_bytes == 3 * 65536 * 2
     assert on_910b1(matmul.module).time().macs == 1024 * 256 * 512
-    assert skipped == [
+    assert [omission.reason for omission in skipped] == [
         "no kernel for case 0 of the add tutorial",
         "no kernel for case 8 of the matmul tutorial at this size",
     ]

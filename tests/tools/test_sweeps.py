@@ -79,16 +79,16 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(
         "--plugin",
         "stall.py",
     ]
-    grid += ["--switch", "double-buffer", "--set", "bandwidth.hbm_read_gb_per_s=0.1x,1490"]
+    grid += ["--switch", "double-buffer", "--set", "bandwidth.hbm_read_gb_per_s=0.1x,1430"]
     local = command("sfumato", *grid, "-o", "local.csv")
     assert (local.returncode, local.stderr) == (0, "")
     assert (tmp_path / "local.png").read_bytes().startswith(b"\x89PNG")
     rows = list(csv.DictReader((tmp_path / "local.csv").open(newline="")))
     assert len(rows) == 24
     assert all(("global memory" in row["error"]) == (len(row["rows"]) > 3) for row in rows)
-    slow = target_with(chip__cube_cores=4, bandwidth__hbm_read_gb_per_s=149)
+    slow = target_with(chip__cube_cores=4, bandwidth__hbm_read_gb_per_s=143)
     expected = sfumato.compile(source, slow, disable=["double-buffer"]).time({"rows": 600})
-    (row,) = [x for x in rows if list(x.values())[:4] == ["600", chip, "off", "149.0"]]
+    (row,) = [x for x in rows if list(x.values())[:4] == ["600", chip, "off", "143.0"]]
     assert float(row["time_us"]) == pytest.approx(expected.time_us, abs=1e-6)
 
     port = free_port()

@@ -1,9 +1,9 @@
 // RUN: PRINT_ERRORS -p aicore-allocate | filecheck %s
 
-// %c takes the bytes of %a. Operands of one instruction start 256 bytes out of step.
+// %c takes the bytes of %a. A result goes to other banks than its source.
 // CHECK-LABEL: @reuse
 // CHECK-NEXT: %a = aicore.buffer ub 8192 at 0
-// CHECK-NEXT: %b = aicore.buffer ub 8192 at 8448
+// CHECK-NEXT: %b = aicore.buffer ub 8192 at 65536
 // CHECK-NEXT: %c = aicore.buffer ub 8192 at 0
 aicore.kernel vector @reuse(%x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>, %n: index) {
   %a = aicore.buffer ub 8192
@@ -18,7 +18,7 @@ aicore.kernel vector @reuse(%x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>, %n: 
 // The next trip still needs %a, so nothing in the loop may share its bytes.
 // CHECK-LABEL: @live_through_loop
 // CHECK-NEXT: %a = aicore.buffer ub 8192 at 0
-// CHECK:      %c = aicore.buffer ub 8192 at 16896
+// CHECK:      %c = aicore.buffer ub 8192 at 8192
 aicore.kernel vector @live_through_loop(%x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>, %n: index) {
   %a = aicore.buffer ub 8192
   scf.for %i = %n to %n step %n {

@@ -4,7 +4,7 @@
 // The launch staggers the cores of the first call, and one core queues behind nobody. The
 // SuperKernel's own code is not copied.
 // CHECK: aicore.kernel vector @first
-// CHECK: aicore.kernel vector copies 8 @wide
+// CHECK: aicore.kernel vector copies 4 @wide
 // CHECK: aicore.kernel vector @narrow
 // CHECK: aicore.kernel vector @superkernel
 // FORCED: aicore.kernel vector copies 48 @wide
