@@ -21,9 +21,8 @@ def ignore_progress(*_):
 def show(title, comparisons):
     errors = sorted(abs(entry.error) for entry in comparisons)
     ninetieth = errors[len(errors) * 9 // 10]
-    print(
-        f"{title:16} {len(errors):4} rows, median {statistics.median(errors):.1%}, 90th {ninetieth:.1%}"
-    )
+    median = statistics.median(errors)
+    print(f"{title:16} {len(errors):4} rows, median {median:.1%}, 90th {ninetieth:.1%}", flush=True)
 
 
 def main(path, chip, operation, shortest_us="0"):
