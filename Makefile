@@ -44,6 +44,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/published.py
 	$(BIN)/python benchmarks/gemm.py
 	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/vendor_gap.py
 	$(BIN)/python benchmarks/decode_layers.py
 	$(BIN)/python benchmarks/switches.py
 	$(BIN)/python benchmarks/distinct_code.py
