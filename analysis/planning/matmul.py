@@ -98,6 +98,9 @@ class MatmulPlanner:
             schedule = graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
         else:
             schedule = graph.Schedule("matmul", largest_tile(target, problem), step="auto")
+        if not isinstance(problem.batch * problem.m, int):
+            # A stagger would make a row's bits depend on how many rows there are.
+            return schedule
         stagger = stagger_for(problem, schedule.tile[2])
         return replace(schedule, stagger=stagger if isinstance(stagger, int) else "auto")
 

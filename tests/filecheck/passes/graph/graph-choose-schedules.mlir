@@ -26,9 +26,10 @@ func.func @few_rows(%x: !model.tensor<f16[32, 1024]>, %w: !model.tensor<f16[1024
 
 // -----
 
-// With a named size, the tile is the largest, and each launch picks its step.
+// With a named size, the tile is the largest, and each launch picks its step. There is no stagger,
+// so a row has the same bits in any batch.
 // CHECK-LABEL: @named(
-// CHECK: schedule = #graph.schedule<matmul, tile = [{{.*}}], step = auto, cores = auto, stagger = auto>
+// CHECK: schedule = #graph.schedule<matmul, tile = [{{.*}}], step = auto, cores = auto>
 func.func @named(%x: !model.tensor<f16[m, 1024]>, %w: !model.tensor<f16[1024, 4096]>) -> !model.tensor<f16[m, 4096]> {
   %y = graph.fusion (%a = %x, %b = %w) {
     %r = graph.matmul %a, %b : f16[m, 4096]
