@@ -129,7 +129,7 @@ class Evaluator(Interpreter):
         for part in parts:
             self.prepare(part)()
         values = self.values[result]
-        self.forget([part.results[0] for part in parts])
+        self.forget([value for part in parts for value in part.results])
         for part in reversed(parts):
             part.erase()
         return values

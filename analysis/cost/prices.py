@@ -107,6 +107,8 @@ def work_by_axes(target: Target, space: Space) -> Iterator[tuple[frozenset[int],
     """For each node and store: its axes, and one core's cycles for each point on them."""
     for node, own in zip(space.nodes, space.axes_of, strict=True):
         axes = own.union(*(space.axes_of[argument] for argument in node.arguments))
+        if node.kind == "dot":
+            axes -= {space.group}
         yield axes, node_cycles(target, node)
     for store in space.stores:
         yield store.access.axes, store.element.size_bytes * cycles_per_missed_byte(target)

@@ -140,7 +140,17 @@ def _cube_roles(space: Space, dot: int) -> Roles:
         elif any(space.nodes[n].kind == "gather" for n in space.needed_for([operand])):
             raise NotFusable("a gather cannot feed a matmul")
     outer = tuple(axis for axis in space.parallel_axes if axis not in (rows, columns))
+    if space.group is not None:
+        _expect_runs_along(space, rows, outer)
     return Roles(rows, columns, outer, operands, siblings)
+
+
+def _expect_runs_along(space: Space, rows: int, outer: tuple[int, ...]) -> None:
+    first, *others = (space.nodes[dot] for dot in space.of_kind("dot"))
+    if outer or first.index_access.axes != {rows} - {NO_ROWS}:
+        raise NotFusable("the runs of a grouped matmul must be the rows of its tiles")
+    if any((x.index_source, x.sizes) != (first.index_source, first.sizes) for x in others):
+        raise NotFusable("the grouped matmuls have different runs")
 
 
 def _expect_loadable(space: Space, product: int, operand: int, axes: tuple[int, int]) -> None:

@@ -26,7 +26,7 @@ def makes_whole_numbers(op: Operation) -> bool:
 
 def deciding_operands(op: Operation) -> list[SSAValue]:
     """The floats that `op` turns into whole numbers, a position or the result of a comparison."""
-    if makes_whole_numbers(op) or isinstance(op, graph.ArgmaxOp):
+    if makes_whole_numbers(op) or isinstance(op, graph.ArgmaxOp | graph.TopKOp):
         return float_operands(op)
     is_comparison = isinstance(op, graph.ElementwiseOp) and FUNCTIONS[op.FUNCTION].is_comparison
     if is_comparison and not _tests_sign_or_nan(op.operands):

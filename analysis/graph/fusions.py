@@ -126,7 +126,7 @@ def _word_for(node: Node) -> str | None:
         case "load" | "splat" | "size" | "skip":
             return None
         case "dot":
-            return "matmul"
+            return "matmul" if node.index_source < 0 else "grouped_matmul"
         case "reduce":
             return f"reduce_{node.function}"
         case "map":

@@ -8,16 +8,21 @@ from ...dialects.model import is_plain_weight
 _FEW_ROWS = 64
 
 
-def stored_operand(operand: SSAValue) -> tuple[SSAValue, bool]:
-    """What lies in memory, and whether the operand is its transpose."""
+def stored_operand(operand: SSAValue, swap: tuple[int, ...] = (1, 0)) -> tuple[SSAValue, bool]:
+    """What lies in memory, and whether the operand is its transpose in the order `swap`."""
     op = operand.owner
-    if isinstance(op, graph.TransposeOp) and op.order.get_values() == (1, 0):
+    if isinstance(op, graph.TransposeOp) and op.order.get_values() == swap:
         return op.source, True
     return operand, False
 
 
-def loads_well_in_narrow_tiles(op: graph.MatmulOp) -> bool:
+def stored_right_operand(op: graph.ProductOp) -> tuple[SSAValue, bool]:
+    """The same for a matmul's matrix, or a grouped matmul's stack of them."""
+    return stored_operand(op.rhs, (1, 0) if isinstance(op, graph.MatmulOp) else (0, 2, 1))
+
+
+def loads_well_in_narrow_tiles(op: graph.ProductOp) -> bool:
     """Two results in L0C halve a tile's width, which an operand with rows along it pays for."""
-    stored, is_transposed = stored_operand(op.rhs)
+    stored, is_transposed = stored_right_operand(op)
     rows = op.type.count // op.type.shape[-1]
     return is_transposed or is_plain_weight(stored) or (isinstance(rows, int) and rows <= _FEW_ROWS)

@@ -17,12 +17,13 @@ from ...dialects import graph
 from ...dialects.common.elements import QUANTIZED_RANGES, Array, Element
 from ...dialects.common.traversal import users
 from ...dialects.graph.builder import element_of, number_of
+from ...dialects.graph.groups import GroupedProduct
 from ...dialects.model import ConstantOp, TensorType, WeightOp, interface, tensor_type
 from .decisions import applies, deciding_operands, float_operands, makes_whole_numbers
 
 TensorOp = graph.GraphOp | WeightOp | ConstantOp
 
-_ATTENTION = (graph.AttentionOp, graph.PagedAttentionOp)
+_ALWAYS_LAYERS = (graph.AttentionOp, graph.PagedAttentionOp, GroupedProduct)
 _NORMALISATIONS = (graph.LayerNormOp, graph.RmsNormOp, graph.SoftmaxOp)
 _REDUCTIONS = (graph.ReduceOp, graph.MeanOp)
 _MOVES = (graph.ViewOp, graph.CastOp, graph.ConcatOp, graph.GatherOp)
@@ -73,7 +74,7 @@ class Precision:
         return self._origins.get(value, Origin.ACTIVATION)
 
     def _origin_of_result(self, op: TensorOp) -> Origin:
-        if op.result in self._raw_sums or isinstance(op, _ATTENTION):
+        if op.result in self._raw_sums or isinstance(op, _ALWAYS_LAYERS):
             return Origin.ACTIVATION
         highest = max(map(self.origin, float_operands(op)), default=Origin.CONSTANT)
         if isinstance(op, graph.MatmulOp):
@@ -106,7 +107,7 @@ class Precision:
             self._walked.add((value, through_matmuls))
             self.wide.add(value)
             op = value.owner
-            if not isinstance(op, graph.GraphOp) or isinstance(op, _ATTENTION):
+            if not isinstance(op, graph.GraphOp) or isinstance(op, _ALWAYS_LAYERS):
                 continue
             if isinstance(op, graph.MatmulOp):
                 follows_layer = Origin.ACTIVATION in map(self.origin, op.operands)
@@ -279,6 +280,8 @@ def _quantization_parameters(ops: Iterable[TensorOp], raw_sums: set[SSAValue]) -
     for op in ops:
         if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
             pending += op.operands[1:]
+        elif isinstance(op, GroupedProduct):
+            pending += op.operands[3:]
         elif isinstance(op, WeightOp) and op.quantization is not None:
             pending.append(op.result)
         elif applies(op, "mul") and not raw_sums.isdisjoint(op.operands):

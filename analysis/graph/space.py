@@ -32,6 +32,9 @@ class Node:
     A `dot` sums along the inner axis. `scores` is a matmul inside a dot's operand, and sums along
     the depth axis. `skip` is a `graph.skip_masked` with its counts at `access`, for the row
     `index_access`, in groups of `sizes[0]` rows.
+
+    The `dot` of a `graph.matmul_runs` has its table in `index_source`, and its row at
+    `index_access`. The table has room for `sizes[0]` runs, each of at most `sizes[1]` rows.
     """
 
     kind: Literal[
@@ -92,6 +95,8 @@ class Space:
     inner: int | None
     """The one axis that all reductions, or the matmuls, run along."""
     depth: int | None = None
+    group: int | None = None
+    """The axis along a stack of matrices. No loop walks it: each run of rows names its place."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -116,13 +121,14 @@ class Space:
                 node.index_access.axes, *(result[a] for a in node.arguments)
             )
             summed = {"reduce": self.inner, "dot": self.inner, "scores": self.depth}.get(node.kind)
-            result.append(axes - {summed})
+            chosen = self.group if node.kind == "dot" else None
+            result.append(axes - {summed, chosen})
         return tuple(result)
 
     @property
     def parallel_axes(self) -> list[int]:
-        summed = self.inner, self.depth
-        return [a for a, extent in enumerate(self.extents) if extent != 1 and a not in summed]
+        others = self.inner, self.depth, self.group
+        return [a for a, extent in enumerate(self.extents) if extent != 1 and a not in others]
 
     @cached_property
     def dot(self) -> int | None:

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import graph
 from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...dialects.common.sizes import Shape, Size
 from ...dialects.graph.primitives import with_size
 from ...dialects.model import tensor_type
@@ -138,6 +139,7 @@ class _Tracer:
         self.visited: dict[tuple[SSAValue, Access], int] = {}
         self.inner: int | None = None
         self.depth: int | None = None
+        self.group: int | None = None
         self.in_operand = False
         self.view_count = 0
 
@@ -154,6 +156,7 @@ class _Tracer:
             self.visited = {}
             self.inner = None
             self.depth = None
+            self.group = None
             self.in_operand = False
             self.view_count = 0
             access = Access(0, tuple(enumerate(sizes.row_major_strides(tuple(outer)))))
@@ -173,7 +176,14 @@ class _Tracer:
         reductions = sum(node.kind == "reduce" for node in self.nodes)
         if len(self.nodes) > MAX_NODES or tensors > MAX_TENSORS or reductions > _MAX_REDUCTIONS:
             raise NotFusable("the group is too large")
-        space = Space(tuple(self.extents), tuple(self.nodes), tuple(stores), self.inner, self.depth)
+        space = Space(
+            tuple(self.extents),
+            tuple(self.nodes),
+            tuple(stores),
+            self.inner,
+            self.depth,
+            self.group,
+        )
         return _merge_axes(space, len(outer))
 
     def store_on_the_way(self, value: SSAValue, output: int) -> Store:
@@ -268,6 +278,8 @@ class _Tracer:
                 return self.reduction(op, access)
             case graph.MatmulOp():
                 return self.product(op, access)
+            case graph.MatmulRunsOp():
+                return self.product_in_runs(op, access)
             case graph.GatherOp():
                 return self.gather(op, access)
             case graph.IotaOp():
@@ -310,6 +322,8 @@ class _Tracer:
         rank = len(op.type.shape)
         extent = op.input_type().shape[-1]
         is_nested = self.in_operand
+        if self.group is not None:
+            raise NotFusable("a grouped matmul shares its kernel only with another")
         if self.inner is None:
             self.new_inner_axis(extent)
         elif is_nested and self.depth is None:
@@ -330,6 +344,53 @@ class _Tracer:
         self.in_operand = is_nested
         kind = "scores" if is_nested else "dot"
         return Node(kind, op.type.element, tuple(arguments), op.input_type().element)
+
+    def product_in_runs(self, op: graph.MatmulRunsOp, access: Access) -> Node:
+        shape = op.type.shape
+        groups, depth, width = op.input_type(1).shape
+        if self.in_operand or (self.inner is not None and self.group is None):
+            raise NotFusable("a grouped matmul shares its kernel only with another")
+        if self.inner is None or self.group is None:
+            self.new_inner_axis(depth)
+            self.group = len(self.extents)
+            self.extents.append(groups)
+        elif (self.extents[self.inner], self.extents[self.group]) != (depth, groups):
+            raise NotFusable("the matmuls sum along different axes")
+        if op.table.owner in self.members:
+            raise NotFusable("indices are read from memory")
+        row = self.position_along(access, shape, 0)
+        column = self.position_along(access, shape, 1)
+        if row.offset != 0 or [self.extents[a] for a in row.axes] not in ([shape[0]], []):
+            raise NotFusable("a view cuts across the runs of a grouped matmul")
+        if not row.axes and shape[0] != 1:
+            raise NotFusable("a view cuts across the runs of a grouped matmul")
+
+        def in_group(within: Access, stride: Size) -> Access:
+            assert self.group is not None
+            return within if groups == 1 else within.plus(self.group, stride)
+
+        self.in_operand = True
+        left = self.along_inner(restride(access, self.extents, shape, (depth, 0)), 1)
+        right = in_group(self.along_inner(column, width), depth * width)
+        operands = self.visit(op.lhs, left), self.visit(op.rhs, right)
+        self.in_operand = False
+        product = Node(
+            "dot",
+            op.type.element if op.scales is None else op.sums_element,
+            operands,
+            op.input_type().element,
+            sizes=(op.input_type(2).count // 2 - 1, op.rows.value.data),
+            index_source=self.source(op.table),
+            index_access=row,
+            location=op.location,
+        )
+        if op.scales is None:
+            return product
+        sums = self.add(product)
+        if product.element is not Element.F32:
+            sums = self.add(Node("cast", Element.F32, (sums,), location=op.location))
+        scales = self.visit(op.scales, in_group(column, width))
+        return Node("map", op.type.element, (sums, scales), "mul")
 
     def position_along(self, access: Access, shape: Shape, axis: int) -> Access:
         return restride(access, self.extents, shape, with_size((0,) * len(shape), axis, 1))

@@ -6,8 +6,18 @@ from functools import cached_property
 
 from ...dialects import graph
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS
+from ...dialects.common import sizes
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, aligned, ceil_div, known, product
+from ...dialects.common.emitter import (
+    Int,
+    aligned,
+    ceil_div,
+    known,
+    maximum,
+    minimum,
+    product,
+    round_up,
+)
 from ...dialects.common.sizes import Size
 from ..cost.matmul import (
     MAX_WIDTH,
@@ -23,7 +33,7 @@ from ..graph.cube_epilogue import match_cube_epilogue
 from ..graph.space import Space
 from ..graph.ub_fit import MAX_SIDE, lies_flipped, matmul_rows_fit
 from .machine import Machine
-from .matmul_tiles import best_steps, best_tiling, largest_tile
+from .matmul_tiles import best_steps, best_tiling, largest_tile, tile_with_rows
 from .planner import expect_room
 
 _LONG_SUM = 4096
@@ -36,6 +46,8 @@ class Packing:
     columns: int
     is_transposed: bool
     """Whether the model stores the weight with its columns contiguous."""
+    group_columns: int = 0
+    """For a stack of matrices, which is packed side by side: the columns of each."""
 
 
 def packings(space: Space, roles: Roles, weights: Mapping[int, Size]) -> dict[int, Packing]:
@@ -53,11 +65,20 @@ def packings(space: Space, roles: Roles, weights: Mapping[int, Size]) -> dict[in
         if node.kind != "load" or not (isinstance(rows, int) and isinstance(columns, int)):
             continue
         strides = tuple(map(node.access.stride, axes))
-        is_whole = weights.get(node.source) == rows * columns
         is_dense = strides in ((columns, 1), (1, rows))
+        group_columns = 0
+        if space.group is not None and space.group in node.access.axes:
+            groups = space.extent(space.group)
+            starts_blocks = columns * node.element.size_bytes % BLOCK_BYTES == 0
+            if not (isinstance(groups, int) and starts_blocks and strides == (1, rows)):
+                continue
+            is_dense = node.access.stride(space.group) == rows * columns
+            group_columns = columns
+            columns *= groups
+        is_whole = weights.get(node.source) == rows * columns
         is_read_once = sum(other.source == node.source for other in space.nodes) == 1
         if is_whole and is_dense and is_read_once and index not in in_epilogue:
-            found[node.source] = Packing(rows, columns, strides[1] != 1)
+            found[node.source] = Packing(rows, columns, strides[1] != 1, group_columns)
     return found
 
 
@@ -89,11 +110,20 @@ class MatmulPlanner:
         self.vector_stages = prologues if self.epilogue.is_complete else prologues + 1
         self.needs_both_kinds_of_core = self.vector_stages > 0
         self._packed = packed
+        self.run_rows: int | None = None
+        """For a grouped matmul, the most rows in one run."""
+        if space.group is not None:
+            self.run_rows = sizes.evaluate(space.nodes[self.dot].sizes[1], {})
 
     def choose(self) -> graph.Schedule:
         target = self.machine.target
         cores = self.machine.working_cubes
         problem = self._problem(self._packed)
+        if self.run_rows is not None:
+            # A tile must hold the longest run, however short the usual one is.
+            longest = min(self.run_rows, self.machine.bound(self.extents[0]) or self.run_rows)
+            tile = tile_with_rows(target, problem, longest)
+            return graph.Schedule("matmul", tile, step="auto")
         if problem.is_static and isinstance(cores, int):
             schedule = graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
         else:
@@ -119,14 +149,22 @@ class MatmulPlanner:
         expect_room(schedule, "l1", operand_bytes, memory.l1_bytes)
 
     def blocks(self, schedule: graph.Schedule) -> int:
-        m, n, _ = map(self.machine.host.size, self.extents)
-        rows, columns = self.steps(schedule)
-        tiles = self.batch() * ceil_div(m, rows) * ceil_div(n, columns)
-        return min(known(tiles), known(self.machine.working_cubes))
+        return min(known(self.most_tiles(self.steps(schedule))), known(self.machine.working_cubes))
+
+    def most_tiles(self, steps: tuple[Int, Int]) -> Int:
+        """On the host. Only a grouped matmul may have fewer."""
+        host = self.machine.host
+        m, n, _ = map(host.size, self.extents)
+        if self.run_rows is None:
+            return self._batch() * ceil_div(m, steps[0]) * ceil_div(n, steps[1])
+        runs = host.size(self.space.nodes[self.dot].sizes[0])
+        return runs * ceil_div(minimum(m, self.run_rows), steps[0]) * ceil_div(n, steps[1])
 
     def cycles(self, schedule: graph.Schedule) -> float:
         problem = self._problem(self.packed_for(schedule))
         rows, columns = self.steps(schedule)
+        if self.run_rows is not None:
+            rows = minimum(rows, round_up(maximum(problem.m, 1), problem.granule))
         cores = self.machine.working_cubes
         return known(
             matmul_cycles(self.machine.target, cores, problem, rows, columns, schedule.tile[2])
@@ -156,16 +194,26 @@ class MatmulPlanner:
             return schedule.tile[0], schedule.tile[1]
         machine = self.machine
         problem = self._problem(self.packed_for(schedule))
-        return best_steps(
+        rows, columns = best_steps(
             machine.host, machine.target, machine.working_cubes, problem, schedule.tile
         )
+        if self.run_rows is None:
+            return rows, columns
+        # Cutting a run would load its matrix twice.
+        return schedule.tile[0] // problem.granule * problem.granule, columns
 
-    def batch(self) -> Int:
+    def _batch(self) -> Int:
         return product(self.machine.host.size(self.space.extents[a]) for a in self.roles.outer)
 
     def _problem(self, packed: Container[int]) -> Problem:
-        batch = self.batch()
+        batch = self._batch()
         m, n, k = map(self.machine.host.size, self.extents)
+        if self.space.group is not None:
+            # Only the run tells how the rows fall, so take them to be spread evenly.
+            batch = maximum(
+                minimum(m, self.machine.host.size(self.space.extent(self.space.group))), 1
+            )
+            m = ceil_div(m, batch)
         left, *right = (self._layout(*x, packed) for x in _operands(self.space, self.roles))
         result = self.space.stores[0].element
         return Problem(

@@ -51,6 +51,16 @@ def largest_tile(target: Target, problem: Problem) -> tuple[int, int, int]:
     return rows, columns, _k_step(target, problem, rows, columns)
 
 
+def tile_with_rows(target: Target, problem: Problem, rows: int) -> tuple[int, int, int]:
+    """The widest tile that has this many rows, or as many as leave room for any columns."""
+    capacity = _l0c_elements(target, problem)
+    rows = _side(problem, rows, min(MAX_SIDE, capacity // problem.granule))
+    columns = _side(
+        problem, problem.n, min(MAX_SIDE, _bias_columns(target, problem), capacity // rows)
+    )
+    return rows, columns, _k_step(target, problem, rows, columns)
+
+
 def best_steps(
     host: Emitter, target: Target, cores: Int, problem: Problem, largest: Sequence[int]
 ) -> tuple[Int, Int]:

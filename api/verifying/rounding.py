@@ -19,7 +19,7 @@ from xdsl.ir import Block, SSAValue
 from ...dialects import graph
 from ...dialects.common.elements import Array, Element
 from ...dialects.common.functions import FUNCTIONS
-from ...dialects.graph.evaluator import MOVES_DATA, apply_primitive
+from ...dialects.graph.evaluator import MOVES_DATA, apply_primitive, runs_in
 from ...dialects.model import tensor_type
 
 Error = Array | None
@@ -46,6 +46,9 @@ class Estimate:
     def margin(self) -> Any:
         return 0.0 if self.error is None else self.error
 
+    def part(self, index: int | slice) -> "Estimate":
+        return Estimate(self.values[index], None if self.error is None else self.error[index])
+
 
 def storage_error(magnitudes: Array, element: Element) -> Array:
     """How far rounding to `element` moves values of these magnitudes, unless they overflow."""
@@ -61,6 +64,8 @@ def error_of(
             error = _elementwise_error(op, operands, result)
         elif isinstance(op, graph.MatmulOp):
             error = _matmul_error(op, *operands)
+        elif isinstance(op, graph.MatmulRunsOp):
+            error = _runs_error(op, operands, result)
         elif isinstance(op, graph.ReduceOp):
             error = _reduction_error(op, operands[0], result)
         elif isinstance(op, graph.CastOp):
@@ -189,7 +194,20 @@ def _reduction_error(op: graph.ReduceOp, source: Estimate, result: Array) -> Err
     return error if spread is None else error + spread
 
 
-def _matmul_error(op: graph.MatmulOp, a: Estimate, b: Estimate) -> Error:
+def _runs_error(op: graph.MatmulRunsOp, x: Sequence[Estimate], result: Array) -> Error:
+    rows, stack, table, *scales = x
+    if table.error is not None:
+        return np.full(result.shape, np.inf)
+    error = np.zeros(result.shape)
+    for group, run in runs_in(op, table.values, len(stack.values), len(rows.values)):
+        of_sums = _matmul_error(op, rows.part(run), stack.part(group))
+        error[run] = 0 if of_sums is None else of_sums
+        for scale in scales:
+            error[run] *= np.abs(scale.values[group])
+    return error + _own_error(result, _STEP) if scales else error
+
+
+def _matmul_error(op: graph.ProductOp, a: Estimate, b: Estimate) -> Error:
     a = _as_the_cube_gets(op.lhs, a)
     b = _as_the_cube_gets(op.rhs, b)
     if not op.type.element.is_float and a.error is None and b.error is None:

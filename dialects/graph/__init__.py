@@ -18,6 +18,7 @@ from .composites import (
     SwigluOp,
 )
 from .fusion import FusionOp, YieldOp
+from .groups import GROUPS, GroupedMatmulOp, GroupSizesOp, MatmulRunsOp, PlaceRowsOp, SortedPlacesOp
 from .indexed import INDEXED, IotaOp, PagesOp, ScatterOp, SkipMaskedOp
 from .primitives import (
     ELEMENTWISE,
@@ -29,6 +30,7 @@ from .primitives import (
     GatherOp,
     GraphOp,
     MatmulOp,
+    ProductOp,
     ReduceOp,
     ReshapeOp,
     SizeOp,
@@ -39,11 +41,24 @@ from .primitives import (
 )
 from .quantized import QUANTIZED, DequantizeOp, QuantizeOp
 from .schedule import Schedule, ScheduleAttr
+from .selection import SELECTION, PickOp, TopKOp
 from .windows import WindowsOp
 
 Graph = Dialect(
     "graph",
-    [*PRIMITIVES, WindowsOp, *INDEXED, *COMPOSITES, *ATTENTION, *QUANTIZED, FusionOp, YieldOp],
+    [
+        *PRIMITIVES,
+        WindowsOp,
+        *INDEXED,
+        MatmulRunsOp,
+        *COMPOSITES,
+        *SELECTION,
+        *GROUPS,
+        *ATTENTION,
+        *QUANTIZED,
+        FusionOp,
+        YieldOp,
+    ],
     [ScheduleAttr],
 )
 
@@ -63,13 +78,19 @@ __all__ = [
     "Graph",
     "GraphBuilder",
     "GraphOp",
+    "GroupSizesOp",
+    "GroupedMatmulOp",
     "IotaOp",
     "LayerNormOp",
     "MatmulOp",
+    "MatmulRunsOp",
     "MeanOp",
     "PagedAttentionOp",
     "PagesOp",
+    "PickOp",
+    "PlaceRowsOp",
     "PowOp",
+    "ProductOp",
     "QuantizeOp",
     "ReduceOp",
     "ReshapeOp",
@@ -82,8 +103,10 @@ __all__ = [
     "SkipMaskedOp",
     "SliceOp",
     "SoftmaxOp",
+    "SortedPlacesOp",
     "SplatOp",
     "SwigluOp",
+    "TopKOp",
     "TransposeOp",
     "ViewOp",
     "WindowsOp",

@@ -12,7 +12,7 @@ from ..common.elements import Element
 from ..common.functions import FUNCTIONS
 from ..common.operations import SyntaxOp
 from ..common.sizes import Shape, Size
-from ..model import ShapeAttr, TensorType, tensor_type
+from ..model import RequireOp, ShapeAttr, TensorType, tensor_type
 from . import primitives as graph
 from .indexed import IotaOp
 from .primitives import broadcast_shape, with_size
@@ -50,6 +50,13 @@ class GraphBuilder:
         self.insert(op)
         return op.results[0]
 
+    def require(self, low: Size, high: Size, reason: str) -> None:
+        """Refuse a run in which the first size is above the second."""
+        if not sizes.surely_at_most(low, high):
+            requirement = RequireOp(low, high, reason)
+            requirement.location = self.location
+            self.insert(requirement)
+
     def _computed(self, element: Element) -> Element:
         return Element.F32 if self.widen and element.is_float else element
 
@@ -86,6 +93,10 @@ class GraphBuilder:
         axis += len(shape_of(x)) if axis < 0 else 0
         type = TensorType.of(self._computed(element_of(x)), with_size(shape_of(x), axis, 1))
         return self.add(graph.ReduceOp([x], type, kind=kind, axis=axis))
+
+    def reduce_away(self, kind: str, x: SSAValue) -> SSAValue:
+        """A reduction along the last axis, which the result lacks."""
+        return self.reshape(self.reduce(kind, x, -1), shape_of(x)[:-1])
 
     def matmul(self, a: SSAValue, b: SSAValue) -> SSAValue:
         left = shape_of(a)

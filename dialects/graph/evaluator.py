@@ -13,6 +13,7 @@ from ..common.functions import FUNCTIONS, reduction_identity
 from ..model import binding
 from . import indexed
 from . import primitives as graph
+from .groups import MatmulRunsOp
 from .windows import WindowsOp
 
 MOVES_DATA = (
@@ -32,7 +33,7 @@ def evaluate_primitive(
 ) -> Array:
     """A float result is float64, and only `graph.cast` rounds. Operands may be narrower."""
     # A gather would otherwise widen a whole table for a few of its rows.
-    if not isinstance(op, graph.GatherOp):
+    if not isinstance(op, graph.GatherOp | MatmulRunsOp):
         operands = [widened(operand) for operand in operands]
     with np.errstate(all="ignore"):
         return held_as(apply_primitive(op, operands, dimensions), op.type.element)
@@ -66,6 +67,8 @@ def apply_primitive(op: graph.GraphOp, x: Sequence[Array], dimensions: Mapping[s
             return reduce(x[0], op.along, keepdims=True, initial=empty)
         case graph.MatmulOp():
             return np.matmul(*(held_as(operand, op.type.element) for operand in x))
+        case MatmulRunsOp():
+            return _matmul_runs(op, *x)
         case graph.GatherOp():
             limit = x[0].shape[op.along]
             if (outside := x[1][(x[1] < -limit) | (x[1] >= limit)]).size:
@@ -101,6 +104,29 @@ def apply_primitive(op: graph.GraphOp, x: Sequence[Array], dimensions: Mapping[s
 def _expect_below(op: Operation, indices: Array, limit: int) -> None:
     if (outside := indices[(indices < 0) | (indices >= limit)]).size:
         raise error_at(op, f"index {outside[0]} is outside an axis of size {limit}")
+
+
+def runs_in(op: MatmulRunsOp, table: Array, groups: int, rows: int) -> list[tuple[int, slice]]:
+    """The group and the rows of each run."""
+    pairs = table.reshape(-1, 2)
+    _expect_below(op, pairs[-1, :1], len(pairs))
+    count = int(pairs[-1, 0])
+    _expect_below(op, pairs[:count, 0], groups)
+    _expect_below(op, pairs[: count + 1, 1], rows + 1)
+    longest = op.rows.value.data
+    return [
+        (int(group), slice(int(first), int(min(stop, first + longest))))
+        for (group, first), stop in zip(pairs[:count], pairs[1:, 1], strict=False)
+    ]
+
+
+def _matmul_runs(op: MatmulRunsOp, x: Array, stack: Array, table: Array, *scales: Array) -> Array:
+    result = np.full((len(x), stack.shape[2]), np.nan if op.type.element.is_float else -1)
+    for group, rows in runs_in(op, table, len(stack), len(x)):
+        result[rows] = held_as(x[rows], op.sums_element) @ held_as(stack[group], op.sums_element)
+        for scale in scales:
+            result[rows] *= scale[group]
+    return result
 
 
 def _pages(op: Operation, cache: Array, table: Array, lengths: Array) -> Array:

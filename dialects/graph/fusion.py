@@ -32,6 +32,7 @@ from ..common.syntax import (
     require,
 )
 from ..model import TensorType
+from .groups import MatmulRunsOp
 from .indexed import INDEXED
 from .primitives import PRIMITIVES
 from .schedule import Schedule, ScheduleAttr, Schedules, as_schedules
@@ -117,7 +118,7 @@ class FusionOp(IRDLOperation):
         )
         for op in self.body.ops:
             require(
-                isinstance(op, (YieldOp, *PRIMITIVES, WindowsOp, *INDEXED)),
+                isinstance(op, (YieldOp, *PRIMITIVES, WindowsOp, *INDEXED, MatmulRunsOp)),
                 f"graph.fusion holds only primitives, not {op.name}",
             )
 

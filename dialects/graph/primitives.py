@@ -33,7 +33,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from ..common import sizes
-from ..common.elements import Element
+from ..common.elements import Element, compute_element
 from ..common.functions import FUNCTIONS, REDUCTIONS, define_operations
 from ..common.operations import SyntaxOp, operand_at
 from ..common.sizes import Shape, Size, format_shape
@@ -304,8 +304,29 @@ class ReduceOp(AlongAxis):
         self.expect_kind(self.operands)
 
 
+class ProductOp(GraphOp):
+    """Work for the cube, which multiplies its first two operands."""
+
+    lhs = operand_at(0)
+    rhs = operand_at(1)
+
+    @property
+    def sums_element(self) -> Element:
+        return compute_element(self.input_type().element)
+
+    def expect_cube_types(self, result: Element) -> None:
+        a = self.input_type(0).element
+        b = self.input_type(1).element
+        floats = a.is_float and result.is_float
+        require(
+            a == b and (floats or (a, result) == (Element.I8, Element.I32)),
+            f"{self.name} takes two operands of one float type, or i8 into i32; "
+            f"not {a} and {b} into {result}",
+        )
+
+
 @irdl_op_definition
-class MatmulOp(GraphOp):
+class MatmulOp(ProductOp):
     """`[..., m, k] x [..., k, n]`, with the leading axes broadcast.
 
     Both operands have one element type. Floats are summed in f32; i8 is summed in i32 and gives it.
@@ -314,8 +335,6 @@ class MatmulOp(GraphOp):
     """
 
     name = "graph.matmul"
-    lhs = operand_at(0)
-    rhs = operand_at(1)
     ARITY: ClassVar = range(2, 3)
 
     def check(self) -> None:
@@ -329,13 +348,7 @@ class MatmulOp(GraphOp):
             f"graph.matmul cannot multiply {a.short} by {b.short}",
         )
         self.expect_shape((*(batch or ()), a.shape[-2], b.shape[-1]))
-        floats = a.element.is_float and self.type.element.is_float
-        require(
-            a.element == b.element
-            and (floats or (a.element, self.type.element) == (Element.I8, Element.I32)),
-            f"graph.matmul takes two operands of one float type, or i8 into i32; "
-            f"not {a.element} and {b.element} into {self.type.element}",
-        )
+        self.expect_cube_types(self.type.element)
 
 
 @irdl_op_definition

@@ -16,7 +16,7 @@ from ...dialects import tile
 from ...dialects.common.elements import Element, compute_element
 from ...dialects.common.emitter import Int, item, minimum
 from ...dialects.common.functions import FUNCTIONS
-from ...dialects.common.syntax import ABSENT, Item
+from ...dialects.common.syntax import Item
 from ...dialects.tile import TileType, tile_type
 from ...dialects.tile.builder import TileBuilder
 from .kernel import KernelBuilder
@@ -135,13 +135,6 @@ class Frame:
         self.compute(store.node for store in stores)
         for store in stores:
             self.store(store)
-
-    def index(self, source: int, at: Int, limit: Int = ABSENT) -> Int:
-        """The integer at one position of a source, for scalar code."""
-        body = self.kernel.body
-        view = self.kernel.body.view(self.kernel.sources[source], at, (1, 1), (1, 1))
-        value = body.emit(tile.IndexOp([view, 0, 0], item(limit))).result
-        return body.index(value) if limit == ABSENT else body.index(value, 0)
 
     def number(self, number: Int, element: Element = Element.I32) -> SSAValue:
         if isinstance(number, int):

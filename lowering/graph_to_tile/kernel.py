@@ -13,6 +13,7 @@ from ...dialects import tile
 from ...dialects.common.elements import Element, ElementAttr
 from ...dialects.common.emitter import Index, Int, item
 from ...dialects.common.sizes import Size
+from ...dialects.common.syntax import ABSENT
 from ...dialects.model.builder import HostBuilder
 from ...dialects.tile.builder import TileBuilder
 
@@ -59,6 +60,13 @@ class KernelBuilder:
         pointer.name_hint = "tiling"
         view = self.body.view(pointer, 0, (1, 1), (1, 1))
         return self.body.index(self.body.emit(tile.IndexOp([view, 0, 0])).result, low, high)
+
+    def index(self, source: int, at: Int, limit: Int = ABSENT) -> Int:
+        """The integer at one position of a source, for scalar code."""
+        body = self.body
+        view = body.view(self.sources[source], at, (1, 1), (1, 1))
+        value = body.emit(tile.IndexOp([view, 0, 0], item(limit))).result
+        return body.index(value) if limit == ABSENT else body.index(value, 0)
 
     def add_earlier(self, partial_count: int) -> "KernelBuilder":
         """Another kernel on the same tensors. All share one array of that many f32."""

@@ -44,7 +44,7 @@ def _check(op: Operation, target: Target) -> None:
     elements = [type.element for type in types]
     lacking = [element for element in elements if not target.has_type(element)]
     problem = f"{target.name} has no"
-    if not lacking and isinstance(op, (graph.MatmulOp, *ATTENTION)):
+    if not lacking and isinstance(op, (graph.ProductOp, *ATTENTION)):
         lacking = [element for element in elements[:1] if not target.multiplies(element)]
         problem = f"the cube of {target.name} cannot multiply"
     if lacking:

@@ -51,7 +51,7 @@ class _Kind:
 
 
 def _count(function: func.FuncOp) -> None:
-    matmuls = [op for op in function.body.ops if isinstance(op, graph.MatmulOp)]
+    matmuls = [op for op in function.body.ops if isinstance(op, graph.ProductOp)]
     if not matmuls:
         return
     for op in list(function.body.ops):

@@ -23,6 +23,8 @@ class DecomposePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         pending = [inner for inner in walk(op) if isinstance(inner, graph.CompositeOp)]
+        # Users go first, so that each still sees which composites its operands come from.
+        pending.reverse()
         for composite in pending:
             # A composite may be defined by others, which join the list as it is worked through.
             pending += [x for x in _decompose(composite) if isinstance(x, graph.CompositeOp)]

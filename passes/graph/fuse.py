@@ -263,8 +263,8 @@ class _Fuser:
         is_chain = group.plan[0][1].chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
             return []
-        if isinstance(op, graph.MatmulOp) and plan[0][1].siblings:
-            others = [x for x in group.members if isinstance(x, graph.MatmulOp)]
+        if isinstance(op, graph.ProductOp) and plan[0][1].siblings:
+            others = [x for x in group.members if isinstance(x, graph.ProductOp)]
             if not loads_well_in_narrow_tiles(op) or any(
                 widens_bytes(x.rhs) for x in (op, *others)
             ):

@@ -15,7 +15,7 @@ from ...dialects.model import TensorType, interface
 
 _SELECTS = ("max", "min", "neg", "abs", "relu", "where")
 _LAYERS = (
-    graph.MatmulOp,
+    graph.ProductOp,
     graph.AttentionOp,
     graph.PagedAttentionOp,
     graph.LayerNormOp,

@@ -70,7 +70,7 @@ class SetStoragePass(ModulePass):
                 _restore_operands(op, pointed_to[op])
             elif isinstance(op, graph.MatmulOp) and op in precision.exact_matmuls:
                 self._multiply_exactly(op, target)
-            elif isinstance(op, graph.MatmulOp):
+            elif isinstance(op, graph.ProductOp):
                 _cast_operands(op, 2, element)
             elif isinstance(op, graph.AttentionOp | graph.PagedAttentionOp):
                 _cast_operands(op, 3, element)

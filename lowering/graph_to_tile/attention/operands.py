@@ -74,7 +74,7 @@ class Operands:
             within = frame.at({self.key_axis: compute("remsi", first + row, page)})
             start = (
                 within.start_of(node.access)
-                + frame.index(node.index_source, entry, blocks) * stride
+                + kernel.index(node.index_source, entry, blocks) * stride
             )
             return self._load(
                 frame, node, start, axes, (piece, columns), minimum(piece, count - row), self.bypass

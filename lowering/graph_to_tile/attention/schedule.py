@@ -221,7 +221,7 @@ class AttentionSchedule:
 
     def _index(self, frame: Frame, node: int, offset: Int = 0, limit: Int = ABSENT) -> Int:
         load = self.space.nodes[node]
-        return frame.index(load.source, frame.start_of(load.access) + offset, limit)
+        return self.kernel.index(load.source, frame.start_of(load.access) + offset, limit)
 
     def _hinted(self, frame: Frame, hint: int, counts: dict[int, Int]) -> tuple[Int, Int]:
         """The keys at each end that all the tile's groups of rows can do without."""

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from ....analysis.graph.cube_epilogue import CubeEpilogue
 from ....analysis.graph.indexing import Access
+from ....analysis.graph.space import NO_ROWS
 from ....analysis.graph.ub_budget import UbBudget
 from ....analysis.graph.ub_fit import lies_flipped, ub_bytes_beside
 from ....analysis.planning.matmul import MatmulPlanner
@@ -30,6 +31,8 @@ from ..frame import Frame
 from ..kernel import KernelBuilder
 
 _BAND_TILES = 8
+_Place = tuple[dict[int, Int], Int]
+"""Where a tile starts along each axis, and how many rows it has at most."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +72,44 @@ class MatmulSchedule:
             step if isinstance(step, int) else side
             for step, side in zip(host_steps, largest, strict=True)
         ]
-        with self._tiles(steps) as position:
-            frame = self._frame((self.roles.rows, self.roles.columns), shape, steps, position)
+        walk = self._tiles if planner.run_rows is None else self._tiles_of_runs
+        with walk(steps) as (position, height):
+            axes = self.roles.rows, self.roles.columns
+            frame = self._frame(axes, shape, (height, steps[1]), position)
             self._finish(frame, self._multiply(frame, k_step), self.epilogue)
-        m, n, _ = map(kernel.host.size, planner.extents)
-        items = planner.batch() * ceil_div(m, host_steps[0]) * ceil_div(n, host_steps[1])
-        return maximum(minimum(items, self.machine.working_cubes), 1)
+        return maximum(minimum(planner.most_tiles(host_steps), self.machine.working_cubes), 1)
 
     @contextmanager
-    def _tiles(self, steps: Sequence[Int]) -> Generator[dict[int, Int]]:
+    def _tiles_of_runs(self, steps: Sequence[Int]) -> Generator[_Place]:
+        """Walk the runs that the table lists, each from left to right.
+
+        Empty groups have no run, and a large one has many. So dealing the tiles out in turn gives
+        each core as many, however the rows fall.
+        """
+        kernel = self.kernel
+        space = self.space
+        assert space.group is not None
+        assert self.planner.run_rows is not None
+        dot = space.nodes[self.dot]
+        most_runs = kernel.size(dot.sizes[0])
+        m, n, _ = map(kernel.size, self.planner.extents)
+        groups = kernel.size(space.extent(space.group))
+        longest = minimum(m, self.planner.run_rows)
+        if bounds(steps[0])[0] >= self.planner.run_rows:
+            longest = self.planner.run_rows
+        count = kernel.index(dot.index_source, 2 * most_runs, most_runs + 1)
+        with kernel.body.grid([count, longest, n], [1, *steps]) as (run, row, column):
+            group = kernel.index(dot.index_source, 2 * run, groups)
+            first = kernel.index(dot.index_source, 2 * run + 1, m + 1)
+            stop = kernel.index(dot.index_source, 2 * run + 3, m + 1)
+            height = maximum(minimum(minimum(stop - first, longest) - row, steps[0]), 0)
+            position = {self.roles.rows: first + row, self.roles.columns: column}
+            if self.roles.rows == NO_ROWS:
+                position[NO_ROWS] = 0
+            yield {**position, space.group: group}, height
+
+    @contextmanager
+    def _tiles(self, steps: Sequence[Int]) -> Generator[_Place]:
         """Walk the result in bands of a few columns of tiles.
 
         The cores then work on a compact block at any time. Each operand's panel is shared by a few
@@ -94,7 +126,7 @@ class MatmulSchedule:
         ones = [1] * len(outer)
         if bounds(across)[1] <= _BAND_TILES or down == 1:
             with kernel.body.grid([*outer, m, n], [*ones, *steps]) as at:
-                yield dict(zip(axes, at, strict=True))
+                yield dict(zip(axes, at, strict=True)), steps[0]
             return
         with kernel.body.grid([*outer, down * across], [*ones, 1]) as (*at, number):
             band_size = maximum(down, 1) * _BAND_TILES
@@ -105,7 +137,7 @@ class MatmulSchedule:
             column = first + compute("remsi", within, width)
             # The clamps change nothing, but show that a whole number of tiles has no tail.
             place = minimum(row, down - 1) * steps[0], minimum(column, across - 1) * steps[1]
-            yield dict(zip(axes, (*at, *place), strict=True))
+            yield dict(zip(axes, (*at, *place), strict=True)), steps[0]
 
     def _frame(
         self,
@@ -170,7 +202,8 @@ class MatmulSchedule:
         steps = maximum(ceil_div(length, k_step), 1)
         # Tiles that share an operand are in one row or one column, so their diagonals differ.
         row, column = (
-            frame.position[axis] // step for axis, step in zip(frame.axes, frame.steps, strict=True)
+            frame.position[axis] // maximum(step, 1)
+            for axis, step in zip(frame.axes, frame.steps, strict=True)
         )
         first = (row + column) * steps // minimum(places, steps)
         return lambda turn: compute("remsi", first + turn // k_step, steps) * k_step
@@ -179,15 +212,20 @@ class MatmulSchedule:
         node = self.space.nodes[index]
         emit = self.kernel.body.emit
         pointer = self.kernel.sources[node.source]
+        size = frame.steps
         if (packed := self.kernel.packed.get(node.source)) is None:
             address = frame.address(pointer, node.access)
         else:
             view = self.kernel.body.shared(
                 pointer, 0, lambda: tile.PackedViewOp(pointer, (packed.rows, packed.columns))
             )
-            address = [view.value, *(item(frame.position[axis]) for axis in frame.axes)]
+            row, column = (frame.position[axis] for axis in frame.axes)
+            if packed.group_columns and self.space.group is not None:
+                column = column + frame.position[self.space.group] * packed.group_columns
+                size = size[0], frame.extent(1)
+            address = [view.value, item(row), item(column)]
         type = TileType.of(self.element, frame.shape)
-        return emit(tile.LoadOp(address, [item(step) for step in frame.steps], type)).result
+        return emit(tile.LoadOp(address, list(map(item, size)), type)).result
 
     def _stage(self, frame: Frame, index: int) -> _Staged:
         """The vector cores compute an operand into scratch, along the axis that its loads have."""
