@@ -17,16 +17,20 @@ if TYPE_CHECKING:
     from .api.program import Program, Result, Session
     from .api.simulating.launcher import simulate
     from .errors import Fault, InputError
+    from .frontends.huggingface.decoder import Decoder
+    from .frontends.huggingface.experts import Mixture
     from .frontends.load import load
     from .frontends.loaded import Model
     from .runtime.report import KernelReport, Report
 
 __all__ = [
     "Advice",
+    "Decoder",
     "Fault",
     "Generation",
     "InputError",
     "KernelReport",
+    "Mixture",
     "Model",
     "Profile",
     "Program",
@@ -47,6 +51,8 @@ __all__ = [
 _HOMES = {
     "Fault": "errors",
     "InputError": "errors",
+    "Decoder": "frontends.huggingface.decoder",
+    "Mixture": "frontends.huggingface.experts",
     "load": "frontends.load",
     "Model": "frontends.loaded",
     "KernelReport": "runtime.report",

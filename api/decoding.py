@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..dialects.common.emitter import ceil_div
-from ..frontends.huggingface.llama import BLOCK_TOKENS
+from ..frontends.huggingface.step import BLOCK_TOKENS
 from .program import Program, Result
 
 

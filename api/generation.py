@@ -126,7 +126,7 @@ def generate(
     listener = on_text if isinstance(on_text, Listener) else _TextListener(on_text)
     model = model if isinstance(model, Program | Model) else load_checkpoint(model)
     if (checkpoint := model.checkpoint) is None:
-        raise InputError("generate needs a Llama, Mistral or Qwen2 checkpoint, by folder or hub id")
+        raise InputError("generate needs a language model's checkpoint, by folder or hub id")
     is_batch = not isinstance(prompt, str) and not any(isinstance(x, Integral) for x in prompt)
     given = cast(Sequence[Prompt], prompt if is_batch else [prompt])
     prompts = [_token_ids(checkpoint, one, chat, f"prompt {n + 1}") for n, one in enumerate(given)]
@@ -179,7 +179,7 @@ def _token_ids(checkpoint: Checkpoint, prompt: Prompt, chat: bool, name: str) ->
     ids = checkpoint.tokenizer.encode(prompt, chat) if isinstance(prompt, str) else list(prompt)
     if not ids:
         raise InputError(f"{name} is empty")
-    size = checkpoint.config.vocabulary
+    size = checkpoint.decoder.vocabulary
     for token in cast(list[object], ids):
         if not isinstance(token, Integral) or not 0 <= int(token) < size:
             raise InputError(
@@ -196,8 +196,8 @@ def _new_tokens(
     if wanted is not None and (type(wanted) is not int or wanted < 1):
         raise InputError(f"max-new-tokens must be a whole number from 1 up, not {wanted!r}")
     longest = max(map(len, prompts))
-    limit = checkpoint.config.max_tokens
-    origin = checkpoint.config.max_tokens_origin
+    limit = checkpoint.decoder.max_tokens
+    origin = checkpoint.decoder.max_tokens_origin
     room = limit - longest + 1  # The last token is never fed back.
     has = f"the prompt has {longest} tokens, and the model takes {limit} ({origin})"
     if room < 1:

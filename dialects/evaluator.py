@@ -74,7 +74,7 @@ class Evaluator(Interpreter):
                 return self.assigning(op, lambda: sizes.evaluate(op.size, self.dimensions))
             case model.RequireOp():
                 return lambda: interface.check_requirement(op, self.dimensions)
-            case model.WorkOp():
+            case model.WorkOp() | model.ChoicesOp():
                 return lambda: None
             case _ if op.dialect_name() == "aicore":
                 raise error_at(op, f"the evaluator takes graph and tile IR, not {op.name}")

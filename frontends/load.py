@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from ..errors import InputError
 from .custom import Definitions, check_definitions, refuse_unused
 from .huggingface.checkpoint import Checkpoint
-from .huggingface.config import CONFIG_FILE, is_supported
+from .huggingface.config import CONFIG_FILE
+from .huggingface.families import Families, is_supported
 from .huggingface.repository import Folder, Repository, open_repository, status_of
 from .json_file import read_json
 from .loaded import Model, digest_of
@@ -25,7 +26,9 @@ _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
 def load(
-    source: str | os.PathLike[str] | onnx.ModelProto, operations: Definitions | None = None
+    source: str | os.PathLike[str] | onnx.ModelProto,
+    operations: Definitions | None = None,
+    families: Families = (),
 ) -> Model:
     """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`.
 
@@ -33,50 +36,53 @@ def load(
     A hub id may name a branch, a tag or a commit: `owner/name@revision`.
     `operations` defines ONNX types, each by a subclass of `CompositeOp`, a .mlir file, or a
     function that launches Triton kernels. IR text may use those composites too.
+    `families` are subclasses of `Decoder`, for checkpoints of further model types.
     """
     if operations is None:
         operations = {}
     check_definitions(operations)
-    model = _load(source, operations)
+    model = _load(source, operations, families)
     refuse_unused(operations, model)
     return model
 
 
-def _load(source: str | os.PathLike[str] | onnx.ModelProto, operations: Definitions) -> Model:
+def _load(
+    source: str | os.PathLike[str] | onnx.ModelProto, operations: Definitions, families: Families
+) -> Model:
     if not isinstance(source, str | os.PathLike):
         from .onnx.reader import import_proto
 
         return import_proto(source, operations)
     path = Path(source)
     if is_config(path):
-        return load_checkpoint(source)
+        return load_checkpoint(source, families)
     if _model_file_suffix(path) == ".mlir":
         return load_mlir(path, operations)
     if _model_file_suffix(path) is None:
         repository = open_repository(os.fspath(source))
-        path = _onnx_file(repository)
+        path = _onnx_file(repository, families)
         if path is None:
-            return _checkpoint_in(repository)
+            return _checkpoint_in(repository, families)
     from .onnx.reader import read_onnx
 
     return read_onnx(path, operations)
 
 
-def load_checkpoint(source: str | os.PathLike[str]) -> Model:
+def load_checkpoint(source: str | os.PathLike[str], families: Families = ()) -> Model:
     """A language model, by its folder, its config.json or its hub id."""
     path = Path(source)
     if (suffix := _model_file_suffix(path)) is not None:
         kind = "an ONNX model" if suffix == ".onnx" else "IR text"
         raise InputError(
-            f"{path} names {kind}, which `sfumato run` takes. Generating text needs a Llama, "
-            "Mistral or Qwen2 checkpoint, by its folder or its hub id"
+            f"{path} names {kind}, which `sfumato run` takes. Generating text needs a "
+            "language model's checkpoint, by its folder or its hub id"
         )
     if not is_config(path):
-        return _checkpoint_in(open_repository(os.fspath(source)))
+        return _checkpoint_in(open_repository(os.fspath(source)), families)
     repository = open_repository(os.fspath(path.parent))
     if isinstance(repository, Folder):
         repository.prefer(path.name)
-    return _checkpoint_in(repository)
+    return _checkpoint_in(repository, families)
 
 
 def is_config(path: Path) -> bool:
@@ -93,18 +99,18 @@ def _model_file_suffix(path: Path) -> str | None:
     return suffix if suffix in (".onnx", ".mlir") and not _is_folder(path) else None
 
 
-def _checkpoint_in(repository: Repository) -> Model:
-    checkpoint = Checkpoint(repository)
+def _checkpoint_in(repository: Repository, families: Families) -> Model:
+    checkpoint = Checkpoint(repository, families)
     config = json.dumps(read_json(repository.file(CONFIG_FILE)), sort_keys=True)
     return Model(checkpoint.module, checkpoint.weights, checkpoint, digest_of(config.encode()))
 
 
-def _onnx_file(repository: Repository) -> Path | None:
+def _onnx_file(repository: Repository, families: Families) -> Path | None:
     """None for a checkpoint. On the hub that comes first, which spares a large download."""
     is_folder = isinstance(repository, Folder)
     if not is_folder:
         config = repository.optional_file(CONFIG_FILE)
-        if config is not None and is_supported(config):
+        if config is not None and is_supported(config, families):
             return None
     path = repository.optional_file(*_ONNX_FILES)
     if path is None and repository.optional_file(CONFIG_FILE) is None:

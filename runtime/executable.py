@@ -24,6 +24,7 @@ from .host import Schedule, Searches, Tensor, run_host
 from .overflows import float_overflow_warnings, input_overflow_warnings
 from .report import Report
 from .reporting import make_report
+from .routing import Routing, drawn_choices
 from .seeded import MAX_SEEDED_BYTES, seeded_array
 from .simulation import OnProgress, Simulation
 from .steering import Steering, find_steering
@@ -31,6 +32,7 @@ from .tasks import list_tasks
 from .timeline import Timeline
 
 CACHE_STATES = ("cold", "warm")
+_BALANCED = Routing()
 
 
 class Executable:
@@ -125,6 +127,7 @@ class Executable:
         on_progress: OnProgress | None = None,
         timeline: Timeline | None = None,
         inputs: Mapping[str, Array] | None = None,
+        routing: Routing = _BALANCED,
     ) -> Report:
         """Compute only what steers the program, from `inputs` or else from seeded ones."""
         arrays: dict[str, Array] = {}
@@ -135,8 +138,12 @@ class Executable:
         schedule = run_host(self.function, dimensions, self._searches)
         tensors = {name: tensor for tensor, name in schedule.input_names.items()}
         given = {tensors[name]: array for name, array in arrays.items()}
-        caches = self._caches(cache, schedule, given)
-        simulation, assumptions = self._time(schedule, given, caches, on_progress, timeline)
+        if routing.skew and not schedule.choices:
+            raise InputError("skew has no effect here, since the model has no router")
+        caches = self._caches(cache, schedule, given, routing)
+        simulation, assumptions = self._time(
+            schedule, given, caches, routing, on_progress, timeline
+        )
         report = make_report(simulation, schedule, self.function, cache)
         return replace(
             report,
@@ -155,13 +162,16 @@ class Executable:
         schedule: Schedule,
         given: Mapping[Tensor, Array],
         caches: chip.Caches,
+        routing: Routing,
         on_progress: OnProgress | None = None,
         timeline: Timeline | None = None,
     ) -> tuple[Simulation, list[str]]:
         """The finished simulation, and what it had to assume."""
         memory = self._memory(schedule)
         tasks = list_tasks(self.code, schedule)
-        steering = find_steering(tasks, lambda tensor: tensor in given or self._has_values(tensor))
+        steering = find_steering(
+            tasks, lambda tensor: tensor in given or self._has_values(tensor), schedule.choices
+        )
         seeded: list[Tensor] = []
         with _room_for(memory):
             arrays = self._weights_and_constants(steering.tensors)
@@ -170,13 +180,15 @@ class Executable:
                     continue
                 array = given.get(tensor)
                 if array is None:
-                    array = seeded_array(port, schedule.dimensions)
+                    array = seeded_array(port, schedule.dimensions, routing.seed)
                     if port.default is None:
                         seeded.append(tensor)
                 arrays[tensor] = self._stored(array, tensor)
             memory.attach(arrays)
-            if steering.tasks:
+            if steering.tasks or schedule.choices:
                 memory.back_writable(poison=False, check=False)
+            for tensor, limit in schedule.choices.items():
+                memory.contents_of(tensor).values[...] = drawn_choices(routing, tensor.shape, limit)
         simulation = Simulation(
             self.target,
             self.code,
@@ -188,7 +200,8 @@ class Executable:
             timeline=timeline,
         )
         simulation.run(schedule)
-        return simulation, _assumptions(seeded, steering)
+        routed = [routing.describe()] if schedule.choices else []
+        return simulation, [*routed, *_assumptions(seeded, steering)]
 
     def _has_values(self, tensor: Tensor) -> bool:
         """Whether a timing run can get the tensor's values, or the memory to compute them in."""
@@ -200,12 +213,18 @@ class Executable:
         except InputError:  # Timing needs no weights file.
             return False
 
-    def _caches(self, cache: str, schedule: Schedule, given: Mapping[Tensor, Array]) -> chip.Caches:
+    def _caches(
+        self,
+        cache: str,
+        schedule: Schedule,
+        given: Mapping[Tensor, Array],
+        routing: Routing = _BALANCED,
+    ) -> chip.Caches:
         if cache not in CACHE_STATES:
             raise InputError(f"unknown cache state '{cache}'; use {' or '.join(CACHE_STATES)}")
         caches = chip.Caches.empty(self.target, self.code)
         if cache == "warm":
-            self._time(schedule, given, caches)
+            self._time(schedule, given, caches, routing)
         return caches
 
     def _stored(self, array: Array, tensor: Tensor) -> Array:

@@ -55,6 +55,8 @@ class Schedule:
     launches: list[Launch] = field(default_factory=list[Launch])
     input_names: dict[Tensor, str] = field(default_factory=dict[Tensor, str])
     output_names: dict[Tensor, str] = field(default_factory=dict[Tensor, str])
+    choices: dict[Tensor, int] = field(default_factory=dict[Tensor, int])
+    """The tensors that a timing run draws and does not compute, each with its limit."""
 
 
 Searches = dict[scf.ForOp, tuple[Sequence[int | Tensor], Sequence[int | Tensor]]]
@@ -142,6 +144,11 @@ class _Host:
                 interface.check_requirement(op, self.dimensions)
                 return []
             case model.WorkOp():
+                return []
+            case model.ChoicesOp():
+                tensor = self.get(op.tensor)
+                if isinstance(tensor, Tensor) and tensor.kind == "own":
+                    self.schedule.choices[tensor] = op.limit.value.data
                 return []
             case model.WeightOp():
                 return [self.tensor(op.result, "weight", f"weight '{op.key.data}'")]

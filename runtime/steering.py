@@ -4,7 +4,7 @@ Scalar code decides addresses, trip counts and branches. So with these values a 
 same time as a run with all values.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 from .host import Tensor
@@ -21,8 +21,13 @@ class Steering:
     """Inputs and weights that steer the program, but whose values are not at hand."""
 
 
-def find_steering(tasks: Sequence[Task], has_values: Callable[[Tensor], bool]) -> Steering:
-    """A task that needs a tensor without values is left out, so its results read as 0."""
+def find_steering(
+    tasks: Sequence[Task], has_values: Callable[[Tensor], bool], drawn: Container[Tensor] = ()
+) -> Steering:
+    """A task that needs a tensor without values is left out, so its results read as 0.
+
+    The tensors in `drawn` get their values from a seed, so what writes them is not needed.
+    """
     writers: dict[Tensor, list[int]] = {}
     for number, task in enumerate(tasks):
         for tensor in task.writes:
@@ -50,6 +55,6 @@ def find_steering(tasks: Sequence[Task], has_values: Callable[[Tensor], bool]) -
             steering.missing.append(tensor)
             continue
         steering.tensors.add(tensor)
-        for number in writers.get(tensor, ()):
+        for number in () if tensor in drawn else writers.get(tensor, ()):
             compute(number)
     return steering

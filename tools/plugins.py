@@ -1,4 +1,4 @@
-"""Python files that add passes and operations, and may change the pipeline."""
+"""Python files that add passes, operations and model families, and may change the pipeline."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from ..frontends.custom import Definition
+    from ..frontends.huggingface.decoder import Decoder
 
 _Kind = TypeVar("_Kind")
 
@@ -87,6 +88,12 @@ class Plugins:
         from xdsl.passes import ModulePass
 
         return [step for plugin in self.all for step in plugin.classes(ModulePass)]
+
+    @property
+    def families(self) -> list[type[Decoder]]:
+        from ..frontends.huggingface.decoder import Decoder
+
+        return [family for plugin in self.all for family in plugin.classes(Decoder)]
 
     @property
     def ir_operations(self) -> list[type[Operation]]:

@@ -70,7 +70,7 @@ class Shared:
         else:
             definitions = WithLibrary(named, self.plugins.operations)
         files.protect(*(Path(x) for x in definitions.values() if isinstance(x, str | Path)))
-        model = load(source, definitions)
+        model = load(source, definitions, self.plugins.families)
         files.protect(*files_of_model(model), *load_target(self.target_for(model)).files)
         return model if self.constants is None else model.bind(read_arrays(self.constants))
 

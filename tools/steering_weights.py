@@ -5,7 +5,9 @@ from xdsl.ir import Operation, SSAValue
 
 from ..dialects import graph
 from ..dialects.common.kernels import InvocationBase
-from ..dialects.model import TensorType, WeightOp
+from ..dialects.common.traversal import users
+from ..dialects.graph.groups import GroupedProduct
+from ..dialects.model import ChoicesOp, TensorType, WeightOp
 
 _TAKE_INDICES = (
     graph.GatherOp,
@@ -13,6 +15,8 @@ _TAKE_INDICES = (
     graph.PagesOp,
     graph.PagedAttentionOp,
     graph.SkipMaskedOp,
+    graph.PlaceRowsOp,
+    GroupedProduct,
     InvocationBase,
 )
 
@@ -44,7 +48,7 @@ def _weights_behind(values: list[SSAValue], stops: tuple[type[Operation], ...]) 
     seen: set[SSAValue] = set()
     while values:
         value = values.pop()
-        if value in seen:
+        if value in seen or any(isinstance(user, ChoicesOp) for user in users(value)):
             continue
         seen.add(value)
         op = value.owner

@@ -52,6 +52,8 @@ class Problem:
     """For how many tiles L0C must have room."""
     max_width: int = MAX_WIDTH
     """The longest row of a tile on which the vector cores have room to work."""
+    k_granule: int = 1
+    """What a step along k must be a multiple of."""
 
     @property
     def granule(self) -> int:

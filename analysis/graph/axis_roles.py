@@ -31,6 +31,8 @@ def assign_roles(space: Space) -> Roles:
         raise NotFusable("pages can only give the keys or values of an attention")
     else:
         roles = _vector_roles(space) if space.dot is None else _cube_roles(space, space.dot)
+    if any(node not in roles.operands or roles.chain for node in space.of_kind("codes")):
+        raise NotFusable("widened codes go straight to a matmul")
     parallel = set(space.parallel_axes)
     in_operands = space.needed_for([*roles.operands, *(right for _, right in roles.siblings)])
     for index, (node, axes) in enumerate(zip(space.nodes, space.axes_of, strict=True)):

@@ -28,7 +28,7 @@ def widens_bytes(value: SSAValue) -> bool:
         if len(full) != 1:
             return False
         value = full[0]
-    return False
+    return isinstance(op, graph.WidenGroupsOp)
 
 
 def free_operations(ops: Iterable[Operation]) -> set[Operation]:
@@ -51,7 +51,7 @@ def free_operations(ops: Iterable[Operation]) -> set[Operation]:
             positional.add(op.result)
         elif isinstance(op, UNIFORM) or (is_simple and not others):
             uniform.add(op.result)
-        elif not isinstance(op, graph.ViewOp | graph.PagesOp):
+        elif not isinstance(op, graph.ViewOp | graph.PagesOp | graph.WidenGroupsOp):
             continue
         free.add(op)
     return free

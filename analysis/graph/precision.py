@@ -278,7 +278,7 @@ def _quantization_parameters(ops: Iterable[TensorOp], raw_sums: set[SSAValue]) -
     """Scales and zero points, with what they are computed from since the last reduction."""
     pending: list[SSAValue] = []
     for op in ops:
-        if isinstance(op, graph.QuantizeOp | graph.DequantizeOp):
+        if isinstance(op, graph.QuantizeOp | graph.DequantizeOp | graph.WidenGroupsOp):
             pending += op.operands[1:]
         elif isinstance(op, GroupedProduct):
             pending += op.operands[3:]

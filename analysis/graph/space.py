@@ -35,12 +35,17 @@ class Node:
 
     The `dot` of a `graph.matmul_runs` has its table in `index_source`, and its row at
     `index_access`. The table has room for `sizes[0]` runs, each of at most `sizes[1]` rows.
+
+    `codes` is a `graph.widen_groups` in the format `function`, with groups of `sizes[0]` and
+    `sizes[1]` rows. It is at `index_access` along its rows. Its `access`, and those of the loads
+    of its scales and zero points, which are its arguments, lead to the first group of a row.
     """
 
     kind: Literal[
         "load",
         "gather",
         "pages",
+        "codes",
         "splat",
         "size",
         "iota",
@@ -64,7 +69,7 @@ class Node:
 
     @property
     def reads(self) -> bool:
-        return self.kind in ("load", "gather", "pages")
+        return self.kind in ("load", "gather", "pages", "codes")
 
     def applies(self, *functions: str) -> bool:
         return self.kind == "map" and self.function in functions

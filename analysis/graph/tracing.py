@@ -280,6 +280,8 @@ class _Tracer:
                 return self.product(op, access)
             case graph.MatmulRunsOp():
                 return self.product_in_runs(op, access)
+            case graph.WidenGroupsOp():
+                return self.codes(op, access)
             case graph.GatherOp():
                 return self.gather(op, access)
             case graph.IotaOp():
@@ -416,6 +418,37 @@ class _Tracer:
             access=restride(access, self.extents, shape, (0, *strides)),
             index_source=self.source(table),
             index_access=restride(access, self.extents, shape, (entries, *(0,) * len(strides))),
+        )
+
+    def codes(self, op: graph.WidenGroupsOp, access: Access) -> Node:
+        shape = op.type.shape
+        along = self.position_along(access, shape, len(shape) - 1)
+        if (
+            self.inner is None
+            or not self.in_operand
+            or along != self.along_inner(NOWHERE, 1)
+            or self.extents[self.inner] != shape[-1]
+        ):
+            raise NotFusable("it can only give an operand of a matmul that sums along its rows")
+        if any(operand.owner in self.members for operand in op.operands):
+            raise NotFusable("codes and their scales are read from memory")
+
+        def first_group(tensor: SSAValue) -> Access:
+            strides = sizes.row_major_strides(tensor_type(tensor).shape)
+            rank = len(shape)
+            return restride(
+                access, self.extents, shape, (*strides[: rank - 2], strides[rank - 1], 0)
+            )
+
+        return Node(
+            "codes",
+            op.type.element,
+            tuple(self.visit(operand, first_group(operand)) for operand in op.operands[1:]),
+            op.format.data,
+            sizes=(op.group, shape[-2]),
+            source=self.source(op.codes),
+            access=first_group(op.codes),
+            index_access=along,
         )
 
     def skip(self, op: graph.SkipMaskedOp, access: Access) -> Node:

@@ -28,6 +28,8 @@ def ub_bytes_beside(target: Target, stores: int) -> int:
 
 def lies_flipped(space: Space, operand: int, axes: tuple[int, int]) -> bool:
     """Whether a computed operand loads something that is contiguous along the first axis."""
+    if space.nodes[operand].kind == "codes":
+        return axes[0] == space.inner
     nodes = (space.nodes[index] for index in space.needed_for([operand]))
     return any(
         node.access.stride(axes[0]) == 1 and node.access.stride(axes[1]) not in (0, 1)

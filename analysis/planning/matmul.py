@@ -19,6 +19,7 @@ from ...dialects.common.emitter import (
     round_up,
 )
 from ...dialects.common.sizes import Size
+from ...errors import InputError
 from ..cost.matmul import (
     MAX_WIDTH,
     SUM_BYTES,
@@ -110,6 +111,8 @@ class MatmulPlanner:
         self.vector_stages = prologues if self.epilogue.is_complete else prologues + 1
         self.needs_both_kinds_of_core = self.vector_stages > 0
         self._packed = packed
+        groups = [space.nodes[codes].sizes[0] for codes in space.of_kind("codes")]
+        self._k_granule = max((sizes.evaluate(group, {}) for group in groups), default=1)
         self.run_rows: int | None = None
         """For a grouped matmul, the most rows in one run."""
         if space.group is not None:
@@ -142,6 +145,8 @@ class MatmulPlanner:
 
     def check(self, schedule: graph.Schedule) -> None:
         memory = self.machine.target.memory
+        if schedule.tile[2] % self._k_granule:
+            raise InputError(f"a step along k must be whole groups of {self._k_granule} codes")
         rows, columns = (aligned(side, FRACTAL_ROWS) for side in schedule.tile[:2])
         sum_bytes = rows * columns * SUM_BYTES * len(self.products)
         expect_room(schedule, "l0c", sum_bytes, memory.l0c_bytes)
@@ -229,6 +234,7 @@ class MatmulPlanner:
             products=len(self.products),
             sum_slots=self._sum_slots(),
             max_width=self._max_width,
+            k_granule=self._k_granule,
         )
 
     def _layout(self, index: int, axes: tuple[int, int], packed: Container[int]) -> OperandLayout:

@@ -119,6 +119,11 @@ def _widest(target: Target, problem: Problem) -> int:
 
 
 def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
+    deepest = _deepest_k_step(target, problem, rows, columns)
+    return max(deepest // problem.k_granule, 1) * problem.k_granule
+
+
+def _deepest_k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
     """As deep as two copies of both operands fit in L1, in whole lines where that is possible."""
     memory = target.memory
     size = problem.element.size_bytes

@@ -64,6 +64,8 @@ def error_of(
             error = _elementwise_error(op, operands, result)
         elif isinstance(op, graph.MatmulOp):
             error = _matmul_error(op, *operands)
+        elif isinstance(op, graph.WidenGroupsOp):
+            error = _own_error(result, _STEP)
         elif isinstance(op, graph.MatmulRunsOp):
             error = _runs_error(op, operands, result)
         elif isinstance(op, graph.ReduceOp):

@@ -18,6 +18,7 @@ from .composites import (
     SwigluOp,
 )
 from .fusion import FusionOp, YieldOp
+from .group_codes import WidenGroupsOp
 from .groups import GROUPS, GroupedMatmulOp, GroupSizesOp, MatmulRunsOp, PlaceRowsOp, SortedPlacesOp
 from .indexed import INDEXED, IotaOp, PagesOp, ScatterOp, SkipMaskedOp
 from .primitives import (
@@ -51,6 +52,7 @@ Graph = Dialect(
         WindowsOp,
         *INDEXED,
         MatmulRunsOp,
+        WidenGroupsOp,
         *COMPOSITES,
         *SELECTION,
         *GROUPS,
@@ -109,6 +111,7 @@ __all__ = [
     "TopKOp",
     "TransposeOp",
     "ViewOp",
+    "WidenGroupsOp",
     "WindowsOp",
     "YieldOp",
 ]

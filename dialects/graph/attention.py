@@ -137,7 +137,8 @@ class PagedAttentionOp(_AttentionBase):
     The keys and values are `[blocks, block size, heads, size]`. The table and the lengths say which
     blocks and how many tokens each sequence has, as for `graph.pages`. The queries are a sequence's
     last tokens, so write their keys and values first. A query before the first token gives zeros.
-    With `window N`, a query sees only its own token and the N - 1 before it.
+    With `window N`, a query sees only its own token and the N - 1 before it. If the result is
+    narrower than the values, it takes their first elements, so one cache can serve as both.
 
         %y = graph.paged_attention %q, %k, %v, %table, %lengths scale 0.125 : f16[batch, 32, 1, 64]
     """
@@ -164,7 +165,10 @@ class PagedAttentionOp(_AttentionBase):
         check_heads(
             query, *((table.shape[0], c.shape[2], tokens, *c.shape[3:]) for c in (key, value))
         )
-        self.expect_shape((*query.shape[:3], value.shape[3]))
+        width = sizes.product(self.type.shape[3:])
+        if not sizes.surely_at_most(width, value.shape[3]):
+            width = value.shape[3]
+        self.expect_shape((*query.shape[:3], width))
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
         query, key, value, table, lengths = self.operands
@@ -184,7 +188,8 @@ class PagedAttentionOp(_AttentionBase):
         scores = masked(build, scores, f("less_equal", needed, own))
         if self.window is not None:
             scores = masked(build, scores, f("less", own, f("add", needed, self.window.value.data)))
-        return weighted(build, weights_of(build, scores), tokens(value))
+        values = build.slice(tokens(value), 3, 0, self.type.shape[3])
+        return weighted(build, weights_of(build, scores), values)
 
 
 ATTENTION: list[type[GraphOp]] = [AttentionOp, PagedAttentionOp]

@@ -50,12 +50,15 @@ class GraphBuilder:
         self.insert(op)
         return op.results[0]
 
+    def state(self, fact: SyntaxOp) -> None:
+        """Add an operation that has no result."""
+        fact.location = self.location
+        self.insert(fact)
+
     def require(self, low: Size, high: Size, reason: str) -> None:
         """Refuse a run in which the first size is above the second."""
         if not sizes.surely_at_most(low, high):
-            requirement = RequireOp(low, high, reason)
-            requirement.location = self.location
-            self.insert(requirement)
+            self.state(RequireOp(low, high, reason))
 
     def _computed(self, element: Element) -> Element:
         return Element.F32 if self.widen and element.is_float else element

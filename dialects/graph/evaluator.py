@@ -13,6 +13,7 @@ from ..common.functions import FUNCTIONS, reduction_identity
 from ..model import binding
 from . import indexed
 from . import primitives as graph
+from .group_codes import WidenGroupsOp
 from .groups import MatmulRunsOp
 from .windows import WindowsOp
 
@@ -67,6 +68,8 @@ def apply_primitive(op: graph.GraphOp, x: Sequence[Array], dimensions: Mapping[s
             return reduce(x[0], op.along, keepdims=True, initial=empty)
         case graph.MatmulOp():
             return np.matmul(*(held_as(operand, op.type.element) for operand in x))
+        case WidenGroupsOp():
+            return op.evaluate(*x)
         case MatmulRunsOp():
             return _matmul_runs(op, *x)
         case graph.GatherOp():

@@ -32,6 +32,7 @@ from ..common.syntax import (
     require,
 )
 from ..model import TensorType
+from .group_codes import WidenGroupsOp
 from .groups import MatmulRunsOp
 from .indexed import INDEXED
 from .primitives import PRIMITIVES
@@ -118,7 +119,9 @@ class FusionOp(IRDLOperation):
         )
         for op in self.body.ops:
             require(
-                isinstance(op, (YieldOp, *PRIMITIVES, WindowsOp, *INDEXED, MatmulRunsOp)),
+                isinstance(
+                    op, (YieldOp, *PRIMITIVES, WindowsOp, *INDEXED, MatmulRunsOp, WidenGroupsOp)
+                ),
                 f"graph.fusion holds only primitives, not {op.name}",
             )
 

@@ -8,7 +8,7 @@ from xdsl.ir import Dialect
 
 from ..common.elements import Element, ElementAttr
 from .builder import HostBuilder
-from .facts import ReferenceOp, RequireOp, SizeOp, WorkOp
+from .facts import ChoicesOp, ReferenceOp, RequireOp, SizeOp, WorkOp
 from .tensors import (
     AllocOp,
     ConstantOp,
@@ -24,6 +24,7 @@ __all__ = [
     "MAX_ELEMENTS",
     "MAX_RANK",
     "AllocOp",
+    "ChoicesOp",
     "ConstantOp",
     "Element",
     "HostBuilder",
@@ -45,6 +46,6 @@ __all__ = [
 
 Model = Dialect(
     "model",
-    [WeightOp, ConstantOp, SizeOp, RequireOp, WorkOp, ReferenceOp, AllocOp, PlaceOp],
+    [WeightOp, ConstantOp, SizeOp, RequireOp, WorkOp, ChoicesOp, ReferenceOp, AllocOp, PlaceOp],
     [ElementAttr, ShapeAttr, TensorType],
 )

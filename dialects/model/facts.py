@@ -1,4 +1,4 @@
-"""The operations that state a model's sizes, requirements, work and reference."""
+"""The operations that state a model's sizes, requirements, work, choices and reference."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import (
+    I64,
     ArrayAttr,
     IndexType,
+    IntegerAttr,
     ModuleOp,
     StringAttr,
     UnitAttr,
+    i64,
 )
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
+    operand_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -30,8 +35,8 @@ from ..common.diagnostics import error_at
 from ..common.elements import Element, ElementAttr
 from ..common.operations import SyntaxOp
 from ..common.sizes import Shape, Size
-from ..common.syntax import print_parts, require
-from .types import ShapeAttr
+from ..common.syntax import parse_operand, print_parts, require
+from .types import ShapeAttr, TensorType, tensor_type
 
 
 @irdl_op_definition
@@ -146,6 +151,44 @@ class WorkOp(SyntaxOp):
             printer.print_string(f" limit {sizes.format_shape(limit.data)}")
         if self.at_most is not None:
             printer.print_string(" at_most")
+
+
+@irdl_op_definition
+class ChoicesOp(SyntaxOp):
+    """Says that each row of a tensor holds different choices below a limit, as a router's does.
+
+    A timing run does not compute them, which would take every value and weight before them. It
+    draws them from a seed. Any other run ignores this operation.
+
+        model.choices %experts below 128
+    """
+
+    name = "model.choices"
+    tensor = operand_def(TensorType)
+    limit = prop_def(IntegerAttr[I64])
+
+    def __init__(self, tensor: SSAValue, limit: int):
+        super().__init__(operands=[tensor], properties={"limit": IntegerAttr(limit, i64)})
+
+    def verify_(self) -> None:
+        type = tensor_type(self.tensor)
+        width = type.shape[-1] if type.shape else None
+        require(
+            type.element in (Element.I32, Element.I64)
+            and isinstance(width, int)
+            and 0 < width <= self.limit.value.data <= 2**16,
+            f"model.choices needs rows of i32 or i64 that are no longer than its limit, which is "
+            f"at most 65536; not {type.short} below {self.limit.value.data}",
+        )
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        tensor = parse_operand(parser)
+        parser.parse_keyword("below")
+        return cls(tensor, parser.parse_integer())
+
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.tensor, f" below {self.limit.value.data}")
 
 
 @irdl_op_definition

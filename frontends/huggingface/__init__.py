@@ -1,1 +1,1 @@
-"""Hugging Face checkpoints of the Llama, Mistral and Qwen2 families."""
+"""Hugging Face checkpoints of language models."""

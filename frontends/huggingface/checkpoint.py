@@ -3,12 +3,11 @@
 from contextlib import suppress
 from functools import cached_property
 
-from ...dialects.model import WeightOp, binding
 from ...errors import InputError
 from ..json_file import read_json
-from .config import CONFIG_FILE, read_config
+from .config import CONFIG_FILE
+from .families import Families, read_decoder
 from .generation_config import GENERATION_CONFIG_FILE, GenerationConfig
-from .llama import build_network
 from .repository import Folder, Repository
 from .settings import Settings
 from .text import TEXT_FILES, Tokenizer
@@ -19,18 +18,13 @@ from .weights import Weights
 class Checkpoint:
     """Only config.json is read, or downloaded, until something needs more."""
 
-    def __init__(self, repository: Repository):
+    def __init__(self, repository: Repository, families: Families = ()):
         self.repository = repository
         config_path = repository.file(CONFIG_FILE)
         self.folder = config_path.parent.absolute()
-        self.config = read_config(config_path)
-        self.module = build_network(self.config)
-        shapes = {
-            op.key.data: binding.concrete_shape(op.result.type, {})
-            for op in self.module.walk()
-            if isinstance(op, WeightOp)
-        }
-        self.weights = Weights(repository, self.config, shapes)
+        self.decoder = read_decoder(config_path, families)
+        self.module = self.decoder.build()
+        self.weights = Weights(repository, self.decoder)
         if isinstance(repository, Folder):
             self._look_at_each_file()
 
@@ -56,11 +50,11 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.repository, self.config.settings)
+        return Tokenizer(self.repository, self.decoder.settings)
 
     @cached_property
     def generation_config(self) -> GenerationConfig:
         """As in transformers, config.json counts only if there is no generation_config.json."""
         path = self.repository.optional_file(GENERATION_CONFIG_FILE)
-        settings = self.config.settings if path is None else Settings(path, read_json(path))
-        return GenerationConfig(settings, self.config.vocabulary)
+        settings = self.decoder.settings if path is None else Settings(path, read_json(path))
+        return GenerationConfig(settings, self.decoder.vocabulary)

@@ -1,11 +1,14 @@
 """A checkpoint's tensors, each read from its memory-mapped file only when it is asked for."""
 
 import importlib
+import json
+import math
 import re
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +16,12 @@ import numpy as np
 from ...dialects.common.elements import Array
 from ...errors import InputError
 from ..json_file import read_json
-from .config import Config
-from .llama import EMBEDDING, HEAD, ROPE_TABLES
+from .decoder import Decoder
+from .recipes import FLOATS, FP8, Stored
 from .repository import Repository
 from .settings import Settings
 
 _USUAL_FILES = ("model.safetensors", "model.safetensors.index.json")
-_FLOATS = ("F64", "F32", "F16", "BF16")
 _LAYER = re.compile(r"(?:model\.)?layers\.(\d{1,9})\.")
 
 
@@ -28,22 +30,34 @@ class _Place:
     file: str
     key: str
     """The tensor's name in that file."""
+    type: str
+    shape: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class _Contents:
-    places: dict[str, _Place]
-    unused: list[str]
+class _Files:
+    """The stored tensors, by the names that transformers has for them today."""
+
+    def __init__(self, repository: Repository, places: dict[str, _Place]):
+        self.repository = repository
+        self.places = places
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.places
+
+    def tensor(self, name: str, index: tuple[slice, ...] = ()) -> Array:
+        place = self.places[name]
+        with _opened(self.repository, place.file) as file:
+            if place.type in FP8:
+                return _bytes_of(self.repository.file(place.file), place)
+            return file.get_slice(place.key)[index] if index else file.get_tensor(place.key)
 
 
 class Weights(Mapping[str, Array]):
-    def __init__(
-        self, repository: Repository, config: Config, shapes: Mapping[str, tuple[int, ...]]
-    ):
+    def __init__(self, repository: Repository, decoder: Decoder):
         self.repository = repository
-        self.config = config
-        self.shapes = shapes
-        named = config.settings.get("transformers_weights")
+        self.decoder = decoder
+        self.shapes = decoder.weight_shapes
+        named = decoder.settings.get("transformers_weights")
         self.first_files = _USUAL_FILES if named is None else (str(named),)
         """The names that the one file of weights, or the index of the shards, may have."""
 
@@ -57,16 +71,15 @@ class Weights(Mapping[str, Array]):
         return key in self.shapes
 
     def __getitem__(self, key: str) -> Array:
-        if key in ROPE_TABLES:
-            function = np.cos if key == ROPE_TABLES[0] else np.sin
-            return function(_angles(self.config)).astype(np.float32)
-        place = self._contents.places[key]
-        with self._open(place.file) as file:
-            return file.get_tensor(place.key)
+        recipe = self.decoder.recipes[key]
+        if next(recipe.sources(()), None) is None:
+            return recipe.read(_Files(self.repository, {}))
+        self.check()
+        return recipe.read(self._files)
 
     def check(self) -> list[str]:
         """Refuse now what the first run would. It returns the stored tensors that go unused."""
-        return self._contents.unused
+        return self._unused
 
     def files(self) -> tuple[list[str], dict[str, str]]:
         """The files that hold the tensors, and the one that the index names for each tensor."""
@@ -85,80 +98,97 @@ class Weights(Mapping[str, Array]):
         return sorted(set(weight_map.values())), weight_map
 
     @cached_property
-    def _contents(self) -> _Contents:
-        """Where each tensor is. All are checked against the config before any is read."""
+    def _files(self) -> _Files:
         names, weight_map = self.files()
         stored: dict[str, _Place] = {}
         for name in names:
-            with self._open(name) as file:
+            with _opened(self.repository, name) as file:
                 for key in file.keys():  # noqa: SIM118  # It is no dict.
                     # A shard may hold a stale copy of a tensor that the index puts elsewhere.
                     if key not in stored or stored[key].file != weight_map.get(key):
-                        stored[key] = _Place(name, key)
-
+                        view = file.get_slice(key)
+                        stored[key] = _Place(name, key, view.get_dtype(), tuple(view.get_shape()))
         places: dict[str, _Place] = {}
-        unused: list[str] = []
-        for key, place in stored.items():
-            # A model that was saved without its head has no prefix.
-            own = key if key in self.shapes else f"model.{key}"
-            if own in self.shapes:
-                self._check_type(place, self.shapes[own])
-                places[own] = place
-            elif self._is_outside_the_model(key):
-                unused.append(key)
-            elif not key.endswith("rotary_emb.inv_freq"):  # Old files hold what the config implies.
+        for place in stored.values():
+            first = places.setdefault(self._todays_name(place.key), place)
+            if first is not place:
                 raise InputError(
-                    f"{self.repository.file(place.file)} has the tensor '{key}', for which "
+                    f"{self.repository.name} has one tensor twice, as '{first.key}' and "
+                    f"'{place.key}'"
+                )
+        return _Files(self.repository, places)
+
+    def _todays_name(self, key: str) -> str:
+        for old, new in self.decoder.RENAMED.items():
+            key = key.replace(old, new)
+        # A model that was saved without its head has no prefix.
+        return f"model.{key}" if key.startswith(("embed_tokens.", "layers.", "norm.")) else key
+
+    @cached_property
+    def _unused(self) -> list[str]:
+        """All the tensors are checked against the config before any is read."""
+        files = self._files
+        recipes = self.decoder.recipes.values()
+        wanted = {source.name: source for recipe in recipes for source in recipe.sources(files)}
+        unused: list[str] = []
+        for name, place in files.places.items():
+            if name in wanted:
+                self._check_type(place, wanted[name])
+            elif self._is_outside_the_model(name):
+                unused.append(place.key)
+            elif not self._says_nothing(place):
+                raise InputError(
+                    f"{self.repository.file(place.file)} has the tensor '{place.key}', for which "
                     "config.json has no place"
                 )
-
-        # If both are stored, each is used as it is, even if the config calls them tied.
-        tied = places.get(EMBEDDING) or places.get(HEAD)
-        if self.config.is_tied and tied is not None:
-            places.setdefault(EMBEDDING, tied)
-            places.setdefault(HEAD, tied)
-        missing = [key for key in self.shapes if key not in places and key not in ROPE_TABLES]
+        missing = [name for name in wanted if name not in files]
         if missing:
             more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
             raise InputError(f"{self.repository.name} lacks the tensor '{missing[0]}'{more}")
-        return _Contents(places, unused)
+        return unused
 
-    def _is_outside_the_model(self, key: str) -> bool:
+    def _is_outside_the_model(self, name: str) -> bool:
         """A layer past the last one, or the head of another task."""
-        if layer := _LAYER.match(key):
-            return int(layer[1]) >= len(self.config.windows)
-        return not key.startswith(("model.", "lm_head."))
+        if layer := _LAYER.match(name):
+            return int(layer[1]) >= self.decoder.layers
+        return not name.startswith(("model.", "lm_head."))
 
-    def _check_type(self, place: _Place, shape: tuple[int, ...]) -> None:
-        with self._open(place.file) as file:
-            stored = file.get_slice(place.key)
-            if tuple(stored.get_shape()) != shape or stored.get_dtype() not in _FLOATS:
-                raise InputError(
-                    f"{self.repository.file(place.file)}: '{place.key}' is "
-                    f"{stored.get_dtype().lower()}{stored.get_shape()}, but config.json asks for "
-                    f"floats of the shape {list(shape)}"
-                )
+    def _says_nothing(self, place: _Place) -> bool:
+        """Old files hold RoPE's speeds, and AutoGPTQ gives every projection a bias of zeros."""
+        if place.key.endswith("rotary_emb.inv_freq") or math.prod(place.shape) == 0:
+            return True
+        if self.decoder.quantization is None or not place.key.endswith(".bias"):
+            return False
+        return not self._files.tensor(self._todays_name(place.key)).any()
 
-    @contextmanager
-    def _open(self, name: str) -> Generator[Any]:
-        importlib.import_module("ml_dtypes")  # It lets NumPy read bf16.
-        safetensors: Any = importlib.import_module("safetensors")
-        path = self.repository.file(name)
-        try:
-            with safetensors.safe_open(path, framework="numpy") as file:
-                yield file
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error}") from None
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{path} is not a valid safetensors file: {error}") from None
-        self.repository.file(name)  # It refuses a file that was written while it was read.
+    def _check_type(self, place: _Place, wanted: Stored) -> None:
+        if place.shape != wanted.shape or place.type not in wanted.types:
+            types = "floats" if wanted.types == FLOATS else " or ".join(wanted.types).lower()
+            raise InputError(
+                f"{self.repository.file(place.file)}: '{place.key}' is "
+                f"{place.type.lower()}{list(place.shape)}, but config.json asks for {types} of the "
+                f"shape {list(wanted.shape)}"
+            )
 
 
-def _angles(config: Config) -> Array:
-    rope = config.rope
-    speeds = rope.theta ** -(np.arange(0, config.head_size, 2) / config.head_size)
-    kept = np.zeros_like(speeds)
-    if rope.kept_between is not None:
-        fast, slow = (2 * np.pi / wavelength for wavelength in rope.kept_between)
-        kept = np.clip((speeds - slow) / (fast - slow), 0, 1) if fast > slow else speeds >= slow
-    return np.outer(np.arange(config.max_tokens), speeds * (kept + (1 - kept) / rope.factor))
+def _bytes_of(path: Path, place: _Place) -> Array:
+    """safetensors has checked the file's header, but gives NumPy no fp8."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start, stop = header[place.key]["data_offsets"]
+        return np.fromfile(file, np.uint8, stop - start, offset=start).reshape(place.shape)
+
+
+@contextmanager
+def _opened(repository: Repository, name: str) -> Generator[Any]:
+    importlib.import_module("ml_dtypes")  # It lets NumPy read bf16.
+    safetensors: Any = importlib.import_module("safetensors")
+    path = repository.file(name)
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is not a valid safetensors file: {error}") from None
+    repository.file(name)  # It refuses a file that was written while it was read.

@@ -153,7 +153,7 @@ class _HostCode(ScalarCode):
                 self._print_place(op)
             case aicore.LaunchOp() | aicore.TaskOp():
                 self._print_start(op, self.signatures[op.callee.root_reference.data])
-            case model.WeightOp() | model.ConstantOp() | model.WorkOp():
+            case model.WeightOp() | model.ConstantOp() | model.WorkOp() | model.ChoicesOp():
                 pass
             case _:
                 super().print_special(op)

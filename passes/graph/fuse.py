@@ -205,7 +205,7 @@ class _Fuser:
             self.readers.setdefault(value, []).append(group)
 
     def may_join(self, group: _Group, op: Operation) -> bool:
-        always = isinstance(op, (graph.ReshapeOp, *UNIFORM))
+        always = isinstance(op, (graph.ReshapeOp, graph.WidenGroupsOp, *UNIFORM))
         return self.across_operations or always or op.location == group.root.location
 
     def absorb_chain(self, group: _Group, second: graph.MatmulOp) -> list[graph.GraphOp]:
@@ -371,13 +371,14 @@ class _Fuser:
 
 
 def _has_prologue(space: Space, roles: Roles) -> bool:
-    return any(space.nodes[operand].kind != "load" for operand in roles.operands)
+    """Codes do not count, since they can be widened nowhere else."""
+    return any(space.nodes[operand].kind not in ("load", "codes") for operand in roles.operands)
 
 
 def _prologue_pays(space: Space, roles: Roles) -> bool:
     """A prologue runs again for each tile of the other operand, but saves a kernel and a pass."""
     for operand in roles.operands:
-        if space.nodes[operand].kind == "load":
+        if space.nodes[operand].kind in ("load", "codes"):
             continue
         own = space.axes_of[operand]
         repeats = 1

@@ -31,7 +31,8 @@ class PlanMemoryPass(ModulePass):
 
     Which tensor lies above which is fixed now. The offsets follow from the sizes, so scalar code
     computes them at launch if sizes are symbolic. The model's outputs keep memory of their own,
-    and so does a tiling, which may be written while any kernel runs.
+    and so do a tiling, which may be written while any kernel runs, and `model.choices`, which a
+    timing run fills before it starts.
 
     `concurrent` prepares for `superkernel-dataflow-sync`. Independent launches move next to each
     other, and their tensors share no bytes.
@@ -105,6 +106,8 @@ def _live_ranges(
     for op in block.ops:
         if isinstance(op, tile.TilingOp):
             kept_apart |= footprint(op).writes
+        elif isinstance(op, model.ChoicesOp):
+            kept_apart.add(op.tensor)
     live_ranges: dict[model.AllocOp, LiveRange] = {}
     for op in block.ops:
         if isinstance(op, model.AllocOp) and op.result not in kept_apart:

@@ -17,7 +17,7 @@ def generate_command(
     shared: Shared,
     model: Annotated[
         str,
-        typer.Argument(metavar="MODEL", help="A Llama, Mistral or Qwen2 folder or hub id."),
+        typer.Argument(metavar="MODEL", help="A language model's folder or hub id."),
     ],
     prompts: Annotated[
         list[str],

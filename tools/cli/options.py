@@ -46,7 +46,7 @@ Cache = Annotated[
 ]
 PluginFiles = Annotated[
     list[Path] | None,
-    typer.Option("--plugin", metavar="FILE.py", help="Add its passes and operations."),
+    typer.Option("--plugin", metavar="FILE.py", help="Add its passes, operations and families."),
 ]
 Operations = Annotated[
     list[str] | None,

@@ -29,6 +29,7 @@ from ....dialects.tile import TileType, tile_type
 from ....errors import InputError
 from ..frame import Frame
 from ..kernel import KernelBuilder
+from .widening import Widening
 
 _BAND_TILES = 8
 _Place = tuple[dict[int, Int], Int]
@@ -233,6 +234,10 @@ class MatmulSchedule:
         if lies_flipped(self.space, index, frame.axes):
             frame = _flipped(frame)
         scratch = self.kernel.body.emit(tile.ScratchOp(TileType.of(self.element, frame.shape)))
+        if self.space.nodes[index].kind == "codes":
+            widening = Widening(frame, self.space.nodes[index], self.machine.target)
+            widening.emit(scratch.result, self._capacity_of_a_stage())
+            return _Staged(scratch.result, frame.axes)
         dense = Access(0, ((frame.axes[0], frame.shape[1]), (frame.axes[1], 1)))
         frame.extent(1)  # A direct transfer needs the width before the rows.
         with self._parts(frame, nodes, [(index, self.element, dense)]) as (part, row):
@@ -247,13 +252,17 @@ class MatmulSchedule:
         )
         return value if held is frame else held.build.transpose(value)
 
+    def _capacity_of_a_stage(self) -> int:
+        ub_bytes = ub_bytes_beside(self.machine.target, self.epilogue.is_complete)
+        return ub_bytes // self.planner.vector_stages
+
     @contextmanager
     def _parts(
         self, frame: Frame, nodes: Sequence[int], stores: Sequence[tuple[int, Element, Access]]
     ) -> Generator[tuple[Frame, Int]]:
         """Share a tile's rows among the vector cores, in parts that fit UB."""
         target = self.machine.target
-        capacity = ub_bytes_beside(target, self.epilogue.is_complete) // self.planner.vector_stages
+        capacity = self._capacity_of_a_stage()
         budget = UbBudget(self.space, frame.axes, nodes, stores, capacity)
         share = min(ceil_div(frame.shape[0], target.chip.vector_cores_per_cube), MAX_REPEATS)
         max_rows = budget.largest(lambda rows: (rows, frame.shape[1]), share)
