@@ -1,4 +1,4 @@
-"""Weights that are stored as short codes, with a scale for each group along the summed axis."""
+"""Widens weights that are stored as short codes, with a scale for each group of them."""
 
 from typing import ClassVar
 
@@ -7,33 +7,11 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def
 
+from ..common.codes import LONGEST_GROUP, SHORTEST_GROUP, USUAL_ZEROS, decoded
 from ..common.elements import Array, Element
 from ..common.operations import operand_at
 from ..common.syntax import require
 from .primitives import GraphOp
-
-SHORTEST_GROUP = 32
-LONGEST_GROUP = 128
-USUAL_ZEROS = {"u4": 8, "u8": 128, "e4m3": 0}
-"""For each format, the code that stands for 0 if no zero points are given."""
-
-
-def code_bytes(format: str, group: int) -> int:
-    return group // 2 if format == "u4" else group
-
-
-def laid_out_codes(codes: Array, format: str, group: int) -> Array:
-    """From a byte for each weight of `[..., n, k]` to the first operand of `graph.widen_groups`."""
-    grouped = np.swapaxes(codes.reshape(*codes.shape[:-1], -1, group), -2, -3)
-    if format != "u4":
-        return np.ascontiguousarray(grouped)
-    low, high = np.split(grouped, 2, axis=-1)
-    return low | high << 4
-
-
-def decoded(codes: Array, format: str) -> Array:
-    """The number that each code stands for, before its zero point and its scale."""
-    return (codes.view(Element.F8.dtype) if format == "e4m3" else codes).astype(np.float32)
 
 
 @irdl_op_definition

@@ -43,13 +43,23 @@ from ..common.syntax import (
 )
 from .types import ShapeAttr, TensorType, parse_result_type
 
+_PARTS_OF_GROUPS = {"nibbles": Element.U8, "group_scales": Element.F16}
+
 
 @dataclass(frozen=True)
 class Quantization:
     part: str
-    """`quantized` or `scales`."""
+    """`quantized`, `scales`, `nibbles` or `group_scales`."""
     element: Element
     axis: int
+
+    @property
+    def is_of_groups(self) -> bool:
+        return self.part in _PARTS_OF_GROUPS
+
+    def __str__(self) -> str:
+        element = "" if self.is_of_groups else f" {self.element}"
+        return f"{self.part}{element} axis {self.axis}"
 
     def attribute(self) -> Attribute:
         return ArrayAttr([StringAttr(self.part), ElementAttr(self.element), IntAttr(self.axis)])
@@ -65,7 +75,11 @@ class WeightOp(SyntaxOp):
 
     `quantized T axis N` is a stored matrix of floats as i8 or f8, with one row for each position
     along its axis N. Each row is divided by a scale that makes its largest magnitude 127 or 448,
-    and `scales T axis N` gives those scales.
+    and `scales T axis N` gives those scales. In a stack of matrices, N counts each one's own axes.
+
+    `nibbles axis N` and `group_scales axis N` are the same rows in 4 bits, as the operands of a
+    `graph.widen_groups` whose result is still to be multiplied by `scales i8 axis N`. A group's
+    largest magnitude gets the code 0, which stands for -8.
 
         %w = model.weight "dense.weight" : f16[384, 1536]
     """
@@ -105,7 +119,16 @@ class WeightOp(SyntaxOp):
     def verify_(self) -> None:
         type = self.result.type
         how = self.quantization
-        if self.quantized is not None:
+        if how is not None and how.is_of_groups:
+            rank = len(type.shape) - (how.part == "nibbles")
+            require(
+                type.element is _PARTS_OF_GROUPS[how.part]
+                and how.axis in (0, 1)
+                and rank in (2, 3),
+                "nibbles are u8 [groups, rows, bytes] and group_scales f16 [groups, rows], or "
+                "stacks of those, along axis 0 or 1",
+            )
+        elif self.quantized is not None:
             require(
                 how is not None
                 and how.element in (Element.I8, Element.F8)
@@ -126,8 +149,9 @@ class WeightOp(SyntaxOp):
     def parse_syntax(cls, parser: Parser) -> Self:
         key = parser.parse_str_literal()
         how = None
-        if (part := parser.parse_optional_keyword_in(("quantized", "scales"))) is not None:
-            element = parser.parse_str_enum(Element)
+        parts = ("quantized", "scales", *_PARTS_OF_GROUPS)
+        if (part := parser.parse_optional_keyword_in(parts)) is not None:
+            element = Element.I8 if part in _PARTS_OF_GROUPS else parser.parse_str_enum(Element)
             parser.parse_keyword("axis")
             how = Quantization(part, element, parser.parse_integer())
         packed = sizes.parse_shape(parser) if parser.parse_optional_keyword("packed") else ()
@@ -137,7 +161,7 @@ class WeightOp(SyntaxOp):
     def print_syntax(self, printer: Printer) -> None:
         packed = "" if self.packed is None else f" packed {sizes.format_shape(self.packed.data)}"
         packed += "" if self.transposed is None else " transposed"
-        how = f" {q.part} {q.element} axis {q.axis}" if (q := self.quantization) else ""
+        how = f" {self.quantization}" if self.quantization else ""
         print_parts(printer, f" {self.key}{how}{packed} : {self.result.type.short}")
 
 

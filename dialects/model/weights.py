@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..common import sizes
+from ..common.codes import laid_out_codes
 from ..common.diagnostics import error_at
 from ..common.elements import QUANTIZED_RANGES, Array, Element
 from . import Quantization, WeightOp
@@ -27,7 +28,7 @@ def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
     stored = f"{array.dtype.name}{list(array.shape)}"
     is_float = array.dtype.kind not in "iub"
     if (how := op.quantization) is not None:
-        if not is_float or array.ndim != 2:
+        if not is_float or array.ndim not in (2, 3):
             raise error_at(op, f"weight '{op.key.data}' is {stored}, not a matrix of floats")
         array = _quantized(op, array, how)
         is_float = type.element.is_float
@@ -42,6 +43,8 @@ def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
 
 
 def _quantized(op: WeightOp, matrix: Array, how: Quantization) -> Array:
+    if matrix.ndim == 3:  # One at a time, so that no whole stack is held in f32.
+        return np.stack([_quantized(op, one, how) for one in matrix])
     rows = np.asarray(matrix.T if how.axis else matrix, np.float32)
     largest = np.maximum(rows.max(axis=1, initial=0), -rows.min(axis=1, initial=0))
     if not np.isfinite(largest).all():
@@ -50,7 +53,25 @@ def _quantized(op: WeightOp, matrix: Array, how: Quantization) -> Array:
     if how.part == "scales":
         return scales
     steps = rows / scales[:, None]
+    if how.is_of_groups:
+        return _in_four_bits(op, steps, how)
     return (steps if how.element.is_float else np.rint(steps, out=steps)).astype(how.element.dtype)
+
+
+def _in_four_bits(op: WeightOp, rows: Array, how: Quantization) -> Array:
+    groups = concrete_shape(op.result.type, {})[-3 if how.part == "nibbles" else -2]
+    if not groups or rows.shape[1] % (2 * groups):
+        raise error_at(op, f"the rows of weight '{op.key.data}' are not {groups} even groups")
+    grouped = rows.reshape(len(rows), groups, -1)
+    highest = grouped.max(axis=2)
+    lowest = grouped.min(axis=2)
+    # The codes reach -8 but only 7, so the sign of the scale puts the extreme on the longer side.
+    scales = (np.where(highest > -lowest, highest, lowest) / -8).astype(np.float16)
+    if how.part == "group_scales":
+        return scales.T
+    steps = np.rint(grouped / np.where(scales == 0, 1, scales)[..., None])
+    codes = (np.clip(steps, -8, 7) + 8).astype(np.uint8)
+    return laid_out_codes(codes.reshape(rows.shape), "u4", grouped.shape[2])
 
 
 def _converted(op: WeightOp, array: Array) -> Array:

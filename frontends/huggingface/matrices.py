@@ -9,9 +9,9 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
+from ...dialects.common.codes import LONGEST_GROUP, SHORTEST_GROUP, code_bytes, laid_out_codes
 from ...dialects.common.elements import Array, Element
 from ...dialects.graph.builder import GraphBuilder, shape_of
-from ...dialects.graph.group_codes import LONGEST_GROUP, SHORTEST_GROUP, code_bytes, laid_out_codes
 from .quantization import Parts, Quantization
 from .recipes import Computed, FirstPresent, Recipe, Stacked, Stored, taken
 from .step import Step

@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
+from ...dialects.common.codes import decoded
 from ...dialects.common.elements import Array
 from ...dialects.common.emitter import ceil_div
-from ...dialects.graph.group_codes import decoded
 from ...errors import InputError
 from .recipes import FP8, Computed, FirstPresent, Recipe, Stored
 from .settings import MAX_SIZE, Settings

@@ -4,23 +4,35 @@ from typing import Literal, get_args
 
 import numpy as np
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.graph.matmul_operands import stored_operand
+from ...analysis.graph.matmul_operands import stored_right_operand
 from ...analysis.graph.precision import Precision
 from ...analysis.module_target import target_of
 from ...dialects import graph
+from ...dialects.common import sizes
+from ...dialects.common.codes import LONGEST_GROUP, SHORTEST_GROUP
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ...dialects.common.elements import QUANTIZED_RANGES, Element
+from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import walk
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
-from ...dialects.model import Quantization, TensorType, WeightOp, interface, is_plain_weight
+from ...dialects.model import (
+    ChoicesOp,
+    Quantization,
+    TensorType,
+    WeightOp,
+    interface,
+    is_plain_weight,
+)
 from ...errors import InputError
 from .check_types import targets_with
 
-Scheme = Literal["w8a16", "w8a8", "fp8"]
+Scheme = Literal["w8a16", "w8a8", "fp8", "w4a16"]
+_WITH_ACTIVATIONS = ("w8a8", "fp8")
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 _LONGEST_I8_SUM = 2**31 // 127**2
 
@@ -34,17 +46,21 @@ def parse_scheme(text: object) -> Scheme:
 
 @dataclass(frozen=True)
 class QuantizePass(ModulePass):
-    """Store each weight that a matmul multiplies from the right in 8 bits, with a scale for each
-    output channel.
+    """Store each weight that a matmul multiplies from the right in 8 or 4 bits, with a scale for
+    each output channel.
 
         graph.matmul %x, %w   ->   graph.matmul %x, (graph.cast %q) * %scales            // w8a16
                                    graph.matmul (graph.quantize %x, %s), %q * %s * %scales  // w8a8
+                                   graph.matmul %x, (graph.widen_groups %q, %g) * %scales   // w4a16
 
     `w8a16` multiplies in f16 or bf16, and scales each row of an f32 left operand into f16's range.
     `w8a8` and `fp8` quantise each row by its own largest magnitude. Either is done once for all the
-    matmuls that share the operand. Attention, gathers, matmuls of two activations and matmuls that
-    work on counts or make angles stay as they are, and so does an i8 sum too long for i32.
-    With `required`, a model that has nothing to quantise is refused.
+    matmuls that share the operand. `w4a16` multiplies in f16, and has a further scale for each
+    group of 128, 64 or 32 along k: the most that divide k. If none does, the weight gets 8 bits.
+
+    A grouped matmul's stack is quantised like one matrix. Attention, gathers, routers, matmuls of
+    two activations and matmuls that work on counts or make angles stay as they are, and so does an
+    i8 sum too long for i32. With `required`, a model that has nothing to quantise is refused.
     """
 
     name = "graph-quantize"
@@ -55,17 +71,17 @@ class QuantizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         element = Element.F8 if self.scheme == "fp8" else Element.I8
-        if self.scheme != "w8a16" and not target.multiplies(element):
+        if self.scheme in _WITH_ACTIVATIONS and not target.multiplies(element):
             others = "w8a16 or w8a8" if target.multiplies(Element.I8) else "w8a16"
             raise InputError(
                 f"cannot quantize to {self.scheme}: {target.name} has no {element} matmul; use "
                 f"{others}, or a target that has: {targets_with(element)}"
             )
         for function in interface.functions(op):
-            quantizer = _Quantizer(element, self.scheme != "w8a16")
-            exact = Precision(function, Element.F32).exact_matmuls
+            quantizer = _Quantizer(self.scheme, element)
+            kept = Precision(function, Element.F32).exact_matmuls | _routers(function)
             for inner in list(function.body.ops):
-                if isinstance(inner, graph.MatmulOp) and inner not in exact:
+                if isinstance(inner, graph.MatmulOp | graph.GroupedMatmulOp) and inner not in kept:
                     quantizer.rewrite(inner)
             remove_dead_code(function.body.block)
         if self.required and not _has_quantized_weights(op):
@@ -79,49 +95,78 @@ def _has_quantized_weights(module: ModuleOp) -> bool:
     return any(isinstance(op, WeightOp) and op.quantization for op in walk(module))
 
 
+def _routers(function: func.FuncOp) -> set[graph.ProductOp]:
+    """The matmuls that give a router's scores. They are tiny, and an error changes the experts."""
+    pending = [op.tensor for op in function.body.ops if isinstance(op, ChoicesOp)]
+    seen: set[object] = set()
+    while pending:
+        op = pending.pop().owner
+        if isinstance(op, graph.GraphOp) and op not in seen:
+            seen.add(op)
+            pending += () if isinstance(op, graph.ProductOp) else op.operands
+    return {op for op in seen if isinstance(op, graph.ProductOp)}
+
+
 class _Quantizer:
-    def __init__(self, element: Element, with_activations: bool):
+    def __init__(self, scheme: Scheme, element: Element):
+        self.scheme = scheme
         self.element = element
-        self.with_activations = with_activations
+        self.with_activations = scheme in _WITH_ACTIVATIONS
         self.activations: dict[SSAValue, list[SSAValue]] = {}
 
-    def rewrite(self, op: graph.MatmulOp) -> None:
+    def rewrite(self, op: graph.MatmulOp | graph.GroupedMatmulOp) -> None:
         x = op.lhs
-        (weight, is_transposed) = stored_operand(op.rhs)
-        if not (is_plain_weight(weight) and len(shape_of(weight)) == 2):
-            return
-        depth, width = shape_of(op.rhs)
-        is_too_long = (
-            self.with_activations
-            and not self.element.is_float
-            and isinstance(depth, int)
-            and depth > _LONGEST_I8_SUM
-        )
-        if element_of(weight).size_bytes == 1 or is_too_long or 0 in (depth, width):
+        weight, is_transposed = stored_right_operand(op)
+        if not (is_plain_weight(weight) and self._takes(op)):
             return
         assert isinstance(weight.owner, WeightOp)
+        *stack, depth, width = shape_of(op.rhs)
         build = GraphBuilder(inserter_before(op), op.location, widen=True)
         key = weight.owner.key.data
 
-        def part(name: str, type: TensorType) -> SSAValue:
+        def part(name: str, element: Element, *shape: Size) -> SSAValue:
             how = Quantization(name, self.element, int(not is_transposed))
-            return build.add(WeightOp(key, type, quantization=how))
+            return build.add(
+                WeightOp(key, TensorType.of(element, (*stack, *shape)), quantization=how)
+            )
 
-        right = build.transpose(
-            part("quantized", TensorType.of(self.element, (width, depth))), (1, 0)
-        )
-        scales = part("scales", TensorType.of(Element.F32, (width,)))
+        group = math.gcd(sizes.evaluate(depth, {}), LONGEST_GROUP)
+        if self.scheme == "w4a16" and group >= SHORTEST_GROUP:
+            codes = part("nibbles", Element.U8, depth // group, width, group // 2)
+            group_scales = part("group_scales", Element.F16, depth // group, width)
+            type = TensorType.of(Element.F16, (*stack, width, depth))
+            rows = build.add(graph.WidenGroupsOp([codes, group_scales], type, format="u4"))
+        else:
+            rows = part("quantized", self.element, width, depth)
+        right = build.transpose(rows, (0, 2, 1) if stack else (1, 0))
+        scales = part("scales", Element.F32, width)
         if x not in self.activations:
             self.activations[x] = self.prepare(x, build)
-        left, *row_scales = self.activations[x]
-        sums = build.cast(build.matmul(left, build.cast(right, element_of(left))), Element.F32)
-        for scale in row_scales:
-            sums = build.apply("mul", sums, scale)
-        replace_by(op, build.add(graph.ELEMENTWISE["mul"]([sums, scales], op.type)))
+        left, *factors = self.activations[x]
+        right = build.cast(right, element_of(left))
+        if isinstance(op, graph.GroupedMatmulOp):
+            type = TensorType.of(Element.F32, op.type.shape) if factors else op.type
+            sums = build.add(graph.GroupedMatmulOp([left, right, op.table, scales], type))
+        else:
+            sums = build.cast(build.matmul(left, right), Element.F32)
+            factors.append(scales)
+        for factor in factors[:-1]:
+            sums = build.apply("mul", sums, factor)
+        if factors:
+            sums = build.add(graph.ELEMENTWISE["mul"]([sums, factors[-1]], op.type))
+        replace_by(op, sums)
+
+    def _takes(self, op: graph.MatmulOp | graph.GroupedMatmulOp) -> bool:
+        shape = shape_of(op.rhs)
+        is_matrix = len(shape) == 2 if isinstance(op, graph.MatmulOp) else op.scales is None
+        if not is_matrix or element_of(op.rhs).size_bytes == 1 or 0 in shape:
+            return False
+        return self.scheme != "w8a8" or sizes.evaluate(shape[-2], {}) <= _LONGEST_I8_SUM
 
     def prepare(self, x: SSAValue, build: GraphBuilder) -> list[SSAValue]:
         """The left operand, and then its rows' scales if it has any."""
-        if not self.with_activations and element_of(x) is not Element.F32:
+        usable = (Element.F16, Element.BF16) if self.scheme == "w8a16" else (Element.F16,)
+        if not self.with_activations and element_of(x) in usable:
             return [x]
         f = build.apply
         largest = build.reduce("max", f("abs", x), len(shape_of(x)) - 1)

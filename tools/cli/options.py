@@ -21,7 +21,7 @@ Dtype = Annotated[
     str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
 ]
 Quantize = Annotated[
-    str | None, typer.Option(metavar="SCHEME", help="Store weights in 8 bits: w8a16, w8a8 or fp8.")
+    str | None, typer.Option(metavar="SCHEME", help="Quantise weights: w8a16, w8a8, fp8 or w4a16.")
 ]
 Cores = Annotated[
     int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")

@@ -6,9 +6,9 @@ from ....analysis.graph.space import Node
 from ....dialects import tile
 from ....dialects.aicore.hardware import MAX_REPEATS
 from ....dialects.common import sizes
+from ....dialects.common.codes import USUAL_ZEROS, code_bytes
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, aligned, ceil_div, maximum, minimum, round_up
-from ....dialects.graph.group_codes import USUAL_ZEROS, code_bytes
 from ....dialects.tile import TileType, tile_type
 from ....errors import InputError
 from ....targets import Target
