@@ -55,11 +55,12 @@ def compile(
     print_pipeline: bool = False,
     print_ir_after: Iterable[str] = (),
     time_passes: bool = False,
+    kv_dtype: str | None = None,
 ) -> Program:
     """Compile a model, which is left as it is.
 
     - `target` defaults to the one that the IR names, or else `910b2`.
-    - `dtype`, `quantize`, `disable` and `cores` are the command's options of those names.
+    - `dtype`, `quantize`, `kv_dtype`, `disable` and `cores` are the command's options.
     - `pipeline` takes the place of the default passes. IR at the aicore level gets no others.
     - `dims` fixes dimensions now instead of at launch.
     - `to` stops at the end of a level.
@@ -74,6 +75,7 @@ def compile(
         target=None if target is None else os.fspath(target),
         dtype=dtype,
         quantize=quantize,
+        kv_dtype=kv_dtype,
         disable=disable,
         cores=cores,
         dims=dims,
@@ -101,7 +103,7 @@ def compile(
 
 
 def _refuse_options_of_the_default_pipeline(options: Options) -> None:
-    for name in ("superkernels", "quantize", "disable"):
+    for name in ("superkernels", "quantize", "kv_dtype", "disable"):
         if getattr(options, name):
             raise InputError(
                 f"{name} has no effect on a pipeline of your own; give it to default_pipeline"
@@ -158,7 +160,13 @@ class _Compilation:
         tuned = None
         if self.tuning is not None and self.tuning_path is not None:
             subject = Subject.of(
-                model, self.chip, options.dtype, options.quantize, options.cores, options.disable
+                model,
+                self.chip,
+                options.dtype,
+                options.quantize,
+                options.cores,
+                options.disable,
+                options.kv_dtype,
             )
             self.tuning.expect(subject, self.tuning_path)
             tuned = self.tuning.best

@@ -28,12 +28,14 @@ class DefaultPipelinePass(PipelinePass):
     cores: int | None = None
     dims: tuple[str, ...] = ()
     superkernels: tuple[str, ...] = ()
+    kv_dtype: str | None = None
 
     def expand(self, module: ModuleOp) -> list[ModulePass]:
         options = Options.checked(
             target=self.target,
             dtype=self.dtype,
             quantize=self.quantize,
+            kv_dtype=self.kv_dtype,
             disable=self.disable,
             cores=self.cores,
             dims=parse_dimensions(self.dims),

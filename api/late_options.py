@@ -23,6 +23,8 @@ def refuse_late_options(module: ModuleOp, level: str, options: Options) -> None:
         refused.append("change its dtype")
     if options.quantize is not None:
         refused.append("quantize it")
+    if options.kv_dtype is not None:
+        refused.append("change its cache's type")
     if options.disable:
         in_use = _switches_in_use(module)
         refused += [f"disable {name}" for name in in_use if name in options.disable]

@@ -10,6 +10,7 @@ from ..dialects.common.traversal import walk
 from ..errors import InputError
 from ..lowering.pipeline import parse_switches
 from ..passes.graph.quantize import Scheme, parse_scheme
+from ..passes.graph.quantize_cache import parse_kv_dtype
 
 Dtype = Literal["f32", "f16", "bf16"]
 LEVELS = ("graph", "tile", "aicore")
@@ -24,6 +25,7 @@ class Options:
     target: str | None
     dtype: Dtype | None
     quantize: Scheme | None
+    kv_dtype: Literal["i8"] | None
     disable: frozenset[str]
     cores: int | None
     dims: Mapping[str, int]
@@ -37,6 +39,7 @@ class Options:
         target: str | None,
         dtype: str | None,
         quantize: str | None,
+        kv_dtype: str | None,
         disable: Iterable[str],
         cores: int | None,
         dims: Mapping[str, int] | None,
@@ -49,6 +52,7 @@ class Options:
             target=target,
             dtype=None if dtype is None else choose("dtype", dtype, DTYPES),
             quantize=None if quantize is None else parse_scheme(quantize),
+            kv_dtype=None if kv_dtype is None else parse_kv_dtype(kv_dtype),
             disable=frozenset(parse_switches(disable)),
             cores=cores,
             dims=dict(dims or {}),

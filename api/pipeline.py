@@ -53,7 +53,7 @@ def passes_for(
     else:
         disable = options.disable.union(tuned.disable if tuned else ())
         steps = default_pipeline(
-            target, disable, options.cores, options.superkernels, options.quantize
+            target, disable, options.cores, options.superkernels, options.quantize, options.kv_dtype
         )
     if edit is not None:
         steps = expect_passes(edit(list(steps)), "edit_pipeline must return")
@@ -95,7 +95,7 @@ def _with_target(
 def _preparing_passes(options: Options, target: str) -> list[ModulePass]:
     """Undo any fusions that these options make stale, and apply `dtype`."""
     steps: list[ModulePass] = []
-    if options.dtype is not None or options.quantize is not None or "fusion" in options.disable:
+    if options.dtype or options.quantize or options.kv_dtype or "fusion" in options.disable:
         steps.append(passes.InlineFusionsPass())
     if options.dtype is not None:
         steps += [SetTargetPass(target), passes.SetStoragePass(options.dtype)]

@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 from .. import passes
 from ..errors import InputError
 from ..passes.graph.quantize import parse_scheme
+from ..passes.graph.quantize_cache import parse_kv_dtype
 from ..targets import DEFAULT_TARGET, load_target
 from .graph_to_tile.convert import GraphToTilePass
 from .tile_to_aicore.convert import TileToAICorePass
@@ -42,6 +43,7 @@ def default_pipeline(
     cores: int | None = None,
     superkernels: Iterable[str] = (),
     quantize: str | None = None,
+    kv_dtype: str | None = None,
 ) -> list[ModulePass]:
     """A new list each time, which a caller may edit and give to `compile(pipeline=...)`."""
     off = parse_switches(disable)
@@ -61,6 +63,8 @@ def default_pipeline(
     add(passes.FoldPass())
     if quantize is not None:
         add(passes.QuantizePass(parse_scheme(quantize), required=True))
+    if kv_dtype is not None:
+        add(passes.QuantizeCachePass(parse_kv_dtype(kv_dtype)))
     add(passes.CheckTypesPass())
     add(passes.DecomposePass())
     add(passes.FoldPass())

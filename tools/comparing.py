@@ -95,7 +95,9 @@ def compare(
     base = frozenset(parse_switches(disable))
     scopes = options["superkernels"]
     settings = {
-        k: v for k, v in options.items() if k not in ("superkernels", "quantize", "edit_pipeline")
+        k: v
+        for k, v in options.items()
+        if k not in ("superkernels", "quantize", "kv_dtype", "edit_pipeline")
     }
     if level_of(model.module) != "graph":
         raise InputError(
@@ -113,7 +115,9 @@ def compare(
     def program(off: frozenset[str]) -> Model:
         """The switches within a SuperKernel share all that comes before them."""
         own = () if "superkernel" in off else scopes
-        steps = default_pipeline(target.name, off, cores, own, options["quantize"])
+        steps = default_pipeline(
+            target.name, off, cores, own, options["quantize"], options.get("kv_dtype")
+        )
         steps = options.get("edit_pipeline", list)(steps)
         split = next((i + 1 for i, x in enumerate(steps) if isinstance(x, UnitFlagsPass)), 0)
         return Model(compile(after(*steps[:split]), pipeline=steps[split:]).module, {})

@@ -69,6 +69,7 @@ class Job:
     disable: tuple[str, ...] = ()
     superkernels: tuple[str, ...] = ()
     cache: str = "cold"
+    kv_dtype: str | None = None
 
     @property
     def plugins(self) -> Plugins:
@@ -89,6 +90,7 @@ class Job:
             "target": self.target if self.is_built_in else _target_file(self.target),
             "dtype": self.dtype,
             "quantize": self.quantize,
+            "kv_dtype": self.kv_dtype,
             "cores": self.cores,
             "disable": self.disable,
             "superkernels": self.superkernels,
@@ -98,7 +100,9 @@ class Job:
     def pipeline(self, disable: Iterable[str]) -> list[ModulePass]:
         off = (*self.disable, *disable)
         target = self.options["target"]
-        steps = default_pipeline(target, off, self.cores, self.superkernels, self.quantize)
+        steps = default_pipeline(
+            target, off, self.cores, self.superkernels, self.quantize, self.kv_dtype
+        )
         return self.plugins.edit(steps)
 
 

@@ -26,6 +26,7 @@ class Shared:
     target: str | None = None
     dtype: str | None = None
     quantize: str | None = None
+    kv_dtype: str | None = None
     cores: int | None = None
     disable: list[str] | None = None
     scopes: list[str] | None = None
@@ -44,6 +45,7 @@ class Shared:
             "target": self.target,
             "dtype": self.dtype,
             "quantize": self.quantize,
+            "kv_dtype": self.kv_dtype,
             "cores": self.cores,
             "disable": self.disable or (),
             "superkernels": self.scopes or (),
@@ -107,4 +109,5 @@ class Shared:
             tuple(sorted(parse_switches(self.disable or ()))),
             tuple(self.scopes or ()),
             choose("cache state", cache, ("cold", "warm")),
+            self.kv_dtype,
         )

@@ -66,6 +66,11 @@ class AttentionShape:
     """The head size of the values."""
     element_bytes: int
 
+    @property
+    def digits(self) -> int:
+        """In how many parts the probabilities reach the cube. Values of i8 need two."""
+        return 2 if self.element_bytes == 1 else 1
+
 
 def cycles_per_score(
     target: Target, cubes: int, shape: AttentionShape, tiling: AttentionTiling
@@ -84,9 +89,9 @@ def cycles_per_score(
 
     # Scores go to scratch and back as f32, and probabilities in the values' type.
     size = shape.element_bytes
-    scratch_bytes = 2 * (4 + size)
+    scratch_bytes = 2 * (4 + size * shape.digits)
     key_and_value_bytes = (shape.depth + shape.width) * size / (rows * tiling.stack)
-    query_and_result_bytes = (2 * 4 * shape.width + shape.depth * size) / keys
+    query_and_result_bytes = (2 * 4 * shape.width * shape.digits + shape.depth * size) / keys
     l2_rate = target.bytes_per_cycle(target.bandwidth.l2_gb_per_s) / cubes
     moving = (scratch_bytes + key_and_value_bytes + query_and_result_bytes) / l2_rate
 
@@ -99,6 +104,8 @@ def cycles_per_key(target: Target, shape: AttentionShape, height: int) -> float:
     """What a work item with `height` queries takes for each key, if the keys miss L2."""
     rows = (shape.depth, shape.width)
     requests = sum(ceil_div(row * shape.element_bytes, LINE_BYTES) for row in rows)
+    if shape.element_bytes == 1:  # In such a cache, the rows of one head follow each other.
+        requests = sum(rows) / LINE_BYTES
     loading = requests * cube_cycles_per_missed_request(target, is_packed=False)
     softmax = vector_cycles(target, _REPEATS_PER_SCORE) * height / target.chip.vector_cores_per_cube
     return max(loading, 1.5 * softmax)

@@ -7,13 +7,15 @@ and the weights any product of that, or of its shifted exponential, with other f
 from dataclasses import dataclass
 
 from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from .indexing import NotFusable
 from .masks import Linear, Masked, MaskFinder
 from .one_pass import Powers, match_powers
-from .space import NO_COLUMNS, NO_ROWS, NO_STACK, Space
+from .space import NO_COLUMNS, NO_ROWS, NO_STACK, Node, Space
 
 MAX_HEAD_SIZE = 576
 """Beyond this, a tile of queries would be too short to pay."""
+_MANY_HEADS = 32
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def match_chain(space: Space) -> Chain:
     (scores,) = space.of_kind("scores")
     products = space.of_kind("dot")
     weighting, value = nodes[products[0]].arguments
+    if nodes[value].kind == "cast" and _is_a_byte_cache(nodes[nodes[value].arguments[0]]):
+        value = nodes[value].arguments[0]
     query, key = sorted(nodes[scores].arguments, key=lambda node: keys in axes_of[node])
     if len(products) > 1 or scores not in space.needed_for([weighting]):
         raise NotFusable("the first matmul does not give the left operand of the second")
@@ -69,8 +73,9 @@ def match_chain(space: Space) -> Chain:
     for size in map(space.extent, (depth, columns)):
         if not isinstance(size, int) or not 0 < size <= MAX_HEAD_SIZE:
             raise NotFusable(f"a head's size must be fixed, and at most {MAX_HEAD_SIZE}")
-    if not all(nodes[n].element.is_float for n in (query, value)):
-        raise NotFusable("attention takes floats")
+    has_floats = all(nodes[n].element.is_float for n in (query, value))
+    if not has_floats and not all(_is_a_byte_cache(nodes[n]) for n in (key, value)):
+        raise NotFusable("attention takes floats, or two caches of i8")
     weights = _factorise(space, weighting)
     powers = match_powers(space, weights.core)
     finder = MaskFinder(space, (rows, stack, keys))
@@ -102,6 +107,10 @@ def match_chain(space: Space) -> Chain:
     )
 
 
+def _is_a_byte_cache(node: Node) -> bool:
+    return node.kind == "pages" and node.element is Element.I8
+
+
 def _tiled_axes(
     space: Space, query: int, key: int, value: int, weights: int
 ) -> tuple[int, int, int]:
@@ -115,6 +124,12 @@ def _tiled_axes(
         key=lambda a: (not isinstance(space.extents[a], int), sizes.nominal(space.extents[a]))
     )
     rows = sharing.pop() if sharing else NO_ROWS
+    if space.of_kind("pages") and not isinstance(space.extent(rows), int):
+        # A paged cache mostly sees one query at a time. Enough heads fill a tile even then.
+        many = (a for a in sharing if isinstance(n := space.extents[a], int) and n >= _MANY_HEADS)
+        if (heads := next(many, None)) is not None:
+            sharing.remove(heads)
+            rows = heads
     fixed = [axis for axis in sharing if isinstance(space.extents[axis], int)]
     can_stack = fixed and space.nodes[query].access.stride(space.depth or 0) == 1
     return rows, fixed[-1] if can_stack else NO_STACK, columns[0] if columns else NO_COLUMNS

@@ -159,7 +159,8 @@ def _expect_loadable(space: Space, product: int, operand: int, axes: tuple[int, 
     node = space.nodes[operand]
     if not any(node.access.stride(axis) == 1 or space.extent(axis) == 1 for axis in axes):
         raise NotFusable("an operand is contiguous along neither of its axes")
-    if node.element is not Element(space.nodes[product].function):
+    is_byte_cache = node.kind == "pages" and node.element is Element.I8
+    if node.element is not Element(space.nodes[product].function) and not is_byte_cache:
         raise NotFusable("an operand is stored in another type")
 
 

@@ -14,6 +14,7 @@ from ...dialects.graph.builder import number_of
 from ...dialects.model import tensor_type
 
 UNIFORM = (graph.SplatOp, graph.SizeOp)
+_ONLY_READ = (graph.ViewOp, graph.PagesOp, graph.WidenGroupsOp)
 
 
 def widens_bytes(value: SSAValue) -> bool:
@@ -29,6 +30,15 @@ def widens_bytes(value: SSAValue) -> bool:
             return False
         value = full[0]
     return isinstance(op, graph.WidenGroupsOp)
+
+
+def path_to_byte_cache(value: SSAValue) -> list[graph.GraphOp]:
+    """The views and casts from `graph.pages` of i8 to this value, with it. Empty if it is none."""
+    path: list[graph.GraphOp] = []
+    while isinstance(op := value.owner, graph.ViewOp | graph.CastOp):
+        path.append(op)
+        value = op.source
+    return [*path, op] if isinstance(op, graph.PagesOp) and op.type.element is Element.I8 else []
 
 
 def free_operations(ops: Iterable[Operation]) -> set[Operation]:
@@ -51,7 +61,7 @@ def free_operations(ops: Iterable[Operation]) -> set[Operation]:
             positional.add(op.result)
         elif isinstance(op, UNIFORM) or (is_simple and not others):
             uniform.add(op.result)
-        elif not isinstance(op, graph.ViewOp | graph.PagesOp | graph.WidenGroupsOp):
+        elif not isinstance(op, _ONLY_READ) and not path_to_byte_cache(op.result):
             continue
         free.add(op)
     return free

@@ -282,6 +282,8 @@ def _quantization_parameters(ops: Iterable[TensorOp], raw_sums: set[SSAValue]) -
             pending += op.operands[1:]
         elif isinstance(op, GroupedProduct):
             pending += op.operands[3:]
+        elif isinstance(op, graph.PagedAttentionOp):
+            pending += op.operands[5:]
         elif isinstance(op, WeightOp) and op.quantization is not None:
             pending.append(op.result)
         elif applies(op, "mul") and not raw_sums.isdisjoint(op.operands):
@@ -291,6 +293,8 @@ def _quantization_parameters(ops: Iterable[TensorOp], raw_sums: set[SSAValue]) -
     while pending:
         value = pending.pop()
         found.add(value)
-        if isinstance(value.owner, graph.ElementwiseOp | graph.ViewOp | graph.CastOp):
+        if isinstance(
+            value.owner, graph.ElementwiseOp | graph.ViewOp | graph.CastOp | graph.ScatterOp
+        ):
             pending += set(value.owner.operands) - found
     return found

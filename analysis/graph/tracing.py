@@ -402,7 +402,8 @@ class _Tracer:
         shape = op.type.shape
         whole = tensor_type(cache).shape
         entries = tensor_type(table).shape[1]
-        if self.inner is None or self.position_along(access, shape, 1) != self.along_inner(
+        axis = op.token_axis
+        if self.inner is None or self.position_along(access, shape, axis) != self.along_inner(
             NOWHERE, 1
         ):
             raise NotFusable("it can only give the keys or values of an attention")
@@ -413,7 +414,7 @@ class _Tracer:
             "pages",
             tensor_type(cache).element,
             (self.visit(lengths, self.position_along(access, shape, 0)),),
-            sizes=(block_stride, whole[0], whole[1], entries),
+            sizes=(block_stride, whole[0], whole[axis], entries),
             source=self.source(cache),
             access=restride(access, self.extents, shape, (0, *strides)),
             index_source=self.source(table),

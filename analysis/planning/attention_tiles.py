@@ -110,10 +110,10 @@ class AttentionTileFinder:
         height = aligned(height, FRACTAL_ROWS)
         depth = aligned(self.shape.depth, FRACTAL_ROWS)
         width = aligned(self.shape.width, FRACTAL_ROWS)
-        operands = height * depth + step * (depth + height + width)
+        operands = height * depth + step * (depth + height * self.shape.digits + width)
         return [
             ("l1", 2 * operands * self.shape.element_bytes, memory.l1_bytes),
-            ("l0c", 4 * height * max(step, width), memory.l0c_bytes),
+            ("l0c", 4 * height * max(step, width * self.shape.digits), memory.l0c_bytes),
         ]
 
     def _key_step(self, height: int, limit: int) -> int:
@@ -134,7 +134,10 @@ class AttentionTileFinder:
         result_bytes = 4 * part * aligned(self.shape.width, FRACTAL_ROWS)
         results = (slots + is_split) * result_bytes + max(result_bytes, part * REPEAT_BYTES)
         statistics = 6 * 4 * slots * aligned(part, FRACTAL_ROWS)
-        blocks = 2 * part * keys * (4 + self.shape.element_bytes)
+        blocks = 2 * part * keys * (4 + self.shape.element_bytes * self.shape.digits)
+        if self.shape.digits > 1:
+            # The digits are made by way of f32 and f16, and each has a product of its own.
+            blocks += part * keys * (4 + 4 + 2) + 4 * result_bytes + statistics // 2
         scoring = self._scoring.needed_bytes(part, keys) if self._scoring.nodes else 0
         masks = len(self.chain.masked.lines) * part * REPEAT_BYTES
         finishing = self._finishing.needed_bytes(part, self.shape.width)

@@ -73,6 +73,7 @@ class Subject:
     quantize: str | None
     cores: int | None
     fusion: bool
+    kv_dtype: str | None = None
 
     @classmethod
     def of(
@@ -83,6 +84,7 @@ class Subject:
         quantize: str | None,
         cores: int | None,
         disable: Iterable[str],
+        kv_dtype: str | None,
     ) -> "Subject":
         return cls(
             model.fingerprint,
@@ -91,6 +93,7 @@ class Subject:
             quantize and quantize.lower(),
             None if cores == target.chip.cube_cores else cores,
             "fusion" not in parse_switches(disable),
+            kv_dtype and kv_dtype.lower(),
         )
 
 
@@ -145,7 +148,8 @@ class Tuning:
                 raise InputError(f"{path} was tuned for another target: {tuned}, not {given}")
             if field.name == "fusion":
                 raise InputError(f"{path} was tuned with fusion {'on' if tuned else 'disabled'}")
-            used = f"with --{field.name} {tuned}" if tuned else f"without --{field.name}"
+            option = field.name.replace("_", "-")
+            used = f"with --{option} {tuned}" if tuned else f"without --{option}"
             raise InputError(f"{path} was tuned {used}")
 
 
@@ -186,6 +190,7 @@ def read_tuning(path: Path) -> Tuning:
                 top.optional("quantize", str),
                 top.optional("cores", int),
                 top.required("fusion", bool),
+                top.optional("kv_dtype", str),
             ),
             {name: dims.required(name, int) for name in dims.values},
             top.entries("conditions").values,

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
+from ...analysis.graph.cheap_operations import path_to_byte_cache
 from ...dialects import graph
 from ...dialects.common.elements import Array, Element
 from ...dialects.common.functions import FUNCTIONS
@@ -31,6 +32,8 @@ _STEP = 4 * ROUNDOFF
 """A kernel may carry one operation out in a few steps, such as a division by a reciprocal."""
 _APPROXIMATION = 16 * ROUNDOFF
 """The absolute error of the polynomials and quotients that stand for bounded functions."""
+_DIGITS_ERROR = 1 / 64000
+"""Of a row's largest, for probabilities that meet a cache of i8 as two digits."""
 _LARGEST = float(np.finfo(np.float32).max)
 _SMALLEST = float(np.finfo(np.float32).tiny)
 _STEEPEST_SLOPE = {"erf": 1.13, "tanh": 1.0, "sigmoid": 0.25, "sin": 1.0, "cos": 1.0}
@@ -212,6 +215,9 @@ def _runs_error(op: graph.MatmulRunsOp, x: Sequence[Estimate], result: Array) ->
 def _matmul_error(op: graph.ProductOp, a: Estimate, b: Estimate) -> Error:
     a = _as_the_cube_gets(op.lhs, a)
     b = _as_the_cube_gets(op.rhs, b)
+    if op.type.element.is_float and path_to_byte_cache(op.rhs):
+        largest = np.abs(a.values).max(axis=-1, keepdims=True, initial=0)
+        a = Estimate(a.values, a.margin + largest * _DIGITS_ERROR + np.zeros(a.values.shape))
     if not op.type.element.is_float and a.error is None and b.error is None:
         return None
     left = np.abs(a.values, dtype=np.float64)

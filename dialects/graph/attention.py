@@ -13,11 +13,12 @@ from ..common import sizes
 from ..common.elements import Element
 from ..common.sizes import Size
 from ..common.syntax import require
-from ..model import TensorType
+from ..model import TensorType, tensor_type
 from .builder import GraphBuilder, element_of, shape_of
 from .composites import CompositeOp
-from .indexed import PagesOp, check_paging
+from .indexed import PagesOp, check_paging, paged_shape
 from .primitives import GraphOp, ReshapeOp, broadcast_shape
+from .quantized import quantized_rows
 
 LOWEST_F32 = float(np.finfo(np.float32).min)
 
@@ -75,9 +76,15 @@ def check_heads(query: TensorType, key: Sequence[Size], value: Sequence[Size]) -
 class _AttentionBase(CompositeOp):
     scale = prop_def(FloatAttr[Float64Type])
 
+    @property
+    def has_byte_caches(self) -> bool:
+        return False
+
     def verify_(self) -> None:
         GraphOp.verify_(self)
         elements = [element_of(operand) for operand in self.operands[:3]]
+        if self.has_byte_caches:
+            elements = elements[:1]
         require(
             len(set(elements)) == 1 and elements[0].is_float and self.type.element.is_float,
             f"{self.name} needs queries, keys and values of one float type, "
@@ -140,30 +147,48 @@ class PagedAttentionOp(_AttentionBase):
     With `window N`, a query sees only its own token and the N - 1 before it. If the result is
     narrower than the values, it takes their first elements, so one cache can serve as both.
 
+    Caches of i8 are `[blocks, heads, block size, size]`, and two more operands have their f32
+    scales, `[blocks, heads, block size]`. Each query is then quantised too, by its own maximum.
+
         %y = graph.paged_attention %q, %k, %v, %table, %lengths scale 0.125 : f16[batch, 32, 1, 64]
     """
 
     name = "graph.paged_attention"
     window = opt_prop_def(IntegerAttr[I64])
-    ARITY: ClassVar = range(5, 6)
+    ARITY: ClassVar = range(5, 8, 2)
     SETTINGS: ClassVar = {"scale": float, "window": int}
     OPTIONAL: ClassVar = ("window",)
+
+    @property
+    def has_byte_caches(self) -> bool:
+        return len(self.operands) > 5
+
+    @property
+    def _token_axis(self) -> int:
+        return 2 if self.has_byte_caches else 1
 
     def check(self) -> None:
         require(
             self.window is None or 0 < self.window.value.data < 2**30,
             "the window of graph.paged_attention is from 1 up, and below 2^30",
         )
-        query, key, value, table, lengths = map(self.input_type, range(5))
+        query, key, value, table, lengths, *scales = map(self.input_type, range(len(self.operands)))
+        axis = self._token_axis
         for cache in (key, value):
-            check_paging(self, cache, table, lengths)
+            check_paging(self, cache, table, lengths, axis)
         require(
-            key.shape[:2] == value.shape[:2],
+            (key.shape[0], key.shape[axis]) == (value.shape[0], value.shape[axis]),
             f"the caches {key.short} and {value.short} must have the same blocks",
         )
-        tokens = table.shape[1] * key.shape[1]
+        for cache, own in zip((key, value), scales, strict=False):
+            require(
+                cache.element is Element.I8 and own == TensorType.of(Element.F32, cache.shape[:3]),
+                f"graph.paged_attention cannot take the scales {own.short} for {cache.short}",
+            )
+        tokens = table.shape[1] * key.shape[axis]
+        heads = 3 - axis
         check_heads(
-            query, *((table.shape[0], c.shape[2], tokens, *c.shape[3:]) for c in (key, value))
+            query, *((table.shape[0], c.shape[heads], tokens, *c.shape[3:]) for c in (key, value))
         )
         width = sizes.product(self.type.shape[3:])
         if not sizes.surely_at_most(width, value.shape[3]):
@@ -171,25 +196,61 @@ class PagedAttentionOp(_AttentionBase):
         self.expect_shape((*query.shape[:3], width))
 
     def decompose(self, build: GraphBuilder) -> SSAValue:
-        query, key, value, table, lengths = self.operands
-        (batch, entries) = shape_of(table)
-        queries = shape_of(query)[2]
-        keys = entries * shape_of(key)[1]
-
-        def tokens(cache: SSAValue) -> SSAValue:
-            type = TensorType.of(element_of(cache), (batch, keys, *shape_of(cache)[2:]))
-            return build.transpose(build.add(PagesOp([cache, table, lengths], type)), (0, 2, 1, 3))
-
+        query, key, value, table, lengths, *scales = self.operands
+        batch, heads, queries, _ = shape_of(query)
+        keys = shape_of(table)[1] * shape_of(key)[self._token_axis]
         f = build.apply
-        scores = scores_of(build, query, tokens(key), self.scale.value.data)
+        if scales:
+            steps, query_scales = quantized_rows(build, query, Element.I8)
+            transposed = build.transpose(
+                _for_each_head(build, self._tokens(build, key), heads), (0, 1, 3, 2)
+            )
+            scores = f(
+                "mul",
+                build.cast(build.matmul(steps, transposed), Element.F32),
+                self.scale.value.data,
+            )
+            scores = f("mul", f("mul", scores, query_scales), self._scales(build, scales[0]))
+        else:
+            scores = scores_of(build, query, self._tokens(build, key), self.scale.value.data)
         needed = f("add", key_distances(build, queries, keys), build.size(queries, Element.I32))
         own = build.reshape(lengths, (batch, 1, 1, 1))
         needed = build.cast(needed, element_of(lengths))
         scores = masked(build, scores, f("less_equal", needed, own))
         if self.window is not None:
             scores = masked(build, scores, f("less", own, f("add", needed, self.window.value.data)))
-        values = build.slice(tokens(value), 3, 0, self.type.shape[3])
-        return weighted(build, weights_of(build, scores), values)
+        weights = weights_of(build, scores)
+        values = build.slice(self._tokens(build, value), 3, 0, self.type.shape[3])
+        if scales:
+            weights = f("mul", weights, self._scales(build, scales[1]))
+            values = build.cast(values, Element.F32)
+        return weighted(build, weights, values)
+
+    def _tokens(self, build: GraphBuilder, cache: SSAValue) -> SSAValue:
+        """`[batch, heads, tokens, size]`."""
+        table, lengths = self.operands[3:5]
+        axis = self._token_axis
+        type = TensorType.of(
+            element_of(cache), paged_shape(tensor_type(cache), tensor_type(table), axis)
+        )
+        if axis == 2:
+            return build.add(PagesOp([cache, table, lengths], type, axis=axis))
+        return build.transpose(build.add(PagesOp([cache, table, lengths], type)), (0, 2, 1, 3))
+
+    def _scales(self, build: GraphBuilder, scales: SSAValue) -> SSAValue:
+        """`[batch, query heads, 1, tokens]`, with 0 past each length. A kernel of its own lines
+        them up, since attention's vector cores follow no table."""
+        f = build.apply
+        query, _, _, table, lengths = self.operands[:5]
+        batch, entries = shape_of(table)
+        blocks, heads, block_size = shape_of(scales)
+        # Entries past a sequence's length may hold anything.
+        valid = f("min", f("max", table, 0), build.size(blocks - 1, element_of(table)))
+        by_head = build.transpose(build.gather(scales, valid, 0), (0, 2, 1, 3))
+        lined_up = build.reshape(by_head, (batch, heads, 1, entries * block_size))
+        tokens = build.iota(entries * block_size, element_of(lengths))
+        is_written = f("less", tokens, build.reshape(lengths, (batch, 1, 1, 1)))
+        return _for_each_head(build, f("where", is_written, lined_up, 0.0), shape_of(query)[1])
 
 
 ATTENTION: list[type[GraphOp]] = [AttentionOp, PagedAttentionOp]

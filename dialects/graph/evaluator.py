@@ -80,7 +80,8 @@ def apply_primitive(op: graph.GraphOp, x: Sequence[Array], dimensions: Mapping[s
         case indexed.IotaOp():
             return np.arange(shape[0])
         case indexed.PagesOp():
-            return _pages(op, *x).reshape(shape)
+            tokens = _pages(op, np.swapaxes(x[0], 1, op.token_axis), *x[1:])
+            return np.swapaxes(tokens, 1, op.token_axis)
         case indexed.ScatterOp():
             return _scatter(op, *x)
         case indexed.SkipMaskedOp():

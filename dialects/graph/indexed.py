@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import I64, IntegerAttr
-from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
 from ..common import sizes
 from ..common.elements import Element
@@ -11,7 +11,7 @@ from ..common.operations import operand_at
 from ..common.sizes import Size
 from ..common.syntax import require
 from ..model import TensorType
-from .primitives import GraphOp, broadcast_shape
+from .primitives import GraphOp, broadcast_shape, with_size
 
 
 def expect_integers(op: GraphOp, what: str, type: TensorType) -> None:
@@ -43,7 +43,8 @@ class PagesOp(GraphOp):
     Token t of sequence s is row `t % block size` of block `table[s, t // block size]`, or 0 from
     `lengths[s]` on. A length that the table cannot hold is a fault, and so is an entry outside the
     cache, unless it lies past the length. It compiles only as the keys or values of an attention
-    that masks those zeros, which is how `graph.paged_attention` uses it.
+    that masks those zeros, which is how `graph.paged_attention` uses it. With `axis 2`, the cache
+    is `[blocks, heads, block size, ...]`, and the result has its tokens on that axis too.
 
         %keys = graph.pages %cache, %table, %lengths : f16[batch, 2048, 8, 128]
     """
@@ -52,20 +53,36 @@ class PagesOp(GraphOp):
     cache = operand_at(0)
     table = operand_at(1)
     lengths = operand_at(2)
+    axis = opt_prop_def(IntegerAttr[I64])
     ARITY: ClassVar = range(3, 4)
+    SETTINGS: ClassVar = {"axis": int}
+    OPTIONAL: ClassVar = ("axis",)
+
+    @property
+    def token_axis(self) -> int:
+        return 1 if self.axis is None else self.axis.value.data
 
     def check(self) -> None:
         cache, table, lengths = map(self.input_type, range(3))
-        check_paging(self, cache, table, lengths)
-        self.expect_shape((table.shape[0], table.shape[1] * cache.shape[1], *cache.shape[2:]))
+        axis = self.token_axis
+        require(axis in (1, 2), "the tokens of graph.pages are on axis 1 or 2")
+        check_paging(self, cache, table, lengths, axis)
+        self.expect_shape(paged_shape(cache, table, axis))
         self.expect_kind(self.operands[:1])
 
 
-def check_paging(op: GraphOp, cache: TensorType, table: TensorType, lengths: TensorType) -> None:
+def paged_shape(cache: TensorType, table: TensorType, axis: int) -> sizes.Shape:
+    sequences, entries = table.shape
+    return with_size((sequences, *cache.shape[1:]), axis, entries * cache.shape[axis])
+
+
+def check_paging(
+    op: GraphOp, cache: TensorType, table: TensorType, lengths: TensorType, axis: int
+) -> None:
     expect_integers(op, "entries in its table", table)
     expect_integers(op, "lengths", lengths)
     require(
-        len(cache.shape) > 2 and isinstance(cache.shape[1], int) and cache.shape[1] > 0,
+        len(cache.shape) > axis + 1 and isinstance(size := cache.shape[axis], int) and size > 0,
         f"{op.name} needs a cache [blocks, block size, ...] with a fixed block size, "
         f"not {cache.short}",
     )

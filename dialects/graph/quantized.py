@@ -2,14 +2,18 @@
 
 from typing import ClassVar
 
+import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition
 
 from ..common.elements import QUANTIZED_RANGES, Element
 from ..common.syntax import require
+from ..model import TensorType
 from .builder import GraphBuilder, element_of, shape_of
 from .composites import CompositeOp
 from .primitives import GraphOp, broadcast_shape
+
+SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 
 
 class _ScaledOp(CompositeOp):
@@ -73,6 +77,14 @@ class DequantizeOp(_ScaledOp):
         for zero in zeros:
             steps = build.apply("sub", steps, build.cast(zero, Element.F32))
         return build.apply("mul", steps, scale)
+
+
+def quantized_rows(build: GraphBuilder, x: SSAValue, element: Element) -> list[SSAValue]:
+    """Each row in 8 bits, and its scale, which maps the top of the range to its largest value."""
+    f = build.apply
+    largest = build.reduce("max", f("abs", x), -1)
+    scale = f("max", f("div", largest, QUANTIZED_RANGES[element][1]), SMALLEST_SCALE)
+    return [build.add(QuantizeOp([x, scale], TensorType.of(element, shape_of(x)))), scale]
 
 
 QUANTIZED: list[type[GraphOp]] = [QuantizeOp, DequantizeOp]

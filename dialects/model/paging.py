@@ -12,7 +12,7 @@ from xdsl.dialects import func
 
 from ..common import sizes
 from ..common.diagnostics import InputError, error_at
-from ..common.elements import Array
+from ..common.elements import Array, Element
 from ..common.sizes import Size
 from . import interface
 from .interface import Port
@@ -38,16 +38,24 @@ class Paging:
         if not ports:
             return None
         by_role = {str(port.role): port for port in ports}
-        states = [port.type.shape for port in interface.outputs(function) if port.updates]
+        states = [port.type for port in interface.outputs(function) if port.updates]
         has_each_role = tuple(sorted(str(port.role) for port in ports)) == _ROLES
-        if not has_each_role or not _shapes_agree(by_role) or not states or len(states[0]) < 2:
+        if (
+            not has_each_role
+            or not _shapes_agree(by_role)
+            or not states
+            or len(states[0].shape) < 2
+        ):
             raise error_at(
                 function,
                 f"{interface.ROLE} needs one integer input each for the table [batch, entries], "
                 "the lengths [batch], the slots [batch, seq] and the positions [batch, seq], and "
                 "a state [blocks, block size, ...]",
             )
-        return Paging(**by_role, blocks=states[0][0], block_tokens=states[0][1])
+        cache = states[0]
+        has_heads_first = cache.element is Element.I8 and len(cache.shape) == 4
+        block_tokens = cache.shape[2 if has_heads_first else 1]
+        return Paging(**by_role, blocks=cache.shape[0], block_tokens=block_tokens)
 
     def defaults(
         self,

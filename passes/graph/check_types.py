@@ -45,7 +45,8 @@ def _check(op: Operation, target: Target) -> None:
     lacking = [element for element in elements if not target.has_type(element)]
     problem = f"{target.name} has no"
     if not lacking and isinstance(op, (graph.ProductOp, *ATTENTION)):
-        lacking = [element for element in elements[:1] if not target.multiplies(element)]
+        # Of an attention, it is the keys that the cube gets as they are.
+        lacking = [element for element in elements[1:2] if not target.multiplies(element)]
         problem = f"the cube of {target.name} cannot multiply"
     if lacking:
         usable = " or ".join(element for element in _STORAGE if target.multiplies(element))

@@ -12,7 +12,12 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...analysis.graph.axis_roles import Roles, assign_roles
-from ...analysis.graph.cheap_operations import UNIFORM, free_operations, widens_bytes
+from ...analysis.graph.cheap_operations import (
+    UNIFORM,
+    free_operations,
+    path_to_byte_cache,
+    widens_bytes,
+)
 from ...analysis.graph.fusions import fusions_of
 from ...analysis.graph.indexing import NotFusable
 from ...analysis.graph.matmul_chains import Link, attention_links
@@ -220,8 +225,10 @@ class _Fuser:
                 for op in link
             ):
                 continue
+            # Attention takes i8 only straight from a cache.
+            caches = [*path_to_byte_cache(first.rhs), *path_to_byte_cache(second.rhs)]
             for with_masks in (True, False):
-                joining = [*link, *self.free_inputs(between, with_masks)]
+                joining = [*link, *caches, *self.free_inputs(between, with_masks)]
                 try:
                     group.plan = self.planner.plan(group.members.union(joining), group.outputs)
                 except NotFusable:

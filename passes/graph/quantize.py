@@ -2,7 +2,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -16,10 +15,11 @@ from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.codes import LONGEST_GROUP, SHORTEST_GROUP
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
-from ...dialects.common.elements import QUANTIZED_RANGES, Element
+from ...dialects.common.elements import Element
 from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import walk
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
+from ...dialects.graph.quantized import SMALLEST_SCALE, quantized_rows
 from ...dialects.model import (
     ChoicesOp,
     Quantization,
@@ -33,7 +33,6 @@ from .check_types import targets_with
 
 Scheme = Literal["w8a16", "w8a8", "fp8", "w4a16"]
 _WITH_ACTIVATIONS = ("w8a8", "fp8")
-_SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 _LONGEST_I8_SUM = 2**31 // 127**2
 
 
@@ -165,17 +164,13 @@ class _Quantizer:
 
     def prepare(self, x: SSAValue, build: GraphBuilder) -> list[SSAValue]:
         """The left operand, and then its rows' scales if it has any."""
+        if self.with_activations:
+            return quantized_rows(build, x, self.element)
         usable = (Element.F16, Element.BF16) if self.scheme == "w8a16" else (Element.F16,)
-        if not self.with_activations and element_of(x) in usable:
+        if element_of(x) in usable:
             return [x]
-        f = build.apply
-        largest = build.reduce("max", f("abs", x), len(shape_of(x)) - 1)
-        if not self.with_activations:
-            scale = _scale_into_f16(build, largest)
-            return [build.cast(f("div", x, scale), Element.F16), scale]
-        scale = f("max", f("div", largest, QUANTIZED_RANGES[self.element][1]), _SMALLEST_SCALE)
-        type = TensorType.of(self.element, shape_of(x))
-        return [build.add(graph.QuantizeOp([x, scale], type)), scale]
+        scale = _scale_into_f16(build, build.reduce("max", build.apply("abs", x), -1))
+        return [build.cast(build.apply("div", x, scale), Element.F16), scale]
 
 
 def _scale_into_f16(build: GraphBuilder, largest: SSAValue) -> SSAValue:
@@ -185,6 +180,6 @@ def _scale_into_f16(build: GraphBuilder, largest: SSAValue) -> SSAValue:
     """
     f = build.apply
     step = math.log(2**18)
-    finite = f("min", f("max", largest, _SMALLEST_SCALE), 1 / _SMALLEST_SCALE)
+    finite = f("min", f("max", largest, SMALLEST_SCALE), 1 / SMALLEST_SCALE)
     steps = f("round", f("div", f("log", finite), step))
     return f("exp", f("mul", steps, step))

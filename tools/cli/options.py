@@ -23,6 +23,9 @@ Dtype = Annotated[
 Quantize = Annotated[
     str | None, typer.Option(metavar="SCHEME", help="Quantise weights: w8a16, w8a8, fp8 or w4a16.")
 ]
+KvDtype = Annotated[
+    str | None, typer.Option(metavar="TYPE", help="Store a language model's cache as i8.")
+]
 Cores = Annotated[
     int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
 ]
@@ -81,6 +84,7 @@ _SHARED: dict[str, Any] = {
     "target": Target,
     "dtype": Dtype,
     "quantize": Quantize,
+    "kv_dtype": KvDtype,
     "cores": Cores,
     "disable": Disable,
     "scopes": Scopes,

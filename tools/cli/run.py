@@ -89,7 +89,9 @@ def run_command(
         check=check,
         verify=verify,
         cache=cache,
-        baseline=choose_baseline(model, against, error, shared.dtype, shared.quantize),
+        baseline=choose_baseline(
+            model, against, error, shared.dtype, shared.quantize or shared.kv_dtype
+        ),
         inspection=Inspection(print_pipeline, tuple(print_ir_after or ()), time_passes),
     )
     run(request, Outputs(output, json_file, trace, html, csv, dump, advice))

@@ -24,7 +24,7 @@ class Baseline:
 def choose_baseline(
     source: str, against: str | None, error: bool, dtype: str | None, quantize: str | None
 ) -> Baseline | None:
-    """The baseline leaves `--quantize` out if that is given, or else `--dtype`.
+    """The baseline leaves `--quantize` and `--kv-dtype` out if one is given, or else `--dtype`.
 
     Another model is compared in the same `--dtype`, unless `--error` is given too.
     """

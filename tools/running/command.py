@@ -160,7 +160,9 @@ def _compare(
     assert baseline is not None
     model = shared.load(baseline.source, status, is_baseline=True)
     # A plugin's passes are what is being judged, so the baseline does not get them.
-    plain = shared.compile(model, status, dtype=baseline.dtype, quantize=None, edit_pipeline=None)
+    plain = shared.compile(
+        model, status, dtype=baseline.dtype, quantize=None, kv_dtype=None, edit_pipeline=None
+    )
     ports = interface.outputs(interface.entry_function(program.module))
     states = {port.name for port in ports if port.updates}
     try:

@@ -109,7 +109,9 @@ def tune_aloud(
         model = shared.load(source, status).settled({}, dims)
         job = shared.job(model, cache)
         target = load_target(shared.target_for(model))
-        subject = Subject.of(model, target, job.dtype, job.quantize, job.cores, job.disable)
+        subject = Subject.of(
+            model, target, job.dtype, job.quantize, job.cores, job.disable, job.kv_dtype
+        )
         tuning = start(path, subject, job, dims)
         earlier = len(tuning.trials)
         is_edited = earlier > 0 and tuning.best_trial is None

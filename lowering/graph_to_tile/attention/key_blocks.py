@@ -18,7 +18,7 @@ from ....analysis.graph.scaled_scores import scaled_scores
 from ....analysis.graph.space import Space
 from ....analysis.planning.machine import Machine
 from ....dialects import tile
-from ....dialects.common.elements import Element
+from ....dialects.common.elements import Element, compute_element
 from ....dialects.common.emitter import (
     Int,
     bounds,
@@ -33,6 +33,7 @@ from ....dialects.tile import TileType
 from ..frame import Frame
 from ..kernel import KernelBuilder
 from ..partial_reductions import across_tiles, finite, power, weighted_sum
+from .digits import from_digits, in_digits
 from .operands import Operands
 from .results import PartialResult, Results
 
@@ -129,12 +130,19 @@ class KeyBlocks:
         chain = self.chain
         width = maximum(minimum(work.stop - at, tiling.keys), 0)
         frame = replace(work.frame.at({self.keys: at}), steps=(work.rows, width))
-        scores = self._fresh(tile.ScratchOp, Element.F32, tiling.height, tiling.keys)
-        weights = self._fresh(tile.ScratchOp, self.element, tiling.height, tiling.keys)
-        products = self._fresh(tile.ScratchOp, Element.F32, tiling.height, self.width)
+        sums = compute_element(self.element)
+        digits = range(1 if self.element.is_float else 2)
+        scores = self._fresh(tile.ScratchOp, sums, tiling.height, tiling.keys)
+        weights = [
+            self._fresh(tile.ScratchOp, self.element, tiling.height, tiling.keys) for _ in digits
+        ]
+        products = [self._fresh(tile.ScratchOp, sums, tiling.height, self.width) for _ in digits]
         own = self._statistics()
+        units = None
+        if not self.element.is_float:
+            units = self._fresh(tile.LocalOp, Element.F32, self.slots, tiling.part_rows)
         self._score(queries, frame, scores)
-        self._weigh(work, frame, scores, weights, own)
+        self._weigh(work, frame, scores, weights, own, units)
         self._multiply(work, frame, weights, products)
         self.body.location = self.space.nodes[chain.product].location
         is_only = isinstance(is_first, int) and isinstance(is_last, int)
@@ -142,7 +150,10 @@ class KeyBlocks:
             self._join_statistics(work, own, is_first)
         with self._parts(work, frame, chain.columns, self.width, self.width) as part:
             size = part.frame.steps
-            values = part.frame.build.load(products, (part.row, 0), part.frame.shape, size)
+            loaded = [self.body.load(x, (part.row, 0), part.frame.shape, size) for x in products]
+            values = loaded[0]
+            if units is not None:
+                values = from_digits(self.body, loaded, self._column(part, units))
             if is_only:
                 self._deliver(work, part, values, own)
                 return
@@ -173,14 +184,23 @@ class KeyBlocks:
         self.body.location = self.space.nodes[self.chain.scores].location
         with self.body.loop(0, frame.steps[1], step) as offset:
             keys = self.operands.keys(frame, offset, minimum(step, frame.steps[1] - offset))
-            zero = frame.build.splat(0, Element.F32, (self.tiling.height, step))
+            zero = frame.build.splat(0, compute_element(self.element), (self.tiling.height, step))
             product = self.body.matmul(queries, frame.build.transpose(keys), zero)
             frame.build.store(product, scores, (0, offset))
 
     def _weigh(
-        self, work: Item, block: Frame, scores: SSAValue, weights: SSAValue, own: Sequence[SSAValue]
+        self,
+        work: Item,
+        block: Frame,
+        scores: SSAValue,
+        weights: Sequence[SSAValue],
+        own: Sequence[SSAValue],
+        units: SSAValue | None,
     ) -> None:
-        """On the vector cores: scores to weights, with each row's peak and total."""
+        """On the vector cores: scores to weights, with each row's peak and total.
+
+        For values of i8, the weights are two digits, and `units` gets what each row's are worth.
+        """
         space = self.space
         chain = self.chain
         masked = self.chain.masked
@@ -219,11 +239,16 @@ class KeyBlocks:
             gated = core
             for gate in chain.weights.gates:
                 gated = frame.build.apply("mul", gated, frame.value(gate, Element.F32))
-            stored = frame.cast(gated, self.element)
-            frame.build.store(stored, weights, (part.row, 0))
+            if units is None:
+                stored = [frame.cast(gated, self.element)]
+            else:
+                stored, unit = in_digits(self.body, gated)
+                frame.build.store(frame.build.transpose(unit), units, (part.slot, 0))
+            for value, scratch in zip(stored, weights, strict=True):
+                frame.build.store(value, scratch, (part.row, 0))
             if chain.totals:
-                if not chain.weights.gates and self.tiling.keys <= _FEW_KEYS:
-                    core = frame.cast(stored, Element.F32)
+                if units is None and not chain.weights.gates and self.tiling.keys <= _FEW_KEYS:
+                    core = frame.cast(stored[0], Element.F32)
                 frame.build.store(
                     frame.build.transpose(frame.build.reduce("sum", core, 1)),
                     own[1],
@@ -256,7 +281,9 @@ class KeyBlocks:
             value = self.body.emit(tile.MaskOp(value, slopes, item(corner), fill)).result
         return value
 
-    def _multiply(self, work: Item, frame: Frame, weights: SSAValue, products: SSAValue) -> None:
+    def _multiply(
+        self, work: Item, frame: Frame, weights: Sequence[SSAValue], products: Sequence[SSAValue]
+    ) -> None:
         """On the cube: weights times values."""
         height = self.tiling.height
         step = self.tiling.key_step
@@ -266,13 +293,14 @@ class KeyBlocks:
         def add_step(offset: Int, sums: Sequence[SSAValue]) -> list[SSAValue]:
             count = minimum(step, width - offset)
             values = self.operands.values(frame, offset, count)
-            left = frame.build.load(
-                weights, (0, offset), (height, step), (work.rows * work.stacked, count)
-            )
-            return [self.body.matmul(left, values, sums[0])]
+            size = work.rows * work.stacked, count
+            lefts = [frame.build.load(x, (0, offset), (height, step), size) for x in weights]
+            return [self.body.matmul(a, values, c) for a, c in zip(lefts, sums, strict=True)]
 
-        zero = frame.build.splat(0, Element.F32, (height, self.width))
-        frame.build.store(self.body.carry(0, width, step, [zero], add_step)[0], products, (0, 0))
+        zero = frame.build.splat(0, compute_element(self.element), (height, self.width))
+        totals = self.body.carry(0, width, step, [zero] * len(weights), add_step)
+        for total, scratch in zip(totals, products, strict=True):
+            frame.build.store(total, scratch, (0, 0))
 
     def _join_statistics(self, work: Item, own: Sequence[SSAValue], is_first: Int) -> None:
         """For all of a core's parts at once. The factors of the old sums and of the new take the
