@@ -64,6 +64,9 @@ def _widest(space: Space, axes: list[int], otherwise: int) -> int:
 def _vector_roles(space: Space) -> Roles:
     accesses = [node.access for node in space.nodes if node.reads]
     accesses += [store.access for store in space.stores]
+    if _reduces_an_outer_product(space, accesses):
+        # Each access is then a single row or column of the tile, which loads well either way.
+        accesses = [access for access in accesses if space.inner in access.axes]
 
     def contiguous_elements(axis: int) -> int:
         volumes = (
@@ -98,6 +101,14 @@ def _vector_roles(space: Space) -> Roles:
         across = [a for a in others if any(_is_transposed(x, a, columns) for x in accesses)]
         rows = _widest(space, across or others, NO_ROWS)
     return Roles(rows, columns, tuple(axis for axis in others if axis != rows))
+
+
+def _reduces_an_outer_product(space: Space, accesses: list[Access]) -> bool:
+    """Whether a long axis is reduced, and no tensor in memory spans all the axes."""
+    if space.inner is None or sizes.nominal(space.extent(space.inner)) < _MANY_ROWS:
+        return False
+    everywhere = {space.inner, *space.parallel_axes}
+    return not space.of_kind("gather") and not any(everywhere <= x.axes for x in accesses)
 
 
 def _has_many_short_rows(space: Space, length: Size, barred: set[int]) -> bool:

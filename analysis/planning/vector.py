@@ -243,6 +243,8 @@ class VectorPlanner:
         per_core = 0 if streams else outer * extents[0] * extents[1] // cores
         fewest_waves = minimum(per_core // _OVERLAPPED_ELEMENTS, _OVERLAPPED_WAVES)
         steps: list[Int] = list(largest)
+        parts = (*self.space.nodes, *self.space.stores)
+        indexed = {axis for part in parts for axis in part.index_access.axes}
 
         def even_out(side: int, granule: int) -> None:
             if side == self.reduced_side or largest[side] == 1:
@@ -253,7 +255,9 @@ class VectorPlanner:
             waves = maximum(ceil_div(tiles * other_items, cores), fewest_waves)
             wanted = maximum(tiles, waves * cores // other_items, 1)
             across = maximum(minimum(steps[other], extents[other]), 1)
-            even = maximum(ceil_div(extents[side], wanted), ceil_div(_MIN_ITEM_ELEMENTS, across))
+            # A row with an index of its own waits for that, which takes as long as many elements.
+            fewest = 1 if self.axes[side] in indexed else ceil_div(_MIN_ITEM_ELEMENTS, across)
+            even = maximum(ceil_div(extents[side], wanted), fewest)
             steps[side] = minimum(round_up(maximum(even, 1), granule), largest[side])
 
         even_out(0, granule=1 if largest[1] > 1 else 8)

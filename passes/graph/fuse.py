@@ -270,6 +270,8 @@ class _Fuser:
         is_chain = group.plan[0][1].chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
             return []
+        if self.is_better_stored(op, group.plan[0], plan[0]):
+            return []
         if isinstance(op, graph.ProductOp) and plan[0][1].siblings:
             others = [x for x in group.members if isinstance(x, graph.ProductOp)]
             if not loads_well_in_narrow_tiles(op) or any(
@@ -280,6 +282,21 @@ class _Fuser:
         group.outputs = outputs
         group.plan = plan
         return joining
+
+    def is_better_stored(
+        self, op: graph.GraphOp, before: tuple[Space, Roles], after: tuple[Space, Roles]
+    ) -> bool:
+        """Whether it is a view of attention's result that would cut a matmul's rows into batches.
+
+        Attention stores its result in any order at no cost.
+        """
+        return (
+            isinstance(op, graph.ViewOp)
+            and before[0].kind == "matmul"
+            and len(after[1].outer) > len(before[1].outer)
+            and isinstance(maker := op.source.owner, Operation)
+            and bool(self.links_to.get(maker))
+        )
 
     def back_to_reduction(self, group: _Group, op: graph.GraphOp) -> list[graph.GraphOp]:
         """A result with one value for each row, such as a scale, needs the reduction that it comes
