@@ -9,7 +9,9 @@ from .attention import Chain, match_chain
 from .indexing import Access, NotFusable
 from .space import NO_COLUMNS, NO_ROWS, Space
 
-_SHORT_ROW, _MANY_ROWS = 32, 64
+_SHORT_ROW = 32
+_FEW_ROWS = 4
+_MANY_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,13 @@ def _vector_roles(space: Space) -> Roles:
         rows = inner
     else:
         across = [a for a in others if any(_is_transposed(x, a, columns) for x in accesses)]
-        rows = _widest(space, across or others, NO_ROWS)
+        # Rows that share their index are gathered in one transfer.
+        together = [
+            a for a in others if a not in barred and sizes.nominal(space.extents[a]) >= _FEW_ROWS
+        ]
+        rows = _widest(
+            space, across or (together if space.of_kind("gather") else []) or others, NO_ROWS
+        )
     return Roles(rows, columns, tuple(axis for axis in others if axis != rows))
 
 

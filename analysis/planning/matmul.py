@@ -7,11 +7,13 @@ from functools import cached_property
 from ...dialects import graph
 from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS
 from ...dialects.common import sizes
+from ...dialects.common.codes import groups_per_byte
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import (
     Int,
     aligned,
     ceil_div,
+    compute,
     known,
     maximum,
     minimum,
@@ -111,8 +113,10 @@ class MatmulPlanner:
         self.vector_stages = prologues if self.epilogue.is_complete else prologues + 1
         self.needs_both_kinds_of_core = self.vector_stages > 0
         self._packed = packed
-        groups = [space.nodes[codes].sizes[0] for codes in space.of_kind("codes")]
-        self._k_granule = max((sizes.evaluate(group, {}) for group in groups), default=1)
+        self._k_granule = 1
+        for codes in (space.nodes[index] for index in space.of_kind("codes")):
+            in_a_byte = sizes.evaluate(codes.sizes[0], {}) * groups_per_byte(codes.function)
+            self._k_granule = max(self._k_granule, in_a_byte)
         self.run_rows: int | None = None
         """For a grouped matmul, the most rows in one run."""
         if space.group is not None:
@@ -143,10 +147,23 @@ class MatmulPlanner:
             return schedule.stagger
         return stagger_for(self._problem(self.packed_for(schedule)), schedule.tile[2])
 
+    def bypasses_l2(self, schedule: graph.Schedule) -> Int:
+        """On the host: 1 if the stack of a grouped matmul bypasses L2.
+
+        With few rows for each group, one tile reads each matrix. Nothing can prefetch those, and
+        they would evict the weights that were prefetched for the kernels behind them.
+        """
+        if self.run_rows is None or schedule.l2 == "keep":
+            return 0
+        rows = self._problem(self.packed_for(schedule)).m
+        return self.machine.host.select(compute("sle", 2 * rows, self.run_rows), 1, 0)
+
     def check(self, schedule: graph.Schedule) -> None:
         memory = self.machine.target.memory
         if schedule.tile[2] % self._k_granule:
-            raise InputError(f"a step along k must be whole groups of {self._k_granule} codes")
+            raise InputError(
+                f"a step along k must be a multiple of {self._k_granule} for these codes"
+            )
         rows, columns = (aligned(side, FRACTAL_ROWS) for side in schedule.tile[:2])
         sum_bytes = rows * columns * SUM_BYTES * len(self.products)
         expect_room(schedule, "l0c", sum_bytes, memory.l0c_bytes)

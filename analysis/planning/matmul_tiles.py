@@ -115,7 +115,9 @@ def _widest(target: Target, problem: Problem) -> int:
         if problem.right.layout == "k":  # Two slots of L1 must still take a whole line of each row.
             in_l1 = memory.l1_bytes // (2 * LINE_BYTES) - 4 * granule
             widest = min(widest, in_l1 // problem.products)
-    return min(widest, _bias_columns(target, problem))
+    # Two slots of L1 must take the shortest step along k, beside the usual rows.
+    in_l1 = memory.l1_bytes // (2 * problem.k_granule * problem.element.size_bytes) - _USUAL_ROWS
+    return min(widest, max(in_l1, _USUAL_ROWS), _bias_columns(target, problem))
 
 
 def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def
 
-from ..common.codes import LONGEST_GROUP, SHORTEST_GROUP, USUAL_ZEROS, decoded
+from ..common.codes import LONGEST_GROUP, SHORTEST_GROUP, USUAL_ZEROS, decoded, groups_per_byte
 from ..common.elements import Array, Element
 from ..common.operations import operand_at
 from ..common.syntax import require
@@ -18,9 +18,9 @@ from .primitives import GraphOp
 class WidenGroupsOp(GraphOp):
     """Matrices `[..., n, k]` from their codes: (code - zero point) * scale.
 
-    Each row is cut into groups of 32, 64 or 128. The codes are u8 `[..., groups, n, bytes]`, so
-    that a tile's lie together. In the format `u4`, a group's first half is in the low bits of its
-    bytes and its second half in the high ones. `u8` and `e4m3` have a byte for each weight, and
+    Each row is cut into groups of 32, 64 or 128. The codes are u8 `[..., groups, n, group]`, so
+    that a tile's lie together. The format `u4` has half as many: each even group is in the low bits
+    of its bytes, and the next in the high ones. `u8` and `e4m3` have a byte for each weight, and
     e4m3's NaN is not allowed. The scales are f16 or f32 `[..., groups, n]`. The zero points are u8
     of that shape, and without them 8 or 128. `e4m3` has none.
 
@@ -44,7 +44,7 @@ class WidenGroupsOp(GraphOp):
     def group(self) -> int:
         size = self.input_type().shape[-1]
         assert isinstance(size, int)
-        return 2 * size if self.format.data == "u4" else size
+        return size
 
     def check(self) -> None:
         format = self.format.data
@@ -59,8 +59,10 @@ class WidenGroupsOp(GraphOp):
             f"graph.widen_groups needs u8 codes of a fixed size, in groups of 32, 64 or 128; "
             f"not {codes.short} in the format {format}",
         )
+        *stack, runs, rows, _ = codes.shape
+        groups = runs * groups_per_byte(format)
         require(
-            scales.shape == codes.shape[:-1] and scales.element in (Element.F16, Element.F32),
+            scales.shape == (*stack, groups, rows) and scales.element in (Element.F16, Element.F32),
             f"graph.widen_groups needs an f16 or f32 scale for each group, not {scales.short}",
         )
         if self.zeros is not None:
@@ -70,7 +72,6 @@ class WidenGroupsOp(GraphOp):
                 f"graph.widen_groups cannot take the zero points {zeros.short} for {format} codes "
                 f"with the scales {scales.short}",
             )
-        *stack, groups, rows = scales.shape
         self.expect_shape((*stack, rows, groups * self.group))
         require(
             self.type.element in (Element.F16, Element.BF16, Element.F32),
@@ -80,7 +81,7 @@ class WidenGroupsOp(GraphOp):
     def evaluate(self, codes: Array, scales: Array, zeros: Array | None = None) -> Array:
         format = self.format.data
         if format == "u4":
-            codes = np.concatenate([codes & 15, codes >> 4], axis=-1)
+            codes = np.stack([codes & 15, codes >> 4], axis=-3).reshape(*scales.shape, -1)
         steps = decoded(codes, format) - (
             USUAL_ZEROS[format] if zeros is None else zeros[..., None]
         )

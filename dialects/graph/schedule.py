@@ -69,7 +69,8 @@ class ScheduleAttr(Data[Schedule]):
     - `splits`: at most this many cores share a long row, or the keys of a query. The default is 1.
       Attention takes up to 24. A vector kernel needs a reduction of floats that outruns its tile.
     - `l2`: `keep` sends every transfer through L2. `bypass` does not, for a vector kernel's whole
-      tiles and attention's keys and values. `auto` bypasses L2 where the data would not stay there.
+      tiles and attention's keys and values. `auto` bypasses L2 where the data would not stay there,
+      and for the matrices of a grouped matmul whose groups are small.
     - `cores`: at most this many vector cores or, with a matmul, cube cores. `auto` leaves the count
       to the function's `graph.working_cores`.
     - `short_rows`: further tiles for a reduction along rows of a named length. A launch takes the
@@ -109,6 +110,8 @@ class ScheduleAttr(Data[Schedule]):
         parts = [schedule.kind, f"tile = {list(schedule.tile)}", f"step = {schedule.step}"]
         if schedule.kind != "matmul":
             parts += [f"splits = {schedule.splits}", f"l2 = {schedule.l2}"]
+        elif schedule.l2 != "auto":
+            parts.append(f"l2 = {schedule.l2}")
         parts.append(f"cores = {schedule.cores}")
         if schedule.short_rows:
             parts.append(f"short_rows = {[list(tile) for tile in schedule.short_rows]}")

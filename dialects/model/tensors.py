@@ -125,7 +125,7 @@ class WeightOp(SyntaxOp):
                 type.element is _PARTS_OF_GROUPS[how.part]
                 and how.axis in (0, 1)
                 and rank in (2, 3),
-                "nibbles are u8 [groups, rows, bytes] and group_scales f16 [groups, rows], or "
+                "nibbles are u8 [groups / 2, rows, group] and group_scales f16 [groups, rows], or "
                 "stacks of those, along axis 0 or 1",
             )
         elif self.quantized is not None:

@@ -59,9 +59,10 @@ def _quantized(op: WeightOp, matrix: Array, how: Quantization) -> Array:
 
 
 def _in_four_bits(op: WeightOp, rows: Array, how: Quantization) -> Array:
-    groups = concrete_shape(op.result.type, {})[-3 if how.part == "nibbles" else -2]
-    if not groups or rows.shape[1] % (2 * groups):
-        raise error_at(op, f"the rows of weight '{op.key.data}' are not {groups} even groups")
+    shape = concrete_shape(op.result.type, {})
+    groups = 2 * shape[-3] if how.part == "nibbles" else shape[-2]
+    if not groups or rows.shape[1] % groups:
+        raise error_at(op, f"the rows of weight '{op.key.data}' are not {groups} equal groups")
     grouped = rows.reshape(len(rows), groups, -1)
     highest = grouped.max(axis=2)
     lowest = grouped.min(axis=2)

@@ -172,8 +172,10 @@ class UncachedOp(SlottedOp):
 
     def verify_(self) -> None:
         require(
-            len(self.items) == 2 and self.operands and isinstance(self.operands[0].owner, ViewOp),
-            "tile.uncached takes the result of a tile.view, and an index",
+            len(self.items) == 2
+            and self.operands
+            and isinstance(self.operands[0].owner, ViewOp | PackedViewOp),
+            "tile.uncached takes the result of a tile.view or tile.packed_view, and an index",
         )
         expect_indices(self, self.items[1:])
 
@@ -186,6 +188,11 @@ class UncachedOp(SlottedOp):
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.view, " if ", self.condition)
+
+
+def is_packed(view: SSAValue) -> bool:
+    owner = view.owner
+    return isinstance(owner.view.owner if isinstance(owner, UncachedOp) else owner, PackedViewOp)
 
 
 class FreshViewOp(SlottedOp):

@@ -9,7 +9,12 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.common.codes import LONGEST_GROUP, SHORTEST_GROUP, code_bytes, laid_out_codes
+from ...dialects.common.codes import (
+    SHORTEST_GROUP,
+    groups_per_byte,
+    laid_out_codes,
+    longest_group_in,
+)
 from ...dialects.common.elements import Array, Element
 from ...dialects.graph.builder import GraphBuilder, shape_of
 from .quantization import Parts, Quantization
@@ -117,20 +122,23 @@ class Matrices:
             return values[:, stored_groups].T
 
         def weight(
-            kind: str, lay_out: Callable[[Array], Array], element: Element, *last: int
+            kind: str,
+            lay_out: Callable[[Array], Array],
+            element: Element,
+            shape: tuple[int, ...] = each_group,
         ) -> SSAValue:
             def one(name: str) -> Recipe:
                 part = getattr(_parts(how, matrix, name), kind)
                 return Computed(lay_out, [taken(part, matrix.rows)])
 
-            shape = *each_group, *last
             recipe = matrix.for_each(one)
             return self.step.weight(matrix.key(kind), *shape, recipe=recipe, element=element)
 
         has_f16_scales = self.step.element is Element.F16 and how.format != "e4m3"
         lay_out = partial(laid_out_codes, format=how.format, group=group)
+        runs = len(stored_groups) // groups_per_byte(how.format)
         operands = [
-            weight("codes", lay_out, Element.U8, code_bytes(how.format, group)),
+            weight("codes", lay_out, Element.U8, (*matrix.stack, runs, matrix.kept_rows, group)),
             weight("scales", by_group, Element.F16 if has_f16_scales else Element.F32),
         ]
         if _parts(how, matrix, matrix.module(0)).zeros is not None:
@@ -145,7 +153,7 @@ def _parts(how: Quantization, matrix: Matrix, name: str) -> Parts:
 
 def _group_on_chip(how: Quantization, matrix: Matrix) -> int:
     """A longer group is cut into several with the same scale."""
-    return math.gcd(how.group, matrix.depth, LONGEST_GROUP)
+    return math.gcd(how.group, longest_group_in(matrix.depth, how.format))
 
 
 def _out_of_joined_experts(matrix: Matrix) -> Recipe:

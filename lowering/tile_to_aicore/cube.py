@@ -183,6 +183,7 @@ class Cube:
                 bytes=size,
                 dst_stride=pitch * BLOCK_BYTES,
                 src_stride=stride,
+                bypass=window.bypass,
             )
         else:
             with core.disjoint_loop(0, blocks) as block:
@@ -190,7 +191,7 @@ class Cube:
                     (buffer, block * pitch * BLOCK_BYTES),
                     (source, start + block * stride),
                 ]
-                core.issue(aicore.CopyOp, [], locations, bytes=size)
+                core.issue(aicore.CopyOp, [], locations, bytes=size, bypass=window.bypass)
         return L1Tile(buffer, element, shape, window.extents, pitch, False)
 
     def load_bias(self, window: Window, columns: int) -> SSAValue:

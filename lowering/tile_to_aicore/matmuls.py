@@ -11,15 +11,18 @@ from ...dialects.common.diagnostics import error_at
 from ...dialects.common.emitter import Index, Int, divisor, maximum, minimum
 from ...dialects.common.traversal import users
 from ...dialects.tile import tile_type
+from ...dialects.tile.memory import is_packed
 from .cube import Accumulator, L1Tile
 from .tiles import TileLowering
 from .window import Window
 
 
 class MatmulLowering(TileLowering):
-    def expect_cube_only(self, op: tile.PackedViewOp) -> None:
+    def expect_cube_only(self, op: tile.PackedViewOp | tile.UncachedOp) -> None:
         for user in users(op.result):
-            if user not in self.summed_sides or user.results[0] in self.on_vector:
+            if isinstance(user, tile.UncachedOp):
+                self.expect_cube_only(user)
+            elif user not in self.summed_sides or user.results[0] in self.on_vector:
                 raise error_at(user, "only a matmul's operands can use a tile.packed_view")
 
     def load_stack(self, op: tile.StackOp) -> L1Tile:
@@ -27,7 +30,7 @@ class MatmulLowering(TileLowering):
             raise error_at(op, "only a matmul can use the result of a tile.stack")
         view = op.piece.view
         depth = self.core.depth
-        if isinstance(view.owner, tile.PackedViewOp) or tile_units.last_strides(view)[1] != 1:
+        if is_packed(view) or tile_units.last_strides(view)[1] != 1:
             raise error_at(op.piece, "the rows of a piece must be contiguous in global memory")
 
         def piece(row: Int) -> Window:
@@ -47,7 +50,7 @@ class MatmulLowering(TileLowering):
         window = self.loaded_window(op)
         if op.view.owner in self.handovers.direct:
             return self.handovers.operand(op, window.extents, self.summed_sides[op])
-        if not isinstance(op.view.owner, tile.PackedViewOp):
+        if not is_packed(op.view):
             return self.cube.load(window, op.type.shape, self.summed_sides[op])
         if divisor(self.int_of(op.position[1])) * window.element.size_bytes % BLOCK_BYTES:
             raise error_at(

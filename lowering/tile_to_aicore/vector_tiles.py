@@ -7,7 +7,7 @@ from ...dialects import aicore, tile
 from ...dialects.aicore.hardware import BLOCK_BYTES
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int
+from ...dialects.common.emitter import Int, bounds
 from ...passes.tile.expand_math import EXPANDED
 from . import aliasing, vector_bits, vector_math, vector_pieces, vector_positions, vector_transfers
 from .overlay import padded, padded_in_place
@@ -85,6 +85,11 @@ class VectorTileLowering(TileLowering):
             return self.checked(aicore.WrapIndexOp, index, op.limit) * self.int_of(op.stride)
 
         window = replace(window, extents=(indices.extents[0], window.extents[1]))
+        if indices.strides[0] == 0 and min(shape) > 1 and bounds(indices.extents[0])[0] > 0:
+            # All the rows have one index, so one transfer moves them.
+            return vector_transfers.load(
+                self.ub, replace(window, offset=window.offset + shift(0)), shape
+            )
         matrix = vector_transfers.gather(self.ub, window, shape, shift)
         return with_extents(matrix, physical(shape, window.extents))
 

@@ -13,7 +13,7 @@ from ...analysis.graph.precision import Precision
 from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common import sizes
-from ...dialects.common.codes import LONGEST_GROUP, SHORTEST_GROUP
+from ...dialects.common.codes import SHORTEST_GROUP, longest_group_in
 from ...dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ...dialects.common.elements import Element
 from ...dialects.common.sizes import Size
@@ -55,7 +55,7 @@ class QuantizePass(ModulePass):
     `w8a16` multiplies in f16 or bf16, and scales each row of an f32 left operand into f16's range.
     `w8a8` and `fp8` quantise each row by its own largest magnitude. Either is done once for all the
     matmuls that share the operand. `w4a16` multiplies in f16, and has a further scale for each
-    group of 128, 64 or 32 along k: the most that divide k. If none does, the weight gets 8 bits.
+    group of 128, 64 or 32 along k: the most that divide half of k. If none does, it gets 8 bits.
 
     A grouped matmul's stack is quantised like one matrix. Attention, gathers, routers, matmuls of
     two activations and matmuls that work on counts or make angles stay as they are, and so does an
@@ -129,9 +129,9 @@ class _Quantizer:
                 WeightOp(key, TensorType.of(element, (*stack, *shape)), quantization=how)
             )
 
-        group = math.gcd(sizes.evaluate(depth, {}), LONGEST_GROUP)
+        group = longest_group_in(sizes.evaluate(depth, {}), "u4")
         if self.scheme == "w4a16" and group >= SHORTEST_GROUP:
-            codes = part("nibbles", Element.U8, depth // group, width, group // 2)
+            codes = part("nibbles", Element.U8, depth // group // 2, width, group)
             group_scales = part("group_scales", Element.F16, depth // group, width)
             type = TensorType.of(Element.F16, (*stack, width, depth))
             rows = build.add(graph.WidenGroupsOp([codes, group_scales], type, format="u4"))

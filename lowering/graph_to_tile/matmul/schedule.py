@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ....analysis.graph.cube_epilogue import CubeEpilogue
 from ....analysis.graph.indexing import Access
-from ....analysis.graph.space import NO_ROWS
+from ....analysis.graph.space import NO_ROWS, Node
 from ....analysis.graph.ub_budget import UbBudget
 from ....analysis.graph.ub_fit import lies_flipped, ub_bytes_beside
 from ....analysis.planning.matmul import MatmulPlanner
@@ -209,6 +209,11 @@ class MatmulSchedule:
         first = (row + column) * steps // minimum(places, steps)
         return lambda turn: compute("remsi", first + turn // k_step, steps) * k_step
 
+    def _bypass(self, node: Node) -> Int:
+        if self.space.group not in node.access.axes:
+            return 0
+        return self.kernel.parameter(self.planner.bypasses_l2(self.schedule), "bypass")
+
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node = self.space.nodes[index]
         emit = self.kernel.body.emit
@@ -224,7 +229,11 @@ class MatmulSchedule:
             if packed.group_columns and self.space.group is not None:
                 column = column + frame.position[self.space.group] * packed.group_columns
                 size = size[0], frame.extent(1)
-            address = [view.value, item(row), item(column)]
+            address = [
+                self.kernel.uncached(view.value, self._bypass(node)),
+                item(row),
+                item(column),
+            ]
         type = TileType.of(self.element, frame.shape)
         return emit(tile.LoadOp(address, list(map(item, size)), type)).result
 

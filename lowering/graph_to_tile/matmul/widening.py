@@ -1,4 +1,4 @@
-"""Widens a tile of a `graph.widen_groups` on the vector cores, one group of some rows at a time."""
+"""Widens a tile of a `graph.widen_groups` on the vector cores, a few rows at a time."""
 
 from xdsl.ir import SSAValue
 
@@ -6,9 +6,9 @@ from ....analysis.graph.space import Node
 from ....dialects import tile
 from ....dialects.aicore.hardware import MAX_REPEATS
 from ....dialects.common import sizes
-from ....dialects.common.codes import USUAL_ZEROS, code_bytes
+from ....dialects.common.codes import USUAL_ZEROS, groups_per_byte
 from ....dialects.common.elements import Element
-from ....dialects.common.emitter import Int, aligned, ceil_div, maximum, minimum, round_up
+from ....dialects.common.emitter import Int, ceil_div, maximum, minimum, round_up
 from ....dialects.tile import TileType, tile_type
 from ....errors import InputError
 from ....targets import Target
@@ -20,7 +20,9 @@ _E4M3_IN_F32 = 0x87F00000 - 2**32
 """The bits of an f32 that take the sign, the exponent and the fraction of an e4m3."""
 _E4M3_BIAS = 2.0**120
 """The two formats' exponents start this far apart."""
-_ROW_GRANULE = 8
+_ROW_GRANULE = 4
+_SCALE_BYTES = 256
+"""What a row's scales and zero points take in UB, once each fills a block."""
 
 
 class Widening:
@@ -32,7 +34,7 @@ class Widening:
         self.target = target
         self.build = frame.build
         self.group = sizes.evaluate(node.sizes[0], {})
-        self.bytes = code_bytes(node.function, self.group)
+        self.groups_per_byte = groups_per_byte(node.function)
         self.parameters = [frame.space.nodes[argument] for argument in node.arguments]
         is_narrow = node.element is Element.F16 and self.parameters[0].element is Element.F16
         self.working = Element.F16 if is_narrow and node.function != "e4m3" else Element.F32
@@ -41,23 +43,28 @@ class Widening:
         frame = self.frame
         most_rows = self._most_rows(capacity_bytes)
         height = frame.extent(0)
-        even = ceil_div(height, maximum(ceil_div(height, most_rows), 1))
+        cores = self.target.chip.vector_cores_per_cube
+        even = ceil_div(height, maximum(round_up(ceil_div(height, most_rows), cores), 1))
         step = maximum(minimum(round_up(even, _ROW_GRANULE), most_rows), 1)
-        with self.build.grid([height, frame.extent(1)], [step, self.group]) as (row, column):
+        # One core takes all of a row, since two cores that write one line of L2 queue for it.
+        with (
+            self.build.grid([height], [step]) as (row,),
+            self.build.loop(0, frame.extent(1), self.group * self.groups_per_byte) as column,
+        ):
             position = {
                 frame.axes[0]: frame.position.get(frame.axes[0], 0) + row,
                 frame.axes[1]: frame.position[frame.axes[1]] + column,
             }
             rows = minimum(step, height - row)
-            halves = self._widened(frame.at(position), most_rows, rows)
-            for number, values in enumerate(halves):
-                self.build.store(values, scratch, (row, column + number * self.bytes))
+            groups = self._widened(frame.at(position), most_rows, rows)
+            for number, values in enumerate(groups):
+                self.build.store(values, scratch, (row, column + number * self.group))
 
     def _most_rows(self, capacity_bytes: int) -> int:
-        # Codes and results have two slots each, and up to four values are alive between them.
-        results = 2 * self.group // self.bytes * self.node.element.size_bytes
-        per_byte = 2 + results + 3 * self.working.size_bytes
-        row_bytes = aligned(self.bytes, 32) * per_byte + 256
+        # Codes and results have two slots each. The results are worked out in theirs if they can.
+        results = 2 * self.groups_per_byte * self.node.element.size_bytes
+        between = 4 if self.working is Element.F16 else 16
+        row_bytes = self.group * (2 + results + between) + _SCALE_BYTES
         rows = min(capacity_bytes // row_bytes, MAX_REPEATS) // _ROW_GRANULE * _ROW_GRANULE
         if not rows:
             raise InputError(
@@ -66,40 +73,44 @@ class Widening:
         return min(rows, self.frame.shape[0])
 
     def _widened(self, part: Frame, most_rows: int, rows: Int) -> list[SSAValue]:
-        """The weights of one group: all of them, or those of the low and of the high bits."""
+        """The weights of each group in one run of bytes."""
         build = self.build
-        group = part.position[part.axes[1]] // self.group
-        group_rows = sizes.evaluate(self.node.sizes[1], {})
+        first_group = part.position[part.axes[1]] // self.group
+        matrix_rows = sizes.evaluate(self.node.sizes[1], {})
 
-        def load(node: Node, width: int) -> SSAValue:
-            start = part.start_of(node.access) + group * (group_rows * width)
+        def load(node: Node, number: Int, width: int) -> SSAValue:
+            start = part.start_of(node.access) + number * (matrix_rows * width)
             stride = part.kernel.size(node.access.stride(part.axes[0])) or width
             view = build.view(
                 part.kernel.sources[node.source], start, (most_rows, width), (stride, 1)
             )
             return build.load(view, (0, 0), (most_rows, width), (rows, width))
 
-        codes = load(self.node, self.bytes)
-        scales, *zeros = [load(parameter, 1) for parameter in self.parameters]
-        scales = build.cast(scales, self.working)
-        if self.node.function == "e4m3":
-            steps = [self._from_e4m3(codes)]
-        else:
+        codes = load(self.node, first_group // self.groups_per_byte, self.group)
+        parameters = [
+            [load(node, first_group + number, 1) for node in self.parameters]
+            for number in range(self.groups_per_byte)
+        ]
+        groups: list[SSAValue] = []
+        for steps, (scales, *zeros) in zip(self._decoded(codes), parameters, strict=True):
             zero = build.cast(zeros[0], Element.F16) if zeros else USUAL_ZEROS[self.node.function]
-            steps = self._from_integers(build.cast(codes, Element.F16), zero)
-        products = [build.apply("mul", build.cast(x, self.working), scales) for x in steps]
-        return [build.cast(product, self.node.element) for product in products]
+            if zero != 0:
+                steps = build.apply("sub", steps, zero)
+            product = build.apply("mul", *(build.cast(x, self.working) for x in (steps, scales)))
+            groups.append(build.cast(product, self.node.element))
+        return groups
 
-    def _from_integers(self, codes: SSAValue, zero: SSAValue | float) -> list[SSAValue]:
-        """In f16, where every step of this is exact, and a repeat has twice the lanes of f32."""
+    def _decoded(self, codes: SSAValue) -> list[SSAValue]:
+        """Integers become f16, where each step is exact and a repeat has twice f32's lanes."""
+        if self.node.function == "e4m3":
+            return [self._from_e4m3(codes)]
         f = self.build.apply
+        whole = self.build.cast(codes, Element.F16)
         if self.node.function == "u8":
-            return [f("sub", codes, zero)]
+            return [whole]
         # Less 7.5, a byte is nearest to 16 times its high bits.
-        rounded = f("add", f("add", codes, -7.5), _ROUNDS_TO_16)
-        high = f("add", rounded, -_ROUNDS_TO_16)
-        low = f("sub", codes, high)
-        return [f("sub", low, zero), f("sub", f("mul", high, 1 / 16), zero)]
+        high = f("add", f("add", f("add", whole, -7.5), _ROUNDS_TO_16), -_ROUNDS_TO_16)
+        return [f("sub", whole, high), f("mul", high, 1 / 16)]
 
     def _from_e4m3(self, codes: SSAValue) -> SSAValue:
         build = self.build

@@ -137,7 +137,7 @@ tile.kernel @k(%x: !tile.ptr<f32>) {
   %v = tile.view %x[0] shape [8, 8] strides [8, 1]
   %own = tile.local : f32[8, 8]
   %t = tile.load %v[0, 0] : f32[8, 4]
-  // expected-error @below {{tile.uncached takes the result of a tile.view, and an index}}
+  // expected-error @below {{tile.uncached takes the result of a tile.view or tile.packed_view, and an index}}
   %u = tile.uncached %own if 1
 }
 
