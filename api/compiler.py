@@ -15,9 +15,8 @@ from xdsl.passes import ModulePass
 from .. import passes
 from ..analysis.module_target import target_of
 from ..dialects import aicore
-from ..dialects.common import sizes
 from ..dialects.common.verification import verify_each
-from ..dialects.model import WeightOp, binding, interface
+from ..dialects.model import binding, interface
 from ..errors import InputError
 from ..frontends.excerpts import showing_source_of
 from ..frontends.load import load
@@ -25,6 +24,7 @@ from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
 from ..targets import Target, load_target
 from .applying import PassRunner
+from .fitting import expect_weights_fit
 from .gc_thresholds import collecting_seldom
 from .inspection import Inspection
 from .options import Options
@@ -175,7 +175,7 @@ class _Compilation:
             if self.on_pass is not None:
                 self.on_pass(step)
             if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
-                _expect_weights_fit(module)
+                expect_weights_fit(module, model, options)
 
         steps = passes_for(module, options, self.pipeline, self.edit_pipeline, tuned)
         PassRunner(new_context(), self.inspection, before_pass).run(steps, module)
@@ -191,16 +191,3 @@ class _Compilation:
         }
         dims = {name: size for name, size in self.options.dims.items() if name in known}
         return replace(self, options=replace(self.options, dims=dims)).program_for(settled)
-
-
-def _expect_weights_fit(module: ModuleOp) -> None:
-    """A run would refuse them too, but only after a long compilation."""
-    weights = (op.result.type for op in module.walk() if isinstance(op, WeightOp))
-    size_bytes = sum(sizes.evaluate(weight.size_bytes, {}) for weight in weights)
-    target = target_of(module)
-    if size_bytes > target.memory.gm_bytes:
-        raise InputError(
-            f"the model's weights need {size_bytes} bytes ({size_bytes / 2**30:.1f} GiB) of global "
-            f"memory, but {target.name} has {target.memory.gm_bytes} "
-            f"({target.memory.gm_bytes / 2**30:.1f} GiB)"
-        )

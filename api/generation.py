@@ -1,8 +1,9 @@
-"""`sfumato.generate`: greedy text from a language model, with one launch for each token."""
+"""`sfumato.generate`: text from a language model, with one launch for each token."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from numbers import Integral
 from typing import Any, cast
 
@@ -17,9 +18,11 @@ from ..runtime.report import Report
 from .compiler import compile
 from .decoding import Batch, blocks_for
 from .program import Program
+from .sampling import Sampling, choose_sampling
 
 DEFAULT_NEW_TOKENS = 32
 Prompt = str | Sequence[int]
+_Draw = Callable[[Array], int]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Generation:
     is_batch: bool
     warnings: list[str] = field(default_factory=list[str])
     """Those of the checkpoint and of all steps, each once."""
+    sampling: Sampling | None = None
+    """The settings and the seed that give these tokens again. None if decoding was greedy."""
 
     def _each(self, values: list[Any]) -> Any:
         return values if self.is_batch else values[0]
@@ -80,6 +85,7 @@ class Generation:
             **{name: getattr(self, name) for name in names},
             "prompt_ids": self._each([sequence.prompt_ids for sequence in self.sequences]),
             "warnings": self.warnings,
+            "sampling": self.sampling and asdict(self.sampling),
             "steps": [step.to_dict() for step in self.steps],
         }
 
@@ -115,6 +121,11 @@ def generate(
     forced: Sequence[int] | None = None,
     keep_logits: bool = False,
     dims: Mapping[str, int] | None = None,
+    *,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    seed: int | None = None,
     **options: Any,
 ) -> Generation:
     """Continue a prompt, or a list of them as one batch. Each is text or token ids.
@@ -122,6 +133,8 @@ def generate(
     `on_text` gets a prompt's number and each new piece of its text. `forced` tokens are fed back in
     place of the chosen ones, which `token_ids` still gives, and no end token stops them. `dims` may
     give the cache's `blocks`. `options` are those of `compile`, unless `model` is compiled already.
+
+    Decoding is greedy unless `temperature`, `top_k`, `top_p` or `seed` is given.
     """
     listener = on_text if isinstance(on_text, Listener) else _TextListener(on_text)
     model = model if isinstance(model, Program | Model) else load_checkpoint(model)
@@ -135,6 +148,9 @@ def generate(
     wanted = len(forced) if forced and max_new_tokens is None else max_new_tokens
     count = _new_tokens(checkpoint, prompts, wanted)
     blocks = _cache_blocks(prompts, count, dims or {})
+    sampling = choose_sampling(
+        temperature, top_k, top_p, seed, checkpoint.generation_config.settings
+    )
     unused = checkpoint.weights.check()
     _expect_tokenizer_for_stop_strings(checkpoint)
     if isinstance(model, Model):
@@ -144,7 +160,13 @@ def generate(
     else:
         program = model
     listener.loading()
-    writers = [_Writer(checkpoint, ids, forced, count, keep_logits) for ids in prompts]
+    draws: list[_Draw | None] = [None] * len(prompts)
+    if sampling is not None:
+        draws = [partial(sampling.draw, generator=x) for x in sampling.generators(prompts)]
+    writers = [
+        _Writer(checkpoint, ids, forced, count, keep_logits, draw)
+        for ids, draw in zip(prompts, draws, strict=True)
+    ]
     batch = Batch(program, len(prompts), blocks, check)
     steps: list[Report] = []
     fed = dict(enumerate(prompts))
@@ -170,6 +192,7 @@ def generate(
         program.target.bandwidth.hbm_read_gb_per_s,
         is_batch,
         list(dict.fromkeys(warnings)),
+        sampling,
     )
 
 
@@ -253,7 +276,9 @@ class _Writer:
         forced: Sequence[int] | None,
         count: int,
         keep_logits: bool,
+        draw: _Draw | None,
     ):
+        self.draw = draw
         self.checkpoint = checkpoint
         self.rules = checkpoint.generation_config
         self.prompt = prompt
@@ -272,7 +297,10 @@ class _Writer:
         position = len(self.chosen)
         is_last = position + 1 == self.count
         scores = self.rules.scores(logits, self.prompt, self.fed, is_last)
-        token = best if np.array_equal(scores, logits) else int(np.argmax(scores))
+        if self.draw is not None:
+            token = self.draw(scores)
+        else:
+            token = best if np.array_equal(scores, logits) else int(np.argmax(scores))
         self.chosen.append(token)
         self.fed.append(self.forced[position] if position < len(self.forced) else token)
         if self.keep_logits:

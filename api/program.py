@@ -160,14 +160,27 @@ class Program:
         on_progress: Callable[[int, int], None] | None = None,
         inputs: Mapping[str, Array] | None = None,
         timeline: Timeline | None = None,
+        *,
+        extrapolate: bool = False,
+        seed: int = 0,
+        skew: float = 0.0,
     ) -> Report:
         """Time a run with no race check, and with only the values that steer the program.
 
-        Those come from `inputs`, or else from the seeded inputs of `random_inputs(dims)`.
+        Those come from `inputs`, or else from the seeded inputs of `random_inputs(dims, seed)`.
+        A router's choices always come from `seed`, and `skew` makes some experts more popular.
+        With `extrapolate`, only a few of the repeated layers are simulated.
         """
+        from ..runtime.routing import Routing
+
+        routing = Routing(seed, skew)
+        if extrapolate and timeline is not None:
+            raise InputError("a profile needs every layer, so it cannot be extrapolated")
         program, left = self._for({} if inputs is None else inputs, dims)
         given = None if inputs is None else left
-        return program._executable.time(dims or {}, cache, on_progress, timeline, given)
+        return program._executable.time(
+            dims or {}, cache, on_progress, timeline, given, routing, extrapolate
+        )
 
     def profile(
         self,

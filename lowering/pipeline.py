@@ -61,6 +61,7 @@ def default_pipeline(
     add(passes.SetTargetPass(load_target(target).name, cores))
     add(passes.RoundDecisionsPass())
     add(passes.FoldPass())
+    add(passes.GroupMatmulsPass())
     if quantize is not None:
         add(passes.QuantizePass(parse_scheme(quantize), required=True))
     if kv_dtype is not None:

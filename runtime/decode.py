@@ -1,6 +1,6 @@
 """Turns aicore kernels into the flat arrays that the engine runs."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -122,8 +122,8 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
     return list(zip(ranges, op.fields.values(), strict=True))
 
 
-def decode(module: ModuleOp, target: Target) -> Code:
-    decoder = _Decoder(module, target)
+def decode(module: ModuleOp, target: Target, omitted: Container[Operation] = ()) -> Code:
+    decoder = _Decoder(module, target, omitted)
     for op in module.walk():
         if isinstance(op, aicore.LaunchOp | aicore.TaskOp):
             kernel = decoder.kernels[op.callee.root_reference.data]
@@ -153,7 +153,8 @@ def decode(module: ModuleOp, target: Target) -> Code:
 
 
 class _Decoder:
-    def __init__(self, module: ModuleOp, target: Target):
+    def __init__(self, module: ModuleOp, target: Target, omitted: Container[Operation]):
+        self.omitted = omitted
         self.icache = target.icache
         self.last_vector = target.chip.vector_cores_per_cube - 1
         self.steps: list[list[int]] = []
@@ -168,7 +169,7 @@ class _Decoder:
             op.sym_name.data: Kernel(
                 op,
                 [self.define(argument) for argument in op.body.block.args],
-                [inner for inner in op.walk() if isinstance(inner, aicore.CallOp)],
+                [x for x in op.walk() if isinstance(x, aicore.CallOp) and x not in omitted],
             )
             for op in module.ops
             if isinstance(op, aicore.KernelOp)
@@ -243,6 +244,8 @@ class _Decoder:
 
     def block(self, block: Block, kernel: Kernel, unit: Unit) -> None:
         for op in block.ops:
+            if op in self.omitted:
+                continue
             if isinstance(op, aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp):
                 if not isinstance(op, aicore.Instruction) or unit.has(op.unit):
                     self.instruction(op, kernel)

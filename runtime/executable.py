@@ -17,8 +17,9 @@ from ..dialects.model.weights import laid_out_weight
 from ..targets import Target
 from . import chip
 from .captures import Captures
-from .decode import decode
+from .decode import Code, decode
 from .device import Device
+from .extrapolation import extrapolated, find_repeats, shortened
 from .global_memory import GlobalMemory
 from .host import Schedule, Searches, Tensor, run_host
 from .overflows import float_overflow_warnings, input_overflow_warnings
@@ -128,6 +129,7 @@ class Executable:
         timeline: Timeline | None = None,
         inputs: Mapping[str, Array] | None = None,
         routing: Routing = _BALANCED,
+        extrapolate: bool = False,
     ) -> Report:
         """Compute only what steers the program, from `inputs` or else from seeded ones."""
         arrays: dict[str, Array] = {}
@@ -141,15 +143,31 @@ class Executable:
         if routing.skew and not schedule.choices:
             raise InputError("skew has no effect here, since the model has no router")
         caches = self._caches(cache, schedule, given, routing)
-        simulation, assumptions = self._time(
-            schedule, given, caches, routing, on_progress, timeline
-        )
-        report = make_report(simulation, schedule, self.function, cache)
+        tasks = list_tasks(self.code, schedule) if extrapolate else []
+        # What a warm L2 holds depends on all the layers.
+        repeats = find_repeats(tasks) if extrapolate and cache == "cold" else None
+        outcome = None
+        if repeats is None:
+            simulation, assumptions = self._time(
+                self.code, schedule, given, caches, routing, on_progress, timeline
+            )
+            if extrapolate:
+                reason = "too few layers repeat" if cache == "cold" else "the run is warm"
+                assumptions.append(f"nothing was extrapolated, since {reason}")
+        else:
+            short, omitted = shortened(schedule, tasks, repeats)
+            code = decode(self.module, self.target, omitted)
+            caches = chip.Caches.empty(self.target, code)
+            simulation, assumptions = self._time(code, short, given, caches, routing, on_progress)
+            outcome = extrapolated(simulation, tasks, repeats)
+            assumptions.append(repeats.describe())
         return replace(
-            report,
+            make_report(simulation, schedule, self.function, cache, outcome),
             values="steering integers only",
             assumptions=assumptions,
             warnings=list(self._illegal_forms),
+            code_bytes=self.code.size_bytes,
+            extrapolated=repeats is not None,
         )
 
     def _memory(self, schedule: Schedule, device: Device | None = None) -> GlobalMemory:
@@ -159,6 +177,7 @@ class Executable:
 
     def _time(
         self,
+        code: Code,
         schedule: Schedule,
         given: Mapping[Tensor, Array],
         caches: chip.Caches,
@@ -168,7 +187,7 @@ class Executable:
     ) -> tuple[Simulation, list[str]]:
         """The finished simulation, and what it had to assume."""
         memory = self._memory(schedule)
-        tasks = list_tasks(self.code, schedule)
+        tasks = list_tasks(code, schedule)
         steering = find_steering(
             tasks, lambda tensor: tensor in given or self._has_values(tensor), schedule.choices
         )
@@ -191,7 +210,7 @@ class Executable:
                 memory.contents_of(tensor).values[...] = drawn_choices(routing, tensor.shape, limit)
         simulation = Simulation(
             self.target,
-            self.code,
+            code,
             memory,
             tasks,
             caches,
@@ -224,7 +243,7 @@ class Executable:
             raise InputError(f"unknown cache state '{cache}'; use {' or '.join(CACHE_STATES)}")
         caches = chip.Caches.empty(self.target, self.code)
         if cache == "warm":
-            self._time(schedule, given, caches, routing)
+            self._time(self.code, schedule, given, caches, routing)
         return caches
 
     def _stored(self, array: Array, tensor: Tensor) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.diagnostics import InputError
+from ..dialects.common.diagnostics import InputError, gibibytes
 from ..dialects.common.elements import Array
 from ..dialects.common.emitter import aligned
 from ..targets import Target
@@ -21,6 +21,19 @@ def host_address(array: Array) -> int:
 
 def _lines(size_bytes: int) -> int:
     return aligned(size_bytes, c.LINE)
+
+
+def _too_large(schedule: Schedule, needed: int, target: Target) -> InputError:
+    room = target.memory.gm_bytes
+    message = f"this run needs {needed} bytes of global memory, but {target.name} has {room}"
+    states = sum(tensor.size_bytes for tensor in schedule.tensors if tensor.kind == "state")
+    if needed - states < room:
+        share = (room - needed + states) * 100 // states
+        message += (
+            f"\nhint: its cache and other states take {gibibytes(states)}, of which {share}% would "
+            "fit; use a smaller batch or context, --kv-dtype i8, or --quantize"
+        )
+    return InputError(message)
 
 
 class GlobalMemory:
@@ -64,10 +77,7 @@ class GlobalMemory:
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.code_address = end
         if end + code_bytes > target.memory.gm_bytes:
-            raise InputError(
-                f"this run needs {end + code_bytes} bytes of global memory, "
-                f"but {target.name} has {target.memory.gm_bytes}"
-            )
+            raise _too_large(schedule, end + code_bytes, target)
         self.table["address"] = [*(addresses[tensor] for tensor in self.tensors), *scratch]
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes

@@ -71,6 +71,7 @@ class Report:
     bottleneck: Bottleneck = "waiting"
     bottleneck_share: float = 0.0
     accuracy: list[str] = field(default_factory=list[str])
+    extrapolated: bool = False
 
     @property
     def between_kernels_us(self) -> float:

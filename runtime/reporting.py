@@ -1,6 +1,8 @@
 """Turns a finished simulation into its report."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from xdsl.dialects import func
 
@@ -11,18 +13,44 @@ from .bottleneck import find_bottleneck
 from .bounds import hbm_bound_us, needed_work
 from .engine import codes as c
 from .host import Schedule
-from .report import Report, busy_shares, kernel_rows
+from .report import Report, TaskLabel, busy_shares, kernel_rows
 from .simulation import Simulation
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a simulation has counted."""
+
+    tasks: Any
+    """The engine's record of each task."""
+    labels: Sequence[TaskLabel]
+    cycles: float
+    compulsory_lines: int
+    """The lines of inputs and weights that were read."""
+
+    @staticmethod
+    def of(simulation: Simulation) -> "Outcome":
+        machine = simulation.machine
+        labels = [task.label for task in simulation.tasks]
+        lines = int(machine.progress["compulsory_lines"][0])
+        return Outcome(machine.tasks, labels, simulation.cycles, lines)
+
+
 def make_report(
-    simulation: Simulation, schedule: Schedule, function: func.FuncOp, cache: str
+    simulation: Simulation,
+    schedule: Schedule,
+    function: func.FuncOp,
+    cache: str,
+    outcome: Outcome | None = None,
 ) -> Report:
+    """`outcome` stands for the simulation's own, if that left some of the schedule out."""
+    outcome = outcome or Outcome.of(simulation)
     target = simulation.target
     memory = simulation.memory
-    tasks = simulation.machine.tasks
+    tasks = outcome.tasks
+    labels = outcome.labels
     clock_mhz = target.chip.clock_mhz
-    time_us = simulation.cycles / clock_mhz
+    time_us = outcome.cycles / clock_mhz
 
     def total(name: str) -> int:
         return int(tasks[name].sum())
@@ -31,7 +59,7 @@ def make_report(
         return float(tasks[name].sum()) / max(sum(simulation.max_cores), 1) / clock_mhz
 
     needed_cycles = useful_cycles = float(tasks["cube_cycles"].sum())
-    read_bytes = int(simulation.machine.progress["compulsory_lines"][0]) * c.LINE
+    read_bytes = outcome.compulsory_lines * c.LINE
     stated = [op for op in function.body.ops if isinstance(op, model.WorkOp)]
     if stated:
         # The program may do work that a mask hides, which another compilation would skip.
@@ -44,9 +72,8 @@ def make_report(
     useful_us = useful_cycles / target.chip.cube_cores / clock_mhz
     hbm_us = hbm_bound_us(target, read_bytes, memory.output_bytes, cache == "warm")
 
-    labels = [task.label for task in simulation.tasks]
     rows = kernel_rows(tasks, labels, target)
-    bottleneck, bottleneck_share = find_bottleneck(tasks, labels, simulation.cycles, target)
+    bottleneck, bottleneck_share = find_bottleneck(tasks, labels, outcome.cycles, target)
     in_order = [x.op for x in schedule.launches if isinstance(x.op, aicore.TaskOp)]
     report = Report(
         time_us=time_us,
@@ -58,7 +85,7 @@ def make_report(
         workspace_bytes=memory.workspace_bytes,
         cube_utilization=useful_us / time_us if time_us else 0.0,
         icache_misses=total("icache_misses"),
-        pipes=busy_shares(tasks["busy"].sum(axis=0), simulation.cycles, simulation.max_cores),
+        pipes=busy_shares(tasks["busy"].sum(axis=0), outcome.cycles, simulation.max_cores),
         kernels=[row for row in rows if aicore.Unit(row.unit).is_core],
         bound_by="cube" if cube_us > hbm_us else "hbm",
         macs=total("macs"),

@@ -22,6 +22,9 @@ class Task:
     """The tensors that its scalar code loads from. They are not among `reads`."""
     steers_itself: bool
     """Whether its scalar code also loads what it has computed."""
+    op: InvocationBase
+    arguments: Sequence[int | Tensor | None]
+    """None for one that scalar code on the chip works out."""
 
 
 def list_tasks(code: Code, schedule: Schedule) -> list[Task]:
@@ -45,7 +48,7 @@ def _called_tasks(code: Code, kernel: Kernel, launch: Launch) -> list[Task]:
         blocks = given.get(call.blocks, call.blocks)
         if not isinstance(blocks, int):
             blocks = launch.blocks  # Scalar code on the chip works the count out.
-        arguments = [given.get(argument) for argument in call.arguments]
+        arguments = [x if isinstance(x, int) else given.get(x) for x in call.arguments]
         tasks.append(_task(code.kernel_of(call), call, blocks, arguments))
     return tasks
 
@@ -72,4 +75,6 @@ def _task(
         tensors_at(uses.written),
         tensors_at(uses.steering),
         uses.steers_itself,
+        op,
+        arguments,
     )

@@ -10,6 +10,8 @@ from rich.live import Live
 from rich.text import Text
 
 from ..api.generation import Generation, Listener, generate
+from ..frontends.huggingface.families import Families
+from ..frontends.load import load_checkpoint
 from .progress import Status
 from .summary import counted, print_rows, standard_output
 
@@ -66,13 +68,17 @@ class _Transcript(Listener):
             self.printed = 0
 
 
-def generate_aloud(model: str, prompts: Sequence[str], chat: bool, **options: Any) -> Generation:
+def generate_aloud(
+    model: str, prompts: Sequence[str], families: Families, chat: bool, **options: Any
+) -> Generation:
     with Status() as status:
         status.say(f"loading {model}")
         transcript = _Transcript(status, prompts, chat)
         prompt = prompts[0] if len(prompts) == 1 else prompts
         try:
-            return generate(model, prompt, chat=chat, on_text=transcript, **options)
+            return generate(
+                load_checkpoint(model, families), prompt, chat=chat, on_text=transcript, **options
+            )
         finally:
             if transcript.live is not None:
                 transcript.live.stop()
@@ -99,6 +105,11 @@ def print_timing(generation: Generation) -> None:
         f"{counted(len(steps), 'step')} of {len(steps[0].kernels)} kernels",
         "race check": steps[0].race_check,
     }
+    if (how := generation.sampling) is not None:
+        rows["sampled with"] = (
+            f"--temperature {how.temperature} --top-k {how.top_k} --top-p {how.top_p} "
+            f"--seed {how.seed}"
+        )
     console.print()
     print_rows(rows, console)
     for warning in generation.warnings:

@@ -168,7 +168,7 @@ def _cube_roles(space: Space, dot: int) -> Roles:
 
 def _expect_runs_along(space: Space, rows: int, outer: tuple[int, ...]) -> None:
     first, *others = (space.nodes[dot] for dot in space.of_kind("dot"))
-    if outer or first.index_access.axes != {rows} - {NO_ROWS}:
+    if outer or first.index_access.axes != frozenset([rows]) - {NO_ROWS}:
         raise NotFusable("the runs of a grouped matmul must be the rows of its tiles")
     if any((x.index_source, x.sizes) != (first.index_source, first.sizes) for x in others):
         raise NotFusable("the grouped matmuls have different runs")

@@ -70,5 +70,9 @@ def error_at(op: Operation, message: str) -> InputError:
     return InputError(f"{place(op)}: {message}")
 
 
+def gibibytes(size_bytes: int) -> str:
+    return f"{size_bytes / 2**30:.1f} GiB"
+
+
 def kibibytes(size_bytes: int) -> str:
     return f"{size_bytes} bytes ({size_bytes / 1024:.4g} KiB)"

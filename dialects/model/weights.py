@@ -67,7 +67,8 @@ def _in_four_bits(op: WeightOp, rows: Array, how: Quantization) -> Array:
     highest = grouped.max(axis=2)
     lowest = grouped.min(axis=2)
     # The codes reach -8 but only 7, so the sign of the scale puts the extreme on the longer side.
-    scales = (np.where(highest > -lowest, highest, lowest) / -8).astype(np.float16)
+    extremes: Array = np.where(highest > -lowest, highest, lowest)
+    scales: Array = np.asarray(extremes / -8, np.float16)
     if how.part == "group_scales":
         return scales.T
     steps = np.rint(grouped / np.where(scales == 0, 1, scales)[..., None])

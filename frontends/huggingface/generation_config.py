@@ -1,4 +1,4 @@
-"""The rules of generation_config.json, applied as transformers applies them when it is greedy."""
+"""The rules of generation_config.json, applied as transformers applies them before it chooses."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _Biases = dict[tuple[int, ...], float]
 
 
 class GenerationConfig:
-    """Settings for sampling are ignored, since decoding is greedy."""
+    """`do_sample` is ignored, since only the user turns sampling on."""
 
     def __init__(self, settings: Settings, vocabulary: int):
         _refuse_other_searches(settings)

@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ...dialects.common.codes import decoded
 from ...dialects.common.elements import Array
 from ...dialects.common.emitter import ceil_div
 from ...errors import InputError
-from .recipes import FP8, Computed, FirstPresent, Recipe, Stored
+from .recipes import FP8, Computed, FirstPresent, Recipe, Stored, taken
 from .settings import MAX_SIZE, Settings
 
 _WORDS = ("I32",)
@@ -80,7 +81,7 @@ class Quantization(ABC):
         matrix = Computed(widen, [parts.scales, parts.codes, *filter(None, [parts.zeros])])
         if parts.order is None:
             return matrix
-        return Computed(lambda sorted, order: sorted[:, np.argsort(order)], [matrix, parts.order])
+        return Computed(_in_columns, [Computed(np.argsort, [parts.order]), matrix])
 
 
 def read_quantization(config: Settings) -> Quantization | None:
@@ -89,6 +90,10 @@ def read_quantization(config: Settings) -> Quantization | None:
     settings = config.section("quantization_config")
     methods = {"gptq": _Gptq, "awq": _Awq, "fp8": _BlockFp8}
     return methods[settings.choice("quant_method", None, methods)](settings)
+
+
+def _in_columns(order: Array, matrix: Array) -> Array:
+    return matrix[:, order]
 
 
 def _unpacked(words: Array, bits: int) -> Array:
@@ -134,7 +139,8 @@ class _Gptq(_PackedIntegers):
 
     def covers(self, name: str) -> bool:
         steps = self.settings.items("modules_in_block_to_quantize")
-        listed = tuple(map(str, np.hstack([[], *steps]) if steps else ()))
+        lists = (cast(list[object], x) if isinstance(x, list) else [x] for x in steps)
+        listed = tuple(str(module) for modules in lists for module in modules)
         return not listed or name.endswith(listed)
 
     def parts(self, name: str, outputs: int, depth: int) -> Parts:
@@ -144,8 +150,8 @@ class _Gptq(_PackedIntegers):
         zeros = Computed(self._zeros, [Stored(f"{name}.qzeros", zeros_shape, _WORDS)])
         groups = Stored(f"{name}.g_idx", (depth,), ("I32", "I64"))
         order = Computed(partial(self._order, groups.name), [groups])
-        unsorted = Computed(lambda words: _unpacked(words.T, bits), [words])
-        codes = Computed(lambda order, codes: codes[:, order], [order, unsorted])
+        unsorted = Computed(partial(_unpacked, bits=bits), [Computed(np.transpose, [words])])
+        codes = Computed(_in_columns, [order, unsorted])
         scales = self.scales(name, outputs, depth)
         if self.is_reordered:
             return Parts(codes, scales, zeros, order)
@@ -208,7 +214,7 @@ class _BlockFp8(Quantization):
     def parts(self, name: str, outputs: int, depth: int) -> Parts:
         blocks = ceil_div(outputs, self.block_rows), ceil_div(depth, self.group)
         rows = np.arange(outputs) // self.block_rows
-        scales = Computed(lambda x: x[rows], [Stored(f"{name}.weight_scale_inv", blocks)])
+        scales = taken(Stored(f"{name}.weight_scale_inv", blocks), rows)
         stored = Stored(f"{name}.weight", (outputs, depth), FP8)
         return Parts(Computed(partial(self._without_nan, stored.name), [stored]), scales)
 

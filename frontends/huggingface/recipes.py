@@ -5,6 +5,7 @@ A recipe names its sources before any is read, so that all can be checked agains
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -94,4 +95,4 @@ def taken(recipe: Recipe, positions: Array | None, axis: int = 0) -> Recipe:
     """Only these positions along an axis, in this order. None stands for all."""
     if positions is None:
         return recipe
-    return Computed(lambda whole: np.take(whole, positions, axis), [recipe])
+    return Computed(partial(np.take, indices=positions, axis=axis), [recipe])

@@ -142,6 +142,28 @@ def _arg(kind: str, node: Node) -> Value:
     return _without_axes(node, _best_position(node, node[0], kind, axis, takes_last), [axis])
 
 
+def _top_k(node: Node) -> list[Value]:
+    values = node.values
+    axis = node.axis(-1)
+    shape = shape_of(node[0])
+    counts = node.sizes(1) if node.opset >= 10 else [node.attribute("k")]
+    if counts is None or len(counts) != 1 or sizes.surely_at_most(counts[0], -1):
+        raise InputError("its K must be one number, from 0 up")
+    kind = "largest" if node.attributes.choice("largest", 1, 0) else "smallest"
+    node.attributes.ignore("sorted")  # The order is free without it, so a sorted one serves.
+    values.require(counts[0], shape[axis])
+    x = values.tensor(node[0])
+    if element_of(x).size_bytes == 1:
+        x = values.build.cast(x, Element.F32)
+    kept = with_size(shape, axis, counts[0])
+    best = graph.TopKOp([x], TensorType.of(Element.I64, kept), kind=kind, axis=axis)
+    indices = values.build.add(best)
+    picked = values.build.add(
+        graph.PickOp([x, indices], TensorType.of(element_of(x), kept), axis=axis)
+    )
+    return [values.build.cast(picked, element_of(node[0])), indices]
+
+
 def _cumulative_sum(node: Node) -> Value:
     f = Formula(node)
     values = node.values
@@ -287,6 +309,7 @@ CONVERTERS: dict[str, Converter] = {
     **{f"Reduce{name}": partial(_reduce, reduction) for name, reduction in _REDUCTIONS.items()},
     "ArgMax": partial(_arg, "max"),
     "ArgMin": partial(_arg, "min"),
+    "TopK": _top_k,
     "CumSum": _cumulative_sum,
     "Softmax": partial(_along_one_axis, _softmax),
     "LogSoftmax": partial(_along_one_axis, _log_softmax),

@@ -29,6 +29,18 @@ def generate_command(
     chat: Annotated[
         bool, typer.Option("--chat", help="Put each prompt into the model's chat template.")
     ] = False,
+    temperature: Annotated[
+        float | None, typer.Option(metavar="T", help="Sample, from the scores over T. 0 is greedy.")
+    ] = None,
+    top_k: Annotated[
+        int | None, typer.Option(metavar="K", help="Sample from the best K tokens. 0 keeps all.")
+    ] = None,
+    top_p: Annotated[
+        float | None, typer.Option(metavar="P", help="Sample from the best that make up P.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Sample with this seed. Default: a new one.")
+    ] = None,
     check: Annotated[bool, typer.Option(help="Check for races and undefined values.")] = True,
     json_file: Annotated[
         Path | None,
@@ -37,7 +49,7 @@ def generate_command(
     dims: Dims = None,
     tuning: TuningFile = None,
 ) -> None:
-    """Continue prompts greedily on the simulated chip, with one launch for each token."""
+    """Continue prompts on the simulated chip, with one launch for each token."""
     from ..transcript import generate_aloud, print_timing
 
     files.check_outputs(json_file)
@@ -46,11 +58,16 @@ def generate_command(
     generation = generate_aloud(
         model,
         prompts,
+        shared.plugins.families,
         max_new_tokens=max_new_tokens,
         chat=chat,
         check=check,
         dims=parse_dimensions(dims),
         tuning=tuning,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        seed=seed,
         **shared.options,
     )
     if json_file is not None:

@@ -36,6 +36,16 @@ def run_command(
     time_only: Annotated[
         bool, typer.Option("--time-only", help="Compute no values and skip the race check.")
     ] = False,
+    extrapolate: Annotated[
+        bool,
+        typer.Option("--extrapolate", help="Time only, and from a few of the repeated layers."),
+    ] = False,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="For random inputs, and a timing run's routing.")
+    ] = 0,
+    skew: Annotated[
+        float, typer.Option(metavar="S", help="In a timing run, expert n has the weight 1 / n^S.")
+    ] = 0.0,
     check: Annotated[bool, typer.Option(help="Check for races and undefined values.")] = True,
     cache: Cache = "cold",
     json_file: Annotated[
@@ -85,7 +95,10 @@ def run_command(
         dims=parse_dimensions(dims),
         inputs=inputs,
         grid=None if grid is None else parse_grid(grid),
-        time_only=time_only,
+        time_only=time_only or extrapolate,
+        extrapolate=extrapolate,
+        seed=seed,
+        skew=skew,
         check=check,
         verify=verify,
         cache=cache,

@@ -56,6 +56,9 @@ class Request:
     cache: str
     baseline: Baseline | None
     inspection: Inspection
+    extrapolate: bool
+    seed: int
+    skew: float
 
 
 def run(request: Request, outputs: Outputs) -> None:
@@ -80,11 +83,21 @@ def run(request: Request, outputs: Outputs) -> None:
             model, status, tuning=request.tuning, **asdict(request.inspection)
         )
         if arrays is None and not request.time_only:
-            arrays = program.random_inputs(dims)
+            arrays = program.random_inputs(dims, request.seed)
         status.start_simulating()
         counting = status.counting("simulating kernel")
         if arrays is None or request.time_only:
-            execution = Execution(Result({}, program.time(dims, cache, counting, arrays, timeline)))
+            timed = program.time(
+                dims,
+                cache,
+                counting,
+                arrays,
+                timeline,
+                extrapolate=request.extrapolate,
+                seed=request.seed,
+                skew=request.skew,
+            )
+            execution = Execution(Result({}, timed))
         else:
             execution = program.execute(
                 arrays, request.check, cache, counting, dims, request.verify, outputs.dump, timeline
@@ -136,11 +149,16 @@ def _check_request(request: Request, outputs: Outputs) -> None:
         "--dump": outputs.dump is not None,
         "--verify": request.verify,
     }
+    timing = "--extrapolate" if request.extrapolate else "--time-only"
     for option, is_given in needs_values.items():
         if request.time_only and is_given:
-            raise InputError(f"--time-only computes no values, so there is nothing for {option}")
+            raise InputError(f"{timing} computes no values, so there is nothing for {option}")
     if request.time_only and request.baseline is not None:
-        raise InputError("--time-only computes no values, so there is no error to report")
+        raise InputError(f"{timing} computes no values, so there is no error to report")
+    if request.extrapolate and outputs.need_profile:
+        raise InputError("a profile or advice needs every layer, so leave --extrapolate out")
+    if request.skew and not request.time_only:
+        raise InputError("with values, the model's router chooses; --skew needs --time-only")
     files.check_outputs(
         outputs.arrays, outputs.json, outputs.trace, outputs.html, outputs.csv, outputs.dump
     )

@@ -1,0 +1,86 @@
+"""Refuses a language model whose weights the chip cannot hold, and says what it could."""
+
+import re
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+
+from .. import passes
+from ..analysis.module_target import target_of
+from ..dialects.common import sizes
+from ..dialects.common.diagnostics import gibibytes
+from ..dialects.common.elements import Element
+from ..dialects.common.emitter import ceil_div
+from ..dialects.model import WeightOp
+from ..errors import InputError
+from ..frontends.loaded import Model
+from ..frontends.mlir import new_context
+from ..targets import BUILT_IN, Target, load_target
+from .options import Options
+
+_LAYER = re.compile(r"model\.layers\.(\d+)\.")
+
+
+def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None:
+    """A run would refuse them too, but only after a long compilation."""
+    needed = sum(size_bytes for _, size_bytes in _weights(module))
+    target = target_of(module)
+    room = target.memory.gm_bytes
+    if needed <= room:
+        return
+    remedies = [*_smaller_forms(model, options, target)]
+    larger = [name for name in BUILT_IN if load_target(name).memory.gm_bytes >= needed]
+    if larger:
+        remedies.append(f"--target {' or '.join(larger)}")
+    if layers := _layers_that_fit(module, room):
+        remedies.append(f"its first {layers} layers, by num_hidden_layers in config.json")
+    remedies.append(
+        f"a target file with more memory.gm_bytes, as {ceil_div(needed, room)} chips have"
+    )
+    raise InputError(
+        f"the model's weights need {needed} bytes ({gibibytes(needed)}) of global memory, but "
+        f"{target.name} has {room} ({gibibytes(room)})\nhint: what would fit: {'; '.join(remedies)}"
+    )
+
+
+def _weights(module: ModuleOp) -> Iterator[tuple[str, int]]:
+    for op in module.walk():
+        if isinstance(op, WeightOp):
+            yield op.key.data, sizes.evaluate(op.result.type.size_bytes, {})
+
+
+def _smaller_forms(model: Model, options: Options, target: Target) -> Iterator[str]:
+    """The least lossy of these that fits, if any does."""
+    module = model.module.clone()
+    passes.SetTargetPass(target.name).apply(new_context(), module)
+    dtype = options.dtype if options.dtype in ("f16", "bf16") else "f16"
+    passes.SetStoragePass(dtype).apply(new_context(), module)
+    is_wide = options.dtype == "f32" or (options.dtype is None and _is_f32(model))
+    narrower = ["--dtype bf16 or f16"] if is_wide else []
+    for scheme in (None, "w8a16", "w4a16"):
+        smaller = module.clone()
+        if scheme is not None:
+            passes.QuantizePass(scheme).apply(new_context(), smaller)
+        needed = sum(size_bytes for _, size_bytes in _weights(smaller))
+        if needed <= target.memory.gm_bytes:
+            flags = narrower if scheme is None else [*narrower, f"--quantize {scheme}"]
+            yield f"{' with '.join(flags)} ({gibibytes(needed)})"
+            return
+
+
+def _is_f32(model: Model) -> bool:
+    return model.checkpoint is not None and model.checkpoint.decoder.element is Element.F32
+
+
+def _layers_that_fit(module: ModuleOp, room: int) -> int:
+    by_layer: dict[int, int] = {}
+    for key, size_bytes in _weights(module):
+        if layer := _LAYER.match(key):
+            by_layer[int(layer[1])] = by_layer.get(int(layer[1]), 0) + size_bytes
+        else:
+            room -= size_bytes
+    for layer in sorted(by_layer):
+        room -= by_layer[layer]
+        if room < 0:
+            return layer
+    return len(by_layer)
