@@ -49,8 +49,8 @@ def tuned(name, dims, folder):
     if name == "matmul":
         source = sfumato.Model(parse(MATMUL, name), {})
     model = sfumato.Model(sfumato.compile(source, pipeline=[], dims=dims).module, {})
-    job, path = Job(Bundle.of(model, Plugins()), "910b2"), Path(folder, "tuned.json")
-    subject = Subject.of(model, load_target(), None, None, None, ())
+    job, path = Job(Bundle.of(model, Plugins(), "910b2", None), "910b2"), Path(folder, "tuned.json")
+    subject = Subject.of(model, load_target(), None, None, None, (), None)
     return tune(path, start(path, subject, job, {}), job, TRIALS, Workers(), lambda *_: None)
 
 

@@ -21,10 +21,14 @@ from .reporting import Outcome
 from .simulation import Simulation
 from .tasks import Task
 
-_KEPT_PERIODS = 5
-_KEPT_LONG_PERIODS = 3
-_LONG_PERIOD = 64
-"""So many kernels are several layers already."""
+_PLANS = ((2, 4), (1, 2), (1, 1))
+"""How many periods warm the chip up and how many are measured, from the most thorough down.
+
+Even counts are measured where they can be, since neighbouring layers may alternate a little.
+"""
+_FEWEST_PERIODS = 4
+_LIGHT_PERIOD_BYTES = 2**26
+"""With fewer bytes of activations, a period is short, so its start-up lasts for longer."""
 _MOMENTS = ("start", "end")
 
 
@@ -32,17 +36,19 @@ _MOMENTS = ("start", "end")
 class Repeats:
     """Of the tasks from `first` on, `count` periods of `length` each are alike.
 
-    The first kept period fills L2 and the ICaches, and the last leads to the rest of the model.
-    Those between them are measured.
+    The first few fill L2 and the ICaches, and the last leads to the rest of the model. Some that
+    lie between them are measured.
     """
 
     first: int
     length: int
     count: int
+    warming: int = 1
+    measured: int = 1
 
     @property
     def kept(self) -> int:
-        return _KEPT_LONG_PERIODS if self.length >= _LONG_PERIOD else _KEPT_PERIODS
+        return self.warming + self.measured + 1
 
     @property
     def omitted(self) -> range:
@@ -62,7 +68,7 @@ def find_repeats(tasks: Sequence[Task]) -> Repeats | None:
     numbers: dict[Hashable, int] = {}
     keys = np.array([numbers.setdefault(_key(task), len(numbers)) for task in tasks])
     best = Repeats(0, 1, 1)
-    for length in range(1, len(keys) // (_KEPT_LONG_PERIODS + 1) + 1):
+    for length in range(1, len(keys) // _FEWEST_PERIODS + 1):
         differing = np.flatnonzero(np.r_[True, keys[length:] != keys[:-length], True])
         longest = int(np.diff(differing).argmax())
         first = int(differing[longest])
@@ -70,7 +76,10 @@ def find_repeats(tasks: Sequence[Task]) -> Repeats | None:
         found = Repeats(first, length, alike // length + 1)
         if len(found.omitted) > len(best.omitted):
             best = found
-    return best if best.omitted else None
+    touched = _tensors_of(tasks[best.first : best.first + best.length])
+    is_light = sum(x.size_bytes for x in touched if x.kind == "placed") < _LIGHT_PERIOD_BYTES
+    plans = (replace(best, warming=a, measured=b) for a, b in _PLANS[0 if is_light else 1 :])
+    return next((plan for plan in plans if plan.omitted), None)
 
 
 def _key(task: Task) -> Hashable:
@@ -129,8 +138,8 @@ def extrapolated(simulation: Simulation, tasks: Sequence[Task], repeats: Repeats
     """The outcome of all the `tasks`, from a simulation that left some out."""
     ran: Any = simulation.machine.tasks
     length = repeats.length
-    measured = repeats.kept - 2
-    first = repeats.first + length
+    measured = repeats.measured
+    first = repeats.first + repeats.warming * length
     gap = repeats.omitted.start
     earlier = ran["start"][first : first + length]
     later = ran["start"][gap : gap + length]
@@ -147,40 +156,40 @@ def extrapolated(simulation: Simulation, tasks: Sequence[Task], repeats: Repeats
         added[moment] += (position // (measured * length) + 1) * measured * period_cycles
         rest[moment] += periods * period_cycles
     records = np.concatenate([ran[:gap], added, rest])
-    if isinstance(tasks[gap].op, aicore.CallOp):
-        _scale_surroundings(records, tasks, repeats, periods * period_cycles)
 
     one_period = _tensors_of(tasks[first : first + length])
     own = one_period - _tensors_of(tasks[:first]) - _tensors_of(tasks[first + length :])
     short = Outcome.of(simulation)
-    return Outcome(
-        records,
-        [task.label for task in tasks],
-        short.cycles + periods * period_cycles,
-        short.compulsory_lines + periods * sum(_lines_read(simulation, x) for x in own),
-    )
+    lines = short.compulsory_lines + periods * sum(_lines_read(simulation, x) for x in own)
+    added_cycles = periods * period_cycles
+    if isinstance(tasks[gap].op, aicore.CallOp):
+        _scale_surroundings(
+            records, tasks, repeats, added_cycles, lines / max(short.compulsory_lines, 1)
+        )
+    return Outcome(records, [task.label for task in tasks], short.cycles + added_cycles, lines)
 
 
 def _scale_surroundings(
-    records: Any, tasks: Sequence[Task], repeats: Repeats, cycles: float
+    records: Any, tasks: Sequence[Task], repeats: Repeats, cycles: float, growth_of_reads: float
 ) -> None:
-    """The SuperKernel's own barriers, and the prefetches beside it, grow with its calls."""
+    """The SuperKernel's own barriers grow with its calls, and its prefetches with its reads."""
     launch = max(n for n in range(repeats.first) if not isinstance(tasks[n].op, aicore.CallOp))
     stop = launch + 1
     while stop < len(tasks) and isinstance(tasks[stop].op, aicore.CallOp):
         stop += 1
-    growth = (stop - launch - 1) / (stop - launch - 1 - len(repeats.omitted))
-    grown = [launch]
+    calls = stop - launch - 1
+    growths = {launch: calls / (calls - len(repeats.omitted))}
     while stop < len(tasks) and isinstance(tasks[stop].op, aicore.TaskOp):
         records["start"][stop] -= cycles  # It began with the launch.
         if aicore.Unit(tasks[stop].label.unit) is aicore.Unit.SDMA:
-            grown.append(stop)
+            growths[stop] = growth_of_reads
         else:
             records["end"][stop] -= cycles
         stop += 1
     records["end"][launch] += cycles
     for name in set(records.dtype.names) - set(_MOMENTS):
-        records[name][grown] = records[name][grown] * growth
+        for task, growth in growths.items():
+            records[name][task] = records[name][task] * growth
 
 
 def _lines_read(simulation: Simulation, tensor: Tensor) -> int:

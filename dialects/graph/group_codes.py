@@ -59,9 +59,7 @@ class WidenGroupsOp(GraphOp):
             f"graph.widen_groups needs u8 codes of a fixed size, in groups of 32, 64 or 128; "
             f"not {codes.short} in the format {format}",
         )
-        stack = codes.shape[:-3]
-        runs = codes.shape[-3]
-        rows = codes.shape[-2]
+        *stack, runs, rows, _ = list(codes.shape)
         groups = runs * groups_per_byte(format)
         require(
             scales.shape == (*stack, groups, rows) and scales.element in (Element.F16, Element.F32),

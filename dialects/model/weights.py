@@ -67,7 +67,7 @@ def _in_four_bits(op: WeightOp, rows: Array, how: Quantization) -> Array:
     highest = grouped.max(axis=2)
     lowest = grouped.min(axis=2)
     # The codes reach -8 but only 7, so the sign of the scale puts the extreme on the longer side.
-    extremes: Array = np.where(highest > -lowest, highest, lowest)
+    extremes: Array = np.choose(highest > -lowest, (lowest, highest))
     scales: Array = np.asarray(extremes / -8, np.float16)
     if how.part == "group_scales":
         return scales.T

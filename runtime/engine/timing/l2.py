@@ -14,7 +14,7 @@ _ONE = np.uint64(1)
 @compiled
 def _scrambled(number: int, count: int) -> int:
     """A number below `count`. Successive numbers give results that lie evenly over the range."""
-    return np.int64(np.uint32(number * 2654435761)) * count >> 32
+    return int(np.int64(np.uint32(number * 2654435761))) * count >> 32
 
 
 @compiled
@@ -23,7 +23,7 @@ def _spread(line: int, count: int) -> int:
 
     Each round starts at a place of its own, so that no stride meets only a few of them.
     """
-    round = np.int64(np.uint32(line) // np.uint32(count))
+    round = int(np.int64(np.uint32(line) // np.uint32(count)))
     place = line - round * count + _scrambled(round, count)
     return place - count if place >= count else place
 
