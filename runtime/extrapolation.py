@@ -109,7 +109,7 @@ def shortened(
                 ops.add(op)
             op = op.prev_op
     events = {x.id for op in ops for x in walk(op) if isinstance(x, aicore.NotifyOp)}
-    kept = [task for task in tasks if isinstance(task.op, aicore.CallOp) and task.op not in ops]
+    kept = [task for task in tasks if task.op not in ops]
     unread = _tensors_of(omitted) - _tensors_of(kept)
     for launch in schedule.launches:
         for beside in launch.beside:
@@ -118,7 +118,8 @@ def shortened(
 
 
 def _tensors_of(tasks: Sequence[Task]) -> set[Tensor]:
-    return {x for task in tasks for x in task.arguments if isinstance(x, Tensor)}
+    """Those that kernels work on. A SuperKernel and its prefetches only pass them on."""
+    return {x for task in tasks for x in (*task.reads, *task.writes, *task.steered_by)}
 
 
 def _serving_nothing(task: Launch, events: set[Any], unread: set[Tensor]) -> set[Operation]:

@@ -13,7 +13,6 @@ from ...dialects.common.emitter import (
     Int,
     aligned,
     ceil_div,
-    compute,
     known,
     maximum,
     minimum,
@@ -148,15 +147,14 @@ class MatmulPlanner:
         return stagger_for(self._problem(self.packed_for(schedule)), schedule.tile[2])
 
     def bypasses_l2(self, schedule: graph.Schedule) -> Int:
-        """On the host: 1 if the stack of a grouped matmul bypasses L2.
+        """On the host: 1 if a grouped matmul's matrix bypasses L2 when only one run reads it.
 
-        With few rows for each group, one tile reads each matrix. Nothing can prefetch those, and
-        they would evict the weights that were prefetched for the kernels behind them.
+        Nothing can prefetch such matrices, and they would evict the weights that were prefetched
+        for the kernels behind them.
         """
-        if self.run_rows is None or schedule.l2 == "keep":
+        if self.run_rows is None or schedule.l2 == "keep" or schedule.tile[0] < self.run_rows:
             return 0
-        rows = self._problem(self.packed_for(schedule)).m
-        return self.machine.host.select(compute("sle", 2 * rows, self.run_rows), 1, 0)
+        return self.machine.overflows_l2()
 
     def check(self, schedule: graph.Schedule) -> None:
         memory = self.machine.target.memory

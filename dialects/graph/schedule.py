@@ -70,7 +70,7 @@ class ScheduleAttr(Data[Schedule]):
       Attention takes up to 24. A vector kernel needs a reduction of floats that outruns its tile.
     - `l2`: `keep` sends every transfer through L2. `bypass` does not, for a vector kernel's whole
       tiles and attention's keys and values. `auto` bypasses L2 where the data would not stay there,
-      and for the matrices of a grouped matmul whose groups are small.
+      and for a grouped matmul's matrix that only one run reads.
     - `cores`: at most this many vector cores or, with a matmul, cube cores. `auto` leaves the count
       to the function's `graph.working_cores`.
     - `short_rows`: further tiles for a reduction along rows of a named length. A launch takes the

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ....analysis.graph.cube_epilogue import CubeEpilogue
 from ....analysis.graph.indexing import Access
-from ....analysis.graph.space import NO_ROWS, Node
+from ....analysis.graph.space import NO_ROWS
 from ....analysis.graph.ub_budget import UbBudget
 from ....analysis.graph.ub_fit import lies_flipped, ub_bytes_beside
 from ....analysis.planning.matmul import MatmulPlanner
@@ -59,6 +59,8 @@ class MatmulSchedule:
         self.element = planner.element
         self.epilogue = planner.epilogue
         self.products = planner.products
+        self.bypass: Int = 0
+        """Whether the packed weight of the tile in hand bypasses L2."""
 
     def emit(self) -> Int:
         kernel = self.kernel
@@ -104,6 +106,10 @@ class MatmulSchedule:
             first = kernel.index(dot.index_source, 2 * run + 1, m + 1)
             stop = kernel.index(dot.index_source, 2 * run + 3, m + 1)
             height = maximum(minimum(minimum(stop - first, longest) - row, steps[0]), 0)
+            # A full run may have another of its group behind it.
+            is_last = compute("slt", stop - first, self.planner.run_rows)
+            allowed = kernel.parameter(self.planner.bypasses_l2(self.schedule), "bypass")
+            self.bypass = kernel.body.select(is_last, allowed, 0)
             position = {self.roles.rows: first + row, self.roles.columns: column}
             if self.roles.rows == NO_ROWS:
                 position[NO_ROWS] = 0
@@ -209,11 +215,6 @@ class MatmulSchedule:
         first = (row + column) * steps // minimum(places, steps)
         return lambda turn: compute("remsi", first + turn // k_step, steps) * k_step
 
-    def _bypass(self, node: Node) -> Int:
-        if self.space.group not in node.access.axes:
-            return 0
-        return self.kernel.parameter(self.planner.bypasses_l2(self.schedule), "bypass")
-
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node = self.space.nodes[index]
         emit = self.kernel.body.emit
@@ -230,7 +231,7 @@ class MatmulSchedule:
                 column = column + frame.position[self.space.group] * packed.group_columns
                 size = size[0], frame.extent(1)
             address = [
-                self.kernel.uncached(view.value, self._bypass(node)),
+                self.kernel.uncached(view.value, self.bypass),
                 item(row),
                 item(column),
             ]
