@@ -61,7 +61,9 @@ def copy_kernel_cycles(target: Target, cubes: int, moved_bytes: int) -> float:
 def row_times_matrix_cycles(target: Target, cubes: int, k: int, n: int, element: Element) -> float:
     """The product of one row and a matrix on the vector cores, as a cast, a product and a sum."""
     columns = aligned(ceil_div(n, cubes * target.chip.vector_cores_per_cube), F32_LANES)
-    loading = (columns * element.size_bytes + LINE_BYTES / 2) * cycles_per_missed_byte(target)
+    lines = columns * element.size_bytes / LINE_BYTES
+    # If a core's part of a row is less than a line, several cores take turns at each line.
+    loading = max(lines + 1 / 2, 1 / lines) * LINE_BYTES * cycles_per_missed_byte(target)
     computing = columns * vector_cycles(target, repeats=5)
     on_a_core = k * max(loading, computing)
     hbm = k * n * element.size_bytes / target.bytes_per_cycle(target.bandwidth.hbm_read_gb_per_s)

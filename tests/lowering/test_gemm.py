@@ -129,11 +129,10 @@ def test_split_k(name, ta, tb):
     ("m", "n", "k", "tb", "units"),
     [
         (8, 64, 32768, 0, ["cube", "vector"]),
-        (1, 14000, 1000, 0, ["vector"]),
         (3001, 3073, 3075, 1, ["vector", "vector", "cube"]),
         (16, 9000, 300, 0, ["cube"]),
     ],
-    ids=["split k", "vector cores", "padded copies", "wide tiles"],
+    ids=["split k", "padded copies", "wide tiles"],
 )
 @pytest.mark.quick_cases(1)
 def test_the_form_that_the_cost_model_picks_is_right_and_no_slower(m, n, k, tb, units):
@@ -144,6 +143,20 @@ def test_the_form_that_the_cost_model_picks_is_right_and_no_slower(m, n, k, tb, 
         report.time_us
         <= sfumato.compile(model, pipeline=pipeline_with(PlanMatmulsPass(1))).time().time_us
     )
+
+
+@pytest.mark.slow
+def test_one_row_goes_to_the_vector_cores_only_where_they_stream_faster(target_with):
+    model = gemm(np.float16, 0, 0, "none", 1, 14000, 1000)
+    target = target_with(transfer__cube_requests_in_flight=16)
+    report = check(sfumato.compile(model, target), "f16", 0, 0, "none", 1, 14000, 1000)
+    assert [kernel.unit for kernel in report.kernels] == ["vector"]
+    on_the_cube = sfumato.compile(model, target, pipeline=pipeline_with(PlanMatmulsPass(1)))
+    assert report.time_us < on_the_cube.time().time_us
+
+    # Here four vector cores would share each line of the matrix.
+    narrow = sfumato.compile(gemm(np.float16, 0, 0, "none", 1, 2048, 8192)).time()
+    assert narrow.kernels[0].unit == "cube"
 
 
 def timed(m, n, k, cache, tb=0, after=None, **options):

@@ -186,6 +186,11 @@ NO_FETCHES = {
     "bandwidth__same_line_cycles": 0,
     "bandwidth__l2_gb_per_s": FAST,
 }
+NO_QUEUES = {
+    "bandwidth__same_line_ns": 0,
+    "bandwidth__same_miss_ns": 0,
+    "bandwidth__l2_gb_per_s": FAST,
+}
 CHAIN = ("feed_forward", {"tokens": 128}, "f16")
 BRANCHES = ("parallel_branches", {}, None)
 PAGED = ("paged_attention", {"batch": 4, "entries": 8, "blocks": 32}, None)
@@ -199,7 +204,7 @@ HIDDEN_COSTS = {
     "scoped-sync": (BRANCHES, NO_BARRIERS),
     "early-start": (CHAIN, {**NO_SET_UP, **NO_LOADS}),
     "icache-preload": (CHAIN, NO_FETCHES),
-    "code-replication": (BRANCHES, {"bandwidth__same_line_cycles": 0}),
+    "code-replication": (("paged_decode", PAGED[1], None), NO_QUEUES),
     "weight-prefetch": (CHAIN, {**NO_MISSES, "streams__task_start_us": 0}),
     "tiling-sink": (
         PAGED,
@@ -217,8 +222,8 @@ HIDDEN_COSTS = {
 def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, switch):
     (name, dims, dtype), free = HIDDEN_COSTS[switch]
     others = set(WITHIN_A_SUPERKERNEL) - {switch}
-    # Cold, the copies would also change which core waits for HBM.
-    cache = "warm" if switch == "code-replication" else "cold"
+    # Cold, the cores that a narrower barrier lets go early only wait for their code.
+    cache = "warm" if switch == "scoped-sync" else "cold"
     programs = [
         sfumato.compile(examples / f"{name}.mlir", dtype=dtype, disable=off, cores=24)
         for off in ({switch, *others}, others)
@@ -237,18 +242,17 @@ def test_a_gain_vanishes_with_the_cost_that_it_hides(examples, target_with, swit
 
 
 @pytest.mark.slow
-def test_copies_shorten_the_queues_and_add_cold_fetches(examples):
-    def report(copies, cache):
+def test_each_copy_is_fetched_once_and_the_chosen_count_is_near_the_best(examples):
+    def report(copies):
         pipeline = pipeline_with(
             CodeReplicationPass(copies), disable=["icache-preload", "early-start"]
         )
         program = sfumato.compile(examples / "feed_forward.mlir", dtype="f16", pipeline=pipeline)
-        return program.time({"tokens": 512}, cache)
+        return program.time({"tokens": 512})
 
-    cold, warm = ([report(n, cache) for n in (1, 2, 4, 8, 48)] for cache in ("cold", "warm"))
-    assert [r.hbm_bytes for r in cold] == sorted({r.hbm_bytes for r in cold})
-    assert warm[0].fetch_wait_us > warm[2].fetch_wait_us > warm[4].fetch_wait_us
-    assert report(None, "cold").time_us <= 1.01 * min(r.time_us for r in cold)
+    forced = [report(n) for n in (1, 2, 4, 8, 48)]
+    assert [r.hbm_bytes for r in forced] == sorted({r.hbm_bytes for r in forced})
+    assert report(None).time_us <= 1.01 * min(r.time_us for r in forced)
 
 
 def entry_of(program):

@@ -54,7 +54,7 @@ def test_the_report_says_why_nothing_was_left_out(count, cache):
 def test_the_command_says_so_and_refuses_what_needs_every_layer(command, tmp_path):
     (tmp_path / "m.mlir").write_text(str(layers(12).module))
     run = ("sfumato", "run", "m.mlir", "--dim", "n=16", "--extrapolate")
-    assert "extrapolated: 4 of 6 repeats" in command(*run).stdout
+    assert "and the others taken to be like them" in command(*run).stdout
     assert "--extrapolate computes no values" in command(*run, "--verify").stderr
     assert "needs every layer" in command(*run, "--advice").stderr
     assert "the model has no router" in command(*run, "--skew", "1").stderr

@@ -165,9 +165,9 @@ def test_a_row_with_a_case_runs_the_tutorials_kernel_at_its_size(tmp_path):
 
 @pytest.mark.slow
 def test_the_tutorials_steps_gain():
-    """All but the matmul's step from case 2 to 3, which docs/timing-model.md discusses."""
-    adds = [tutorial.add_kernel(case, 8192, 8192) for case in range(1, 7)]
-    matmuls = [tutorial.matmul_kernel(case, 8192, 8192, 8192) for case in range(3, 9)]
+    """All but the add's last step, which docs/validation.md discusses."""
+    adds = [tutorial.add_kernel(case, 8192, 8192) for case in range(1, 6)]
+    matmuls = [tutorial.matmul_kernel(case, 8192, 8192, 8192) for case in range(2, 9)]
     for modules in (adds, matmuls):
         times = [on_910b1(module).time().time_us for module in modules]
         assert all(before > after for before, after in itertools.pairwise(times)), times
