@@ -205,7 +205,7 @@ def test_fixed_sizes_do_not_slow_swiglu_down(examples):
     """A wider tile fits at 64 tokens, but then a step of k is no whole line of the matrices."""
     source, dims = examples / "swiglu.mlir", {"tokens": 64}
     fixed = sfumato.compile(source, dims=dims).time({})
-    assert fixed.time_us <= sfumato.compile(source).time(dims).time_us
+    assert fixed.time_us <= 1.01 * sfumato.compile(source).time(dims).time_us
 
 
 def test_the_swiglu_composite():

@@ -26,7 +26,7 @@ DIMS = {"tokens": 24}
 def search(source, path, trials, workers=None, dims=DIMS):
     model = sfumato.load(source)
     job = Job(Bundle.of(model, Plugins(), "910b2", None), "910b2")
-    tuning = start(path, Subject.of(model, load_target(), None, None, None, ()), job, dims)
+    tuning = start(path, Subject.of(model, load_target(), None, None, None, (), None), job, dims)
     return tune(path, tuning, job, trials, workers or Workers(), lambda *_: None)
 
 
@@ -106,7 +106,7 @@ def test_a_file_for_something_else_is_refused(examples, tuned, tmp_path, target_
 def test_a_target_file_is_compared_by_its_structure(target_with, changes, is_same):
     model = sfumato.load(STORED / "model.mlir")
     plain, changed = (
-        Subject.of(model, load_target(path), None, None, None, ())
+        Subject.of(model, load_target(path), None, None, None, (), None)
         for path in (target_with(), target_with(**changes))
     )
     assert (plain == changed) == is_same

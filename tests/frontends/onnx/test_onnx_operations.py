@@ -246,6 +246,8 @@ CASES = [
             ("...ii->...i", (2, 5, 5)),
         )
     ),
+    case("TopK", [X], [ints(4)], outputs="y places"),
+    case("TopK", [np.round(X)], [ints(3)], outputs="y places", axis=1, largest=0),
     case("Acosh", [POSITIVE + 1]),
     case("Swish", [X], opset=24),
     case("Mean", [X, ROW, COLUMN]),
