@@ -49,6 +49,8 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/switches.py
 	$(BIN)/python benchmarks/distinct_code.py
 	$(BIN)/python benchmarks/language_models.py
+	$(BIN)/python benchmarks/experts.py
+	$(BIN)/python benchmarks/extrapolation.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/triton_contest.py

@@ -16,12 +16,19 @@ DECODE = {"batch": 1, "seq": 1, "past": 1024}
 PREFILL = {"batch": 1, "seq": 2048, "past": 0}
 
 
+def from_config(**config):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(config))
+        return sfumato.load(folder)
+
+
+def config_of(name):
+    return json.loads((CONFIGS / name / "config.json").read_text())
+
+
 def shortened(name, **changes):
     """A shape made smaller, for benchmarks that compile it many times."""
-    config = json.loads((CONFIGS / name / "config.json").read_text())
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps({**config, **changes}))
-        return sfumato.load(folder)
+    return from_config(**{**config_of(name), **changes})
 
 
 def streamed_bytes(model):

@@ -4,7 +4,8 @@ import sys
 
 import numpy as np
 import onnxruntime
-from language_models import CONFIGS, DECODE, SMOL
+from experts import attention_us
+from language_models import CONFIGS, DECODE, SMOL, shortened
 
 import sfumato
 from sfumato.frontends.huggingface.repository import download, open_repository
@@ -48,12 +49,33 @@ def matmuls():
 
 def decode():
     model = sfumato.load(CONFIGS / "llama-3-8b")
-    for target, schemes in (("910b2", ("w8a16", "w8a8")), ("950", ("w8a16", "w8a8", "fp8"))):
+    for target, schemes in (
+        ("910b2", ("w8a16", "w8a8", "w4a16")),
+        ("950", ("w8a16", "w8a8", "fp8")),
+    ):
         plain = sfumato.compile(model, target).time(DECODE).time_us
         print(f"Llama-3-8B on {target}: bf16 {plain:.0f} us simulated", flush=True)
         for scheme in schemes:
-            time_us = sfumato.compile(model, target, quantize=scheme).time(DECODE).time_us
-            print(f"  {scheme:6}{time_us:6.0f} us, {plain / time_us:.2f} times as fast", flush=True)
+            report = sfumato.compile(model, target, quantize=scheme).time(DECODE)
+            print(
+                f"  {scheme:6}{report.time_us:6.0f} us, {plain / report.time_us:.2f} times as "
+                f"fast, {report.hbm_bytes / 1e9:.2f} GB from HBM",
+                flush=True,
+            )
+
+
+def cache():
+    model = shortened("llama-3-8b", num_hidden_layers=4)
+    for past in (1024, 4096):
+        for kv_dtype in (None, "i8"):
+            report = sfumato.compile(model, kv_dtype=kv_dtype).time(
+                {"batch": 32, "seq": 1, "past": past}
+            )
+            print(
+                f"4 layers of Llama-3-8B at batch 32, past {past}, cache in {kv_dtype or 'bf16'}: "
+                f"{report.time_us:.0f} us simulated, attention {attention_us(report, 2):.0f} us",
+                flush=True,
+            )
 
 
 def embeddings():
@@ -85,16 +107,26 @@ def embeddings():
 def tokens():
     ids = Tokenizer(open_repository(SMOL)).encode(PARAGRAPH, False)
 
-    def chosen(**options):
-        return sfumato.generate(
-            SMOL, ids[:1], len(ids), forced=ids[1:], check=False, **options
-        ).token_ids
+    def logits(**options):
+        """At each position, with the paragraph's own tokens before it."""
+        generation = sfumato.generate(
+            SMOL, ids[:1], forced=ids[1:], check=False, keep_logits=True, **options
+        )
+        return np.float64(generation.sequences[0].logits)[: len(ids) - 1]
 
-    exact = chosen(dtype="f32")
-    for scheme in (None, "w8a16", "w8a8"):
-        same = np.equal(chosen(quantize=scheme), exact)
+    def perplexity(found):
+        right = found[np.arange(len(found)), ids[1:]]
+        return np.exp(np.mean(np.logaddexp.reduce(found, axis=1) - right))
+
+    exact = logits(dtype="f32")
+    print(f"SmolLM2 f32: perplexity {perplexity(exact):.2f}", flush=True)
+    schemes = [{"quantize": scheme} for scheme in ("w8a16", "w8a8", "w4a16")]
+    for options in ({"dtype": "bf16"}, {"kv_dtype": "i8"}, *schemes):
+        found = logits(**options)
+        same = found.argmax(1) == exact.argmax(1)
         print(
-            f"SmolLM2 {scheme or 'bf16'}: f32's token at {same.sum()} of {len(same)} positions",
+            f"SmolLM2 {options}: f32's token at {same.sum()} of {len(same)} positions, "
+            f"perplexity {perplexity(found):.2f}",
             flush=True,
         )
 
@@ -109,6 +141,6 @@ def chips():
 
 
 if __name__ == "__main__":
-    for part in (matmuls, decode, embeddings, tokens, chips):
+    for part in (matmuls, decode, cache, embeddings, tokens, chips):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

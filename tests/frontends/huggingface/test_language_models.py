@@ -140,14 +140,14 @@ def test_a_config_alone_is_timed_for_any_sizes(tmp_path):
 REFUSED_SETTINGS = [
     ({"model_type": "gemma"}, 'model_type is "gemma", but only llama, mistral, qwen2'),
     ({"architectures": ["LlamaForSequenceClassification"]}, "architectures is"),
-    ({"rope_scaling": {"type": "yarn", "factor": 4.0}}, 'rope_scaling.type is "yarn"'),
+    ({"rope_scaling": {"type": "longrope", "factor": 4.0}}, 'rope_scaling.type is "longrope"'),
     ({"rope_scaling": {"full_attention": LLAMA3_ROPE}}, "rope_scaling is"),
     ({"rope_scaling": {**LLAMA3_ROPE, "factor": None}}, "rope_scaling.factor is null"),
     ({"hidden_act": "relu2"}, 'hidden_act is "relu2"'),
     ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
     ({"is_causal": False}, "is_causal is false"),
     ({"per_layer_config": {"0": {"hidden_act": "relu"}}}, "per_layer_config is"),
-    ({"quantization_config": {"bits": 4}}, "quantization_config is"),
+    ({"quantization_config": {"bits": 4}}, "quantization_config.quant_method is"),
     ({"layer_types": ["full_attention", "linear_attention"]}, "layer_types is"),
     ({"num_key_value_heads": 3}, "num_key_value_heads is 3, which does not divide the 4 heads"),
     ({"hidden_size": "big"}, 'hidden_size is "big", but must be a whole number'),
@@ -289,6 +289,23 @@ def test_smollm2_writes_the_reference_tokens():
     np.testing.assert_allclose(
         generation.sequences[0].logits[0][[7042, 260]], [15.9655, 15.3968], atol=1e-3
     )
+
+
+@pytest.mark.slow
+def test_a_real_mixture_of_experts_writes_the_reference_tokens():
+    granite = "ibm-granite/granite-3.1-1b-a400m-instruct"
+    try:
+        download(granite, "model.safetensors")
+    except sfumato.InputError:
+        pytest.skip("Granite is not cached and the hub cannot be reached")
+    generation = sfumato.generate(
+        granite, "The capital of France is", 8, keep_logits=True, dtype="f32"
+    )
+    # The tokens, and the two best logits of the first step, by transformers in f32.
+    assert generation.token_ids == [2716, 297, 32, 203, 23269, 225, 34, 10066]
+    best = np.sort(generation.sequences[0].logits[0])[-2:]
+    np.testing.assert_allclose(best, [22.9865, 27.6174], atol=1e-3)
+    assert {(step.launches, step.race_check) for step in generation.steps} == {(1, "clean")}
 
 
 def test_a_loaded_config_can_be_timed_after_its_file_is_gone(examples, tmp_path):
