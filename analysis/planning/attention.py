@@ -165,5 +165,8 @@ class AttentionPlanner:
         grain = math.gcd(shape.depth, shape.width) * shape.element_bytes
         if self.finder.group > plan.tiling.stack or grain % _BYPASS_GRAIN:
             return 0
+        nodes = self.space.nodes
+        if nodes[self.chain.key].source == nodes[self.chain.value].source:
+            return 0
         is_read_once = compute("sle", self.queries, plan.row_step)
         return self.machine.host.select(is_read_once, self.machine.overflows_l2(), 0)

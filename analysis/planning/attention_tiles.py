@@ -91,7 +91,11 @@ class AttentionTileFinder:
 
     def _stack_and_rows(self, height: int) -> tuple[int, int]:
         queries = self.shape.queries
-        shortest = min(_MIN_STACKED_ROWS, queries or _MIN_STACKED_ROWS)
+        if queries is None:
+            # A launch may have only one query, and each further stack loads the keys anew.
+            shortest = min(_MIN_STACKED_ROWS, max(height // self.group, 1))
+        else:
+            shortest = min(_MIN_STACKED_ROWS, queries)
         stack = evened(self.group, max(height // shortest, 1))
         return stack, min(height // stack, queries or height)
 

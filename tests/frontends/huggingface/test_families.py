@@ -1,3 +1,4 @@
+import json
 import re
 
 import families
@@ -180,3 +181,14 @@ def partly_rotated_logits(config, tensors):
         gate, up = (normal @ w[f"{layer}.mlp.{kind}_proj.weight"].T for kind in ("gate", "up"))
         x = x + (gate / (1 + np.exp(-gate)) * up) @ w[f"{layer}.mlp.down_proj.weight"].T
     return norm(x, "norm")[-1] @ w["lm_head.weight"].T
+
+
+def test_decoding_reads_the_latent_cache_once_for_all_heads(examples, tmp_path):
+    """It is loaded as keys and again as values, and the second load must find it in L2."""
+    config = json.loads((examples / "configs/deepseek-v2-lite/config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1}))
+    report = sfumato.compile(tmp_path).time({"batch": 24, "seq": 1, "past": 1023})
+    (attention,) = (k for k in report.kernels if k.name == "paged_attention_parts")
+    cache_bytes = 24 * 1024 * 576 * 2
+    assert attention.hbm_bytes < 1.1 * cache_bytes
+    assert attention.gm_bytes < 2.5 * cache_bytes
