@@ -15,7 +15,7 @@ from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import inserter_before
 from ...dialects.common.elements import Element
 from ...dialects.common.traversal import users
-from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
+from ...dialects.graph.builder import GraphBuilder, shape_of
 from ...dialects.graph.quantized import quantized_rows
 from ...dialects.graph.selection import MAX_POSITIONS
 from ...dialects.model import TensorType, interface
@@ -61,7 +61,7 @@ class QuantizeCachePass(ModulePass):
                 raise InputError("cannot store the cache as i8: the model has no paged attention")
             caches = _Caches(function)
             for attention in attentions:
-                if element_of(attention.operands[1]).is_float:
+                if not attention.has_byte_caches:
                     caches.quantize(attention)
             caches.set_ports()
 
