@@ -96,7 +96,8 @@ class Matrices:
 
     def _stays_quantized(self, how: Quantization, matrix: Matrix) -> bool:
         """A kernel takes no tiny groups, and sorted rows cannot follow each expert's own order."""
-        if not (how.covers(matrix.module(0)) and how.can_hold(matrix.outputs, matrix.depth)):
+        modules = map(matrix.module, range(max(matrix.experts, 1)))
+        if not (all(map(how.covers, modules)) and how.can_hold(matrix.outputs, matrix.depth)):
             return False
         if _group_on_chip(how, matrix) < SHORTEST_GROUP:
             return False
