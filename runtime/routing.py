@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -21,14 +22,18 @@ class Routing:
     """The n-th most popular choice has the weight 1 / n^skew. So with 0, all are equally likely."""
 
     def __post_init__(self) -> None:
-        if type(self.seed) is not int or self.seed < 0:
+        if not _is_a(Integral, self.seed) or self.seed < 0:
             raise InputError(f"seed must be a whole number from 0 up, not {self.seed!r}")
-        if type(self.skew) not in (int, float) or not 0 <= self.skew <= _MAX_SKEW:
+        if not _is_a(Real, self.skew) or not 0 <= self.skew <= _MAX_SKEW:
             raise InputError(f"skew must be a number from 0 to {_MAX_SKEW}, not {self.skew!r}")
 
     def describe(self) -> str:
         manner = f"with the skew {self.skew:g}" if self.skew else "as a balanced router would"
         return f"tokens choose their experts {manner}, from the seed {self.seed}"
+
+
+def _is_a(kind: type, number: object) -> bool:
+    return isinstance(number, kind) and not isinstance(number, bool)
 
 
 @lru_cache(maxsize=8)
