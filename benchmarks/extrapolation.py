@@ -24,7 +24,7 @@ def timed(program, dims, extrapolate):
 
 
 def main(patterns):
-    print("| model | seq | full, us | extrapolated | hbm_bytes | full, s | extrapolated, s |")
+    print("| model | seq | full, us | time error | bytes error | full, s | extrapolated, s |")
     for source, sizes in CASES:
         name = str(source).rpartition("/")[2]
         if patterns and not any(pattern in name for pattern in patterns):
