@@ -34,12 +34,13 @@ def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None
         remedies.append(f"--target {' or '.join(larger)}")
     if layers := _layers_that_fit(module, room):
         remedies.append(f"its first {layers} layers, by num_hidden_layers in config.json")
-    remedies.append(
-        f"a target file with more memory.gm_bytes, as {ceil_div(needed, room)} chips have"
-    )
+    remedies.append(f"a target file with {ceil_div(needed, room)} times the memory.gm_bytes")
+    hints = [f"what would fit: {'; '.join(remedies)}"]
+    if options.dtype is None and _is_f32(model):
+        hints.append("floats are stored as f32, since config.json names no other type")
     raise InputError(
         f"the model's weights need {needed} bytes ({gibibytes(needed)}) of global memory, but "
-        f"{target.name} has {room} ({gibibytes(room)})\nhint: what would fit: {'; '.join(remedies)}"
+        f"{target.name} has {room} ({gibibytes(room)})\nhint: " + "\nhint: ".join(hints)
     )
 
 
