@@ -1,5 +1,6 @@
 """`sfumato.generate`: text from a language model, with one launch for each token."""
 
+import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -136,6 +137,8 @@ def generate(
 
     Decoding is greedy unless `temperature`, `top_k`, `top_p` or `seed` is given.
     """
+    if unknown := options.keys() - inspect.signature(compile).parameters.keys():
+        raise TypeError(f"generate() got an unexpected keyword argument '{min(unknown)}'")
     listener = on_text if isinstance(on_text, Listener) else _TextListener(on_text)
     model = model if isinstance(model, Program | Model) else load_checkpoint(model)
     if (checkpoint := model.checkpoint) is None:
