@@ -145,7 +145,7 @@ def extrapolated(simulation: Simulation, tasks: Sequence[Task], repeats: Repeats
     earlier = ran["start"][first : first + length]
     later = ran["start"][gap : gap + length]
     has_run = np.isfinite(earlier) & np.isfinite(later)
-    period_cycles = float((later[has_run] - earlier[has_run]).sum()) / max(has_run.sum(), 1)
+    period_cycles = float((later[has_run] - earlier[has_run]).sum()) / max(int(has_run.sum()), 1)
     period_cycles /= measured
 
     # The omitted periods copy the measured ones in turn.

@@ -110,7 +110,7 @@ def _bottleneck(report: Report) -> str:
     finding, constants = _BOTTLENECKS[report.bottleneck]
     return (
         f"{report.bottleneck}: {finding} for {report.bottleneck_share:.0%} of the time.\n"
-        f"In the target, change {constants}."
+        f"In the target, that depends on {constants}."
     )
 
 

@@ -98,7 +98,7 @@ def save_plot(comparisons: Sequence[Comparison], path: Path) -> None:
             xscale="log",
             yscale="log",
             xlabel="measured, us",
-            ylabel="simulated, us",
+            ylabel="simulated before any fit, us",
         )
         axes.set_title(chip, parse_math=False)
         for op, points in grouped(entries, "op").items():
