@@ -190,6 +190,7 @@ NO_QUEUES = {
     "bandwidth__same_line_ns": 0,
     "bandwidth__same_miss_ns": 0,
     "bandwidth__l2_gb_per_s": FAST,
+    "bandwidth__hbm_latency_growth": 0,  # Otherwise a fetch still waits behind other misses.
 }
 CHAIN = ("feed_forward", {"tokens": 128}, "f16")
 BRANCHES = ("parallel_branches", {}, None)
