@@ -83,7 +83,7 @@ def test_run_and_sweep_show_it(run, tmp_path):
     Path("m.mlir").write_text(STREAMING)
     _, output = run(f"run m.mlir --time-only --target {faster_910b4(tmp_path, 8)}")
     assert re.search(r"bottleneck +requests-in-flight: HBM has room, .* \d+% of the time", output)
-    assert "change transfer.cube_requests_in_flight" in output
+    assert "depends on transfer.cube_requests_in_flight" in output
 
     target = faster_910b4(tmp_path, 1)
     _, output = run(
