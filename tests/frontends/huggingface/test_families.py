@@ -192,3 +192,16 @@ def test_decoding_reads_the_latent_cache_once_for_all_heads(examples, tmp_path):
     cache_bytes = 24 * 1024 * 576 * 2
     assert attention.hbm_bytes < 1.1 * cache_bytes
     assert attention.gm_bytes < 2.5 * cache_bytes
+
+
+def test_a_model_that_is_too_large_only_in_f32_is_told_so(tmp_path):
+    """Four layers of Mixtral with 32 experts have 23 billion weights."""
+    config = {"model_type": "mixtral", "num_hidden_layers": 4, "num_local_experts": 32}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(sfumato.InputError) as refusal:
+        sfumato.compile(tmp_path)
+    message = str(refusal.value)
+    assert re.search(r"need \d+ bytes \(85\.\d GiB\) .* 910b2 has \d+ \(64\.0 GiB\)", message)
+    assert re.search(r"what would fit: --dtype bf16 or f16 \(42\.\d GiB\)", message)
+    assert "its first 2 layers" in message
+    assert "floats are stored as f32" in message
