@@ -23,12 +23,14 @@ _LAYER = re.compile(r"model\.layers\.(\d+)\.")
 
 def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None:
     """A run would refuse them too, but only after a long compilation."""
-    needed = sum(size_bytes for _, size_bytes in _weights(module))
+    needed = _weight_bytes(module)
     target = target_of(module)
     room = target.memory.gm_bytes
     if needed <= room:
         return
-    remedies = [*_smaller_forms(model, options, target)]
+    remedies: list[str] = []
+    if smaller := _smaller_form(model, options, target):
+        remedies.append(smaller)
     larger = [name for name in BUILT_IN if load_target(name).memory.gm_bytes >= needed]
     if larger:
         remedies.append(f"--target {' or '.join(larger)}")
@@ -50,8 +52,12 @@ def _weights(module: ModuleOp) -> Iterator[tuple[str, int]]:
             yield op.key.data, sizes.evaluate(op.result.type.size_bytes, {})
 
 
-def _smaller_forms(model: Model, options: Options, target: Target) -> Iterator[str]:
-    """The least lossy of these that fits, if any does."""
+def _weight_bytes(module: ModuleOp) -> int:
+    return sum(size_bytes for _, size_bytes in _weights(module))
+
+
+def _smaller_form(model: Model, options: Options, target: Target) -> str | None:
+    """The flags for the least lossy way of storing the weights that fits, if any does."""
     module = model.module.clone()
     passes.SetTargetPass(target.name).apply(new_context(), module)
     dtype = options.dtype if options.dtype in ("f16", "bf16") else "f16"
@@ -62,11 +68,11 @@ def _smaller_forms(model: Model, options: Options, target: Target) -> Iterator[s
         smaller = module.clone()
         if scheme is not None:
             passes.QuantizePass(scheme).apply(new_context(), smaller)
-        needed = sum(size_bytes for _, size_bytes in _weights(smaller))
+        needed = _weight_bytes(smaller)
         if needed <= target.memory.gm_bytes:
             flags = narrower if scheme is None else [*narrower, f"--quantize {scheme}"]
-            yield f"{' with '.join(flags)} ({gibibytes(needed)})"
-            return
+            return f"{' with '.join(flags)} ({gibibytes(needed)})"
+    return None
 
 
 def _is_f32(model: Model) -> bool:
