@@ -142,12 +142,12 @@ class Executable:
         given = {tensors[name]: array for name, array in arrays.items()}
         if routing.skew and not schedule.choices:
             raise InputError("skew has no effect here, since the model has no router")
-        caches = self._caches(cache, schedule, given, routing)
         tasks = list_tasks(self.code, schedule) if extrapolate else []
         # What a warm L2 holds depends on all the layers.
         repeats = find_repeats(tasks) if extrapolate and cache == "cold" else None
         outcome = None
         if repeats is None:
+            caches = self._caches(cache, schedule, given, routing)
             simulation, assumptions = self._time(
                 self.code, schedule, given, caches, routing, on_progress, timeline
             )
