@@ -302,8 +302,10 @@ class _Writer:
         scores = self.rules.scores(logits, self.prompt, self.fed, is_last)
         if self.draw is not None:
             token = self.draw(scores)
+        elif np.array_equal(scores, logits):
+            token = best
         else:
-            token = best if np.array_equal(scores, logits) else int(np.argmax(scores))
+            token = int(np.argmax(scores))
         self.chosen.append(token)
         self.fed.append(self.forced[position] if position < len(self.forced) else token)
         if self.keep_logits:
