@@ -24,10 +24,12 @@ SWITCHES = (
     "weight-prefetch",
     "tiling-sink",
     "dataflow-sync",
+    "counter-sync",
 )
 """What `disable` takes."""
 WITHIN_A_SUPERKERNEL = (
     "dataflow-sync",
+    "counter-sync",
     "scoped-sync",
     "early-start",
     "weight-prefetch",
@@ -97,6 +99,7 @@ def default_pipeline(
     add(passes.TilingSinkPass(), unless="tiling-sink")
     add(passes.MergePass(scopes), unless="superkernel")
     add(passes.DataflowSyncPass(), unless="dataflow-sync")
+    add(passes.CounterSyncPass(), unless="counter-sync")
     add(passes.ScopedSyncPass(), unless="scoped-sync")
     add(passes.EarlyStartPass(), unless="early-start")
     add(passes.WeightPrefetchPass(), unless="weight-prefetch")

@@ -76,6 +76,8 @@ def new_machine(
         signals=records.Signals.zeros(cores, c.MODES, c.COUNTERS),
         counters=records.Counter.zeros(cores, c.COUNTERS),
         words=records.Word.zeros(c.EVENT_IDS),
+        tallies=records.Tally.zeros(c.COUNTER_IDS),
+        expected=np.zeros((cores, c.COUNTER_IDS), np.int64),
         ready=np.zeros(cores, np.int64),
         events=records.Event.zeros(cores * (c.PIPES + 2) + 1),
         ports=_sparse((cores, c.PIPES + 1), records.Port.dtype()),
@@ -103,6 +105,7 @@ def new_machine(
     machine.scalar_runs["site"] = c.SCALAR_RUN
     machine.progress["scratch_buffer"] = memory.first_scratch
     machine.progress["code_address"] = memory.code_address
+    machine.progress["counter_address"] = memory.code_address + aligned(code.size_bytes, c.LINE)
     machine.progress["read_only_line"] = memory.state_address // c.LINE
     return machine
 
@@ -123,12 +126,28 @@ def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) 
         token_clocks=_sparse((tokens, agents), np.int32),
         token_waits=_sparse((tokens, cores), np.int64),
         event_clocks=_sparse((c.EVENT_IDS, agents), np.int32),
+        counters=accesses.CounterState.zeros(c.COUNTER_IDS),
+        counter_uses=_sparse((c.COUNTER_IDS, cores), accesses.CounterUse.dtype()),
+        cuts=accesses.Cut.zeros(2 * TRACE_LENGTH),
+        cut_clocks=_sparse((2 * TRACE_LENGTH, agents), np.int32),
         first_block=np.array([0] * c.UB + list(np.cumsum([0, *blocks[:-1]]))),
         stamps=_sparse((cores * accesses.PLANES, sum(blocks)), np.int64),
         guests=np.full((cores, accesses.GUESTS), -1),
         heads=np.zeros((memory.writable_bytes // c.LINE + 1, 2), np.int32),
         nodes=np.zeros((_FIRST_POOL_NODES, accesses.NODE_WORDS), np.int32),
     )
+
+
+def with_room_for_cuts(checker: accesses.Checker) -> accesses.Checker:
+    """Each instruction of a trace may be a raise, which takes a cut."""
+    used = int(checker.state[0]["cuts_used"]) + 1
+    if used + TRACE_LENGTH < len(checker.cuts):
+        return checker
+    cuts = accesses.Cut.zeros(2 * len(checker.cuts))
+    clocks = _sparse((len(cuts), checker.cut_clocks.shape[1]), np.int32)
+    cuts[:used] = checker.cuts[:used]
+    clocks[:used] = checker.cut_clocks[:used]
+    return checker._replace(cuts=cuts, cut_clocks=clocks)
 
 
 def _sparse(shape: tuple[int, int], dtype: Any) -> Array:

@@ -108,6 +108,7 @@ def _routes(target: Target) -> Any:
             on_cube,
         ),
         c.SCALAR_ROUTE: (np.inf, scalar_ns, 1),
+        c.COUNTER_ROUTE: (np.inf, scalar_ns, 1),
         c.CODE_ROUTE: (
             target.icache.fill_bytes_per_cycle,
             scalar_ns,
@@ -131,5 +132,5 @@ def _routes(target: Target) -> Any:
     routes["carries_data"][: c.SCALAR_ROUTE + 1] = 1
     routes["miss_cycles"] = target.cycles_of_ns(target.bandwidth.hbm_latency_ns)
     # The one published measurement of scalar loads finds no difference between a hit and a miss.
-    routes["miss_cycles"][c.SCALAR_ROUTE] = 0
+    routes["miss_cycles"][[c.SCALAR_ROUTE, c.COUNTER_ROUTE]] = 0
     return routes

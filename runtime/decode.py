@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
 from ..dialects.aicore.encoding import operand_words
+from ..dialects.aicore.hardware import MAX_COUNT
 from ..dialects.aicore.instruction import Field
 from ..dialects.aicore.structure import unit_around
 from ..dialects.common import scalars
@@ -113,6 +114,10 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
         return list(zip(fields, (op.id, *mode), strict=False))
     if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp):
         return [(Field("id", c.EVENT_IDS - 1), op.id)]
+    if isinstance(op, aicore.CounterOp):
+        second = "pause" if isinstance(op, aicore.WaitCounterOp) else "raises"
+        fields = Field("id", c.COUNTER_IDS - 1), Field(second, MAX_COUNT)
+        return list(zip(fields, op.items, strict=False))
     if not isinstance(op, aicore.Instruction):
         return []
     lanes = op.full_lanes if isinstance(op, aicore.VectorOp) else 0
@@ -398,13 +403,20 @@ class _Decoder:
     def preload(self, op: aicore.PreloadOp, unit: Unit) -> None:
         callee = self.kernels[op.callee.root_reference.data]
         if callee.op.unit.data in (unit, Unit.MIX):
-            (blocks, lines) = map(self.register, op.items)
+            blocks = self.register(op.blocks)
+            lines = self.register(op.lines)
             kind = UNITS[callee.op.unit.data]
             self.emit(c.PRELOAD, 0, blocks, lines, kind, self.code_site(op, callee, unit))
 
-    def code_site(self, op: Operation, callee: Kernel, unit: Unit) -> int:
+    def code_site(self, op: aicore.CallOp | aicore.PreloadOp, callee: Kernel, unit: Unit) -> int:
         first, count = callee.lines[unit]
-        return self.site(op, first_line=first, code_lines=count, copies=callee.op.copy_count)
+        return self.site(
+            op,
+            first_line=first,
+            code_lines=count,
+            copies=callee.op.copy_count,
+            first_block=self.register(op.first_block),
+        )
 
     def instruction(
         self, op: aicore.Instruction | aicore.SyncOp | aicore.ScalarLoadOp, kernel: Kernel
@@ -437,6 +449,8 @@ class _Decoder:
             raise error_at(
                 op, "a combined core has no cross-core flags; run superkernel-poll-barriers"
             )
+        if isinstance(op, aicore.CounterOp) and unit_around(op) is Unit.COMBINED:
+            raise error_at(op, "a combined core has no atomic scalar store, and so no counters")
         fields = fields_of(op)
         owners = [buffer.owner for buffer, _ in addresses]
         site = self.site(
@@ -468,6 +482,8 @@ class _Decoder:
             **scalar,
         )
         # The instruction holds the values of its registers, but writing them takes time and code.
-        for _ in range(op.register_writes if isinstance(op, aicore.Instruction) else 0):
+        for _ in range(
+            op.register_writes if isinstance(op, aicore.Instruction | aicore.CounterOp) else 0
+        ):
             self.emit(c.MOVE)
         self.emit(c.ISSUE, self.define(op.results[0]) if op.results else 0, site=site)

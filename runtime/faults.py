@@ -64,6 +64,10 @@ class FaultWriter:
             f"gm bytes {start - base} to {stop - base - 1} of {self.memory.labels[fault['buffer']]}"
         )
 
+    @property
+    def _has_counters(self) -> bool:
+        return bool((self.code.sites["opcode"] == isa.RAISE_COUNTER).any())
+
     def race(self, fault: Any) -> Fault:
         site = int(fault["site"])
         other = int(fault["other_site"])
@@ -79,6 +83,11 @@ class FaultWriter:
             has_flags = on_cores and not self.machine.constants["combined_core"][0]
             remedy = "a cross-core flag or barrier" if has_flags else "a notify and a wait_event"
         hint = f"nothing orders the two; {remedy} between them would"
+        if fault["core"] != fault["other_core"] and self._has_counters:
+            hint = (
+                "nothing orders the two; a counter does only if the core drains its pipes before "
+                "the raise, and the wait expects every raise"
+            )
         is_same_store = site == other and writes and fault["other_writes"]
         if is_same_store and fault["core"] != fault["other_core"]:
             hint = (
@@ -171,7 +180,23 @@ class FaultWriter:
             case c.DIVISION_BY_ZERO:
                 return Fault(f"{who}: division by zero")
             case c.TOO_MANY_BLOCKS:
-                return Fault(f"{who}: the call asks for {start} blocks, but the launch has {limit}")
+                where = f" from block {stop}" if stop else ""
+                return Fault(
+                    f"{who}: the call asks for {start} blocks{where}, but the launch has {limit}"
+                )
+            case c.UNCERTAIN_COUNT:
+                return Fault(
+                    f"misused counter\n{who} waits for only some of the raises of id {start}\n"
+                    f"{self.describe(fault['other_site'], fault['other_core'])} may be one of "
+                    "them or not\nhint: expect all the raises, or order the later ones after "
+                    "those that are counted"
+                )
+            case c.EARLY_RESET:
+                return Fault(
+                    f"misused counter\n{who} resets id {start}\n"
+                    f"{self.describe(fault['other_site'], fault['other_core'])} may use it "
+                    "afterwards\nhint: reset a counter only after all its raises and waits"
+                )
             case c.COUNTER_OVERFLOW:
                 return Fault(
                     f"{who}: the counter of cross-core flag {start} can pass "
@@ -222,8 +247,12 @@ class FaultWriter:
         for site in sorted(blocked, key=rank)[:_MAX_LINES]:
             (core, id) = blocked[site][0]
             others = len(blocked[site]) - 1
+            count = ""
+            if sites["opcode"][site] == isa.WAIT_COUNTER:
+                reached = self.machine.tallies["value"][id]
+                count = f" to reach {self.machine.expected[core, id]}, but it stays at {reached}"
             lines.append(
-                f"{self.describe(site, core)} waits for id {id}"
+                f"{self.describe(site, core)} waits for id {id}{count}"
                 + (f", as on {others} more cores" if others else "")
             )
         return Fault("\n".join([*lines, *self._absent(blocked)]))
@@ -267,6 +296,16 @@ class FaultWriter:
             return Fault(
                 f"flag left set\n{place(op)}: {op.name} raises id {id} on {self.core_name(core)}, "
                 "which never waits for it, so it would leak into the next kernel"
+            )
+        return None
+
+    def leftover_count(self) -> Fault | None:
+        for id in np.flatnonzero(self.machine.tallies["value"])[:1]:
+            tally = self.machine.tallies[id]
+            return Fault(
+                f"counter not reset\n{self.describe(tally['site'], tally['core'])} raises id {id} "
+                f"to {tally['value']}, which the next launch would start from\n"
+                "hint: add an aicore.reset_counter after the last wait for it"
             )
         return None
 

@@ -205,6 +205,7 @@ class Simulation:
             self.timeline.add(self.machine.recording[: progress["recorded"]])
             progress["recorded"] = 0
         while self.checker and self.check_trace and count:
+            self.checker = chip.with_room_for_cuts(self.checker)
             status = self.check_trace(self.checker, self.machine.trace, count)
             if status == c.FAULTED and report_races:
                 raise self.faults.race(self.checker.state[0]["race"])
@@ -224,7 +225,10 @@ class Simulation:
         noted = [self.checker.state[0]["misuse"]] if self.checker else []
         noted += [self.values.state.hosts[0]["fault"]] if self.values else []
         fault: Fault | None = next((self.faults.violation(v) for v in noted if v["kind"]), None)
-        if fault := fault or self.faults.leftover_flag():
+        if fault := fault or self.faults.leftover_flag() or self.faults.leftover_count():
             raise fault
+        machine.expected.fill(0)
         if self.checker is not None:
             self.checker.clocks[:] = self.checker.counts
+            self.checker.counters.view(np.uint8).fill(0)
+            self.checker.state["cuts_used"] = self.checker.state["free_cut"] = 0

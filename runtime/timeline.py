@@ -22,7 +22,12 @@ SUMMARY = -2
 """The site of an entry that stands for many. It starts with the first, and lasts as long as all."""
 _BATCH = 2**16
 _PIPES = list(Pipe)
-_WAITS = {isa.WAIT_FLAG: isa.SET_FLAG, isa.WAIT_CROSS: isa.SET_CROSS, isa.WAIT_EVENT: isa.NOTIFY}
+_WAITS = {
+    isa.WAIT_FLAG: isa.SET_FLAG,
+    isa.WAIT_CROSS: isa.SET_CROSS,
+    isa.WAIT_EVENT: isa.NOTIFY,
+    isa.WAIT_COUNTER: isa.RAISE_COUNTER,
+}
 
 
 class Timeline:
@@ -156,7 +161,7 @@ class Timeline:
 
     def arrows(self) -> Iterator[tuple[int, int]]:
         """The entry of a set and that of its wait. Where many cores meet, a core's wait is joined
-        to its own set and to the last one."""
+        to its own set and to the last one. A wait for a counter is joined to the last raise."""
         entries = self.entries
         chosen = np.flatnonzero(~self.is_work(entries))
         columns = (entries[name][chosen].tolist() for name in ("link", "core", "start"))
@@ -173,6 +178,8 @@ class Timeline:
             elif opcode in _WAITS and (senders := sets.get((_WAITS[opcode], link))):
                 own = senders.get(core)
                 sources = senders.values() if own is None else {own, max(senders.values())}
+                if opcode == isa.WAIT_COUNTER:
+                    sources = [max(senders.values())]
                 yield from ((source, number) for fired, source in sorted(sources) if fired <= time)
                 if opcode == isa.WAIT_FLAG:
                     senders.clear()

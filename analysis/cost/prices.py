@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...dialects.aicore.hardware import F32_LANES, LINE_BYTES
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int
+from ...dialects.common.emitter import Int, maximum
 from ...targets import Target
 from ..graph.space import Node, Space
 
@@ -16,6 +16,8 @@ _REPEATS_PER_NODE = 2
 _INSTRUCTIONS = {"erf": 10, "tanh": 10, "sin": 55, "cos": 55}
 """The functions that expand to sequences, counted as so many plain nodes."""
 _SCALE = 2**16
+_ROOM_BETWEEN_POLLS = float(__import__("os").environ.get("ROOM", 1.25))
+"""Raises and other requests come between the polls."""
 
 
 def scaled(amount: Int, factor: float) -> Int:
@@ -26,6 +28,32 @@ def scaled(amount: Int, factor: float) -> Int:
 def barrier_us(target: Target, cores: int, hops: int = 1) -> float:
     """A barrier at which `cores` cores meet. Each hand-over to the other kind is a further hop."""
     return hops * target.sync.cross_core_latency_us + cores * target.sync.all_core_signal_us
+
+
+def counter_us(target: Target, raisers: float, pollers: float) -> float:
+    """From the last raise until the cores that poll have seen it.
+
+    The raise fetches the counter's line, and a poll sets out half a round trip after it has written
+    that back, on average. The line serves one request at a time, and a raise is two of them.
+    """
+    round_trips_ns = 2.5 * target.scalar.load_latency_ns
+    return (round_trips_ns + (2 * raisers + pollers) / 2 * target.bandwidth.same_line_ns) / 1e3
+
+
+def poll_pause_cycles(target: Target, pollers: Int) -> Int:
+    """So long a pause lets the line serve all these cores in turn, with no queue."""
+    turn = round(target.cycles_of_ns(_ROOM_BETWEEN_POLLS * target.bandwidth.same_line_ns))
+    return maximum(pollers * turn - round(target.cycles_of_ns(target.scalar.load_latency_ns)), 0)
+
+
+def closing_counters_us(target: Target) -> float:
+    """At the end of a launch, a core waits for the last call, and resets the last two counters."""
+    return counter_us(target, 1, 1) + 2 * target.scalar.load_latency_ns / 1e3
+
+
+def flags_launch_us(target: Target) -> float:
+    """What a launch of one kind of core takes longer if it needs cross-core flags."""
+    return target.launch.mix_base_us - target.launch.base_us
 
 
 def launch_us(target: Target, blocks: float, is_mix: bool) -> float:

@@ -54,14 +54,17 @@ class Reaches:
     def _runs(self, step: Step, tensors: set[SSAValue], groups: int | None) -> _Runs:
         merged = self.merged
         runs: dict[tuple[Hashable, bool], list[tuple[int, int, int, int]]] = {}
-        if (blocks := merged.number(step.call.blocks)) is None:
+        blocks = merged.number(step.call.blocks)
+        first = merged.number(step.call.first_block)
+        if blocks is None or first is None:
             raise Unknown
         given = [merged.outside.get(x, x) for x in step.call.arguments]
         for kind in step.kinds:
             sharers = self.sharers if kind is Unit.VECTOR else 1
             in_block = sharers if len(step.kinds) == 2 else 1
             for core in range(blocks * in_block)[: groups and groups * sharers]:
-                owner = 2 * core + (kind is Unit.VECTOR), core // sharers
+                on_chip = first * in_block + core
+                owner = 2 * on_chip + (kind is Unit.VECTOR), on_chip // sharers
                 for region in self._regions_of(
                     step, kind, (core // in_block, blocks, core % in_block)
                 ):

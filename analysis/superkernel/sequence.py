@@ -1,7 +1,7 @@
 """A SuperKernel as the passes see it: calls, and what stands between them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
@@ -20,17 +20,31 @@ from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..footprints import Footprint, Footprints
 
+FOR_NEXT_CALL = "aicore.for_next_call"
+"""On an operation that holds only waits for counters: exactly the next call's cores run them."""
+
 
 @dataclass(eq=False)
 class Step:
     call: aicore.CallOp
     callee: aicore.KernelOp
     boundary: list[Operation]
-    """The synchronisation between the call before and this one."""
+    """The flags, barriers and notifies between the call before and this one."""
+    counter_waits: list[Operation]
+    """The operations before the call that are marked with `FOR_NEXT_CALL`."""
+
+    @property
+    def has_notify(self) -> bool:
+        return any(isinstance(x, aicore.NotifyOp) for op in self.boundary for x in walk(op))
 
     @property
     def kinds(self) -> tuple[Unit, ...]:
         return barriers.kinds_of(self.callee.unit.data)
+
+    @property
+    def cores(self) -> Hashable:
+        """Two steps with equal values run on the same cores."""
+        return self.kinds, self.call.first_block, self.call.blocks
 
     @property
     def follows_barrier(self) -> bool:
@@ -41,6 +55,14 @@ class Step:
             or (isinstance(op, aicore.NotifyOp) and not isinstance(op.id, int))
             for op in ops
         )
+
+    @property
+    def follows_counter(self) -> bool:
+        """Whether a call before it has raised a counter since the last call."""
+        op = self.call.prev_op
+        while op is not None and not isinstance(op, aicore.CallOp | aicore.ExpectCounterOp):
+            op = op.prev_op
+        return isinstance(op, aicore.ExpectCounterOp)
 
     @property
     def barrier(self) -> barriers.Barrier | None:
@@ -60,13 +82,17 @@ class SuperKernel:
         self.steps: list[Step] = []
         self._footprint_of: dict[Step, Footprint] = {}
         boundary: list[Operation] = []
+        counter_waits: list[Operation] = []
         for op in kernel.body.ops:
             if isinstance(op, aicore.CallOp):
                 callee = footprints.kernel(op)
                 assert isinstance(callee, aicore.KernelOp)
-                self.steps.append(Step(op, callee, boundary))
+                self.steps.append(Step(op, callee, boundary, counter_waits))
                 boundary = []
-            elif not isinstance(op, aicore.WaitEventOp | aicore.PreloadOp):
+                counter_waits = []
+            elif FOR_NEXT_CALL in op.attributes:
+                counter_waits.append(op)
+            elif not (isinstance(op, aicore.WaitEventOp | aicore.PreloadOp) or _uses_counters(op)):
                 boundary.append(op)
 
     @property
@@ -94,11 +120,26 @@ class SuperKernel:
     def set_barrier(self, step: Step, barrier: barriers.Barrier) -> None:
         self.replace_boundary(step, barriers.operations(barrier, self.unit))
 
+    def replace_call(
+        self, step: Step, callee: str, arguments: Sequence[Item], first_block: Item
+    ) -> None:
+        """The step keeps its footprint, so the new callee must touch the same tensors."""
+        self.footprint(step)
+        old = step.call
+        step.call = aicore.CallOp(callee, arguments, old.blocks, old.node_names, first_block)
+        step.call.location = old.location
+        step.call.attributes.update(old.attributes)
+        Rewriter.replace_op(old, step.call)
+
     def replace_boundary(self, step: Step, ops: Sequence[Operation]) -> None:
         insert(ops, InsertPoint.before(step.boundary[0]), step.call)
         for op in step.boundary:
             Rewriter.erase_op(op)
         step.boundary = list(ops)
+
+
+def _uses_counters(op: Operation) -> bool:
+    return any(isinstance(inner, aicore.CounterOp) for inner in walk(op))
 
 
 def superkernels(module: ModuleOp) -> Iterator[SuperKernel]:
@@ -140,22 +181,27 @@ def insert(ops: Sequence[Operation], point: InsertPoint, like: Operation) -> Non
         Rewriter.insert_op(ops, point)
 
 
-def from_block(
-    first: Item, is_below: bool, ops: Sequence[Operation], counts_cores: int = 1
+def on_blocks(
+    first: Item, count: Item, is_inside: bool, ops: Sequence[Operation], counts_cores: int = 1
 ) -> list[Operation]:
-    """`ops` on the blocks below `first`, or on all the others. With `counts_cores`, each of that
-    many vector cores in a block of the launch counts by itself."""
+    """`ops` on `count` blocks from `first` on, or on all the others. With `counts_cores`, each of
+    that many vector cores in a block of the launch counts by itself."""
     result: list[Operation] = []
     body = HostBuilder(result.append)
     number: Int = body.index(body.emit(aicore.BlockIdOp()).result)
     if counts_cores > 1:
         number = number * counts_cores + body.index(body.emit(aicore.SubBlockIdOp()).result)
-    limit = first if isinstance(first, int) else body.index(first)
-    condition = body.value(compute("slt" if is_below else "sge", number, limit))
+    limit = count if isinstance(count, int) else body.index(count)
+    if first != 0:
+        number = number - (first if isinstance(first, int) else body.index(first))
+        number = body.select(compute("slt", number, 0), limit, number)
+    condition = body.value(compute("slt" if is_inside else "sge", number, limit))
     return [*result, scf.IfOp(condition, [], Region(Block([*ops, scf.YieldOp()])))]
 
 
-def notify_once(kind: Unit, unit: Unit, pipe: Pipe, id: int, target: Target) -> list[Operation]:
-    """From the first core of a kind."""
+def notify_once(
+    kind: Unit, unit: Unit, pipe: Pipe, id: int, target: Target, core: Item = 0
+) -> list[Operation]:
+    """From one core of a kind."""
     sharers = barriers.cores_in_a_block(kind, unit, target.chip.vector_cores_per_cube)
-    return barriers.on(kind, unit, from_block(1, True, [aicore.NotifyOp(pipe, id)], sharers))
+    return barriers.on(kind, unit, on_blocks(core, 1, True, [aicore.NotifyOp(pipe, id)], sharers))

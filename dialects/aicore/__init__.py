@@ -4,6 +4,14 @@ from xdsl.ir import Dialect
 
 from .builder import AICoreBuilder
 from .capacity import check_capacity
+from .counters import (
+    COUNTERS,
+    CounterOp,
+    ExpectCounterOp,
+    RaiseCounterOp,
+    ResetCounterOp,
+    WaitCounterOp,
+)
 from .direct import DIRECT, FixpipeToUbOp, UbToL1Op, VmoveSumsOp
 from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
 from .instruction import Address, Instruction
@@ -70,7 +78,7 @@ from .vector import (
 
 AICore = Dialect(
     "aicore",
-    [*STRUCTURE, ScalarFloatOp, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *STREAMS],
+    [*STRUCTURE, ScalarFloatOp, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *COUNTERS, *STREAMS],
     [BufferType, MemoryAttr, PipeAttr, UnitAttr],
 )
 
@@ -89,7 +97,9 @@ __all__ = [
     "ClearOp",
     "ContinueIfOp",
     "CopyOp",
+    "CounterOp",
     "DisjointOp",
+    "ExpectCounterOp",
     "FixpipeOp",
     "FixpipeToUbOp",
     "FlagOp",
@@ -112,6 +122,8 @@ __all__ = [
     "PrefetchOp",
     "PreloadOp",
     "ProgramOp",
+    "RaiseCounterOp",
+    "ResetCounterOp",
     "RotateOp",
     "Rounding",
     "ScalarFloatOp",
@@ -136,6 +148,7 @@ __all__ = [
     "VpickOddOp",
     "VselOp",
     "VtransposeOp",
+    "WaitCounterOp",
     "WaitCrossFlagOp",
     "WaitEventOp",
     "WaitFlagOp",

@@ -53,6 +53,9 @@ CROSS_FLAG_MAX_COUNT = 15
 FIRST_BARRIER_ID = 11
 """The cross-core flags from this one on belong to the barriers between sub-kernels."""
 EVENT_IDS = 2**15
+COUNTER_IDS = 1024
+MAX_COUNT = 2**31 - 1
+"""A counter is an i32."""
 MAX_VECTORS_PER_CUBE = 4
 MAX_COPIES = 256
 

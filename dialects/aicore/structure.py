@@ -1,5 +1,6 @@
 """Kernels, launches, buffers and the scalar operations of a core."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects import builtin
@@ -36,8 +37,10 @@ from ..common.syntax import (
     integers,
     parse_body,
     parse_item,
+    parse_names,
     parse_operand,
     print_body,
+    print_names,
     print_parts,
     require,
 )
@@ -76,11 +79,16 @@ class KernelOp(KernelBase):
     @property
     def signals_other_cores(self) -> bool:
         """Whether it, or a sub-kernel that it calls, sets a cross-core flag."""
+        return self.runs_operation("aicore.set_cross_flag")
+
+    def runs_operation(self, name: str) -> bool:
+        """Whether it, or a sub-kernel that it calls, has an operation of this name."""
         ops = walk(self)
-        if any(op.name == "aicore.set_cross_flag" for op in ops):
+        if any(op.name == name for op in ops):
             return True
-        callees = {op.find_kernel() for op in ops if isinstance(op, CallOp)} - {self}
-        return any(isinstance(x, KernelOp) and x.signals_other_cores for x in callees)
+        calls = {op.callee: op for op in ops if isinstance(op, CallOp)}
+        callees = {call.find_kernel() for call in calls.values()} - {self}
+        return any(isinstance(x, KernelOp) and x.runs_operation(name) for x in callees)
 
     def verify_(self) -> None:
         require(
@@ -176,20 +184,65 @@ class LaunchOp(InvocationBase):
         _core_kernel(self, self.find_kernel())
 
 
+def _parse_first_block(parser: Parser) -> Item:
+    return parse_item(parser) if parser.parse_optional_keyword("from") else 0
+
+
+def _print_first_block(printer: Printer, first_block: Item) -> None:
+    if first_block != 0:
+        print_parts(printer, " from ", first_block)
+
+
 @irdl_op_definition
 class CallOp(InvocationBase):
-    """Runs a sub-kernel on the first `blocks` blocks of its kind. Other cores skip it.
+    """Runs a sub-kernel on `blocks` blocks of its kind. Other cores skip it.
 
-    It orders nothing. A sub-kernel makes no calls of its own.
+    They are the launch's first blocks, or those `from` another on. The sub-kernel counts its own
+    from 0 either way. A call orders nothing. A sub-kernel makes no calls of its own.
 
-        aicore.call @scale(%x, %n) blocks 48 nodes ["Mul_3"]
+        aicore.call @scale(%x, %n) blocks 8 from 40 nodes ["Mul_3"]
     """
 
     name = "aicore.call"
     KERNEL: ClassVar = KernelOp
+    is_placed = opt_prop_def(builtin.UnitAttr)
+    """Whether a last slot holds the first block."""
+
+    def __init__(
+        self,
+        callee: str,
+        arguments: Sequence[Item],
+        blocks: Item,
+        nodes: Sequence[str] = (),
+        first_block: Item = 0,
+    ):
+        placing = [] if first_block == 0 else [first_block]
+        super().__init__(callee, [*arguments, *placing], blocks, nodes)
+        if placing:
+            self.is_placed = builtin.UnitAttr()
+
+    @property
+    def arguments(self) -> list[Item]:
+        return self.items[1:-1] if "is_placed" in self.properties else self.items[1:]
+
+    @property
+    def first_block(self) -> Item:
+        return self.items[-1] if "is_placed" in self.properties else 0
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        callee, arguments, blocks = cls.parse_head(parser)
+        first_block = _parse_first_block(parser)
+        return cls(callee, arguments, blocks, parse_names(parser), first_block)
+
+    def print_syntax(self, printer: Printer) -> None:
+        self.print_head(printer)
+        _print_first_block(printer, self.first_block)
+        print_names(printer, self.nodes)
 
     def verify_(self) -> None:
         super().verify_()
+        expect_indices(self, [self.first_block])
         kernel = _core_kernel(self, self.find_kernel())
         require_unit(self, kernel.unit.data)
         require(
@@ -202,7 +255,8 @@ class CallOp(InvocationBase):
 class PreloadOp(SlottedOp):
     """Starts to fetch at most `lines` ICache lines of a sub-kernel, from its start, and goes on.
 
-    Only the cores that a call on `blocks` blocks would use do so, each for its own copy.
+    Only the cores that a call with the same `blocks` and `from` would use do so, each for its own
+    copy.
 
         aicore.preload @scale blocks 48 lines 3
     """
@@ -213,8 +267,13 @@ class PreloadOp(SlottedOp):
     lines = item_at(1)
     traits = traits_def(MemoryWriteEffect())
 
-    def __init__(self, callee: str, blocks: Item, lines: Item):
-        super().__init__([blocks, lines], properties={"callee": SymbolRefAttr(callee)})
+    def __init__(self, callee: str, blocks: Item, lines: Item, first_block: Item = 0):
+        placing = [] if first_block == 0 else [first_block]
+        super().__init__([blocks, lines, *placing], properties={"callee": SymbolRefAttr(callee)})
+
+    @property
+    def first_block(self) -> Item:
+        return self.items[2] if len(self.items) > 2 else 0
 
     def verify_(self) -> None:
         require_in_kernel(self)
@@ -226,14 +285,16 @@ class PreloadOp(SlottedOp):
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         callee = parser.parse_symbol_name().data
-        items: list[Item] = []
-        for keyword in ("blocks", "lines"):
-            parser.parse_keyword(keyword)
-            items.append(parse_item(parser))
-        return cls(callee, *items)
+        parser.parse_keyword("blocks")
+        blocks = parse_item(parser)
+        first_block = _parse_first_block(parser)
+        parser.parse_keyword("lines")
+        return cls(callee, blocks, parse_item(parser), first_block)
 
     def print_syntax(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.callee} blocks ", self.blocks, " lines ", self.lines)
+        print_parts(printer, f" {self.callee} blocks ", self.blocks)
+        _print_first_block(printer, self.first_block)
+        print_parts(printer, " lines ", self.lines)
 
 
 class _BodyOp(SyntaxOp):

@@ -130,7 +130,7 @@ class InvocationBase(SlottedOp):
         require(kernel is not None, f"there is no {self.KERNEL.name} named {self.callee}")
         assert kernel is not None
         parameters = (IndexType(), *kernel.body.block.arg_types)
-        items = self.items
+        items = [self.blocks, *self.arguments]
         require(
             len(items) == len(parameters),
             f"{self.callee} takes {len(parameters) - 1} arguments, not {len(items) - 1}",
@@ -144,19 +144,27 @@ class InvocationBase(SlottedOp):
                 )
 
     @classmethod
-    def parse_syntax(cls, parser: Parser) -> Self:
+    def parse_head(cls, parser: Parser) -> tuple[str, list[Item], Item]:
+        """The callee, the arguments and the block count."""
         callee = parser.parse_symbol_name().data
         arguments = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN, lambda: parse_item(parser)
         )
         parser.parse_keyword("blocks")
-        return cls(callee, arguments, parse_item(parser), parse_names(parser))
+        return callee, arguments, parse_item(parser)
 
-    def print_syntax(self, printer: Printer) -> None:
+    def print_head(self, printer: Printer) -> None:
         print_parts(printer, f" {self.callee}")
         with printer.in_parens():
             printer.print_list(self.arguments, lambda item: print_parts(printer, item))
         print_parts(printer, " blocks ", self.blocks)
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        return cls(*cls.parse_head(parser), parse_names(parser))
+
+    def print_syntax(self, printer: Printer) -> None:
+        self.print_head(printer)
         print_names(printer, self.nodes)
 
 

@@ -18,8 +18,9 @@ from ...analysis.planning.vector import VectorPlanner
 from ...dialects import graph, model, tile
 from ...dialects.common.editing import inserter_before, remove_dead_code
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, item, maximum
+from ...dialects.common.emitter import Int, bounds, item, maximum
 from ...dialects.common.kernels import unused_symbol
+from ...dialects.common.scalar_facts import ScalarFacts
 from ...dialects.common.syntax import Item
 from ...dialects.graph.fusion import WORKING_CORES
 from ...dialects.model import TensorType, interface, tensor_type
@@ -77,6 +78,8 @@ class _FunctionLowering:
         self.planning = ProgramPlanning(function, self.host)
         self.tilings: dict[tuple[str, SSAValue], SSAValue] = {}
         self.kernels: dict[Hashable, _Kernels] = {}
+        self.facts = ScalarFacts()
+        self.positive: dict[Int, Int] = {}
 
     def run(self) -> None:
         for fusion in self.planning.traced:
@@ -183,7 +186,16 @@ class _FunctionLowering:
         if op.sym_name.data != family:
             op.family = StringAttr(family)
         inserter_before(self.function)(op)
-        return _Launch(op.sym_name.data, list(map(item, kernel.parameters)), item(kernel.blocks))
+        blocks = self.visibly_positive(kernel.blocks)
+        return _Launch(op.sym_name.data, list(map(item, kernel.parameters)), item(blocks))
+
+    def visibly_positive(self, blocks: Int) -> Int:
+        """Later passes see only the IR, and must know that a launch has at least one block."""
+        if isinstance(blocks, int) or bounds(self.facts.of(blocks.value))[0] >= 1:
+            return blocks
+        if blocks not in self.positive:
+            self.positive[blocks] = maximum(self.host.index(blocks.value), 1)
+        return self.positive[blocks]
 
 
 def _schedule_for(

@@ -7,9 +7,7 @@ from xdsl.passes import ModulePass
 from ...analysis.module_target import target_of
 from ...analysis.superkernel.reach import Reach, Reaches
 from ...analysis.superkernel.sequence import Step, SuperKernel, superkernels
-from ...dialects import aicore
 from ...dialects.aicore import Unit, barriers
-from ...dialects.common.traversal import walk
 
 _MAX_OPEN_STEPS = 16
 """Each call is compared with all since the last barrier, so this bounds the work."""
@@ -35,21 +33,17 @@ class DataflowSyncPass(ModulePass):
         sharers = target_of(op).chip.vector_cores_per_cube
         for merged in superkernels(op):
             if all(
-                step.barrier == barriers.full(merged.unit) or _has_notify(step)
+                step.barrier == barriers.full(merged.unit) or step.has_notify
                 for step in merged.steps[1:]
             ):
                 _relax(merged, Reaches(merged, sharers))
-
-
-def _has_notify(step: Step) -> bool:
-    return any(isinstance(inner, aicore.NotifyOp) for op in step.boundary for inner in walk(op))
 
 
 def _relax(merged: SuperKernel, reaches: Reaches) -> None:
     ordered: dict[Step, Reach] = {merged.steps[0]: Reach.CORE}
     """The calls since the last barrier, and how far each is ordered already."""
     for step in merged.steps[1:]:
-        needed = Reach.CHIP if _has_notify(step) or len(ordered) >= _MAX_OPEN_STEPS else Reach.CORE
+        needed = Reach.CHIP if step.has_notify or len(ordered) >= _MAX_OPEN_STEPS else Reach.CORE
         for earlier in reversed(ordered):
             if (
                 needed is not Reach.CHIP

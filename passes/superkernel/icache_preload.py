@@ -46,7 +46,9 @@ def _preload(merged: SuperKernel, kind: Unit, target: Target) -> None:
     lines_of = cache(partial(code_lines, kind=kind, target=target))
 
     def ask(step: Step, lines: int, point: InsertPoint) -> None:
-        preload = aicore.PreloadOp(step.callee.sym_name.data, step.call.blocks, lines)
+        preload = aicore.PreloadOp(
+            step.callee.sym_name.data, step.call.blocks, lines, step.call.first_block
+        )
         ops: list[Operation] = [preload]
         insert(
             barriers.on(kind, merged.unit, ops) if len(step.kinds) > 1 else ops, point, step.call
@@ -63,7 +65,7 @@ def _preload(merged: SuperKernel, kind: Unit, target: Target) -> None:
                 resident.append(earlier)
         # A call on other blocks leaves the code on other cores.
         if lines > 0 and not any(
-            (x.callee, x.call.blocks) == (step.callee, step.call.blocks) for x in resident
+            x.callee is step.callee and x.cores == step.cores for x in resident
         ):
             if not recent:
                 ask(step, lines, InsertPoint.at_start(merged.kernel.body.block))

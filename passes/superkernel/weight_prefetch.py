@@ -9,7 +9,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from ...analysis.cost.prices import barrier_us, handover_cycles, launch_us, short_kernel_cycles
+from ...analysis.cost.prices import (
+    barrier_us,
+    counter_us,
+    handover_cycles,
+    launch_us,
+    short_kernel_cycles,
+)
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.superkernel.sequence import (
     Step,
@@ -112,6 +118,8 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
         picks = follows_a_table(step.callee)
         if step.follows_barrier:
             credit += barrier_us(target, cubes) * per_us
+        elif step.follows_counter:
+            credit += counter_us(target, cubes, cubes) * per_us
         if len(step.kinds) > 1 and picks:
             credit += steered_call_us * per_us
         sizes = _fresh_reads(merged, step, seen, picks)
@@ -211,7 +219,9 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
         if (step := fetch.after) is not None and step not in awaited:
             if (id := next(ids, None)) is None:
                 break
-            notify = notify_once(step.kinds[-1], merged.unit, Pipe.S, id, target)
+            notify = notify_once(
+                step.kinds[-1], merged.unit, Pipe.S, id, target, step.call.first_block
+            )
             insert(notify, InsertPoint.after(_next_drain(step.call)), step.call)
             insert([aicore.WaitEventOp(id)], InsertPoint.at_end(body), step.call)
             awaited.add(step)

@@ -13,6 +13,8 @@ CROSS_FLAG_IDS = hardware.CROSS_FLAG_IDS
 CROSS_FLAG_MAX_COUNT = hardware.CROSS_FLAG_MAX_COUNT
 FIRST_BARRIER_ID = hardware.FIRST_BARRIER_ID
 EVENT_IDS = hardware.EVENT_IDS
+COUNTER_IDS = hardware.COUNTER_IDS
+COUNTER_BYTES = 4
 SELF_ORDERED_FRACTALS = hardware.SELF_ORDERED_FRACTALS
 LINE = hardware.LINE_BYTES
 SECTOR = hardware.SECTOR_BYTES
@@ -35,7 +37,7 @@ ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 
 # The ways between a core and global memory.
 GM_TO_UB_ROUTE, UB_TO_GM_ROUTE, GM_TO_L1_ROUTE, ND2NZ_ROUTE, L0C_TO_GM_ROUTE = range(5)
-SCALAR_ROUTE, CODE_ROUTE, SDMA_ROUTE, ROUTES = range(5, 9)
+SCALAR_ROUTE, CODE_ROUTE, SDMA_ROUTE, COUNTER_ROUTE, ROUTES = range(5, 10)
 
 # Scalar operations. The binary ones follow `scalars.BINARY`.
 ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
@@ -56,7 +58,7 @@ PLAIN, ATOMIC_ADD, ATOMIC_MAX, ATOMIC_MIN = range(4)
 
 # Where an instruction keeps each field. Fields that no instruction has together share a slot.
 ROWS = REPEATS = FLAG_ID = 0
-COLUMNS = LANES = MODE = 1
+COLUMNS = LANES = MODE = PAUSE = 1
 DEPTH = COUNT = TOKEN = TO_VECTOR = USEFUL_BYTES = 2
 DST_STRIDE = PITCH = ROUND = 3
 SRC_STRIDE = FIRST_RECEIVER = 4
@@ -67,8 +69,8 @@ B_BLOCK = BITS = 8
 FIELDS = 9
 FIELD_SLOTS = {
     **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
-    **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode"), COLUMNS),
-    **dict.fromkeys(("k", "count", "vector", "useful_bytes"), COUNT),
+    **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode", "pause"), COLUMNS),
+    **dict.fromkeys(("k", "count", "vector", "useful_bytes", "raises"), COUNT),
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
     **dict.fromkeys(("src_stride", "a_repeat", "stride"), SRC_STRIDE),
     **dict.fromkeys(("b_repeat", "transpose", "init", "relu", "value", "spill"), SWITCH),
@@ -89,6 +91,7 @@ RUNNING, FINISHED, PAUSED, STUCK, FAULTED = range(5)
 NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = range(7)
 BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW = range(7, 12)
 RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE, STALE_CACHE = range(12, 17)
+UNCERTAIN_COUNT, EARLY_RESET = range(17, 19)
 
 # What the shadow of a byte says. Where two marks meet in one result, the larger one wins.
 DEFINED, FLOAT_OVERFLOW, INTEGER_OVERFLOW = range(3)

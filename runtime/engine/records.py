@@ -61,6 +61,8 @@ class Site(Record):
     code_lines: int
     copies: int
     """For a call or a preload: where the sub-kernel's code lies."""
+    first_block: int
+    """For a call or a preload: the register with the first block that takes part."""
     operands: int
     memory: list[int] = array(OPERANDS)
     base: list[int] = array(OPERANDS)
@@ -221,7 +223,9 @@ class Core(Record):
     icache: list[int] = array(ICACHE_LINES)
     icache_ready: list[float] = array(ICACHE_LINES)
     working_since: float
-    """When it entered its sub-kernel, or passed a barrier inside it."""
+    """When it entered its sub-kernel, or passed a barrier or a counter inside it."""
+    follows_cube: int
+    """In a mix sub-kernel, a vector core may enter long before its cube core gives it work."""
     code_offset: int
     """In lines, to the copy of the sub-kernel that it runs."""
     preloads_asked: int
@@ -266,6 +270,14 @@ class Word(Record):
     time: float
 
 
+class Tally(Record):
+    """A counter in global memory, with its latest raise."""
+
+    value: int
+    site: int
+    core: int
+
+
 class Task(Record):
     """One run of a kernel, launched or called."""
 
@@ -287,6 +299,8 @@ class Task(Record):
     sets: int
     barriers: int
     barrier_wait: float
+    """At barriers, and in polls of counters."""
+    polls: int
     fetch_wait: float
     request_wait: float
     """For how long loads could send nothing, since all their port's requests were in flight."""
@@ -402,6 +416,7 @@ class Progress(Record):
     chip: int
     """The host address of the cores' memories, or 0 if the run computes no values."""
     code_address: int
+    counter_address: int
     read_only_line: int
     """The first line of the inputs and weights."""
     compulsory_lines: int
@@ -442,6 +457,9 @@ class Machine(NamedTuple):
     signals: Any
     counters: Any
     words: Any
+    tallies: Any
+    expected: Any
+    """For each core and each counter, the raises that a wait asks for."""
     ready: Any
     events: Any
     ports: Any

@@ -58,7 +58,8 @@ class AttentionSchedule:
         joined = Results(self.last, self.space, self.chain, self.outer, self._splits_in(self.last))
         joined.join(max(SPLITS))
         is_split = 1 if plan.splits is None else compute("sgt", plan.splits, 1)
-        return minimum(machine.host.select(is_split, plan.cost.queries, 1), machine.working_vectors)
+        queries = machine.host.select(is_split, plan.cost.queries, 1)
+        return maximum(minimum(queries, machine.working_vectors), 1)
 
     def _splits_in(self, kernel: KernelBuilder) -> Int:
         if self.plan.splits is None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....analysis.superkernel.handovers import has_heard_from_cube
 from ....dialects import aicore
 from ....dialects.aicore import Memory, Unit
 from ....dialects.aicore.barriers import ALL_CUBES, CUBE_TO_VECTORS, VECTORS_TO_CUBE, Signal
@@ -60,12 +61,4 @@ def _stays_in_group(op: Operation, settled: Collection[SSAValue]) -> bool:
     if not isinstance(op, aicore.Instruction):
         return isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp)
     shared = (x for x in op.buffers if aicore.memory_of(x) is Memory.GM and x not in settled)
-    return next(shared, None) is None and _has_heard_from_cube(op)
-
-
-def _has_heard_from_cube(op: Operation) -> bool:
-    """On every path to `op`."""
-    earlier: Operation | None = op
-    while earlier is not None and not isinstance(earlier, aicore.WaitCrossFlagOp | aicore.OnOp):
-        earlier = earlier.prev_op or earlier.parent_op()
-    return isinstance(earlier, aicore.WaitCrossFlagOp)
+    return next(shared, None) is None and has_heard_from_cube(op)

@@ -37,6 +37,8 @@ class CheckerState(Record):
     nodes_used: int
     free_node: int
     cross_waits: int
+    cuts_used: int
+    free_cut: int
     race: Violation
     misuse: Violation
     doubt: Violation
@@ -47,6 +49,33 @@ class FlagState(Record):
     is_set: int
     site: int
     waited: int
+
+
+class CounterState(Record):
+    top: int
+    """Its latest cut, which counters.py explains."""
+    is_reset: int
+    reset_site: int
+    reset_core: int
+
+
+class CounterUse(Record):
+    """One core's latest raise of a counter, or wait for it."""
+
+    number: int
+    site: int
+
+
+class Cut(Record):
+    """The first `count` raises of a counter, with the last of them and a wait for them all."""
+
+    count: int
+    below: int
+    raise_site: int
+    raise_core: int
+    is_awaited: int
+    wait_site: int
+    wait_core: int
 
 
 NEXT, AGENT, NUMBER, SITE, BYTES, TASK, PROGRAM, NODE_WORDS = range(8)
@@ -63,6 +92,10 @@ class Checker(NamedTuple):
     token_clocks: Any
     token_waits: Any
     event_clocks: Any
+    counters: Any
+    counter_uses: Any
+    cuts: Any
+    cut_clocks: Any
     first_block: Any
     """For each on-chip memory, its first column in `stamps`."""
     stamps: Any
@@ -70,6 +103,12 @@ class Checker(NamedTuple):
     """For each core, the agent of each further plane, or -1."""
     heads: Any
     nodes: Any
+
+
+@compiled
+def learn(clocks: Any, row: int, source: Any, source_row: int) -> None:
+    for agent in range(clocks.shape[1]):
+        clocks[row, agent] = max(clocks[row, agent], source[source_row, agent])
 
 
 @compiled

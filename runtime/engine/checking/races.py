@@ -13,17 +13,12 @@ from ..jit import compiled, entry_point
 from ..records import Instruction, Site, Violation
 from ..spans import round_up
 from ..timing.pipes import flag_index
-from .accesses import Checker, check_global, check_on_chip, record_on_chip
+from .accesses import Checker, check_global, check_on_chip, learn, record_on_chip
+from .counters import raise_counter, reset_counter, wait_for_counter
 
 FLAGS_PER_CORE = c.PIPES * c.PIPES * c.FLAG_IDS
 _WAIT_BITS = 34
 """They say which instruction a wait was. Those above order it among the waits of all pipes."""
-
-
-@compiled
-def _learn(clocks: Any, row: int, source: Any, source_row: int) -> None:
-    for agent in range(clocks.shape[1]):
-        clocks[row, agent] = max(clocks[row, agent], source[source_row, agent])
 
 
 @compiled
@@ -32,7 +27,7 @@ def _hand_on(checker: Checker, core: int) -> None:
     scalar = core * c.PIPES
     checker.clocks[scalar, scalar] = checker.counts[scalar]
     for pipe in range(1, c.PIPES):
-        _learn(checker.clocks, scalar + pipe, checker.clocks, scalar)
+        learn(checker.clocks, scalar + pipe, checker.clocks, scalar)
 
 
 @compiled
@@ -52,7 +47,7 @@ def _pass_flag(checker: Checker, site: Site, instruction: Instruction, agent: in
     flag = checker.flags[row]
     clocks = checker.clocks
     if site.opcode == isa.WAIT_FLAG:
-        _learn(clocks, agent, checker.flag_clocks, row)
+        learn(clocks, agent, checker.flag_clocks, row)
         flag.is_set = 0
         flag.waited = checker.counts[agent]
         return
@@ -63,7 +58,7 @@ def _pass_flag(checker: Checker, site: Site, instruction: Instruction, agent: in
         _note(state.misuse, c.SET_TWICE, instruction, flag.site)
     elif may_overtake:
         _note(state.doubt, c.SET_TWICE, instruction, flag.site)
-    _learn(checker.flag_clocks, row, clocks, agent)
+    learn(checker.flag_clocks, row, clocks, agent)
     checker.flag_clocks[row, agent] = checker.counts[agent]
     flag.is_set = 1
     flag.site = instruction.site
@@ -83,7 +78,7 @@ def _signal(checker: Checker, instruction: Instruction, agent: int) -> None:
             number, pipe = divmod(waited & ((1 << _WAIT_BITS) - 1), c.PIPES)
             if before >= waited or number > checker.clocks[agent, core * c.PIPES + pipe]:
                 _note(checker.state[0].misuse, c.COUNTER_OVERFLOW, instruction, instruction.site)
-    _learn(checker.token_clocks, token, checker.clocks, agent)
+    learn(checker.token_clocks, token, checker.clocks, agent)
     checker.token_clocks[token, agent] = checker.counts[agent]
 
 
@@ -96,17 +91,23 @@ def _synchronise(checker: Checker, site: Site, instruction: Instruction, agent: 
         clocks[agent, agent] = checker.counts[agent]
     elif site.opcode == isa.DRAIN:
         for other in range(agent + 1, agent + c.PIPES):
-            _learn(clocks, agent, clocks, other)
+            learn(clocks, agent, clocks, other)
             clocks[agent, other] = checker.counts[other]
     elif site.opcode == isa.SET_CROSS:
         _signal(checker, instruction, agent)
     elif site.opcode == isa.NOTIFY:
-        _learn(checker.event_clocks, instruction.fields[c.FLAG_ID], clocks, agent)
+        learn(checker.event_clocks, instruction.fields[c.FLAG_ID], clocks, agent)
         checker.event_clocks[instruction.fields[c.FLAG_ID], agent] = checker.counts[agent]
     elif site.opcode == isa.WAIT_EVENT:
-        _learn(clocks, agent, checker.event_clocks, instruction.fields[c.FLAG_ID])
-    else:
-        _learn(clocks, agent, checker.token_clocks, instruction.fields[c.TOKEN])
+        learn(clocks, agent, checker.event_clocks, instruction.fields[c.FLAG_ID])
+    elif site.opcode == isa.RAISE_COUNTER:
+        raise_counter(checker, instruction, agent)
+    elif site.opcode == isa.WAIT_COUNTER:
+        wait_for_counter(checker, instruction, agent)
+    elif site.opcode == isa.RESET_COUNTER:
+        reset_counter(checker, instruction, agent)
+    elif site.opcode == isa.WAIT_CROSS:
+        learn(clocks, agent, checker.token_clocks, instruction.fields[c.TOKEN])
         state = checker.state[0]
         state.cross_waits += 1
         own = checker.counts[agent] * c.PIPES + site.pipe

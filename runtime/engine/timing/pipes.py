@@ -97,7 +97,8 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
             start = core.flag_time[_set_slot(core, link, 1)]
         link = link * len(machine.cores) + instruction.core
     elif isa.IS_SYNC[site.opcode]:
-        link = instruction.fields[c.FLAG_ID if isa.IS_EVENT[site.opcode] else c.TOKEN]
+        is_in_memory = isa.IS_EVENT[site.opcode] or isa.IS_COUNTER[site.opcode]
+        link = instruction.fields[c.FLAG_ID if is_in_memory else c.TOKEN]
         start = max(start, pipe.done_at) if site.opcode in (isa.SET_CROSS, isa.NOTIFY) else start
     if isa.IS_SYNC[site.opcode]:
         free_at = done = start
@@ -178,6 +179,11 @@ def _synchronise(
         return start if send_signal(machine, instruction, done) else -1.0
     elif site.opcode == isa.NOTIFY:
         return start if notify(machine, instruction, done) else -1.0
+    elif site.opcode == isa.EXPECT_COUNTER:
+        id = instruction.fields[c.FLAG_ID]
+        machine.expected[instruction.core, id] += instruction.fields[c.COUNT]
+    elif site.opcode == isa.WAIT_COUNTER:
+        return start  # It expects no raises.
     elif site.opcode == isa.WAIT_EVENT:
         word = machine.words[instruction.fields[c.FLAG_ID]]
         if not word.is_set:
@@ -203,6 +209,16 @@ def _synchronise(
 
 
 @compiled
+def _goes_to_a_counter(machine: Machine, site: Site, instruction: Instruction) -> bool:
+    """A wait also notes the count that it asks for."""
+    if site.opcode == isa.WAIT_COUNTER:
+        count = machine.expected[instruction.core, instruction.fields[c.FLAG_ID]]
+        instruction.fields[c.COUNT] = count
+        return count > 0
+    return site.opcode == isa.RAISE_COUNTER or site.opcode == isa.RESET_COUNTER
+
+
+@compiled
 def run_pipe(machine: Machine, number: int, index: int) -> bool:
     """Start instructions until one must wait. Returns whether any left the queue."""
     core = machine.cores[number]
@@ -213,7 +229,11 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         instruction = queued(machine, number, index, pipe.head)
         site = machine.sites[instruction.site]
         start = instruction.started = max(instruction.issued, pipe.free_at)
-        if isa.IS_SYNC[site.opcode]:
+        if isa.IS_COUNTER[site.opcode] and _goes_to_a_counter(machine, site, instruction):
+            pipe.awaits_memory = 1
+            pipe.row = 0
+            schedule(machine, start, number, index)
+        elif isa.IS_SYNC[site.opcode]:
             free_at = _synchronise(machine, core, site, instruction, start)
             if free_at < 0:
                 break

@@ -109,12 +109,12 @@ def _cores_in_block(machine: Machine, core: Core, unit: int) -> int:
 
 
 @compiled
-def enter(machine: Machine, core: Core, unit: int, blocks: int) -> bool:
-    """Take this core's place in a kernel of `blocks` blocks, if it has one."""
+def enter(machine: Machine, core: Core, unit: int, first: int, blocks: int) -> bool:
+    """Take this core's place in a kernel on `blocks` blocks from `first` on, if it has one."""
     pair = _cores_in_block(machine, core, unit)
-    if core.index // pair >= blocks:
+    if not first <= core.index // pair < first + blocks:
         return False
-    core.block_id = core.index // pair
+    core.block_id = core.index // pair - first
     core.sub_block_id = core.index % pair
     core.block_count = blocks
     return True
@@ -128,14 +128,16 @@ def _call(machine: Machine, number: int, step: Step) -> bool:
     limit = progress.launch_blocks
     if step.b == c.VECTOR and progress.launch_unit == c.MIX:
         limit *= machine.constants[0].vector_cores_per_cube
-    if blocks > limit:
-        return fail(progress.fault, c.TOO_MANY_BLOCKS, step.site, number, blocks, 0, limit)
-    if enter(machine, core, step.b, blocks):
+    first = machine.registers[number, machine.sites[step.site].first_block]
+    if first < 0 or first + blocks > limit:
+        return fail(progress.fault, c.TOO_MANY_BLOCKS, step.site, number, blocks, first, limit)
+    if enter(machine, core, step.b, first, blocks):
         core.return_pc = core.pc
         core.pc = step.result
         core.task = progress.launch_task + step.c
         core.code_offset = copy_offset(core, machine.sites[step.site])
         core.working_since = core.time
+        core.follows_cube = step.b == c.MIX and core.unit == c.VECTOR
     return True
 
 
@@ -180,17 +182,20 @@ def _execute(machine: Machine, number: int, step: Step) -> bool:
             core.pc = step.result
     elif operation == c.PRELOAD:
         site = machine.sites[step.site]
-        if core.index // _cores_in_block(machine, core, step.c) < a:
+        block = core.index // _cores_in_block(machine, core, step.c)
+        if 0 <= block - registers[number, site.first_block] < a:
             first = site.first_line + copy_offset(core, site)
             start_preload(machine, number, first, min(b, site.code_lines))
     elif operation == c.RETURN:
         task = machine.tasks[core.task]
-        task.start, task.end = min(task.start, core.working_since), max(task.end, core.time)
+        if not core.follows_cube:
+            task.start = min(task.start, core.working_since)
+        task.end = max(task.end, core.time)
         core.pc = core.return_pc
         core.task = progress.launch_task
         core.code_offset = 0
         core.program = 0
-        enter(machine, core, progress.launch_unit, progress.launch_blocks)
+        enter(machine, core, progress.launch_unit, 0, progress.launch_blocks)
     else:
         identity = core.block_id if operation == c.BLOCK_ID else core.block_count
         registers[number, step.result] = (

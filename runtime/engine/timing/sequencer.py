@@ -5,8 +5,10 @@ all that it can do waits for memory or for another core.
 """
 
 from .. import codes as c
+from .. import instruction_set as isa
 from ..jit import compiled, entry_point
 from ..records import Machine
+from .counters import ENDS, GOES_ON, serve_counter
 from .cross_core import wake
 from .events import schedule, take_earliest
 from .icache import FETCH, PRELOAD, serve_miss, serve_preload, wait_for_code
@@ -47,10 +49,21 @@ def _serve_memory(machine: Machine) -> None:
         wait_for_code(machine, core, serve_miss(machine, number, now))
     else:
         instruction = queued(machine, number, index, core.pipes[index].head)
-        free_at, latency = serve_transfer(machine, core, instruction, now)
-        if latency == UNFINISHED:
-            schedule(machine, free_at, number, index)
-            return
+        opcode = machine.sites[instruction.site].opcode
+        if isa.IS_COUNTER[opcode]:
+            outcome, free_at = serve_counter(machine, instruction, now)
+            if outcome == GOES_ON:
+                schedule(machine, free_at, number, index)
+            if outcome != ENDS:
+                return
+            latency = 0.0
+            if opcode == isa.WAIT_COUNTER:
+                instruction.started = core.working_since = free_at
+        else:
+            free_at, latency = serve_transfer(machine, core, instruction, now)
+            if latency == UNFINISHED:
+                schedule(machine, free_at, number, index)
+                return
         core.pipes[index].awaits_memory = 0
         retire(machine, instruction, free_at, latency)
     wake(machine, number)
