@@ -29,6 +29,11 @@ class Footprint:
     def conflicts_with(self, other: "Footprint") -> bool:
         return bool(self.writes & other.touched or self.reads & other.writes)
 
+    def may_conflict_with(self, other: "Footprint") -> bool:
+        """For tensors on the host. It also counts two that may share bytes of the workspace."""
+        pairs = (self.writes, other.touched), (self.reads, other.writes)
+        return any(may_share_bytes(x, y) for own, theirs in pairs for x in own for y in theirs)
+
 
 class Footprints:
     """Caches each kernel's footprint, since many launches share one. Discard it after an edit."""

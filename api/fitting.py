@@ -49,7 +49,7 @@ def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None
 def _weights(module: ModuleOp) -> Iterator[tuple[str, int]]:
     for op in module.walk():
         if isinstance(op, WeightOp):
-            yield op.key.data, sizes.evaluate(op.result.type.size_bytes, {})
+            yield op.label, sizes.evaluate(op.result.type.size_bytes, {})
 
 
 def _weight_bytes(module: ModuleOp) -> int:

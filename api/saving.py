@@ -19,7 +19,7 @@ from xdsl.printer import Printer
 
 from ..dialects.common.elements import Array
 from ..dialects.model import WeightOp, interface
-from ..dialects.model.weights import stored_array, weight_array
+from ..dialects.model.weights import stored_arrays, weight_array
 from ..errors import InputError
 from ..frontends import weights_file
 from ..frontends.mlir import read_module_attributes
@@ -59,7 +59,8 @@ def _used_arrays(module: ModuleOp, weights: Mapping[str, Array]) -> dict[str, Ar
     for op in module.walk():
         if isinstance(op, WeightOp):
             weight_array(op, weights)  # It refuses what would not load again.
-            arrays[op.key.data] = np.asarray(stored_array(op, weights), order="C")
+            for key, array in stored_arrays(op, weights).items():
+                arrays[key] = np.asarray(array, order="C")
     if "__metadata__" in arrays:
         raise InputError("a weights file cannot hold a weight named '__metadata__'; rename it")
     return arrays

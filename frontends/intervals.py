@@ -69,7 +69,7 @@ def constant_interval(value: SSAValue, weights: Mapping[str, Array]) -> Interval
     if isinstance(op, ConstantOp):
         values = op.values
     elif isinstance(op, WeightOp) and not op.result.type.element.is_float:
-        values = weights.get(op.key.data, np.zeros(0))
+        values = np.concatenate([weights.get(key, np.zeros(0)).ravel() for key in op.keys])
     else:
         return None
     return spanning([values.min(), values.max()]) if values.size else UNKNOWN

@@ -15,6 +15,7 @@ from .tile_to_aicore.convert import TileToAICorePass
 
 SWITCHES = (
     "fusion",
+    "join-projections",
     "double-buffer",
     "superkernel",
     "scoped-sync",
@@ -64,6 +65,8 @@ def default_pipeline(
     add(passes.RoundDecisionsPass())
     add(passes.FoldPass())
     add(passes.GroupMatmulsPass())
+    if "fusion" not in off:
+        add(passes.JoinProjectionsPass(), unless="join-projections")
     if quantize is not None:
         add(passes.QuantizePass(parse_scheme(quantize), required=True))
     if kv_dtype is not None:
@@ -98,6 +101,7 @@ def default_pipeline(
 
     add(passes.TilingSinkPass(), unless="tiling-sink")
     add(passes.MergePass(scopes), unless="superkernel")
+    add(passes.PlaceCallsPass(), unless="dataflow-sync")
     add(passes.DataflowSyncPass(), unless="dataflow-sync")
     add(passes.CounterSyncPass(), unless="counter-sync")
     add(passes.ScopedSyncPass(), unless="scoped-sync")

@@ -228,7 +228,7 @@ class Executable:
         if not isinstance(op, model.WeightOp):
             return tensor.size_bytes <= MAX_SEEDED_BYTES
         try:
-            return op.key.data in self.weights
+            return all(key in self.weights for key in op.keys)
         except InputError:  # Timing needs no weights file.
             return False
 

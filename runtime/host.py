@@ -151,7 +151,7 @@ class _Host:
                     self.schedule.choices[tensor] = op.limit.value.data
                 return []
             case model.WeightOp():
-                return [self.tensor(op.result, "weight", f"weight '{op.key.data}'")]
+                return [self.tensor(op.result, "weight", f"weight '{op.label}'")]
             case model.ConstantOp():
                 return [self.tensor(op.result, "weight", "a constant")]
             case model.AllocOp():

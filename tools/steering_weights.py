@@ -28,7 +28,7 @@ def steering_weights(module: ModuleOp) -> set[str]:
     keys: set[str] = set()
     for op in module.walk():
         if isinstance(op, WeightOp) and op.result.type.element in ("i32", "i64", "bool"):
-            keys.add(op.key.data)
+            keys.update(op.keys)
         elif isinstance(op, _TAKE_INDICES):
             indices += filter(_holds_integers, op.operands)
         elif isinstance(op, graph.AttentionOp):
@@ -53,7 +53,7 @@ def _weights_behind(values: list[SSAValue], stops: tuple[type[Operation], ...]) 
         seen.add(value)
         op = value.owner
         if isinstance(op, WeightOp):
-            keys.add(op.key.data)
+            keys.update(op.keys)
         elif isinstance(op, graph.FusionOp):
             values += op.yielded
         elif isinstance(op, Operation):

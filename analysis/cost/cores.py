@@ -9,7 +9,7 @@ from ...dialects.common.sizes import Size
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..graph.space import Space
-from .prices import barrier_us_per_core, launch_us_per_block, node_cycles, scaled, work_by_axes
+from .prices import boundary_us_per_core, launch_us_per_block, node_cycles, scaled, work_by_axes
 
 _EIGHTHS = (1, 2, 3, 4, 6, 8)
 _SIXTHS = (2, 3, 4, 6)
@@ -48,7 +48,7 @@ def cubes_worth_joining(
 
     has_matmul = any(space.dot is not None for space in spaces)
     is_mix = has_matmul and not target.features.combined_core
-    per_cube_us = barriers * barrier_us_per_core(target) + launch_us_per_block(target, is_mix)
+    per_cube_us = barriers * boundary_us_per_core(target) + launch_us_per_block(target, is_mix)
     if not is_mix:
         per_cube_us *= target.chip.vector_cores_per_cube
 

@@ -67,8 +67,12 @@ def launch_us_per_block(target: Target, is_mix: bool) -> float:
     return launch_us(target, 1, is_mix) - launch_us(target, 0, is_mix)
 
 
-def barrier_us_per_core(target: Target) -> float:
-    return barrier_us(target, 1, hops=0)
+def boundary_us_per_core(target: Target) -> float:
+    """What a further core adds to each wait between two kernels, in the cheaper kind of wait."""
+    at_a_barrier = barrier_us(target, 1, hops=0)
+    if target.features.combined_core:
+        return at_a_barrier
+    return min(at_a_barrier, counter_us(target, 2, 2) - counter_us(target, 1, 1))
 
 
 def handover_cycles(target: Target) -> float:

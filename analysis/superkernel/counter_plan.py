@@ -11,7 +11,7 @@ from functools import cache
 from xdsl.ir import SSAValue
 
 from ...dialects.aicore import Unit, barriers
-from ..footprints import Footprint, may_share_bytes
+from ..footprints import Footprint
 from .handovers import parameters_ahead_of_cube
 from .sequence import Step, SuperKernel
 
@@ -55,11 +55,6 @@ def plan_counters(merged: SuperKernel, replaced: Collection[Step]) -> CounterPla
 
 def _mask(steps: Sequence[int]) -> int:
     return sum(1 << step for step in set(steps))
-
-
-def _conflict(a: Footprint, b: Footprint) -> bool:
-    pairs = ((a.writes, b.touched), (a.reads, b.writes))
-    return any(may_share_bytes(x, y) for own, other in pairs for x in own for y in other)
 
 
 class _Planner:
@@ -149,7 +144,7 @@ class _Planner:
             if known >> other & 1:
                 continue
             shares_scratch = uses_scratch and len(self.steps[other].kinds) > 1
-            if shares_scratch or _conflict(self.footprints[other], own):
+            if shares_scratch or own.may_conflict_with(self.footprints[other]):
                 needs.append(other)
                 known |= self.known[other] | 1 << other
         return needs, known

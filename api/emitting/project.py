@@ -53,7 +53,7 @@ def project_contents(
     lines = [f"program {digest}", f"simulated_us {simulated_us:.3f}"]
     lines += [f"size {label} {dimensions[name]}" for name, label in size_labels(module).items()]
     for op in weights:
-        name = op.key.data if isinstance(op, model.WeightOp) else "a constant"
+        name = op.label if isinstance(op, model.WeightOp) else "a constant"
         lines.append(f"weight {_size_bytes(model.tensor_type(op.result), {})} {json.dumps(name)}")
     for port, array in zip(interface.inputs(function), given, strict=True):
         lines.append(f"input {array.nbytes} {json.dumps(port.name)}")

@@ -1,6 +1,7 @@
 """Source locations, and errors that name them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -20,12 +21,17 @@ __all__ = [
     "Fault",
     "InputError",
     "error_at",
+    "joined_location",
     "kibibytes",
     "node_location",
     "origin_name",
+    "origin_names",
     "place",
     "place_of",
 ]
+
+
+_JOINED = StringAttr("joined")
 
 
 def node_location(name: str) -> LocationAttr:
@@ -51,6 +57,8 @@ def place(op: Operation) -> str:
 
 
 def place_of(location: Attribute) -> str:
+    if isinstance(location, FusedLoc) and location.metadata == _JOINED:
+        return " and ".join(map(place_of, cast(ArrayAttr[Attribute], location.locations)))
     leaves = list(_leaves(location)) or ["<unknown>"]
     return leaves[0] if len(leaves) == 1 else f"{leaves[0]} (from {leaves[-1]})"
 
@@ -64,6 +72,20 @@ def origin_name(location: Attribute) -> str | None:
     if isinstance(location, FusedLoc) and isa(location.locations, ArrayAttr[Attribute]):
         return origin_name(location.locations.data[-1]) if location.locations.data else None
     return None
+
+
+def joined_location(ops: Iterable[Operation]) -> LocationAttr:
+    """The location of one operation that does the work of all these."""
+    return FusedLoc(tuple(op.location for op in ops), _JOINED)
+
+
+def origin_names(location: Attribute) -> list[str]:
+    """As `origin_name`, but with each of the operations that were joined."""
+    if isinstance(location, FusedLoc) and location.metadata == _JOINED:
+        parts = cast(ArrayAttr[Attribute], location.locations)
+        return [name for part in parts for name in origin_names(part)]
+    name = origin_name(location)
+    return [] if name is None else [name]
 
 
 def error_at(op: Operation, message: str) -> InputError:

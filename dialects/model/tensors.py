@@ -81,11 +81,16 @@ class WeightOp(SyntaxOp):
     `graph.widen_groups` whose result is still to be multiplied by `scales i8 axis N`. A group's
     largest magnitude gets the code 0, which stands for -8.
 
+    A list of names, as in `["q", "k"] along 0`, stands for their arrays joined along that axis.
+    All else applies to the joined array.
+
         %w = model.weight "dense.weight" : f16[384, 1536]
     """
 
     name = "model.weight"
     key = prop_def(StringAttr)
+    further_keys = opt_prop_def(ArrayAttr[StringAttr])
+    joined_axis = opt_prop_def(IntAttr)
     packed = opt_prop_def(ShapeAttr)
     transposed = opt_prop_def(UnitAttr)
     quantized = opt_prop_def(ArrayAttr[Attribute])
@@ -107,6 +112,40 @@ class WeightOp(SyntaxOp):
             "quantized": quantization and quantization.attribute(),
         }
         super().__init__(properties=properties, result_types=[type])
+
+    @classmethod
+    def joining(cls, keys: Sequence[str], axis: int, type: TensorType) -> Self:
+        return cls(keys[0], type).joined_with(keys[1:], axis)
+
+    def joined_with(self, keys: Sequence[str], axis: int) -> Self:
+        if keys:
+            self.further_keys = ArrayAttr(map(StringAttr, keys))
+            self.joined_axis = IntAttr(axis)
+        return self
+
+    def loaded_as(
+        self,
+        type: TensorType,
+        quantization: Quantization | None = None,
+        packed: Shape = (),
+        transposed: bool = False,
+    ) -> WeightOp:
+        """A new operation for the same stored arrays."""
+        op = WeightOp(self.key.data, type, packed, transposed, quantization)
+        return op.joined_with(self.keys[1:], self.axis)
+
+    @property
+    def keys(self) -> list[str]:
+        return [key.data for key in (self.key, *(self.further_keys or ()))]
+
+    @property
+    def axis(self) -> int:
+        """The one along which the arrays of several keys are joined."""
+        return 0 if self.joined_axis is None else self.joined_axis.data
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self.keys)
 
     @property
     def quantization(self) -> Quantization | None:
@@ -147,7 +186,15 @@ class WeightOp(SyntaxOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        key = parser.parse_str_literal()
+        axis = 0
+        keys = parser.parse_optional_comma_separated_list(
+            parser.Delimiter.SQUARE, parser.parse_str_literal
+        )
+        if keys:
+            parser.parse_keyword("along")
+            axis = parser.parse_integer(allow_negative=False)
+        else:
+            keys = [parser.parse_str_literal()]
         how = None
         parts = ("quantized", "scales", *_PARTS_OF_GROUPS)
         if (part := parser.parse_optional_keyword_in(parts)) is not None:
@@ -156,13 +203,17 @@ class WeightOp(SyntaxOp):
             how = Quantization(part, element, parser.parse_integer())
         packed = sizes.parse_shape(parser) if parser.parse_optional_keyword("packed") else ()
         transposed = bool(packed and parser.parse_optional_keyword("transposed"))
-        return cls(key, parse_result_type(parser), packed, transposed, how)
+        op = cls(keys[0], parse_result_type(parser), packed, transposed, how)
+        return op.joined_with(keys[1:], axis)
 
     def print_syntax(self, printer: Printer) -> None:
         packed = "" if self.packed is None else f" packed {sizes.format_shape(self.packed.data)}"
         packed += "" if self.transposed is None else " transposed"
         how = f" {self.quantization}" if self.quantization else ""
-        print_parts(printer, f" {self.key}{how}{packed} : {self.result.type.short}")
+        names = str(self.key)
+        if self.further_keys:
+            names = f"[{', '.join(map(str, (self.key, *self.further_keys)))}] along {self.axis}"
+        print_parts(printer, f" {names}{how}{packed} : {self.result.type.short}")
 
 
 def is_plain_weight(value: SSAValue) -> bool:

@@ -15,21 +15,36 @@ _MASKING = -1e9
 """In a tensor that is otherwise 0, this number or a lower one stands for -inf."""
 
 
-def stored_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
-    if op.key.data not in weights:
-        raise error_at(op, f"there is no weight named '{op.key.data}'")
-    return weights[op.key.data]
+def stored_arrays(op: WeightOp, weights: Mapping[str, Array]) -> dict[str, Array]:
+    for key in op.keys:
+        if key not in weights:
+            raise error_at(op, f"there is no weight named '{key}'")
+    return {key: weights[key] for key in op.keys}
+
+
+def _joined_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
+    stored = stored_arrays(op, weights)
+    arrays = [stored[key] for key in op.keys]
+    if len(arrays) == 1:
+        return arrays[0]
+    if len({array.dtype for array in arrays}) > 1:
+        arrays = [array.astype(np.float64) for array in arrays]  # bf16 and f16 have no common type.
+    try:
+        return np.concatenate(arrays, op.axis)
+    except ValueError:
+        shapes = ", ".join(f"'{key}' {list(array.shape)}" for key, array in stored.items())
+        raise error_at(op, f"cannot join these weights along axis {op.axis}: {shapes}") from None
 
 
 def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
     """The values that `op` names, not yet packed or converted to its element type."""
-    array = stored_array(op, weights)
+    array = _joined_array(op, weights)
     type = op.result.type
     stored = f"{array.dtype.name}{list(array.shape)}"
     is_float = array.dtype.kind not in "iub"
     if (how := op.quantization) is not None:
         if not is_float or array.ndim not in (2, 3):
-            raise error_at(op, f"weight '{op.key.data}' is {stored}, not a matrix of floats")
+            raise error_at(op, f"weight '{op.label}' is {stored}, not a matrix of floats")
         array = _quantized(op, array, how)
         is_float = type.element.is_float
     fits = (
@@ -38,7 +53,7 @@ def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
         else array.size == sizes.product(op.packed.data)
     )
     if not fits or is_float != type.element.is_float:
-        raise error_at(op, f"weight '{op.key.data}' is stored as {stored}, not {type.short}")
+        raise error_at(op, f"weight '{op.label}' is stored as {stored}, not {type.short}")
     return array
 
 
@@ -48,7 +63,7 @@ def _quantized(op: WeightOp, matrix: Array, how: Quantization) -> Array:
     rows = np.asarray(matrix.T if how.axis else matrix, np.float32)
     largest = np.maximum(rows.max(axis=1, initial=0), -rows.min(axis=1, initial=0))
     if not np.isfinite(largest).all():
-        raise error_at(op, f"weight '{op.key.data}' is not finite, so it cannot be quantized")
+        raise error_at(op, f"weight '{op.label}' is not finite, so it cannot be quantized")
     scales = np.maximum(largest / QUANTIZED_RANGES[how.element][1], np.finfo(np.float32).tiny)
     if how.part == "scales":
         return scales
@@ -62,7 +77,7 @@ def _in_four_bits(op: WeightOp, rows: Array, how: Quantization) -> Array:
     shape = concrete_shape(op.result.type, {})
     groups = 2 * shape[-3] if how.part == "nibbles" else shape[-2]
     if not groups or rows.shape[1] % groups:
-        raise error_at(op, f"the rows of weight '{op.key.data}' are not {groups} equal groups")
+        raise error_at(op, f"the rows of weight '{op.label}' are not {groups} equal groups")
     grouped = rows.reshape(len(rows), groups, -1)
     highest = grouped.max(axis=2)
     lowest = grouped.min(axis=2)
@@ -92,9 +107,7 @@ def _converted(op: WeightOp, array: Array) -> Array:
     largest = float(lost[np.abs(lost).argmax()])
     wider = [x for x in (Element.BF16, Element.F32) if np.isfinite(x.rounded(largest))]
     remedy = f"; use --dtype {' or '.join(wider)}" if wider else ""
-    raise error_at(
-        op, f"weight '{op.key.data}' holds {largest:g}, which overflows {element}{remedy}"
-    )
+    raise error_at(op, f"weight '{op.label}' holds {largest:g}, which overflows {element}{remedy}")
 
 
 def laid_out_weight(op: WeightOp, weights: Mapping[str, Array]) -> Array:

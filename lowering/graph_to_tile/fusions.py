@@ -136,8 +136,7 @@ class _FunctionLowering:
         type = model.packed_type(plain.result.type.element, *shape)
 
         def build() -> Operation:
-            key = plain.key.data
-            return model.WeightOp(key, type, shape, packing.is_transposed, plain.quantization)
+            return plain.loaded_as(type, plain.quantization, shape, packing.is_transposed)
 
         return self.host.shared((weight, packing), 0, build).value
 

@@ -28,7 +28,7 @@ from ...analysis.graph.ub_fit import fits_ub
 from ...analysis.module_target import target_of
 from ...dialects import graph
 from ...dialects.common import sizes
-from ...dialects.common.diagnostics import error_at, origin_name
+from ...dialects.common.diagnostics import error_at, origin_names
 from ...dialects.common.editing import inserter_before, remove_dead_code
 from ...dialects.common.emitter import ceil_div
 from ...dialects.common.traversal import users, users_through, walk
@@ -385,7 +385,7 @@ class _Fuser:
             block.add_op(op.clone_without_regions(mapping))
         block.add_op(graph.YieldOp(*(mapping[value] for value in group.outputs)))
         working = [op for op in members if op not in self.free] or members
-        names = dict.fromkeys(name for op in working if (name := origin_name(op.location)))
+        names = dict.fromkeys(name for op in working for name in origin_names(op.location))
         fusion = graph.FusionOp(inputs, block, list(names))
         fusion.location = group.root.location
         inserter_before(anchor)(fusion)

@@ -92,7 +92,7 @@ def _widen_bias(op: graph.MatmulOp) -> None:
             if not isinstance(weight, WeightOp) or element_of(bias) is not Element.BF16:
                 continue
             if weight.result.type.count == op.type.shape[-1] and weight.packed is None:
-                wide = WeightOp(weight.key.data, TensorType.of(Element.F32, shape_of(bias)))
+                wide = weight.loaded_as(TensorType.of(Element.F32, shape_of(bias)))
                 add.operands[index] = GraphBuilder(inserter_before(add), weight.location).add(wide)
 
 

@@ -3,12 +3,11 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...analysis.graph.matmul_operands import stored_right_operand
+from ...analysis.graph.matmul_operands import routers, stored_right_operand
 from ...analysis.graph.precision import Precision
 from ...analysis.module_target import target_of
 from ...dialects import graph
@@ -21,7 +20,6 @@ from ...dialects.common.traversal import walk
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.graph.quantized import SMALLEST_SCALE, quantized_rows
 from ...dialects.model import (
-    ChoicesOp,
     Quantization,
     TensorType,
     WeightOp,
@@ -78,7 +76,7 @@ class QuantizePass(ModulePass):
             )
         for function in interface.functions(op):
             quantizer = _Quantizer(self.scheme, element)
-            kept = Precision(function, Element.F32).exact_matmuls | _routers(function)
+            kept = Precision(function, Element.F32).exact_matmuls | routers(function)
             for inner in list(function.body.ops):
                 if isinstance(inner, graph.MatmulOp | graph.GroupedMatmulOp) and inner not in kept:
                     quantizer.rewrite(inner)
@@ -92,18 +90,6 @@ class QuantizePass(ModulePass):
 
 def _has_quantized_weights(module: ModuleOp) -> bool:
     return any(isinstance(op, WeightOp) and op.quantization for op in walk(module))
-
-
-def _routers(function: func.FuncOp) -> set[graph.ProductOp]:
-    """The matmuls that give a router's scores. They are tiny, and an error changes the experts."""
-    pending = [op.tensor for op in function.body.ops if isinstance(op, ChoicesOp)]
-    seen: set[object] = set()
-    while pending:
-        op = pending.pop().owner
-        if isinstance(op, graph.GraphOp) and op not in seen:
-            seen.add(op)
-            pending += () if isinstance(op, graph.ProductOp) else op.operands
-    return {op for op in seen if isinstance(op, graph.ProductOp)}
 
 
 class _Quantizer:
@@ -121,13 +107,11 @@ class _Quantizer:
         assert isinstance(weight.owner, WeightOp)
         *stack, depth, width = shape_of(op.rhs)
         build = GraphBuilder(inserter_before(op), op.location, widen=True)
-        key = weight.owner.key.data
+        plain = weight.owner
 
         def part(name: str, element: Element, *shape: Size) -> SSAValue:
             how = Quantization(name, self.element, int(not is_transposed))
-            return build.add(
-                WeightOp(key, TensorType.of(element, (*stack, *shape)), quantization=how)
-            )
+            return build.add(plain.loaded_as(TensorType.of(element, (*stack, *shape)), how))
 
         group = longest_group_in(sizes.evaluate(depth, {}), "u4")
         if self.scheme == "w4a16" and group >= SHORTEST_GROUP:

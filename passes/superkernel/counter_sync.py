@@ -191,7 +191,10 @@ class _Writer:
 
     def waits(self, signals: Sequence[Signal]) -> list[Operation]:
         pauses = (poll_pause_cycles(self.target, self.pollers.get(x, 1)) for x in signals)
-        return [aicore.WaitCounterOp(x.id, item(pause)) for x, pause in zip(signals, pauses, strict=True)]
+        return [
+            aicore.WaitCounterOp(x.id, item(pause))
+            for x, pause in zip(signals, pauses, strict=True)
+        ]
 
     def write(self, plan: CounterPlan) -> None:
         self.count_pollers(plan)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -30,12 +31,12 @@ from ...dialects.aicore import Memory, Pipe, Unit
 from ...dialects.aicore.hardware import EVENT_IDS, LINE_BYTES
 from ...dialects.aicore.streams import BESIDE
 from ...dialects.common.editing import inserter_before
-from ...dialects.common.emitter import Int, compute, item
+from ...dialects.common.emitter import Int, compute, item, minimum
 from ...dialects.common.kernels import unused_symbol
 from ...dialects.common.sizes import Size
 from ...dialects.common.syntax import Item
 from ...dialects.common.traversal import walk
-from ...dialects.model import tensor_type
+from ...dialects.model import interface, tensor_type
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 
@@ -45,6 +46,8 @@ _CALL_SHARE = 0.6
 """Of the window, for one call. The calls just before it need the rest."""
 _HANDOVERS_PER_STEERED_CALL = 12
 """A guess for a mix kernel that follows a table: its loads and hand-overs wait for each other."""
+_HANDOVERS_PER_CACHE = 2
+"""A cache that HBM delivers in so long is fetched whole, though some of its blocks may be empty."""
 _SMALL_BYTES = 2**14
 """Such a tensor is fetched whole even beside a gather, which may be why the kernel reads it."""
 
@@ -86,6 +89,16 @@ class _Fetch:
     """What else goes through L2 before it is used."""
 
 
+@dataclass(frozen=True)
+class _CacheFetch:
+    """All of a cache of keys or values, if the launch finds it no larger than `most_bytes`."""
+
+    after: Step | None
+    tensor: SSAValue
+    most_bytes: int
+    passing_bytes: Size
+
+
 def _has_engine(merged: SuperKernel) -> bool:
     op = merged.launch.prev_op
     while op is not None and not isinstance(op, aicore.LaunchOp):
@@ -96,13 +109,14 @@ def _has_engine(merged: SuperKernel) -> bool:
     return False
 
 
-def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
+def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch | _CacheFetch]:
     per_us = 1e3 * min(target.bandwidth.hbm_read_gb_per_s, target.streams.sdma_gb_per_s)
     # The engine goes on while the cores read from L2 what it has fetched.
     per_us /= max(1 - per_us / (1e3 * target.bandwidth.l2_gb_per_s), 0.5)
     clock_mhz = target.chip.clock_mhz
     shortest_call_us = short_kernel_cycles(target, loads=2, instructions=3) / clock_mhz
     steered_call_us = _HANDOVERS_PER_STEERED_CALL * handover_cycles(target) / clock_mhz
+    small_cache_bytes = int(_HANDOVERS_PER_CACHE * handover_cycles(target) / clock_mhz * per_us)
     window = _WINDOW_SHARE * target.memory.l2_bytes
     # The cores start one after another, and half of them are running before HBM is in full use.
     is_mix = merged.unit is Unit.MIX
@@ -130,7 +144,11 @@ def _plan(merged: SuperKernel, target: Target, cubes: int) -> Iterator[_Fetch]:
             while unused and sum(unused.values()) + min(total, credit) > _CALL_SHARE * window:
                 del unused[after := next(iter(unused))]
         since = merged.steps.index(after) + 1 if after else 0
-        passing_bytes = _total_bytes(set[SSAValue]().union(*passing[since:])) if sizes else 0
+        caches = _caches_of(merged, step) if len(step.kinds) > 1 and picks else []
+        has_fetches = sizes or caches
+        passing_bytes = _total_bytes(set[SSAValue]().union(*passing[since:])) if has_fetches else 0
+        for tensor in caches:
+            yield _CacheFetch(after, tensor, small_cache_bytes, passing_bytes)
         for tensor, size in sizes.items():
             wanted = size if size <= _SMALL_BYTES or total <= credit else int(size * credit / total)
             yield _Fetch(after, tensor, size, wanted, passing_bytes)
@@ -159,6 +177,16 @@ def _total_bytes(tensors: set[SSAValue]) -> Size:
 
 def _follows_a_table(kernel: aicore.KernelOp) -> bool:
     return any(isinstance(op, aicore.ScalarLoadOp) for op in walk(kernel))
+
+
+def _caches_of(merged: SuperKernel, step: Step) -> list[SSAValue]:
+    """The states of the model that a call reads and does not write."""
+    own = merged.footprint(step)
+    function = merged.launch.parent_op()
+    states = interface.states(function) if isinstance(function, func.FuncOp) else ()
+    tensors = (merged.outside.get(x) for x in step.call.arguments)
+    read = (x for x in tensors if isinstance(x, SSAValue) and x in own.reads - own.writes)
+    return [x for x in dict.fromkeys(read) if x in states]
 
 
 def _fresh_reads(
@@ -192,7 +220,9 @@ def _extent(fetch: _Fetch) -> dict[str, int]:
     return {"rows": rows, "bytes": part, "stride": stride}
 
 
-def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: Target) -> None:
+def _emit(
+    module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch | _CacheFetch], target: Target
+) -> None:
     ids = iter(range(first_free_event(merged), EVENT_IDS))
     body = Block()
     arguments: list[Item] = []
@@ -201,20 +231,27 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
     engine = HostBuilder(body.add_op)
     memory = target.memory
     room = int(memory.l2_bytes * (memory.l2_usable_share - _WINDOW_SHARE))
-    guards: dict[Size, Int] = {}
+    guards: dict[tuple[Size, int], Int] = {}
 
-    def stays(passing_bytes: Size) -> Int:
-        if isinstance(passing_bytes, int):
-            return int(passing_bytes <= room)
-        if passing_bytes not in guards:
-            arguments.append(
-                item(host.select(compute("sle", host.size(passing_bytes), room), 1, 0))
-            )
-            guards[passing_bytes] = engine.index(body.insert_arg(IndexType(), len(body.args)), 0, 1)
-        return guards[passing_bytes]
+    def at_most(size: Size, limit: int) -> Int:
+        """In the engine's kernel: `size` if it is within the limit, and else 0."""
+        if isinstance(size, int):
+            return size if size <= limit else 0
+        if (size, limit) not in guards:
+            on_host = host.size(size)
+            arguments.append(item(host.select(compute("sle", on_host, limit), on_host, 0)))
+            guards[size, limit] = engine.index(body.insert_arg(IndexType(), len(body.args)), 0)
+        return guards[size, limit]
 
-    for fetch in (fetch for fetch in fetches if fetch.wanted_bytes):
-        if (guard := stays(fetch.passing_bytes)) == 0:
+    for fetch in fetches:
+        if isinstance(fetch, _CacheFetch):
+            extent: dict[str, Int] = {
+                "bytes": at_most(tensor_type(fetch.tensor).size_bytes, fetch.most_bytes)
+            }
+        else:
+            extent = {**_extent(fetch)}
+        stays = minimum(at_most(fetch.passing_bytes + 1, room), 1)
+        if stays == 0 or extent["bytes"] == 0:
             continue
         if (step := fetch.after) is not None and step not in awaited:
             if (id := next(ids, None)) is None:
@@ -222,26 +259,16 @@ def _emit(module: ModuleOp, merged: SuperKernel, fetches: list[_Fetch], target: 
             notify = notify_once(
                 step.kinds[-1], merged.unit, Pipe.S, id, target, step.call.first_block
             )
-            insert(notify, InsertPoint.after(_next_drain(step.call)), step.call)
+            insert(notify, InsertPoint.after(step.call), step.call)
             insert([aicore.WaitEventOp(id)], InsertPoint.at_end(body), step.call)
             awaited.add(step)
         parameter = body.insert_arg(aicore.BufferType.of(Memory.GM), len(body.args))
-        extent: dict[str, Item] = {**_extent(fetch)}
-        if not isinstance(guard, int):
-            extent["rows"] = item(guard * _extent(fetch).get("rows", 1))
-        body.add_op(aicore.PrefetchOp([], [(parameter, 0)], None, **extent))
+        if not isinstance(stays, int):
+            extent["rows"] = stays * extent.get("rows", 1)
+        fields = {name: item(value) for name, value in extent.items()}
+        body.add_op(aicore.PrefetchOp([], [(parameter, 0)], None, **fields))
         arguments.append(fetch.tensor)
     if arguments:
         name = unused_symbol(module, "prefetch")
         inserter_before(merged.kernel)(aicore.KernelOp(name, body, unit=aicore.UnitAttr(Unit.SDMA)))
         inserter_before(merged.launch)(aicore.TaskOp(name, arguments, timing=BESIDE))
-
-
-def _next_drain(call: aicore.CallOp) -> Operation:
-    """Only the scalar unit can write an event's word. After a drain, the loads are done."""
-    op = call.next_op
-    while op is not None and not isinstance(op, aicore.CallOp):
-        if isinstance(op, aicore.PipeBarrierOp) and op.pipe.data is Pipe.ALL:
-            return op
-        op = op.next_op
-    return call
