@@ -6,7 +6,7 @@ from ...dialects.aicore.hardware import LINE_BYTES
 from ...dialects.common.emitter import Int, ceil_div, evened, known, maximum, minimum
 from ...targets import Target
 from .prices import (
-    barrier_us,
+    boundary_us,
     cube_cycles_per_missed_request,
     handover_cycles,
     short_kernel_cycles,
@@ -154,5 +154,5 @@ class SplitCost:
         return ceil_div(self.queries, vector_cores) * per_query
 
     def _joining_kernel_cycles(self) -> int:
-        """It stands between two barriers, or brings one to a launch that had none."""
-        return round(2 * self.target.cycles(barrier_us(self.target, known(self.cubes), hops=3)))
+        """It stands between two waits, or brings one to a launch that had none."""
+        return round(2 * self.target.cycles(boundary_us(self.target, known(self.cubes), hops=3)))

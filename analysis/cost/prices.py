@@ -16,8 +16,9 @@ _REPEATS_PER_NODE = 2
 _INSTRUCTIONS = {"erf": 10, "tanh": 10, "sin": 55, "cos": 55}
 """The functions that expand to sequences, counted as so many plain nodes."""
 _SCALE = 2**16
-_ROOM_BETWEEN_POLLS = float(__import__("os").environ.get("ROOM", 1.25))
-"""Raises and other requests come between the polls."""
+_HOPS_IN_A_LONG_CALL = 4
+_ROOM_BETWEEN_POLLS = 3
+"""On a busy slice each poll meets the one before it, so polls may take a third of its time."""
 
 
 def scaled(amount: Int, factor: float) -> Int:
@@ -31,13 +32,15 @@ def barrier_us(target: Target, cores: int, hops: int = 1) -> float:
 
 
 def counter_us(target: Target, raisers: float, pollers: float) -> float:
-    """From the last raise until the cores that poll have seen it.
+    """From the end of a call until all the cores that poll have seen it.
 
-    The raise fetches the counter's line, and a poll sets out half a round trip after it has written
-    that back, on average. The line serves one request at a time, and a raise is two of them.
+    The raises queue for the counter's line, and the last must fetch it first. Then each core has
+    its turn to poll, and waits for the answer.
     """
-    round_trips_ns = 2.5 * target.scalar.load_latency_ns
-    return (round_trips_ns + (2 * raisers + pollers) / 2 * target.bandwidth.same_line_ns) / 1e3
+    round_trip_ns = target.scalar.load_latency_ns
+    turn_ns = target.bandwidth.same_line_ns
+    polling_ns = max(pollers * _ROOM_BETWEEN_POLLS * turn_ns, round_trip_ns) / 2
+    return (raisers * turn_ns + 2 * round_trip_ns + polling_ns) / 1e3
 
 
 def poll_pause_cycles(target: Target, pollers: Int) -> Int:
@@ -46,9 +49,15 @@ def poll_pause_cycles(target: Target, pollers: Int) -> Int:
     return maximum(pollers * turn - round(target.cycles_of_ns(target.scalar.load_latency_ns)), 0)
 
 
+def long_call_bytes(target: Target) -> int:
+    """From tensors of this size on, polls through a call would cost it more than a flag's hop."""
+    long_us = _HOPS_IN_A_LONG_CALL * target.sync.cross_core_latency_us
+    return int(long_us * 1e3 * target.bandwidth.l2_gb_per_s)
+
+
 def closing_counters_us(target: Target) -> float:
-    """At the end of a launch, a core waits for the last call, and resets the last two counters."""
-    return counter_us(target, 1, 1) + 2 * target.scalar.load_latency_ns / 1e3
+    """At the end of a launch, a core waits for the last call, and resets the last few counters."""
+    return counter_us(target, 1, 1) + 4 * target.scalar.load_latency_ns / 1e3
 
 
 def flags_launch_us(target: Target) -> float:
@@ -67,12 +76,17 @@ def launch_us_per_block(target: Target, is_mix: bool) -> float:
     return launch_us(target, 1, is_mix) - launch_us(target, 0, is_mix)
 
 
-def boundary_us_per_core(target: Target) -> float:
-    """What a further core adds to each wait between two kernels, in the cheaper kind of wait."""
-    at_a_barrier = barrier_us(target, 1, hops=0)
+def boundary_us(target: Target, cores: int, hops: int = 1) -> float:
+    """The wait between two kernels on so many cores: a barrier, or a counter if that is cheaper."""
+    at_a_barrier = barrier_us(target, cores, hops)
     if target.features.combined_core:
         return at_a_barrier
-    return min(at_a_barrier, counter_us(target, 2, 2) - counter_us(target, 1, 1))
+    return min(at_a_barrier, counter_us(target, cores, cores))
+
+
+def boundary_us_per_core(target: Target) -> float:
+    cubes = target.chip.cube_cores
+    return boundary_us(target, cubes + 1) - boundary_us(target, cubes)
 
 
 def handover_cycles(target: Target) -> float:
@@ -97,9 +111,9 @@ def short_kernel_cycles(target: Target, loads: int, instructions: int) -> float:
 
 
 def further_kernel_cycles(target: Target, cores: int, hops: int = 1) -> float:
-    """What cutting a kernel in two adds: a barrier, and a trip of the results through memory."""
-    barrier = target.cycles(barrier_us(target, cores, hops))
-    return barrier + short_kernel_cycles(target, loads=1, instructions=0)
+    """What cutting a kernel in two adds: a wait, and a trip of the results through memory."""
+    wait = target.cycles(boundary_us(target, cores, hops))
+    return wait + short_kernel_cycles(target, loads=1, instructions=0)
 
 
 def cycles_per_missed_byte(target: Target) -> float:

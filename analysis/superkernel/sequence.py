@@ -14,12 +14,14 @@ from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.sync import ALL_OF_KIND
 from ...dialects.common.emitter import Int, compute
 from ...dialects.common.scalars import constant_of
-from ...dialects.common.syntax import Item
+from ...dialects.common.syntax import OPERAND, Item, integers
 from ...dialects.common.traversal import walk
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..footprints import Footprint, Footprints
 
+BEFORE_POLLING = "aicore.before_polling"
+"""On flags that only keep cores from polling too early. No order depends on them."""
 FOR_NEXT_CALL = "aicore.for_next_call"
 """On an operation that holds only waits for counters: exactly the next call's cores run them."""
 
@@ -117,6 +119,19 @@ class SuperKernel:
         """The value of a call's argument, if it is known now."""
         return constant_of(self.outside.get(item, item))
 
+    def pass_in(self, on_host: SSAValue, name: str) -> SSAValue:
+        """The parameter that has this index from the host. It is added if there is none."""
+        for parameter, argument in self.outside.items():
+            if argument is on_host and isinstance(parameter, SSAValue):
+                return parameter
+        body = self.kernel.body.block
+        parameter = body.insert_arg(on_host.type, len(body.args))
+        parameter.name_hint = name
+        self.outside[parameter] = on_host
+        self.launch.operands = [*self.launch.operands, on_host]
+        self.launch.literals = integers([*self.launch.numbers, OPERAND])
+        return parameter
+
     def set_barrier(self, step: Step, barrier: barriers.Barrier) -> None:
         self.replace_boundary(step, barriers.operations(barrier, self.unit))
 
@@ -139,7 +154,7 @@ class SuperKernel:
 
 
 def _uses_counters(op: Operation) -> bool:
-    return any(isinstance(inner, aicore.CounterOp) for inner in walk(op))
+    return BEFORE_POLLING in op.attributes or any(isinstance(x, aicore.CounterOp) for x in walk(op))
 
 
 def superkernels(module: ModuleOp) -> Iterator[SuperKernel]:

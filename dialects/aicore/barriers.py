@@ -12,6 +12,8 @@ from .sync import ALL_OF_KIND, CUBE_AND_VECTORS, PipeBarrierOp, SetCrossFlagOp, 
 
 ALL_CUBES, VECTORS_TO_CUBE, CUBE_TO_VECTORS, ALL_VECTORS = 11, 12, 13, 14
 """The flag ids of the vendor's SyncAll."""
+AWAKE = 15
+"""The id with which the cores of a group wake each other before they poll a counter."""
 KINDS = (Unit.VECTOR, Unit.CUBE)
 STORING_PIPE = {Unit.CUBE: Pipe.FIX, Unit.VECTOR: Pipe.MTE3, Unit.COMBINED: Pipe.MTE3}
 _AMONG = {Unit.CUBE: ALL_CUBES, Unit.VECTOR: ALL_VECTORS, Unit.COMBINED: ALL_VECTORS}

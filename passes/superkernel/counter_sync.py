@@ -16,20 +16,36 @@ from ...analysis.cost.prices import (
     closing_counters_us,
     counter_us,
     flags_launch_us,
+    long_call_bytes,
     poll_pause_cycles,
 )
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.superkernel.counter_plan import NO_COUNTER, CounterPlan, Signal, plan_counters
 from ...analysis.superkernel.handovers import prepares_an_operand
-from ...analysis.superkernel.sequence import FOR_NEXT_CALL, Step, SuperKernel, insert, superkernels
+from ...analysis.superkernel.sequence import (
+    BEFORE_POLLING,
+    FOR_NEXT_CALL,
+    Step,
+    SuperKernel,
+    insert,
+    superkernels,
+)
 from ...dialects import aicore
 from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.hardware import COUNTER_IDS
+from ...dialects.aicore.sync import CUBE_AND_VECTORS
+from ...dialects.common.editing import inserter_before
 from ...dialects.common.emitter import Emitter, Int, bounds, compute, item
 from ...dialects.common.scalar_facts import ScalarFacts
+from ...dialects.common.sizes import Size
 from ...dialects.common.syntax import Item
 from ...dialects.common.traversal import walk
+from ...dialects.model import tensor_type
+from ...dialects.model.builder import HostBuilder
 from ...targets import Target
+
+_WAKE = barriers.Signal(barriers.AWAKE, CUBE_AND_VECTORS)
+_SLEEP = barriers.Signal(barriers.AWAKE)
 
 
 @dataclass(frozen=True)
@@ -120,7 +136,8 @@ class _Choice:
         else:
             meeting = max(self.block_range(step)[1] for step in self.merged.steps)
             hops = 1
-        return barrier_us(self.target, int(meeting), hops) - counter_us(
+        # Cores arrive at different times, so about half of their signals are served already.
+        return barrier_us(self.target, int(meeting) // 2, hops) - counter_us(
             self.target, raisers, pollers
         )
 
@@ -156,6 +173,8 @@ class _Writer:
         """The scalar code that tells a core its calls. It runs once, before the first."""
         self.scalars = Emitter(self.shared.append)
         self.value = cache(self._value)
+        self.host = HostBuilder(lambda op: inserter_before(merged.launch)(op))
+        self.is_long = cache(self._is_long)
 
     def _value(self, of: Item) -> Int:
         return of if isinstance(of, int) else self.scalars.index(of, 0)
@@ -174,7 +193,9 @@ class _Writer:
         """`ops` on the call's cores of this kind or, with None, of all its kinds."""
         own = self.own_block(step)
         count = self.value(step.call.blocks if blocks is None else blocks)
-        is_inside = compute("slt", self.scalars.select(compute("slt", own, 0), count, own), count)
+        if step.call.first_block != 0:
+            own = self.scalars.select(compute("slt", own, 0), count, own)
+        is_inside = compute("slt", own, count)
         branch = scf.IfOp(self.scalars.value(is_inside), [], Region(Block([*ops, scf.YieldOp()])))
         if kind is None and len(step.kinds) > 1:
             return [branch]
@@ -198,6 +219,7 @@ class _Writer:
 
     def write(self, plan: CounterPlan) -> None:
         self.count_pollers(plan)
+        last_of_long = self.sleeping_through(plan)
         for step, own in zip(self.merged.steps, plan.calls, strict=True):
             for kind, signals in own.waits.items():
                 if signals:
@@ -211,12 +233,58 @@ class _Writer:
                 ops += self.shared_resets(step, plan.finished)
             if own.raises is not None:
                 ops += self.raising(step, own.raises.id)
+                if step in last_of_long:
+                    ops += self.waking(last_of_long[step])
             if step is self.merged.steps[-1] and plan.closing:
                 resets = map(aicore.ResetCounterOp, range(plan.finished + 1, plan.highest + 1))
                 ops += self.on_blocks(step, step.kinds[-1], [*self.waits(plan.closing), *resets], 1)
             insert(ops, InsertPoint.after(step.call), step.call)
         body = self.merged.kernel.body.block
         insert(self.shared, InsertPoint.at_start(body), self.merged.kernel)
+
+    def sleeping_through(self, plan: CounterPlan) -> dict[Step, Int]:
+        """The calls of one kind of core for which the other kind waits, each with 1 if it is long.
+
+        To poll for so long would slow the call's own loads. So each core sleeps until a flag says
+        that its own group is done.
+        """
+        steps = self.merged.steps
+        found: dict[Step, Int] = {}
+        for number, (step, own) in enumerate(zip(steps, plan.calls, strict=True)):
+            if own.raises is None or number + 1 not in own.raises.waiters or step is steps[-1]:
+                continue
+            raisers = [steps[at] for at in own.raises.steps]
+            kinds = {kind for raiser in raisers for kind in raiser.kinds}
+            waiting = {kind for kind, signals in plan.calls[number + 1].waits.items() if signals}
+            if len(kinds) == 1 and waiting - kinds:
+                tensors = {x for raiser in raisers for x in self.merged.footprint(raiser).touched}
+                found[step] = self.is_long(sum(tensor_type(x).size_bytes for x in tensors))
+        return found
+
+    def _is_long(self, touched_bytes: Size) -> Int:
+        shortest = long_call_bytes(self.target)
+        on_host = compute("sge", self.host.size(touched_bytes), shortest)
+        if isinstance(on_host, int):
+            return on_host
+        given = self.merged.pass_in(self.host.value(self.host.select(on_host, 1, 0)), "is_long")
+        return compute("ne", self.value(given), 0)
+
+    def waking(self, is_long: Int) -> list[Operation]:
+        if is_long == 0:
+            return []
+        ops = [
+            *barriers.on(
+                Unit.VECTOR, Unit.MIX, [_WAKE.operation(Unit.VECTOR), _SLEEP.operation(Unit.VECTOR)]
+            ),
+            *barriers.on(
+                Unit.CUBE, Unit.MIX, [_SLEEP.operation(Unit.CUBE), _WAKE.operation(Unit.CUBE)]
+            ),
+        ]
+        if not isinstance(is_long, int):
+            ops = [scf.IfOp(is_long.value, [], Region(Block([*ops, scf.YieldOp()])))]
+        for op in ops:
+            op.attributes[BEFORE_POLLING] = UnitAttr()
+        return ops
 
     def raising(self, step: Step, id: int) -> list[Operation]:
         raising = [aicore.PipeBarrierOp(Pipe.ALL), aicore.RaiseCounterOp(id)]

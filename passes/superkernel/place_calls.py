@@ -2,17 +2,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from ...analysis.module_target import target_of
 from ...analysis.superkernel.sequence import Step, SuperKernel, superkernels
-from ...dialects import aicore
 from ...dialects.aicore import Unit, barriers
 from ...dialects.common.editing import inserter_before
-from ...dialects.common.emitter import Emitter, Int, compute, item
+from ...dialects.common.emitter import Emitter, Int, compute
 from ...dialects.common.scalars import constant_of
 from ...dialects.common.syntax import Item
 
@@ -59,23 +57,12 @@ class _Placer:
         self.sharers = sharers
         self.host = Emitter(inserter_before(merged.launch), merged.launch.location)
         self.on_host: dict[SSAValue, Int] = {}
-        self.parameters: dict[SSAValue, SSAValue] = {}
-        """For each first block that the host works out, the SuperKernel's new parameter."""
 
     def run(self) -> None:
         for run in list(_independent_runs(self.merged)):
             if all(len(step.kinds) == 1 and step.call.first_block == 0 for step in run):
                 for kind in barriers.kinds_of(self.merged.unit):
                     self.place([step for step in run if step.kinds == (kind,)], kind)
-        if self.parameters:
-            old = self.merged.launch
-            arguments = [*old.arguments, *self.parameters]
-            new = aicore.LaunchOp(
-                old.callee.root_reference.data, arguments, old.blocks, old.node_names
-            )
-            new.location = old.location
-            new.attributes.update(old.attributes)
-            Rewriter.replace_op(old, new)
 
     def host_value(self, value: Item) -> Int:
         if isinstance(value, int):
@@ -104,13 +91,5 @@ class _Placer:
             free = first + count
             if first != 0:
                 callee = step.callee.sym_name.data
-                merged.replace_call(step, callee, step.call.arguments, self.inside(item(first)))
-
-    def inside(self, value: Item) -> Item:
-        if isinstance(value, int):
-            return value
-        if value not in self.parameters:
-            body = self.merged.kernel.body.block
-            self.parameters[value] = body.insert_arg(IndexType(), len(body.args))
-            self.parameters[value].name_hint = "first"
-        return self.parameters[value]
+                inside = first if isinstance(first, int) else merged.pass_in(first.value, "first")
+                merged.replace_call(step, callee, step.call.arguments, inside)

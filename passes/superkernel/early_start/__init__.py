@@ -117,7 +117,8 @@ class _Splitter:
         for index, step in enumerate(steps):
             if found[step]:
                 unordered = itertools.takewhile(
-                    lambda later: found[later] == {}, steps[index + 1 :]
+                    lambda later: found[later] == {} and not later.follows_counter,
+                    steps[index + 1 :],
                 )
                 self.split(step, [step, *unordered], waits)
         counters = {step: _take_counter_waits(step) for step in steps}
