@@ -22,6 +22,8 @@ class Machine:
     """What the model's requirements say of its sizes."""
     program: Mapping[Space, int]
     """The work of all the kernels, and how often each comes."""
+    has_states: bool = False
+    """Whether the model keeps a cache, and so mostly runs on one token at a time."""
     max_vector_cores: int | None = None
     spares_cores: bool = False
     """Whether a small vector kernel may leave cores out, to shorten its launch."""

@@ -20,6 +20,7 @@ from ...dialects.common.emitter import (
     round_up,
 )
 from ...dialects.common.sizes import Size
+from ...dialects.graph.schedule import Tile
 from ...errors import InputError
 from ..cost.matmul import (
     MAX_WIDTH,
@@ -134,11 +135,39 @@ class MatmulPlanner:
             schedule = graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
         else:
             schedule = graph.Schedule("matmul", largest_tile(target, problem), step="auto")
+            schedule = replace(schedule, short_rows=self._tiles_for_decoding(problem, schedule))
         if not isinstance(problem.batch * problem.m, int):
             # A stagger would make a row's bits depend on how many rows there are.
             return schedule
         stagger = stagger_for(problem, schedule.tile[2])
         return replace(schedule, stagger=stagger if isinstance(stagger, int) else "auto")
+
+    def _tiles_for_decoding(self, problem: Problem, schedule: graph.Schedule) -> tuple[Tile, ...]:
+        """With few rows, L1 has room for deeper steps along k. Each step waits for its loads, which
+        counts in a short matmul. Only a model with a cache is worth the further code."""
+        is_plain = problem.batch == 1 and not (
+            problem.left.is_computed or problem.right.is_computed
+        )
+        one_row = replace(problem, m=1)
+        if not (self.machine.has_states and is_plain and one_row.is_static) or problem.is_static:
+            return ()
+        tile = best_tiling(self.machine.target, self.machine.cube_cores, one_row).tile
+        is_one_wave = ceil_div(known(problem.n), tile[1]) <= self.machine.cube_cores
+        short = self.for_short_rows(schedule, tile)
+        packs_alike = self.packed_for(short) == self.packed_for(schedule)
+        return (tile,) if tile[2] > schedule.tile[2] and is_one_wave and packs_alike else ()
+
+    @staticmethod
+    def for_short_rows(schedule: graph.Schedule, tile: Tile) -> graph.Schedule:
+        """The schedule of a launch that takes this one of `short_rows`."""
+        return replace(schedule, tile=tile, step="whole", short_rows=())
+
+    def _in_use(self, schedule: graph.Schedule) -> graph.Schedule:
+        """The host must know the number of rows."""
+        rows = known(self.machine.host.size(self.extents[0]))
+        fitting = (tile for tile in schedule.short_rows if rows <= tile[0])
+        tile = next(fitting, None)
+        return schedule if tile is None else self.for_short_rows(schedule, tile)
 
     def stagger(self, schedule: graph.Schedule) -> Int:
         """On the host: at how many places along k the tiles start."""
@@ -157,6 +186,13 @@ class MatmulPlanner:
         return self.machine.overflows_l2()
 
     def check(self, schedule: graph.Schedule) -> None:
+        for tile in schedule.short_rows:
+            short = self.for_short_rows(schedule, tile)
+            self.check(short)
+            if self.run_rows is not None or self.packed_for(short) != self.packed_for(schedule):
+                raise InputError(
+                    f"short_rows {list(tile)} cannot read the weights as its tile does"
+                )
         memory = self.machine.target.memory
         if schedule.tile[2] % self._k_granule:
             raise InputError(
@@ -169,6 +205,7 @@ class MatmulPlanner:
         expect_room(schedule, "l1", operand_bytes, memory.l1_bytes)
 
     def blocks(self, schedule: graph.Schedule) -> int:
+        schedule = self._in_use(schedule)
         return min(known(self.most_tiles(self.steps(schedule))), known(self.machine.working_cubes))
 
     def most_tiles(self, steps: tuple[Int, Int]) -> Int:
@@ -181,6 +218,7 @@ class MatmulPlanner:
         return runs * ceil_div(minimum(m, self.run_rows), steps[0]) * ceil_div(n, steps[1])
 
     def cycles(self, schedule: graph.Schedule) -> float:
+        schedule = self._in_use(schedule)
         problem = self._problem(self.packed_for(schedule))
         rows, columns = self.steps(schedule)
         if self.run_rows is not None:

@@ -41,6 +41,7 @@ class ProgramPlanning:
             cube_cores=cube_cores_of(module, target),
             upper_bounds=interface.upper_bounds(function),
             program=Counter(space for traced in self.traced.values() for space in traced.spaces),
+            has_states=bool(interface.states(function)),
         )
 
     @cached_property

@@ -41,8 +41,6 @@ _OVERLAPPED_WAVES = 8
 _OVERLAPPED_ELEMENTS = 8192
 """Nothing hides a core's first load and last store, so it takes several tiles if each is large."""
 _MAX_WHOLE_ROW = 4096
-_UNKNOWN_ROWS_FACTOR = 2
-"""How many times over splitting must pay if the idle launches may be all that comes of it."""
 _MAX_STATE_BYTES = 16384
 
 
@@ -284,6 +282,4 @@ class VectorPlanner:
             elements /= aligned(tiling.shape[1], F32_LANES)
         elif isinstance(tiling.steps[0], int):
             elements /= tiling.shape[0]
-        if not isinstance(tiling.items, int):
-            elements *= _UNKNOWN_ROWS_FACTOR
         return int(elements) + 1

@@ -47,8 +47,8 @@ class Schedule:
             return f"l2 must be keep, bypass or auto, not {self.l2}"
         if self.kind == "matmul" and (self.splits != 1 or self.l2 == "bypass"):
             return "a matmul neither bypasses L2 nor has splits; graph-plan-matmuls splits its k"
-        if self.short_rows and self.kind != "vector":
-            return "only a vector schedule has short_rows"
+        if self.short_rows and self.kind == "attention":
+            return "attention has no short_rows"
         if self.stagger != 1 and self.kind != "matmul":
             return "only a matmul schedule has a stagger"
         return None
@@ -74,7 +74,8 @@ class ScheduleAttr(Data[Schedule]):
     - `cores`: at most this many vector cores or, with a matmul, cube cores. `auto` leaves the count
       to the function's `graph.working_cores`.
     - `short_rows`: further tiles for a reduction along rows of a named length. A launch takes the
-      first that holds a whole row, and `tile` if none does.
+      first that holds a whole row, and `tile` if none does. A matmul takes the first that holds all
+      its rows, as it is.
     - `stagger`: a matmul's tiles start their sums at this many places along k, and wrap around.
       Cores that share an operand then do not ask for the same lines at once. The default is 1.
     """

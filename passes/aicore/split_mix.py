@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...analysis.aicore.buffer_layout import passes_between_cores, pipes_of
 from ...analysis.module_target import target_of
 from ...dialects import aicore
-from ...dialects.aicore import Unit
+from ...dialects.aicore import Memory, Unit
 from ...dialects.aicore.hardware import FIRST_BARRIER_ID
 from ...dialects.aicore.sync import CUBE_AND_VECTORS
 from ...dialects.common.control import early_exit
@@ -85,8 +85,9 @@ class _Handover:
             self._connect(buffer, turns[-1], turns[0], InsertPoint.after(buffer))
         elif loop is not None:
             set_free, wait_free = self._connect(buffer, turns[-1], turns[0])
+            start = _earliest_free_point(loop, buffer)
             for _ in range(_slots(buffer) if gives_slots else 0):
-                self._put(set_free(), turns[-1].unit, InsertPoint.before(loop), buffer)
+                self._put(set_free(), turns[-1].unit, InsertPoint.before(start), buffer)
                 self._put(wait_free(), turns[0].unit, InsertPoint.after(loop), buffer)
 
     def _connect(
@@ -122,6 +123,21 @@ class _Handover:
         op.location = buffer.location
         self.unit_of[op] = unit
         Rewriter.insert_op(op, point)
+
+
+def _earliest_free_point(loop: Operation, buffer: aicore.BufferOp) -> Operation:
+    """The other core waits for the first free slots, so their flags go ahead of the set-up."""
+    start = loop
+    while buffer.memory is Memory.SCRATCH and (earlier := start.prev_op) is not None:
+        if any(_may_need_scratch(op) for op in walk(earlier)):
+            break
+        start = earlier
+    return start
+
+
+def _may_need_scratch(op: Operation) -> bool:
+    memories = (aicore.memory_of(x) for x in op.operands if isinstance(x.type, aicore.BufferType))
+    return Memory.SCRATCH in memories or isinstance(op, aicore.SyncOp)
 
 
 def _slots(buffer: aicore.BufferOp) -> int:

@@ -63,6 +63,24 @@ class MatmulSchedule:
         """Whether the packed weight of the tile in hand bypasses L2."""
 
     def emit(self) -> Int:
+        """The kernel branches on its number of rows, and the host likewise for its blocks."""
+        if not self.schedule.short_rows:
+            return self._emit_one_tiling()
+        kernel = self.kernel
+        first, *others = self.schedule.short_rows
+        short = self.planner.for_short_rows(self.schedule, first)
+        rest = replace(self.schedule, short_rows=tuple(others))
+        rows = self.planner.extents[0]
+        blocks: list[Int] = []
+        kernel.body.branch(
+            compute("sle", kernel.size(rows), first[0]),
+            lambda: blocks.append(MatmulSchedule(kernel, self.planner, short).emit()),
+            lambda: blocks.append(MatmulSchedule(kernel, self.planner, rest).emit()),
+        )
+        fits = compute("sle", kernel.host.size(rows), first[0])
+        return kernel.host.select(fits, blocks[0], blocks[-1])
+
+    def _emit_one_tiling(self) -> Int:
         kernel = self.kernel
         planner = self.planner
         kernel.packed = planner.packed_for(self.schedule)

@@ -185,7 +185,7 @@ class _Splitter:
         return (
             isinstance(argument, SSAValue)
             and argument not in self.written
-            and not isinstance(argument.owner, model.PlaceOp | model.AllocOp)
+            and not isinstance(argument.owner, model.PlaceOp)
         )
 
     def variant(self, original: aicore.KernelOp, settled: Sequence[int], waits: _Waits) -> str:
