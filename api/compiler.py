@@ -159,6 +159,7 @@ class _Compilation:
             options = replace(options, target=self.chip.name)
         tuned = None
         if self.tuning is not None and self.tuning_path is not None:
+            options = replace(options, disable=options.disable | self.tuning.switches_off)
             subject = Subject.of(
                 model,
                 self.chip,

@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from ..analysis.superkernel import sequence
-from ..dialects import aicore, tile
+from ..dialects import aicore, model, tile
 from ..dialects.aicore.barriers import full
 from ..dialects.aicore.streams import ON_HOST
 from ..dialects.model import interface
@@ -65,5 +65,7 @@ def _switches_in_use(module: ModuleOp) -> list[str]:
         "tiling-sink": sinks_a_tiling,
         "scoped-sync": has_narrow_barrier,
         "dataflow-sync": has_narrow_barrier,
+        "counter-sync": aicore.RaiseCounterOp in kinds,
+        "join-projections": any(isinstance(op, model.WeightOp) and op.further_keys for op in ops),
     }
     return [name for name, is_there in shows.items() if is_there]

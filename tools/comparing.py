@@ -22,8 +22,10 @@ from ..targets.loader import KEY_TYPES, build_target, constants_of
 from .summary import print_table
 
 _BARRIER = ("sync.cross_core_latency_us", "sync.all_core_signal_us")
+_COUNTER = ("scalar.load_latency_ns", "bandwidth.same_line_ns")
 _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "fusion": ("gm_bytes", ()),
+    "join-projections": ("instructions", ()),
     "double-buffer": ("hbm_idle_us", ()),
     "superkernel": ("launches", ("launch.mix_per_block_us", "sync.all_core_signal_us")),
     "scoped-sync": ("barrier_wait_us", _BARRIER),
@@ -36,6 +38,7 @@ _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "weight-prefetch": ("core_hbm_bytes", ("streams.sdma_gb_per_s", "streams.event_latency_us")),
     "tiling-sink": ("host_trips", ("streams.host_trip_us", "streams.task_start_us")),
     "dataflow-sync": ("barrier_wait_us", _BARRIER),
+    "counter-sync": ("barrier_wait_us", (*_BARRIER, *_COUNTER)),
 }
 """For each switch, the counter that shows its work and the constants that its gain rests on."""
 

@@ -74,6 +74,8 @@ class Subject:
     cores: int | None
     fusion: bool
     kv_dtype: str | None = None
+    joins_projections: bool = False
+    """A file without it is from before `join-projections`, so its kernels are those without."""
 
     @classmethod
     def of(
@@ -86,14 +88,16 @@ class Subject:
         disable: Iterable[str],
         kv_dtype: str | None,
     ) -> "Subject":
+        off = parse_switches(disable)
         return cls(
             model.fingerprint,
             _identity_of(target),
             dtype and dtype.lower(),
             quantize and quantize.lower(),
             None if cores == target.chip.cube_cores else cores,
-            "fusion" not in parse_switches(disable),
+            "fusion" not in off,
             kv_dtype and kv_dtype.lower(),
+            off.isdisjoint(("fusion", "join-projections")),
         )
 
 
@@ -134,6 +138,11 @@ class Tuning:
     def tuned_us(self) -> float | None:
         return None if self.best_trial is None else self.best_trial.time_us
 
+    @property
+    def switches_off(self) -> frozenset[str]:
+        """What must be disabled besides, so that the kernels are those that were tuned."""
+        return frozenset() if self.subject.joins_projections else frozenset(["join-projections"])
+
     def expect(self, subject: Subject, path: Path) -> None:
         for field in fields(subject):
             tuned = getattr(self.subject, field.name)
@@ -148,6 +157,8 @@ class Tuning:
                 raise InputError(f"{path} was tuned for another target: {tuned}, not {given}")
             if field.name == "fusion":
                 raise InputError(f"{path} was tuned with fusion {'on' if tuned else 'disabled'}")
+            if field.name == "joins_projections":
+                raise InputError(f"{path} was tuned with join-projections on")
             option = field.name.replace("_", "-")
             used = f"with --{option} {tuned}" if tuned else f"without --{option}"
             raise InputError(f"{path} was tuned {used}")
@@ -191,6 +202,7 @@ def read_tuning(path: Path) -> Tuning:
                 top.optional("cores", int),
                 top.required("fusion", bool),
                 top.optional("kv_dtype", str),
+                top.optional("joins_projections", bool) or False,
             ),
             {name: dims.required(name, int) for name in dims.values},
             top.entries("conditions").values,

@@ -21,6 +21,7 @@ from ..common.scalars import binary_kind, constant_of
 from ..common.syntax import ABSENT, Item
 from ..common.traversal import repeats, walk
 from .capacity import Chip
+from .counters import CounterOp
 from .direct import UbToL1Op
 from .hardware import (
     BIAS_BURST_BYTES,
@@ -125,6 +126,7 @@ class _Rules:
             ("extreme-index", ARITHMETIC["vcmin"], self.extreme_index),
             ("counted-copy", ARITHMETIC["vcopy"], self.counted_copy),
             ("scalar-notify", NotifyOp, self.scalar_notify),
+            ("scalar-atomic", CounterOp, self.scalar_atomic),
         ]
         self.for_kind = cache(self._for_kind)
         self.can_use_unit_flag = cache(partial(can_use_unit_flag, facts=facts))
@@ -348,6 +350,11 @@ class _Rules:
         if op.pipe.data is Pipe.S or unit_around(op) not in (Unit.CUBE, Unit.VECTOR):
             return None
         return "only the scalar unit can write an event's word; drain the core, and notify from s"
+
+    def scalar_atomic(self, op: CounterOp) -> str | None:
+        if unit_around(op) is not Unit.COMBINED:
+            return None
+        return "a combined core has no atomic scalar store, and so no counters; use events"
 
 
 def _is_barrier(op: Operation | None, pipe: Pipe) -> bool:

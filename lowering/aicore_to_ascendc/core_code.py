@@ -61,7 +61,10 @@ class CoreCode(ScalarCode):
             case aicore.BufferOp():
                 self._print_buffer(op)
             case aicore.BlockIdOp():
-                self.define(op.result, Expression(f"BlockId<{self.signature.cores}>()"))
+                block_id = Expression(f"BlockId<{self.signature.cores}>()")
+                if self.signature.is_called:
+                    block_id -= Expression("first")
+                self.define(op.result, block_id)
             case aicore.SubBlockIdOp():
                 self.define(op.result, Expression(f"SubBlockId<{self.signature.cores}>()"))
             case aicore.BlockCountOp():
@@ -84,14 +87,14 @@ class CoreCode(ScalarCode):
                 self._print_sync(op)
             case aicore.CallOp():
                 callee = self.signatures[op.callee.root_reference.data]
-                arguments = [*map(self.get, op.items), *map(self.signature.implicit, callee.needs)]
-                self.issue(f"Call<{callee.name}>", *arguments)
+                given = map(self.get, (op.first_block, op.blocks, *op.arguments))
+                needs = map(self.signature.implicit, callee.needs)
+                self.issue(f"Call<{callee.name}>", *given, *needs, *callee.own_state)
             case aicore.PreloadOp():
                 callee = self.signatures[op.callee.root_reference.data]
                 units = ceil_div(self.target.icache.line_bytes, _PRELOAD_UNIT_BYTES)
-                self.issue(
-                    f"Preload<{callee.name}>", self.get(op.blocks), self.get(op.lines) * units
-                )
+                cores = map(self.get, (op.first_block, op.blocks))
+                self.issue(f"Preload<{callee.name}>", *cores, self.get(op.lines) * units)
             case _:
                 super().print_special(op)
 
@@ -144,5 +147,14 @@ class CoreCode(ScalarCode):
                 self.issue("AscendC::CrossCoreWaitFlag", self.get(op.id))
             case aicore.NotifyOp() | aicore.WaitEventOp():
                 self.print_event(op, self.signature.implicit("events"))
+            case aicore.RaiseCounterOp():
+                self.issue("RaiseCounter", self.signature.implicit("counters"), self.get(op.id))
+            case aicore.ExpectCounterOp():
+                self.issue("ExpectCounter", "expected", *map(self.get, op.items))
+            case aicore.WaitCounterOp():
+                counters = self.signature.implicit("counters")
+                self.issue("WaitCounter", counters, "expected", *map(self.get, op.items))
+            case aicore.ResetCounterOp():
+                self.issue("ResetCounter", self.signature.implicit("counters"), self.get(op.id))
             case _:
                 super().print_special(op)

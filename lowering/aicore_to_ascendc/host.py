@@ -4,16 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects import aicore, model
 from ...dialects.aicore import Unit
-from ...dialects.aicore.hardware import EVENT_IDS, LINE_BYTES
+from ...dialects.aicore.hardware import COUNTER_IDS, EVENT_IDS, LINE_BYTES
 from ...dialects.aicore.streams import BESIDE, ON_HOST
 from ...dialects.aicore.structure import scratch_end
 from ...dialects.common import sizes
-from ...dialects.common.emitter import aligned
+from ...dialects.common.emitter import aligned, bounds
 from ...dialects.common.kernels import InvocationBase, unused_name
+from ...dialects.common.scalar_facts import ScalarFacts
 from ...dialects.common.scalars import constant_of
 from ...dialects.common.sizes import Size
 from ...dialects.common.syntax import Item
@@ -37,6 +38,14 @@ def size_labels(module: ModuleOp) -> dict[str, str]:
     return labels
 
 
+_SUPPLIES = {
+    "scratch": "scratch",
+    "events": "plan.Events(kEvents)",
+    "counters": "plan.Counters(kCounters)",
+}
+"""How the host gets each of a kernel's `needs`."""
+
+
 def weight_operations(module: ModuleOp) -> list[model.WeightOp | model.ConstantOp]:
     """In the order of the host program's `weights`."""
     ops = walk(interface.entry_function(module))
@@ -51,6 +60,27 @@ def scratch_bytes(module: ModuleOp) -> int:
 def event_count(module: ModuleOp) -> int:
     ids = [op.id for op in walk(module) if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp)]
     return max((id + 1 if isinstance(id, int) else EVENT_IDS for id in ids), default=0)
+
+
+def counter_count(module: ModuleOp) -> int:
+    """One above the highest id, which a sub-kernel may get as an argument."""
+    facts = ScalarFacts()
+    highest = 0.0
+    for op in walk(module):
+        if isinstance(op, aicore.CounterOp):
+            for id in _given_for(op.id, module):
+                highest = max(highest, bounds(facts.of(id))[1])
+    return int(min(highest + 1, COUNTER_IDS))
+
+
+def _given_for(value: Item, module: ModuleOp) -> list[Item]:
+    """What all calls pass for a kernel's parameter. Any other value stands for itself."""
+    kernel = value.block.parent_op() if isinstance(value, BlockArgument) else None
+    if not (isinstance(kernel, aicore.KernelOp) and isinstance(value, BlockArgument)):
+        return [value]
+    calls = (op for op in walk(module) if isinstance(op, aicore.CallOp))
+    own = (call for call in calls if call.callee.root_reference == kernel.sym_name)
+    return [call.arguments[value.index] for call in own] or [value]
 
 
 def describe_model(module: ModuleOp, signatures: Mapping[str, Signature]) -> list[str]:
@@ -173,7 +203,7 @@ class _HostCode(ScalarCode):
         self.line(f"const Address {name} = {memory};")
 
     def _print_start(self, op: aicore.LaunchOp | aicore.TaskOp, callee: Signature) -> None:
-        needs = {x: "plan.Events(kEvents)" if x == "events" else x for x in callee.needs}
+        needs = {need: _SUPPLIES[need] for need in callee.needs}
         launcher = f"{callee.name}Launcher"
         if callee.table is None:
             self.issue("plan.Launch", launcher, *map(self.argument, op.items), *needs.values())

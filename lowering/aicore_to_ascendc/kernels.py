@@ -25,8 +25,8 @@ def kernel_functions(
     lines = description(signature)
     if signature.is_called:
         lines += _sub_kernel(signature, body)
-        arguments = [*signature.parameter_names, *signature.needs]
-        body = [f"{call(f'Call<{signature.name}>', 'AscendC::GetBlockNum()', *arguments)};"]
+        arguments = [*signature.parameter_names, *signature.needs, *signature.own_state]
+        body = [f"{call(f'Call<{signature.name}>', 0, 'AscendC::GetBlockNum()', *arguments)};"]
     if signature.is_launched:
         lines += [*_entry(signature, body), "", *_launcher(signature)]
     return lines
@@ -52,8 +52,12 @@ def launcher_head(signature: Signature) -> str:
 
 def _sub_kernel(signature: Signature, body: list[str]) -> list[str]:
     parameters = signature.declared_parameters("GM_ADDR")
+    parameters += [f"int32_t* {name}" for name in signature.own_state]
     head = call(
-        "static __aicore__ __attribute__((noinline)) void Run", "int64_t blocks", *parameters
+        "static __aicore__ __attribute__((noinline)) void Run",
+        "int64_t first",
+        "int64_t blocks",
+        *parameters,
     )
     members = [
         f"static constexpr Cores cores = {signature.cores};",
@@ -69,9 +73,12 @@ def _entry(signature: Signature, body: list[str]) -> list[str]:
     if signature.kernel.signals_other_cores:
         # In this mode the launch waits until all its cores are free, so they cannot deadlock.
         qualifiers = f"__schedmode__(1) __global__ {_WITH_CROSS_FLAGS[signature.unit]}"
+    elif "counters" in signature.needs:
+        qualifiers = f"__schedmode__(1) __global__ {_QUALIFIERS[signature.unit]}"
     else:
         qualifiers = f"__global__ {_QUALIFIERS[signature.unit]}"
     start = ["AscendC::InitSocState();"]
+    start += [f"int32_t {name}[kCounters] = {{}};" for name in signature.own_state]
     parameters = signature.declared_parameters("GM_ADDR")
     if signature.table is not None:
         parameters = ["GM_ADDR table"]

@@ -90,7 +90,7 @@ class Signature:
     is_called: bool = False
     """Whether another kernel calls or preloads it."""
     needs: list[str] = field(default_factory=list[str])
-    """Which of `scratch` and `events` it takes after its own parameters."""
+    """Which of `counters`, `events` and `scratch` it takes after its own parameters."""
 
     @property
     def unit(self) -> Unit:
@@ -144,6 +144,11 @@ class Signature:
             return need
         return f"Gm(args->{need})" if self.unit.is_core else f"args.{need}"
 
+    @property
+    def own_state(self) -> list[str]:
+        """What a core keeps on its stack for the whole launch, and hands to its sub-kernels."""
+        return ["expected"] if "counters" in self.needs else []
+
     def label(self, parameter: BlockArgument) -> str:
         """The name of the tensor that it is given or, if there is none, of what it is used for."""
         given = self.runs[0].arguments[parameter.index] if self.runs else 0
@@ -151,7 +156,7 @@ class Signature:
             return name
         for call in (use.operation for use in parameter.uses):
             if isinstance(call, aicore.CallOp) and (callee := call.find_kernel()) is not None:
-                roles = ["blocks", *(name_of(x) or "" for x in callee.body.block.args)]
+                roles = ["blocks", *(name_of(x) or "" for x in callee.body.block.args), "first"]
                 return f"{callee.family_name} {roles[call.items.index(parameter)]}"
         return name_of(parameter) or purpose(parameter)
 
@@ -187,6 +192,8 @@ def signatures_of(module: ModuleOp) -> dict[str, Signature]:
                 needs.add("scratch")
             elif isinstance(op, aicore.NotifyOp | aicore.WaitEventOp):
                 needs.add("events")
+            elif isinstance(op, aicore.CounterOp):
+                needs.add("counters")
             elif isinstance(op, aicore.CallOp):
                 needs.update(signatures[op.callee.root_reference.data].needs)
         signature.needs = sorted(needs)

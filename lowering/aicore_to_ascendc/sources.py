@@ -154,6 +154,8 @@ class _Sources:
             f"constexpr int64_t kCubeCores = {self.target.chip.cube_cores};",
             f"constexpr int64_t kScratchBytes = {scratch_bytes};  // For each cube core.",
             f"constexpr int64_t kEvents = {host.event_count(self.module)};  // For each launch.",
+            f"constexpr int64_t kCounters = {host.counter_count(self.module)};",
+            f"constexpr int64_t kClockMhz = {max(round(self.target.chip.clock_mhz), 1)};",
         ]
         tables = [
             x.table.declaration(f"{x.name}Args", x.needs)

@@ -26,7 +26,9 @@ _PREDEFINED = """
     assert block_idx block_num errno half i386 linux math_errhandling offsetof stderr stdin stdout
     sub_block_idx sub_block_num unix
 """
-_USED_BY_PRINTERS = "args blocks events inputs plan repeat scratch stream table weights"
+_USED_BY_PRINTERS = (
+    "args blocks counters events expected first inputs plan repeat scratch stream table weights"
+)
 _RESERVED = frozenset(f"{_KEYWORDS} {_PREDEFINED} {_USED_BY_PRINTERS}".split())
 _SYSTEM_PREFIXES = ("sa_", "sched_", "si_", "sigev_", "st_")
 """POSIX has macros that start with these, and types that end in `_t`."""

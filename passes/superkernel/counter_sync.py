@@ -80,7 +80,7 @@ class CounterSyncPass(ModulePass):
 
 
 def _has_plain_boundaries(merged: SuperKernel) -> bool:
-    plain = barriers.full(merged.unit), barriers.WITHIN_GROUPS, {}
+    plain: list[barriers.Barrier] = [barriers.full(merged.unit), barriers.WITHIN_GROUPS, {}]
     has_counters = any(isinstance(op, aicore.CounterOp) for x in merged.code for op in walk(x))
     return not has_counters and all(x.barrier in plain or x.has_notify for x in merged.steps[1:])
 
@@ -199,7 +199,7 @@ class _Writer:
         branch = scf.IfOp(self.scalars.value(is_inside), [], Region(Block([*ops, scf.YieldOp()])))
         if kind is None and len(step.kinds) > 1:
             return [branch]
-        return barriers.on(kind or step.kinds[0], self.merged.unit, [branch])
+        return barriers.on(kind or step.callee.unit.data, self.merged.unit, [branch])
 
     def count_pollers(self, plan: CounterPlan) -> None:
         groups: defaultdict[Signal, dict[Hashable, Int]] = defaultdict(dict)
@@ -272,7 +272,7 @@ class _Writer:
     def waking(self, is_long: Int) -> list[Operation]:
         if is_long == 0:
             return []
-        ops = [
+        ops: list[Operation] = [
             *barriers.on(
                 Unit.VECTOR, Unit.MIX, [_WAKE.operation(Unit.VECTOR), _SLEEP.operation(Unit.VECTOR)]
             ),

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,16 @@ from .trials import run_trial, survey, time_choices
 _SMALLEST_BATCH = 4
 
 
+def _with_the_kernels_of(path: Path, job: Job) -> Job:
+    """A search that goes on keeps the kernels that its file names. `start` reports a bad file."""
+    with suppress(InputError):
+        if path.is_file() and path.stat().st_size:
+            return replace(
+                job, disable=tuple(sorted({*job.disable, *read_tuning(path).switches_off}))
+            )
+    return job
+
+
 def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tuning:
     """With the trials that the file has, if it is there.
 
@@ -32,7 +43,7 @@ def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tu
     """
     conditions = {
         "cache": job.cache,
-        "disable": list(job.disable),
+        "disable": [switch for switch in job.disable if switch != "join-projections"],
         "superkernels": list(job.superkernels),
         "plugins": [hashlib.sha256(plugin.source).hexdigest()[:16] for plugin in job.plugins.all],
     }
@@ -108,6 +119,7 @@ def tune_aloud(
     with Status() as status:
         model = shared.load(source, status).settled({}, dims)
         job = shared.job(model, cache)
+        job = _with_the_kernels_of(path, job)
         target = load_target(shared.target_for(model))
         subject = Subject.of(
             model, target, job.dtype, job.quantize, job.cores, job.disable, job.kv_dtype

@@ -1,4 +1,4 @@
-// What the kernels use beside the basic Ascend C API. Each function issues at most one instruction.
+// What the kernels use beside the basic Ascend C API. Each function is one aicore operation.
 #pragma once
 #include "kernel_operator.h"
 #include "c_api/asc_simd.h"
@@ -36,11 +36,12 @@ __aicore__ inline int64_t SubBlockId() {
 }
 
 template <Cores cores>
-__aicore__ inline bool TakesPart(int64_t blocks) {
+__aicore__ inline bool TakesPart(int64_t first, int64_t blocks) {
+    const bool is_inside = first <= BlockId<cores>() && BlockId<cores>() < first + blocks;
     if ASCEND_IS_AIV {
-        return cores != Cores::Cube && BlockId<cores>() < blocks;
+        return cores != Cores::Cube && is_inside;
     }
-    return cores != Cores::Vector && BlockId<cores>() < blocks;
+    return cores != Cores::Vector && is_inside;
 }
 
 // A sub-kernel's code is laid out several times, so that the cores do not all fetch one address.
@@ -49,25 +50,25 @@ __aicore__ inline bool IsOwnCopy() {
     return AscendC::GetBlockIdx() % Kernel::copies == Copy;
 }
 
-// Runs a sub-kernel on the first `blocks` blocks of its kind. It orders nothing.
+// Runs a sub-kernel on `blocks` blocks of its kind, from `first` on. It orders nothing.
 template <typename Kernel, int Copy = 0, typename... Arguments>
-__aicore__ inline void Call(int64_t blocks, Arguments... arguments) {
+__aicore__ inline void Call(int64_t first, int64_t blocks, Arguments... arguments) {
     if constexpr (Copy < Kernel::copies) {
         if (!IsOwnCopy<Kernel, Copy>()) {
-            Call<Kernel, Copy + 1>(blocks, arguments...);
-        } else if (TakesPart<Kernel::cores>(blocks)) {
-            Kernel::template Run<Copy>(blocks, arguments...);
+            Call<Kernel, Copy + 1>(first, blocks, arguments...);
+        } else if (TakesPart<Kernel::cores>(first, blocks)) {
+            Kernel::template Run<Copy>(first, blocks, arguments...);
         }
     }
 }
 
 // Starts to fetch a sub-kernel's code into the ICache. The length is in units of 2 KiB.
 template <typename Kernel, int Copy = 0>
-__aicore__ inline void Preload(int64_t blocks, int64_t length) {
+__aicore__ inline void Preload(int64_t first, int64_t blocks, int64_t length) {
     if constexpr (Copy < Kernel::copies) {
         if (!IsOwnCopy<Kernel, Copy>()) {
-            Preload<Kernel, Copy + 1>(blocks, length);
-        } else if (TakesPart<Kernel::cores>(blocks)) {
+            Preload<Kernel, Copy + 1>(first, blocks, length);
+        } else if (TakesPart<Kernel::cores>(first, blocks)) {
             asc_icache_preload(reinterpret_cast<const void*>(&Kernel::template Run<Copy>), length);
         }
     }
@@ -145,6 +146,46 @@ __aicore__ inline void Notify(GM_ADDR events, int64_t id) {
 __aicore__ inline void WaitEvent(GM_ADDR events, int64_t id) {
     while (LoadScalar<int64_t>(events + id * kEventBytes) == 0) {
     }
+}
+
+// Counters. `expected` has, for each, the raises that this core's waits ask for.
+
+__aicore__ inline GM_ADDR CounterAt(GM_ADDR counters, int64_t id) {
+    return counters + id * kCounterBytes;
+}
+
+// The atomic store goes through the data cache, so its line is dropped before and written after.
+__aicore__ inline void RaiseCounter(GM_ADDR counters, int64_t id) {
+    using namespace AscendC;
+    const GM_ADDR address = CounterAt(counters, id);
+    SetStoreAtomicConfig<AtomicDtype::ATOMIC_S32, AtomicOp::ATOMIC_SUM>();
+    DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE>(Global<int32_t>(address));
+    st_atomic<int32_t>(1, reinterpret_cast<__gm__ int32_t*>(address));
+    DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE>(Global<int32_t>(address));
+    DataSyncBarrier<MemDsbT::DDR>();
+}
+
+__aicore__ inline void ExpectCounter(int32_t* expected, int64_t id, int64_t raises) {
+    expected[id] += raises;
+}
+
+// The system's cycle counter ticks at 50 MHz.
+__aicore__ inline void Pause(int64_t cycles) {
+    const int64_t end = AscendC::GetSystemCycle() + (cycles * 50 + kClockMhz / 2) / kClockMhz;
+    while (AscendC::GetSystemCycle() < end) {
+    }
+}
+
+__aicore__ inline void WaitCounter(
+    GM_ADDR counters, const int32_t* expected, int64_t id, int64_t pause) {
+    while (expected[id] > 0 && LoadScalar<int32_t>(CounterAt(counters, id)) < expected[id]) {
+        Pause(pause);
+    }
+}
+
+__aicore__ inline void ResetCounter(GM_ADDR counters, int64_t id) {
+    StoreScalar(CounterAt(counters, id), int32_t(0));
+    AscendC::DataSyncBarrier<AscendC::MemDsbT::DDR>();
 }
 
 // Scalar floats. Scalar code holds each as its bits, in a signed integer.

@@ -90,6 +90,15 @@ Address Plan::Place(int64_t offset, int64_t bytes) {
 
 Address Plan::Allocate(int64_t bytes) { return is_measuring_ ? 0 : AllocateOnDevice(bytes); }
 
+Address Plan::Counters(int64_t count) {
+    const int64_t bytes = count * kCounterBytes;
+    const Address counters = Allocate(bytes);
+    if (!is_measuring_) {
+        CHECK_ACL(aclrtMemset(Pointer(counters), bytes, 0, bytes));
+    }
+    return counters;
+}
+
 Address Plan::Events(int64_t count) {
     if (next_.event_bytes == 0) {
         next_.event_bytes = count * kEventBytes;

@@ -82,6 +82,8 @@ public:
     Address Allocate(int64_t bytes);
     // The words by which the next launch and the tasks beside it signal each other.
     Address Events(int64_t count);
+    // They are cleared only once, since each launch leaves them at 0.
+    Address Counters(int64_t count);
     void Output(Address tensor) { outputs.push_back(tensor); }
 
     template <typename Args>

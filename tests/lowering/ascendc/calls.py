@@ -11,6 +11,7 @@ from sfumato.dialects.aicore import Pipe
 from sfumato.dialects.common.elements import Element
 
 PIPES = [Pipe.S, Pipe.V, Pipe.M, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX, Pipe.ALL]
+_CYCLES_PER_TICK = 1800 // 50
 _UNIT_FLAG_IDS = (6, 7)
 """Emitted code leaves these alone, so they can stand for the unit flags of two results."""
 _NONE, _NEAREST, _TOWARDS_ZERO, _DOWN, _UP, _AWAY = range(6)
@@ -48,6 +49,10 @@ class ReadsComputedScalar(Exception):
     """The recorder computes no values, so it cannot follow a kernel that a kernel's result steers."""
 
 
+def _counter_id(address):
+    return address % 2**32 // 512
+
+
 class Processor:
     """Appends the operations of one core or task to a block. Each call has a method of its name.
 
@@ -61,6 +66,9 @@ class Processor:
         self.counts = False
         self.scale = None
         self.atomic = None
+        self.adds_scalars = False
+        self.raised = None
+        self.expected = {}
         self.filled = {}
         self.bits_address = None
         self.turned_floats = {}
@@ -111,6 +119,30 @@ class Processor:
 
     def WaitEvent(self, address):
         self.add(aicore.WaitEventOp(address % 2**32 // 64))
+
+    def SetStoreAtomicConfig(self, type, operation):
+        self.adds_scalars = (type, operation) == (4, 0)
+
+    def CleanAndInvalid(self, tensor, lines):
+        """An atomic store counts only once its line has left the data cache."""
+        if self.raised == tensor.address:
+            self.add(aicore.RaiseCounterOp(_counter_id(tensor.address)))
+            self.raised = None
+
+    def StoreAtomic(self, address, value):
+        assert self.adds_scalars
+        assert value == 1
+        self.raised = address
+
+    def WaitCounter(self, address, count, ticks):
+        id = _counter_id(address)
+        self.add(aicore.ExpectCounterOp(id, count - self.expected.get(id, 0)))
+        self.expected[id] = count
+        self.add(aicore.WaitCounterOp(id, ticks * _CYCLES_PER_TICK))
+
+    def ResetCounter(self, address, value):
+        assert value == 0
+        self.add(aicore.ResetCounterOp(_counter_id(address)))
 
     def Prefetch(self, address, size):
         self.issue(aicore.PrefetchOp, [], [Tensor("gm", "u8", address)], bytes=size)

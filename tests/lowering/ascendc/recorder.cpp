@@ -86,7 +86,41 @@ bool is_cube = false;
 int64_t core = 0;
 int64_t blocks = 0;
 
-void Put(const char* word) { std::fprintf(record, "%s ", word); }
+// A counter rises by 1 at each poll here, so the last poll of a wait shows its count.
+static struct {
+    const void* counter;
+    int64_t count;
+    int64_t clock_reads;  // Between two polls.
+} polling;
+
+static void EndWait() {
+    if (polling.counter != nullptr) {
+        const auto wait = polling;
+        polling = {};
+        Line("WaitCounter", Number(wait.counter), wait.count, wait.clock_reads - 1);
+    }
+}
+
+static int64_t Poll(const void* counter) {
+    if (counter == polling.counter) {
+        return ++polling.count;
+    }
+    EndWait();
+    polling.counter = counter;
+    return 0;
+}
+
+int64_t Tick() {
+    static int64_t now = 0;
+    polling.clock_reads += polling.count == 0;
+    return ++now;
+}
+
+void Put(const char* word) {
+    EndWait();
+    std::fprintf(record, "%s ", word);
+}
+
 void Put(double number) { std::fprintf(record, "%.17g ", number); }
 void EndLine() { std::fputc('\n', record); }
 bool IsRecording() { return phase == kInRun; }
@@ -104,7 +138,10 @@ static int64_t Load(const char* call, const void* address, int bytes) {
 int64_t LoadCached(const void* address, int bytes) { return Load("LoadCached", address, bytes); }
 
 int64_t LoadScalar(const void* address, int bytes) {
-    // The processors run one after another here, so a wait for an event must not wait.
+    // The processors run one after another here, so no wait may really wait.
+    if (AllocationOf(address).holds_events && bytes == 4) {
+        return Poll(address);
+    }
     if (AllocationOf(address).holds_events) {
         Recorded("WaitEvent", Number(address));
         return 1;
@@ -114,7 +151,7 @@ int64_t LoadScalar(const void* address, int bytes) {
 
 void StoreScalar(void* address, int64_t value, int bytes) {
     if (AllocationOf(address).holds_events) {
-        Recorded("Notify", Number(address), value);
+        Recorded(bytes == 4 ? "ResetCounter" : "Notify", Number(address), value);
         return;
     }
     Recorded("StoreScalar", Number(address), value, bytes);

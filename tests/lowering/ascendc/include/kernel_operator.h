@@ -103,6 +103,25 @@ inline int64_t GetBlockNum() { return recorder::blocks; }
 inline void InitSocState() { Line("InitSocState"); }
 inline void Trap() { __builtin_trap(); }
 
+enum class AtomicDtype { ATOMIC_NONE, ATOMIC_S32 = 4 };
+enum class AtomicOp { ATOMIC_SUM };
+enum class CacheLine { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
+enum class MemDsbT { ALL, DDR };
+
+template <AtomicDtype type, AtomicOp op>
+void SetStoreAtomicConfig() { Line("SetStoreAtomicConfig", type, op); }
+
+template <typename T, CacheLine lines>
+void DataCacheCleanAndInvalid(const GlobalTensor<T>& at) { Line("CleanAndInvalid", at, lines); }
+
+template <typename T>
+void st_atomic(T value, T* address) { Line("StoreAtomic", uint64_t(address), value); }
+
+template <MemDsbT kind>
+void DataSyncBarrier() {}
+
+inline int64_t GetSystemCycle() { return recorder::Tick(); }
+
 template <typename T>
 T ReadGmByPassDCache(T* address) { return recorder::LoadScalar(address, sizeof(T)); }
 

@@ -49,6 +49,7 @@ int64_t LoadCached(const void* address, int bytes);
 void StoreScalar(void* address, int64_t value, int bytes);
 int64_t LoadFromUb(uint32_t address, int bytes);
 void StoreToUb(uint32_t address, int64_t value, int bytes);
+int64_t Tick();
 int StreamNumber(void* stream);
 
 // What `kernel<<<block_count, 0, stream>>>(...)` becomes. The cores run one after another.
