@@ -69,7 +69,8 @@ def raise_counter(checker: Checker, instruction: Instruction, agent: int) -> Non
     state = checker.state[0]
     counter = checker.counters[id]
     new = _new_cut(checker)
-    checker.cut_clocks[new] = checker.cut_clocks[counter.top]
+    for other in range(checker.cut_clocks.shape[1]):
+        checker.cut_clocks[new, other] = checker.cut_clocks[counter.top, other]
     learn(checker.cut_clocks, new, checker.clocks, agent)
     checker.cut_clocks[new, agent] = checker.counts[agent]
     count = checker.cuts[counter.top].count + 1
