@@ -157,7 +157,7 @@ __aicore__ inline GM_ADDR CounterAt(GM_ADDR counters, int64_t id) {
 // The atomic store goes through the data cache, so its line is dropped before and written after.
 __aicore__ inline void RaiseCounter(GM_ADDR counters, int64_t id) {
     using namespace AscendC;
-    const GM_ADDR address = CounterAt(counters, id);
+    GM_ADDR address = CounterAt(counters, id);
     SetStoreAtomicConfig<AtomicDtype::ATOMIC_S32, AtomicOp::ATOMIC_SUM>();
     DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE>(Global<int32_t>(address));
     st_atomic<int32_t>(1, reinterpret_cast<__gm__ int32_t*>(address));
