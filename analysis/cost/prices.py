@@ -17,6 +17,7 @@ _INSTRUCTIONS = {"erf": 10, "tanh": 10, "sin": 55, "cos": 55}
 """The functions that expand to sequences, counted as so many plain nodes."""
 _SCALE = 2**16
 _HOPS_IN_A_LONG_CALL = 4
+_SCALAR_OPERATIONS_FOR_A_BAND = 8
 _ROOM_BETWEEN_POLLS = 3
 """On a busy slice each poll meets the one before it, so polls may take a third of its time."""
 
@@ -41,6 +42,21 @@ def counter_us(target: Target, raisers: float, pollers: float) -> float:
     turn_ns = target.bandwidth.same_line_ns
     polling_ns = max(pollers * _ROOM_BETWEEN_POLLS * turn_ns, round_trip_ns) / 2
     return (raisers * turn_ns + 2 * round_trip_ns + polling_ns) / 1e3
+
+
+def raise_us(target: Target) -> float:
+    """The scalar unit fetches the counter's line, and writes it back."""
+    return 2 * target.scalar.load_latency_ns / 1e3
+
+
+def further_poll_us(target: Target) -> float:
+    """A core polls its counters one after the other, each with a trip to L2."""
+    return target.scalar.load_latency_ns / 1e3
+
+
+def further_band_us(target: Target) -> float:
+    """Every core counts the raises that it expects of each counter."""
+    return _SCALAR_OPERATIONS_FOR_A_BAND * target.scalar.operation_cycles / target.cycles(1)
 
 
 def poll_pause_cycles(target: Target, pollers: Int) -> Int:

@@ -5,37 +5,46 @@ A set of calls is an integer here, with a bit for each call by its position.
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
 from ...dialects.aicore import Unit, barriers
+from ...targets import Target
 from ..footprints import Footprint
+from .bands import Band, choose_bands
 from .handovers import parameters_ahead_of_cube
+from .reach import Reaches
 from .sequence import Step, SuperKernel
 
 NO_COUNTER = 0
 """Nothing raises this id, so a wait for it ends at once."""
+EVERY_BLOCK = -1
 
 
 @dataclass(eq=False)
 class Signal:
-    """One round of a counter. Every core of these calls raises it once."""
+    """One round of a counter. Each core of these calls, or of a band of one, raises it once."""
 
     steps: list[int]
     waiters: list[int]
     id: int = NO_COUNTER
 
 
+PerBlock: TypeAlias = dict[Signal, int]
+"""Gives each block of a call at most one signal. The blocks that have it are a mask of bits."""
+
+
 @dataclass
 class CallPlan:
-    waits: dict[Unit, list[Signal]] = field(default_factory=dict[Unit, list[Signal]])
+    waits: dict[Unit, list[PerBlock]]
     """What each kind of core waits for before it touches global memory."""
-    late_waits: list[Signal] = field(default_factory=list[Signal])
+    late_waits: list[PerBlock]
     """What the vector cores of a mix kernel have left to their cube core. They see it themselves
     before they raise, since one that had no work has heard nothing."""
-    raises: Signal | None = None
+    raises: PerBlock
 
 
 @dataclass(frozen=True)
@@ -43,23 +52,40 @@ class CounterPlan:
     calls: list[CallPlan]
     finished: int
     """The last call's cores share the resets of the ids from 1 to this."""
-    closing: list[Signal]
+    closing: list[PerBlock]
     """Its first core then waits for these, and resets the ids up to `highest`."""
     highest: int
 
 
-def plan_counters(merged: SuperKernel, replaced: Collection[Step]) -> CounterPlan:
+def plan_counters(merged: SuperKernel, replaced: Collection[Step], target: Target) -> CounterPlan:
     """The barriers before the steps in `replaced` are gone. The other boundaries still hold."""
-    return _Planner(merged, replaced).plan()
+    return _Planner(merged, replaced, target).plan()
 
 
 def _mask(steps: Sequence[int]) -> int:
     return sum(1 << step for step in set(steps))
 
 
+def _in_turns(waiters: dict[Signal, int]) -> list[PerBlock]:
+    """A block polls one counter at a time. Each turn has every block's next one."""
+    turns: list[PerBlock] = []
+    while any(waiters.values()):
+        turn: PerBlock = {}
+        busy = 0
+        for signal, blocks in waiters.items():
+            if blocks & ~busy:
+                turn[signal] = blocks & ~busy
+            waiters[signal] = blocks & busy
+            busy |= blocks
+        turns.append(turn)
+    return turns
+
+
 class _Planner:
-    def __init__(self, merged: SuperKernel, replaced: Collection[Step]):
+    def __init__(self, merged: SuperKernel, replaced: Collection[Step], target: Target):
         self.merged = merged
+        self.target = target
+        self.reaches = Reaches(merged, target.chip.vector_cores_per_cube)
         self.steps = merged.steps
         self.replaced = replaced
         self.ahead_of_cube = cache(parameters_ahead_of_cube)
@@ -69,6 +95,11 @@ class _Planner:
         ]
         self.known: list[int] = []
         """For each call, the calls that all its cores know to be over when they end."""
+        self.implied: list[int] = []
+        """For each call, the calls that are over once all its cores have ended."""
+        self.bands: dict[int, tuple[int, Sequence[Band]]] = {}
+        """For a call whose blocks raise several counters: the waiter that gains, and the bands."""
+        self.awaited: set[int] = set()
         self.needs: list[dict[Unit, list[int]]] = []
         """For each call, the calls that each kind of its cores waits for."""
         self.known_to_cores: dict[Hashable, int] = {}
@@ -89,19 +120,31 @@ class _Planner:
         if any(needs for own in self.needs[after_barrier:] for needs in own.values()):
             unseen, _ = self._latest(range(len(self.steps)), self.known[last])
         signals = self._signals(unseen)
-        finished, highest = self._give_ids(list(dict.fromkeys(signals.values())), self.known[last])
-
-        def of(needs: Sequence[int]) -> list[Signal]:
-            return list(dict.fromkeys(signals[need] for need in sorted(needs)))
+        in_order = dict.fromkeys(signal for own in signals.values() for signal in own)
+        finished, highest = self._give_ids(list(in_order), self.known[last])
 
         calls: list[CallPlan] = []
         for number, needs in enumerate(self.needs):
-            call = CallPlan({kind: of(own) for kind, own in needs.items()}, [], signals.get(number))
+            waits = {kind: self._waits(number, own, signals) for kind, own in needs.items()}
+            late_waits: list[PerBlock] = []
             if len(needs) > 1:
-                seen = call.waits[Unit.VECTOR]
-                call.late_waits = [x for x in call.waits[Unit.CUBE] if x not in seen]
-            calls.append(call)
-        return CounterPlan(calls, finished, of(unseen), highest)
+                late_waits = [x for x in waits[Unit.CUBE] if x not in waits[Unit.VECTOR]]
+            calls.append(CallPlan(waits, late_waits, signals.get(number, {})))
+        return CounterPlan(calls, finished, self._waits(last + 1, unseen, signals), highest)
+
+    def _waits(
+        self, waiter: int, needs: Sequence[int], signals: dict[int, PerBlock]
+    ) -> list[PerBlock]:
+        waits: list[PerBlock] = []
+        for need in sorted(needs):
+            banded_for, bands = self.bands.get(need, (None, ()))
+            if banded_for == waiter:
+                masks = (band.waiters for band in bands)
+                waits += _in_turns(dict(zip(signals[need], masks, strict=True)))
+            else:
+                whole = ({signal: EVERY_BLOCK} for signal in signals[need])
+                waits += [wait for wait in whole if wait not in waits]
+        return waits
 
     def _latest(self, candidates: Sequence[int], known: int) -> tuple[list[int], int]:
         """The fewest calls to wait for so that all are over, and what is known after that."""
@@ -109,7 +152,7 @@ class _Planner:
         for candidate in reversed(candidates):
             if not known >> candidate & 1:
                 chosen.append(candidate)
-                known |= self.known[candidate] | 1 << candidate
+                known |= self.implied[candidate] | 1 << candidate
         return chosen, known
 
     def _add(self, number: int, earlier: range) -> None:
@@ -119,7 +162,13 @@ class _Planner:
         own = self.footprints[number]
         is_mix = len(step.kinds) > 1
         has_group_flags = step.barrier == barriers.WITHIN_GROUPS
-        needs, known = self._needs(own, is_mix and not has_group_flags, earlier, before)
+        uses_scratch = is_mix and not has_group_flags
+        needs, implied = self._needs(own, uses_scratch, earlier, before)
+        known = implied
+        if len(needs) == 1 and self._splits_into_bands(
+            needs[0], number, uses_scratch, earlier, before
+        ):
+            known = before | self.known[needs[0]]
         by_kind = dict.fromkeys(step.kinds, needs)
 
         # A vector core's flag from its cube core also tells it what the cube core has waited for.
@@ -132,9 +181,25 @@ class _Planner:
             by_kind[Unit.VECTOR], _ = self._needs(part, False, earlier, before)
 
         self.needs.append(by_kind)
+        self.awaited.update(*by_kind.values())
         self.known.append(known)
+        self.implied.append(implied)
         is_one_core = not is_mix and self.merged.number(step.call.blocks) == 1
         self.known_to_cores[cores] = known | is_one_core << number
+
+    def _splits_into_bands(
+        self, raiser: int, waiter: int, uses_scratch: bool, earlier: range, before: int
+    ) -> bool:
+        """Give the raiser bands, if part of it is all that each block of the waiter needs."""
+        known = before | self.known[raiser] | 1 << raiser
+        others, _ = self._needs(self.footprints[waiter], uses_scratch, earlier, known)
+        if others or raiser in self.awaited:
+            return False
+        pair = self.steps[raiser], self.steps[waiter]
+        bands = choose_bands(self.reaches, *pair, self.target)
+        if len(bands) > 1:
+            self.bands[raiser] = waiter, bands
+        return len(bands) > 1
 
     def _needs(
         self, own: Footprint, uses_scratch: bool, earlier: range, known: int
@@ -146,10 +211,10 @@ class _Planner:
             shares_scratch = uses_scratch and len(self.steps[other].kinds) > 1
             if shares_scratch or own.may_conflict_with(self.footprints[other]):
                 needs.append(other)
-                known |= self.known[other] | 1 << other
+                known |= self.implied[other] | 1 << other
         return needs, known
 
-    def _signals(self, closing: Sequence[int]) -> dict[int, Signal]:
+    def _signals(self, closing: Sequence[int]) -> dict[int, PerBlock]:
         """Calls for which the same cores wait share a signal, which saves those cores polls."""
         waiters: defaultdict[int, list[tuple[int, Unit | None]]] = defaultdict(list)
         for number, by_kind in enumerate(self.needs):
@@ -159,11 +224,17 @@ class _Planner:
         for need in closing:
             waiters[need].append((len(self.steps), None))
         shared: dict[Hashable, Signal] = {}
-        signals: dict[int, Signal] = {}
+        signals: dict[int, PerBlock] = {}
         for step in sorted(waiters):
             key = tuple(waiters[step])
-            signals[step] = shared.setdefault(key, Signal([], [number for number, _ in key]))
-            signals[step].steps.append(step)
+            numbers = [number for number, _ in key]
+            if step in self.bands:
+                _, bands = self.bands[step]
+                signals[step] = {Signal([step], numbers): band.raisers for band in bands}
+            else:
+                signal = shared.setdefault(key, Signal([], numbers))
+                signal.steps.append(step)
+                signals[step] = {signal: EVERY_BLOCK}
         return signals
 
     def _give_ids(self, signals: Sequence[Signal], known_at_end: int) -> tuple[int, int]:

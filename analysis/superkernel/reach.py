@@ -1,6 +1,6 @@
 """How far apart the cores are that must be ordered between two sub-kernels."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from enum import IntEnum
 from typing import TypeAlias
 
@@ -23,8 +23,9 @@ class Reach(IntEnum):
     CHIP = 2
 
 
-_Runs: TypeAlias = dict[tuple[Hashable, bool], list[tuple[int, int, int, int]]]
-"""For each address space and for whether it is written: start, stop, core and group."""
+_Runs: TypeAlias = dict[tuple[Hashable, bool], list[tuple[int, int, int, int, int]]]
+"""For each address space and for whether it is written: runs of bytes, with these columns."""
+_START, _STOP, _CORE, _GROUP, _BLOCK = range(5)
 
 
 class Reaches:
@@ -35,12 +36,8 @@ class Reaches:
         self._regions: dict[Hashable, list[ByteRuns] | None] = {}
 
     def between(self, earlier: Step, later: Step) -> Reach:
-        a = self.footprints[earlier]
-        b = self.footprints[later]
-        pairs = [(x, y) for x in a.touched for y in b.touched if x in a.writes or y in b.writes]
-        contested = {x for pair in pairs if may_share_bytes(*pair) for x in pair}
-        # Mix kernels share their group's scratch, and the flags that hand it over.
-        minimum = Reach.GROUP if len(earlier.kinds) == len(later.kinds) == 2 else Reach.CORE
+        contested = self._contested(earlier, later)
+        minimum = Reach.GROUP if _share_scratch(earlier, later) else Reach.CORE
         try:
             # Two groups are enough to show most dependences that cross the chip.
             for groups in (2, None) if contested else ():
@@ -51,9 +48,38 @@ class Reaches:
             return Reach.CHIP
         return minimum
 
+    def waiting_blocks(self, earlier: Step, later: Step) -> list[int] | None:
+        """For each block of `earlier`, a bit for each block of `later` that must come after it.
+
+        It is None if the regions are not known.
+        """
+        contested = self._contested(earlier, later)
+        count = self.merged.number(earlier.call.blocks) or 0
+        try:
+            runs = [self._runs(step, contested, None) for step in (earlier, later)]
+        except Unknown:
+            return None
+        masks = [0] * count
+        for own, others in _in_conflict(*runs):
+            for block in np.unique(own[:, _BLOCK]):
+                meeting = others[_overlaps(own[own[:, _BLOCK] == block], others)]
+                masks[block] |= sum(1 << int(other) for other in np.unique(meeting[:, _BLOCK]))
+        if _share_scratch(earlier, later):
+            if earlier.call.first_block != later.call.first_block:
+                return None
+            for block in range(min(count, self.merged.number(later.call.blocks) or 0)):
+                masks[block] |= 1 << block
+        return masks
+
+    def _contested(self, earlier: Step, later: Step) -> set[SSAValue]:
+        a = self.footprints[earlier]
+        b = self.footprints[later]
+        pairs = [(x, y) for x in a.touched for y in b.touched if x in a.writes or y in b.writes]
+        return {x for pair in pairs if may_share_bytes(*pair) for x in pair}
+
     def _runs(self, step: Step, tensors: set[SSAValue], groups: int | None) -> _Runs:
         merged = self.merged
-        runs: dict[tuple[Hashable, bool], list[tuple[int, int, int, int]]] = {}
+        runs: _Runs = {}
         blocks = merged.number(step.call.blocks)
         first = merged.number(step.call.first_block)
         if blocks is None or first is None:
@@ -64,7 +90,7 @@ class Reaches:
             in_block = sharers if len(step.kinds) == 2 else 1
             for core in range(blocks * in_block)[: groups and groups * sharers]:
                 on_chip = first * in_block + core
-                owner = 2 * on_chip + (kind is Unit.VECTOR), on_chip // sharers
+                owner = 2 * on_chip + (kind is Unit.VECTOR), on_chip // sharers, core // in_block
                 for region in self._regions_of(
                     step, kind, (core // in_block, blocks, core % in_block)
                 ):
@@ -98,23 +124,38 @@ def _place_of(tensor: SSAValue) -> tuple[Hashable, int]:
     return "workspace", offset
 
 
-def _farthest(earlier: _Runs, later: _Runs) -> Reach:
-    reach = Reach.CORE
+def _share_scratch(earlier: Step, later: Step) -> bool:
+    """Mix kernels share their group's scratch, and the flags that hand it over."""
+    return len(earlier.kinds) == len(later.kinds) == 2
+
+
+def _in_conflict(earlier: _Runs, later: _Runs) -> Iterator[tuple[Array, Array]]:
+    """Sorted runs of the earlier call, each with those of the later one that may not pass them."""
     for (space, writes), runs in earlier.items():
         others = [*later.get((space, True), ()), *(later.get((space, False), ()) if writes else ())]
-        if others and _meet_across(np.array(sorted(runs)), np.array(others), 3):
+        if runs and others:
+            yield np.array(sorted(runs)), np.array(others)
+
+
+def _farthest(earlier: _Runs, later: _Runs) -> Reach:
+    reach = Reach.CORE
+    for runs, others in _in_conflict(earlier, later):
+        if _meet_across(runs, others, _GROUP):
             return Reach.CHIP
-        if others and _meet_across(np.array(sorted(runs)), np.array(others), 2):
+        if _meet_across(runs, others, _CORE):
             reach = Reach.GROUP
     return reach
 
 
 def _meet_across(runs: Array, others: Array, column: int) -> bool:
     """Whether two runs overlap that have different owners in this column."""
-    for owner in np.unique(runs[:, column]):
-        own = runs[runs[:, column] == owner]
-        foreign = others[others[:, column] != owner]
-        last = np.searchsorted(own[:, 0], foreign[:, 1]) - 1
-        if ((last >= 0) & (np.maximum.accumulate(own[:, 1])[last] > foreign[:, 0])).any():
-            return True
-    return False
+    return any(
+        _overlaps(runs[runs[:, column] == owner], others[others[:, column] != owner]).any()
+        for owner in np.unique(runs[:, column])
+    )
+
+
+def _overlaps(runs: Array, others: Array) -> Array:
+    """For each of `others`, whether it meets one of `runs`, which are sorted."""
+    last = np.searchsorted(runs[:, _START], others[:, _STOP]) - 1
+    return (last >= 0) & (np.maximum.accumulate(runs[:, _STOP])[last] > others[:, _START])

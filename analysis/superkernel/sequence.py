@@ -1,5 +1,6 @@
 """A SuperKernel as the passes see it: calls, and what stands between them."""
 
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,19 +10,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects import aicore
+from ...dialects import aicore, model
 from ...dialects.aicore import Pipe, Unit, barriers
 from ...dialects.aicore.sync import ALL_OF_KIND
+from ...dialects.common.editing import inserter_before, replace_by
 from ...dialects.common.emitter import Int, compute
 from ...dialects.common.scalars import constant_of
 from ...dialects.common.syntax import OPERAND, Item, integers
 from ...dialects.common.traversal import walk
+from ...dialects.model import tensor_type
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..footprints import Footprint, Footprints
 
 BEFORE_POLLING = "aicore.before_polling"
 """On flags that only keep cores from polling too early. No order depends on them."""
+RECOMPUTED = "aicore.recomputed"
+"""On a kernel that `superkernel-recompute` has made to write or read a private copy."""
 FOR_NEXT_CALL = "aicore.for_next_call"
 """On an operation that holds only waits for counters: exactly the next call's cores run them."""
 
@@ -102,6 +107,20 @@ class SuperKernel:
         """The SuperKernel itself, and each kernel that it calls."""
         return [self.kernel, *dict.fromkeys(step.callee for step in self.steps)]
 
+    @property
+    def has_plain_boundaries(self) -> bool:
+        """Whether no pass has made counters yet, or has narrowed or split a barrier."""
+        plain: list[barriers.Barrier] = [barriers.full(self.unit), barriers.WITHIN_GROUPS, {}]
+        if any(isinstance(op, aicore.CounterOp) for kernel in self.code for op in walk(kernel)):
+            return False
+        return all(step.barrier in plain or step.has_notify for step in self.steps[1:])
+
+    def phases(self) -> list[list[Step]]:
+        """The calls from each barrier to the next."""
+        starts = [at for at, step in enumerate(self.steps) if at == 0 or step.follows_barrier]
+        limits = itertools.pairwise([*starts, len(self.steps)])
+        return [self.steps[start:stop] for start, stop in limits]
+
     def footprint(self, step: Step) -> Footprint:
         """In the launch's tensors."""
         if step not in self._footprint_of:
@@ -120,31 +139,43 @@ class SuperKernel:
         return constant_of(self.outside.get(item, item))
 
     def pass_in(self, on_host: SSAValue, name: str) -> SSAValue:
-        """The parameter that has this index from the host. It is added if there is none."""
+        """The parameter for this index or tensor of the host. It is added if there is none."""
         for parameter, argument in self.outside.items():
             if argument is on_host and isinstance(parameter, SSAValue):
                 return parameter
         body = self.kernel.body.block
-        parameter = body.insert_arg(on_host.type, len(body.args))
+        is_tensor = isinstance(on_host.type, model.TensorType)
+        type = aicore.BufferType.of(aicore.Memory.GM) if is_tensor else on_host.type
+        parameter = body.insert_arg(type, len(body.args))
         parameter.name_hint = name
         self.outside[parameter] = on_host
         self.launch.operands = [*self.launch.operands, on_host]
         self.launch.literals = integers([*self.launch.numbers, OPERAND])
         return parameter
 
+    def give_own_memory(self, placed: SSAValue) -> None:
+        """Move a tensor out of the workspace, so that it shares its bytes with no other."""
+        assert isinstance(placed.owner, model.PlaceOp)
+        own = model.AllocOp(tensor_type(placed))
+        own.location = placed.owner.location
+        own.result.name_hint = placed.name_hint
+        inserter_before(placed.owner)(own)
+        replace_by(placed.owner, own.result)
+        self.outside.update({x: own.result for x, given in self.outside.items() if given is placed})
+        self._footprint_of.clear()
+
     def set_barrier(self, step: Step, barrier: barriers.Barrier) -> None:
         self.replace_boundary(step, barriers.operations(barrier, self.unit))
 
     def replace_call(
-        self, step: Step, callee: str, arguments: Sequence[Item], first_block: Item
+        self, step: Step, callee: str, arguments: Sequence[Item], blocks: Item, first_block: Item
     ) -> None:
-        """The step keeps its footprint, so the new callee must touch the same tensors."""
-        self.footprint(step)
         old = step.call
-        step.call = aicore.CallOp(callee, arguments, old.blocks, old.node_names, first_block)
+        step.call = aicore.CallOp(callee, arguments, blocks, old.node_names, first_block)
         step.call.location = old.location
         step.call.attributes.update(old.attributes)
         Rewriter.replace_op(old, step.call)
+        self._footprint_of.pop(step, None)
 
     def replace_boundary(self, step: Step, ops: Sequence[Operation]) -> None:
         insert(ops, InsertPoint.before(step.boundary[0]), step.call)

@@ -92,4 +92,4 @@ class _Placer:
             if first != 0:
                 callee = step.callee.sym_name.data
                 inside = first if isinstance(first, int) else merged.pass_in(first.value, "first")
-                merged.replace_call(step, callee, step.call.arguments, inside)
+                merged.replace_call(step, callee, step.call.arguments, step.call.blocks, inside)
