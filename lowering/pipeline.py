@@ -26,11 +26,13 @@ SWITCHES = (
     "tiling-sink",
     "dataflow-sync",
     "counter-sync",
+    "recompute",
 )
 """What `disable` takes."""
 WITHIN_A_SUPERKERNEL = (
     "dataflow-sync",
     "counter-sync",
+    "recompute",
     "scoped-sync",
     "early-start",
     "weight-prefetch",
@@ -103,6 +105,7 @@ def default_pipeline(
     add(passes.MergePass(scopes), unless="superkernel")
     add(passes.PlaceCallsPass(), unless="dataflow-sync")
     add(passes.DataflowSyncPass(), unless="dataflow-sync")
+    add(passes.RecomputePass(counters="counter-sync" not in off), unless="recompute")
     add(passes.CounterSyncPass(), unless="counter-sync")
     add(passes.ScopedSyncPass(), unless="scoped-sync")
     add(passes.EarlyStartPass(), unless="early-start")

@@ -39,6 +39,7 @@ _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "tiling-sink": ("host_trips", ("streams.host_trip_us", "streams.task_start_us")),
     "dataflow-sync": ("barrier_wait_us", _BARRIER),
     "counter-sync": ("barrier_wait_us", (*_BARRIER, *_COUNTER)),
+    "recompute": ("barrier_wait_us", (*_BARRIER, *_COUNTER)),
 }
 """For each switch, the counter that shows its work and the constants that its gain rests on."""
 

@@ -20,9 +20,11 @@ from ..common.elements import Element, ElementAttr
 from ..common.operations import SlottedOp, operand_at
 from ..common.syntax import (
     ABSENT,
+    OPERAND,
     Item,
     expect_indices,
     format_number,
+    integers,
     parse_item,
     parse_number,
     parse_operand,
@@ -109,6 +111,11 @@ class Instruction(SlottedOp):
     def addresses(self) -> list[Address]:
         slots = self.items[: len(self.items) - len(self.FIELDS)]
         return list(zip(cast(list[SSAValue], slots[::2]), slots[1::2], strict=False))
+
+    def set_addresses(self, addresses: Sequence[Address]) -> None:
+        items = [*(item for address in addresses for item in address), *self.fields.values()]
+        self.operands = [item for item in items if not isinstance(item, int)]
+        self.literals = integers([item if isinstance(item, int) else OPERAND for item in items])
 
     @property
     def fields(self) -> dict[str, Item]:

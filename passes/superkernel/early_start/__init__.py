@@ -179,7 +179,7 @@ class _Splitter:
             for id, pause in [*own, *[(NO_COUNTER, 0)] * (count - len(own))]:
                 arguments += [id, pause]
         arguments.append(int(bool(waits or counters)))
-        merged.replace_call(step, self.variants[key], arguments, call.first_block)
+        merged.replace_call(step, self.variants[key], arguments, call.blocks, call.first_block)
 
     def is_settled(self, argument: Item) -> bool:
         return (
