@@ -18,6 +18,7 @@ _INSTRUCTIONS = {"erf": 10, "tanh": 10, "sin": 55, "cos": 55}
 _SCALE = 2**16
 _HOPS_IN_A_LONG_CALL = 4
 _SCALAR_OPERATIONS_FOR_A_BAND = 8
+_LAST_COUNTERS = 4
 _ROOM_BETWEEN_POLLS = 3
 """On a busy slice each poll meets the one before it, so polls may take a third of its time."""
 
@@ -71,9 +72,15 @@ def long_call_bytes(target: Target) -> int:
     return int(long_us * 1e3 * target.bandwidth.l2_gb_per_s)
 
 
+def opening_counters_us(target: Target) -> float:
+    """What a launch pays once for counters: a miss for their lines, and one for their code."""
+    return 2 * load_latency_cycles(target) / target.cycles(1)
+
+
 def closing_counters_us(target: Target) -> float:
-    """At the end of a launch, a core waits for the last call, and resets the last few counters."""
-    return counter_us(target, 1, 1) + 4 * target.scalar.load_latency_ns / 1e3
+    """At the end of a launch, a core raises, waits for the others and resets the last counters."""
+    resets_us = _LAST_COUNTERS * target.scalar.load_latency_ns / 1e3
+    return raise_us(target) + counter_us(target, 1, 1) + resets_us
 
 
 def flags_launch_us(target: Target) -> float:

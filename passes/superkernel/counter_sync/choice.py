@@ -1,20 +1,21 @@
 """Decides at which boundaries a counter costs less than a barrier."""
 
-import itertools
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ....analysis.cost.prices import (
     barrier_us,
     closing_counters_us,
     counter_us,
     flags_launch_us,
+    opening_counters_us,
 )
 from ....analysis.superkernel.sequence import (
     Step,
     SuperKernel,
 )
 from ....dialects.aicore import Unit
-from ....dialects.common.emitter import bounds
+from ....dialects.common.emitter import bounds, ceil_div
 from ....dialects.common.scalar_facts import ScalarFacts
 from ....targets import Target
 
@@ -39,20 +40,18 @@ class Choice:
     def dearer_barriers(self) -> list[Step]:
         """The steps whose barrier costs more than a counter would."""
         phases = self.merged.phases()
-        gains = {
-            after[0]: self.gain_us(*pair)
-            for pair in itertools.pairwise(phases)
-            for after in pair[1:]
-        }
-        replaced = [step for step, gain in gains.items() if gain > 0]
-        if replaced and replaced[-1] is phases[-1][0]:
+        gains = {after[0]: self.gain_us(before, after) for before, after in pairwise(phases)}
+        replaced = {step: gain for step, gain in gains.items() if gain > 0}
+        last = phases[-1][0]
+        if last in replaced:
             # A last barrier would let the counters be reset without a further wait.
-            gain = gains[replaced[-1]] - closing_counters_us(self.target)
+            replaced[last] -= closing_counters_us(self.target)
             if self.merged.unit is not Unit.MIX and len(replaced) == len(gains):
-                gain += flags_launch_us(self.target)
-            if gain <= 0:
-                replaced.pop()
-        return replaced
+                replaced[last] += flags_launch_us(self.target)
+            if replaced[last] <= 0:
+                del replaced[last]
+        is_worth_it = sum(replaced.values()) > opening_counters_us(self.target)
+        return list(replaced) if is_worth_it else []
 
     def gain_us(self, before: Sequence[Step], after: Sequence[Step]) -> float:
         # A call on no blocks would not pass on what it has waited for.
@@ -62,13 +61,16 @@ class Choice:
             self.block_range(x)[1] * (self.sharers if len(x.kinds) > 1 else 1) for x in before
         )
         pollers = max(self.block_range(x)[1] for x in after)
+        hops = 1
         if self.merged.unit is Unit.MIX:
-            meeting = self.cubes
-            hops = 1 + sum(any(Unit.VECTOR in x.kinds for x in side) for side in (before, after))
-        else:
-            meeting = max(self.block_range(step)[1] for step in self.merged.steps)
-            hops = 1
-        # Cores arrive at different times, so about half of their signals are served already.
-        return barrier_us(self.target, int(meeting) // 2, hops) - counter_us(
-            self.target, raisers, pollers
-        )
+            hops += sum(any(Unit.VECTOR in x.kinds for x in side) for side in (before, after))
+        # Idle cores have signalled long before, and about half of the working ones too.
+        queued = max(map(self.signals_of, before)) // 2
+        return barrier_us(self.target, queued, hops) - counter_us(self.target, raisers, pollers)
+
+    def signals_of(self, step: Step) -> int:
+        """At a barrier of a mix SuperKernel, each cube core signals for its group."""
+        blocks = int(self.block_range(step)[1])
+        if self.merged.unit is Unit.MIX and step.kinds == (Unit.VECTOR,):
+            return ceil_div(blocks, self.sharers)
+        return blocks
