@@ -11,7 +11,7 @@ from ...dialects.common.emitter import ceil_div
 from ...dialects.common.traversal import walk
 from ...dialects.model import tensor_type
 from ...targets import Target
-from ..cost.prices import barrier_us, counter_us, raise_us, short_kernel_cycles
+from ..cost.prices import barrier_us, counter_us, load_latency_cycles, raise_us, short_kernel_cycles
 from .byte_ranges import ByteRuns, Unknown, regions_of
 from .sequence import Step, SuperKernel
 
@@ -126,8 +126,11 @@ class CopyPlanner:
         return filled == tensor_type(tensor).size_bytes
 
     def _wait_us(self, raisers: int, pollers: int, hops: int) -> float:
-        cores = self.merged.number(self.merged.launch.blocks) or self.target.chip.cube_cores
-        at_a_barrier = barrier_us(self.target, cores // 2, hops)
+        # A combined core polls for every core of the launch, where a flag only queues behind some.
+        signals = raisers // 2
+        if self.merged.unit is Unit.COMBINED:
+            signals = self.merged.number(self.merged.launch.blocks) or self.target.chip.cube_cores
+        at_a_barrier = barrier_us(self.target, signals, hops)
         if not self.has_counters:
             return at_a_barrier
         return min(at_a_barrier, counter_us(self.target, raisers, pollers))
@@ -140,11 +143,11 @@ class CopyPlanner:
         if copies.is_for_groups:
             saved -= barrier_us(target, cores=0)
         if copies.producer is not self.merged.steps[0]:
-            # All the copies now wait for what the producer alone waited for. A later call that
-            # reuses its input's bytes may also have them raise a counter.
+            # All the copies now wait for what the producer alone waited for.
             saved -= self._wait_us(1, copies.count * members, 1) - self._wait_us(1, 1, 1)
-            if self.has_counters:
-                saved -= raise_us(target)
+        if self.has_counters:
+            # A later call that reads the result, or reuses the input's bytes, has them all raise.
+            saved -= raise_us(target)
 
         moved = sum(region.rows * region.size for region in regions)
         stored = sum(region.rows * region.size for region in regions if region.writes)
@@ -153,10 +156,10 @@ class CopyPlanner:
         block_cycles = short_kernel_cycles(target, 1, instructions)
         block_cycles += moved / copies.blocks * port_cycles
         further_blocks = ceil_div(copies.blocks, members) - 1
-        # The first copy stores twice, and a vector core can no longer load its weights early.
+        # The first copy stores twice, and a vector core can no longer miss L2 while it waits.
         cycles = further_blocks * block_cycles + stored * port_cycles
         if any(Unit.CUBE not in step.kinds for step in copies.readers):
-            cycles += target.cycles_of_ns(target.transfer.gm_to_ub_latency_ns)
+            cycles += load_latency_cycles(target)
         traffic_us = copies.count * moved / target.bandwidth.l2_gb_per_s / 1e3
         return saved - cycles / target.cycles(1) - traffic_us
 

@@ -77,8 +77,8 @@ class _Copier:
 
         strides = self.strides(producer, copies.tensors)
         callee = self.variant(producer, "copied", copying_kernel, strides, copies.blocks, members)
-        given = producer.call.arguments
-        arguments = [*given, *(buffers[merged.outside[given[at]]] for at in strides)]
+        given = self.with_copies(producer, buffers)
+        arguments = [*producer.call.arguments, *(given[at] for at in strides)]
         self.redirect(producer, callee, arguments, copies.count * members, 0)
 
         for reader in copies.readers:
@@ -86,12 +86,20 @@ class _Copier:
             strides = self.strides(reader, copies.tensors)
             callee = self.variant(reader, "own_copy", reading_kernel, strides, sharing)
             call = reader.call
-            arguments = [buffers.get(merged.outside.get(x, x), x) for x in call.arguments]
-            arguments.append(call.first_block)
+            arguments = [*self.with_copies(reader, buffers), call.first_block]
             self.redirect(reader, callee, arguments, call.blocks, call.first_block)
 
         merged.set_barrier(after[0], barriers.WITHIN_GROUPS if copies.is_for_groups else {})
         self.separate(producer, after)
+
+    def with_copies(self, step: Step, buffers: dict[SSAValue, SSAValue]) -> list[Item]:
+        """The call's arguments, with a buffer of copies in place of each tensor that has one."""
+        arguments = list(step.call.arguments)
+        for at, argument in enumerate(arguments):
+            tensor = self.merged.outside.get(argument)
+            if isinstance(tensor, SSAValue) and tensor in buffers:
+                arguments[at] = buffers[tensor]
+        return arguments
 
     def redirect(
         self, step: Step, callee: aicore.KernelOp, arguments: Sequence[Item], *blocks: Item
