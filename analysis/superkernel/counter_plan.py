@@ -12,6 +12,7 @@ from typing import TypeAlias
 from xdsl.ir import SSAValue
 
 from ...dialects.aicore import Unit, barriers
+from ...dialects.model import PlaceOp
 from ...targets import Target
 from ..footprints import Footprint
 from .bands import Band, choose_bands
@@ -66,6 +67,18 @@ def _mask(steps: Sequence[int]) -> int:
     return sum(1 << step for step in set(steps))
 
 
+def _footprints_that_can_conflict(merged: SuperKernel) -> list[Footprint]:
+    """Each call's, without the weights and inputs that no call writes.
+
+    A tensor of the workspace stays even if an earlier launch wrote it, since a call of this one may
+    reuse its bytes.
+    """
+    footprints = [merged.footprint(step) for step in merged.steps]
+    changing = {x for own in footprints for x in own.writes}
+    changing |= {x for own in footprints for x in own.reads if isinstance(x.owner, PlaceOp)}
+    return [Footprint(own.reads & changing, own.writes) for own in footprints]
+
+
 def _in_turns(waiters: dict[Signal, int]) -> list[PerBlock]:
     """A block polls one counter at a time. Each turn has every block's next one."""
     turns: list[PerBlock] = []
@@ -89,10 +102,7 @@ class _Planner:
         self.steps = merged.steps
         self.replaced = replaced
         self.ahead_of_cube = cache(parameters_ahead_of_cube)
-        written = {x for step in self.steps for x in merged.footprint(step).writes}
-        self.footprints = [
-            Footprint(own.reads & written, own.writes) for own in map(merged.footprint, self.steps)
-        ]
+        self.footprints = _footprints_that_can_conflict(merged)
         self.known: list[int] = []
         """For each call, the calls that all its cores know to be over when they end."""
         self.implied: list[int] = []
@@ -191,6 +201,9 @@ class _Planner:
         self, raiser: int, waiter: int, uses_scratch: bool, earlier: range, before: int
     ) -> bool:
         """Give the raiser bands, if part of it is all that each block of the waiter needs."""
+        if waiter == len(self.steps) - 1:
+            # One core would have to reset the bands' counters in turn, after all the work.
+            return False
         known = before | self.known[raiser] | 1 << raiser
         others, _ = self._needs(self.footprints[waiter], uses_scratch, earlier, known)
         if others or raiser in self.awaited:
