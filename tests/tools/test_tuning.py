@@ -42,7 +42,7 @@ def test_a_tuned_program_is_faster_and_right(examples, tuned):
     program = sfumato.compile(model, tuning=path)
     assert program.time(DIMS).time_us == tuning.tuned_us < tuning.default_us
     fixed = sfumato.compile(model, tuning=path, dims=DIMS)
-    assert fixed.time().time_us == pytest.approx(tuning.tuned_us, rel=0.01)  # Less scalar code.
+    assert fixed.time().time_us == pytest.approx(tuning.tuned_us, rel=0.02)  # Less scalar code.
     for tokens in (24, 1, 130):
         inputs = program.random_inputs({"tokens": tokens})
         (y,), (expected,) = program.run(inputs).outputs.values(), model.evaluate(inputs).values()

@@ -182,4 +182,7 @@ def _shares(report: Report, module: ModuleOp) -> dict[str, float]:
         family = families[row.name]
         shares[family] = shares.get(family, 0.0) + end - reached
         reached = end
+    if report.kernels:
+        # The launch ends once its counters are reset, which follows the last kernel.
+        shares[families[report.kernels[-1].name]] += report.time_us - reached
     return shares
