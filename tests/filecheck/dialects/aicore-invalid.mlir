@@ -365,3 +365,31 @@ builtin.module attributes {model.target = "910b2"} {
     aicore.wait_cross_flag v id 0
   }
 }
+
+// -----
+
+aicore.kernel vector @k() {
+  // expected-error @below {{counter ids go from 0 to 1023, not 1024}}
+  aicore.raise_counter id 1024
+}
+
+// -----
+
+aicore.kernel vector @k() {
+  // expected-error @below {{the number of raises must be from 0 to 2147483647, not -1}}
+  aicore.expect_counter id 1 raises -1
+}
+
+// -----
+
+aicore.kernel vector @k() {
+  // expected-error @below {{a pause must be from 0 to 2147483647, not -1}}
+  aicore.wait_counter id 1 pause -1
+}
+
+// -----
+
+aicore.kernel sdma @k() {
+  // expected-error @below {{aicore.wait_counter runs on an AI Core, not on the sdma}}
+  aicore.wait_counter id 1
+}

@@ -68,3 +68,24 @@ aicore.kernel mix @k(%x: !aicore.buffer<gm>, %n: index) {
     aicore.vmaxs f32 %ub, %ub scalar=-inf count=64
   }
 }
+
+// CHECK-LABEL: aicore.kernel vector @counting(%n: index) {
+// CHECK-NEXT: aicore.preload @part blocks 2 from 6 lines 1
+// CHECK-NEXT: aicore.call @part() blocks 2 from %n nodes ["Mul_3"]
+// CHECK-NEXT: aicore.raise_counter id %n
+// CHECK-NEXT: aicore.expect_counter id 3 raises %n
+// CHECK-NEXT: aicore.wait_counter id 3
+// CHECK-NEXT: aicore.wait_counter id 3 pause 120
+// CHECK-NEXT: aicore.reset_counter id 1023
+aicore.kernel vector @counting(%n: index) {
+  aicore.preload @part blocks 2 from 6 lines 1
+  aicore.call @part() blocks 2 from %n nodes ["Mul_3"]
+  aicore.raise_counter id %n
+  aicore.expect_counter id 3 raises %n
+  aicore.wait_counter id 3
+  aicore.wait_counter id 3 pause 120
+  aicore.reset_counter id 1023
+}
+aicore.kernel vector @part() {
+  aicore.pipe_barrier all
+}

@@ -245,6 +245,15 @@ aicore.kernel vector @k(%x: !aicore.buffer<gm>, %n: index) {
 
 // -----
 
+builtin.module attributes {model.target = "310p"} {
+aicore.kernel combined @k() {
+  // expected-error @below {{[scalar-atomic]}}
+  aicore.raise_counter id 1
+}
+}
+
+// -----
+
 builtin.module attributes {model.target = "950"} {
 aicore.kernel mix @k() {
   %l1 = aicore.buffer l1 4096 at 0

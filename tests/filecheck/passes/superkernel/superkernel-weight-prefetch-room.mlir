@@ -2,7 +2,8 @@
 // RUN: sfumato-opt %s -p 'graph-fix-dimensions{dims="n=100000000"},superkernel-merge,superkernel-weight-prefetch' | filecheck %s --check-prefix=LARGE
 
 // The weight is fetched only if what passes through L2 before its use leaves it there.
-// CHECK: aicore.kernel sdma @prefetch(%[[STAYS:.*]]: index, %[[W:.*]]: !aicore.buffer<gm>)
+// CHECK: aicore.kernel sdma @prefetch(%[[PASSING:.*]]: index, %[[W:.*]]: !aicore.buffer<gm>)
+// CHECK: %[[STAYS:.*]] = arith.minsi %[[PASSING]], %c1
 // CHECK-NEXT: aicore.prefetch %[[W]] rows=%[[STAYS]] bytes=65536
 // CHECK: arith.cmpi sle
 // CHECK: aicore.task beside @prefetch

@@ -9,8 +9,8 @@
 // CHECK-NEXT: aicore.prefetch %{{.*}} bytes=65536
 // CHECK-NEXT: }
 // CHECK:      nodes ["large"]
-// CHECK:      aicore.pipe_barrier all
 // CHECK:        aicore.notify s id 0
+// CHECK:      aicore.pipe_barrier all
 // CHECK:      aicore.task beside @prefetch(%small, %large, %last)
 aicore.kernel cube @load(%w: !aicore.buffer<gm>) {
   %t = aicore.buffer l1 64 at 0
