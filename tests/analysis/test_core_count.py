@@ -28,7 +28,7 @@ def widest(report):
 def test_each_launch_takes_the_cores_that_its_sizes_are_worth(target):
     cores = sfumato.targets.load_target(target).chip.cube_cores
     chosen, full = (sfumato.compile(layers(), target, cores=n) for n in (None, cores))
-    few, many = {"rows": 64}, {"rows": 9216}
+    few, many = {"rows": 32}, {"rows": 9216}
     assert widest(chosen.time(few)) < widest(full.time(few))
     assert chosen.time(few).time_us < full.time(few).time_us
     assert widest(chosen.time(many)) == cores

@@ -94,8 +94,8 @@ def test_a_schedule_that_does_not_fit_is_shown_with_its_line_and_bytes(tmp_path)
     assert hint == "hint: use a smaller tile"
 
 
-def test_dear_barriers_keep_a_row_whole(target_with):
-    target = target_with(sync__all_core_signal_us=5)
+def test_dear_barriers_and_counters_keep_a_row_whole(target_with):
+    target = target_with(sync__all_core_signal_us=5, bandwidth__same_line_ns=5000)
     source = EXAMPLES / "softmax.mlir"
     assert len(sfumato.compile(source, dims={"rows": 1}).time().kernels) == 2
     assert len(sfumato.compile(source, target, dims={"rows": 1}).time().kernels) == 1

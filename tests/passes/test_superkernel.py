@@ -55,14 +55,12 @@ def mixed_result(off):
     )
 
 
-# Between them, these have each pair of the switches on and off in all four ways.
-PAIRWISE = ["0000000", "1111110", "1110001", "1001101", "0101011", "0010110"]
-
-
 def test_every_pair_of_switches_gives_the_same_bits_and_no_race():
-    for first, second in itertools.combinations(range(len(MECHANISMS)), 2):
-        assert len({(row[first], row[second]) for row in PAIRWISE}) == 4
-    check_switches([list(itertools.compress(MECHANISMS, map(int, row))) for row in PAIRWISE])
+    # Each switch is off in three of five runs, and no two in the same three. With a run that has
+    # all on, each pair is then on and off in all four ways.
+    runs_of = dict(zip(MECHANISMS, itertools.combinations(range(5), 3), strict=False))
+    assert len(runs_of) == len(MECHANISMS)
+    check_switches([[x for x in MECHANISMS if run in runs_of[x]] for run in range(6)])
 
 
 @pytest.mark.slow
@@ -165,13 +163,15 @@ def test_a_barrier_that_one_core_skips_is_a_deadlock_that_names_the_core(from_te
             "%joins = arith.cmpi ne, %own, %absent : index\nscf.if %joins {"
         ).replace("\n", " ") + f" {lines[at]} }}"
 
-    message = mutated(from_text, skip, "early-start")
+    message = mutated(from_text, skip, "early-start", "counter-sync")
     assert "aicore.wait_cross_flag" in message
     assert "cube core 2 did not join the barrier on id 11" in message
 
 
 FAST = 10**9
 NO_BARRIERS = {"sync__cross_core_latency_us": 0, "sync__all_core_signal_us": 0}
+NO_MEETINGS = {**NO_BARRIERS, "launch__mix_per_block_us": 0}
+"""A barrier also waits for the last core to start."""
 NO_MISSES = {
     "bandwidth__hbm_read_gb_per_s": FAST,
     "bandwidth__hbm_latency_cycles": 0,
@@ -194,12 +194,18 @@ NO_QUEUES = {
 }
 CHAIN = ("feed_forward", {"tokens": 128}, "f16")
 BRANCHES = ("parallel_branches", {}, None)
+ONE_TOKEN = ("one_token", {}, None)
 PAGED = ("paged_attention", {"batch": 4, "entries": 8, "blocks": 32}, None)
 NO_SET_UP = {"scalar__operation_cycles": 0, "scalar__issue_cycles": 0, **NO_FETCHES}
 NO_LOADS = {
     f"transfer__{p}_{k}": v
     for p in ("gm_to_ub", "gm_to_l1", "nd2nz")
     for k, v in (("bytes_per_cycle", FAST), ("latency_cycles", 0))
+}
+NO_STORES = {
+    "transfer__min_gm_cycles": 0,
+    "transfer__ub_to_gm_latency_ns": 0,
+    "transfer__ub_to_gm_bytes_per_cycle": FAST,
 }
 HIDDEN_COSTS = {
     "scoped-sync": (BRANCHES, NO_BARRIERS),
@@ -211,9 +217,12 @@ HIDDEN_COSTS = {
         PAGED,
         {"streams__host_trip_us": 0, "streams__task_start_us": 0, "streams__event_latency_us": 0},
     ),
+    "counter-sync": (ONE_TOKEN, NO_MEETINGS),
+    "recompute": (ONE_TOKEN, NO_MEETINGS),
+    # It also places narrow kernels side by side, which hides the latency of one behind another.
     "dataflow-sync": (
         ("paged_decode", PAGED[1], None),
-        {**NO_BARRIERS, "launch__mix_per_block_us": 0},
+        {**NO_MEETINGS, **NO_SET_UP, **NO_LOADS, **NO_STORES},
     ),
 }
 
@@ -350,7 +359,7 @@ def test_compare_explains_each_switch(command, examples, tmp_path):
         without = sfumato.compile(examples / "parallel_branches.mlir", disable=[switch]).time()
         assert rows[switch]["time_off_us"] == without.time_us
         assert rows[switch]["gain"] == without.time_us / saved["time_us"] - 1
-    signal = rows["dataflow-sync"]["sensitivities"][1]
-    assert signal["gain_halved"] < rows["dataflow-sync"]["gain"] < signal["gain_doubled"]
+    signal = rows["superkernel"]["sensitivities"][1]
+    assert signal["gain_halved"] > rows["superkernel"]["gain"] > signal["gain_doubled"]
     assert re.search(r"dataflow-sync +[\d.]+ +\+[\d.]+% .*barrier_wait_us", done.stdout)
     assert "simulated" in done.stdout

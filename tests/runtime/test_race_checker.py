@@ -20,6 +20,7 @@ class Step:
     flag: object = None
     reads: frozenset = frozenset()
     writes: frozenset = frozenset()
+    count: int = 0
 
 
 def random_work(rng, core):
@@ -62,6 +63,38 @@ def random_core(rng, core, meets):
     return steps
 
 
+def counting_cores(rng):
+    """Three cores that work, raise and wait in turns, with some of that missing, moved or wrong."""
+    cores, raises = [[] for _ in range(3)], [0, 0]
+    expected = [[0, 0] for _ in cores]
+    id = None
+    for _ in range(rng.integers(2, 4)):
+        awaited, id = id, int(rng.integers(2))
+        count = None if awaited is None else raises[awaited]
+        for core in rng.choice(3, rng.integers(1, 3), replace=False):
+            steps = cores[core]
+            if count is not None and rng.random() < 0.9:
+                wanted = count + int(rng.choice([-1, 0, 1], p=[0.1, 0.85, 0.05]))
+                more = max(wanted - expected[core][awaited], 0)
+                expected[core][awaited] += more
+                text = f"expect_counter id {awaited} raises {more} aicore.wait_counter id {awaited}"
+                steps.append(Step("poll", "s", text, awaited, count=expected[core][awaited]))
+            turn = [shared_transfer(rng), Step("drain", "s", "pipe_barrier all")]
+            at = rng.choice(3, p=[0.05, 0.05, 0.9])
+            turn.insert(at, Step("raise", "s", f"raise_counter id {id}", id))
+            steps += turn
+            raises[id] += 1
+    return cores
+
+
+def shared_transfer(rng):
+    at = 32 * rng.integers(2)
+    gm = frozenset(range(at, at + 32))
+    if rng.random() < 0.5:
+        return Step("work", "mte2", f"copy %ub, %y[{at}] bytes=32", reads=gm)
+    return Step("work", "mte3", f"copy %y[{at}], %ub bytes=32", writes=gm)
+
+
 def search(cores):
     """A state has the steps that have started and those that have ended. Work ends at any time."""
     steps = [(core, step) for core, own in enumerate(cores) for step in own]
@@ -81,6 +114,13 @@ def search(cores):
         ended |= {n for n, (_, x) in enumerate(steps) if x.kind == "set" and x.flag in flags}
         return queue, ended, queue if step.kind == "set" else set()
 
+    def raises_of(id, among):
+        return frozenset(n for n in among if steps[n][1].kind == "raise" and steps[n][1].flag == id)
+
+    def has_its_count(index, ended):
+        step = steps[index][1]
+        return len(raises_of(step.flag, ended)) >= step.count
+
     rules, first = list(map(needs, range(len(steps)))), (frozenset(), frozenset())
     seen, pending, verdicts = {first}, [first], set()
     while pending:
@@ -91,17 +131,27 @@ def search(cores):
                 verdicts.add("race")
         moves = [(started, ended | {n}) for n in started - ended if rules[n][2] <= ended]
         for n, (queue, before, _) in enumerate(rules):
-            if n not in started and queue <= started and before <= ended:
+            if (
+                n not in started
+                and queue <= started
+                and before <= ended
+                and has_its_count(n, ended)
+            ):
                 is_instant = steps[n][1].kind not in ("work", "set")
                 moves.append((started | {n}, ended | {n} if is_instant else ended))
         if not moves and len(ended) < len(steps):
             verdicts.add("deadlock")
         pending += [state for state in moves if state not in seen]
         seen.update(moves)
+    for _, step in steps:
+        if step.kind == "poll":
+            counted = {raises_of(step.flag, ended) for _, ended in seen}
+            if sum(len(raises) == step.count for raises in counted) > 1:
+                verdicts.add("misused")
     return verdicts or {"clean"}
 
 
-def checked(cores):
+def checked(cores, ending=""):
     bodies = (
         f"%c{n} = arith.constant {n} : index\n%is{n} = arith.cmpi eq, %id, %c{n} : index\n"
         f"scf.if %is{n} {{\n{''.join(f'aicore.{step.text} ' for step in steps)}\n}}"
@@ -111,6 +161,7 @@ def checked(cores):
       %ub = aicore.buffer ub 256 at 0
       %id = aicore.block_id
       {" ".join(bodies)}
+      {ending}
     }}
     func.func @main() {{
       %y = model.alloc : u8[256]
@@ -134,3 +185,25 @@ def test_no_race_is_missed_and_no_alarm_is_false(group):
         counts[verdict := checked(cores)] += 1
         assert verdict in search(cores), [[step.text for step in steps] for steps in cores]
     assert min(counts["race"], counts["clean"]) >= 10
+
+
+RESETS = """aicore.set_cross_flag mte3 mode 0 id 1
+    aicore.wait_cross_flag id 1
+    scf.if %is0 { aicore.reset_counter id 0 aicore.reset_counter id 1 }"""
+
+
+@pytest.mark.parametrize("group", range(4))
+@pytest.mark.quick_cases(1)
+def test_counters_hide_no_race_and_raise_no_false_alarm(group):
+    counts = Counter()
+    for seed in range(80):
+        cores = counting_cores(np.random.default_rng([group, seed]))
+        counts[verdict := checked(cores, RESETS)] += 1
+        texts = [[step.text for step in steps] for steps in cores]
+        verdicts = search(cores)
+        if "misused" in verdicts and verdict == "race":
+            # A wait whose raises are uncertain orders nothing, which the check may find first.
+            continue
+        assert verdict in verdicts, texts
+    assert min(counts["race"], counts["clean"]) >= 10
+    assert counts["deadlock"] >= 1
