@@ -23,6 +23,7 @@ from ....dialects.common.editing import erase_unused, inserter_before
 from ....dialects.common.kernels import unused_symbol
 from ....dialects.common.syntax import Item
 from ....dialects.common.traversal import walk
+from .early_raise import first_closing_wait, leave_to_vector_cores, raise_after, raise_inside
 from .late_wait import wait_inside
 from .run_ahead import find_run_ahead
 
@@ -54,7 +55,8 @@ class EarlyStartPass(ModulePass):
     and flag ids for the next sub-kernel. Cores that skip a call wait outside it. A boundary with a
     notify stays as it is. Vector cores that prepare a weight for their cube core wait only for
     their own group, until they touch what another may have written. A call's waits for counters
-    move into it in the same way, and it gets their ids as arguments.
+    move into it in the same way, and it gets their ids as arguments. So does the raise of a mix
+    call's cube core, which then need not wait for the vector cores.
     """
 
     name = "superkernel-early-start"
@@ -109,6 +111,11 @@ class _Splitter:
         self.variants: dict[Hashable, str] = {}
         self.most_counters: defaultdict[aicore.KernelOp, dict[Unit, int]] = defaultdict(dict)
         """How many counters each kind of core waits for in any call of a kernel."""
+        self.raising_early = {
+            step.callee
+            for step in merged.steps
+            if first_closing_wait(step.callee) and raise_after(step)
+        }
 
     def run(self) -> None:
         steps = self.merged.steps
@@ -178,6 +185,8 @@ class _Splitter:
             own = counters.get(kind, [])
             for id, pause in [*own, *[(NO_COUNTER, 0)] * (count - len(own))]:
                 arguments += [id, pause]
+        if step.callee in self.raising_early:
+            arguments.append(leave_to_vector_cores(raise_after(step)))
         arguments.append(int(bool(waits or counters)))
         merged.replace_call(step, self.variants[key], arguments, call.blocks, call.first_block)
 
@@ -203,6 +212,10 @@ class _Splitter:
                 pause = body.insert_arg(IndexType(), len(body.args))
                 pause.name_hint = "pause"
                 ids.setdefault(kind, []).append((id, pause))
+        raised = None
+        if original in self.raising_early:
+            raised = body.insert_arg(IndexType(), len(body.args))
+            raised.name_hint = "raised"
         flag = body.insert_arg(IndexType(), len(body.args))
         flag.name_hint = "waits"
         parameters = {body.args[index] for index in settled}
@@ -226,4 +239,6 @@ class _Splitter:
         for kind, own in ids.items():
             make = partial(_counter_waits, own)
             wait_inside(programs[kind], flag, make, parameters, within_group)
+        if raised is not None:
+            raise_inside(kernel, raised)
         return name
