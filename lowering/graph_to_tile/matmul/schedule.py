@@ -298,7 +298,10 @@ class MatmulSchedule:
             raise InputError(f"no row of this matmul's vector work fits {capacity} bytes of ub")
         max_rows = evened(share, max_rows)
         height = frame.extent(0)
-        step = maximum(minimum(max_rows, ceil_div(height, target.chip.vector_cores_per_cube)), 1)
+        # A tile that is shorter than the largest must still give each core as many rows.
+        own_rows = ceil_div(height, target.chip.vector_cores_per_cube)
+        parts = maximum(ceil_div(own_rows, max_rows), 1)
+        step = maximum(minimum(max_rows, ceil_div(own_rows, parts)), 1)
         with self.kernel.body.grid([height], [step]) as (row,):
             axis = frame.axes[0]
             position = {**frame.position, axis: frame.position.get(axis, 0) + row}
