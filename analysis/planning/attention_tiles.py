@@ -21,6 +21,8 @@ _MAX_KEYS = 1024
 _PART_ROWS = (64, 32, 16, 8, 4, 2, 1)
 _KEY_STEPS = (256, 128, 64, 32, 16)
 _MIN_STACKED_ROWS = 8
+_SHORT_SEQUENCE = 512
+_SHORT_SEQUENCE_TILE = 128, 256
 
 
 class AttentionTileFinder:
@@ -43,6 +45,7 @@ class AttentionTileFinder:
         if len(pages) > 1:
             raise InputError("the keys and the values have blocks of different sizes")
         self.page = machine.bound(pages.pop()) if pages else None
+        self._has_named_length = not isinstance(space.extent(space.inner), int)
 
         scores, _ = scaled_scores(space, chain.scores)
         on_scores = chain.masked.needed(space, chain.weights.gates, scores)
@@ -53,6 +56,9 @@ class AttentionTileFinder:
         self._capacity = ub_bytes_beside(self.target, stores=2)
 
     def best(self, is_split: bool) -> AttentionTiling:
+        tiling = self._for_short_sequences(is_split)
+        if tiling is not None:
+            return tiling
         candidates: list[AttentionTiling] = []
         for height in range(FRACTAL_ROWS, _MAX_ROWS + 1, FRACTAL_ROWS):
             stack, rows = self._stack_and_rows(height)
@@ -63,6 +69,22 @@ class AttentionTileFinder:
         if tiling is None:
             raise InputError("no tile of this attention fits the on-chip memories")
         return tiling
+
+    def _for_short_sequences(self, is_split: bool) -> AttentionTiling | None:
+        """An encoder's named length has a low limit, and most launches are far below even that.
+
+        With fewer keys in a block, a vector core takes all its rows at once. The rows leave each
+        launch a choice of steps.
+        """
+        keys = self.shape.keys
+        is_short = self._has_named_length and keys is not None and keys <= _SHORT_SEQUENCE
+        height, most_keys = _SHORT_SEQUENCE_TILE
+        stack, rows = self._stack_and_rows(height)
+        step = self._key_step(stack * rows, most_keys)
+        if not is_short or not step or self.page is not None:
+            return None
+        candidates = self._with_parts(stack, rows, self._block_keys(most_keys, step), step)
+        return self._cheapest_that_fits(candidates, is_split)
 
     def within(self, schedule: graph.Schedule, is_split: bool) -> AttentionTiling:
         """The tiling for a schedule's tile. Its keys are rounded down to whole matmuls."""
