@@ -50,6 +50,11 @@ def raise_us(target: Target) -> float:
     return 2 * target.scalar.load_latency_ns / 1e3
 
 
+def raise_queue_us(target: Target, raisers: int) -> float:
+    """If the cores end together, each has two turns at the counter's line."""
+    return 2 * raisers * target.bandwidth.same_line_ns / 1e3
+
+
 def further_poll_us(target: Target) -> float:
     """A core polls its counters one after the other, each with a trip to L2."""
     return target.scalar.load_latency_ns / 1e3

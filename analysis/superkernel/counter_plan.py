@@ -14,6 +14,7 @@ from xdsl.ir import SSAValue
 from ...dialects.aicore import Unit, barriers
 from ...dialects.model import PlaceOp
 from ...targets import Target
+from ..cost.prices import further_poll_us, raise_queue_us
 from ..footprints import Footprint
 from .bands import Band, choose_bands
 from .handovers import parameters_ahead_of_cube
@@ -32,6 +33,8 @@ class Signal:
     steps: list[int]
     waiters: list[int]
     id: int = NO_COUNTER
+    sub_block: int | None = None
+    """If it is set, only that vector core of each group raises. The cube core goes with 0."""
 
 
 PerBlock: TypeAlias = dict[Signal, int]
@@ -244,11 +247,26 @@ class _Planner:
             if step in self.bands:
                 _, bands = self.bands[step]
                 signals[step] = {Signal([step], numbers): band.raisers for band in bands}
+            elif self._is_crowded(step):
+                sub_blocks = range(self.target.chip.vector_cores_per_cube)
+                own = (Signal([step], numbers, sub_block=sub_block) for sub_block in sub_blocks)
+                signals[step] = dict.fromkeys(own, EVERY_BLOCK)
             else:
                 signal = shared.setdefault(key, Signal([], numbers))
                 signal.steps.append(step)
                 signals[step] = {signal: EVERY_BLOCK}
         return signals
+
+    def _is_crowded(self, number: int) -> bool:
+        """Whether the vector cores of a mix call queue longer for one line than a poll takes."""
+        step = self.steps[number]
+        if len(step.kinds) == 1 or step is self.steps[-1]:
+            return False
+        if self.merged.states:
+            # A decoder's step has so few rows that its cores seldom end together.
+            return False
+        blocks = self.merged.number(step.call.blocks) or self.target.chip.cube_cores
+        return raise_queue_us(self.target, blocks) > further_poll_us(self.target)
 
     def _give_ids(self, signals: Sequence[Signal], known_at_end: int) -> tuple[int, int]:
         """Returns how many counters have no use left at the last call, and how many there are.

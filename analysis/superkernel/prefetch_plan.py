@@ -4,14 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 
-from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
 from ...dialects import aicore, model
 from ...dialects.aicore import Unit
 from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import walk
-from ...dialects.model import interface, tensor_type
+from ...dialects.model import tensor_type
 from ...targets import Target
 from ..cost.prices import (
     barrier_us,
@@ -78,8 +77,6 @@ class _Planner:
         self.target = target
         self.cubes = cubes
         self.follows_a_table = cache(_follows_a_table)
-        function = merged.launch.parent_op()
-        self.states = set(interface.states(function) if isinstance(function, func.FuncOp) else ())
         seen = {x for step in merged.steps for x in merged.footprint(step).writes}
         self.sizes = {step: self._fresh_reads(step, seen) for step in merged.steps}
         self.most_streamed = self._most_streamed_bytes()
@@ -182,7 +179,7 @@ class _Planner:
             return []
         own = self.merged.footprint(step)
         tensors = (self.merged.outside.get(x) for x in step.call.arguments)
-        states = (x for x in tensors if isinstance(x, SSAValue) and x in self.states)
+        states = (x for x in tensors if isinstance(x, SSAValue) and x in self.merged.states)
         return [x for x in dict.fromkeys(states) if x in own.reads and x not in own.writes]
 
     def _fresh_reads(self, step: Step, seen: set[SSAValue]) -> dict[SSAValue, int]:

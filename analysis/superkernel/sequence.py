@@ -4,8 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from xdsl.dialects import scf
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -18,7 +19,7 @@ from ...dialects.common.emitter import Int, compute
 from ...dialects.common.scalars import constant_of
 from ...dialects.common.syntax import OPERAND, Item, integers
 from ...dialects.common.traversal import walk
-from ...dialects.model import tensor_type
+from ...dialects.model import interface, tensor_type
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..footprints import Footprint, Footprints
@@ -106,6 +107,12 @@ class SuperKernel:
     def code(self) -> list[aicore.KernelOp]:
         """The SuperKernel itself, and each kernel that it calls."""
         return [self.kernel, *dict.fromkeys(step.callee for step in self.steps)]
+
+    @cached_property
+    def states(self) -> set[SSAValue]:
+        """The tensors that stay on the chip from run to run, such as a decoder's caches."""
+        function = self.launch.parent_op()
+        return set(interface.states(function) if isinstance(function, func.FuncOp) else ())
 
     @property
     def has_plain_boundaries(self) -> bool:

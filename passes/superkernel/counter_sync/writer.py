@@ -62,9 +62,11 @@ class Writer:
         """This core's block in the call. It is out of range if the core skips the call."""
         number: Int = self.scalars.shared(aicore.BlockIdOp, 0, aicore.BlockIdOp, 0)
         if self.merged.unit is Unit.MIX and step.kinds == (Unit.VECTOR,):
-            own = self.scalars.shared(aicore.SubBlockIdOp, 0, aicore.SubBlockIdOp, 0)
-            number = number * self.sharers + own
+            number = number * self.sharers + self.own_sub_block()
         return number - self.value(step.call.first_block)
+
+    def own_sub_block(self) -> Int:
+        return self.scalars.shared(aicore.SubBlockIdOp, 0, aicore.SubBlockIdOp, 0)
 
     def on_blocks(
         self, step: Step, kind: Unit | None, ops: Sequence[Operation], blocks: Item | None = None
@@ -184,14 +186,22 @@ class Writer:
 
     def raising(self, step: Step, signals: PerBlock) -> list[Operation]:
         id = self.own_id(step, signals)
+        for signal in signals:
+            if signal.sub_block:
+                is_own = compute("eq", self.own_sub_block(), signal.sub_block)
+                id = item(self.scalars.select(is_own, signal.id, self.value(id)))
         ops = self.on_blocks(
             step, None, [aicore.PipeBarrierOp(Pipe.ALL), aicore.RaiseCounterOp(id)]
         )
-        cores_in_a_block = 1 + self.sharers if len(step.kinds) > 1 else 1
         for signal, blocks in signals.items():
-            raises = self.count(step, blocks) * cores_in_a_block
+            raises = self.count(step, blocks) * self.raisers_in_a_block(step, signal)
             ops.append(aicore.ExpectCounterOp(signal.id, item(raises)))
         return ops
+
+    def raisers_in_a_block(self, step: Step, signal: Signal) -> int:
+        if signal.sub_block is not None:
+            return 2 if signal.sub_block == 0 else 1
+        return 1 + self.sharers if len(step.kinds) > 1 else 1
 
     def shared_resets(self, step: Step, count: int) -> list[Operation]:
         """They run while the call's last stores are still under way."""
