@@ -15,6 +15,8 @@ from ..graph.ub_fit import MAX_SIDE
 _MAX_K_STEP_BYTES = 1024
 _QUEUE_ENTRIES_PER_MOVE = 4
 """Two loads and two flags."""
+_QUEUE_ENTRIES_PER_STEP = 2
+"""The flags that guard its slot of L1."""
 _USUAL_ROWS = 128
 _PACK = 2048
 """Cost, rows and columns are packed into one integer, so that the search is a plain minimum."""
@@ -138,8 +140,9 @@ def _deepest_k_step(target: Target, problem: Problem, rows: int, columns: int) -
         # The next step's loads are issued only once all of this step's moves to L0 are queued.
         in_l0 = memory.l0b_bytes // (2 * problem.products * aligned(columns, FRACTAL_ROWS) * size)
         per_move = max(in_l0 // problem.granule, 1) * problem.granule
-        moves = target.scalar.queue_depth // (_QUEUE_ENTRIES_PER_MOVE * problem.products)
-        step = min(step, aligned(per_move * max(moves, 1), 32))
+        room = target.scalar.queue_depth - _QUEUE_ENTRIES_PER_STEP
+        moves = room // (_QUEUE_ENTRIES_PER_MOVE * problem.products)
+        step = min(step, per_move * max(moves, 1))
     if not isinstance(problem.k, int):
         return step
     is_one_step = problem.k <= step and overlaps_little(target, problem, rows * columns)
