@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis import tile_units
 from ...dialects import tile
@@ -12,7 +13,7 @@ from ...dialects.aicore.builder import AICoreBuilder
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.emitter import Int, maximum, minimum
 from ...dialects.common.syntax import Item
-from ...dialects.common.traversal import walk
+from ...dialects.common.traversal import child_blocks, walk
 from ...dialects.tile import tile_type
 from ...dialects.tile.limits import KernelLimits
 from ...targets import Target
@@ -41,9 +42,8 @@ class TileLowering(ViewLowering):
         )
         self.on_vector = on_vector
         narrowest = min((tile_type(value).element.size_bytes for value in on_vector), default=4)
-        matmuls = sum(isinstance(op, tile.MatmulOp) for op in walk(kernel))
         self.ub = Ub(core, min(narrowest, 2), target.features.bf16_arithmetic)
-        self.cube = Cube(core, target, matmuls)
+        self.cube = Cube(core, target, _matmuls_in_a_launch(kernel.body.block))
         self.handovers = Handovers(self, self.ub, self.cube, kernel, target)
         self.position = {op: index for index, op in enumerate(walk(kernel))}
         self.every_core_stores = any(isinstance(op, tile.VectorCoreOp) for op in self.position)
@@ -100,3 +100,14 @@ class TileLowering(ViewLowering):
         # An instruction on a tile of one row runs even if that row is not valid.
         inside = minimum(first, whole.shape[0] - 1) if shape[0] == 1 else first
         return replace(whole, shape=shape, extents=(rows, columns), first_row=inside)
+
+
+def _matmuls_in_a_launch(block: Block) -> int:
+    """The two sides of a branch outside every loop never both run, so they can share L0."""
+    count = 0
+    for op in block.ops:
+        if isinstance(op, scf.IfOp):
+            count += max(map(_matmuls_in_a_launch, child_blocks(op)))
+        else:
+            count += sum(isinstance(inner, tile.MatmulOp) for inner in walk(op))
+    return count
