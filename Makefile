@@ -47,6 +47,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/vendor_gap.py
 	$(BIN)/python benchmarks/decode_layers.py
 	$(BIN)/python benchmarks/switches.py
+	$(BIN)/python benchmarks/waits.py
 	$(BIN)/python benchmarks/distinct_code.py
 	$(BIN)/python benchmarks/language_models.py
 	$(BIN)/python benchmarks/experts.py

@@ -7,14 +7,13 @@ that has compiled one small example. The two trees take turns, and each figure i
 """
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from trees import ROOT, output_of, tree_at
+
 CONFIG = ROOT / "examples/configs/llama-3-8b/config.json"
 RUNS = 7
 TIMER = """
@@ -27,16 +26,13 @@ print(time.process_time() - start)
 """
 
 
-def seconds(model, tree, folder):
-    """`tree` is a folder that holds the package `sfumato`."""
-    command = [sys.executable, "-c", TIMER, ROOT / "examples/bias_gelu.mlir", model]
-    environment = {**os.environ, "PYTHONPATH": str(tree)}
-    return float(subprocess.check_output(command, cwd=folder, env=environment))
+def seconds(model, tree):
+    return float(output_of(TIMER, tree, ROOT / "examples/bias_gelu.mlir", model))
 
 
-def compare(first, second, folder):
+def compare(first, second):
     """The median time of each case, and the median of their ratios."""
-    pairs = [(seconds(*first, folder), seconds(*second, folder)) for _ in range(RUNS)]
+    pairs = [(seconds(*first), seconds(*second)) for _ in range(RUNS)]
     ratio = statistics.median(a / b for a, b in pairs)
     return *map(statistics.median, zip(*pairs, strict=True)), ratio
 
@@ -51,20 +47,15 @@ def with_layers(count, folder):
 def main(commit="6788386"):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        then = folder / "then"
-        now = folder / "now"
-        (then / "sfumato").mkdir(parents=True)
-        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", then / "sfumato"], input=archive, check=True)
-        now.mkdir()
-        (now / "sfumato").symlink_to(ROOT)
+        then = tree_at(commit, folder)
+        now = tree_at(None, folder)
 
         for label, model in (("Llama-3-8B shape", CONFIG), ("MiniLM", "Xenova/all-MiniLM-L6-v2")):
-            before, after, ratio = compare((model, then), (model, now), folder)
+            before, after, ratio = compare((model, then), (model, now))
             print(f"{label}: {before:.2f} s at {commit} and {after:.2f} s now, {ratio:.1f}x")
         for layers in (2, 4):
             deep, shallow = ((with_layers(count, folder), now) for count in (10 * layers, layers))
-            many, few, ratio = compare(deep, shallow, folder)
+            many, few, ratio = compare(deep, shallow)
             print(f"{10 * layers} layers: {many:.2f} s, and {layers}: {few:.2f} s, {ratio:.1f}x")
 
 

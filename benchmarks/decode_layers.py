@@ -4,7 +4,7 @@ from language_models import DECODE, shortened
 
 import sfumato
 
-OURS = ["dataflow-sync", "weight-prefetch"]
+OURS = ["dataflow-sync", "counter-sync", "recompute", "weight-prefetch"]
 
 
 def decode_layers(layers=4):
