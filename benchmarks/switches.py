@@ -7,7 +7,7 @@ from language_models import DECODE, SMOL
 import sfumato
 from sfumato.lowering.pipeline import WITHIN_A_SUPERKERNEL
 
-SWITCHES = ("superkernel", *WITHIN_A_SUPERKERNEL, "tiling-sink", "join-projections")
+SWITCHES = ("superkernel", *WITHIN_A_SUPERKERNEL, "tiling-sink", "join-matmuls")
 MINILM = {"batch_size": 1, "sequence_length": 128}
 
 

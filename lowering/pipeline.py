@@ -15,7 +15,7 @@ from .tile_to_aicore.convert import TileToAICorePass
 
 SWITCHES = (
     "fusion",
-    "join-projections",
+    "join-matmuls",
     "double-buffer",
     "superkernel",
     "scoped-sync",
@@ -68,7 +68,7 @@ def default_pipeline(
     add(passes.FoldPass())
     add(passes.GroupMatmulsPass())
     if "fusion" not in off:
-        add(passes.JoinProjectionsPass(), unless="join-projections")
+        add(passes.JoinProjectionsPass(), unless="join-matmuls")
     if quantize is not None:
         add(passes.QuantizePass(parse_scheme(quantize), required=True))
     if kv_dtype is not None:
@@ -80,7 +80,7 @@ def default_pipeline(
     add(passes.SinkConcatPass(), unless="fusion")
     add(passes.PlanAttentionPass(), unless="fusion")
     add(passes.PlanMatmulsPass(), unless="fusion")
-    add(passes.FusePass(across_operations="fusion" not in off))
+    add(passes.FusePass("fusion" not in off, feed_forward="join-matmuls" not in off))
     add(passes.ChooseCoresPass())
     add(passes.ScatterInPlacePass())
     add(passes.PackWeightsPass())

@@ -25,7 +25,7 @@ _BARRIER = ("sync.cross_core_latency_us", "sync.all_core_signal_us")
 _COUNTER = ("scalar.load_latency_ns", "bandwidth.same_line_ns")
 _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "fusion": ("gm_bytes", ()),
-    "join-projections": ("instructions", ()),
+    "join-matmuls": ("instructions", ()),
     "double-buffer": ("hbm_idle_us", ()),
     "superkernel": ("launches", ("launch.mix_per_block_us", "sync.all_core_signal_us")),
     "scoped-sync": ("barrier_wait_us", _BARRIER),

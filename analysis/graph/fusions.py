@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 from ...dialects import graph
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.kernels import KernelBase, unused_name
-from ...dialects.model import interface, tensor_type
+from ...dialects.model import WeightOp, interface, tensor_type
 from ...errors import InputError
 from .axis_roles import Roles, assign_roles
 from .indexing import NotFusable
@@ -102,10 +102,23 @@ def kernel_names(module: ModuleOp) -> dict[graph.FusionOp, str]:
             writes = tuple(value.type.element for value in fusion.outputs)
             key = traced.spaces, reads, writes
             if key not in by_work:
-                by_work[key] = unused_name(_describing_name(traced.spaces), taken)
+                is_block = _is_feed_forward(fusion, traced)
+                name = "feed_forward" if is_block else _describing_name(traced.spaces)
+                by_work[key] = unused_name(name, taken)
                 taken.add(by_work[key])
             names[fusion] = by_work[key]
     return names
+
+
+def _is_feed_forward(fusion: graph.FusionOp, traced: TracedFusion) -> bool:
+    """It is scheduled as attention, but has no softmax, and a matrix of weights for its keys."""
+    space = traced.spaces[0]
+    if space.kind != "attention" or space.of_kind("reduce"):
+        return False
+    sources = sources_of(fusion, traced)
+    (scores,) = space.of_kind("scores")
+    operands = (sources[space.nodes[index].source] for index in space.nodes[scores].arguments)
+    return any(isinstance(x.owner, WeightOp) and len(tensor_type(x).shape) == 2 for x in operands)
 
 
 def _describing_name(spaces: Sequence[Space]) -> str:

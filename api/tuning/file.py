@@ -74,8 +74,8 @@ class Subject:
     cores: int | None
     fusion: bool
     kv_dtype: str | None = None
-    joins_projections: bool = False
-    """A file without it is from before `join-projections`, so its kernels are those without."""
+    joins_matmuls: bool = False
+    """A file without it is from before `join-matmuls`, so its kernels are those without."""
 
     @classmethod
     def of(
@@ -97,7 +97,7 @@ class Subject:
             None if cores == target.chip.cube_cores else cores,
             "fusion" not in off,
             kv_dtype and kv_dtype.lower(),
-            off.isdisjoint(("fusion", "join-projections")),
+            off.isdisjoint(("fusion", "join-matmuls")),
         )
 
 
@@ -141,7 +141,7 @@ class Tuning:
     @property
     def switches_off(self) -> frozenset[str]:
         """What must be disabled besides, so that the kernels are those that were tuned."""
-        return frozenset() if self.subject.joins_projections else frozenset(["join-projections"])
+        return frozenset() if self.subject.joins_matmuls else frozenset(["join-matmuls"])
 
     def expect(self, subject: Subject, path: Path) -> None:
         for field in fields(subject):
@@ -157,8 +157,8 @@ class Tuning:
                 raise InputError(f"{path} was tuned for another target: {tuned}, not {given}")
             if field.name == "fusion":
                 raise InputError(f"{path} was tuned with fusion {'on' if tuned else 'disabled'}")
-            if field.name == "joins_projections":
-                raise InputError(f"{path} was tuned with join-projections on")
+            if field.name == "joins_matmuls":
+                raise InputError(f"{path} was tuned with join-matmuls on")
             option = field.name.replace("_", "-")
             used = f"with --{option} {tuned}" if tuned else f"without --{option}"
             raise InputError(f"{path} was tuned {used}")
@@ -202,7 +202,7 @@ def read_tuning(path: Path) -> Tuning:
                 top.optional("cores", int),
                 top.required("fusion", bool),
                 top.optional("kv_dtype", str),
-                top.optional("joins_projections", bool) or False,
+                top.optional("joins_matmuls", bool) or False,
             ),
             {name: dims.required(name, int) for name in dims.values},
             top.entries("conditions").values,

@@ -20,7 +20,7 @@ from ...analysis.graph.cheap_operations import (
 )
 from ...analysis.graph.fusions import fusions_of
 from ...analysis.graph.indexing import NotFusable
-from ...analysis.graph.matmul_chains import Link, attention_links
+from ...analysis.graph.matmul_chains import Link, attention_links, feed_forward_links
 from ...analysis.graph.matmul_operands import loads_well_in_narrow_tiles
 from ...analysis.graph.space import Space
 from ...analysis.graph.tracing_cache import TracingCache
@@ -59,6 +59,9 @@ class FusePass(ModulePass):
     would overflow the target's UB. A fusion that is there already stays, unless it cannot be one
     kernel, as when it was made for other sizes or for another chip. Then it is grouped anew.
 
+    The two matmuls of a feed-forward block fuse like attention's, if it has few rows and weights
+    that one core loads sooner than two kernels could hand over. `feed-forward=false` stops that.
+
     With `across-operations=false` only the primitives of one source operation fuse, and reshapes.
     Run `graph-decompose` first.
     """
@@ -67,6 +70,7 @@ class FusePass(ModulePass):
 
     across_operations: bool = True
     chains: bool = True
+    feed_forward: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
@@ -75,7 +79,10 @@ class FusePass(ModulePass):
                 planner = _Planner(target, function)
                 for fusion in [fusion for fusion in fusions if not planner.is_one_kernel(fusion)]:
                     inline(fusion)
-            _Fuser(function, target, self.across_operations, self.chains).run()
+            links = attention_links(function) if self.chains else []
+            if self.chains and self.feed_forward and self.across_operations:
+                links += feed_forward_links(function, target)
+            _Fuser(function, target, self.across_operations, links).run()
 
 
 @dataclass(eq=False)
@@ -122,7 +129,7 @@ class _Planner:
 
 class _Fuser:
     def __init__(
-        self, function: func.FuncOp, target: Target, across_operations: bool, chains: bool
+        self, function: func.FuncOp, target: Target, across_operations: bool, links: Iterable[Link]
     ):
         self.function = function
         self.planner = _Planner(target, function)
@@ -130,7 +137,7 @@ class _Fuser:
         self.position = {op: index for index, op in enumerate(function.body.ops)}
         self.free = free_operations(function.body.ops)
         self.links_to: defaultdict[Operation, list[Link]] = defaultdict(list)
-        for link in attention_links(function) if chains else ():
+        for link in links:
             self.links_to[link.second].append(link)
         self.groups: list[_Group] = []
         self.readers: dict[SSAValue, list[_Group]] = {}

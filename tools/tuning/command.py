@@ -43,7 +43,7 @@ def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tu
     """
     conditions = {
         "cache": job.cache,
-        "disable": [switch for switch in job.disable if switch != "join-projections"],
+        "disable": [switch for switch in job.disable if switch != "join-matmuls"],
         "superkernels": list(job.superkernels),
         "plugins": [hashlib.sha256(plugin.source).hexdigest()[:16] for plugin in job.plugins.all],
     }

@@ -122,6 +122,16 @@ def test_layers_that_are_rolled_into_a_loop(trip_of, tmp_path, disable):
     assert "++repeat" in (trip.emitted / "model.cpp").read_text()
 
 
+@pytest.mark.parametrize(
+    ("disable", "mark"), [([], "RaiseCounter"), (["counter-sync"], "own_copy")]
+)
+@pytest.mark.quick_cases(1)
+def test_counters_and_recomputed_calls(trip_of, tmp_path, disable, mark):
+    trip = trip_of(example("one_token", tmp_path, disable=disable))
+    assert_same_time(trip.check({}))
+    assert any(mark in path.read_text() for path in trip.emitted.rglob("*.asc"))
+
+
 @slow
 def test_a_tiling_on_the_host(trip_of, tmp_path):
     trip = trip_of(example("paged_decode", tmp_path, disable="tiling-sink"))

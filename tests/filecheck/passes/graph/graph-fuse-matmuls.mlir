@@ -50,3 +50,30 @@ func.func @gated_inputs(%x: !model.tensor<f16[n, 32]>, %a: !model.tensor<f16[32,
   %y = graph.swiglu %gate, %up : f16[n, 64]
   func.return %y : !model.tensor<f16[n, 64]>
 }
+
+// A small feed-forward block is one kernel.
+// CHECK-LABEL: @small_block(
+// CHECK: graph.fusion
+// CHECK-NOT: graph.fusion
+// CHECK: func.return
+func.func @small_block(%x: !model.tensor<f16[8, 32]>) -> !model.tensor<f16[8, 32]> {
+  %up = model.weight "small_up" : f16[32, 64]
+  %down = model.weight "small_down" : f16[64, 32]
+  %wide = graph.matmul %x, %up : f16[8, 64]
+  %active = graph.tanh %wide : f16[8, 64]
+  %y = graph.matmul %active, %down : f16[8, 32]
+  func.return %y : !model.tensor<f16[8, 32]>
+}
+
+// Larger weights load faster on many cores.
+// CHECK-LABEL: @large_block(
+// CHECK-COUNT-2: graph.fusion
+// CHECK: func.return
+func.func @large_block(%x: !model.tensor<f16[8, 128]>) -> !model.tensor<f16[8, 128]> {
+  %up = model.weight "large_up" : f16[128, 512]
+  %down = model.weight "large_down" : f16[512, 128]
+  %wide = graph.matmul %x, %up : f16[8, 512]
+  %active = graph.tanh %wide : f16[8, 512]
+  %y = graph.matmul %active, %down : f16[8, 128]
+  func.return %y : !model.tensor<f16[8, 128]>
+}
