@@ -255,6 +255,9 @@ class FaultWriter:
                 f"{self.describe(site, core)} waits for id {id}{count}"
                 + (f", as on {others} more cores" if others else "")
             )
+        if any(sites["opcode"][site] == isa.WAIT_COUNTER for site in blocked):
+            hint = "hint: compare each expect_counter with its raises, and look for an early reset"
+            return Fault("\n".join([*lines, hint]))
         return Fault("\n".join([*lines, *self._absent(blocked)]))
 
     def _absent(self, blocked: Mapping[int, list[tuple[int, int]]]) -> list[str]:

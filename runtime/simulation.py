@@ -192,6 +192,9 @@ class Simulation:
             if self.on_progress is not None:
                 self.on_progress(int(np.isfinite(machine.tasks["start"]).sum()), len(machine.tasks))
         if status == c.STUCK:
+            # A reset that came too early is why a count is never reached.
+            if self.checker and self.checker.state[0]["misuse"]["kind"] == c.EARLY_RESET:
+                raise self.faults.violation(self.checker.state[0]["misuse"])
             raise self.faults.deadlock()
         if status == c.FAULTED:
             raise self.faults.violation(progress["fault"])

@@ -60,11 +60,11 @@ class CopyPlanner:
         is_on_vector_cores = producer.kinds in ((Unit.VECTOR,), (Unit.COMBINED,))
         if blocks is None or not 1 <= blocks <= _MAX_BLOCKS or not is_on_vector_cores:
             return None
+        if self._others_need_the_barrier(others, [producer, *after]):
+            return None
         own = merged.footprint(producer)
-        for other in map(merged.footprint, others):
-            if any(other.may_conflict_with(merged.footprint(x)) for x in (producer, *after)):
-                return None
-        if own.reads & own.writes or any(merged.footprint(x).writes & own.touched for x in after):
+        overwrites_its_input = bool(own.reads & own.writes)
+        if overwrites_its_input or any(merged.footprint(x).writes & own.touched for x in after):
             return None
 
         readers = [step for step in after if merged.footprint(step).reads & own.writes]
@@ -77,12 +77,18 @@ class CopyPlanner:
             return None
         count = max(count or 0 for count in counts)
         copies = Copies(producer, blocks, readers, tensors, count, is_for_groups)
-        if not self._fits(copies) or not all(_only_transfers(x) for x in (producer, *readers)):
+        if not self._can_be_repeated(copies) or not all(
+            _tensors_are_only_addresses(x) for x in (producer, *readers)
+        ):
             return None
         regions = self._regions(producer, blocks)
         if regions is None or not all(self._fills(x, producer, regions) for x in tensors):
             return None
         return copies if self._gain_us(copies, regions) > 0 else None
+
+    def _others_need_the_barrier(self, others: Sequence[Step], later: Sequence[Step]) -> bool:
+        footprint = self.merged.footprint
+        return any(footprint(x).may_conflict_with(footprint(y)) for x in others for y in later)
 
     def _copies_for(self, reader: Step, is_for_groups: bool) -> int | None:
         """There is a copy for each core or group, up to the reader's last."""
@@ -93,7 +99,7 @@ class CopyPlanner:
         is_shared = is_for_groups and reader.kinds == (Unit.VECTOR,)
         return ceil_div(first + blocks, self.sharers if is_shared else 1)
 
-    def _fits(self, copies: Copies) -> bool:
+    def _can_be_repeated(self, copies: Copies) -> bool:
         producer = copies.producer
         if any(isinstance(op, _BOUND_TO_ITS_PLACE) for op in walk(producer.callee)):
             return False
@@ -164,7 +170,7 @@ class CopyPlanner:
         return saved - cycles / target.cycles(1) - traffic_us
 
 
-def _only_transfers(step: Step) -> bool:
+def _tensors_are_only_addresses(step: Step) -> bool:
     """Whether each use of a tensor is an instruction's address, to which a base can be added."""
     tensors = (x for x in step.callee.body.block.args if isinstance(x.type, aicore.BufferType))
     return all(isinstance(use.operation, aicore.Instruction) for x in tensors for use in x.uses)

@@ -27,17 +27,17 @@ EVERY_BLOCK = -1
 
 
 @dataclass(eq=False)
-class Signal:
+class CounterRound:
     """One round of a counter. Each core of these calls, or of a band of one, raises it once."""
 
     steps: list[int]
-    waiters: list[int]
+    waiting_calls: list[int]
     id: int = NO_COUNTER
     sub_block: int | None = None
     """If it is set, only that vector core of each group raises. The cube core goes with 0."""
 
 
-PerBlock: TypeAlias = dict[Signal, int]
+PerBlock: TypeAlias = dict[CounterRound, int]
 """Gives each block of a call at most one signal. The blocks that have it are a mask of bits."""
 
 
@@ -46,19 +46,19 @@ class CallPlan:
     waits: dict[Unit, list[PerBlock]]
     """What each kind of core waits for before it touches global memory."""
     late_waits: list[PerBlock]
-    """What the vector cores of a mix kernel have left to their cube core. They see it themselves
-    before they raise, since one that had no work has heard nothing."""
+    """The waits that a mix kernel's vector cores leave to their cube core. They repeat them before
+    they raise, since a vector core without work never gets the cube core's flag."""
     raises: PerBlock
 
 
 @dataclass(frozen=True)
 class CounterPlan:
     calls: list[CallPlan]
-    finished: int
+    last_finished_id: int
     """The last call's cores share the resets of the ids from 1 to this."""
     closing: list[PerBlock]
-    """Its first core then waits for these, and resets the ids up to `highest`."""
-    highest: int
+    """Its first core then waits for these, and resets the ids up to `highest_id`."""
+    highest_id: int
 
 
 def plan_counters(merged: SuperKernel, replaced: Collection[Step], target: Target) -> CounterPlan:
@@ -68,6 +68,10 @@ def plan_counters(merged: SuperKernel, replaced: Collection[Step], target: Targe
 
 def _mask(steps: Sequence[int]) -> int:
     return sum(1 << step for step in set(steps))
+
+
+def _calls_before(number: int) -> int:
+    return (1 << number) - 1
 
 
 def _footprints_that_can_conflict(merged: SuperKernel) -> list[Footprint]:
@@ -82,7 +86,7 @@ def _footprints_that_can_conflict(merged: SuperKernel) -> list[Footprint]:
     return [Footprint(own.reads & changing, own.writes) for own in footprints]
 
 
-def _in_turns(waiters: dict[Signal, int]) -> list[PerBlock]:
+def _in_turns(waiters: dict[CounterRound, int]) -> list[PerBlock]:
     """A block polls one counter at a time. Each turn has every block's next one."""
     turns: list[PerBlock] = []
     while any(waiters.values()):
@@ -106,10 +110,11 @@ class _Planner:
         self.replaced = replaced
         self.ahead_of_cube = cache(parameters_ahead_of_cube)
         self.footprints = _footprints_that_can_conflict(merged)
-        self.known: list[int] = []
+        self.over_for_each_core: list[int] = []
         """For each call, the calls that all its cores know to be over when they end."""
-        self.implied: list[int] = []
-        """For each call, the calls that are over once all its cores have ended."""
+        self.over_once_ended: list[int] = []
+        """For each call, the calls that are over once all its cores have ended. It differs from the
+        list above only with bands, where each core has waited for just a part of a call."""
         self.bands: dict[int, tuple[int, Sequence[Band]]] = {}
         """For a call whose blocks raise several counters: the waiter that gains, and the bands."""
         self.awaited: set[int] = set()
@@ -126,15 +131,15 @@ class _Planner:
             elif step.follows_barrier:
                 after_barrier = phase = number
             # The calls of one phase are independent, or were ordered by an earlier pass.
-            self._add(number, range(after_barrier, phase))
+            self._plan_waits(number, range(after_barrier, phase))
 
         last = len(self.steps) - 1
         unseen: list[int] = []
         if any(needs for own in self.needs[after_barrier:] for needs in own.values()):
-            unseen, _ = self._latest(range(len(self.steps)), self.known[last])
+            unseen, _ = self._latest(range(len(self.steps)), self.over_for_each_core[last])
         signals = self._signals(unseen)
         in_order = dict.fromkeys(signal for own in signals.values() for signal in own)
-        finished, highest = self._give_ids(list(in_order), self.known[last])
+        finished, highest = self._give_ids(list(in_order), self.over_for_each_core[last])
 
         calls: list[CallPlan] = []
         for number, needs in enumerate(self.needs):
@@ -165,13 +170,13 @@ class _Planner:
         for candidate in reversed(candidates):
             if not known >> candidate & 1:
                 chosen.append(candidate)
-                known |= self.implied[candidate] | 1 << candidate
+                known |= self.over_once_ended[candidate] | 1 << candidate
         return chosen, known
 
-    def _add(self, number: int, earlier: range) -> None:
+    def _plan_waits(self, number: int, earlier: range) -> None:
         step = self.steps[number]
         cores = step.cores
-        before = self.known_to_cores.get(cores, 0) | (1 << earlier.start) - 1
+        before = self.known_to_cores.get(cores, 0) | _calls_before(earlier.start)
         own = self.footprints[number]
         is_mix = len(step.kinds) > 1
         has_group_flags = step.barrier == barriers.WITHIN_GROUPS
@@ -181,7 +186,7 @@ class _Planner:
         if len(needs) == 1 and self._splits_into_bands(
             needs[0], number, uses_scratch, earlier, before
         ):
-            known = before | self.known[needs[0]]
+            known = before | self.over_for_each_core[needs[0]]
         by_kind = dict.fromkeys(step.kinds, needs)
 
         # A vector core's flag from its cube core also tells it what the cube core has waited for.
@@ -195,10 +200,11 @@ class _Planner:
 
         self.needs.append(by_kind)
         self.awaited.update(*by_kind.values())
-        self.known.append(known)
-        self.implied.append(implied)
+        self.over_for_each_core.append(known)
+        self.over_once_ended.append(implied)
         is_one_core = not is_mix and self.merged.number(step.call.blocks) == 1
-        self.known_to_cores[cores] = known | is_one_core << number
+        # A single core also knows that its own call is over.
+        self.known_to_cores[cores] = known | _mask([number]) if is_one_core else known
 
     def _splits_into_bands(
         self, raiser: int, waiter: int, uses_scratch: bool, earlier: range, before: int
@@ -207,7 +213,7 @@ class _Planner:
         if waiter == len(self.steps) - 1:
             # One core would have to reset the bands' counters in turn, after all the work.
             return False
-        known = before | self.known[raiser] | 1 << raiser
+        known = before | self.over_for_each_core[raiser] | 1 << raiser
         others, _ = self._needs(self.footprints[waiter], uses_scratch, earlier, known)
         if others or raiser in self.awaited:
             return False
@@ -227,7 +233,7 @@ class _Planner:
             shares_scratch = uses_scratch and len(self.steps[other].kinds) > 1
             if shares_scratch or own.may_conflict_with(self.footprints[other]):
                 needs.append(other)
-                known |= self.implied[other] | 1 << other
+                known |= self.over_once_ended[other] | 1 << other
         return needs, known
 
     def _signals(self, closing: Sequence[int]) -> dict[int, PerBlock]:
@@ -239,20 +245,22 @@ class _Planner:
                     waiters[need].append((number, kind))
         for need in closing:
             waiters[need].append((len(self.steps), None))
-        shared: dict[Hashable, Signal] = {}
+        shared: dict[Hashable, CounterRound] = {}
         signals: dict[int, PerBlock] = {}
         for step in sorted(waiters):
             key = tuple(waiters[step])
             numbers = [number for number, _ in key]
             if step in self.bands:
                 _, bands = self.bands[step]
-                signals[step] = {Signal([step], numbers): band.raisers for band in bands}
+                signals[step] = {CounterRound([step], numbers): band.raisers for band in bands}
             elif self._is_crowded(step):
                 sub_blocks = range(self.target.chip.vector_cores_per_cube)
-                own = (Signal([step], numbers, sub_block=sub_block) for sub_block in sub_blocks)
+                own = (
+                    CounterRound([step], numbers, sub_block=sub_block) for sub_block in sub_blocks
+                )
                 signals[step] = dict.fromkeys(own, EVERY_BLOCK)
             else:
-                signal = shared.setdefault(key, Signal([], numbers))
+                signal = shared.setdefault(key, CounterRound([], numbers))
                 signal.steps.append(step)
                 signals[step] = {signal: EVERY_BLOCK}
         return signals
@@ -268,13 +276,13 @@ class _Planner:
         blocks = self.merged.number(step.call.blocks) or self.target.chip.cube_cores
         return raise_queue_us(self.target, blocks) > further_poll_us(self.target)
 
-    def _give_ids(self, signals: Sequence[Signal], known_at_end: int) -> tuple[int, int]:
+    def _give_ids(self, signals: Sequence[CounterRound], known_at_end: int) -> tuple[int, int]:
         """Returns how many counters have no use left at the last call, and how many there are.
 
         A counter serves the calls of one kernel. So the layers of a model use the same ids, and
         the cores that poll for one kernel do not hold up those that raise for another.
         """
-        pools: defaultdict[Hashable, list[list[Signal]]] = defaultdict(list)
+        pools: defaultdict[Hashable, list[list[CounterRound]]] = defaultdict(list)
         for signal in signals:
             pool = pools[self.steps[signal.steps[0]].callee]
             rounds = next(self._free(pool, signal), None)
@@ -282,8 +290,8 @@ class _Planner:
                 pool.append(rounds := [])
             rounds.append(signal)
 
-        def is_finished(rounds: list[Signal]) -> bool:
-            users = _mask([step for x in rounds for step in (*x.steps, *x.waiters)])
+        def is_finished(rounds: list[CounterRound]) -> bool:
+            users = _mask([step for x in rounds for step in (*x.steps, *x.waiting_calls)])
             return users & ~known_at_end == 0
 
         counters = [rounds for pool in pools.values() for rounds in pool]
@@ -293,10 +301,14 @@ class _Planner:
                 signal.id = id
         return sum(map(is_finished, counters)), len(counters)
 
-    def _free(self, pool: Sequence[list[Signal]], signal: Signal) -> Iterator[list[Signal]]:
+    def _free(
+        self, pool: Sequence[list[CounterRound]], signal: CounterRound
+    ) -> Iterator[list[CounterRound]]:
         """The counters whose last round has no wait left, and is over before this one begins."""
         for rounds in pool:
             last = rounds[-1]
-            is_over = all(_mask(last.steps) & ~self.known[step] == 0 for step in signal.steps)
-            if is_over and max(last.waiters) < signal.steps[0]:
+            is_over = all(
+                _mask(last.steps) & ~self.over_for_each_core[step] == 0 for step in signal.steps
+            )
+            if is_over and max(last.waiting_calls) < signal.steps[0]:
                 yield rounds

@@ -40,9 +40,10 @@ class JoinProjectionsPass(ModulePass):
         %k = graph.matmul %x, %wk   ->   %y = graph.matmul %x, %w
                                          %q = graph.slice %y;  %k = graph.slice %y
 
-    The weights are joined when they are loaded, and so are biases, if each matmul has one. The
-    pass leaves a matmul alone if its kernel could take on further work, such as an activation, and
-    also one that gives a model's output or a router's scores. Run it before `graph-quantize`.
+    The weights are joined when they are loaded, and so are biases, if each matmul has one. A matmul
+    joins only if some reader needs its result in memory anyway. Otherwise its kernel could take on
+    the further work, such as an activation. One that gives a model's output or a router's scores
+    stays too. Run the pass before `graph-quantize`.
     """
 
     name = "graph-join-projections"
@@ -105,10 +106,12 @@ def _projection(op: graph.MatmulOp) -> _Projection | None:
         other = next(x for x in add.operands if x is not op.result)
         if shape_of(other) == (width,) and (bias := _own_weight(other, 1)) is not None:
             last = add
-    return _Projection(op, weight, is_transposed, bias, last) if _is_stored(last.result) else None
+    return (
+        _Projection(op, weight, is_transposed, bias, last) if _must_be_stored(last.result) else None
+    )
 
 
-def _is_stored(value: SSAValue) -> bool:
+def _must_be_stored(value: SSAValue) -> bool:
     def only_reorders(op: Operation) -> bool:
         return isinstance(op, graph.ReshapeOp | graph.TransposeOp | graph.BroadcastOp)
 

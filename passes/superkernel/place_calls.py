@@ -24,8 +24,8 @@ class PlaceCallsPass(ModulePass):
 
     A call takes the cores behind those of the independent calls just before it. If the launch has
     too few left, it starts from the first again. The host works that out if a count depends on
-    named sizes. Mix calls, and calls that are placed already, stay where they are. Run it before
-    `superkernel-dataflow-sync`, which removes the barriers between such calls.
+    named sizes. If one of the independent calls is a mix call or has a `from`, they all stay where
+    they are. Run it before `superkernel-dataflow-sync`, which removes the barriers between them.
     """
 
     name = "superkernel-place-calls"

@@ -166,3 +166,10 @@ def test_a_reset_that_may_overtake_a_wait_is_a_fault(from_text):
     message, named = fault_of(from_text, reset_early)
     assert re.match("misused counter|deadlock", message)
     assert "_counter" in named[0]
+
+
+def test_the_example_that_counts_by_hand(examples):
+    x = normal(512)
+    np.testing.assert_array_equal(
+        sfumato.compile(examples / "counters.mlir").run({"x": x}).outputs["y"], x
+    )

@@ -13,7 +13,7 @@ from ....analysis.superkernel.sequence import Step, SuperKernel, superkernels
 from ....dialects.aicore import Unit, barriers
 from ....dialects.aicore.hardware import COUNTER_IDS
 from ....targets import Target
-from .choice import Choice
+from .choice import BarrierPrices
 from .writer import Writer
 
 
@@ -36,8 +36,9 @@ class CounterSyncPass(ModulePass):
     Vector cores that prepare an operand get their group's flags for the scratch, and so need not
     wait for a counter until they touch a result.
 
-    It leaves combined cores alone, which have no atomic scalar store. Run it after
-    `superkernel-dataflow-sync`, and before the other passes that change barriers.
+    It leaves combined cores alone, which have no atomic scalar store, and a SuperKernel that would
+    need more counters than a launch has. Run it after `superkernel-dataflow-sync`, and before the
+    other passes that change barriers.
     """
 
     name = "superkernel-counter-sync"
@@ -46,7 +47,9 @@ class CounterSyncPass(ModulePass):
         target = target_of(op)
         for merged in superkernels(op):
             if merged.unit is not Unit.COMBINED and merged.has_plain_boundaries:
-                replaced = Choice(merged, target, cube_cores_of(op, target)).dearer_barriers()
+                replaced = BarrierPrices(
+                    merged, target, cube_cores_of(op, target)
+                ).barriers_to_replace()
                 if replaced:
                     _replace(merged, replaced, target)
 
@@ -64,7 +67,7 @@ def _replace(merged: SuperKernel, replaced: Sequence[Step], target: Target) -> N
         scratch_is_in_use |= len(step.kinds) > 1
 
     plan = plan_counters(merged, set(replaced), target)
-    if plan.highest < COUNTER_IDS:
+    if plan.highest_id < COUNTER_IDS:
         Writer(merged, target).write(plan)
         return
     for step, barrier in before.items():

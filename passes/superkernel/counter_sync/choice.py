@@ -20,7 +20,7 @@ from ....dialects.common.scalar_facts import ScalarFacts
 from ....targets import Target
 
 
-class Choice:
+class BarrierPrices:
     def __init__(self, merged: SuperKernel, target: Target, cubes: int):
         self.merged = merged
         self.target = target
@@ -37,7 +37,7 @@ class Choice:
     def sharers(self) -> int:
         return self.target.chip.vector_cores_per_cube
 
-    def dearer_barriers(self) -> list[Step]:
+    def barriers_to_replace(self) -> list[Step]:
         """The steps whose barrier costs more than a counter would."""
         phases = self.merged.phases()
         gains = {after[0]: self.gain_us(before, after) for before, after in pairwise(phases)}
@@ -46,7 +46,9 @@ class Choice:
         if last in replaced:
             # A last barrier would let the counters be reset without a further wait.
             replaced[last] -= closing_counters_us(self.target)
-            if self.merged.unit is not Unit.MIX and len(replaced) == len(gains):
+            needs_no_flags = self.merged.unit is not Unit.MIX and len(replaced) == len(gains)
+            if needs_no_flags:
+                # Only a launch with cross-core flags has the dearer start of a mix launch.
                 replaced[last] += flags_launch_us(self.target)
             if replaced[last] <= 0:
                 del replaced[last]
@@ -61,6 +63,7 @@ class Choice:
             self.block_range(x)[1] * (self.sharers if len(x.kinds) > 1 else 1) for x in before
         )
         pollers = max(self.block_range(x)[1] for x in after)
+        # A barrier goes across the cube cores, with a hop up from and down to any vector cores.
         hops = 1
         if self.merged.unit is Unit.MIX:
             hops += sum(any(Unit.VECTOR in x.kinds for x in side) for side in (before, after))

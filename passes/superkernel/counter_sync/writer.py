@@ -17,8 +17,8 @@ from ....analysis.superkernel.counter_plan import (
     EVERY_BLOCK,
     NO_COUNTER,
     CounterPlan,
+    CounterRound,
     PerBlock,
-    Signal,
 )
 from ....analysis.superkernel.sequence import (
     BEFORE_POLLING,
@@ -46,7 +46,7 @@ class Writer:
     def __init__(self, merged: SuperKernel, target: Target):
         self.merged = merged
         self.target = target
-        self.pollers: dict[Signal, Int] = {}
+        self.pollers: dict[CounterRound, Int] = {}
         self.sharers = target.chip.vector_cores_per_cube
         self.shared: list[Operation] = []
         """The scalar code that tells a core its calls. It runs once, before the first."""
@@ -83,7 +83,7 @@ class Writer:
         return barriers.on(kind or step.callee.unit.data, self.merged.unit, [branch])
 
     def count_pollers(self, plan: CounterPlan) -> None:
-        groups: defaultdict[Signal, dict[Hashable, Int]] = defaultdict(dict)
+        groups: defaultdict[CounterRound, dict[Hashable, Int]] = defaultdict(dict)
         for step, own in zip(self.merged.steps, plan.calls, strict=True):
             for kind, waits in own.waits.items():
                 in_a_block = barriers.cores_in_a_block(kind, step.callee.unit.data, self.sharers)
@@ -105,6 +105,15 @@ class Writer:
             id = self.scalars.select(compute("ne", bit, 0), signal.id, id)
         return item(id)
 
+    def own_raised_id(self, step: Step, signals: PerBlock) -> Item:
+        """As `own_id`, but the further vector cores of a crowded call have ids of their own."""
+        id = self.own_id(step, signals)
+        for signal in signals:
+            if signal.sub_block is not None and signal.sub_block > 0:
+                is_own = compute("eq", self.own_sub_block(), signal.sub_block)
+                id = item(self.scalars.select(is_own, signal.id, self.value(id)))
+        return id
+
     def waits(self, step: Step, waits: Sequence[PerBlock]) -> list[Operation]:
         ops: list[Operation] = []
         for wait in waits:
@@ -115,7 +124,7 @@ class Writer:
 
     def write(self, plan: CounterPlan) -> None:
         self.count_pollers(plan)
-        last_of_long = self.sleeping_through(plan)
+        last_of_long = self.long_call_conditions(plan)
         for step, own in zip(self.merged.steps, plan.calls, strict=True):
             for kind, signals in own.waits.items():
                 if signals:
@@ -126,20 +135,22 @@ class Writer:
             if own.late_waits:
                 ops += self.on_blocks(step, Unit.VECTOR, self.waits(step, own.late_waits))
             if step is self.merged.steps[-1]:
-                ops += self.shared_resets(step, plan.finished)
+                ops += self.shared_resets(step, plan.last_finished_id)
             if own.raises:
                 ops += self.raising(step, own.raises)
                 if step in last_of_long:
                     ops += self.waking(last_of_long[step])
             if step is self.merged.steps[-1] and plan.closing:
-                resets = map(aicore.ResetCounterOp, range(plan.finished + 1, plan.highest + 1))
+                resets = map(
+                    aicore.ResetCounterOp, range(plan.last_finished_id + 1, plan.highest_id + 1)
+                )
                 closing = [*self.waits(step, plan.closing), *resets]
                 ops += self.on_blocks(step, step.kinds[-1], closing, 1)
             insert(ops, InsertPoint.after(step.call), step.call)
         body = self.merged.kernel.body.block
         insert(self.shared, InsertPoint.at_start(body), self.merged.kernel)
 
-    def sleeping_through(self, plan: CounterPlan) -> dict[Step, Int]:
+    def long_call_conditions(self, plan: CounterPlan) -> dict[Step, Int]:
         """The calls of one kind of core for which the other kind waits, each with 1 if it is long.
 
         To poll for so long would slow the call's own loads. So each core sleeps until a flag says
@@ -149,7 +160,7 @@ class Writer:
         found: dict[Step, Int] = {}
         for number, (step, own) in enumerate(zip(steps, plan.calls, strict=True)):
             signal = next(iter(own.raises), None)
-            if signal is None or number + 1 not in signal.waiters or step is steps[-1]:
+            if signal is None or number + 1 not in signal.waiting_calls or step is steps[-1]:
                 continue
             raisers = [steps[at] for at in signal.steps]
             kinds = {kind for raiser in raisers for kind in raiser.kinds}
@@ -185,11 +196,7 @@ class Writer:
         return ops
 
     def raising(self, step: Step, signals: PerBlock) -> list[Operation]:
-        id = self.own_id(step, signals)
-        for signal in signals:
-            if signal.sub_block:
-                is_own = compute("eq", self.own_sub_block(), signal.sub_block)
-                id = item(self.scalars.select(is_own, signal.id, self.value(id)))
+        id = self.own_raised_id(step, signals)
         ops = self.on_blocks(
             step, None, [aicore.PipeBarrierOp(Pipe.ALL), aicore.RaiseCounterOp(id)]
         )
@@ -198,9 +205,10 @@ class Writer:
             ops.append(aicore.ExpectCounterOp(signal.id, item(raises)))
         return ops
 
-    def raisers_in_a_block(self, step: Step, signal: Signal) -> int:
+    def raisers_in_a_block(self, step: Step, signal: CounterRound) -> int:
         if signal.sub_block is not None:
-            return 2 if signal.sub_block == 0 else 1
+            has_cube_core = signal.sub_block == 0
+            return 2 if has_cube_core else 1
         return 1 + self.sharers if len(step.kinds) > 1 else 1
 
     def shared_resets(self, step: Step, count: int) -> list[Operation]:

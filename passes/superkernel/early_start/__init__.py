@@ -23,7 +23,7 @@ from ....dialects.common.editing import erase_unused, inserter_before
 from ....dialects.common.kernels import unused_symbol
 from ....dialects.common.syntax import Item
 from ....dialects.common.traversal import walk
-from .early_raise import first_closing_wait, leave_to_vector_cores, raise_after, raise_inside
+from .early_raise import find_raise_after, first_closing_wait, leave_to_vector_cores, raise_inside
 from .late_wait import wait_inside
 from .run_ahead import find_run_ahead
 
@@ -114,7 +114,7 @@ class _Splitter:
         self.raising_early = {
             step.callee
             for step in merged.steps
-            if first_closing_wait(step.callee) and raise_after(step)
+            if first_closing_wait(step.callee) and find_raise_after(step)
         }
 
     def run(self) -> None:
@@ -186,7 +186,7 @@ class _Splitter:
             for id, pause in [*own, *[(NO_COUNTER, 0)] * (count - len(own))]:
                 arguments += [id, pause]
         if step.callee in self.raising_early:
-            arguments.append(leave_to_vector_cores(raise_after(step)))
+            arguments.append(leave_to_vector_cores(find_raise_after(step)))
         arguments.append(int(bool(waits or counters)))
         merged.replace_call(step, self.variants[key], arguments, call.blocks, call.first_block)
 

@@ -30,7 +30,7 @@ def first_closing_wait(kernel: aicore.KernelOp) -> Operation | None:
     return first
 
 
-def raise_after(step: Step) -> aicore.RaiseCounterOp | None:
+def find_raise_after(step: Step) -> aicore.RaiseCounterOp | None:
     """The raise that all the cores of a mix call run, in a branch behind it."""
     op = step.call.next_op
     while op is not None and not isinstance(op, aicore.CallOp | aicore.ExpectCounterOp):
@@ -43,7 +43,7 @@ def raise_after(step: Step) -> aicore.RaiseCounterOp | None:
 
 
 def leave_to_vector_cores(raising: aicore.RaiseCounterOp | None) -> Item:
-    """Returns the id that the cube core must now raise inside the call."""
+    """Keep the raise behind a call to its vector cores. Returns the id for the cube core."""
     if raising is None:
         return NO_COUNTER
     branch = raising.parent_op()

@@ -102,9 +102,14 @@ class _Copier:
         return arguments
 
     def redirect(
-        self, step: Step, callee: aicore.KernelOp, arguments: Sequence[Item], *blocks: Item
+        self,
+        step: Step,
+        callee: aicore.KernelOp,
+        arguments: Sequence[Item],
+        blocks: Item,
+        first: Item,
     ) -> None:
-        self.merged.replace_call(step, callee.sym_name.data, arguments, *blocks)
+        self.merged.replace_call(step, callee.sym_name.data, arguments, blocks, first)
         step.callee = callee
 
     def allocate(self, tensor: SSAValue, count: int) -> SSAValue:
