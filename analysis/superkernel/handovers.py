@@ -18,11 +18,13 @@ def programs_of(kernel: aicore.KernelOp) -> dict[Unit, Block]:
 
 
 def has_heard_from_cube(op: Operation) -> bool:
-    """Whether a cross-core wait comes before `op` on every path."""
+    """Whether a cross-core wait that stops the whole core comes before `op` on every path."""
     earlier: Operation | None = op
-    while earlier is not None and not isinstance(earlier, aicore.WaitCrossFlagOp | aicore.OnOp):
+    while earlier is not None and not isinstance(earlier, aicore.OnOp):
+        if isinstance(earlier, aicore.WaitCrossFlagOp) and earlier.pipe is None:
+            return True
         earlier = earlier.prev_op or earlier.parent_op()
-    return isinstance(earlier, aicore.WaitCrossFlagOp)
+    return False
 
 
 def parameters_ahead_of_cube(kernel: aicore.KernelOp) -> set[int] | None:

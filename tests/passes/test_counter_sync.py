@@ -173,3 +173,15 @@ def test_the_example_that_counts_by_hand(examples):
     np.testing.assert_array_equal(
         sfumato.compile(examples / "counters.mlir").run({"x": x}).outputs["y"], x
     )
+
+
+def test_a_wait_of_one_pipe_does_not_cover_the_loads_of_another(tmp_path):
+    """On a 950 an epilogue loads its scales while its vector pipe still waits for the cube."""
+    write_checkpoint(tmp_path, hidden_size=64)
+    programs = (
+        sfumato.compile(tmp_path, "950", quantize="fp8", disable=off)
+        for off in ([], ["counter-sync"])
+    )
+    ids = np.arange(40).reshape(1, 40)
+    counted, met = (program.run({"input_ids": ids}).outputs["logits"] for program in programs)
+    np.testing.assert_array_equal(counted, met)
