@@ -1,6 +1,8 @@
 """Plans what the SDMA engine pulls into L2 beside a SuperKernel, and when."""
 
+import itertools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -27,6 +29,7 @@ _CALL_SHARE = 0.6
 _LARGEST_WINDOW_SHARE = 0.56
 """Of L2. Where the engine streams, the window grows to hold a call and some of those around it."""
 _STREAMED_CALL_SHARE = 0.6
+_SMALL_CALL_SHARE = 0.01
 _LONGEST_WAIT_SHARE = 0.05
 """Of all the weights, for one streamed call. Nothing overlaps the first wait for the engine."""
 _HANDOVERS_PER_STEERED_CALL = 6
@@ -80,22 +83,26 @@ class _Planner:
         seen = {x for step in merged.steps for x in merged.footprint(step).writes}
         self.sizes = {step: self._fresh_reads(step, seen) for step in merged.steps}
         self.most_streamed = self._most_streamed_bytes()
-        totals = (sum(sizes.values()) for sizes in self.sizes.values())
-        largest = max((total for total in totals if total <= self.most_streamed), default=0)
-        share = max(_WINDOW_SHARE, largest / _STREAMED_CALL_SHARE / target.memory.l2_bytes)
+        totals = [sum(sizes.values()) for sizes in self.sizes.values()]
+        streamed = [total for total in totals if total <= self.most_streamed]
+        needed = max(max(streamed, default=0) / _STREAMED_CALL_SHARE, _largest_pair(streamed))
+        share = max(_WINDOW_SHARE, needed / target.memory.l2_bytes)
         self.window = share * target.memory.l2_bytes
         self.room = int(target.memory.l2_bytes * (target.memory.l2_usable_share - share))
 
     def _most_streamed_bytes(self) -> float:
-        """The engine streams only if it can take every call of the layers, and keep up with HBM."""
+        """The engine streams only if it can take every call of the layers, and keep up with HBM.
+
+        It must also have room for the next call's weights while a call runs, or the two take turns.
+        """
         target = self.target
         totals = [sum(sizes.values()) for sizes in self.sizes.values()]
-        room = _STREAMED_CALL_SHARE * _LARGEST_WINDOW_SHARE * target.memory.l2_bytes
-        most = min(room, _LONGEST_WAIT_SHARE * sum(totals))
+        window = _LARGEST_WINDOW_SHARE * target.memory.l2_bytes
+        most = min(_STREAMED_CALL_SHARE * window, _LONGEST_WAIT_SHARE * sum(totals))
         is_fast = target.streams.sdma_gb_per_s >= target.bandwidth.hbm_read_gb_per_s
-        streamed = sum(total for total in totals if total <= most)
-        is_most_of_it = 2 * streamed > sum(totals) > target.memory.l2_bytes
-        return most if is_fast and is_most_of_it else 0
+        streamed = [total for total in totals if total <= most]
+        is_most_of_it = 2 * sum(streamed) > sum(totals) > target.memory.l2_bytes
+        return most if is_fast and is_most_of_it and _largest_pair(streamed) <= window else 0
 
     def _idle_us_before(self, step: Step) -> float:
         target = self.target
@@ -199,6 +206,14 @@ class _Planner:
                     sizes[tensor] = size
                     seen.add(tensor)
         return sizes
+
+
+def _largest_pair(totals: Sequence[int]) -> int:
+    """The most bytes of two calls in a row, with the small calls between them."""
+    is_large = [total > _SMALL_CALL_SHARE * max(totals) for total in totals]
+    places = list(itertools.compress(range(len(totals)), is_large))
+    pairs = itertools.pairwise(places)
+    return max((sum(totals[first : last + 1]) for first, last in pairs), default=0)
 
 
 def _total_bytes(tensors: set[SSAValue]) -> Size:
