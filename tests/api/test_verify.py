@@ -82,6 +82,7 @@ def test_a_kernel_that_was_written_by_hand_is_checked_against_its_tile_ir(tmp_pa
     [
         pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in LARGE_EXAMPLES))
         for path in sorted(EXAMPLES.glob("*.mlir"))
+        if "aicore.kernel" not in path.read_text()  # Such IR has no reference to verify against.
     ],
 )
 @pytest.mark.quick_cases(3)
