@@ -15,7 +15,7 @@ from ..errors import InputError
 from .migration import REPLACEMENTS, Constants, current_key, migrated
 from .target import Provenance, Target
 
-BUILT_IN = ("910b1", "910b2", "910b3", "910b4", "310p", "950")
+BUILT_IN = ("910b1", "910b2", "910b3", "910b4", "a3", "310p", "950")
 DEFAULT_TARGET = "910b2"
 MAX_FILE_BYTES = 2**20
 _FOLDER = Path(__file__).parent
@@ -29,6 +29,7 @@ KEY_TYPES: dict[str, Any] = {
 _HIGHEST = {
     "chip.cube_cores": 64,
     "chip.vector_cores_per_cube": 4,
+    "network.chips": 1024,
     "scalar.queue_depth": 256,
     "sync.flag_ids": 8,
     "vector.bank_groups": 64,
@@ -49,6 +50,7 @@ _HIGHEST_OF_ANY = 2**53
 _OPTIONAL = (
     "features.",
     "streams.",
+    "network.",
     "cube.f8_",
     "transfer.l0c_to_ub_",
     "transfer.ub_to_l1_",

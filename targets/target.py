@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from ..errors import InputError
+
 
 @dataclass(frozen=True)
 class Chip:
@@ -175,6 +177,28 @@ class Streams:
 
 
 @dataclass(frozen=True)
+class Network:
+    """The links between chips. Rates are one way, and latencies are a read's round trip."""
+
+    chips: int
+    """The most that it joins."""
+    package_chips: int
+    server_chips: int
+    pair_gb_per_s: float
+    """From one chip to one other."""
+    port_gb_per_s: float
+    """From one chip to all others together, and also from all others to one."""
+    package_gb_per_s: float
+    latency_us: float
+    package_latency_us: float
+    far_latency_us: float
+    """To a chip of another server."""
+    requests_in_flight: int
+    """Of one core's pipe, to other chips."""
+    raise_ns: float
+
+
+@dataclass(frozen=True)
 class Provenance:
     basis: str
     source: str = ""
@@ -195,6 +219,7 @@ class Target:
     sync: Sync
     launch: Launch
     streams: Streams
+    network: Network
     provenance: Mapping[str, Provenance] = field(compare=False, repr=False)
     """By `section.key`."""
     files: tuple[Path, ...] = field(default=(), compare=False, repr=False)
@@ -205,6 +230,15 @@ class Target:
 
     def max_blocks(self, unit: str) -> int:
         return self.chip.cube_cores * (self.chip.vector_cores_per_cube if unit == "vector" else 1)
+
+    def expect_network_of(self, chips: int) -> None:
+        if chips > self.network.chips:
+            raise InputError(
+                f"the network of {self.name} joins at most {self.network.chips} "
+                f"{'chip' if self.network.chips == 1 else 'chips'}, not {chips}\n"
+                f"hint: use --chips {self.network.chips}, --target a3, or a target file with more "
+                "network.chips"
+            )
 
     def multiplies(self, element: str) -> bool:
         return self.cube.macs_per_cycle(element) > 0
