@@ -14,6 +14,7 @@ from .common.elements import Array, Element
 from .common.interpreter import Interpreter, Step
 from .graph.evaluator import apply_primitive, evaluate_primitive, held_as, widened
 from .model import binding, interface
+from .model.layout import Layout
 from .model.weights import laid_out_weight
 from .tile.evaluator import run_launch
 from .tile.evaluator.launch import is_written
@@ -31,13 +32,38 @@ def evaluate(
 ) -> dict[str, Array]:
     """The model's outputs by name. Floats are float64, and only a cast rounds them."""
     function = interface.entry_function(module)
-    arrays, dimensions = binding.bind_inputs(module, inputs, dims)
-    evaluator = Evaluator(dimensions, weights, vector_cores_per_cube)
-    results = evaluator.run(function.body.block, list(arrays.values()))
-    return {
-        port.name: np.array(held_as(result, port.type.element))
-        for port, result in zip(interface.outputs(function), results, strict=True)
-    }
+    layout = Layout(module)
+    of_ranks, dimensions = layout.bind_inputs(inputs, dims)
+    own = layout.own_dimensions(dimensions)
+    evaluators: list[Evaluator] = []
+    for chip in range(layout.chips):
+        evaluator = Evaluator(own, layout.weights_of(chip, weights), vector_cores_per_cube, chip)
+        arrays = layout.own_inputs(chip, of_ranks, dimensions)
+        evaluator.values.update(zip(function.body.block.args, arrays.values(), strict=True))
+        evaluators.append(evaluator)
+
+    returned = interface.returned(function)
+    for op in function.body.ops:
+        if isinstance(op, graph.CollectiveOp):
+            _exchange(op, evaluators)
+        elif op is not returned:
+            for evaluator in evaluators:
+                evaluator.prepare(op)()
+    outputs: dict[str, Array] = {}
+    for port, result in zip(interface.outputs(function), returned.operands, strict=True):
+        of_chips = [held_as(x.values[result], port.type.element) for x in evaluators]
+        outputs[port.name] = np.array(layout.joined(port, of_chips, dimensions))
+    return outputs
+
+
+def _exchange(op: graph.CollectiveOp, evaluators: Sequence["Evaluator"]) -> None:
+    for first in range(0, len(evaluators), op.among):
+        group = evaluators[first : first + op.among]
+        operands = [[widened(x.values[operand]) for x in group] for operand in op.operands]
+        for rank, evaluator in enumerate(group):
+            rows, *_ = (*binding.concrete_shape(op.type, evaluator.dimensions), 1)
+            result = op.evaluate(rank, rows, *operands)
+            evaluator.values[op.result] = held_as(result, op.type.element)
 
 
 class Evaluator(Interpreter):
@@ -48,8 +74,10 @@ class Evaluator(Interpreter):
         dimensions: Mapping[str, int],
         weights: Mapping[str, Array],
         vector_cores_per_cube: int,
+        chip: int = 0,
     ):
         super().__init__()
+        self.chip = chip
         self.dimensions = dimensions
         self.weights = weights
         self.vector_cores_per_cube = vector_cores_per_cube
@@ -74,8 +102,14 @@ class Evaluator(Interpreter):
                 return self.assigning(op, lambda: sizes.evaluate(op.size, self.dimensions))
             case model.RequireOp():
                 return lambda: interface.check_requirement(op, self.dimensions)
-            case model.WorkOp() | model.ChoicesOp():
+            case model.WorkOp() | model.ChoicesOp() | model.CountsOp() | model.SplitOp():
                 return lambda: None
+            case model.RankOp():
+                rank = self.chip % op.among
+                is_tensor = isinstance(op.result.type, model.TensorType)
+                return self.assigning(op, lambda: np.array(rank, np.int32) if is_tensor else rank)
+            case model.WindowOp():
+                raise error_at(op, "the evaluator takes several chips only as graph IR")
             case _ if op.dialect_name() == "aicore":
                 raise error_at(op, f"the evaluator takes graph and tile IR, not {op.name}")
             case _:

@@ -15,6 +15,7 @@ from .counters import (
 from .direct import DIRECT, FixpipeToUbOp, UbToL1Op, VmoveSumsOp
 from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, UnitAttr, memory_of
 from .instruction import Address, Instruction
+from .peers import PEERS, PeerOp, RaisePeerOp, WaitPeerOp
 from .scalar_floats import FloatFunction, ScalarFloatOp
 from .streams import STREAMS, NotifyOp, PrefetchOp, ScalarStoreOp, TaskOp, WaitEventOp
 from .structure import (
@@ -78,7 +79,7 @@ from .vector import (
 
 AICore = Dialect(
     "aicore",
-    [*STRUCTURE, ScalarFloatOp, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *COUNTERS, *STREAMS],
+    [*STRUCTURE, ScalarFloatOp, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *COUNTERS, *PEERS, *STREAMS],
     [BufferType, MemoryAttr, PipeAttr, UnitAttr],
 )
 
@@ -117,12 +118,14 @@ __all__ = [
     "Nd2NzOp",
     "NotifyOp",
     "OnOp",
+    "PeerOp",
     "Pipe",
     "PipeBarrierOp",
     "PrefetchOp",
     "PreloadOp",
     "ProgramOp",
     "RaiseCounterOp",
+    "RaisePeerOp",
     "ResetCounterOp",
     "RotateOp",
     "Rounding",
@@ -152,6 +155,7 @@ __all__ = [
     "WaitCrossFlagOp",
     "WaitEventOp",
     "WaitFlagOp",
+    "WaitPeerOp",
     "WrapIndexOp",
     "check_capacity",
     "memory_of",

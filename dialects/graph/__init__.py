@@ -4,6 +4,17 @@ from xdsl.ir import Dialect
 
 from .attention import ATTENTION, AttentionOp, PagedAttentionOp
 from .builder import GraphBuilder
+from .collectives import (
+    COLLECTIVES,
+    AllGatherOp,
+    AllReduceOp,
+    AllToAllOp,
+    CollectiveOp,
+    CombineOp,
+    DispatchOp,
+    FetchRowsOp,
+    ReduceScatterOp,
+)
 from .composites import (
     COMPOSITES,
     ArgmaxOp,
@@ -58,6 +69,7 @@ Graph = Dialect(
         *GROUPS,
         *ATTENTION,
         *QUANTIZED,
+        *COLLECTIVES,
         FusionOp,
         YieldOp,
     ],
@@ -66,14 +78,21 @@ Graph = Dialect(
 
 __all__ = [
     "ELEMENTWISE",
+    "AllGatherOp",
+    "AllReduceOp",
+    "AllToAllOp",
     "ArgmaxOp",
     "AttentionOp",
     "BroadcastOp",
     "CastOp",
+    "CollectiveOp",
+    "CombineOp",
     "CompositeOp",
     "ConcatOp",
     "DequantizeOp",
+    "DispatchOp",
     "ElementwiseOp",
+    "FetchRowsOp",
     "FusionOp",
     "GatherOp",
     "GeluOp",
@@ -95,6 +114,7 @@ __all__ = [
     "ProductOp",
     "QuantizeOp",
     "ReduceOp",
+    "ReduceScatterOp",
     "ReshapeOp",
     "RmsNormOp",
     "RopeOp",

@@ -8,6 +8,7 @@ from xdsl.ir import Dialect
 
 from ..common.elements import Element, ElementAttr
 from .builder import HostBuilder
+from .chips import CountsOp, InGroups, RankOp, SplitOp, WindowOp
 from .facts import ChoicesOp, ReferenceOp, RequireOp, SizeOp, WorkOp
 from .tensors import (
     AllocOp,
@@ -26,17 +27,22 @@ __all__ = [
     "AllocOp",
     "ChoicesOp",
     "ConstantOp",
+    "CountsOp",
     "Element",
     "HostBuilder",
+    "InGroups",
     "Model",
     "PlaceOp",
     "Quantization",
+    "RankOp",
     "ReferenceOp",
     "RequireOp",
     "ShapeAttr",
     "SizeOp",
+    "SplitOp",
     "TensorType",
     "WeightOp",
+    "WindowOp",
     "WorkOp",
     "is_plain_weight",
     "packed_type",
@@ -46,6 +52,20 @@ __all__ = [
 
 Model = Dialect(
     "model",
-    [WeightOp, ConstantOp, SizeOp, RequireOp, WorkOp, ChoicesOp, ReferenceOp, AllocOp, PlaceOp],
+    [
+        WeightOp,
+        ConstantOp,
+        SizeOp,
+        RequireOp,
+        WorkOp,
+        ChoicesOp,
+        ReferenceOp,
+        AllocOp,
+        PlaceOp,
+        SplitOp,
+        RankOp,
+        WindowOp,
+        CountsOp,
+    ],
     [ElementAttr, ShapeAttr, TensorType],
 )

@@ -106,7 +106,7 @@ def bind_inputs(
     dimensions = dict(given or {})
     for port, array in present.items():
         if array.ndim != len(port.type.shape):
-            raise _wrong_shape(port, array, {})
+            raise wrong_shape(port, array, {})
         for size, extent in zip(port.type.shape, array.shape, strict=True):
             if (name := sizes.dimension_name(size)) is not None:
                 if extent == 0 and interface.default_dimensions(module).get(name) != 0:
@@ -115,7 +115,7 @@ def bind_inputs(
     dimensions = bind_dimensions(module, dimensions)
     for port, array in present.items():
         if array.shape != concrete_shape(port.type, dimensions):
-            raise _wrong_shape(port, array, dimensions)
+            raise wrong_shape(port, array, dimensions)
 
     bound = {
         port.name: present[port] if port in present else default_array(port, dimensions)
@@ -163,7 +163,7 @@ def default_array(port: Port, dimensions: Mapping[str, int]) -> Array:
     return np.broadcast_to(values.astype(port.given_as.dtype), shape)
 
 
-def _wrong_shape(port: Port, array: Array, dimensions: Mapping[str, int]) -> InputError:
+def wrong_shape(port: Port, array: Array, dimensions: Mapping[str, int]) -> InputError:
     names = {name for size in port.type.shape for name in sizes.dimensions_of(size)}
     values = ", ".join(f"{name}={value}" for name, value in dimensions.items() if name in names)
     return InputError(

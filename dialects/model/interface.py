@@ -45,6 +45,12 @@ TARGET = "model.target"
 """On the module: the name or path of the target that it is compiled for."""
 CORES = "model.cores"
 """On the module: how many cube cores, with their vector cores, the program may use."""
+CHIPS = "model.chips"
+"""On the module: how many chips run it together."""
+TP = "model.tp"
+"""On the module: how many of those chips hold one copy of the model. By default all do."""
+SHARED = "model.shared_dimension"
+"""On the module: the dimension whose entries its copies share between them."""
 WIDE_INTEGERS = "model.wide_integers"
 """On the module: its inputs of i64 may need all 64 bits. No kernel drops any without a fault."""
 FIXED = "model.fixed"
@@ -199,6 +205,15 @@ def _text(attribute: Attribute | None) -> str | None:
 
 def text_of(op: Operation, key: str) -> str | None:
     return _text(op.attributes.get(key))
+
+
+def chip_counts(module: ModuleOp) -> tuple[int, int]:
+    """All the chips, and those that hold one copy of the model."""
+    chips = integer_of(module.attributes.get(CHIPS, IntegerAttr(1, i64))) or 0
+    tp = integer_of(module.attributes.get(TP, IntegerAttr(chips, i64))) or 0
+    if chips < 1 or tp < 1 or chips % tp:
+        raise error_at(module, f"{CHIPS} must be a whole number from 1 up, which {TP} divides")
+    return chips, tp
 
 
 def fixed_dimensions(module: ModuleOp) -> dict[str, int]:

@@ -95,6 +95,41 @@ class Paging:
             if port.name not in given
         }
 
+    def within(
+        self,
+        arrays: Mapping[str, Array],
+        sequences: range,
+        blocks: range,
+        dimensions: Mapping[str, int],
+    ) -> dict[str, Array]:
+        """The table, slots and lengths for a cache that has only these blocks of the whole.
+
+        The arrays have a row for each of the `sequences`. Any further rows are made empty.
+        """
+        block_tokens = sizes.evaluate(self.block_tokens, dimensions)
+        lengths = arrays[self.lengths.name].copy()
+        slots = arrays[self.slots.name].copy()
+        lengths[len(sequences) :] = 0
+        slots[len(sequences) :] = _PADDING
+        table = arrays[self.table.name]
+        is_read: Array = np.less(np.arange(table.shape[1]) * block_tokens, lengths[:, None])
+        is_written = slots >= 0
+        for port, used, own in (
+            (self.table, is_read, table),
+            (self.slots, is_written, slots // block_tokens),
+        ):
+            for row, column in np.argwhere(used & ~_is_inside(own - blocks.start, len(blocks)))[:1]:
+                raise InputError(
+                    f"'{port.name}' gives sequence {sequences[row]} the block {own[row, column]}, "
+                    f"but its replica has the blocks {blocks.start} to {blocks.stop - 1}\n"
+                    "hint: keep each sequence in its replica's part of the default table"
+                )
+        return {
+            self.lengths.name: lengths,
+            self.table.name: np.where(is_read, table - blocks.start, 0).astype(table.dtype),
+            self.slots.name: np.where(is_written, slots - blocks.start * block_tokens, slots),
+        }
+
     def _continued(self, earlier: Array, usual: Array, is_filled: Array, blocks: int) -> Array:
         """A table in which the cached tokens stay where the `earlier` table put them."""
         if is_filled[len(earlier) :].any():

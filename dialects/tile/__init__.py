@@ -35,7 +35,16 @@ from .memory import (
 )
 from .pieces import AssembleOp, ElementOp, PieceOp, PutOp, StorePartOp
 from .steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp, YieldOp
-from .structure import ContinueIfOp, GridOp, KernelOp, LaunchOp, ProgramOp, TilingOp, VectorCoreOp
+from .structure import (
+    ContinueIfOp,
+    GridOp,
+    KernelOp,
+    LaunchOp,
+    MeetOp,
+    ProgramOp,
+    TilingOp,
+    VectorCoreOp,
+)
 from .types import PointerType, SizedOp, TileOp, TileType, ViewType, tile_type
 
 Tile = Dialect(
@@ -48,6 +57,7 @@ Tile = Dialect(
         VectorCoreOp,
         ContinueIfOp,
         ProgramOp,
+        MeetOp,
         ViewOp,
         PackedViewOp,
         UncachedOp,
@@ -108,6 +118,7 @@ __all__ = [
     "LocalOp",
     "MaskOp",
     "MatmulOp",
+    "MeetOp",
     "OrOp",
     "PackedViewOp",
     "PieceOp",

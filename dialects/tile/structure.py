@@ -21,6 +21,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
+    MemoryWriteEffect,
     NoTerminator,
     Pure,
     RecursiveMemoryEffect,
@@ -29,12 +30,14 @@ from xdsl.traits import (
 from ..common.control import ContinueIfBase, ProgramBase
 from ..common.diagnostics import error_at
 from ..common.kernels import InvocationBase, KernelBase
-from ..common.operations import SlottedOp
+from ..common.operations import SlottedOp, item_at, operand_at
 from ..common.syntax import (
     Item,
     expect_indices,
     parse_body,
+    parse_item,
     parse_items,
+    parse_operand,
     print_body,
     print_parts,
     require,
@@ -220,3 +223,42 @@ class ProgramOp(ProgramBase):
     """
 
     name = "tile.program"
+
+
+@irdl_op_definition
+class MeetOp(SlottedOp):
+    """Waits until the block of this number on every other chip of a group has come here too.
+
+    What any of them has stored in the window before, all may read afterwards. This chip has the
+    given rank, among so many chips from the first on.
+
+        tile.meet %window rank %rank from %first among 8
+    """
+
+    name = "tile.meet"
+    window = operand_at(0)
+    rank = item_at(1)
+    first_chip = item_at(2)
+    among = item_at(3)
+    traits = traits_def(MemoryWriteEffect())
+
+    def verify_(self) -> None:
+        require(
+            len(self.items) == 4
+            and bool(self.operands)
+            and isinstance(self.window.type, PointerType),
+            "tile.meet needs a pointer, a rank, a first chip and a number of chips",
+        )
+        expect_indices(self, self.items[1:])
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        items: list[Item] = [parse_operand(parser)]
+        for keyword in ("rank", "from", "among"):
+            parser.parse_keyword(keyword)
+            items.append(parse_item(parser))
+        return cls(items)
+
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.window, " rank ", self.rank)
+        print_parts(printer, " from ", self.first_chip, " among ", self.among)
