@@ -10,6 +10,13 @@ _MUCH_AT_BARRIERS = 0.2
 
 
 def describe_accuracy(report: Report, target: Target) -> list[str]:
+    sentences = _of_one_chip(report, target)
+    if report.link_bytes:
+        sentences.append("The links rest on few measurements, of the vendor's own collectives.")
+    return sentences
+
+
+def _of_one_chip(report: Report, target: Target) -> list[str]:
     if not is_built_in_910b(target):
         if rows := fitted_rows(target):
             return [

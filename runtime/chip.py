@@ -1,32 +1,33 @@
 """Allocates the engine's state for a target."""
 
 import mmap
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..dialects.aicore import Memory
 from ..dialects.common.elements import Array
 from ..dialects.common.emitter import aligned
 from ..targets import Target
 from .constants import constants_of, l2_sets
 from .decode import Code
 from .engine import codes as c
+from .engine import instruction_set as isa
 from .engine import records
-from .engine.checking import accesses
-from .engine.checking.races import FLAGS_PER_CORE
 from .engine.timing.banks import REMEMBERED_SWEEPS, WORK_WORDS
 from .engine.timing.memory_system import RECENT_LINES
 from .engine.values import execution
 from .engine.values.vector_unit import WORK_BYTES
 from .global_memory import GlobalMemory, host_address
+from .links import Links
 
 SIDE_UNITS = (c.AICPU, c.SDMA)
 """Each is simulated as one more core, after the AI Cores."""
 TRACE_LENGTH = 4096
 NO_LINE = -1
-_FIRST_POOL_NODES = 2**16
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+"""Linux's MAP_NORESERVE, without which it refuses a mapping that is larger than its memory."""
 
 
 def core_count(target: Target) -> int:
@@ -53,6 +54,9 @@ class Caches:
             return self
         return Caches(self.l2, np.full_like(self.icaches, NO_LINE), code)
 
+    def copy(self) -> "Caches":
+        return Caches(self.l2.copy(), self.icaches.copy(), self.code)
+
     def keep_icaches_of(self, machine: records.Machine) -> None:
         cores = machine.cores
         is_used = np.arange(records.ICACHE_LINES) < cores["icache_used"][:, None]
@@ -60,7 +64,13 @@ class Caches:
 
 
 def new_machine(
-    target: Target, code: Code, memory: GlobalMemory, tasks: int, caches: Caches
+    target: Target,
+    code: Code,
+    memory: GlobalMemory,
+    tasks: int,
+    caches: Caches,
+    links: Links,
+    number: int,
 ) -> records.Machine:
     cores = core_count(target)
     machine = records.Machine(
@@ -78,9 +88,13 @@ def new_machine(
         words=records.Word.zeros(c.EVENT_IDS),
         tallies=records.Tally.zeros(c.COUNTER_IDS),
         expected=np.zeros((cores, c.COUNTER_IDS), np.int64),
+        mailboxes=links.mailboxes,
+        paths=links.paths,
+        link_ports=links.ports,
+        link_bytes=np.zeros((2, links.chips), np.int64),
         ready=np.zeros(cores, np.int64),
         events=records.Event.zeros(cores * (c.PIPES + 2) + 1),
-        ports=_sparse((cores, c.PIPES + 1), records.Port.dtype()),
+        ports=sparse_zeros((cores, c.PIPES + 1), records.Port.dtype()),
         data_caches=np.zeros((cores, target.scalar.cache_bytes // c.DATA_CACHE_LINE), np.int64),
         l2=caches.l2,
         slices=np.zeros(target.memory.l2_slices),
@@ -107,52 +121,16 @@ def new_machine(
     machine.progress["code_address"] = memory.code_address
     machine.progress["counter_address"] = memory.code_address + aligned(code.size_bytes, c.LINE)
     machine.progress["read_only_line"] = memory.state_address // c.LINE
+    machine.progress["chip_number"] = number
+    machine.progress["has_peers"] = np.any(isa.IS_PEER[code.sites["opcode"]]) or links.chips > 1
+    machine.progress["stands_for_all"] = not links.simulates_all
     return machine
 
 
-def new_checker(target: Target, machine: records.Machine, memory: GlobalMemory) -> accesses.Checker:
-    cores = core_count(target)
-    agents = cores * c.PIPES
-    tokens = cores * c.MODES * c.COUNTERS * c.ROUNDS
-    blocks = [target.capacity_bytes(m) // m.alignment_bytes for m in list(Memory)[c.UB :]]
-    return accesses.Checker(
-        state=accesses.CheckerState.zeros(1),
-        sites=machine.sites,
-        buffers=machine.buffers,
-        clocks=np.zeros((agents, agents), np.int32),
-        counts=np.zeros(agents, np.int32),
-        flags=accesses.FlagState.zeros(cores * FLAGS_PER_CORE),
-        flag_clocks=_sparse((cores * FLAGS_PER_CORE, agents), np.int32),
-        token_clocks=_sparse((tokens, agents), np.int32),
-        token_waits=_sparse((tokens, cores), np.int64),
-        event_clocks=_sparse((c.EVENT_IDS, agents), np.int32),
-        counters=accesses.CounterState.zeros(c.COUNTER_IDS),
-        counter_uses=_sparse((c.COUNTER_IDS, cores), accesses.CounterUse.dtype()),
-        cuts=accesses.Cut.zeros(2 * TRACE_LENGTH),
-        cut_clocks=_sparse((2 * TRACE_LENGTH, agents), np.int32),
-        first_block=np.array([0] * c.UB + list(np.cumsum([0, *blocks[:-1]]))),
-        stamps=_sparse((cores * accesses.PLANES, sum(blocks)), np.int64),
-        guests=np.full((cores, accesses.GUESTS), -1),
-        heads=np.zeros((memory.writable_bytes // c.LINE + 1, 2), np.int32),
-        nodes=np.zeros((_FIRST_POOL_NODES, accesses.NODE_WORDS), np.int32),
-    )
-
-
-def with_room_for_cuts(checker: accesses.Checker) -> accesses.Checker:
-    """Each instruction of a trace may be a raise, which takes a cut."""
-    used = int(checker.state[0]["cuts_used"]) + 1
-    if used + TRACE_LENGTH < len(checker.cuts):
-        return checker
-    cuts = accesses.Cut.zeros(2 * len(checker.cuts))
-    clocks = _sparse((len(cuts), checker.cut_clocks.shape[1]), np.int32)
-    cuts[:used] = checker.cuts[:used]
-    clocks[:used] = checker.cut_clocks[:used]
-    return checker._replace(cuts=cuts, cut_clocks=clocks)
-
-
-def _sparse(shape: tuple[int, int], dtype: Any) -> Array:
+def sparse_zeros(shape: tuple[int, int], dtype: Any) -> Array:
     """Zeros of which few are ever touched. NumPy would ask for huge pages, and so pay for all."""
-    pages = mmap.mmap(-1, shape[0] * shape[1] * np.dtype(dtype).itemsize)
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     return np.frombuffer(pages, dtype).reshape(shape)
 
 
@@ -181,7 +159,7 @@ class OnChipMemories:
         if check:
             self._shadow.fill(c.NEVER_WRITTEN)
         else:
-            self._shadow = _sparse((1, size), np.uint8)  # Only an overflow would touch it.
+            self._shadow = sparse_zeros((1, size), np.uint8)  # Only an overflow would touch it.
         hosts = execution.Hosts.zeros(1)
         hosts["chip"] = machine.progress["chip"] = host_address(self._bytes)
         hosts["work"] = aligned(host_address(self._work), 64)

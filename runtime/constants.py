@@ -40,7 +40,7 @@ def constants_of(target: Target) -> Any:
     ub_start = sum(cube_sizes) * target.features.combined_core
     icache = target.icache
     known.update(
-        _shared_memory(target),
+        _shared_memory(target) | _network(target),
         routes=_routes(target),
         macs_per_cycle=[target.cube.macs_per_cycle(element) for element in Element],
         icache_lines=np.clip(
@@ -77,6 +77,22 @@ def _shared_memory(target: Target) -> dict[str, float]:
         "same_miss_cycles": target.cycles_of_ns(bandwidth.same_miss_ns),
         "load_window_cycles": target.cycles_of_ns(_LOAD_WINDOW_NS),
         "l2_sets": l2_sets(target),
+    }
+
+
+def _network(target: Target) -> dict[str, float]:
+    network = target.network
+    return {
+        "package_chips": network.package_chips,
+        "server_chips": network.server_chips,
+        "pair_byte_cycles": 1 / target.bytes_per_cycle(network.pair_gb_per_s),
+        "port_byte_cycles": 1 / target.bytes_per_cycle(network.port_gb_per_s),
+        "package_byte_cycles": 1 / target.bytes_per_cycle(network.package_gb_per_s),
+        "link_latency_cycles": target.cycles(network.latency_us),
+        "package_latency_cycles": target.cycles(network.package_latency_us),
+        "far_latency_cycles": target.cycles(network.far_latency_us),
+        "peer_requests_in_flight": network.requests_in_flight,
+        "raise_cycles": target.cycles_of_ns(network.raise_ns),
     }
 
 

@@ -24,6 +24,7 @@ from ..dialects.common.emitter import ceil_div
 from ..dialects.common.kernels import InvocationBase
 from ..dialects.common.syntax import ABSENT, Item
 from ..dialects.common.traversal import walk
+from ..dialects.model import interface
 from ..targets import Target
 from .engine import codes as c
 from .engine import instruction_set as isa
@@ -70,6 +71,10 @@ class Kernel:
         return self.op.signals_other_cores
 
     @cached_property
+    def waits_for_peers(self) -> bool:
+        return any(isinstance(op, aicore.WaitPeerOp) for op in walk(self.op))
+
+    @cached_property
     def parameter_uses(self) -> ParameterUses:
         loads = (op for op in walk(self.op) if isinstance(op, aicore.ScalarLoadOp))
         uses = ParameterUses([], [], [], any(load.reads_own_results for load in loads))
@@ -114,6 +119,8 @@ def fields_of(op: Operation) -> list[tuple[Field, Item]]:
         return list(zip(fields, (op.id, *mode), strict=False))
     if isinstance(op, aicore.NotifyOp | aicore.WaitEventOp):
         return [(Field("id", c.EVENT_IDS - 1), op.id)]
+    if isinstance(op, aicore.PeerOp):
+        return [(Field("chip", MAX_COUNT), op.chip)]
     if isinstance(op, aicore.CounterOp):
         second = "pause" if isinstance(op, aicore.WaitCounterOp) else "raises"
         fields = Field("id", c.COUNTER_IDS - 1), Field(second, MAX_COUNT)
@@ -161,7 +168,9 @@ class _Decoder:
     def __init__(self, module: ModuleOp, target: Target, omitted: Container[Operation]):
         self.omitted = omitted
         self.icache = target.icache
-        self.last_vector = target.chip.vector_cores_per_cube - 1
+        chips, _ = interface.chip_counts(module)
+        self.highest = {"vector": target.chip.vector_cores_per_cube - 1, "chip": chips - 1}
+        """The limits of the fields whose range the operation itself does not know."""
         self.steps: list[list[int]] = []
         self.operations: list[Operation] = []
         self.columns: dict[str, list[tuple[int, float | list[int]]]] = {}
@@ -471,7 +480,7 @@ class _Decoder:
             slot=[c.FIELD_SLOTS[spec.name] for spec, _ in fields],
             register=[-1 if value == ABSENT else self.register(value) for _, value in fields],
             low=[spec.low for spec, _ in fields],
-            high=[self.last_vector if spec.name == "vector" else spec.high for spec, _ in fields],
+            high=[self.highest.get(spec.name, spec.high) for spec, _ in fields],
             has_bits=any(spec.name in ("bits", "pad") and x != ABSENT for spec, x in fields),
             is_lenient=kernel.op.lenient_flags is not None,
             may_wrap=kernel.op.wrapping_integers is not None,

@@ -1,6 +1,7 @@
 """What stays on the simulated chip from one run to the next: a model's states, and caches."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -43,12 +44,11 @@ class Contents:
 
 @dataclass
 class Device:
-    states: dict[str, Contents] = field(default_factory=dict[str, Contents])
-    caches: "Caches | None" = None
-    state_address: int = 0
-    """The workspace keeps its largest size, so that the states and weights above it stay put."""
-    on_chip: list[Array] = field(default_factory=list[Array])
-    """Room for the cores' memories and shadows. Fresh pages cost more than poisoning old ones."""
+    """All the chips of a session."""
+
+    chips: defaultdict[int, "KeptOnChip"] = field(default_factory=lambda: defaultdict(KeptOnChip))
+    dimensions: Mapping[str, int] = field(default_factory=dict[str, int])
+    """Of the last run."""
     remembered: dict[str, Array] = field(default_factory=dict[str, Array])
     """The inputs of the last run that say where in the states it put things."""
     half_written: set[str] = field(default_factory=set[str])
@@ -60,6 +60,16 @@ class Device:
                 f"an earlier run of this session stopped part of the way, and may have left "
                 f"'{damaged[0]}' half written; start a new session, or give every state as an input"
             )
+
+
+@dataclass
+class KeptOnChip:
+    states: dict[str, Contents] = field(default_factory=dict[str, Contents])
+    caches: "Caches | None" = None
+    state_address: int = 0
+    """The workspace keeps its largest size, so that the states and weights above it stay put."""
+    on_chip: list[Array] = field(default_factory=list[Array])
+    """Room for the cores' memories and shadows. Fresh pages cost more than poisoning old ones."""
 
     def state_of(self, name: str, tensor: Tensor) -> Contents:
         """It starts out never written."""

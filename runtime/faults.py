@@ -1,6 +1,6 @@
 """Words a fault: the instructions with their places, their pipes, and the bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,13 +27,26 @@ class FaultWriter:
     code: Code
     machine: Machine
     memory: GlobalMemory
+    chip: int
+    """The one whose cores are counted from 0. Those of the next follow."""
+
+    @property
+    def of_all_chips(self) -> "FaultWriter":
+        """For what the race check finds, which counts the cores and counters of all chips."""
+        return replace(self, chip=0)
+
+    @property
+    def chips(self) -> int:
+        return len(self.machine.paths)
 
     def core_name(self, core: int) -> str:
+        further, core = divmod(int(core), len(self.machine.cores))
+        of_chip = f" of chip {self.chip + further}" if self.chips > 1 else ""
         state = self.machine.cores[core]
         unit = list(Unit)[int(state["unit"])]
         if unit.is_core and self.machine.constants["combined_core"][0]:
-            return f"core {state['index']}"
-        return f"{unit} core {state['index']}" if unit.is_core else f"the {unit}"
+            return f"core {state['index']}{of_chip}"
+        return f"{unit} core {state['index']}{of_chip}" if unit.is_core else f"the {unit}{of_chip}"
 
     def pipe_of(self, site: int) -> Pipe:
         return list(Pipe)[int(self.code.sites["pipe"][site])]
@@ -60,6 +73,8 @@ class FaultWriter:
         if fault["memory"] > c.SCRATCH:
             return f"{list(Memory)[fault['memory']]} bytes {start} to {stop - 1}"
         base = int(self.memory.table["address"][fault["buffer"]])
+        # The race check gives each chip's memory a range of its own.
+        base += start - start % self.memory.writable_bytes
         return (
             f"gm bytes {start - base} to {stop - base - 1} of {self.memory.labels[fault['buffer']]}"
         )
@@ -72,14 +87,13 @@ class FaultWriter:
         site = int(fault["site"])
         other = int(fault["other_site"])
         writes = fault["operand"] == 0 and isa.WRITES_FIRST_OPERAND[self.code.sites["opcode"][site]]
+        chips, cores = np.divmod([fault["core"], fault["other_core"]], len(self.machine.cores))
         first, second = (self.pipe_of(index) for index in (other, site))
         remedy = (
             f"a flag {first} -> {second}" if first != second else f"aicore.pipe_barrier {first}"
         )
         if fault["core"] != fault["other_core"]:
-            on_cores = (
-                max(self.machine.cores["unit"][[fault["core"], fault["other_core"]]]) <= c.VECTOR
-            )
+            on_cores = max(self.machine.cores["unit"][cores]) <= c.VECTOR
             has_flags = on_cores and not self.machine.constants["combined_core"][0]
             remedy = "a cross-core flag or barrier" if has_flags else "a notify and a wait_event"
         hint = f"nothing orders the two; {remedy} between them would"
@@ -93,6 +107,11 @@ class FaultWriter:
             hint = (
                 "two cores run this store on the same bytes; check that each step of the grid is "
                 "as large as the tile that it stores"
+            )
+        if chips[0] != chips[1]:
+            hint = (
+                "nothing orders the two; one chip must drain its pipes and raise_peer, and the "
+                "other must wait_peer for that"
             )
         task, program, other_program = (int(fault[x]) for x in ("task", "program", "other_program"))
         if program and other_program and program != other_program:
@@ -148,6 +167,11 @@ class FaultWriter:
                     f"out-of-range access\n{who}: the {role} covers bytes {start} to "
                     f"{stop - 1} of {buffer}, which has {limit}"
                 )
+            case c.TWO_CHIPS:
+                return Fault(
+                    f"{who}: the {role} covers bytes {start} to {stop - 1} of {buffer}, which lie "
+                    "on more than one chip"
+                )
             case c.MISALIGNED:
                 return Fault(
                     f"{who}: the {role}, at offset {start}, has a row that is not aligned "
@@ -186,14 +210,15 @@ class FaultWriter:
                 )
             case c.UNCERTAIN_COUNT:
                 return Fault(
-                    f"misused counter\n{who} waits for only some of the raises of id {start}\n"
+                    f"misused counter\n{who} waits for only some of the raises of id "
+                    f"{start % c.COUNTER_IDS}\n"
                     f"{self.describe(fault['other_site'], fault['other_core'])} may be one of "
                     "them or not\nhint: expect all the raises, or order the later ones after "
                     "those that are counted"
                 )
             case c.EARLY_RESET:
                 return Fault(
-                    f"misused counter\n{who} resets id {start}\n"
+                    f"misused counter\n{who} resets id {start % c.COUNTER_IDS}\n"
                     f"{self.describe(fault['other_site'], fault['other_core'])} may use it "
                     "afterwards\nhint: reset a counter only after all its raises and waits"
                 )
@@ -312,6 +337,27 @@ class FaultWriter:
             )
         return None
 
+    def leftover_raise(self) -> Fault | None:
+        boxes = self.machine.mailboxes[self.chip]
+        for core, peer in np.argwhere(boxes["raised"] > boxes["taken"])[:1]:
+            sender = replace(self, chip=int(peer)).describe(boxes["site"][core, peer], core)
+            return Fault(
+                f"raise never waited for\n{sender} raises a counter of chip {self.chip}, which "
+                "ends without a wait for that"
+            )
+        return None
+
+    def waits_for_peers(self) -> list[tuple[int, int, int]]:
+        """The site, the core and the other chip of each wait that the chip stands at."""
+        waits: list[tuple[int, int, int]] = []
+        for core, pipe in enumerate(self.machine.cores["pipes"][:, c.S]):
+            queue = self.machine.queues[core, c.S]
+            head = queue[pipe["head"] % len(queue)]
+            is_wait = self.code.sites["opcode"][head["site"]] == isa.WAIT_PEER
+            if pipe["head"] < pipe["tail"] and is_wait:
+                waits.append((int(head["site"]), core, int(head["fields"][c.FLAG_ID])))
+        return waits
+
     def undefined_output(self, tensor: Tensor, readers: Array) -> Fault | None:
         shadow = self.memory.contents_of(tensor).shadow
         if not shadow.any():
@@ -332,3 +378,20 @@ class FaultWriter:
                 f"\n{place(op)}: {op.name} on pipe {self.pipe_of(site)} is the first to read them"
             )
         return Fault(message)
+
+
+def peer_deadlock(chips: Sequence[FaultWriter], is_running: Sequence[bool]) -> Fault:
+    """Each chip has ended or waits for another. Waits for an ended chip are listed first."""
+    ended = {chip.chip for chip, runs in zip(chips, is_running, strict=True) if not runs}
+    first_waits: dict[tuple[int, int], str] = {}
+    for chip in chips:
+        for site, core, peer in chip.waits_for_peers():
+            line = f"{chip.describe(site, core)} waits for chip {peer}"
+            first_waits.setdefault(
+                (chip.chip, peer), line + (", which has ended" if peer in ended else "")
+            )
+    in_order = sorted(first_waits, key=lambda pair: pair[1] not in ended)
+    lines = ["deadlock: these waits never end", *(first_waits[x] for x in in_order[:_MAX_LINES])]
+    return Fault(
+        "\n".join([*lines, "hint: every chip of a group must take part in each collective"])
+    )

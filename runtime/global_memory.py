@@ -1,6 +1,7 @@
 """Lays a run's tensors out in global memory, and backs them with arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from ..dialects.common.diagnostics import InputError, gibibytes
 from ..dialects.common.elements import Array
 from ..dialects.common.emitter import aligned
 from ..targets import Target
-from .device import Contents, Device
+from .device import Contents
 from .engine import codes as c
 from .engine.records import Buffer
 from .host import Schedule, Tensor
+
+Windows = dict[tuple[int, int], Contents]
+"""By a window's place among the tensors, and the first chip of its group."""
 
 
 def host_address(array: Array) -> int:
@@ -31,7 +35,7 @@ def _too_large(schedule: Schedule, needed: int, target: Target) -> InputError:
         share = (room - needed + states) * 100 // states
         message += (
             f"\nhint: its cache and other states take {gibibytes(states)}, of which {share}% would "
-            "fit; use a smaller batch or context, --kv-dtype i8, or --quantize"
+            "fit; use a smaller batch or context, --kv-dtype i8, --quantize, or more --chips"
         )
     return InputError(message)
 
@@ -45,8 +49,10 @@ class GlobalMemory:
         target: Target,
         scratch_bytes: int,
         code_bytes: int,
-        device: Device | None = None,
+        state_address: int = 0,
+        is_kept: bool = False,
     ):
+        """States start at `state_address` or above. With `is_kept`, they stay for a further run."""
         self.tensors = schedule.tensors
         self.index = {tensor: index for index, tensor in enumerate(self.tensors)}
         groups = target.chip.cube_cores
@@ -67,20 +73,30 @@ class GlobalMemory:
         self.output_bytes = sum(tensor.size_bytes for tensor in outputs)
         self.workspace_bytes = end - sum(_lines(tensor.size_bytes) for tensor in outputs)
         self._own_bytes = end
-        self.state_address = end = max(end, device.state_address if device else 0)
+        windows = [tensor for tensor in self.tensors if tensor.kind == "window"]
+        for tensor in windows:
+            addresses[tensor], end = end, end + _lines(tensor.size_bytes)
+        elsewhere = sum(t.size_bytes - t.size_bytes // t.shape[0] for t in windows)
+        self.state_address = end = max(end, state_address)
         for tensor in (t for t in self.tensors if t.kind == "state"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.writable_bytes = end
         # On a device the inputs come last, since their sizes change from run to run.
         rest = (t for t in self.tensors if t not in addresses)
-        for tensor in sorted(rest, key=lambda t: device is not None and t.kind == "input"):
+        for tensor in sorted(rest, key=lambda t: is_kept and t.kind == "input"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.code_address = end
-        if end + code_bytes > target.memory.gm_bytes:
-            raise _too_large(schedule, end + code_bytes, target)
+        self.size_bytes = end + code_bytes - elsewhere
+        if self.size_bytes > target.memory.gm_bytes:
+            raise _too_large(schedule, self.size_bytes, target)
         self.table["address"] = [*(addresses[tensor] for tensor in self.tensors), *scratch]
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes
+        self.table["first_chip"] = schedule.chip
+        for tensor in windows:
+            chips = tensor.shape[0]
+            self.table["first_chip"][self.index[tensor]] -= schedule.chip % chips
+            self.table["part_bytes"][self.index[tensor]] = tensor.size_bytes // chips
         self._attached: dict[Tensor, Contents] = {}
         self._state_shadows: list[Array] = []
         self._bytes = self._shadow = np.zeros(0, np.uint8)
@@ -117,9 +133,35 @@ class GlobalMemory:
                 self._state_shadows.append(shadow)
                 self.table["shadow"][self.index[tensor]] = host_address(shadow)
 
+    def back_windows(self, shared: Windows, check: bool) -> None:
+        """The first chip of a group allocates its windows in `shared`, for the others too."""
+        for tensor in (tensor for tensor in self.tensors if tensor.kind == "window"):
+            row = self.table[self.index[tensor]]
+            key = self.index[tensor], int(row["first_chip"])
+            if key not in shared:
+                size = tensor.size_bytes
+                if check:
+                    fills = (np.full(size, x, np.uint8) for x in (c.POISON, c.NEVER_WRITTEN))
+                else:
+                    fills = (np.zeros(size, np.uint8) for _ in range(2))
+                shared[key] = Contents.of_bytes(tensor, *fills)
+            self.attach_contents(tensor, shared[key])
+            row["shadow"] = host_address(shared[key].shadow)
+
     def contents_of(self, tensor: Tensor) -> Contents:
         if tensor in self._attached:
             return self._attached[tensor]
         start = int(self.table["address"][self.index[tensor]])
         own = slice(start, start + tensor.size_bytes)
         return Contents.of_bytes(tensor, self._bytes[own], self._shadow[own])
+
+
+@contextmanager
+def room_for(memory: GlobalMemory) -> Generator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise InputError(
+            f"this machine has no room for {memory.code_address} bytes of tensors; "
+            "a run with --time-only needs only those that steer the program"
+        ) from None

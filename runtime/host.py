@@ -19,8 +19,8 @@ from ..dialects.common.value_names import name_of
 from ..dialects.model import binding, interface
 
 MAX_HOST_STEPS = 10**7
-Kind = Literal["input", "state", "weight", "own", "placed"]
-"""A state is an input that kernels may write."""
+Kind = Literal["input", "state", "weight", "own", "placed", "window"]
+"""A state is an input that kernels may write. A window has a part on each chip of a group."""
 
 
 @dataclass(eq=False)
@@ -49,6 +49,7 @@ class Launch:
 @dataclass
 class Schedule:
     dimensions: Mapping[str, int]
+    chip: int = 0
     tensors: list[Tensor] = field(default_factory=list[Tensor])
     inputs: list[Tensor] = field(default_factory=list[Tensor])
     outputs: list[Tensor] = field(default_factory=list[Tensor])
@@ -57,14 +58,22 @@ class Schedule:
     output_names: dict[Tensor, str] = field(default_factory=dict[Tensor, str])
     choices: dict[Tensor, int] = field(default_factory=dict[Tensor, int])
     """The tensors that a timing run draws and does not compute, each with its limit."""
+    counts: dict[Tensor, model.CountsOp] = field(default_factory=dict[Tensor, model.CountsOp])
+    """It draws these too."""
+
+    @property
+    def inputs_by_name(self) -> dict[str, Tensor]:
+        return {name: tensor for tensor, name in self.input_names.items()}
 
 
 Searches = dict[scf.ForOp, tuple[Sequence[int | Tensor], Sequence[int | Tensor]]]
 """For each loop of plain arithmetic, such as a search for tiles: what it last read, and gave."""
 
 
-def run_host(function: func.FuncOp, dimensions: Mapping[str, int], searches: Searches) -> Schedule:
-    host = _Host(dimensions, searches)
+def run_host(
+    function: func.FuncOp, dimensions: Mapping[str, int], searches: Searches, chip: int
+) -> Schedule:
+    host = _Host(dimensions, searches, chip)
     states = interface.states(function)
     for port, argument in zip(interface.inputs(function), function.body.block.args, strict=True):
         kind = "state" if argument in states else "input"
@@ -73,6 +82,8 @@ def run_host(function: func.FuncOp, dimensions: Mapping[str, int], searches: Sea
         host.schedule.input_names[tensor] = port.name
     for port, value in zip(interface.outputs(function), host.run(function.body.block), strict=True):
         assert isinstance(value, Tensor)
+        if value.kind == "window":
+            raise error_at(function, f"output '{port.name}' is a window; return a copy of it")
         if value.kind in ("own", "placed"):
             value.label = f"output '{port.name}'"
         host.schedule.outputs.append(value)
@@ -88,10 +99,10 @@ def _label(value: SSAValue) -> str:
 
 
 class _Host:
-    def __init__(self, dimensions: Mapping[str, int], searches: Searches):
+    def __init__(self, dimensions: Mapping[str, int], searches: Searches, chip: int):
         self.searches = searches
         self.dimensions = dimensions
-        self.schedule = Schedule(dimensions)
+        self.schedule = Schedule(dimensions, chip)
         self.steps = 0
         self.values: dict[SSAValue, int | Tensor] = {}
         self.beside: list[Launch] = []
@@ -143,7 +154,21 @@ class _Host:
             case model.RequireOp():
                 interface.check_requirement(op, self.dimensions)
                 return []
-            case model.WorkOp():
+            case model.WorkOp() | model.SplitOp():
+                return []
+            case model.RankOp():
+                if isinstance(op.result.type, model.TensorType):
+                    return [self.tensor(op.result, "weight", "the chip's rank")]
+                return [self.schedule.chip % op.among]
+            case model.WindowOp():
+                name = name_of(op.result)
+                return [
+                    self.tensor(op.result, "window", f"window '{name}'" if name else "a window")
+                ]
+            case model.CountsOp():
+                tensor = self.get(op.tensor)
+                if isinstance(tensor, Tensor) and tensor.kind == "own":
+                    self.schedule.counts[tensor] = op
                 return []
             case model.ChoicesOp():
                 tensor = self.get(op.tensor)

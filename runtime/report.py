@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..dialects.aicore import Pipe
+from ..dialects.aicore import Pipe, Unit
 from ..dialects.common.elements import Array
 from ..targets import Target
 from .engine import codes as c
@@ -72,6 +72,13 @@ class Report:
     bottleneck_share: float = 0.0
     accuracy: list[str] = field(default_factory=list[str])
     extrapolated: bool = False
+    chips: int = 1
+    tp: int = 1
+    simulated_chips: int = 1
+    chip_memory_bytes: int = 0
+    exposed_communication_us: float = 0.0
+    link_bytes: int = 0
+    link_utilization: float = 0.0
 
     @property
     def between_kernels_us(self) -> float:
@@ -94,6 +101,11 @@ class TaskLabel:
     blocks: int
     has_calls: bool = False
     symbol: str = ""
+    waits_for_peers: bool = False
+
+    @property
+    def is_on_cores(self) -> bool:
+        return Unit(self.unit).is_core
 
     @property
     def description(self) -> str:

@@ -1,18 +1,18 @@
 """Turns a finished simulation into its report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects import func
 
 from ..dialects import aicore, model
 from ..dialects.aicore.streams import ON_HOST
-from .accuracy import describe_accuracy
 from .bottleneck import find_bottleneck
 from .bounds import hbm_bound_us, needed_work
 from .engine import codes as c
 from .host import Schedule
+from .links import busiest_link_us, exposed_cycles
 from .report import Report, TaskLabel, busy_shares, kernel_rows
 from .simulation import Simulation
 
@@ -72,10 +72,16 @@ def make_report(
     useful_us = useful_cycles / target.chip.cube_cores / clock_mhz
     hbm_us = hbm_bound_us(target, read_bytes, memory.output_bytes, cache == "warm")
 
+    # An extrapolated run has simulated only some of its transfers.
+    simulated_bytes = int(simulation.machine.tasks["link_bytes"].sum())
+    link_us = (
+        busiest_link_us(simulation.machine, target) * total("link_bytes") / max(simulated_bytes, 1)
+    )
+
     rows = kernel_rows(tasks, labels, target)
     bottleneck, bottleneck_share = find_bottleneck(tasks, labels, outcome.cycles, target)
     in_order = [x.op for x in schedule.launches if isinstance(x.op, aicore.TaskOp)]
-    report = Report(
+    return Report(
         time_us=time_us,
         bound_us=max(cube_us, hbm_us),
         launches=len(schedule.launches) - len(in_order),
@@ -94,7 +100,7 @@ def make_report(
         target=target.name,
         cache=cache,
         dims=dict(schedule.dimensions),
-        race_check="clean" if simulation.checker is not None else "skipped",
+        race_check="clean" if simulation.race_check is not None else "skipped",
         values="all",
         tasks=[row for row in rows if not aicore.Unit(row.unit).is_core],
         barrier_wait_us=mean_us("barrier_wait"),
@@ -104,5 +110,8 @@ def make_report(
         code_bytes=simulation.code.size_bytes,
         bottleneck=bottleneck,
         bottleneck_share=bottleneck_share,
+        chip_memory_bytes=memory.size_bytes,
+        exposed_communication_us=exposed_cycles(tasks, labels) / clock_mhz,
+        link_bytes=total("link_bytes"),
+        link_utilization=min(link_us / time_us, 1.0) if time_us else 0.0,
     )
-    return replace(report, accuracy=describe_accuracy(report, target))

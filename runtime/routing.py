@@ -54,3 +54,23 @@ def drawn_choices(routing: Routing, shape: tuple[int, ...], limit: int) -> Array
         draws.append(np.argsort(-keys, axis=1)[:, : shape[-1]].reshape(shape))
     draws.sort(key=lambda draw: len(np.unique(draw)))
     return draws[count // 2]
+
+
+def with_busiest_first(choices: Array, limit: int, chips: int) -> Array:
+    """The same choices, but chip 0 has swapped experts with the chip that would read the most.
+
+    A layer takes as long as its slowest chip. So that is the one to stand for all.
+    """
+    if limit % chips:
+        return choices
+    own = limit // chips
+    counts = np.bincount(choices.ravel(), minlength=limit).reshape(chips, own)
+    busiest = np.lexsort((counts.sum(axis=1), np.count_nonzero(counts, axis=1)))[-1]
+    order = np.arange(chips)
+    order[[0, busiest]] = busiest, 0
+    return order[choices // own] * own + choices % own
+
+
+def counts_of(choices: Array, limit: int) -> Array:
+    """For each entry of the first axis, how often it has each choice."""
+    return np.stack([np.bincount(own.ravel(), minlength=limit) for own in choices])

@@ -10,6 +10,7 @@ from ..dialects.common import sizes
 from ..dialects.common.diagnostics import InputError
 from ..dialects.common.elements import Array
 from ..dialects.model import binding, interface
+from ..dialects.model.layout import Layout
 
 MAX_SEEDED_BYTES = 2**33
 
@@ -41,7 +42,7 @@ def seeded_inputs(
     module: ModuleOp, dimensions: Mapping[str, int], seed: int = 0
 ) -> dict[str, Array]:
     dimensions = binding.bind_dimensions(module, dimensions)
-    ports = interface.inputs(interface.entry_function(module))
+    ports = Layout(module).whole_inputs()
     shapes = [binding.concrete_shape(port.type, dimensions) for port in ports]
     size_bytes = sum(
         math.prod(s) * p.given_as.size_bytes for p, s in zip(ports, shapes, strict=True)

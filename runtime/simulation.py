@@ -1,6 +1,6 @@
 """One run on the simulated chip: the launches in turn, with their values, check and time."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,12 @@ import numpy as np
 from ..dialects.aicore import TaskOp, Unit
 from ..dialects.aicore.capacity import check_blocks
 from ..dialects.aicore.streams import ON_HOST
-from ..dialects.common.diagnostics import Fault
+from ..dialects.common.elements import Array
 from ..targets import Target
 from . import chip
 from .captures import Captures
 from .decode import UNITS, Code
-from .device import Device
 from .engine import codes as c
-from .engine.checking.races import check_trace
 from .engine.jit import bound
 from .engine.records import Capture
 from .engine.timing.icache import LAUNCHED
@@ -24,8 +22,10 @@ from .engine.values.execution import execute_trace
 from .faults import FaultWriter
 from .global_memory import GlobalMemory
 from .host import Launch, Schedule, Tensor
+from .links import Links
 from .long_runs import LoopWatch
 from .overflows import integer_overflow
+from .race_check import RaceCheck
 from .report import cores_of
 from .tasks import Task
 from .timeline import Timeline
@@ -45,65 +45,72 @@ class Simulation:
         memory: GlobalMemory,
         tasks: Sequence[Task],
         caches: chip.Caches,
+        links: Links,
+        number: int,
         steering_tasks: Collection[int] | None = None,
-        check: bool = False,
+        race_check: RaceCheck | None = None,
         on_progress: OnProgress | None = None,
-        device: Device | None = None,
+        room: list[Array] | None = None,
         timeline: Timeline | None = None,
         captures: Captures | None = None,
     ):
-        """With `steering_tasks` it is a timing run, which computes the values of only those."""
+        """`number` is the chip's. With `steering_tasks` it is a timing run, which computes the
+        values of only those. `room` is as for `OnChipMemories`."""
+        check = race_check is not None
+        self.number = number
+        self.race_check = race_check
         self.target = target
         self.code = code
         self.memory = memory
         self.caches = caches
         self.on_progress = on_progress
         self.tasks = tasks
-        self.machine = machine = chip.new_machine(target, code, memory, len(tasks), caches)
+        self.machine = machine = chip.new_machine(
+            target, code, memory, len(tasks), caches, links, number
+        )
         computed_tasks = range(len(tasks)) if steering_tasks is None else steering_tasks
         machine.tasks["computes_values"][list(computed_tasks)] = 1
         self.values = None
         if computed_tasks:
-            room = device.on_chip if device else []
+            room = [] if room is None else room
             copies = captures.start(tasks, machine.tasks, memory) if captures else Capture.zeros(0)
             finds_overflows = steering_tasks is None
             self.values = chip.OnChipMemories(target, machine, check, finds_overflows, room, copies)
-        self.checker = chip.new_checker(target, machine, memory) if check else None
         machine.progress["keeps_trace"] = bool(computed_tasks) or check
         self.timeline = timeline
         if timeline is not None:
             machine.progress["keeps_recording"] = 1
             timeline.start(target, code, machine, [task.label for task in tasks])
         self.run_launch = bound(run_launch, machine)
-        self.check_trace = self.checker and bound(check_trace, self.checker, machine.trace, 0)
         self.execute_trace = self.values and bound(
             execute_trace, self.values.state, machine.trace, 0
         )
-        self.faults = FaultWriter(code, machine, memory)
+        self.faults = FaultWriter(code, machine, memory, number)
         self.cycles = 0.0
         self.next_task = 0
         self.max_cores = [0, 0]
         self.loops = LoopWatch(code, machine)
         self.next_watch = _STEPS_BETWEEN_PAUSES
 
-    def run(self, schedule: Schedule) -> None:
+    def run(self, schedule: Schedule) -> Iterator[float]:
+        """Yields the time that it has reached, whenever it must let the other chips catch up."""
         for index, launch in enumerate(schedule.launches):
             self.cycles += self.target.cycles(self.target.launch.gap_us) if index else 0
             self._start(launch)
-            self._run_to_end()
+            yield from self._run_to_end()
             self._finish()
         self.caches.keep_icaches_of(self.machine)
         if self.timeline is not None:
             self.timeline.finish(self.machine.scalar_runs)
 
     def check_defined(self, output: Tensor) -> None:
-        readers = self.values.state.readers if self.checker and self.values else None
+        readers = self.values.state.readers if self.race_check and self.values else None
         if readers is not None and (fault := self.faults.undefined_output(output, readers)):
             raise fault
 
     def flag_warnings(self) -> list[str]:
-        doubts = [self.checker.state[0]["doubt"]] if self.checker else []
-        return [self.faults.doubtful_flag(doubt) for doubt in doubts if doubt["kind"]]
+        doubts = [self.race_check.state["doubt"]] if self.race_check else []
+        return [self.faults.of_all_chips.doubtful_flag(doubt) for doubt in doubts if doubt["kind"]]
 
     def _start(self, launch: Launch) -> None:
         machine = self.machine
@@ -172,11 +179,11 @@ class Simulation:
         self.max_cores = [max(pair) for pair in zip(self.max_cores, counts, strict=True)]
         return base_us
 
-    def _run_to_end(self) -> None:
+    def _run_to_end(self) -> Iterator[float]:
         machine = self.machine
         status = c.PAUSED
         progress = machine.progress[0]
-        while status == c.PAUSED:
+        while status in (c.PAUSED, c.AHEAD):
             progress["pause_at_step"] = progress["steps"] + _STEPS_BETWEEN_PAUSES
             status = self.run_launch(machine)
             self._consume_trace(report_races=status != c.STUCK)
@@ -191,10 +198,12 @@ class Simulation:
                 self.loops.check()
             if self.on_progress is not None:
                 self.on_progress(int(np.isfinite(machine.tasks["start"]).sum()), len(machine.tasks))
+            if status == c.AHEAD:
+                yield float(machine.events["time"][0])
         if status == c.STUCK:
             # A reset that came too early is why a count is never reached.
-            if self.checker and self.checker.state[0]["misuse"]["kind"] == c.EARLY_RESET:
-                raise self.faults.violation(self.checker.state[0]["misuse"])
+            if self.race_check and self.race_check.state["misuse"]["kind"] == c.EARLY_RESET:
+                raise self.faults.of_all_chips.violation(self.race_check.state["misuse"])
             raise self.faults.deadlock()
         if status == c.FAULTED:
             raise self.faults.violation(progress["fault"])
@@ -207,17 +216,9 @@ class Simulation:
         if self.timeline is not None:
             self.timeline.add(self.machine.recording[: progress["recorded"]])
             progress["recorded"] = 0
-        while self.checker and self.check_trace and count:
-            self.checker = chip.with_room_for_cuts(self.checker)
-            status = self.check_trace(self.checker, self.machine.trace, count)
-            if status == c.FAULTED and report_races:
-                raise self.faults.race(self.checker.state[0]["race"])
-            if status != c.PAUSED:
-                break
-            nodes = self.checker.nodes
-            self.checker = self.checker._replace(
-                nodes=np.concatenate([nodes, np.zeros_like(nodes)])
-            )
+        race_check = self.race_check
+        if race_check and count and race_check.finds_a_race(self.machine, count) and report_races:
+            raise self.faults.of_all_chips.race(race_check.state["race"])
         if self.values and self.execute_trace and count:
             self.execute_trace(self.values.state, self.machine.trace, count)
 
@@ -225,13 +226,12 @@ class Simulation:
         machine = self.machine
         self.cycles = max(self.cycles, float(machine.cores["time"].max()))
         machine.tasks["end"][machine.progress["launch_task"]] = self.cycles
-        noted = [self.checker.state[0]["misuse"]] if self.checker else []
-        noted += [self.values.state.hosts[0]["fault"]] if self.values else []
-        fault: Fault | None = next((self.faults.violation(v) for v in noted if v["kind"]), None)
-        if fault := fault or self.faults.leftover_flag() or self.faults.leftover_count():
+        if self.race_check and self.race_check.state["misuse"]["kind"]:
+            raise self.faults.of_all_chips.violation(self.race_check.state["misuse"])
+        if self.values and self.values.state.hosts[0]["fault"]["kind"]:
+            raise self.faults.violation(self.values.state.hosts[0]["fault"])
+        if fault := self.faults.leftover_flag() or self.faults.leftover_count():
             raise fault
         machine.expected.fill(0)
-        if self.checker is not None:
-            self.checker.clocks[:] = self.checker.counts
-            self.checker.counters.view(np.uint8).fill(0)
-            self.checker.state["cuts_used"] = self.checker.state["free_cut"] = 0
+        if self.race_check is not None:
+            self.race_check.end_launch(self.number)

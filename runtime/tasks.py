@@ -67,6 +67,7 @@ def _task(
         blocks,
         bool(kernel.calls),
         kernel.op.sym_name.data,
+        kernel.waits_for_peers,
     )
     uses = kernel.parameter_uses
     return Task(

@@ -39,6 +39,9 @@ ALIGNMENT = tuple(memory.alignment_bytes for memory in hardware.Memory)
 GM_TO_UB_ROUTE, UB_TO_GM_ROUTE, GM_TO_L1_ROUTE, ND2NZ_ROUTE, L0C_TO_GM_ROUTE = range(5)
 SCALAR_ROUTE, CODE_ROUTE, SDMA_ROUTE, COUNTER_ROUTE, ROUTES = range(5, 10)
 
+OUTWARD, INWARD = range(2)
+"""The two ways through a chip's port to the network."""
+
 # Scalar operations. The binary ones follow `scalars.BINARY`.
 ADD, SUB, MUL, DIV, REM, FLOOR_DIV, CEIL_DIV, MIN, MAX, AND, OR, XOR = range(12)
 SHIFT_LEFT, SHIFT_RIGHT, EQ, NE, LT, LE, GT, GE = range(12, 20)
@@ -68,7 +71,7 @@ A_BLOCK = 7
 B_BLOCK = BITS = 8
 FIELDS = 9
 FIELD_SLOTS = {
-    **dict.fromkeys(("rows", "m", "repeats", "id"), ROWS),
+    **dict.fromkeys(("rows", "m", "repeats", "id", "chip"), ROWS),
     **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode", "pause"), COLUMNS),
     **dict.fromkeys(("k", "count", "vector", "useful_bytes", "raises"), COUNT),
     **dict.fromkeys(("dst_stride", "dst_repeat", "pitch"), DST_STRIDE),
@@ -85,13 +88,14 @@ SCALAR_RUN = -1
 """In a recording, the site of a stretch of scalar code."""
 
 # Why the sequencer returned.
-RUNNING, FINISHED, PAUSED, STUCK, FAULTED = range(5)
+RUNNING, FINISHED, PAUSED, STUCK, FAULTED, AHEAD = range(6)
+"""A chip is AHEAD if it cannot go on until the others have caught up."""
 
 # Faults.
 NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = range(7)
-BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW = range(7, 12)
-RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE, STALE_CACHE = range(12, 17)
-UNCERTAIN_COUNT, EARLY_RESET = range(17, 19)
+BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW, TWO_CHIPS = range(7, 13)
+RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE, STALE_CACHE = range(13, 18)
+UNCERTAIN_COUNT, EARLY_RESET = range(18, 20)
 
 # What the shadow of a byte says. Where two marks meet in one result, the larger one wins.
 DEFINED, FLOAT_OVERFLOW, INTEGER_OVERFLOW = range(3)

@@ -133,6 +133,9 @@ class Buffer(Record):
     host: int
     shadow: int
     writable: int
+    first_chip: int
+    part_bytes: int
+    """For a window: so many bytes lie on each chip from the first on. For others it is 0."""
 
 
 class Pipe(Record):
@@ -278,6 +281,15 @@ class Tally(Record):
     core: int
 
 
+class Mailbox(Record):
+    """One core's counter for one other chip, with its latest raise."""
+
+    raised: int
+    taken: int
+    site: int
+    arrivals: list[float] = array(PENDING_SETS)
+
+
 class Task(Record):
     """One run of a kernel, launched or called."""
 
@@ -286,6 +298,7 @@ class Task(Record):
     instructions: int
     gm_bytes: int
     hbm_bytes: int
+    link_bytes: int
     hbm_cycles: float
     l2_cycles: float
     """The mean over the slices."""
@@ -393,6 +406,16 @@ class Constants(Record):
     cross_core_latency_cycles: float
     all_core_signal_cycles: float
     event_latency_cycles: float
+    package_chips: int
+    server_chips: int
+    pair_byte_cycles: float
+    port_byte_cycles: float
+    package_byte_cycles: float
+    link_latency_cycles: float
+    package_latency_cycles: float
+    far_latency_cycles: float
+    peer_requests_in_flight: int
+    raise_cycles: float
     memory_start: list[int] = array(MEMORIES)
     """Where each on-chip memory starts in a core's bytes."""
     core_bytes: int
@@ -424,6 +447,15 @@ class Progress(Record):
     hbm_load: Load
     l2_load: Load
     fault: Violation
+    chip_number: int
+    has_peers: int
+    stands_for_all: int
+    """Whether the other chips are not simulated, but taken to do as this one does."""
+    horizon: float
+    """Until then, all that the other chips send is known."""
+    peer_raises: int
+    is_blocked: int
+    """When it is AHEAD: whether only a further raise from another chip lets it go on."""
 
 
 class Event(Record):
@@ -460,6 +492,14 @@ class Machine(NamedTuple):
     tallies: Any
     expected: Any
     """For each core and each counter, the raises that a wait asks for."""
+    mailboxes: Any
+    """For each chip, core and other chip. All the chips share this and the next two."""
+    paths: Any
+    """From each chip to each other, when the way is free."""
+    link_ports: Any
+    """For each direction and chip, when its port is free."""
+    link_bytes: Any
+    """For each direction and other chip, what this one's cores have moved."""
     ready: Any
     events: Any
     ports: Any

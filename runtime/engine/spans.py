@@ -273,6 +273,14 @@ def _owner(machine: Machine, site: Site, instruction: Instruction, memory: int, 
 
 
 @compiled
+def _is_on_two_chips(machine: Machine, span: Span) -> bool:
+    buffer = machine.buffers[span.buffer]
+    if buffer.part_bytes == 0:
+        return False
+    return (span.address - buffer.address) % buffer.part_bytes + extent(span) > buffer.part_bytes
+
+
+@compiled
 def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
     """Fill in the fields and spans from the core's registers. False if that ends in a fault."""
     site = machine.sites[instruction.site]
@@ -336,6 +344,8 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
         span.address = base + offset
         if offset < 0 or offset > limit - extent(span):
             kind = c.OUT_OF_RANGE
+        elif span.memory == c.GM and _is_on_two_chips(machine, span):
+            kind = c.TWO_CHIPS
         elif index and span.memory == c.UB == site.memory[0]:
             if instruction.spans[0].rows and _overlaps_badly(
                 site, instruction.spans[0], span, index

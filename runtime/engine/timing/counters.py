@@ -5,13 +5,14 @@ from .. import instruction_set as isa
 from ..jit import compiled
 from ..records import Instruction, Machine
 from .memory_system import send_requests
+from .network import has_arrived, mailbox_of, raise_peer
 
 GOES_ON, ENDS, NEVER_ENDS = range(3)
 """What becomes of an instruction after one of its requests."""
 
 
 @compiled
-def _send(machine: Machine, instruction: Instruction, now: float, writes: int) -> float:
+def _send(machine: Machine, instruction: Instruction, line: int, now: float, writes: int) -> float:
     """Returns when the answer comes."""
     port = machine.ports[instruction.core, c.S]
     send_requests(
@@ -21,7 +22,7 @@ def _send(machine: Machine, instruction: Instruction, now: float, writes: int) -
         machine.constants[0].routes[c.COUNTER_ROUTE],
         now,
         now,
-        machine.progress[0].counter_address + instruction.fields[c.FLAG_ID] * c.LINE,
+        machine.progress[0].counter_address + line * c.LINE,
         1,
         0,
         c.COUNTER_BYTES,
@@ -37,17 +38,40 @@ def _has_its_count(machine: Machine, wait: Instruction) -> bool:
 
 
 @compiled
-def _can_anything_change(machine: Machine) -> bool:
-    """False if all that is left to happen is polls that will fail, which is a deadlock."""
+def can_anything_change(machine: Machine, expects_peers: bool) -> bool:
+    """False if all that is left to happen is polls that will fail.
+
+    With `expects_peers`, another chip is taken to send the raises that are still missing.
+    """
     for number in range(machine.progress[0].events):
         event = machine.events[number]
         if event.pipe != c.S:
             return True
         head = machine.cores[event.core].pipes[c.S].head
         other = machine.queues[event.core, c.S, head % machine.constants[0].queue_depth]
-        if machine.sites[other.site].opcode != isa.WAIT_COUNTER or _has_its_count(machine, other):
+        opcode = machine.sites[other.site].opcode
+        if opcode == isa.WAIT_PEER:
+            box = mailbox_of(machine, other)
+            if expects_peers or box.raised > box.taken:
+                return True
+        elif opcode != isa.WAIT_COUNTER or _has_its_count(machine, other):
             return True
     return False
+
+
+@compiled
+def serve_peer(machine: Machine, instruction: Instruction, now: float) -> tuple[int, float]:
+    """As `serve_counter`. A wait notes the how-manyth raise it has taken."""
+    if machine.sites[instruction.site].opcode == isa.RAISE_PEER:
+        return ENDS, raise_peer(machine, instruction, now)
+    # A core's counters for its peers share a line, which lies behind those of the launch.
+    answered = _send(machine, instruction, c.COUNTER_IDS + instruction.core, now, 0)
+    box = mailbox_of(machine, instruction)
+    if not has_arrived(box, now):
+        return GOES_ON, max(answered, now + 1)
+    box.taken += 1
+    instruction.fields[c.COUNT] = box.taken
+    return ENDS, answered
 
 
 @compiled
@@ -57,25 +81,26 @@ def serve_counter(machine: Machine, instruction: Instruction, now: float) -> tup
     The count changes, or is seen, when the request reaches L2.
     """
     opcode = machine.sites[instruction.site].opcode
-    tally = machine.tallies[instruction.fields[c.FLAG_ID]]
+    id = instruction.fields[c.FLAG_ID]
+    tally = machine.tallies[id]
     pipe = machine.cores[instruction.core].pipes[c.S]
     task = machine.tasks[instruction.task]
     if opcode == isa.WAIT_COUNTER:
-        answered = _send(machine, instruction, now, 0)
+        answered = _send(machine, instruction, id, now, 0)
         task.polls += 1
         if _has_its_count(machine, instruction):
             task.barrier_wait += answered - instruction.started
             return ENDS, answered
         again = answered + instruction.fields[c.PAUSE]
-        return GOES_ON if _can_anything_change(machine) else NEVER_ENDS, again
+        return GOES_ON if can_anything_change(machine, True) else NEVER_ENDS, again
     if opcode == isa.RESET_COUNTER:
         tally.value = 0
-        return ENDS, _send(machine, instruction, now, 1)
+        return ENDS, _send(machine, instruction, id, now, 1)
     # An atomic store goes through the data cache, which fetches its line and then writes it back.
     pipe.row += 1
     if pipe.row == 1:
-        return GOES_ON, _send(machine, instruction, now, 0)
+        return GOES_ON, _send(machine, instruction, id, now, 0)
     tally.value += 1
     tally.site = instruction.site
     tally.core = instruction.core
-    return ENDS, _send(machine, instruction, now, 1)
+    return ENDS, _send(machine, instruction, id, now, 1)

@@ -97,7 +97,9 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
             start = core.flag_time[_set_slot(core, link, 1)]
         link = link * len(machine.cores) + instruction.core
     elif isa.IS_SYNC[site.opcode]:
-        is_in_memory = isa.IS_EVENT[site.opcode] or isa.IS_COUNTER[site.opcode]
+        is_in_memory = (
+            isa.IS_EVENT[site.opcode] or isa.IS_COUNTER[site.opcode] or isa.IS_PEER[site.opcode]
+        )
         link = instruction.fields[c.FLAG_ID if is_in_memory else c.TOKEN]
         start = max(start, pipe.done_at) if site.opcode in (isa.SET_CROSS, isa.NOTIFY) else start
     if isa.IS_SYNC[site.opcode]:
@@ -229,7 +231,8 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         instruction = queued(machine, number, index, pipe.head)
         site = machine.sites[instruction.site]
         start = instruction.started = max(instruction.issued, pipe.free_at)
-        if isa.IS_COUNTER[site.opcode] and _goes_to_a_counter(machine, site, instruction):
+        is_counting = isa.IS_COUNTER[site.opcode] and _goes_to_a_counter(machine, site, instruction)
+        if is_counting or isa.IS_PEER[site.opcode]:
             pipe.awaits_memory = 1
             pipe.row = 0
             schedule(machine, start, number, index)

@@ -4,18 +4,21 @@ Only the memory system needs requests in order of time, so each core runs ahead 
 all that it can do waits for memory or for another core.
 """
 
+import numpy as np
+
 from .. import codes as c
 from .. import instruction_set as isa
 from ..jit import compiled, entry_point
 from ..records import Machine
-from .counters import ENDS, GOES_ON, serve_counter
+from .counters import ENDS, GOES_ON, can_anything_change, serve_counter, serve_peer
 from .cross_core import wake
 from .events import schedule, take_earliest
 from .icache import FETCH, PRELOAD, serve_miss, serve_preload, wait_for_code
+from .network import mailbox_of, owner_of
 from .pipes import queued, retire, run_pipe
 from .recording import is_nearly_full
 from .scalar_unit import run_scalar
-from .transfers import UNFINISHED, serve_transfer
+from .transfers import UNFINISHED, global_span, serve_transfer
 
 
 @compiled
@@ -50,14 +53,19 @@ def _serve_memory(machine: Machine) -> None:
     else:
         instruction = queued(machine, number, index, core.pipes[index].head)
         opcode = machine.sites[instruction.site].opcode
-        if isa.IS_COUNTER[opcode]:
-            outcome, free_at = serve_counter(machine, instruction, now)
+        if isa.IS_COUNTER[opcode] or isa.IS_PEER[opcode]:
+            if isa.IS_PEER[opcode]:
+                outcome, free_at = serve_peer(machine, instruction, now)
+            else:
+                outcome, free_at = serve_counter(machine, instruction, now)
             if outcome == GOES_ON:
                 schedule(machine, free_at, number, index)
             if outcome != ENDS:
                 return
             latency = 0.0
-            if opcode == isa.WAIT_COUNTER:
+            if opcode == isa.WAIT_PEER:
+                instruction.started = free_at
+            elif opcode == isa.WAIT_COUNTER:
                 instruction.started = core.working_since = free_at
         else:
             free_at, latency = serve_transfer(machine, core, instruction, now)
@@ -69,14 +77,39 @@ def _serve_memory(machine: Machine) -> None:
     wake(machine, number)
 
 
+@compiled
+def _is_ahead_of_peers(machine: Machine) -> bool:
+    """Whether the next request depends on what other chips have not been simulated to do yet."""
+    progress = machine.progress[0]
+    event = machine.events[0]
+    if event.pipe >= c.PIPES:
+        return False
+    head = machine.cores[event.core].pipes[event.pipe].head
+    instruction = queued(machine, event.core, event.pipe, head)
+    opcode = machine.sites[instruction.site].opcode
+    is_late = event.time > progress.horizon
+    progress.is_blocked = 0
+    if opcode != isa.WAIT_PEER:
+        is_transfer = is_late and not isa.IS_SYNC[opcode]
+        return is_transfer and owner_of(machine, global_span(instruction)) != progress.chip_number
+    box = mailbox_of(machine, instruction)
+    is_alone = progress.horizon == np.inf
+    if box.raised > box.taken or not (is_late or is_alone):
+        return False
+    progress.is_blocked = not can_anything_change(machine, False)
+    return is_late or progress.is_blocked == 1
+
+
 @entry_point
 def run_launch(machine: Machine) -> int:
-    """Go on until the launch ends or faults, or the trace must be emptied."""
+    """Go on until the launch ends or faults, the trace must be emptied, or the chip is ahead."""
     progress = machine.progress[0]
     while progress.ready or progress.events:
         if is_nearly_full(machine):
             return c.PAUSED
         if not progress.ready:
+            if progress.has_peers and _is_ahead_of_peers(machine):
+                return c.AHEAD
             _serve_memory(machine)
             continue
         progress.ready -= 1

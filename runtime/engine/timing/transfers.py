@@ -6,6 +6,7 @@ from ..jit import compiled
 from ..records import Constants, Core, Instruction, Machine, Site, Span
 from . import load
 from .memory_system import next_send, send_requests
+from .network import owner_of, send_to_peer
 
 CHUNK_BYTES = 16384
 CHUNK_ROWS = 32
@@ -70,22 +71,31 @@ def serve_transfer(
         count = min(rows - pipe.row, CHUNK_BYTES // size, CHUNK_ROWS)
         part = size
 
-    # An atomic store reads its lines before it writes them.
-    for is_write in range(0 if site.atomic else writes, writes + 1):
-        send_requests(
-            machine,
-            task,
-            port,
-            route,
-            instruction.started,
-            now,
-            address,
-            count,
-            span.stride,
-            part,
-            is_write,
-            bypass,
+    owner = owner_of(machine, span)
+    started = instruction.started
+    stride = span.stride
+    if owner != machine.progress[0].chip_number:
+        send_to_peer(
+            machine, port, route, owner, started, now, address, count, stride, part, writes
         )
+        task.link_bytes += count * part
+    else:
+        # An atomic store reads its lines before it writes them.
+        for is_write in range(0 if site.atomic else writes, writes + 1):
+            send_requests(
+                machine,
+                task,
+                port,
+                route,
+                started,
+                now,
+                address,
+                count,
+                stride,
+                part,
+                is_write,
+                bypass,
+            )
     if site.memory[0] == c.L1:
         load.level(constants, core.l1_load, now)
         load.add_work(constants, core.l1_load, count * part / constants.l1_write_bytes_per_cycle)
