@@ -20,6 +20,7 @@ from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import inserter_before, replace_by
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import known
+from ...dialects.common.sizes import Shape
 from ...dialects.common.traversal import users
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.graph.primitives import with_size
@@ -205,6 +206,15 @@ def _split(parts: int, op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
     return build.reduce("sum", build.matmul(left, build.reshape(b, (parts, k // parts, n))), 0)
 
 
+def _earlier_copy(stored: SSAValue, shape: Shape, op: graph.MatmulOp) -> SSAValue | None:
+    """Matmuls that share an operand share its padded copy."""
+    for user in users(stored):
+        is_a_copy = isinstance(user, graph.ConcatOp) and user.operands[0] is stored
+        if is_a_copy and shape_of(user.results[0]) == shape and user.is_before_in_block(op):
+            return user.results[0]
+    return None
+
+
 def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -> SSAValue:
     operands = list(op.operands)
     for index in which:
@@ -213,8 +223,11 @@ def _pad(which: list[int], line: int, op: graph.MatmulOp, build: GraphBuilder) -
         axis = len(shape) - 1
         width = shape[-1]
         assert isinstance(width, int)
-        zeros = build.splat(0, element_of(stored), with_size(shape, axis, -width % line))
-        same = build.slice(build.concat([stored, zeros], axis), axis, 0, width)
+        padded = _earlier_copy(stored, with_size(shape, axis, width + -width % line), op)
+        if padded is None:
+            zeros = build.splat(0, element_of(stored), with_size(shape, axis, -width % line))
+            padded = build.concat([stored, zeros], axis)
+        same = build.slice(padded, axis, 0, width)
         operands[index] = build.transpose(same, (1, 0)) if is_transposed else same
     return build.matmul(*operands)
 
