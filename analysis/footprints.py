@@ -55,7 +55,7 @@ class Footprints:
             return self._of_invocation(op)
         if isinstance(op, graph.FusionOp) and (overwritten := scatter_target(op)) is not None:
             return Footprint(frozenset(op.operands), frozenset([*op.results, overwritten]))
-        if isinstance(op, graph.GraphOp | graph.FusionOp):
+        if isinstance(op, graph.GraphOp | graph.FusionOp | graph.CollectiveOp):
             return Footprint(frozenset(op.operands), frozenset(op.results))
         if isinstance(op, aicore.Instruction):
             written = () if op.written_buffer is None else (op.written_buffer,)

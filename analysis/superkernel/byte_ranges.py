@@ -14,6 +14,8 @@ from ...dialects.common.syntax import Item
 
 _MAX_STEPS = 1500
 """For each core. A kernel that runs longer than this hardly notices a barrier."""
+_BEYOND_REGIONS = (aicore.ScalarLoadOp, aicore.ContinueIfOp, aicore.PeerOp)
+"""With these, what a core touches depends on values, or includes what other chips touch."""
 
 
 class Unknown(Exception):
@@ -73,7 +75,7 @@ class _Core:
     def run(self, block: Block) -> list[int]:
         for op in block.ops:
             self.steps += 1
-            if self.steps > _MAX_STEPS or isinstance(op, aicore.ScalarLoadOp | aicore.ContinueIfOp):
+            if self.steps > _MAX_STEPS or isinstance(op, _BEYOND_REGIONS):
                 raise Unknown
             if isinstance(op, scf.YieldOp):
                 return list(map(self.get, op.operands))

@@ -14,6 +14,7 @@ from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import walk
 from ...dialects.model import tensor_type
 from ...targets import Target
+from ..cost.links import phase_us
 from ..cost.prices import (
     barrier_us,
     handover_cycles,
@@ -80,6 +81,9 @@ class _Planner:
         self.target = target
         self.cubes = cubes
         self.follows_a_table = cache(_follows_a_table)
+        self.meets_peers = cache(_meets_peers)
+        windows = (x.owner for x in merged.outside.values() if isinstance(x, SSAValue))
+        self.chips = min((x.among for x in windows if isinstance(x, model.WindowOp)), default=1)
         seen = {x for step in merged.steps for x in merged.footprint(step).writes}
         self.sizes = {step: self._fresh_reads(step, seen) for step in merged.steps}
         self.most_streamed = self._most_streamed_bytes()
@@ -110,6 +114,8 @@ class _Planner:
         if step.follows_barrier or step.follows_counter:
             # A counter is quicker, but to fetch too much costs less than to fetch too little.
             idle_us += barrier_us(target, self.cubes)
+        if self.meets_peers(step.callee):
+            idle_us += phase_us(target, self.chips, 0)
         if self._is_steered_mix(step):
             idle_us += _HANDOVERS_PER_STEERED_CALL * handover_cycles(target) / target.chip.clock_mhz
         return idle_us
@@ -164,7 +170,9 @@ class _Planner:
                     Fetches(step, after, wanted, caches, passing_bytes, self.room, is_awaited)
                 )
             touched = merged.footprint(step).touched - sizes.keys()
-            passing[step] = {x for x in touched if not isinstance(x.owner, model.WeightOp)}
+            passing[step] = {
+                x for x in touched if not isinstance(x.owner, model.WeightOp | model.WindowOp)
+            }
 
             if fetched < total:
                 after = step
@@ -230,3 +238,7 @@ def _total_bytes(tensors: set[SSAValue]) -> Size:
 
 def _follows_a_table(kernel: aicore.KernelOp) -> bool:
     return any(isinstance(op, aicore.ScalarLoadOp) for op in walk(kernel))
+
+
+def _meets_peers(kernel: aicore.KernelOp) -> bool:
+    return kernel.runs_operation(aicore.WaitPeerOp.name)

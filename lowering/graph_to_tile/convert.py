@@ -9,6 +9,7 @@ from ... import passes
 from ...dialects import graph
 from ...dialects.common.diagnostics import error_at
 from ...dialects.model import interface
+from .collectives import lower_collectives
 from .fusions import lower_fusions
 
 
@@ -21,6 +22,7 @@ class GraphToTilePass(ModulePass):
 
     Fusions with equal work and schedules share one kernel. A field that is `auto` becomes scalar
     code before the launch. A schedule with splits leads to a further launch, which joins the parts.
+    A collective becomes a vector kernel that reads its peers' parts of a `model.window`.
 
     The lowering chooses nothing. It first runs `graph-scatter-in-place`, and then
     `graph-choose-schedules` for any fusion without a schedule. Its options stand for further passes
@@ -48,6 +50,7 @@ class GraphToTilePass(ModulePass):
                     raise error_at(inner, message)
         for step in self._choosing_passes():
             step.apply(ctx, op)
+        lower_collectives(op)
         lower_fusions(op)
 
     def _choosing_passes(self) -> Iterator[ModulePass]:

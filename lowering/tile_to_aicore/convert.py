@@ -38,7 +38,7 @@ class TileToAICorePass(ModulePass):
         cubes = cube_cores_of(op, target)
         host = [inner for top in op.ops if not isinstance(top, KernelBase) for inner in walk(top)]
         for inner in host:
-            if isinstance(inner, graph.GraphOp | graph.FusionOp):
+            if isinstance(inner, graph.GraphOp | graph.FusionOp | graph.CollectiveOp):
                 raise error_at(inner, f"{inner.name} is left over; run convert-graph-to-tile first")
 
         max_blocks: dict[str, int] = {}

@@ -13,7 +13,7 @@ from ...dialects.aicore.builder import AICoreBuilder
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.editing import remove_dead_code
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int
+from ...dialects.common.emitter import Int, item
 from ...dialects.common.traversal import walk
 from ...dialects.tile.structure import WRAPPING_INTEGERS
 from ...targets import Target
@@ -28,6 +28,8 @@ def lower_kernel(kernel: tile.KernelOp, target: Target) -> aicore.KernelOp:
     unit = Unit.VECTOR
     if any(isinstance(op, tile.MatmulOp) for op in walk(kernel)):
         unit = Unit.MIX if vector_values else Unit.CUBE
+        for op in (op for op in walk(kernel) if isinstance(op, tile.MeetOp)):
+            raise error_at(op, "a kernel with a matmul cannot have a tile.meet")
     unit = Unit.COMBINED if target.features.combined_core else unit
     if any(isinstance(op, tile.StoreIndexOp) for op in walk(kernel)):
         unit = Unit.AICPU
@@ -68,6 +70,16 @@ class _KernelLowering(CarriedLowering, VectorTileLowering, StoreLowering):
     def prepare_turn(self, grid: tile.GridOp) -> Callable[[Sequence[Int]], None] | None:
         return self.handovers.delivery_for(grid)
 
+    def meet(self, op: tile.MeetOp) -> None:
+        """Each chip starts with its next neighbour, so that all raises do not go to one at once."""
+        window = self.pointers[op.window]
+        rank, first, among = map(self.int_of, (op.rank, op.first_chip, op.among))
+        with self.core.loop(1, among) as distance:
+            self.core.emit(aicore.RaisePeerOp(window, item(first + (rank + distance) % among)))
+        with self.core.loop(1, among) as distance:
+            peer = first + (rank + among - distance) % among
+            self.core.emit(aicore.WaitPeerOp(window, item(peer)))
+
     def lower_tile_operation(self, op: Operation) -> None:
         if op in self.handovers.direct:
             self.handovers.declare(op)
@@ -82,6 +94,8 @@ class _KernelLowering(CarriedLowering, VectorTileLowering, StoreLowering):
             self.pointers[op.result] = buffer
         elif isinstance(op, tile.PieceOp | tile.PutOp):
             self.put(op)
+        elif isinstance(op, tile.MeetOp):
+            self.meet(op)
         elif isinstance(op, tile.ElementOp):
             self.ints[op.result] = self.element(op)
         elif isinstance(op, tile.StorePartOp):

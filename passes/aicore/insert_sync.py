@@ -40,7 +40,8 @@ class InsertSyncPass(ModulePass):
 
     Different runs of one store to global memory are taken not to overlap, unless it has the
     attribute `aicore.may_overwrite`. Stores with the same `aicore.part_of_store` count as one. A
-    core's program that has a flag or barrier already is left alone.
+    core's program that has a flag or barrier already is left alone. A core drains its pipes before
+    an `aicore.raise_peer`.
     Run `aicore-allocate` and `aicore-split-mix` first.
     """
 
@@ -61,6 +62,17 @@ class InsertSyncPass(ModulePass):
             elif not is_synchronised(scope):
                 _Synchroniser(scope.unit.data, limit, sync.flag_pool).run(scope.body.block, False)
                 _order_small_mmads(scope)
+                _drain_before_raises(scope)
+
+
+def _drain_before_raises(scope: Operation) -> None:
+    """Another chip may touch the window once a raise arrives. A loop of raises drains once."""
+    for op in [op for op in walk(scope) if isinstance(op, aicore.RaisePeerOp)]:
+        around = op.parent_op()
+        is_loop_of_raises = isinstance(around, scf.ForOp) and not any(
+            isinstance(inner, aicore.Instruction) for inner in walk(around)
+        )
+        _put_before(around if around and is_loop_of_raises else op, aicore.PipeBarrierOp(Pipe.ALL))
 
 
 def _expect_split(kernel: Operation) -> None:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -106,15 +106,29 @@ def _live_ranges(
     for op in block.ops:
         if isinstance(op, tile.TilingOp):
             kept_apart |= footprint(op).writes
-        elif isinstance(op, model.ChoicesOp):
+        elif isinstance(op, model.ChoicesOp | model.CountsOp):
             kept_apart.add(op.tensor)
     live_ranges: dict[model.AllocOp, LiveRange] = {}
     for op in block.ops:
         if isinstance(op, model.AllocOp) and op.result not in kept_apart:
-            uses = [position[block.find_ancestor_op_in_block(x) or op] for x in users(op.result)]
+            touching = [*users(op.result), *_producers_for_a_collective(op.result)]
+            uses = [position[block.find_ancestor_op_in_block(x) or op] for x in touching]
             size = aligned(max(sizes.nominal(op.result.type.size_bytes), 1), _ALIGNMENT)
             live_ranges[op] = LiveRange(size, min(uses, default=0), max(uses, default=0))
     return live_ranges
+
+
+def _producers_for_a_collective(tensor: SSAValue) -> Iterator[Operation]:
+    """A collective's result counts as live from the time when its operand is made.
+
+    If it took the bytes of what the kernels beside that producer read, it would wait for them all.
+    """
+    for op in users(tensor):
+        has_a_window = any(isinstance(x.owner, model.WindowOp) for x in op.operands)
+        if has_a_window and tensor in footprint(op).writes:
+            source = op.operands[0]
+            if isinstance(source.owner, model.AllocOp):
+                yield from users(source)
 
 
 def _offsets(

@@ -16,7 +16,9 @@ from ....dialects.common.traversal import walk
 
 
 def needs_wait(op: Operation, settled: Collection[SSAValue]) -> bool:
-    if isinstance(op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp | aicore.NotifyOp):
+    if isinstance(
+        op, aicore.SetCrossFlagOp | aicore.WaitCrossFlagOp | aicore.NotifyOp | aicore.PeerOp
+    ):
         return True
     if not isinstance(op, aicore.Instruction | aicore.ScalarLoadOp):
         return False
