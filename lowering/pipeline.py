@@ -16,6 +16,7 @@ from .tile_to_aicore.convert import TileToAICorePass
 SWITCHES = (
     "fusion",
     "join-matmuls",
+    "overlap-collectives",
     "double-buffer",
     "superkernel",
     "scoped-sync",
@@ -49,6 +50,8 @@ def default_pipeline(
     superkernels: Iterable[str] = (),
     quantize: str | None = None,
     kv_dtype: str | None = None,
+    chips: int | None = None,
+    tp: int | None = None,
 ) -> list[ModulePass]:
     """A new list each time, which a caller may edit and give to `compile(pipeline=...)`."""
     off = parse_switches(disable)
@@ -67,12 +70,16 @@ def default_pipeline(
     add(passes.RoundDecisionsPass())
     add(passes.FoldPass())
     add(passes.GroupMatmulsPass())
+    if chips is not None or tp is not None:
+        add(passes.ShardPass(chips or tp or 1, tp))
+    add(passes.OverlapCollectivesPass(), unless="overlap-collectives")
     if "fusion" not in off:
         add(passes.JoinProjectionsPass(), unless="join-matmuls")
     if quantize is not None:
         add(passes.QuantizePass(parse_scheme(quantize), required=True))
     if kv_dtype is not None:
         add(passes.QuantizeCachePass(parse_kv_dtype(kv_dtype)))
+    add(passes.PlanCollectivesPass())
     add(passes.CheckTypesPass())
     add(passes.DecomposePass())
     add(passes.FoldPass())

@@ -18,7 +18,7 @@ from ...dialects.common.traversal import users
 from ...dialects.graph.builder import GraphBuilder, shape_of
 from ...dialects.graph.quantized import quantized_rows
 from ...dialects.graph.selection import MAX_POSITIONS
-from ...dialects.model import TensorType, interface
+from ...dialects.model import SplitOp, TensorType, interface
 from ...dialects.model.interface import Port
 from ...errors import InputError
 from .check_types import targets_with
@@ -97,6 +97,7 @@ class _Caches:
         self.outputs.append(Port(name, scales_type, Element.F32, updates=name))
         for ports, index in ((self.inputs, old.index), (self.outputs, output)):
             ports[index] = replace(ports[index], type=bytes_type, given_as=Element.I8)
+        self._move_splits(self.inputs[old.index].name, self.outputs[output].name, name)
         old_bytes = Rewriter.replace_value_with_new_type(old, bytes_type)
 
         build = GraphBuilder(inserter_before(write), write.location, widen=True)
@@ -108,6 +109,18 @@ class _Caches:
         Rewriter.replace_op(write, [], [new])
         self.returned.operands = [*self.returned.operands, new_scales]
         self.scales[new] = new_scales
+
+    def _move_splits(self, input: str, output: str, scales: str) -> None:
+        """If chips share the heads, they do so on the heads' new axis, and share the scales too."""
+        for op in list(self.function.body.ops):
+            if isinstance(op, SplitOp) and op.key.data == {"input": input, "output": output}.get(
+                op.kind.data
+            ):
+                keys = op.key.data, scales
+                splits = [
+                    SplitOp(op.kind.data, key, 1, op.parts.value.data, op.among) for key in keys
+                ]
+                Rewriter.replace_op(op, splits)
 
     def _written_state(
         self, cache: SSAValue, attention: graph.PagedAttentionOp
