@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from ...errors import InputError
 from ...targets import BUILT_IN, DEFAULT_TARGET, Target, load_target
+from .collectives import is_collective
 from .measurements import Measurement
 
 _NAME = re.compile(
     r"(?<!\d)(910b[1-4])(?!\d)|(?<!\d)(310p)|(?:^|ascend\W?)(950)(?!\d| ?mhz)|\b(950)(?:pr|dt)"
 )
 _FAMILY_910B = re.compile(r"(?<!\d)910b(?!\d)|\ba2\b")
+_SERVER = re.compile(r"(?:atlas |ascend ?)?(a3|a2|910b)\b")
+"""For a collective, the kind of server matters, and its cores hardly do."""
 _CLOCK = re.compile(r"([1-9]\d{0,4}) ?mhz")
 
 
@@ -20,6 +23,8 @@ def target_for(row: Measurement) -> Target:
     if not row.has_label:
         raise InputError(f"the file does not say which chip was measured; {remedy}")
     label = row.chip.lower()
+    if is_collective(row) and (server := _SERVER.match(label)):
+        return load_target("a3" if server[1] == "a3" else DEFAULT_TARGET)
     names = {"".join(groups) for groups in _NAME.findall(label)}
     if len(names) == 1:
         return load_target(names.pop())

@@ -17,16 +17,17 @@ from ...targets.loader import constants_of, target_text
 from ...targets.validation import CALIBRATE_PREFIX
 from ..progress import Status
 from ..summary import standard_output
-from . import display
+from . import collectives, display
 from .comparison import Comparison, compare
 from .coverage import coverage_of, print_coverage
-from .fit import FITTED, KnownTimes, fit, resimulate
+from .fit import FITTED, FITTED_TO_COLLECTIVES, KnownTimes, fit, resimulate
 from .measurements import Measurement, read_measurements
 from .tasks.attention import count_scores
 from .validation import FamilyErrors, errors_by_family, held_out, print_validation
 
 _MANY_SCORES = 2**29
 """Such a row takes a few seconds to simulate, and the largest ones minutes."""
+_MANY_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,12 @@ def calibrate(
         row.omitted("not selected") for row in measurements.rows if row.line not in chosen
     ]
     if not long:
-        reason = f"attention with over {_MANY_SCORES} scores, which --long includes"
-        measurements.omissions.extend(row.omitted(reason) for row in rows if _is_long(row))
-        rows = [row for row in rows if not _is_long(row)]
+        reasons = [_why_long(row) for row in rows]
+        pairs = list(zip(rows, reasons, strict=True))
+        measurements.omissions.extend(
+            row.omitted(f"{reason}, which --long includes") for row, reason in pairs if reason
+        )
+        rows = [row for row, reason in pairs if reason is None]
     with Status() as status:
         status.start_simulating()
         comparisons = compare(
@@ -117,7 +121,13 @@ def _entry(comparison: Comparison) -> Mapping[str, object]:
     }
 
 
-def _is_long(row: Measurement) -> bool:
+def _why_long(row: Measurement) -> str | None:
+    if collectives.is_collective(row) and collectives.bytes_moved(row) > _MANY_BYTES:
+        return f"a collective that moves over {_MANY_BYTES} bytes"
+    return f"attention with over {_MANY_SCORES} scores" if _has_many_scores(row) else None
+
+
+def _has_many_scores(row: Measurement) -> bool:
     if row.task is not None:
         return count_scores(row.op, row.task) > _MANY_SCORES
     sizes = [row.shape.get(key, "") for key in ("b", "hq", "sq", "skv")]
@@ -140,6 +150,12 @@ def _fit(comparisons: Sequence[Comparison], path: Path) -> _Fit:
     origin = f"{CALIBRATE_PREFIX}{entries[0].row.chip} in {path.name}"
     known: KnownTimes = {}
     with Status() as status:
+        if all(collectives.is_collective(entry.row) for entry in entries):
+            # The rows of other algorithms would teach the links what those algorithms cost.
+            entries = [x for x in entries if collectives.is_like_ours(x.row)] or entries
+            target = fit(entries, origin, status.counting("fitting, step"), FITTED_TO_COLLECTIVES)
+            fitted = resimulate(entries, target)
+            return _Fit(fitted, errors_by_family(entries, fitted, []))
         target = fit(entries, origin, status.counting("fitting, step"), known=known)
         fitted = resimulate(entries, target)
         unseen = held_out(entries, known, status.counting("leaving out family"))
@@ -156,7 +172,11 @@ def _print_fit(
         console.print(Text(f"\n{note} Pick another with --chip."))
     old = constants_of(sources[chip][0].target)
     new = constants_of(fitted[0].target)
-    changes = [f"  {key}: {old[key][0]} -> {new[key][0]}" for key in FITTED if old[key] != new[key]]
+    changes = [
+        f"  {key}: {old[key][0]} -> {new[key][0]}"
+        for key in (*FITTED, *FITTED_TO_COLLECTIVES)
+        if old[key] != new[key]
+    ]
     heading = f"\nWrote {output}, with {len(changes)} constants changed:"
     note = "These errors are in-sample: the fit drew on the same rows."
     console.print(Text("\n".join([heading, *changes, "", note])))

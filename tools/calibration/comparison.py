@@ -14,7 +14,7 @@ from ...lowering import default_pipeline
 from ...passes.graph.choose_cores import ChooseCoresPass
 from ...runtime.executable import Executable
 from ...targets import Target
-from . import emitted, tutorial
+from . import collectives, emitted, tutorial
 from .chips import target_for
 from .graphs import model_of
 from .measurements import Measurement, Omission
@@ -44,6 +44,8 @@ def _target_at(path: Path, row: Measurement) -> Target:
 def _module(row: Measurement, target: Target) -> ModuleOp:
     if row.folder is not None:
         return emitted.program_of(Path(row.folder), row.digest)
+    if collectives.is_collective(row):
+        return collectives.module_of(row, target)
     if "case" not in row.shape:
         fewer = row.cube_cores is not None and 0 < row.cube_cores < target.chip.cube_cores
         cores = row.cube_cores if fewer else None
@@ -65,7 +67,9 @@ def simulate(row: Measurement, module: ModuleOp, target: Target) -> float:
     inputs, dims = None, {}
     if row.folder is not None:
         inputs, dims = emitted.sample_of(Path(row.folder), module, row.shape)
-    cache = "warm" if row.cache == "warm" else "cold"
+    # Collectives are measured in a loop over the same buffers.
+    is_warm = row.cache == "warm" or (row.cache == "unknown" and collectives.is_collective(row))
+    cache = "warm" if is_warm else "cold"
     report = Executable(module, target, {}).time(dims, cache, inputs=inputs)
     return report.time_us + (target.launch.replay_us if row.timing == "host" else 0)
 

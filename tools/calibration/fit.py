@@ -27,6 +27,15 @@ FITTED = (
     "launch.mix_base_us",
     "launch.replay_us",
 )
+FITTED_TO_COLLECTIVES = (
+    "network.pair_gb_per_s",
+    "network.port_gb_per_s",
+    "network.package_gb_per_s",
+    "network.latency_us",
+    "network.package_latency_us",
+    "network.far_latency_us",
+    "network.raise_ns",
+)
 MAX_ROWS = 40
 _MAX_SIMULATED_US = 2000
 _ROUNDS = 4

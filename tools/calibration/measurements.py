@@ -41,6 +41,7 @@ _SPELLINGS = {
     if name != "duration(us)"
 }
 """A profile's columns, by the names that versions and exporters give them, without punctuation."""
+_COLLECTIVE_COLUMNS = ("chips", "bytes")
 _OPERAND_COLUMNS = ("dtype", "shape", "input shapes", "input data types")
 _MICROSECONDS = ("us", "usec", "microsecond", "microseconds")
 _OTHER_UNITS = ("ns", "nanoseconds", "ms", "milliseconds", "s", "seconds", "cycles")
@@ -184,7 +185,8 @@ def _record(place: str, header: list[str], row: list[str]) -> dict[str, str]:
 
 def _expect_columns(path: Path, header: list[str]) -> None:
     if "duration_us" in header:
-        needed = ["op", "dtype", "shape"]
+        is_of_collectives = "shape" not in header and "bytes" in header
+        needed = ["op", "dtype", *(_COLLECTIVE_COLUMNS if is_of_collectives else ["shape"])]
     else:
         kind = next((name for name in _TYPE_COLUMNS if name in header), _TYPE_COLUMNS[0])
         needed = [kind, "input shapes", "input data types", "output shapes", "output data types"]
@@ -218,13 +220,24 @@ def _choice(record: Mapping[str, str], column: str, *choices: str) -> str:
     return value
 
 
+def _shape_of_a_collective(record: Mapping[str, str]) -> str:
+    entries: list[str] = []
+    for column in _COLLECTIVE_COLUMNS:
+        number = re.fullmatch(r"([1-9]\d{0,11})(?:[.,]0{0,2})?", record[column], re.ASCII)
+        if number is None:
+            raise ValueError(f"{column} is '{record[column]}', which is not a whole number above 0")
+        entries.append(f"{column}={number[1]}")
+    return " ".join(entries)
+
+
 def _from_table(
     line: int, record: Mapping[str, str], mark: str | None, beside: Path
 ) -> Measurement:
     is_program = record["op"].lower() == "program"
-    entries = [entry.partition("=") for entry in record["shape"].lower().split()]
+    shape = record["shape"] if "shape" in record else _shape_of_a_collective(record)
+    entries = [entry.partition("=") for entry in shape.lower().split()]
     if not (entries or is_program) or not all(key and value for key, _, value in entries):
-        raise ValueError(f"the shape '{record['shape']}' is not a list such as 'm=16 n=64 k=64'")
+        raise ValueError(f"the shape '{shape}' is not a list such as 'm=16 n=64 k=64'")
     cores = re.fullmatch(r"(\d*)(?:[.,]0*)?", record.get("cube_cores", ""))
     if cores is None:
         raise ValueError(f"cube_cores is '{record['cube_cores']}', which is not a whole number")

@@ -11,7 +11,7 @@ def calibrate_command(
         Path,
         typer.Argument(
             metavar="MEASURED.csv",
-            help="A table of shapes, or msprof's op_summary or kernel_details.",
+            help="A table of shapes or collectives, or msprof's op_summary or kernel_details.",
         ),
     ],
     output: Annotated[
@@ -41,7 +41,9 @@ def calibrate_command(
     ] = None,
     long: Annotated[
         bool,
-        typer.Option("--long", help="Include the largest attentions, which take minutes each."),
+        typer.Option(
+            "--long", help="Include the largest attentions and collectives, which are slow."
+        ),
     ] = False,
 ) -> None:
     """Compare simulated with measured kernel times, and fit a target to them."""
