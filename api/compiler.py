@@ -56,11 +56,13 @@ def compile(
     print_ir_after: Iterable[str] = (),
     time_passes: bool = False,
     kv_dtype: str | None = None,
+    chips: int | None = None,
+    tp: int | None = None,
 ) -> Program:
     """Compile a model, which is left as it is.
 
     - `target` defaults to the one that the IR names, or else `910b2`.
-    - `dtype`, `quantize`, `kv_dtype`, `disable` and `cores` are the command's options.
+    - `dtype`, `quantize`, `kv_dtype`, `disable`, `cores`, `chips` and `tp` are as in the command.
     - `pipeline` takes the place of the default passes. IR at the aicore level gets no others.
     - `dims` fixes dimensions now instead of at launch.
     - `to` stops at the end of a level.
@@ -81,6 +83,8 @@ def compile(
         dims=dims,
         to=to,
         superkernels=superkernels,
+        chips=chips,
+        tp=tp,
     )
     if pipeline is not None:
         pipeline = expect_passes(pipeline, "pipeline must be")
@@ -103,7 +107,7 @@ def compile(
 
 
 def _refuse_options_of_the_default_pipeline(options: Options) -> None:
-    for name in ("superkernels", "quantize", "kv_dtype", "disable"):
+    for name in ("superkernels", "quantize", "kv_dtype", "disable", "chips"):
         if getattr(options, name):
             raise InputError(
                 f"{name} has no effect on a pipeline of your own; give it to default_pipeline"
@@ -159,6 +163,8 @@ class _Compilation:
             options = replace(options, target=self.chip.name)
         tuned = None
         if self.tuning is not None and self.tuning_path is not None:
+            if options.chips not in (None, 1):
+                raise InputError("a tuning file is for one chip, so it cannot be used with --chips")
             options = replace(options, disable=options.disable | self.tuning.switches_off)
             subject = Subject.of(
                 model,

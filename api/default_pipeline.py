@@ -29,6 +29,8 @@ class DefaultPipelinePass(PipelinePass):
     dims: tuple[str, ...] = ()
     superkernels: tuple[str, ...] = ()
     kv_dtype: str | None = None
+    chips: int | None = None
+    tp: int | None = None
 
     def expand(self, module: ModuleOp) -> list[ModulePass]:
         options = Options.checked(
@@ -41,5 +43,7 @@ class DefaultPipelinePass(PipelinePass):
             dims=parse_dimensions(self.dims),
             to=self.to,
             superkernels=self.superkernels,
+            chips=self.chips,
+            tp=self.tp,
         )
         return passes_for(module, options)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -11,14 +12,17 @@ from ..dialects.common import sizes
 from ..dialects.common.diagnostics import gibibytes
 from ..dialects.common.elements import Element
 from ..dialects.common.emitter import ceil_div
-from ..dialects.model import WeightOp
+from ..dialects.model import WeightOp, interface
 from ..errors import InputError
 from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
+from ..passes.graph.shard.hints import MOST_FOR_WEIGHTS
 from ..targets import BUILT_IN, Target, load_target
 from .options import Options
+from .pipeline import passes_for
 
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")
+_LARGEST_NETWORK = "a3"
 
 
 def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None:
@@ -29,6 +33,9 @@ def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None
     if needed <= room:
         return
     remedies: list[str] = []
+    chips, _ = interface.chip_counts(module)
+    if split := _larger_split(model, options, target, needed):
+        remedies.append(split)
     if smaller := _smaller_form(model, options, target):
         remedies.append(smaller)
     larger = [name for name in BUILT_IN if load_target(name).memory.gm_bytes >= needed]
@@ -40,9 +47,10 @@ def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None
     hints = [f"what would fit: {'; '.join(remedies)}"]
     if options.dtype is None and _is_f32(model):
         hints.append("floats are stored as f32, since config.json names no other type")
+    where = "" if chips == 1 else f" on each of {chips} chips"
     raise InputError(
-        f"the model's weights need {needed} bytes ({gibibytes(needed)}) of global memory, but "
-        f"{target.name} has {room} ({gibibytes(room)})\nhint: " + "\nhint: ".join(hints)
+        f"the model's weights need {needed} bytes ({gibibytes(needed)}) of global memory{where}, "
+        f"but {target.name} has {room} ({gibibytes(room)})\nhint: " + "\nhint: ".join(hints)
     )
 
 
@@ -56,20 +64,48 @@ def _weight_bytes(module: ModuleOp) -> int:
     return sum(size_bytes for _, size_bytes in _weights(module))
 
 
+def _bytes_with(model: Model, options: Options) -> int | None:
+    """Of one chip's weights, or None if the options are refused."""
+    module = model.module.clone()
+    try:
+        for step in passes_for(module, options):
+            if isinstance(step, passes.DecomposePass):
+                break
+            step.apply(new_context(), module)
+    except InputError:
+        return None
+    return _weight_bytes(module)
+
+
+def _larger_split(model: Model, options: Options, target: Target, needed: int) -> str | None:
+    """The flags for the fewest chips, as a power of two, that leave room for a cache."""
+    tp = options.tp or options.chips or 1
+    for name in dict.fromkeys((target.name, _LARGEST_NETWORK)):
+        chip = target if name == target.name else load_target(name)
+        room = MOST_FOR_WEIGHTS * chip.memory.gm_bytes
+        counts = (2**n for n in range(1, chip.network.chips.bit_length()))
+        for chips in (n for n in counts if n * room >= needed * tp):
+            for own_tp in (chips >> n for n in range(chips.bit_length())):
+                size_bytes = _bytes_with(
+                    model, replace(options, target=name, chips=chips, tp=own_tp)
+                )
+                if size_bytes is None:
+                    continue
+                if size_bytes > room:
+                    break
+                other = "" if chip is target else f"--target {name} "
+                return f"{other}--chips {chips} --tp {own_tp} ({gibibytes(size_bytes)} on each)"
+    return None
+
+
 def _smaller_form(model: Model, options: Options, target: Target) -> str | None:
     """The flags for the least lossy way of storing the weights that fits, if any does."""
-    module = model.module.clone()
-    passes.SetTargetPass(target.name).apply(new_context(), module)
     dtype = options.dtype if options.dtype in ("f16", "bf16") else "f16"
-    passes.SetStoragePass(dtype).apply(new_context(), module)
     is_wide = options.dtype == "f32" or (options.dtype is None and _is_f32(model))
     narrower = ["--dtype bf16 or f16"] if is_wide else []
     for scheme in (None, "w8a16", "w4a16"):
-        smaller = module.clone()
-        if scheme is not None:
-            passes.QuantizePass(scheme).apply(new_context(), smaller)
-        needed = _weight_bytes(smaller)
-        if needed <= target.memory.gm_bytes:
+        needed = _bytes_with(model, replace(options, dtype=dtype, quantize=scheme))
+        if needed is not None and needed <= target.memory.gm_bytes:
             flags = narrower if scheme is None else [*narrower, f"--quantize {scheme}"]
             return f"{' with '.join(flags)} ({gibibytes(needed)})"
     return None

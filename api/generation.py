@@ -17,7 +17,7 @@ from ..frontends.load import load_checkpoint
 from ..frontends.loaded import Model
 from ..runtime.report import Report
 from .compiler import compile
-from .decoding import Batch, blocks_for
+from .decoding import Batch, blocks_for, replicas_of
 from .program import Program
 from .sampling import Sampling, choose_sampling
 
@@ -162,6 +162,8 @@ def generate(
         raise InputError(f"the program is compiled already, so {', '.join(options)} comes too late")
     else:
         program = model
+    if replicas_of(program) > 1:
+        blocks = _cache_blocks([max(prompts, key=len)] * len(prompts), count, dims or {})
     listener.loading()
     draws: list[_Draw | None] = [None] * len(prompts)
     if sampling is not None:

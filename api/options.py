@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..lowering.pipeline import parse_switches
 from ..passes.graph.quantize import Scheme, parse_scheme
 from ..passes.graph.quantize_cache import parse_kv_dtype
+from ..passes.graph.shard import expect_counts
 
 Dtype = Literal["f32", "f16", "bf16"]
 LEVELS = ("graph", "tile", "aicore")
@@ -31,6 +32,8 @@ class Options:
     dims: Mapping[str, int]
     to: str
     superkernels: tuple[str, ...]
+    chips: int | None
+    tp: int | None
 
     @classmethod
     def checked(
@@ -45,9 +48,16 @@ class Options:
         dims: Mapping[str, int] | None,
         to: str,
         superkernels: Iterable[str],
+        chips: int | None,
+        tp: int | None,
     ) -> Self:
-        if cores is not None and type(cores) is not int:
-            raise InputError(f"cores must be a whole number, not {cores!r}")
+        for name, count in (("cores", cores), ("chips", chips), ("tp", tp)):
+            if count is not None and type(count) is not int:
+                raise InputError(f"{name} must be a whole number, not {count!r}")
+        if chips is None:
+            chips = tp
+        if chips is not None:
+            expect_counts(chips, chips if tp is None else tp)
         return cls(
             target=target,
             dtype=None if dtype is None else choose("dtype", dtype, DTYPES),
@@ -58,6 +68,8 @@ class Options:
             dims=dict(dims or {}),
             to=choose("level", to, LEVELS),
             superkernels=(superkernels,) if isinstance(superkernels, str) else tuple(superkernels),
+            chips=chips,
+            tp=tp,
         )
 
 

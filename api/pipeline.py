@@ -8,10 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from .. import passes
+from ..analysis.graph.batches import batch_dimension
 from ..analysis.module_target import target_name_of
-from ..dialects.model import binding
+from ..dialects.model import binding, interface
+from ..dialects.model.layout import shared_dimensions
 from ..errors import InputError
 from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
+from ..passes.graph.shard import expect_split_as
 from ..passes.set_target import SetTargetPass
 from .late_options import refuse_late_options
 from .options import LEVELS, Options, level_of
@@ -44,6 +47,8 @@ def passes_for(
         raise InputError(f"the model is at the {level} level, and cannot be raised to {options.to}")
     if level != "graph":
         refuse_late_options(module, level, options)
+        if options.chips is not None:
+            expect_split_as(module, options.chips, options.tp)
     target = target_for(module, options, user_pipeline)
 
     if user_pipeline is not None:
@@ -53,7 +58,14 @@ def passes_for(
     else:
         disable = options.disable.union(tuned.disable if tuned else ())
         steps = default_pipeline(
-            target, disable, options.cores, options.superkernels, options.quantize, options.kv_dtype
+            target,
+            disable,
+            options.cores,
+            options.superkernels,
+            options.quantize,
+            options.kv_dtype,
+            options.chips,
+            options.tp,
         )
     if edit is not None:
         steps = expect_passes(edit(list(steps)), "edit_pipeline must return")
@@ -65,12 +77,23 @@ def passes_for(
 
     if options.dims:
         values = binding.check_dimension_values(module, options.dims)
+        # What replicas share must keep its name. The given size becomes its default.
+        named = {x: values.pop(x) for x in _shared_dimensions(module, options) & values.keys()}
+        interface.set_default_dimensions(module, interface.default_dimensions(module) | named)
         fixing = passes.FixDimensionsPass(tuple(f"{name}={size}" for name, size in values.items()))
         lowerings = [at for at, step in enumerate(steps) if isinstance(step, GraphToTilePass)]
         # Fixed sizes would lead to other kernels than those that were tuned, so they come later.
         position = lowerings[0] + 1 if tuned is not None and lowerings else 0
         steps.insert(position, fixing)
     return steps
+
+
+def _shared_dimensions(module: ModuleOp, options: Options) -> set[str]:
+    function = interface.entry_function(module)
+    batch = interface.text_of(module, interface.SHARED)
+    if options.tp is not None and options.tp != options.chips:
+        batch = batch_dimension(function)
+    return set() if batch is None else shared_dimensions(function, batch)
 
 
 def expect_passes(given: object, demand: str) -> list[ModulePass]:
@@ -95,7 +118,14 @@ def _with_target(
 def _preparing_passes(options: Options, target: str) -> list[ModulePass]:
     """Undo any fusions that these options make stale, and apply `dtype`."""
     steps: list[ModulePass] = []
-    if options.dtype or options.quantize or options.kv_dtype or "fusion" in options.disable:
+    is_split = options.chips not in (None, 1)
+    if (
+        options.dtype
+        or options.quantize
+        or options.kv_dtype
+        or is_split
+        or "fusion" in options.disable
+    ):
         steps.append(passes.InlineFusionsPass())
     if options.dtype is not None:
         steps += [SetTargetPass(target), passes.SetStoragePass(options.dtype)]

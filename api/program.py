@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..analysis.module_target import target_of
 from ..dialects.common.elements import Array
+from ..dialects.model import interface
 from ..errors import Fault, InputError
 from . import files, npz
 from .profiling.profile import Profile
@@ -78,6 +79,13 @@ class Program:
         if needs is not None and (needs.inputs or not takes_dims):
             raise needs.refusal()
 
+    def _expect_one_chip(self, action: str) -> None:
+        chips, _ = interface.chip_counts(self.module)
+        if chips > 1:
+            raise InputError(
+                f"a program for {chips} chips cannot be {action}; compile it without --chips"
+            )
+
     @cached_property
     def _executable(self) -> Executable:
         from ..runtime.executable import Executable  # numba is slow to import
@@ -129,6 +137,8 @@ class Program:
         from ..runtime.captures import Captures
 
         program, inputs = self._for(inputs, dims)
+        if verify or dump:
+            program._expect_one_chip("verified" if verify else "dumped")
         reference = program._reference if verify else None
         captures = Captures() if verify or dump else None
         executable = program._executable
@@ -234,6 +244,7 @@ class Program:
         from .emitting.project import project_contents
 
         expect_back_end(self.target)
+        self._expect_one_chip("emitted")
         with files.tracking(*self.source_files):
             check_folder(Path(folder))
             program, inputs = self._for(
@@ -277,8 +288,7 @@ class Session:
     @property
     def states(self) -> dict[str, Array]:
         """Copies. What was never written is NaN, or -1 for integers."""
-        self._device.expect_whole(self._device.states)
-        return {name: state.defined_values() for name, state in self._device.states.items()}
+        return self._executable.states_on(self._device)
 
 
 def _expect_mapping(given: object, name: str, values: str) -> None:

@@ -19,6 +19,7 @@ from xdsl.printer import Printer
 
 from ..dialects.common.elements import Array
 from ..dialects.model import WeightOp, interface
+from ..dialects.model.layout import Layout
 from ..dialects.model.weights import stored_arrays, weight_array
 from ..errors import InputError
 from ..frontends import weights_file
@@ -56,9 +57,10 @@ def without_weights(module: ModuleOp) -> ModuleOp:
 
 def _used_arrays(module: ModuleOp, weights: Mapping[str, Array]) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
+    own = Layout(module).weights_of(0, weights)
     for op in module.walk():
         if isinstance(op, WeightOp):
-            weight_array(op, weights)  # It refuses what would not load again.
+            weight_array(op, own)  # It refuses what would not load again.
             for key, array in stored_arrays(op, weights).items():
                 arrays[key] = np.asarray(array, order="C")
     if "__metadata__" in arrays:

@@ -26,6 +26,7 @@ _COUNTER = ("scalar.load_latency_ns", "bandwidth.same_line_ns")
 _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "fusion": ("gm_bytes", ()),
     "join-matmuls": ("instructions", ()),
+    "overlap-collectives": ("exposed_communication_us", ("network.pair_gb_per_s",)),
     "double-buffer": ("hbm_idle_us", ()),
     "superkernel": ("launches", ("launch.mix_per_block_us", "sync.all_core_signal_us")),
     "scoped-sync": ("barrier_wait_us", _BARRIER),
@@ -98,10 +99,11 @@ def compare(
     """`options` are those of `compile`. The switches in `disable` stay off throughout."""
     base = frozenset(parse_switches(disable))
     scopes = options["superkernels"]
+    chips, tp = options.get("chips"), options.get("tp")
     settings = {
         k: v
         for k, v in options.items()
-        if k not in ("superkernels", "quantize", "kv_dtype", "edit_pipeline")
+        if k not in ("superkernels", "quantize", "kv_dtype", "edit_pipeline", "chips", "tp")
     }
     if level_of(model.module) != "graph":
         raise InputError(
@@ -120,7 +122,7 @@ def compare(
         """The switches within a SuperKernel share all that comes before them."""
         own = () if "superkernel" in off else scopes
         steps = default_pipeline(
-            target.name, off, cores, own, options["quantize"], options.get("kv_dtype")
+            target.name, off, cores, own, options["quantize"], options.get("kv_dtype"), chips, tp
         )
         steps = options.get("edit_pipeline", list)(steps)
         split = next((i + 1 for i, x in enumerate(steps) if isinstance(x, UnitFlagsPass)), 0)
@@ -142,6 +144,8 @@ def compare(
 
     rows: list[Row] = []
     skipped = base | (set(WITHIN_A_SUPERKERNEL) if "superkernel" in base else set[str]())
+    if report(base).chips == 1:
+        skipped |= {"overlap-collectives"}
     for switch in (switch for switch in SWITCHES if switch not in skipped):
         say(f"comparing: {switch}")
         counter, constants = _EXPLANATIONS[switch]

@@ -70,6 +70,8 @@ class Job:
     superkernels: tuple[str, ...] = ()
     cache: str = "cold"
     kv_dtype: str | None = None
+    chips: int | None = None
+    tp: int | None = None
 
     @property
     def plugins(self) -> Plugins:
@@ -92,6 +94,8 @@ class Job:
             "quantize": self.quantize,
             "kv_dtype": self.kv_dtype,
             "cores": self.cores,
+            "chips": self.chips,
+            "tp": self.tp,
             "disable": self.disable,
             "superkernels": self.superkernels,
             "edit_pipeline": self.plugins.edit,
@@ -101,7 +105,14 @@ class Job:
         off = (*self.disable, *disable)
         target = self.options["target"]
         steps = default_pipeline(
-            target, off, self.cores, self.superkernels, self.quantize, self.kv_dtype
+            target,
+            off,
+            self.cores,
+            self.superkernels,
+            self.quantize,
+            self.kv_dtype,
+            self.chips,
+            self.tp,
         )
         return self.plugins.edit(steps)
 

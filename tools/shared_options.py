@@ -28,6 +28,8 @@ class Shared:
     quantize: str | None = None
     kv_dtype: str | None = None
     cores: int | None = None
+    chips: int | None = None
+    tp: int | None = None
     disable: list[str] | None = None
     scopes: list[str] | None = None
     plugin_files: list[Path] | None = None
@@ -47,6 +49,8 @@ class Shared:
             "quantize": self.quantize,
             "kv_dtype": self.kv_dtype,
             "cores": self.cores,
+            "chips": self.chips,
+            "tp": self.tp,
             "disable": self.disable or (),
             "superkernels": self.scopes or (),
             "edit_pipeline": self.plugins.edit,
@@ -110,4 +114,6 @@ class Shared:
             tuple(self.scopes or ()),
             choose("cache state", cache, ("cold", "warm")),
             self.kv_dtype,
+            self.chips,
+            self.tp,
         )

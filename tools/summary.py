@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..api.profiling.advice import Advice
+from ..dialects.common.diagnostics import gibibytes
 from ..runtime.report import Bottleneck, Report
 
 if TYPE_CHECKING:
@@ -114,6 +115,22 @@ def _bottleneck(report: Report) -> str:
     )
 
 
+def _of_several_chips(report: Report) -> dict[str, str]:
+    replicas = counted(report.chips // report.tp, "replica")
+    simulated = "all were simulated"
+    if report.simulated_chips < report.chips:
+        simulated = "one was simulated, and stands for all"
+    return {
+        "chips": f"{report.chips}, as {replicas} of {report.tp}; {simulated}",
+        "memory": f"{gibibytes(report.chip_memory_bytes)} on each chip",
+        "communication": (
+            f"{report.exposed_communication_us:.2f} us that nothing hides. A chip moves "
+            f"{report.link_bytes:,} bytes, and its busiest link works for "
+            f"{report.link_utilization:.0%} of the time."
+        ),
+    }
+
+
 def print_summary(
     report: Report, console: Console, verification: Verification | None = None
 ) -> None:
@@ -132,6 +149,8 @@ def print_summary(
         "race check": report.race_check,
         "values": report.values,
     }
+    if report.chips > 1:
+        rows |= _of_several_chips(report)
     if report.accuracy:
         rows["accuracy"] = "\n".join(report.accuracy)
     if report.assumptions:

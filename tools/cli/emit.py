@@ -11,7 +11,7 @@ from ..shared_options import Shared
 from .options import Dims, Source, TuningFile, with_shared_options
 
 
-@with_shared_options()
+@with_shared_options(without=("chips", "tp"))
 def emit_command(
     shared: Shared,
     model: Source,

@@ -15,7 +15,9 @@ Source = Annotated[
 ]
 Target = Annotated[
     str | None,
-    typer.Option(metavar="CHIP", help="910b1 to 910b4, 310p, 950, or a TOML file. Default: 910b2."),
+    typer.Option(
+        metavar="CHIP", help="910b1 to 910b4, 310p, 950, a3, or a TOML file. Default: 910b2."
+    ),
 ]
 Dtype = Annotated[
     str | None, typer.Option(metavar="TYPE", help="Store floats as f32, f16 or bf16.")
@@ -28,6 +30,11 @@ KvDtype = Annotated[
 ]
 Cores = Annotated[
     int | None, typer.Option(metavar="N", help="Use only N cube cores and their vector cores.")
+]
+Chips = Annotated[int | None, typer.Option(metavar="N", help="Split the model over N chips.")]
+Tp = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The chips of one replica. Default: all of --chips."),
 ]
 Dims = Annotated[
     list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of a named dimension.")
@@ -86,6 +93,8 @@ _SHARED: dict[str, Any] = {
     "quantize": Quantize,
     "kv_dtype": KvDtype,
     "cores": Cores,
+    "chips": Chips,
+    "tp": Tp,
     "disable": Disable,
     "scopes": Scopes,
     "plugin_files": PluginFiles,

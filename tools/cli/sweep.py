@@ -13,7 +13,7 @@ def _axis(name: str, metavar: str, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help)
 
 
-@with_shared_options(without=("target", "dtype", "quantize", "cores"))
+@with_shared_options(without=("target", "dtype", "quantize", "cores", "chips", "tp"))
 def sweep_command(
     shared: Shared,
     model: Source,
@@ -29,6 +29,8 @@ def sweep_command(
     dtype: Annotated[list[str] | None, _axis("--dtype", "A,B", "Storage types.")] = None,
     quantize: Annotated[list[str] | None, _axis("--quantize", "A,B", "Schemes, or none.")] = None,
     cores: Annotated[list[str] | None, _axis("--cores", "N,N", "Counts of cube cores.")] = None,
+    chips: Annotated[list[str] | None, _axis("--chips", "N,N", "Counts of chips.")] = None,
+    tp: Annotated[list[str] | None, _axis("--tp", "N,N", "Chips of one replica.")] = None,
     switch: Annotated[list[str] | None, _axis("--switch", "A,B", "Try these on and off.")] = None,
     changes: Annotated[
         list[str] | None,
@@ -37,11 +39,14 @@ def sweep_command(
     scheduler: Scheduler = None,
     workers: LocalWorkers = None,
     cache: Cache = "cold",
+    extrapolate: Annotated[
+        bool, typer.Option("--extrapolate", help="Time only a few of the repeated layers.")
+    ] = False,
 ) -> None:
     """Time a model at every point of a grid, into a table and a plot."""
     from ..sweeping.command import sweep_aloud
 
     given = {"dim": dims, "target": target, "dtype": dtype, "quantize": quantize, "cores": cores}
-    given |= {"switch": switch, "set": changes}
+    given |= {"chips": chips, "tp": tp, "switch": switch, "set": changes}
     axes = {name: texts or [] for name, texts in given.items()}
-    sweep_aloud(model, shared, axes, cache, output, plot, scheduler, workers)
+    sweep_aloud(model, shared, axes, cache, output, plot, scheduler, workers, extrapolate)

@@ -10,7 +10,7 @@ from ..shared_options import Shared
 from .options import Cache, Dims, LocalWorkers, Scheduler, Source, with_shared_options
 
 
-@with_shared_options()
+@with_shared_options(without=("chips", "tp"))
 def tune_command(
     shared: Shared,
     model: Source,

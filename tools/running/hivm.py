@@ -31,6 +31,8 @@ def load_launch(
         **other_options,
         "--constants": shared.constants,
         "--cores": shared.cores,
+        "--chips": shared.chips,
+        "--tp": shared.tp,
         "--operation": shared.operations,
     }
     for option, value in without_effect.items():

@@ -27,6 +27,7 @@ def sweep_aloud(
     plot: Path | None,
     scheduler: str | None,
     local_workers: int | None,
+    extrapolate: bool,
 ) -> None:
     files.check_outputs(table, plot)
     if plot is not None:
@@ -46,7 +47,7 @@ def sweep_aloud(
         binding.check_dimension_values(model.module, points[0].dims)
         status.say("starting the workers")
         with connect(scheduler, local_workers, len(points)) as workers:
-            rows = sweep(points, workers, status.counting("point"))
+            rows = sweep(points, workers, status.counting("point"), extrapolate)
         title = files.readable(Path(source).name)
         beside = None if plot is not None or files.is_stream(table) else default_plot(table)
         with files.together():

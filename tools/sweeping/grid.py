@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ...api.compiler import compile
@@ -22,6 +22,7 @@ from ..jobs import Job, portable
 
 MAX_POINTS = 10_000
 _NONE = "none"
+_COUNTS = ("cores", "chips", "tp")
 MEASURES = (
     "time_us",
     "bound_us",
@@ -35,6 +36,7 @@ MEASURES = (
     "bottleneck",
     "bottleneck_share",
 )
+_OF_SEVERAL_CHIPS = ("chip_memory_bytes", "exposed_communication_us", "link_utilization")
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,9 @@ def _named(option: str, entries: Iterable[str]) -> dict[str, list[str]]:
     return found
 
 
-def _cores(text: str) -> int:
+def _count(name: str, text: str) -> int:
     if not (text.isascii() and text.isdigit()):
-        raise InputError(f"cores must be a whole number, not '{text}'")
+        raise InputError(f"{name} must be a whole number, not '{text}'")
     return int(text)
 
 
@@ -83,7 +85,7 @@ def parse_axes(given: Mapping[str, Sequence[str]], default_target: str) -> list[
     readers: dict[str, Callable[[str], Any]] = {
         "dtype": lambda text: choose("dtype", text, DTYPES),
         "quantize": parse_scheme,
-        "cores": _cores,
+        **{name: partial(_count, name) for name in _COUNTS},
     }
     for name, read in readers.items():
         if texts := _values(given[name]):
@@ -116,7 +118,12 @@ def _constant(target: Target, key: str, text: str) -> Any:
 
 
 def points_of(axes: Sequence[Axis], base: Job) -> list[Point]:
-    taken = {*MEASURES, "error", *(axis.name for axis in axes if axis.kind != "dim")}
+    taken = {
+        *MEASURES,
+        *_OF_SEVERAL_CHIPS,
+        "error",
+        *(axis.name for axis in axes if axis.kind != "dim"),
+    }
     chips = {x: load_target(x) for axis in axes if axis.kind == "target" for x in axis.values}
     points: list[Point] = []
     for values in itertools.product(*(axis.values for axis in axes)):
@@ -128,7 +135,7 @@ def points_of(axes: Sequence[Axis], base: Job) -> list[Point]:
             base,
             target=portable(with_constants(target, changes, "--set")),
             disable=tuple(sorted({*base.disable, *off})),
-            **{a.name: x for a, x in chosen if a.kind in ("dtype", "quantize", "cores")},
+            **{a.name: x for a, x in chosen if a.kind in ("dtype", "quantize", *_COUNTS)},
         )
         labels: dict[str, Cell] = {}
         for axis, value in chosen:
@@ -144,23 +151,30 @@ def _program(job: Job) -> Program:
     return compile(job.model, **job.options)
 
 
-def time_point(job: Job, dims: Mapping[str, int]) -> dict[str, Cell]:
+def time_point(
+    job: Job, dims: Mapping[str, int], measures: Sequence[str], extrapolate: bool
+) -> dict[str, Cell]:
     """A point that is refused says why, and the sweep goes on."""
     try:
-        report = _program(job).time(dims, job.cache)
+        report = _program(job).time(dims, job.cache, extrapolate=extrapolate)
     except (InputError, Fault) as error:
         message = str(error).replace(str(job.options["target"]), "the target")
-        return {**dict.fromkeys(MEASURES, ""), "error": str(error) if job.is_built_in else message}
-    return {**{name: getattr(report, name) for name in MEASURES}, "error": ""}
+        return {**dict.fromkeys(measures, ""), "error": str(error) if job.is_built_in else message}
+    return {**{name: getattr(report, name) for name in measures}, "error": ""}
 
 
 def sweep(
-    points: Sequence[Point], workers: Workers, on_progress: Callable[[int, int], None]
+    points: Sequence[Point],
+    workers: Workers,
+    on_progress: Callable[[int, int], None],
+    extrapolate: bool = False,
 ) -> list[dict[str, Cell]]:
     # Points of one program go together, so that a worker compiles it once.
     numbers = {job: n for n, job in enumerate(dict.fromkeys(point.job for point in points))}
     order = sorted(range(len(points)), key=lambda index: numbers[points[index].job])
-    calls = [(points[index].job, points[index].dims) for index in order]
+    is_split = any(job.chips or job.tp for job in numbers)
+    measures = (*MEASURES, *(_OF_SEVERAL_CHIPS if is_split else ()))
+    calls = [(points[index].job, points[index].dims, measures, extrapolate) for index in order]
     results = dict(zip(order, workers.map(time_point, calls, on_progress), strict=True))
     rows = [point.labels | results[index] for index, point in enumerate(points)]
     if all(row["error"] for row in rows):
@@ -169,5 +183,5 @@ def sweep(
 
 
 def varying(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
-    labels = [name for name in rows[0] if name not in (*MEASURES, "error")]
+    labels = [name for name in rows[0] if name not in (*MEASURES, *_OF_SEVERAL_CHIPS, "error")]
     return [name for name in labels if len({row[name] for row in rows}) > 1] or labels[:1]

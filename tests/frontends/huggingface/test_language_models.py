@@ -269,7 +269,8 @@ def test_the_command_prints_the_text_and_saves_each_step(command, tmp_path):
 
 
 @pytest.mark.slow
-def test_smollm2_writes_the_reference_tokens():
+@pytest.mark.parametrize("chips", [1, 3])
+def test_smollm2_writes_the_reference_tokens(chips):
     try:
         download(SMOL, "model.safetensors")
     except sfumato.InputError:
@@ -282,6 +283,7 @@ def test_smollm2_writes_the_reference_tokens():
         on_text=lambda _, text: pieces.append(text),
         keep_logits=True,
         dtype="f32",
+        chips=chips,
     )
     assert generation.token_ids == [7042, 30, 7042]
     assert (pieces, generation.text) == ([" Paris", ".", " Paris"], " Paris. Paris")
