@@ -82,13 +82,12 @@ def _larger_split(model: Model, options: Options, target: Target, needed: int) -
     tp = options.tp or options.chips or 1
     for name in dict.fromkeys((target.name, _LARGEST_NETWORK)):
         chip = target if name == target.name else load_target(name)
+        on_chip = options if chip is target else replace(options, target=name)
         room = MOST_FOR_WEIGHTS * chip.memory.gm_bytes
         counts = (2**n for n in range(1, chip.network.chips.bit_length()))
         for chips in (n for n in counts if n * room >= needed * tp):
             for own_tp in (chips >> n for n in range(chips.bit_length())):
-                size_bytes = _bytes_with(
-                    model, replace(options, target=name, chips=chips, tp=own_tp)
-                )
+                size_bytes = _bytes_with(model, replace(on_chip, chips=chips, tp=own_tp))
                 if size_bytes is None:
                     continue
                 if size_bytes > room:

@@ -1,10 +1,11 @@
 """Evaluates a model of graph or tile IR with NumPy in float64: the oracle for the levels below."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
 
 from . import graph, model, tile
@@ -31,6 +32,7 @@ def evaluate(
     dims: Mapping[str, int] | None = None,
 ) -> dict[str, Array]:
     """The model's outputs by name. Floats are float64, and only a cast rounds them."""
+    module = _for_its_groups(module)
     function = interface.entry_function(module)
     layout = Layout(module)
     of_ranks, dimensions = layout.bind_inputs(inputs, dims)
@@ -54,6 +56,16 @@ def evaluate(
         of_chips = [held_as(x.values[result], port.type.element) for x in evaluators]
         outputs[port.name] = np.array(layout.joined(port, of_chips, dimensions))
     return outputs
+
+
+def _for_its_groups(module: ModuleOp) -> ModuleOp:
+    """A model that does not state its chips runs on the fewest that its groups need."""
+    ops = interface.entry_function(module).body.ops
+    chips = math.lcm(*(op.among for op in ops if isinstance(op, model.InGroups)))
+    if chips > 1 and interface.CHIPS not in module.attributes:
+        module = module.clone()
+        module.attributes[interface.CHIPS] = IntegerAttr(chips, i64)
+    return module
 
 
 def _exchange(op: graph.CollectiveOp, evaluators: Sequence["Evaluator"]) -> None:

@@ -36,10 +36,10 @@ def busiest_link_us(machine: records.Machine, target: Target) -> float:
 
 
 def exposed_cycles(tasks: Any, labels: Sequence[TaskLabel]) -> float:
-    """The time in which a kernel that waits for peers runs, and no other kernel does."""
+    """The time in which a kernel that communicates runs, and no other kernel does."""
     kernels = np.array([label.is_on_cores and not label.has_calls for label in labels], bool)
     kernels &= np.isfinite(tasks["start"])
-    computes = kernels & ~np.array([label.waits_for_peers for label in labels], bool)
+    computes = kernels & ~np.array([label.communicates for label in labels], bool)
     return _covered_cycles(tasks[kernels]) - _covered_cycles(tasks[computes])
 
 

@@ -101,7 +101,8 @@ class TaskLabel:
     blocks: int
     has_calls: bool = False
     symbol: str = ""
-    waits_for_peers: bool = False
+    communicates: bool = False
+    """Whether it waits for peers, or is a vector kernel that uses a window."""
 
     @property
     def is_on_cores(self) -> bool:

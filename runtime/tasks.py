@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from ..dialects.aicore import Unit
 from ..dialects.common.kernels import InvocationBase
 from .decode import Code, Kernel
 from .host import Launch, Schedule, Tensor
@@ -60,6 +61,7 @@ def _task(
         chosen = (arguments[position] for position in positions)
         return tuple(dict.fromkeys(x for x in chosen if isinstance(x, Tensor)))
 
+    has_a_window = any(isinstance(x, Tensor) and x.kind == "window" for x in arguments)
     label = TaskLabel(
         kernel.op.reported_name,
         op.node_names,
@@ -67,7 +69,7 @@ def _task(
         blocks,
         bool(kernel.calls),
         kernel.op.sym_name.data,
-        kernel.waits_for_peers,
+        kernel.waits_for_peers or (has_a_window and kernel.op.unit.data is Unit.VECTOR),
     )
     uses = kernel.parameter_uses
     return Task(

@@ -36,6 +36,9 @@ class Timeline:
 
     def __init__(self, limit: int = MAX_DETAIL):
         self.limit = limit
+        self._clear()
+
+    def _clear(self) -> None:
         self.count = 0
         self.is_summarised = False
         self._pending: list[Array] = []
@@ -45,6 +48,7 @@ class Timeline:
     def start(
         self, target: Target, code: Code, machine: Machine, labels: Sequence[TaskLabel]
     ) -> None:
+        self._clear()  # A timing run may start again, with all its chips.
         self.target = target
         self.code = code
         self.labels = labels

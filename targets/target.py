@@ -232,10 +232,15 @@ class Target:
         return self.chip.cube_cores * (self.chip.vector_cores_per_cube if unit == "vector" else 1)
 
     def expect_network_of(self, chips: int) -> None:
+        if chips > self.network.chips == 1:
+            raise InputError(
+                f"no links between chips are modelled for {self.name}, so it cannot have {chips}\n"
+                "hint: use a 910B, --target a3, or a target file with more network.chips"
+            )
         if chips > self.network.chips:
             raise InputError(
-                f"the network of {self.name} joins at most {self.network.chips} "
-                f"{'chip' if self.network.chips == 1 else 'chips'}, not {chips}\n"
+                f"the network of {self.name} joins at most {self.network.chips} chips, "
+                f"not {chips}\n"
                 f"hint: use --chips {self.network.chips}, --target a3, or a target file with more "
                 "network.chips"
             )

@@ -122,7 +122,9 @@ def _of_several_chips(report: Report) -> dict[str, str]:
         simulated = "one was simulated, and stands for all"
     return {
         "chips": f"{report.chips}, as {replicas} of {report.tp}; {simulated}",
-        "memory": f"{gibibytes(report.chip_memory_bytes)} on each chip",
+        "memory": (
+            f"{report.chip_memory_bytes:,} bytes ({gibibytes(report.chip_memory_bytes)}) a chip"
+        ),
         "communication": (
             f"{report.exposed_communication_us:.2f} us that nothing hides. A chip moves "
             f"{report.link_bytes:,} bytes, and its busiest link works for "

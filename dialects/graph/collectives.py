@@ -53,8 +53,11 @@ class CollectiveOp(InGroups):
 
     def verify_(self) -> None:
         super().verify_()
+        require(self.among > 1, f"{self.name} needs a group of at least 2 chips")
         count = len(self.operands)
-        require(count == self.OPERANDS, f"{self.name} cannot take {count} operands")
+        require(
+            count == self.OPERANDS, f"{self.name} has {count} operands, but needs {self.OPERANDS}"
+        )
         require(
             same_kind(self.input_type().element, self.type.element),
             f"{self.name} cannot turn {self.input_type().element} into {self.type.element}",
@@ -73,10 +76,11 @@ class CollectiveOp(InGroups):
         )
 
     def expect_chunks(self, whole: TensorType, chunk: TensorType) -> None:
+        larger = "result" if isinstance(self, AllGatherOp) else "operand"
         require(
             bool(chunk.shape) and whole.shape == (chunk.shape[0] * self.among, *chunk.shape[1:]),
-            f"in {self.name}, {whole.short} must be {self.among} of {chunk.short} "
-            "along its first axis",
+            f"{self.name} cannot make {self.type.short} from {self.input_type().short}: the first "
+            f"axis of its {larger} must be {self.among} times the other's",
         )
 
     def expect_summable(self) -> None:
@@ -169,7 +173,8 @@ class AllToAllOp(CollectiveOp):
         first = self.type.shape[0] if self.type.shape else 1
         require(
             first // self.among * self.among == first and bool(self.type.shape),
-            f"graph.all_to_all cannot cut {self.type.short} into {self.among} parts",
+            f"graph.all_to_all cannot cut {self.type.short} into {self.among} parts; "
+            f"give its first axis a size such as {self.among}*n",
         )
 
     def evaluate(self, rank: int, rows: int, *operands: Sequence[Array]) -> Array:

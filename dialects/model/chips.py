@@ -14,12 +14,14 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from ..common import sizes
+from ..common.diagnostics import error_at
 from ..common.elements import Element
 from ..common.operations import AllocatesResult, SyntaxOp, parse_colon
 from ..common.sizes import Size
 from ..common.syntax import parse_operand, print_parts, require
 from .types import ShapeAttr, TensorType, parse_result_type, tensor_type
 
+MOST_CHIPS = 1024
 _SPLIT_KINDS = ("weight", "input", "output")
 
 
@@ -38,7 +40,18 @@ class InGroups(SyntaxOp):
         return self.group.value.data
 
     def verify_(self) -> None:
-        require(self.among > 0, f"{self.name} needs a group of at least 1 chip, not {self.among}")
+        require(
+            0 < self.among <= MOST_CHIPS,
+            f"{self.name} needs a group of 1 to {MOST_CHIPS} chips, not {self.among}",
+        )
+
+    def expect_groups_in(self, chips: int) -> None:
+        if chips % self.among:
+            raise error_at(
+                self,
+                f"{self.name} needs groups of {self.among} chips, but the program is for "
+                f"{chips}\nhint: --chips must be a multiple of every group's size",
+            )
 
 
 @irdl_op_definition

@@ -73,7 +73,7 @@ class ChipWeights(Mapping[str, Array]):
 
 @dataclass(frozen=True)
 class _Share:
-    """How the replicas share a dimension. Each has `size` entries, and `step` after the last's."""
+    """How the replicas share a dimension. Replica r takes `size` entries from `r * step` on."""
 
     whole: int
     step: int
@@ -93,26 +93,28 @@ class Layout:
                 self._add(op)
 
     def _add(self, op: InGroups) -> None:
-        if self.chips % op.among:
-            raise error_at(
-                op,
-                f"{op.name} needs groups of {op.among} chips, but the program is for "
-                f"{self.chips}\nhint: add --chips {op.among}",
-            )
+        op.expect_groups_in(self.chips)
         if not isinstance(op, SplitOp):
             return
         kind = op.kind.data
         split = Split(op.axis.value.data, op.parts.value.data, op.among)
-        self._splits[kind][op.key.data] = split
-        if kind != "weight":
-            ports = (interface.inputs if kind == "input" else interface.outputs)(self.function)
-            ranks = [len(port.type.shape) for port in ports if port.name == op.key.data]
-            if not ranks or split.axis >= ranks[0] or self.tp % op.among:
-                raise error_at(
-                    op,
-                    f"the model has no {kind} '{op.key.data}' with an axis {split.axis} that "
-                    f"{op.among} of a replica's {self.tp} chips can share",
-                )
+        if self._splits[kind].setdefault(op.key.data, split) != split:
+            raise error_at(op, f"the {kind} '{op.key.data}' is split in another way already")
+        if kind == "weight":
+            return
+        ports = (interface.inputs if kind == "input" else interface.outputs)(self.function)
+        types = {port.name: port.type for port in ports}
+        name = op.key.data
+        if name not in types:
+            raise error_at(op, f"the model has no {kind} '{name}'; it has {', '.join(types)}")
+        if split.axis >= len(types[name].shape):
+            raise error_at(op, f"'{name}' is {types[name].short}, with no axis {split.axis}")
+        if self.tp % op.among:
+            raise error_at(
+                op,
+                f"'{name}' is split among {op.among} chips, but a replica has {self.tp}\n"
+                "hint: leave --tp out",
+            )
 
     def weights_of(self, chip: int, weights: Mapping[str, Array]) -> ChipWeights:
         return ChipWeights(weights, self._splits["weight"], chip)
@@ -187,7 +189,8 @@ class Layout:
                 entries = replica * share.step + np.arange(share.size)
                 arrays[port.name] = arrays[port.name].take(entries, axis, mode="clip")
         if (paging := Paging.of(self.function)) is not None and len(shares) > 1:
-            batch, blocks = shares.values()
+            batch = shares[self.batch or ""]
+            blocks = shares[sizes.dimension_name(paging.blocks) or ""]
             is_last = replica == self.replicas - 1
             first = replica * blocks.step
             own_blocks = range(

@@ -112,7 +112,8 @@ class Paging:
         lengths[len(sequences) :] = 0
         slots[len(sequences) :] = _PADDING
         table = arrays[self.table.name]
-        is_read: Array = np.less(np.arange(table.shape[1]) * block_tokens, lengths[:, None])
+        starts = np.array(range(table.shape[1]), np.int64) * block_tokens
+        is_read = starts < lengths[:, None]
         is_written = slots >= 0
         for port, used, own in (
             (self.table, is_read, table),

@@ -47,12 +47,14 @@ def test_every_chip_gets_the_sum(from_text, chips, further):
         ("all_to_all", 4, 4, lambda x: x.reshape(4, 4, -1).swapaxes(0, 1).reshape(16, -1)),
     ],
 )
-def test_the_other_collectives(from_text, operation, rows, result_rows, reference):
+def test_the_other_collectives(from_text, tmp_path, operation, rows, result_rows, reference):
     text = collective(operation, 4, f"f16[{rows}, n]", f"f16[{result_rows}, n]")
     program = from_text(text, chips=4)
     for count in (3, 5000):
         x = whole_numbers(4 * rows, count).astype(np.float16)
         np.testing.assert_array_equal(program.run({"x": x}).outputs["y"], reference(x))
+        evaluated = sfumato.load(tmp_path / "k.mlir").evaluate({"x": x})
+        np.testing.assert_array_equal(evaluated["y"], reference(x))
 
 
 def test_every_chip_rounds_a_sum_alike(from_text):
@@ -64,6 +66,25 @@ def test_every_chip_rounds_a_sum_alike(from_text):
         for further in ("two_shot_from 9999", "two_shot_from 1")
     )
     assert len(np.unique([*one_shot, *two_shots], axis=0)) == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('input "x"', 'input "z"', "no input 'z'; it has x"),
+        ('input "x"', 'weight "x"', "loads no weight 'x'"),
+        ("axis 0", "axis 5", "with no axis 5"),
+        ("%x among 2", "%x among 3", "needs groups of 3 chips, but the program is for 2"),
+        ("%x among 2", "%x among 1", "at least 2 chips"),
+        ("all_reduce", "all_gather", "first axis of its result must be 2 times the other's"),
+        ("all_reduce", "all_to_all", "into 2 parts"),
+        ("all_reduce", "dispatch", "has 1 operands, but needs 2"),
+    ],
+)
+def test_a_malformed_split_is_refused_at_its_line(from_text, old, new, message):
+    text = collective("all_reduce", 2, "f32[1, 8]", "f32[1, 8]").replace(old, new)
+    with pytest.raises(sfumato.InputError, match=rf"k\.mlir:\d+.*{message}"):
+        from_text(text, chips=2).time()
 
 
 @pytest.fixture
@@ -174,3 +195,9 @@ def test_calibrate_names_a_bad_count_of_chips(run, tmp_path):
         2,
         "error: c.csv:2: chips is 'x', which is not a whole number above 0\n",
     )
+
+
+def test_a_sum_that_only_the_results_type_holds_is_right_at_any_size(from_text):
+    text = collective("all_reduce", 2, "f16[1, 64]", "f32[1, 64]", "two_shot_from 1")
+    result = from_text(text, chips=2).run({"x": np.full((2, 64), 40000, np.float16)})
+    np.testing.assert_array_equal(result.outputs["y"], np.full((2, 64), 80000))

@@ -146,3 +146,19 @@ def test_what_needs_one_chip_says_so(examples, tmp_path):
         program.emit(tmp_path / "out")
     with pytest.raises(sfumato.InputError, match="2 chips cannot be verified"):
         program.run({}, verify=True)
+
+
+def test_an_output_that_feeds_another_matmul_is_cut_once(from_text):
+    text = """
+    func.func @main(%x: !model.tensor<f32[4, 32]>, %u: !model.tensor<f32[32, 64]>,
+                    %d: !model.tensor<f32[64, 32]>)
+        -> (!model.tensor<f32[4, 64]>, !model.tensor<f32[4, 32]>) {
+      %h = graph.matmul %x, %u : f32[4, 64]
+      %y = graph.matmul %h, %d : f32[4, 32]
+      func.return %h, %y : !model.tensor<f32[4, 64]>, !model.tensor<f32[4, 32]>
+    }"""
+    generator = np.random.default_rng(0)
+    x, u, d = (generator.normal(size=shape) for shape in ((4, 32), (32, 64), (64, 32)))
+    outputs = from_text(text, chips=2).run({"x": x, "u": u, "d": d}).outputs
+    np.testing.assert_allclose(outputs["h"], x @ u, atol=1e-4)
+    np.testing.assert_allclose(outputs["y"], x @ u @ d, atol=1e-3)

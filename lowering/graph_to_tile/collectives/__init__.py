@@ -62,12 +62,7 @@ class _Lowering:
     def replace(self, op: graph.CollectiveOp) -> None:
         if isinstance(op, ExpertsOp):
             raise error_at(op, f"{op.name} has no plan yet; run graph-plan-collectives first")
-        if self.chips % op.among:
-            raise error_at(
-                op,
-                f"{op.name} needs groups of {op.among} chips, but the program is for "
-                f"{self.chips}\nhint: add --chips {op.among}",
-            )
+        op.expect_groups_in(self.chips)
         self.current = op
         self.host.location = op.location
         result = self.host.emit(model.AllocOp(op.type)).result

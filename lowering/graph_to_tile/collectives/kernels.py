@@ -7,6 +7,7 @@ what it needs from their parts.
 from ....dialects import graph
 from ....dialects.aicore.hardware import LINE_BYTES, SECTOR_BYTES
 from ....dialects.common import sizes
+from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, ceil_div, compute, maximum, minimum, round_up
 from .exchange import Exchange
 
@@ -52,7 +53,9 @@ def _is_cut(exchange: Exchange, op: graph.CollectiveOp, count: Int) -> Int:
     """On the host: whether the operand has a chunk for each chip."""
     if not isinstance(op, graph.AllReduceOp):
         return int(not isinstance(op, graph.AllGatherOp))
-    if op.two_shot_from is None:
+    # Two shots keep the sum in the window, which would round it to the operand's type.
+    would_round = exchange.element not in (op.type.element, Element.F32)
+    if op.two_shot_from is None or would_round:
         return 0
     even = exchange.kernel.host.select(compute("eq", count % exchange.among, 0), count, 0)
     return compute("sge", even, max(op.two_shot_from.value.data, 1))

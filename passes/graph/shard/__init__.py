@@ -11,7 +11,8 @@ from ....analysis.module_target import target_of
 from ....dialects import graph
 from ....dialects.common.diagnostics import error_at
 from ....dialects.common.editing import remove_dead_code
-from ....dialects.model import InGroups, interface
+from ....dialects.model import InGroups, SplitOp, WeightOp, interface
+from ....dialects.model.chips import MOST_CHIPS
 from ....errors import InputError
 from ....targets import Target
 from .cutting import Cutter
@@ -58,15 +59,25 @@ class ShardPass(ModulePass):
         op.attributes[interface.CHIPS] = IntegerAttr(chips, i64)
         op.attributes[interface.TP] = IntegerAttr(tp, i64)
         for function in interface.functions(op):
-            if not any(isinstance(inner, InGroups) for inner in function.body.ops):
-                if tp < chips:
-                    op.attributes[interface.SHARED] = StringAttr(_shared_batch(function, chips, tp))
-                _split(function, chips, tp, target_of(op))
+            if any(isinstance(inner, InGroups) for inner in function.body.ops):
+                _expect_split_weights(function)
+                continue
+            if tp < chips:
+                op.attributes[interface.SHARED] = StringAttr(_shared_batch(function, chips, tp))
+            _split(function, chips, tp, target_of(op))
+
+
+def _expect_split_weights(function: func.FuncOp) -> None:
+    keys = {key for op in function.walk() if isinstance(op, WeightOp) for key in op.keys}
+    for op in function.body.ops:
+        if isinstance(op, SplitOp) and op.kind.data == "weight" and op.key.data not in keys:
+            raise error_at(op, f"the model loads no weight '{op.key.data}'")
 
 
 def expect_counts(chips: int, tp: int) -> None:
-    if chips < 1 or tp < 1:
-        raise InputError(f"chips and tp must be 1 or more, not {chips} and {tp}")
+    for name, count in (("chips", chips), ("tp", tp)):
+        if not 1 <= count <= MOST_CHIPS:
+            raise InputError(f"{name} must be 1 or more, and at most {MOST_CHIPS}, not {count}")
     if chips % tp:
         choices = ", ".join(map(str, divisors(chips)))
         raise InputError(f"--tp {tp} does not divide --chips {chips}\nhint: use --tp {choices}")
@@ -118,8 +129,7 @@ def _split(function: func.FuncOp, chips: int, tp: int, target: Target) -> None:
         )
 
     cutter = Cutter(function)
-    for mixture in found:
-        spread_experts(mixture, cutter, chips, tp)
+    spread_experts(found, cutter, chips, tp)
     if tp > 1 and not split_dense_layers(function, cutter, tp) and not found:
         raise InputError(
             f"no matmul of this model can be split {tp} ways, so each chip would do all the work\n"

@@ -30,7 +30,7 @@ def resized(value: SSAValue, axis: int, size: sizes.Size) -> SSAValue:
     return Rewriter.replace_value_with_new_type(value, type)
 
 
-def shares_a_weight(function: func.FuncOp) -> set[SSAValue]:
+def _shared_weights(function: func.FuncOp) -> set[SSAValue]:
     """The weights whose array another operation loads too. A split would apply to both."""
     weights = [op for op in function.body.ops if isinstance(op, WeightOp)]
     counts = Counter(key for op in weights for key in op.keys)
@@ -43,10 +43,12 @@ class Cutter:
         self.inputs = interface.inputs(function)
         self.outputs = interface.outputs(function)
         self.returned = interface.returned(function)
-        self.shared_weights = shares_a_weight(function)
+        self.shared_weights = _shared_weights(function)
+        self.parts: set[SSAValue] = set()
+        """The tensors that have been cut."""
 
     def can_cut(self, region: Region) -> bool:
-        return self.shared_weights.isdisjoint(region.cuts)
+        return self.shared_weights.isdisjoint(region.cuts) and self.parts.isdisjoint(region.cuts)
 
     def cut(self, region: Region, among: int) -> None:
         for value, cut in region.cuts.items():
@@ -71,7 +73,7 @@ class Cutter:
                 first = self.function.body.block.first_op
                 assert first is not None
                 self._state(first, "input", self.inputs[value.index].name, cut, among)
-            resized(value, cut.axis, size)
+            self.parts.add(resized(value, cut.axis, size))
 
     def _state(self, before: Operation, kind: str, key: str, cut: Cut, among: int) -> None:
         split = SplitOp(kind, key, cut.axis, cut.parts, among)

@@ -9,7 +9,7 @@ from ....analysis.graph.cuts import CannotCut, Cut, Region, region_behind
 from ....analysis.graph.matmul_operands import stored_operand
 from ....dialects import graph
 from ....dialects.common.editing import inserter_before, replace_by
-from ....dialects.common.sizes import format_shape
+from ....dialects.common.sizes import format_shape, nominal
 from ....dialects.common.traversal import users
 from ....dialects.graph.builder import GraphBuilder, shape_of
 from ....dialects.model import TensorType, WeightOp, interface
@@ -43,7 +43,7 @@ def uneven_cut(function: func.FuncOp, tp: int) -> tuple[Operation, str] | None:
     for op, region in _layers(function, tp):
         if uneven := region.uneven():
             # The shortest axis, such as that of the heads, says the most.
-            value, cut = min(uneven, key=lambda x: len(str(shape_of(x[0])[x[1].axis])))
+            value, cut = min(uneven, key=lambda x: nominal(shape_of(x[0])[x[1].axis]))
             shape = shape_of(value)
             reason = f"does not divide the {shape[cut.axis]} along axis {cut.axis} of this layer's"
             return op, f"{reason} {format_shape(shape)}"
@@ -72,7 +72,7 @@ def _split_columns(op: graph.MatmulOp, cutter: Cutter, tp: int) -> bool:
         region = region_behind(op, [None, Cut(1, tp)])
     except CannotCut:
         return False
-    if region.uneven() or not cutter.can_cut(region):
+    if op.result in cutter.parts or region.uneven() or not cutter.can_cut(region):
         return False
     readers = [(use.operation, use.index) for use in op.result.uses]
     *outer, width = op.type.shape

@@ -1,6 +1,8 @@
 """Expert parallelism: each chip has an equal run of a layer's experts."""
 
-from xdsl.ir import SSAValue
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
 
 from ....analysis.graph.cuts import CannotCut, Cut, region_behind
 from ....analysis.graph.mixtures import Mixture
@@ -15,7 +17,24 @@ from ....dialects.model import CountsOp, RankOp, TensorType
 from .cutting import Cutter, builder_after, resized, sum_over_chips
 
 
-def spread_experts(mixture: Mixture, cutter: Cutter, chips: int, tp: int) -> None:
+def spread_experts(found: Sequence[Mixture], cutter: Cutter, chips: int, tp: int) -> None:
+    on_partial_sums: set[Operation] = set()
+    for mixture in found:
+        _cut_weights(mixture, cutter, chips)
+        # The sizes move up, since what is built from them is needed to place the rows.
+        mixture.sizes.detach()
+        inserter_before(mixture.placing)(mixture.sizes)
+        build = GraphBuilder(inserter_before(mixture.placing), mixture.placing.location)
+        if tp == chips:
+            own_sizes, partial = _keep_own_rows(mixture, build, chips)
+            sum_over_chips(_last_linear_operation(partial, on_partial_sums), chips)
+        else:
+            own_sizes = _send_rows(mixture, build, chips, tp)
+        for matmul in mixture.matmuls:
+            matmul.operands[2] = own_sizes
+
+
+def _cut_weights(mixture: Mixture, cutter: Cutter, chips: int) -> None:
     each = Cut(0, chips)
     for matmul in mixture.matmuls:
         try:
@@ -28,18 +47,12 @@ def spread_experts(mixture: Mixture, cutter: Cutter, chips: int, tp: int) -> Non
             )
         cutter.cut(region, chips)
 
-    # The sizes move up, since what is built from them is needed to place the rows.
-    mixture.sizes.detach()
-    inserter_before(mixture.placing)(mixture.sizes)
-    build = GraphBuilder(inserter_before(mixture.placing), mixture.placing.location)
-    spread = _keep_own_rows if tp == chips else _send_rows
-    own_sizes = spread(mixture, build, chips, tp)
-    for matmul in mixture.matmuls:
-        matmul.operands[2] = own_sizes
 
+def _keep_own_rows(mixture: Mixture, build: GraphBuilder, chips: int) -> tuple[SSAValue, SSAValue]:
+    """Every chip has every token, and places only its own experts' rows.
 
-def _keep_own_rows(mixture: Mixture, build: GraphBuilder, chips: int, tp: int) -> SSAValue:
-    """Every chip has every token. It places only its own experts' rows, and sums those."""
+    Returns the sizes of its groups, and the gathered rows with zeros for those of other chips.
+    """
     f = build.apply
     own_experts = mixture.experts // chips
     rank = build.add(RankOp.as_tensor(chips))
@@ -66,19 +79,23 @@ def _keep_own_rows(mixture: Mixture, build: GraphBuilder, chips: int, tp: int) -
     partial = after.apply("where", each_row, 0.0, gathering.result)
     for reader, index in readers:
         reader.operands[index] = partial
-    sum_over_chips(_last_linear_operation(partial), chips)
-    return own_sizes
+    return own_sizes, partial
 
 
-def _last_linear_operation(partial: SSAValue) -> graph.GraphOp:
-    """The weighted sum over a token's experts can be taken before the sum over the chips."""
+def _last_linear_operation(partial: SSAValue, on_partial_sums: set[Operation]) -> graph.GraphOp:
+    """The weighted sum over a token's experts can be taken before the sum over the chips.
+
+    A product is linear in only one partial sum, so no operation joins `on_partial_sums` twice.
+    """
     while True:
         user = partial.get_user_of_unique_use()
         is_sum = isinstance(user, graph.ReduceOp) and user.kind.data == "sum"
-        if not (is_sum or isinstance(user, graph.ELEMENTWISE["mul"] | graph.ReshapeOp)):
+        is_linear = is_sum or isinstance(user, graph.ELEMENTWISE["mul"] | graph.ReshapeOp)
+        if not is_linear or user in on_partial_sums:
             assert isinstance(partial.owner, graph.GraphOp)
             return partial.owner
         assert user is not None
+        on_partial_sums.add(user)
         partial = user.results[0]
 
 

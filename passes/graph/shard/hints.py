@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from xdsl.dialects import func
 
+from ....analysis.graph.batches import batch_dimension, mixing_operation
 from ....analysis.graph.mixtures import mixtures
 from ....dialects.common import sizes
 from ....dialects.model import WeightOp
@@ -24,11 +25,14 @@ def working_splits(function: func.FuncOp, chips: int, target: Target) -> str:
     weights = [op.result.type for op in function.body.ops if isinstance(op, WeightOp)]
     all_bytes = sum(sizes.nominal(type.size_bytes) for type in weights)
     expert_bytes = sum(sizes.nominal(x.size_bytes) for x in weights if experts and x.shape[2:])
+    batch = batch_dimension(function)
+    can_share = batch is not None and mixing_operation(function, batch) is None
 
     def first_that_works(splits: Iterable[tuple[int, int]], room: float) -> list[str]:
         for count, tp in splits:
             fits = expert_bytes / count + (all_bytes - expert_bytes) / tp <= room
-            if fits and not any(n % count for n in experts) and uneven_cut(function, tp) is None:
+            is_allowed = (tp == count or can_share) and not any(n % count for n in experts)
+            if fits and is_allowed and uneven_cut(function, tp) is None:
                 return [f"--chips {count}" + (f" --tp {tp}" if tp < count else "")]
         return []
 
@@ -42,4 +46,4 @@ def working_splits(function: func.FuncOp, chips: int, target: Target) -> str:
 
     if fitting := nearest(MOST_FOR_WEIGHTS * target.memory.gm_bytes):
         return f"{' or '.join(fitting)} would work"
-    return f"{' or '.join(nearest(all_bytes))} would divide it, but the weights must shrink to fit"
+    return f"{' or '.join(nearest(all_bytes))} would divide it; it may fit only if quantised"
