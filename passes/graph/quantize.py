@@ -19,6 +19,7 @@ from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import walk
 from ...dialects.graph.builder import GraphBuilder, element_of, shape_of
 from ...dialects.graph.quantized import SMALLEST_SCALE, quantized_rows
+from ...dialects.graph.selection import positions
 from ...dialects.model import (
     Quantization,
     TensorType,
@@ -74,8 +75,9 @@ class QuantizePass(ModulePass):
                 f"cannot quantize to {self.scheme}: {target.name} has no {element} matmul; use "
                 f"{others}, or a target that has: {targets_with(element)}"
             )
+        chips, _ = interface.chip_counts(op)
         for function in interface.functions(op):
-            quantizer = _Quantizer(self.scheme, element)
+            quantizer = _Quantizer(self.scheme, element, has_spare_rows=chips > 1)
             kept = Precision(function, Element.F32).exact_matmuls | routers(function)
             for inner in list(function.body.ops):
                 if isinstance(inner, graph.MatmulOp | graph.GroupedMatmulOp) and inner not in kept:
@@ -93,7 +95,10 @@ def _has_quantized_weights(module: ModuleOp) -> bool:
 
 
 class _Quantizer:
-    def __init__(self, scheme: Scheme, element: Element):
+    def __init__(self, scheme: Scheme, element: Element, has_spare_rows: bool):
+        """Experts that are spread over chips have spare rows behind their last group."""
+        self.has_spare_rows = has_spare_rows
+        self.cleared: dict[tuple[SSAValue, SSAValue], SSAValue] = {}
         self.scheme = scheme
         self.element = element
         self.with_activations = scheme in _WITH_ACTIVATIONS
@@ -108,6 +113,8 @@ class _Quantizer:
         *stack, depth, width = shape_of(op.rhs)
         build = GraphBuilder(inserter_before(op), op.location, widen=True)
         plain = weight.owner
+        if isinstance(op, graph.GroupedMatmulOp) and self.has_spare_rows and self.with_activations:
+            x = self.with_spare_rows_cleared(op, build)
 
         def part(name: str, element: Element, *shape: Size) -> SSAValue:
             how = Quantization(name, self.element, int(not is_transposed))
@@ -138,6 +145,15 @@ class _Quantizer:
         if factors:
             sums = build.add(graph.ELEMENTWISE["mul"]([sums, factors[-1]], op.type))
         replace_by(op, sums)
+
+    def with_spare_rows_cleared(self, op: graph.GroupedMatmulOp, build: GraphBuilder) -> SSAValue:
+        """They hold stale bytes, and rounding a NaN among those to an integer would be a fault."""
+        key = op.lhs, op.table
+        if key not in self.cleared:
+            used = build.reduce_away("sum", build.cast(op.table, Element.F32))
+            is_used = build.apply("less", positions(build, shape_of(op.lhs)[0], 1), used)
+            self.cleared[key] = build.apply("where", is_used, op.lhs, 0.0)
+        return self.cleared[key]
 
     def _takes(self, op: graph.MatmulOp | graph.GroupedMatmulOp) -> bool:
         shape = shape_of(op.rhs)

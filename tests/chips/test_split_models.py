@@ -42,6 +42,7 @@ def test_several_chips_give_the_logits_of_one(tmp_path, name, chips, tp):
     [
         {"quantize": "w8a16", "dtype": "f16"},
         {"quantize": "w8a8", "dtype": "f16", "tp": 1},
+        {"quantize": "w8a8", "dtype": "f16"},
         {"disable": ["superkernel"], "tp": 2},
         {"disable": ["fusion", "counter-sync"], "tp": 2},
         {"dims": {"batch": 3, "seq": 5, "past": 0}, "tp": 2},
@@ -53,12 +54,15 @@ def test_several_chips_give_the_logits_of_one(tmp_path, name, chips, tp):
 def test_a_split_goes_with_the_other_options(tmp_path, options):
     model = sfumato.load(checkpoint(tmp_path, "qwen3_moe"))
     alone = {key: value for key, value in options.items() if key != "tp"}
-    expected, found = (
-        sfumato.compile(model, **x).run({"input_ids": IDS}).outputs["logits"]
+    exact = model.evaluate({"input_ids": IDS})["logits"]
+    one, four = (
+        sfumato.compile(model, **x).run({"input_ids": IDS})
         for x in (alone, {**options, "chips": 4})
     )
-    # A chip quantises its own part of a matrix, with scales of its own.
-    np.testing.assert_allclose(found, expected, atol=0.1 if "dtype" in options else 1e-4)
+    # A chip rounds and quantises its own parts, so its errors are others, but no larger.
+    error_of_one, error_of_four = (np.abs(x.outputs["logits"] - exact).max() for x in (one, four))
+    assert error_of_four < 2 * error_of_one + 1e-5
+    assert four.report.warnings == []
 
 
 @pytest.mark.parametrize("tp", [1, 2])
@@ -104,7 +108,9 @@ def test_the_commands_take_chips(run, examples, tmp_path):
 
 @pytest.mark.slow
 def test_compare_takes_chips(run, examples):
-    status, output = run(f"compare {examples}/swiglu.mlir --dim tokens=1 --chips 2")
+    status, output = run(
+        f"compare {examples}/swiglu.mlir --dim tokens=1 --chips 2 --no-sensitivity"
+    )
     assert status == 0, output
     assert re.search(r"overlap-collectives .* exposed_communication_us", output)
 
