@@ -51,6 +51,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/distinct_code.py
 	$(BIN)/python benchmarks/language_models.py
 	$(BIN)/python benchmarks/experts.py
+	$(BIN)/python benchmarks/chips.py
 	$(BIN)/python benchmarks/extrapolation.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/tuning.py
