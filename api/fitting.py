@@ -34,10 +34,10 @@ def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None
         return
     remedies: list[str] = []
     chips, _ = interface.chip_counts(module)
-    if split := _larger_split(model, options, target, needed):
-        remedies.append(split)
     if smaller := _smaller_form(model, options, target):
         remedies.append(smaller)
+    if split := _larger_split(model, options, target, needed):
+        remedies.append(split)
     larger = [name for name in BUILT_IN if load_target(name).memory.gm_bytes >= needed]
     if larger:
         remedies.append(f"--target {' or '.join(larger)}")
