@@ -113,7 +113,8 @@ class _Quantizer:
         *stack, depth, width = shape_of(op.rhs)
         build = GraphBuilder(inserter_before(op), op.location, widen=True)
         plain = weight.owner
-        if isinstance(op, graph.GroupedMatmulOp) and self.has_spare_rows and self.with_activations:
+        is_quantized_here = self.with_activations and not isinstance(x.owner, graph.DispatchOp)
+        if isinstance(op, graph.GroupedMatmulOp) and self.has_spare_rows and is_quantized_here:
             x = self.with_spare_rows_cleared(op, build)
 
         def part(name: str, element: Element, *shape: Size) -> SSAValue:
@@ -164,6 +165,8 @@ class _Quantizer:
 
     def prepare(self, x: SSAValue, build: GraphBuilder) -> list[SSAValue]:
         """The left operand, and then its rows' scales if it has any."""
+        if self.with_activations and isinstance(x.owner, graph.DispatchOp):
+            return _quantized_before(x.owner, self.element)
         if self.with_activations:
             return quantized_rows(build, x, self.element)
         usable = (Element.F16, Element.BF16) if self.scheme == "w8a16" else (Element.F16,)
@@ -171,6 +174,16 @@ class _Quantizer:
             return [x]
         scale = _scale_into_f16(build, build.reduce("max", build.apply("abs", x), -1))
         return [build.cast(build.apply("div", x, scale), Element.F16), scale]
+
+
+def _quantized_before(dispatch: graph.DispatchOp, element: Element) -> list[SSAValue]:
+    """Rows that are quantised before they travel are half as large, and none of them is spare."""
+    build = GraphBuilder(inserter_before(dispatch), dispatch.location, widen=True)
+    arrived: list[SSAValue] = []
+    for part in quantized_rows(build, dispatch.source, element):
+        type = TensorType.of(element_of(part), (dispatch.type.shape[0], shape_of(part)[1]))
+        arrived.append(build.add(graph.DispatchOp([part, dispatch.counts], type, dispatch.among)))
+    return arrived
 
 
 def _scale_into_f16(build: GraphBuilder, largest: SSAValue) -> SSAValue:
