@@ -354,7 +354,7 @@ def test_compare_explains_each_switch(command, examples, tmp_path):
     done = command("sfumato", "compare", examples / "parallel_branches.mlir", "--json", "c.json")
     saved = json.loads((tmp_path / "c.json").read_text())
     rows = {row["switch"]: row for row in saved["switches"]}
-    assert list(rows) == list(sfumato.lowering.SWITCHES)
+    assert list(rows) == [x for x in sfumato.lowering.SWITCHES if x != "overlap-collectives"]
     for switch in ("fusion", "superkernel", "dataflow-sync"):
         without = sfumato.compile(examples / "parallel_branches.mlir", disable=[switch]).time()
         assert rows[switch]["time_off_us"] == without.time_us

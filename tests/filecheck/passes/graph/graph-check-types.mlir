@@ -9,7 +9,7 @@ func.func @main(%x: !model.tensor<f32[4, 4]>) {
 
 // -----
 
-// CHECK: the cube of 310p cannot multiply f32; use --dtype f16, or one of the targets 910b1, 910b2, 910b3, 910b4, 950
+// CHECK: the cube of 310p cannot multiply f32; use --dtype f16, or one of the targets 910b1, 910b2, 910b3, 910b4, a3, 950
 func.func @main(%x: !model.tensor<f32[4, 4]>) {
   %y = graph.matmul %x, %x : f32[4, 4]
   func.return
