@@ -88,7 +88,7 @@ def parse_axes(given: Mapping[str, Sequence[str]], default_target: str) -> list[
         **{name: partial(_count, name) for name in _COUNTS},
     }
     for name, read in readers.items():
-        if texts := _values(given[name]):
+        if texts := _values(given.get(name, ())):
             axes.append(
                 Axis(name, name, tuple(None if t.lower() == _NONE else read(t) for t in texts))
             )
