@@ -10,9 +10,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...analysis.graph.attention import Chain, match_chain
 from ...analysis.graph.cheap_operations import free_operations
 from ...analysis.graph.indexing import NotFusable
-from ...analysis.graph.matmul_chains import Link, attention_links
 from ...analysis.graph.space import Space
 from ...analysis.graph.tracing_cache import TracingCache
+from ...analysis.planning.matmul_chains import Link, attention_links
 from ...dialects import graph, model
 from ...dialects.common import sizes
 from ...dialects.common.elements import Element

@@ -20,12 +20,12 @@ from ...analysis.graph.cheap_operations import (
 )
 from ...analysis.graph.fusions import fusions_of
 from ...analysis.graph.indexing import NotFusable
-from ...analysis.graph.matmul_chains import Link, attention_links, feed_forward_links
 from ...analysis.graph.matmul_operands import loads_well_in_narrow_tiles
 from ...analysis.graph.space import Space
 from ...analysis.graph.tracing_cache import TracingCache
 from ...analysis.graph.ub_fit import fits_ub
 from ...analysis.module_target import target_of
+from ...analysis.planning.matmul_chains import Link, attention_links, feed_forward_links
 from ...dialects import graph
 from ...dialects.common import sizes
 from ...dialects.common.diagnostics import error_at, origin_names

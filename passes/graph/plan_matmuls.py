@@ -10,9 +10,9 @@ from xdsl.passes import ModulePass
 from ...analysis.cost.matmul import SUM_BYTES, Layout, OperandLayout, Problem
 from ...analysis.cost.vector import copy_kernel_cycles, row_times_matrix_cycles
 from ...analysis.graph.cheap_operations import widens_bytes
-from ...analysis.graph.matmul_chains import softmax_links
 from ...analysis.graph.matmul_operands import stored_operand
 from ...analysis.module_target import cube_cores_of, target_of
+from ...analysis.planning.matmul_chains import softmax_links
 from ...analysis.planning.matmul_tiles import best_tiling
 from ...dialects import graph
 from ...dialects.aicore.hardware import LINE_BYTES

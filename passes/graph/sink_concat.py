@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...analysis.graph.matmul_chains import softmax_links
+from ...analysis.planning.matmul_chains import softmax_links
 from ...dialects import graph
 from ...dialects.common.editing import inserter_before, replace_by
 from ...dialects.common.sizes import Size

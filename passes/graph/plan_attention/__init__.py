@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ....analysis.graph.decisions import applies
-from ....analysis.graph.matmul_chains import softmax_links
+from ....analysis.planning.matmul_chains import softmax_links
 from ....dialects import graph
 from ....dialects.common.editing import inserter_before, remove_dead_code, replace_by
 from ....dialects.common.elements import Element

@@ -14,7 +14,7 @@ from ...dialects.common import sizes
 from ...dialects.model import WeightOp
 from ...targets import Target
 from ..cost.prices import cube_cycles_per_missed_request, further_kernel_cycles
-from .matmul_operands import stored_operand
+from ..graph.matmul_operands import stored_operand
 
 _MAX_SEARCHED = 96
 _FEW_ROWS = 128
