@@ -478,6 +478,7 @@ class _Decoder:
             ],
             field_count=len(fields),
             slot=[c.FIELD_SLOTS[spec.name] for spec, _ in fields],
+            shift=[c.FIELD_SHIFTS.get(spec.name, 0) for spec, _ in fields],
             register=[-1 if value == ABSENT else self.register(value) for _, value in fields],
             low=[spec.low for spec, _ in fields],
             high=[self.highest.get(spec.name, spec.high) for spec, _ in fields],

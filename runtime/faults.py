@@ -5,19 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import BlockArgument, Operation
 
 from ..dialects import aicore
 from ..dialects.aicore import Memory, Pipe, Unit
 from ..dialects.aicore.instruction import field_range_message
 from ..dialects.common.diagnostics import Fault, place
 from ..dialects.common.elements import Array
+from ..dialects.common.syntax import ABSENT
+from ..dialects.common.traversal import users
 from .decode import Code, fields_of
 from .engine import codes as c
 from .engine import instruction_set as isa
 from .engine.records import Machine
 from .global_memory import GlobalMemory
 from .host import Tensor
+from .tasks import Task
 
 _MAX_LINES = 8
 
@@ -27,6 +30,7 @@ class FaultWriter:
     code: Code
     machine: Machine
     memory: GlobalMemory
+    tasks: Sequence[Task]
     chip: int
     """The one whose cores are counted from 0. Those of the next follow."""
 
@@ -139,6 +143,18 @@ class FaultWriter:
                 return f"; it is entry {entry} of {tensor.label}"
         return ""
 
+    def origin_of_offsets(self, gather: aicore.VgatherOp, task: int) -> str:
+        """Which tensors the offsets of a gather are computed from."""
+        buffers = [gather.buffers[-1]]
+        for buffer in buffers:
+            for writer in users(buffer):
+                if isinstance(writer, aicore.Instruction) and writer.written_buffer is buffer:
+                    buffers += [x for x in writer.read_buffers if x not in buffers]
+        arguments = self.tasks[task].arguments
+        sources = (arguments[x.index] for x in buffers if isinstance(x, BlockArgument))
+        labels = [tensor.label for tensor in sources if isinstance(tensor, Tensor)]
+        return f"; it comes from {' and '.join(labels)}" if labels else ""
+
     def violation(self, fault: Any) -> Fault:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
         op = self.code.operations[site]
@@ -198,6 +214,16 @@ class FaultWriter:
                 return Fault(
                     f"{who}: index {start} is outside an axis of size "
                     f"{limit}{self.origin(op, int(fault['core']))}"
+                )
+            case c.BAD_OFFSET:
+                assert isinstance(op, aicore.VgatherOp)
+                if stop % op.types[0].size_bytes:
+                    return Fault(f"{who}: the offset {stop} is no multiple of the element's size")
+                # A negative index has had the size added, to count it from the end.
+                index = start - limit if start < 0 and op.fields["all_entries"] != ABSENT else start
+                return Fault(
+                    f"{who}: index {index} is outside an axis of size "
+                    f"{limit}{self.origin_of_offsets(op, int(fault['task']))}"
                 )
             case c.BAD_STEP:
                 return Fault(f"{who}: the loop's step is {start}, so it would never end")

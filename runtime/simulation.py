@@ -85,7 +85,7 @@ class Simulation:
         self.execute_trace = self.values and bound(
             execute_trace, self.values.state, machine.trace, 0
         )
-        self.faults = FaultWriter(code, machine, memory, number)
+        self.faults = FaultWriter(code, machine, memory, tasks, number)
         self.cycles = 0.0
         self.next_task = 0
         self.max_cores = [0, 0]

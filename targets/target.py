@@ -114,6 +114,7 @@ class Vector:
     f16_transcendental_repeat_cycles: float
     divide_repeat_cycles: float
     reduce_repeat_cycles: float
+    gather_elements_per_cycle: float
     latency_cycles: float
     transcendental_latency_cycles: float
     reduce_latency_cycles: float

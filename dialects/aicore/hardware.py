@@ -45,6 +45,10 @@ MAX_REPEAT_STRIDE_BLOCKS = 255
 MAX_COPY_ROWS = 4095
 MAX_ND2NZ_STRIDE = 65535
 MAX_MMAD_SIZE = 4095
+MAX_IMAGE_SIDE = 32767
+MAX_WINDOW = 255
+"""The limit of the image-to-column load's window, dilation and padding."""
+MAX_WINDOW_STEP = 63
 SELF_ORDERED_FRACTALS = 10
 """From this many result fractals on, an mmad may follow another without a barrier."""
 FLAG_IDS = 8

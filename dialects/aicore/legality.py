@@ -45,6 +45,7 @@ from .transfers import (
     FixpipeOp,
     LoadBiasOp,
     LoadFractalsOp,
+    LoadPatchesOp,
     MmadInitOp,
     MmadOp,
     Nd2NzOp,
@@ -114,6 +115,7 @@ class _Rules:
             ("whole-blocks", CopyOp, self.whole_blocks),
             ("bias-burst", LoadBiasOp, self.bias_burst),
             ("fractal-load", LoadFractalsOp, self.fractal_load),
+            ("patch-blocks", LoadPatchesOp, self.patch_blocks),
             ("whole-fractals", ClearOp, self.whole_fractals),
             ("column-block", UbToL1Op, self.column_block),
             ("unaligned-copy", CopyOp, self.unaligned_copy),
@@ -255,6 +257,13 @@ class _Rules:
         if self.highest(columns) <= width:
             return None
         return "it loads one column block, or several that have no gap between them"
+
+    def patch_blocks(self, op: LoadPatchesOp) -> str | None:
+        width = BLOCK_BYTES // op.types[0].size_bytes
+        names = "channels", "first_column", "columns"
+        if all(self.is_multiple(op.fields[name], width) for name in names):
+            return None
+        return f"its channels, first_column and columns must be multiples of {width}"
 
     def whole_fractals(self, op: ClearOp) -> str | None:
         fields = op.fields

@@ -15,8 +15,11 @@ from .hardware import (
     BLOCK_BYTES,
     GLOBAL,
     MAX_COPY_ROWS,
+    MAX_IMAGE_SIDE,
     MAX_MMAD_SIZE,
     MAX_ND2NZ_STRIDE,
+    MAX_WINDOW,
+    MAX_WINDOW_STEP,
     Memory,
     Pipe,
     Unit,
@@ -229,6 +232,43 @@ class LoadFractalsOp(Instruction):
 
 
 @irdl_op_definition
+class LoadPatchesOp(Instruction):
+    """Moves a part of an image's matrix of patches from L1 into L0A: the image-to-column load.
+
+    The image lies in L1 as NZ, with a row for each of its `height` by `width` pixels and no gap
+    between the column blocks. Zeros lie around it, as far as `top`, `left`, `bottom` and `right`
+    say. The matrix has a row for each place of the window, line by line. Its columns go through
+    the blocks of channels, then the window's positions, then the channels of a block. The load
+    takes `rows` and `columns` of it, from `first_row` and `first_column` on.
+
+        aicore.load_patches f16 %l0a, %l1 rows=128 columns=144 height=4 width=56 channels=64
+            top=1 left=1 right=1 window_y=3 window_x=3
+    """
+
+    name = "aicore.load_patches"
+    PIPE: ClassVar = Pipe.MTE1
+    TYPES: ClassVar = CUBE_INPUTS
+    ROLES: ClassVar = (Role("destination", (Memory.L0A,)), Role("source", (Memory.L1,)))
+    FIELDS: ClassVar = (
+        Field("rows", MAX_MMAD_SIZE),
+        Field("columns", MAX_MMAD_SIZE),
+        Field("first_row", MAX_IMAGE_SIDE, default=0),
+        Field("first_column", 65535, default=0),
+        Field("height", MAX_IMAGE_SIDE),
+        Field("width", MAX_IMAGE_SIDE),
+        Field("channels", 65535),
+        *(Field(side, MAX_WINDOW, default=0) for side in ("top", "left", "bottom", "right")),
+        *(Field(f"window_{axis}", MAX_WINDOW, default=1, low=1) for axis in "yx"),
+        *(Field(f"step_{axis}", MAX_WINDOW_STEP, default=1, low=1) for axis in "yx"),
+        *(Field(f"dilation_{axis}", MAX_WINDOW, default=1, low=1) for axis in "yx"),
+    )
+
+    @property
+    def register_writes(self) -> int:
+        return 2  # The image's size with its padding, and the padding's value.
+
+
+@irdl_op_definition
 class LoadBiasOp(Instruction):
     """Moves `count` values from L1 into the bias table, where each takes 32 bits.
 
@@ -345,6 +385,7 @@ TRANSFERS: list[type[Instruction]] = [
     Nd2NzOp,
     ClearOp,
     LoadFractalsOp,
+    LoadPatchesOp,
     LoadBiasOp,
     MmadOp,
     MmadInitOp,

@@ -448,6 +448,33 @@ class VpackOp(PickOp):
 
 
 @irdl_op_definition
+class VgatherOp(Instruction):
+    """Each of `count` results is the table's element at an offset, which counts bytes as an i32.
+
+    The table has `entries` elements. The chip does not check the offsets, but in the simulator one
+    outside the table is a fault. If the table is a part of an axis that a model indexes, then
+    `entries_before` and `all_entries` let that fault give the model's index.
+
+        aicore.vgather f32 %y, %table, %offsets count=512 entries=32
+    """
+
+    name = "aicore.vgather"
+    PIPE: ClassVar = Pipe.V
+    TYPES: ClassVar = _ANY_BITS
+    ROLES: ClassVar = _roles("destination", "table", "offsets")
+    FIELDS: ClassVar = (
+        Field("count", MAX_REPEATS * REPEAT_BYTES // 4),
+        Field("entries", 2**31 - 1),
+        Field("entries_before", 2**31 - 1, default=0),
+        Field("all_entries", 2**31 - 1, default=ABSENT),
+    )
+
+    @property
+    def register_writes(self) -> int:
+        return 4  # As for any count.
+
+
+@irdl_op_definition
 class VnegateHalvesOp(Instruction):
     """Negates whole blocks as 16-bit integers that wrap, for `aicore.add_block`.
 
@@ -524,6 +551,7 @@ VECTOR: list[type[Instruction]] = [
     VpickEvenOp,
     VpickOddOp,
     VpackOp,
+    VgatherOp,
     VnegateHalvesOp,
     VtransposeOp,
 ]

@@ -51,6 +51,7 @@ _NAMES = {
 C_TYPES = {element: CType(name, element.size_bytes, element) for element, name in _NAMES.items()}
 BYTES = C_TYPES[Element.U8]
 BITS_16 = CType("uint16_t", 2, "bits")
+OFFSETS = CType("uint32_t", 4, "offsets")
 
 
 @dataclass

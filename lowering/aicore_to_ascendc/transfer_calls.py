@@ -46,6 +46,8 @@ class TransferCall:
                 self.clear()
             case aicore.LoadFractalsOp():
                 self.load_fractals(self.op)
+            case aicore.LoadPatchesOp():
+                self.load_patches()
             case aicore.LoadBiasOp():
                 self.load_bias()
             case aicore.MmadOp():
@@ -147,6 +149,18 @@ class TransferCall:
             fractals = rows.in_units(FRACTAL_ROWS) * columns.in_units(width)
             steps = call("AscendC::LoadData2DParams", 0, fractals, 1, 0, 0, "false", 0)
             self.code.issue("AscendC::LoadData", *operands, steps)
+
+    def load_patches(self) -> None:
+        type = C_TYPES[self.op.types[0]]
+        image = self.named("height", "width", "channels", "top", "left", "bottom", "right")
+        window = self.named("window_y", "window_x", "step_y", "step_x", "dilation_y", "dilation_x")
+        self.code.issue(
+            "LoadPatches",
+            *self.operands(type, type),
+            call("Image", *image),
+            call("Window", *window),
+            *self.named("first_row", "first_column", "rows", "columns"),
+        )
 
     def load_bias(self) -> None:
         element = self.op.types[0]

@@ -17,7 +17,7 @@ from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
 from .expressions import Expression, float_literal, literal
 from .scalar_floats import element_of_bits
-from .tensors import BITS_16, BYTES, C_TYPES, CType, Tensors
+from .tensors import BITS_16, BYTES, C_TYPES, OFFSETS, CType, Tensors
 from .text import call
 
 _FUNCTIONS = {
@@ -67,6 +67,11 @@ def print_vector_call(op: aicore.Instruction, tensors: Tensors) -> None:
     elif isinstance(op, aicore.VtransposeOp):
         operands = [tensors.at(address, _moved_as(op.types[0])) for address in op.addresses]
         code.issue("TransposeTiles", *operands, *tensors.fields_of(op).values())
+    elif isinstance(op, aicore.VgatherOp):
+        *moved, offsets = op.addresses
+        operands = [tensors.at(address, _moved_as(op.types[0])) for address in moved]
+        operands.append(tensors.at(offsets, OFFSETS))
+        code.issue("AscendC::Gather", *operands, call("uint32_t", 0), code.get(op.fields["count"]))
     elif isinstance(op, PickOp):
         operands = [tensors.at(address, C_TYPES[op.types[0]]) for address in op.addresses]
         code.issue("Pick", *operands, *_picked_lanes(op, tensors.fields_of(op)))

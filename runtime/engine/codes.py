@@ -70,6 +70,16 @@ DST_BLOCK = BYPASS = USEFUL_ROWS = WITH_INDEX = 6
 A_BLOCK = 7
 B_BLOCK = BITS = 8
 FIELDS = 9
+ENTRIES, ENTRIES_BEFORE, ALL_ENTRIES = 3, 4, 5
+FIRST_ROW, FIRST_COLUMN, HEIGHT, WIDTH, CHANNELS, PADS, WINDOW = range(2, 9)
+# The slots PADS and WINDOW hold a byte for each of their fields, as the chip's registers do.
+_PADS = ("top", "left", "bottom", "right")
+_WINDOW = ("window_y", "window_x", "step_y", "step_x", "dilation_y", "dilation_x")
+TOP, LEFT, BOTTOM, RIGHT = range(4)
+WINDOW_Y, WINDOW_X, STEP_Y, STEP_X, DILATION_Y, DILATION_X = range(6)
+FIELD_SHIFTS = {name: 8 * byte for names in (_PADS, _WINDOW) for byte, name in enumerate(names)}
+NAMED_FIELDS = 17
+"""The most fields that an instruction has."""
 FIELD_SLOTS = {
     **dict.fromkeys(("rows", "m", "repeats", "id", "chip"), ROWS),
     **dict.fromkeys(("columns", "n", "lanes", "bytes", "blocks", "mode", "pause"), COLUMNS),
@@ -80,6 +90,16 @@ FIELD_SLOTS = {
     **dict.fromkeys(("atomic", "rounding"), SWITCH),
     **dict.fromkeys(("dst_block", "bypass", "useful_m", "with_index"), DST_BLOCK),
     "a_block": A_BLOCK,
+    "entries": ENTRIES,
+    "entries_before": ENTRIES_BEFORE,
+    "all_entries": ALL_ENTRIES,
+    "first_row": FIRST_ROW,
+    "first_column": FIRST_COLUMN,
+    "height": HEIGHT,
+    "width": WIDTH,
+    "channels": CHANNELS,
+    **dict.fromkeys(_PADS, PADS),
+    **dict.fromkeys(_WINDOW, WINDOW),
     **dict.fromkeys(("b_block", "bits", "pad"), B_BLOCK),
 }
 UNSET = -1
@@ -95,7 +115,7 @@ RUNNING, FINISHED, PAUSED, STUCK, FAULTED, AHEAD = range(6)
 NO_FAULT, FIELD_RANGE, OUT_OF_RANGE, MISALIGNED, READ_ONLY, OVERLAP, WIDE_GAP = range(7)
 BAD_INDEX, BAD_STEP, DIVISION_BY_ZERO, TOO_MANY_BLOCKS, COUNTER_OVERFLOW, TWO_CHIPS = range(7, 13)
 RACE, SET_TWICE, UNDEFINED_SCALAR, NOTIFIED_TWICE, STALE_CACHE = range(13, 18)
-UNCERTAIN_COUNT, EARLY_RESET = range(18, 20)
+UNCERTAIN_COUNT, EARLY_RESET, BAD_OFFSET = range(18, 21)
 
 # What the shadow of a byte says. Where two marks meet in one result, the larger one wins.
 DEFINED, FLOAT_OVERFLOW, INTEGER_OVERFLOW = range(3)

@@ -7,6 +7,7 @@ from .codes import (
     FIELDS,
     FLAG_IDS,
     MEMORIES,
+    NAMED_FIELDS,
     OPERANDS,
     PENDING_SETS,
     PIPES,
@@ -69,10 +70,12 @@ class Site(Record):
     offset: list[int] = array(OPERANDS)
     buffer_bytes: list[int] = array(OPERANDS)
     field_count: int
-    slot: list[int] = array(FIELDS)
-    register: list[int] = array(FIELDS)
-    low: list[int] = array(FIELDS)
-    high: list[int] = array(FIELDS)
+    slot: list[int] = array(NAMED_FIELDS)
+    shift: list[int] = array(NAMED_FIELDS)
+    """For a field that shares its slot, the bits below it."""
+    register: list[int] = array(NAMED_FIELDS)
+    low: list[int] = array(NAMED_FIELDS)
+    high: list[int] = array(NAMED_FIELDS)
 
 
 class Span(Record):
@@ -382,6 +385,7 @@ class Constants(Record):
     f16_transcendental_repeat_cycles: float
     divide_repeat_cycles: float
     reduce_repeat_cycles: float
+    gather_elements_per_cycle: float
     latency_cycles: float
     transcendental_latency_cycles: float
     reduce_latency_cycles: float

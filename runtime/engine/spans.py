@@ -2,6 +2,7 @@
 
 from . import codes as c
 from . import instruction_set as isa
+from . import patches
 from .jit import compiled
 from .records import Instruction, Machine, Site, Span, Violation
 
@@ -149,6 +150,11 @@ def _cover_cube(site: Site, instruction: Instruction) -> None:
         padded_columns = round_up(columns, c.FRACTAL_ROWS if rows_are_k else width)
         _cover(spans[0], 1, 0, padded_rows * padded_columns * size)
         _cover(spans[1], blocks, pitch * c.BLOCK, padded_rows * c.BLOCK)
+    elif opcode == isa.LOAD_PATCHES:
+        _cover(spans[0], 1, 0, round_up(rows, c.FRACTAL_ROWS) * blocks * c.BLOCK)
+        block_columns = patches.taps(instruction) * width
+        read_blocks = round_up(fields[c.FIRST_COLUMN] + columns, block_columns) // block_columns
+        _cover(spans[1], 1, 0, read_blocks * fields[c.HEIGHT] * fields[c.WIDTH] * c.BLOCK)
     elif opcode == isa.LOAD_BIAS:
         _cover(spans[0], 1, 0, fields[c.COUNT] * 4)
         _cover(spans[1], 1, 0, fields[c.COUNT] * size)
@@ -198,6 +204,10 @@ def _cover_all(site: Site, instruction: Instruction) -> None:
     elif opcode == isa.VPACK:
         _cover(spans[0], 1, 0, rows * columns * size)
         _cover(spans[1], rows, fields[c.SRC_STRIDE], columns * size)
+    elif opcode == isa.VGATHER:
+        _cover(spans[0], 1, 0, fields[c.COUNT] * size)
+        _cover(spans[1], 1, 0, fields[c.ENTRIES] * size)
+        _cover(spans[2], 1, 0, fields[c.COUNT] * 4)
     elif opcode == isa.VNEGATE_HALVES:
         _cover(spans[0], 1, 0, columns * c.BLOCK)
         _cover(spans[1], 1, 0, columns * c.BLOCK)
@@ -302,6 +312,8 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
                 site.low[index],
                 site.high[index],
             )
+        if site.shift[index]:
+            value = instruction.fields[site.slot[index]] | value << site.shift[index]
         instruction.fields[site.slot[index]] = value
     if site.operands == 0:
         return True

@@ -296,6 +296,8 @@ __aicore__ inline void TransposeTiles(const AscendC::LocalTensor<T>& dst,
 
 // The load sets the image's size itself. It needs no value for padding.
 constexpr AscendC::IsResetLoad3dConfig kKeepPadding = {true, false};
+// The load also sets the value for padding, which is 0 by default.
+constexpr AscendC::IsResetLoad3dConfig kPadWithZeros = {true, true};
 
 // An image of one line of `pitch` pixels, under a filter of 1 by 1, is a matrix in L1's layout.
 template <typename T>
@@ -328,6 +330,55 @@ __aicore__ inline void LoadTurnedMatrix(const AscendC::LocalTensor<T>& dst,
                                         int64_t columns, int64_t pitch) {
     constexpr int64_t kWidth = 32 / sizeof(T);
     LoadAsImage(dst, src, CeilDiv(rows, kWidth) * kWidth, columns, pitch, true);
+}
+
+// An image in L1, and the zeros around it.
+struct Image {
+    __aicore__ Image(int64_t height, int64_t width, int64_t channels, int64_t top, int64_t left,
+                     int64_t bottom, int64_t right)
+        : height(height), width(width), channels(channels), top(top), left(left), bottom(bottom),
+          right(right) {}
+    int64_t height, width, channels, top, left, bottom, right;
+};
+
+struct Window {
+    __aicore__ Window(int64_t height, int64_t width, int64_t step_y, int64_t step_x,
+                      int64_t dilation_y, int64_t dilation_x)
+        : height(height), width(width), step_y(step_y), step_x(step_x), dilation_y(dilation_y),
+          dilation_x(dilation_x) {}
+    int64_t height, width, step_y, step_x, dilation_y, dilation_x;
+};
+
+// Loads a left operand that has a row for each place of a window on an image.
+template <typename T>
+__aicore__ inline void LoadPatches(const AscendC::LocalTensor<T>& dst,
+                                   const AscendC::LocalTensor<T>& src, Image image, Window window,
+                                   int64_t first_row, int64_t first_column, int64_t rows,
+                                   int64_t columns) {
+    const int64_t reach_y = (window.height - 1) * window.dilation_y + 1;
+    const int64_t reach_x = (window.width - 1) * window.dilation_x + 1;
+    const int64_t lines = (image.top + image.height + image.bottom - reach_y) / window.step_y + 1;
+    const int64_t length = (image.left + image.width + image.right - reach_x) / window.step_x + 1;
+    AscendC::LoadData3DParamsV2<T> params;
+    params.padList[0] = image.left;
+    params.padList[1] = image.right;
+    params.padList[2] = image.top;
+    params.padList[3] = image.bottom;
+    params.l1H = image.height;
+    params.l1W = image.width;
+    params.channelSize = image.channels;
+    params.kExtension = columns;
+    // The load takes whole fractals, unless it reaches the last row of the matrix.
+    params.mExtension = Min(CeilDiv(rows, 16) * 16, lines * length - first_row);
+    params.kStartPt = first_column;
+    params.mStartPt = first_row;
+    params.strideW = window.step_x;
+    params.strideH = window.step_y;
+    params.filterW = window.width;
+    params.filterH = window.height;
+    params.dilationFilterW = window.dilation_x;
+    params.dilationFilterH = window.dilation_y;
+    AscendC::LoadData<T, kPadWithZeros>(dst, src, params);
 }
 
 // With `init` the sums start afresh. A unit flag of 2 makes an mmad wait, block by block, for the

@@ -2,6 +2,7 @@
 
 from .. import codes as c
 from .. import instruction_set as isa
+from .. import patches
 from ..jit import compiled
 from ..records import Constants, Instruction, Machine, Site
 from ..spans import repeats_and_lanes, round_up
@@ -10,6 +11,8 @@ from .banks import sweep_cycles, transposed_tile_cycles
 
 _MAX_L1_LOAD = 0.5
 """Writes from global memory take at most every second cycle of L1."""
+_SLOWEST_FRACTAL = 8
+"""A fractal of patches takes at most so many times as long as a plain one."""
 
 
 @compiled
@@ -22,6 +25,8 @@ def _vector_cycles(machine: Machine, site: Site, instruction: Instruction) -> fl
         return rows * constants.repeat_cycles
     if opcode in (isa.LOAD_MASK, isa.VNEGATE_HALVES):
         return constants.repeat_cycles
+    if opcode == isa.VGATHER:
+        return instruction.fields[c.COUNT] / constants.gather_elements_per_cycle
     if opcode == isa.VPACK:
         return (
             rows
@@ -68,6 +73,29 @@ def _vector_latency(constants: Constants, opcode: int) -> float:
 
 
 @compiled
+def _slowdown_of_patches(instruction: Instruction) -> float:
+    """Against a plain load, by the vendor's cube performance summary.
+
+    A fractal takes as many times longer as the window's step along a line. If its 16 rows come
+    from several lines, each line adds half the time of a plain fractal.
+    """
+    step = patches.window(instruction, c.STEP_X)
+    if step not in (1, 2, 4, 8):
+        return _SLOWEST_FRACTAL
+    length = max(patches.line_length(instruction), 1)
+    first = instruction.fields[c.FIRST_ROW]
+    stop = first + instruction.fields[c.ROWS]
+    total = 0.0
+    fractals = 0
+    for start in range(first, stop, c.FRACTAL_ROWS):
+        last = min(start + c.FRACTAL_ROWS, stop) - 1
+        lines = last // length - start // length + 1
+        total += min(step + (lines / 2 if lines > 1 else 0), _SLOWEST_FRACTAL)
+        fractals += 1
+    return total / fractals if fractals else 1.0
+
+
+@compiled
 def local_cost(machine: Machine, site: Site, instruction: Instruction) -> tuple[float, float]:
     """The occupancy and the latency of an instruction that stays on its core."""
     constants = machine.constants[0]
@@ -92,6 +120,8 @@ def local_cost(machine: Machine, site: Site, instruction: Instruction) -> tuple[
         rate = constants.l1_to_l0b_bytes_per_cycle
     elif opcode == isa.LOAD_BIAS:
         rate = constants.l1_to_bias_bytes_per_cycle
+    elif opcode == isa.LOAD_PATCHES:
+        rate /= _slowdown_of_patches(instruction)
     elif opcode == isa.ND2NZ:
         rate = constants.ub_to_l1_bytes_per_cycle
     # L1 has one port, so a move out of it gets only the cycles that loads into it leave.

@@ -16,6 +16,7 @@ from ..records import Instruction, Site, Span, Task
 from ..spans import extent, lane_address, repeats_and_lanes, round_up, row_size, run, run_count
 from .atomics import join_marks
 from .cube_unit import SUM_ROW
+from .gathers import gather_marks
 from .moves import move
 from .vector_unit import mask_bit
 
@@ -196,6 +197,8 @@ def follow(
         join_marks(instruction, shadows[0], shadows[1])
     elif not tainted:
         _define(spans[0], shadows[0])
+    elif opcode == isa.VGATHER:
+        gather_marks(site, instruction, hosts)
     elif isa.IS_BITWISE[opcode]:
         _follow_bitwise(site, instruction, shadows)
     elif isa.IS_VECTOR[opcode]:

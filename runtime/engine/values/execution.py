@@ -11,6 +11,7 @@ from .atomics import join_values
 from .cube_unit import multiply, store_sums
 from .definedness import follow, is_tainted, worst_mark
 from .formats import read_floats, write_bits
+from .gathers import gather
 from .moves import move, pad_rows
 from .overflows import collect_stored_overflows
 from .partial_stores import add_block, negate_halves
@@ -84,6 +85,8 @@ def _compute(site: Site, instruction: Instruction, hosts: Hosts, addresses: int,
         write_bits(at[0], site.element, instruction.fields[c.SWITCH])
     elif site.atomic:
         join_values(site, instruction, at[0], at[1], work)
+    elif site.opcode == isa.VGATHER:
+        gather(site, instruction, addresses, hosts.follows_marks == 1, hosts.fault)
     elif site.opcode == isa.ADD_BLOCK:
         add_block(instruction.spans[0], at[0], at[1])
     elif site.opcode == isa.VNEGATE_HALVES:

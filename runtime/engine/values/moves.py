@@ -8,6 +8,7 @@ are row-major, which suits the multiply: 16 rows of k for A, and k rows of 16 fo
 
 from .. import codes as c
 from .. import instruction_set as isa
+from .. import patches
 from ..jit import as_u8, as_u16, as_u32, compiled, fill_bytes, move_bytes
 from ..records import Instruction, Site
 from ..spans import round_up
@@ -84,6 +85,34 @@ def _load_fractals(site: Site, instruction: Instruction, to: int, source: int) -
 
 
 @compiled
+def _load_patches(site: Site, instruction: Instruction, to: int, source: int) -> None:
+    """Each block of the result is one pixel's block of channels, or padding."""
+    fields = instruction.fields
+    width = c.BLOCK // c.ELEMENT_BYTES[site.element]
+    across = round_up(fields[c.COLUMNS], width) // width
+    length = patches.line_length(instruction)
+    valid_rows = min(fields[c.ROWS], patches.lines(instruction) * length - fields[c.FIRST_ROW])
+    fill_bytes(to, c.POISON, instruction.spans[0].size)
+    for fractal in range(across):
+        block, tap = divmod(fields[c.FIRST_COLUMN] // width + fractal, patches.taps(instruction))
+        if block * width >= fields[c.CHANNELS]:
+            return
+        tap_y, tap_x = divmod(tap, patches.window(instruction, c.WINDOW_X))
+        top = tap_y * patches.window(instruction, c.DILATION_Y) - patches.pad(instruction, c.TOP)
+        left = tap_x * patches.window(instruction, c.DILATION_X) - patches.pad(instruction, c.LEFT)
+        image = source + block * fields[c.HEIGHT] * fields[c.WIDTH] * c.BLOCK
+        for row in range(valid_rows):
+            line, place = divmod(fields[c.FIRST_ROW] + row, length)
+            y = top + line * patches.window(instruction, c.STEP_Y)
+            x = left + place * patches.window(instruction, c.STEP_X)
+            into = to + (row // 16 * across + fractal) * c.FRACTAL + row % 16 * c.BLOCK
+            if 0 <= y < fields[c.HEIGHT] and 0 <= x < fields[c.WIDTH]:
+                move_bytes(into, image + (y * fields[c.WIDTH] + x) * c.BLOCK, c.BLOCK)
+            else:
+                fill_bytes(into, 0, c.BLOCK)
+
+
+@compiled
 def pad_rows(site: Site, instruction: Instruction, to: int) -> None:
     """Fill the rest of each row's last block, after a copy with `pad`."""
     result = instruction.spans[0]
@@ -107,6 +136,8 @@ def move(site: Site, instruction: Instruction, to: int, source: int) -> None:
         _nd2nz(instruction, to, source)
     elif site.opcode == isa.LOAD_FRACTALS:
         _load_fractals(site, instruction, to, source)
+    elif site.opcode == isa.LOAD_PATCHES:
+        _load_patches(site, instruction, to, source)
     elif site.opcode == isa.VTRANSPOSE:
         _transpose(to, result.stride, source, operand.stride, operand.rows, result.rows, size)
     elif site.opcode == isa.VPICK_EVEN:

@@ -247,6 +247,17 @@ class Processor:
         assert not turns or dst.element.size_bytes > 1
         self._load(dst, src, rows, columns, width, turns)
 
+    def LoadPatches(self, dst, src, height, width, channels, columns, rows, transposes, *rest):
+        assert not transposes
+        names = ["first_column", "first_row", "left", "right", "top", "bottom"]
+        names += [f"{name}_{axis}" for name in ("step", "window", "dilation") for axis in "xy"]
+        fields = dict(zip(names, rest, strict=True))
+        fields |= {"height": height, "width": width, "channels": channels}
+        self.turned_floats[dst.address] = False
+        self.issue(
+            aicore.LoadPatchesOp, [dst.element], [dst, src], rows=rows, columns=columns, **fields
+        )
+
     def LoadDataWithTranspose(self, dst, src, start, repeats, stride, gap, fractal_gap):
         """Each repeat turns a square of 32 by 32 into two fractals."""
         assert start == 0
@@ -390,6 +401,13 @@ class Processor:
             assert repeats == 1
             kind = {1: aicore.VpickEvenOp, 2: aicore.VpickOddOp}[pattern]
             self.issue(kind, [dst.element], [dst, src], count=lanes // 2)
+
+    def Gather(self, dst, src, offsets, base, count, entries):
+        """The call does not say how long its table is, so all the rest of that tensor counts."""
+        assert base == 0
+        self.issue(
+            aicore.VgatherOp, [dst.element], [dst, src, offsets], count=count, entries=entries
+        )
 
     def SetCmpMask(self, src):
         self.bits_address = self.filled[src.address]

@@ -38,6 +38,7 @@ template <> constexpr const char* kTypeName<uint16_t> = "u16";
 template <> constexpr const char* kTypeName<int8_t> = "i8";
 template <> constexpr const char* kTypeName<uint8_t> = "u8";
 template <> constexpr const char* kTypeName<int32_t> = "i32";
+template <> constexpr const char* kTypeName<uint32_t> = "i32";
 template <> constexpr const char* kTypeName<int64_t> = "i64";
 
 // Tensors. Each is recorded as its memory, its type, its address and whether it bypasses L2.
@@ -48,12 +49,14 @@ enum class CacheMode { CACHE_MODE_NORMAL, CACHE_MODE_DISABLE };
 template <typename T>
 class LocalTensor {
 public:
-    LocalTensor(TPosition position, uint32_t address, uint32_t)
-        : position_(position), address_(address) {}
+    LocalTensor(TPosition position, uint32_t address, uint32_t size)
+        : position_(position), address_(address), size_(size) {}
 
     LocalTensor operator[](uint32_t index) const {
-        return LocalTensor(position_, address_ + index * sizeof(T), 0);
+        return LocalTensor(position_, address_ + index * sizeof(T), size_ - index);
     }
+
+    uint32_t GetSize() const { return size_; }
 
     uint64_t GetPhyAddr() const { return address_; }
 
@@ -73,6 +76,7 @@ public:
 private:
     TPosition position_;
     uint32_t address_;
+    uint32_t size_;
 };
 
 template <typename T>
@@ -233,7 +237,11 @@ PARAMETERS(LoadData2dTransposeParams, LOAD_TURNED)
 
 template <typename T>
 struct LoadData3DParamsV2 {
+    uint8_t padList[4] = {0, 0, 0, 0};
     uint16_t l1H = 0, l1W = 0, channelSize = 0, kExtension = 0, mExtension = 0;
+    uint16_t kStartPt = 0, mStartPt = 0;
+    uint8_t strideW = 1, strideH = 1, filterW = 1, filterH = 1;
+    uint8_t dilationFilterW = 1, dilationFilterH = 1;
     bool enTranspose = false;
     void Put() const { PutAll(l1H, l1W, channelSize, kExtension, mExtension, enTranspose); }
 };
@@ -274,7 +282,14 @@ void LoadData(LocalTensor<T> dst, LocalTensor<T> src, LoadData2DParams params) {
 template <typename T, const IsResetLoad3dConfig& config>
 void LoadData(LocalTensor<T> dst, LocalTensor<T> src, LoadData3DParamsV2<T> params) {
     static_assert(config.isSetFMatrix);
-    Line("LoadData3D", dst, src, params);
+    if (!config.isSetPadding) {
+        Line("LoadData3D", dst, src, params);
+        return;
+    }
+    const uint8_t* pads = params.padList;
+    Line("LoadPatches", dst, src, params, params.kStartPt, params.mStartPt, pads[0], pads[1],
+         pads[2], pads[3], params.strideW, params.strideH, params.filterW, params.filterH,
+         params.dilationFilterW, params.dilationFilterH);
 }
 
 template <typename T>
@@ -448,6 +463,12 @@ template <typename T>
 void GatherMask(LocalTensor<T> dst, LocalTensor<T> src, uint8_t pattern, bool counts, uint32_t mask,
                 GatherMaskParams steps, uint64_t&) {
     Line("GatherMask", dst, src, pattern, counts, mask, steps);
+}
+
+template <typename T>
+void Gather(LocalTensor<T> dst, LocalTensor<T> src, LocalTensor<uint32_t> offsets, uint32_t base,
+            uint32_t count) {
+    Line("Gather", dst, src, offsets, base, count, src.GetSize());
 }
 
 template <typename T>
