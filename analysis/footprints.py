@@ -13,6 +13,14 @@ from .graph.fusions import scatter_target
 
 _MEMORY = (tile.PointerType, tile.ViewType, aicore.BufferType)
 _MAKES_A_VIEW = (tile.ViewOp, tile.PackedViewOp, tile.UncachedOp)
+_READS_VIEWS = (
+    tile.LoadOp,
+    tile.GatherOp,
+    tile.IndexOp,
+    tile.PieceOp,
+    tile.PatchesOp,
+    tile.PaddedLoadOp,
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class Footprints:
         if isinstance(op, tile.StorePartOp):
             memory = frozenset([_memory_of(op.view)])
             return Footprint(frozenset() if op.function is None else memory, memory)
-        if isinstance(op, tile.LoadOp | tile.GatherOp | tile.IndexOp | tile.PieceOp):
+        if isinstance(op, _READS_VIEWS):
             return Footprint(frozenset(map(_memory_of, _views(op))), frozenset())
         if isinstance(op, _MAKES_A_VIEW):
             return Footprint(frozenset(), frozenset())

@@ -10,6 +10,7 @@ from ..dialects.aicore import FixpipeOp, LoadBiasOp
 from ..dialects.common.traversal import walk
 from ..dialects.tile import tile_type
 
+OperandLoad = tile.LoadOp | tile.StackOp | tile.PatchesOp
 STAGED_SUMS_BYTES = 8192
 """Without a fixpipe, sums pass through UB in pieces of this size."""
 VECTOR_READERS = (tile.ScatterOp, tile.StorePartOp, tile.ElementOp)
@@ -47,14 +48,14 @@ def last_strides(view: SSAValue) -> tuple[object, object]:
     return (owner.strides[-2], owner.strides[-1]) if isinstance(owner, tile.ViewOp) else (None, 1)
 
 
-def match_operand(value: SSAValue) -> tuple[tile.LoadOp | tile.StackOp, bool] | None:
+def match_operand(value: SSAValue) -> tuple[OperandLoad, bool] | None:
     """The load that a matmul's operand comes straight from, and whether it is transposed."""
     op = value.owner
     transposed = False
     while isinstance(op, tile.TransposeOp):
         op = op.source.owner
         transposed = not transposed
-    if isinstance(op, tile.StackOp):
+    if isinstance(op, tile.StackOp | tile.PatchesOp):
         return op, transposed
     if isinstance(op, tile.LoadOp) and op.padding is None and 1 in last_strides(op.view):
         return op, transposed

@@ -34,7 +34,7 @@ from .memory import (
     WorkspaceOp,
 )
 from .pieces import AssembleOp, ElementOp, PieceOp, PutOp, StorePartOp
-from .steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp, YieldOp
+from .steered import GatherOp, IndexOp, LookupOp, ScatterOp, StackOp, StoreIndexOp, YieldOp
 from .structure import (
     ContinueIfOp,
     GridOp,
@@ -46,6 +46,7 @@ from .structure import (
     VectorCoreOp,
 )
 from .types import PointerType, SizedOp, TileOp, TileType, ViewType, tile_type
+from .windows import PaddedLoadOp, PatchesOp, RowsOp
 
 Tile = Dialect(
     "tile",
@@ -68,6 +69,10 @@ Tile = Dialect(
         StoreOp,
         GatherOp,
         ScatterOp,
+        LookupOp,
+        PatchesOp,
+        PaddedLoadOp,
+        RowsOp,
         IndexOp,
         StoreIndexOp,
         StackOp,
@@ -116,16 +121,20 @@ __all__ = [
     "LaunchOp",
     "LoadOp",
     "LocalOp",
+    "LookupOp",
     "MaskOp",
     "MatmulOp",
     "MeetOp",
     "OrOp",
     "PackedViewOp",
+    "PaddedLoadOp",
+    "PatchesOp",
     "PieceOp",
     "PointerType",
     "ProgramOp",
     "PutOp",
     "ReduceOp",
+    "RowsOp",
     "ScatterOp",
     "ScratchOp",
     "ShiftOp",

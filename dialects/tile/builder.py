@@ -8,10 +8,12 @@ from xdsl.ir import SSAValue
 
 from ..common.elements import Element
 from ..common.emitter import Emitter, Index, Int, item
+from .bits import BitcastOp
 from .compute import ELEMENTWISE, BroadcastOp, CastOp, MatmulOp, ReduceOp, SplatOp, TransposeOp
 from .memory import LoadOp, StoreOp, ViewOp
 from .structure import GridOp
 from .types import TileType, tile_type, view_type
+from .windows import RowsOp
 
 
 class TileBuilder(Emitter):
@@ -62,6 +64,19 @@ class TileBuilder(Emitter):
         if type.element == element:
             return value
         return self.emit(CastOp([value], TileType.of(element, type.shape))).result
+
+    def bitcast(self, value: SSAValue, element: Element) -> SSAValue:
+        type = tile_type(value)
+        if type.element == element:
+            return value
+        return self.emit(BitcastOp([value], TileType.of(element, type.shape))).result
+
+    def rows(self, value: SSAValue, first: int, count: int) -> SSAValue:
+        type = tile_type(value)
+        if count == type.shape[0]:
+            return value
+        part = TileType.of(type.element, (count, type.shape[1]))
+        return self.emit(RowsOp(value, first, part)).result
 
     def broadcast(
         self, value: SSAValue, shape: Sequence[int], size: Sequence[Int] = ()

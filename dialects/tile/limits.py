@@ -18,8 +18,9 @@ from .bits import BitwiseOp
 from .compute import BroadcastOp, ElementwiseOp, FromIndexOp, MatmulOp, ReduceOp, TransposeOp
 from .memory import FreshViewOp, LoadOp, PackedViewOp, StoreOp, UncachedOp, ViewOp
 from .pieces import AssembleOp
-from .steered import GatherOp, StackOp
+from .steered import GatherOp, LookupOp, StackOp
 from .types import TileOp, TileType, tile_type
+from .windows import PaddedLoadOp, PatchesOp, RowsOp
 
 _Number = TypeVar("_Number")
 
@@ -205,6 +206,13 @@ class KernelLimits:
                 return self._fixed[op.result][axis]
             case AssembleOp():
                 return (Limit(op.size[axis]),) if op.padding is None else ()
+            case PatchesOp() | PaddedLoadOp():
+                return (Limit(op.size[axis]),)
+            case RowsOp():
+                return _from_position(self._of(op.source)[axis], (op.first, 0)[axis])
+            case LookupOp():
+                limiting = op.operands[:2] if axis == 0 else [op.indices]
+                return _joined(*(self._repeated(value, op, axis) for value in limiting))
             case ElementwiseOp() | BitwiseOp():
                 return _joined(*(self._repeated(value, op, axis) for value in op.operands))
             case BroadcastOp():

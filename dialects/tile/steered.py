@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.ir import (
     Block,
     Region,
+    SSAValue,
 )
 from xdsl.irdl import (
     irdl_op_definition,
@@ -24,6 +25,7 @@ from xdsl.traits import (
     IsTerminator,
     MemoryReadEffect,
     MemoryWriteEffect,
+    Pure,
     RecursiveMemoryEffect,
 )
 
@@ -179,6 +181,59 @@ class ScatterOp(SlottedOp):
         print_parts(printer, " ", self.value, ", ", self.view, self.position)
         print_parts(printer, " by ", self.indices, self.indices_position)
         print_parts(printer, " stride ", self.stride, " limit ", self.limit)
+
+
+@irdl_op_definition
+class LookupOp(TileOp):
+    """For each index, the entry in that column of the table's row. A single row serves for all.
+
+    The indices are i32, and the table's elements have 16 or 32 bits. Neither is a single column. An
+    index outside the table's valid part is a fault. The table is the part of an axis of `of`
+    entries that starts at `from`, which matters only for the words of that fault.
+
+        %y = tile.lookup %table, %indices from 0 of 32 : f16[8, 1024]
+    """
+
+    name = "tile.lookup"
+    traits = traits_def(Pure())
+    table = operand_at(0)
+    indices = operand_at(1)
+    first = item_at(2)
+    entries = item_at(3)
+
+    def __init__(
+        self, table: SSAValue, indices: SSAValue, first: Item, entries: Item, type: TileType
+    ):
+        super().__init__([table, indices, first, entries], [type])
+
+    def verify_(self) -> None:
+        table, indices = map(tile_type, self.items[:2])
+        expect_indices(self, self.items[2:])
+        rows, columns = self.type.shape
+        require(
+            indices.element is Element.I32
+            and table.element is self.type.element
+            and table.element.size_bytes in (2, 4)
+            and {table.shape[0], indices.shape[0], 1} == {rows, 1}
+            and indices.shape[1] == columns
+            and not any(type.shape[1] == 1 < type.shape[0] for type in (table, self.type)),
+            f"tile.lookup cannot take {indices.short} from {table.short} into {self.type.short}",
+        )
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        table = parse_operand(parser)
+        parser.parse_punctuation(",")
+        indices = parse_operand(parser)
+        parser.parse_keyword("from")
+        first = parse_item(parser)
+        parser.parse_keyword("of")
+        return cls(table, indices, first, parse_item(parser), parse_type(parser))
+
+    def print_syntax(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.table, ", ", self.indices)
+        print_parts(printer, " from ", self.first, " of ", self.entries)
+        self.print_type(printer)
 
 
 @irdl_op_definition

@@ -11,7 +11,7 @@ from ...dialects.common.traversal import users
 
 Positions = Mapping[Operation, int]
 """Each operation's place in a walk of the kernel."""
-_MAY_ALIAS = (tile.TransposeOp, tile.CastOp, tile.BitcastOp, tile.ReduceOp)
+_MAY_ALIAS = (tile.TransposeOp, tile.CastOp, tile.BitcastOp, tile.ReduceOp, tile.RowsOp)
 
 
 def _leaves_the_core(op: Operation) -> bool:

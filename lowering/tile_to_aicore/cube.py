@@ -1,6 +1,6 @@
 """A matmul's way through the cube core: GM, L1, L0A and L0B, L0C, fixpipe."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
@@ -28,7 +28,7 @@ from ...dialects.common.emitter import (
     minimum,
     round_up,
 )
-from ...dialects.tile import TileType
+from ...dialects.tile import PatchesOp, TileType
 from ...targets import Target
 from .window import Window, swapped
 
@@ -43,6 +43,8 @@ class L1Tile:
     extents: tuple[Int, Int]
     pitch: int
     holds_transpose: bool
+    patches: Mapping[str, Int] | None = None
+    """If L1 holds an image whose patches are the matrix: the fields of `aicore.load_patches`."""
 
     def transposed(self) -> "L1Tile":
         flipped = not self.holds_transpose
@@ -96,7 +98,7 @@ class Cube:
         buffer, pitch = self.nz_buffer(window.element, held)
         tile = L1Tile(buffer, window.element, shape, window.extents, pitch, holds_transpose)
         with self.core.disjoint():
-            self._fill(tile, window.transposed() if holds_transpose else window, 0)
+            self._fill(buffer, pitch, window.transposed() if holds_transpose else window, 0)
             self.pad(tile, summed_sides)
         return tile
 
@@ -113,25 +115,50 @@ class Cube:
         with self.core.disjoint():
             with self.core.loop(0, rows, step) as row:
                 window = piece(row)
-                self._fill(tile, window, row)
+                self._fill(buffer, pitch, window, row)
             tile = replace(tile, extents=(rows, window.extents[1]))
             self.pad(tile, summed_sides)
         return tile
 
-    def _fill(self, tile: L1Tile, window: Window, first: Int) -> None:
+    def load_image(
+        self,
+        op: PatchesOp,
+        line: Window,
+        lines: Int,
+        line_stride: Int,
+        extents: tuple[Int, Int],
+        fields: Mapping[str, Int],
+    ) -> L1Tile:
+        """`line` is the image's first, with a row for each pixel."""
+        element = op.type.element
+        width, channels = line.extents
+        size_bytes = op.pixels * op.type.shape[1] // op.positions * element.size_bytes
+        buffer = self.core.buffer(Memory.L1, size_bytes)
+        pixels = lines * width
+        if line_stride == width * line.strides[0]:
+            self._fill(buffer, pixels, replace(line, extents=(pixels, channels)), 0)
+        else:
+            with self.core.disjoint_loop(0, lines) as y:
+                own = replace(line, offset=line.offset + y * line_stride)
+                self._fill(buffer, pixels, own, y * width)
+        blocked = round_up(channels, BLOCK_BYTES // element.size_bytes)
+        fields = {**fields, "height": lines, "width": width, "channels": blocked}
+        return L1Tile(buffer, element, op.type.shape, extents, op.pixels, False, fields)
+
+    def _fill(self, buffer: SSAValue, pitch: Int, window: Window, first: Int) -> None:
         core = self.core
         (rows, columns) = window.extents
 
         def issue(row: Int, count: Int, stride: Int) -> None:
-            locations = [(tile.buffer, (first + row) * BLOCK_BYTES), window.row(row).start]
+            locations = [(buffer, (first + row) * BLOCK_BYTES), window.row(row).start]
             core.issue(
                 aicore.Nd2NzOp,
-                [tile.element],
+                [window.element],
                 locations,
                 rows=count,
                 columns=columns,
                 stride=stride,
-                pitch=tile.pitch,
+                pitch=pitch,
                 bypass=window.bypass,
             )
 
@@ -260,6 +287,18 @@ class Cube:
     def _load_fractals(
         self, to: SSAValue, tile: L1Tile, summed_side: int, at: Int, extents: tuple[Int, Int]
     ) -> None:
+        if tile.patches is not None:
+            self.core.issue(
+                aicore.LoadPatchesOp,
+                [tile.element],
+                [(to, 0), (tile.buffer, 0)],
+                None,
+                rows=extents[0],
+                columns=round_up(extents[1], BLOCK_BYTES // tile.element.size_bytes),
+                first_column=at,
+                **tile.patches,
+            )
+            return
         along_rows = summed_side == int(tile.holds_transpose)
         offset = at * (BLOCK_BYTES if along_rows else tile.pitch * tile.element.size_bytes)
         rows, columns = swapped(extents) if tile.holds_transpose else extents

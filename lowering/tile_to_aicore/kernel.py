@@ -115,6 +115,8 @@ class _KernelLowering(CarriedLowering, VectorTileLowering, StoreLowering):
             self.multiply(op)
         elif isinstance(op, tile.StackOp):
             self.in_l1[op] = self.load_stack(op)
+        elif isinstance(op, tile.PatchesOp):
+            self.in_l1[op] = self.load_image(op)
         elif isinstance(op, tile.TileOp):
             if isinstance(op, tile.LoadOp) and op in self.summed_sides:
                 self.in_l1[op] = self.load_operand(op)

@@ -46,6 +46,26 @@ class MatmulLowering(TileLowering):
         rows = maximum(minimum(bound, op.type.shape[0]), 0)
         return self.cube.load_pieces(op.type, rows, step, piece, self.summed_sides[op])
 
+    def load_image(self, op: tile.PatchesOp) -> L1Tile:
+        are_left_operands = (
+            isinstance(use.operation, tile.MatmulOp) and use.index == 0 for use in op.result.uses
+        )
+        if not all(are_left_operands):
+            raise error_at(op, "the result of a tile.patches can only be a matmul's left operand")
+        view = self.views[op.view]
+        height, width, channels = view.shape
+        line_stride, pixel_stride, _ = view.strides
+        fields: dict[str, Int] = {"first_row": self.int_of(op.first)}
+        fields.update(
+            zip(("top", "left", "bottom", "right"), map(self.int_of, op.pads), strict=True)
+        )
+        for name, pair in (("window", op.window), ("step", op.steps), ("dilation", op.dilations)):
+            fields[f"{name}_y"], fields[f"{name}_x"] = pair
+        line = Window(view.buffer, view.element, view.offset, (pixel_stride, 1), (width, channels))
+        return self.cube.load_image(
+            op, line, height, line_stride, self.within(op, op.type.shape), fields
+        )
+
     def load_operand(self, op: tile.LoadOp) -> L1Tile:
         window = self.loaded_window(op)
         if op.view.owner in self.handovers.direct:

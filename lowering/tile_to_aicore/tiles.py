@@ -66,7 +66,7 @@ class TileLowering(ViewLowering):
                 load, transposed = self.operand_load(op, index)
                 self.summed_sides.setdefault(load, set()).add((1 - index) ^ transposed)
 
-    def operand_load(self, op: Operation, index: int) -> tuple[tile.LoadOp | tile.StackOp, bool]:
+    def operand_load(self, op: Operation, index: int) -> tuple[tile_units.OperandLoad, bool]:
         if (found := tile_units.match_operand(op.operands[index])) is None:
             raise error_at(op, "this operand is not loaded from memory; run tile-stage-transfers")
         return found

@@ -7,12 +7,13 @@ from ...dialects import aicore, tile
 from ...dialects.aicore.hardware import BLOCK_BYTES
 from ...dialects.common.diagnostics import error_at
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, bounds
+from ...dialects.common.emitter import Int, bounds, maximum, minimum
 from ...passes.tile.expand_math import EXPANDED
 from . import aliasing, vector_bits, vector_math, vector_pieces, vector_positions, vector_transfers
 from .overlay import padded, padded_in_place
 from .tiles import TileLowering
 from .ub import Matrix, Spread, with_extents
+from .vector_lookups import look_up
 from .vector_math import VectorTile, in_memory, physical
 from .vector_reduce import reduce_tile
 from .window import swapped
@@ -40,6 +41,13 @@ class VectorTileLowering(TileLowering):
             return VectorTile(shape, element, matrix)
         if isinstance(op, tile.AssembleOp):
             return self.assemble(op)
+        if isinstance(op, tile.PaddedLoadOp):
+            window = self.window(op.view, [0, 0], [shape])
+            matrix = self.ub.matrix(element, shape, self.within(op, shape))
+            vector_transfers.load_between(self.ub, matrix, window, self.int_of(op.row), op.padding)
+            return VectorTile(shape, element, matrix)
+        if isinstance(op, tile.RowsOp):
+            return self.some_rows(op)
         if isinstance(op, tile.IotaOp):
             return VectorTile(
                 shape, element, self.ramps.of(element, physical(shape, shape), (0, 1))
@@ -51,7 +59,7 @@ class VectorTileLowering(TileLowering):
             )
             return VectorTile(shape, element, matrix)
         count = len(op.operands) if isinstance(op, tile.ElementwiseOp | tile.BitwiseOp) else 1
-        values = list(op.operands[:count])
+        values = list(op.operands[: 2 if isinstance(op, tile.LookupOp) else count])
         comparison = op.prev_op
         if isinstance(comparison, tile.ElementwiseOp) and aliasing.chooser_of(comparison) is op:
             values[:1] = comparison.operands
@@ -67,6 +75,14 @@ class VectorTileLowering(TileLowering):
         )
         (self.computed.discard if aliases else self.computed.add)(matrix.buffer)
         return VectorTile(shape, element, matrix)
+
+    def some_rows(self, op: tile.RowsOp) -> VectorTile:
+        whole = in_memory(self.ub, self.operand(op, 0))
+        # Other rows of it may still be needed, so nothing may work in this buffer.
+        self.computed.discard(whole.buffer)
+        rows = minimum(maximum(whole.extents[0] - op.first, 0), op.type.shape[0])
+        part = replace(whole.part(op.first, 0, (rows, whole.extents[1])), shape=op.type.shape)
+        return VectorTile(op.type.shape, op.type.element, part)
 
     def load(self, op: tile.LoadOp | tile.GatherOp) -> Matrix:
         if isinstance(op, tile.LoadOp) and op.view in self.locals:
@@ -150,6 +166,9 @@ class VectorTileLowering(TileLowering):
         if isinstance(op, tile.BroadcastOp):
             extents = self.within(op, vector_math.common_extents(operands, shape))
             return vector_math.broadcast(ub, source, shape, extents)
+        if isinstance(op, tile.LookupOp):
+            table, indices = operands
+            return look_up(ub, table, indices, shape, *map(self.int_of, (op.first, op.entries)))
         if isinstance(op, tile.BitwiseOp):
             name = "vand" if isinstance(op, tile.AndOp) else "vor"
             return vector_bits.join_bits(ub, name, operands, shape)

@@ -9,7 +9,7 @@ from ...dialects import aicore
 from ...dialects.aicore.hardware import MAX_COPY_ROWS
 from ...dialects.aicore.transfers import MAY_OVERWRITE, PART_OF_STORE
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, bounds, minimum
+from ...dialects.common.emitter import Int, bounds, compute, minimum
 from ...dialects.common.functions import ATOMICS
 from .ub import Matrix, Ub, with_extents
 from .window import Window, swapped
@@ -85,6 +85,27 @@ def load(ub: Ub, window: Window, shape: tuple[int, int]) -> Matrix:
     with ub.core.loop(0, window.extents[0]) as row:
         _load_scattered_row(ub, result, row, window.row(row))
     return result
+
+
+def load_between(ub: Ub, matrix: Matrix, window: Window, row: Int, padding: float) -> None:
+    """Load the window into the rows from `row` on, and fill the other valid rows."""
+
+    def fill(first: Int, stop: Int) -> None:
+        ub.core.branch(
+            compute("slt", first, stop),
+            lambda: ub.core.issue(
+                aicore.VdupOp,
+                [matrix.element],
+                [matrix.at(first)],
+                padding,
+                count=(stop - first) * matrix.pitch,
+            ),
+        )
+
+    with ub.core.disjoint():
+        copy_rows(ub, matrix, window, to_ub=True, row=row)
+        fill(0, row)
+        fill(row + window.extents[0], matrix.extents[0])
 
 
 def gather(ub: Ub, window: Window, shape: tuple[int, int], shift: Callable[[Int], Int]) -> Matrix:

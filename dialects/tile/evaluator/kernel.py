@@ -39,10 +39,11 @@ from ..memory import (
     WorkspaceOp,
 )
 from ..pieces import AssembleOp, ElementOp, PieceOp, PutOp, StorePartOp
-from ..steered import GatherOp, IndexOp, ScatterOp, StackOp, StoreIndexOp
+from ..steered import GatherOp, IndexOp, LookupOp, ScatterOp, StackOp, StoreIndexOp
 from ..structure import WRAPPING_INTEGERS, GridOp
 from ..types import TileOp, TileType
-from . import pieces, steered, tiles
+from ..windows import PaddedLoadOp, PatchesOp, RowsOp
+from . import pieces, steered, tiles, windows
 from .views import Memory, View, fresh_memory, fresh_view, unpacked_view
 
 
@@ -130,6 +131,12 @@ class KernelInterpreter(Interpreter):
                 return self._prepare_load(op)
             case GatherOp():
                 return lambda: steered.gather(op, values)
+            case LookupOp():
+                return lambda: steered.lookup(op, values, *map(self._tile, op.operands[:2]))
+            case PatchesOp():
+                return lambda: windows.patches(op, values)
+            case PaddedLoadOp():
+                return lambda: windows.padded_load(op, values)
             case StackOp():
                 return partial(self._stack, op)
             case AssembleOp():
@@ -290,6 +297,8 @@ def _function_of_tiles(op: TileOp) -> Callable[..., Array]:
             return tiles.elementwise(op)
         case BitcastOp():
             return partial(tiles.bitcast, op)
+        case RowsOp():
+            return partial(windows.some_rows, op)
         case ShiftOp():
             return partial(tiles.shift, op)
         case ReduceOp():

@@ -7,7 +7,9 @@ from ...common.diagnostics import error_at
 from ...common.elements import Array
 from ...common.interpreter import Values
 from ...common.syntax import ABSENT
-from ..steered import GatherOp, IndexOp, ScatterOp, StoreIndexOp
+from ..steered import GatherOp, IndexOp, LookupOp, ScatterOp, StoreIndexOp
+from ..types import tile_type
+from .tiles import common_extents
 from .views import View
 
 
@@ -36,6 +38,19 @@ def gather(op: GatherOp, values: Values) -> Array:
         source = view.moved(row * view.strides[-2] + index % limit * stride)
         result[0, row] = source.window(op, position, (1, columns))[0]
     return result
+
+
+def lookup(op: LookupOp, values: Values, table: Array, indices: Array) -> Array:
+    capacities = [tile_type(operand).shape for operand in (op.table, op.indices)]
+    rows, _ = common_extents([table, indices], capacities, op.type.shape)
+    indices = indices[:, :rows]
+    outside = indices[(indices < 0) | (indices >= table.shape[2])]
+    if outside.size:
+        first, entries = values.of([op.first, op.entries])
+        # A negative index has had the size added, to count it from the end.
+        index = first + outside[0] - (entries if outside[0] < 0 else 0)
+        raise error_at(op, f"index {index} is outside an axis of size {entries}")
+    return np.take_along_axis(table[:, :rows], indices, 2)
 
 
 def scatter(op: ScatterOp, values: Values, tile: Array) -> None:
