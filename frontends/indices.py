@@ -79,6 +79,9 @@ def _indices_of(op: Operation) -> Iterator[_Index]:
     if isinstance(op, graph.GatherOp):
         size = op.input_type().shape[op.along]
         yield _Index(op.indices, size, 0 - size)
+    elif isinstance(op, graph.LookupOp):
+        size = op.input_type().shape[-1]
+        yield _Index(op.indices, size, 0 - size)
     elif isinstance(op, graph.ScatterOp):
         yield _Index(op.slots, op.slot_count, -1, "distinct")
     elif isinstance(op, graph.PagesOp | graph.PagedAttentionOp):

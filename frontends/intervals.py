@@ -52,10 +52,10 @@ def sources_of(value: SSAValue) -> Sequence[SSAValue]:
     op = value.op
     if isinstance(op, graph.FusionOp):
         return [op.yielded[value.index]]
-    if isinstance(op, graph.GatherOp | graph.SkipMaskedOp | graph.MeanOp):
+    if isinstance(op, graph.GatherOp | graph.LookupOp | graph.SkipMaskedOp | graph.MeanOp):
         return op.operands[:1]
-    if isinstance(op, graph.ScatterOp):
-        return op.operands[::2]
+    if isinstance(op, graph.OverwritingOp):
+        return [op.target, op.updates]
     if isinstance(op, graph.CompositeOp) or not isinstance(op, graph.GraphOp):
         return []
     return op.operands
@@ -105,11 +105,11 @@ def _computed(op: Operation, x: Sequence[Interval], dimensions: Mapping[str, int
             return spanning(end * extent(op.source, op.along) for end in x[0])
         case graph.MatmulOp():
             return spanning(end * extent(op.source, -1) for end in _elementwise("mul", x))
-        case graph.ConcatOp() | graph.ScatterOp():
+        case graph.ConcatOp() | graph.OverwritingOp():
             return spanning(end for source in x for end in source)
         case graph.ViewOp() | graph.CastOp() | graph.GatherOp() | graph.SkipMaskedOp():
             return x[0]
-        case graph.ReduceOp() | graph.MeanOp():
+        case graph.ReduceOp() | graph.MeanOp() | graph.LookupOp():
             return x[0]
         case _:
             return UNKNOWN

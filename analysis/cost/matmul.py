@@ -7,6 +7,7 @@ from ...dialects.aicore.hardware import BLOCK_BYTES, FRACTAL_ROWS, LINE_BYTES, S
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import Int, ceil_div, known, maximum, minimum
 from ...targets import Target
+from .patches import Patches
 from .prices import cube_cycles_per_missed_request, launch_us_per_block, scaled
 
 Layout = Literal["k", "side", "packed"]
@@ -54,6 +55,10 @@ class Problem:
     """The longest row of a tile on which the vector cores have room to work."""
     k_granule: int = 1
     """What a step along k must be a multiple of."""
+    patches: Patches | None = None
+    """For a convolution, which forms its left operand from an image in L1."""
+    shares_right: bool = False
+    """Whether the whole batch has one right operand."""
 
     @property
     def granule(self) -> int:
@@ -80,8 +85,9 @@ def matmul_cycles(
     k_steps = ceil_div(problem.k, max(k_step, 1))
 
     load = _tile_load_cycles(target, problem, m_step, n_step, k_step)
+    slowdown = 1 if problem.patches is None else problem.patches.slowdown
     to_l0 = problem.products * (
-        scaled(m_step * k_bytes, 1 / transfer.l1_to_l0a_bytes_per_cycle)
+        scaled(m_step * k_bytes, slowdown / transfer.l1_to_l0a_bytes_per_cycle)
         + scaled(n_step * k_bytes, 1 / transfer.l1_to_l0b_bytes_per_cycle)
     )
     macs_per_cycle = target.cube.macs_per_cycle(problem.element)
@@ -103,8 +109,10 @@ def matmul_cycles(
     if overlaps_little(target, problem, target.memory.l0c_bytes // SUM_BYTES):
         busy = busy + (to_l0 + multiply) // maximum(k_steps, 1)
 
-    l2_bytes = items * (rows + columns) * k_bytes
-    hbm_bytes = problem.batch * (problem.m + problem.products * problem.n) * k_bytes
+    l2_bytes = items * (left_bytes(problem, rows) + columns * k_bytes)
+    rights = 1 if problem.shares_right else problem.batch
+    hbm_bytes = problem.batch * left_bytes(problem, problem.m)
+    hbm_bytes = hbm_bytes + rights * problem.products * problem.n * k_bytes
     shared = maximum(
         l2_bytes // _whole_rate(target, target.bandwidth.l2_gb_per_s),
         hbm_bytes // _whole_rate(target, target.bandwidth.hbm_read_gb_per_s),
@@ -113,6 +121,14 @@ def matmul_cycles(
     per_core = target.cycles(launch_us_per_block(target, is_mix=False)) / 2
     launching = scaled(minimum(items, cores), per_core)
     return maximum(busy, shared) + minimum(busy, shared) // 16 + store // 2 + launching
+
+
+def left_bytes(problem: Problem, rows: Int) -> Int:
+    """What so many rows of the left operand load."""
+    size = problem.element.size_bytes
+    if problem.patches is None:
+        return rows * (problem.k * size)
+    return problem.patches.pixels(rows) * (problem.patches.channels * size)
 
 
 def stagger_for(problem: Problem, k_step: int) -> Int:
@@ -158,12 +174,16 @@ def _tile_load_cycles(
 
     def panel_cycles(operand: OperandLayout, step: Int, extent: Int, sharers: Int) -> Int:
         """Each line misses L2 once, and holds up the few cores that want it at about that time."""
-        hitting, missing = _panel_cycles(target, problem, operand, step, extent)
+        if problem.patches is not None and operand is problem.left:
+            hitting, missing = _image_cycles(target, problem, problem.patches, step, k_step)
+        else:
+            hitting, missing = _panel_cycles(target, problem, operand, step, extent)
         waiting = minimum(sharers, 1 + _is_large(problem) * (_SHARERS_OF_A_MISS - 1))
         return hitting + maximum(missing - hitting, 0) * waiting // maximum(sharers, 1)
 
     left = panel_cycles(problem.left, m_step, problem.m, ceil_div(problem.n, n_step))
-    right = panel_cycles(problem.right, n_step, problem.n, ceil_div(problem.m, m_step))
+    sharers = ceil_div(problem.m, m_step) * (problem.batch if problem.shares_right else 1)
+    right = panel_cycles(problem.right, n_step, problem.n, sharers)
     cycles = left + problem.products * right
     if problem.left.is_computed or problem.right.is_computed:
         cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_ub_latency_ns))
@@ -175,6 +195,27 @@ def _tile_load_cycles(
         # The moves to L0 fill their queue, which holds the next step's loads back for a while.
         cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_l1_latency_ns))
     return cycles
+
+
+def _image_cycles(
+    target: Target, problem: Problem, patches: Patches, rows: Int, k_step: int
+) -> tuple[Int, Int]:
+    """As `_panel_cycles`. Unless a step takes all its channels, each pixel is a request."""
+    transfer = target.transfer
+    rows = minimum(rows, problem.m)
+    moved_bytes = left_bytes(problem, rows)
+    step = k_step // patches.positions
+    requests = ceil_div(moved_bytes, LINE_BYTES)
+    if step < patches.pixel_stride:
+        run_bytes = min(step, patches.channels) * problem.element.size_bytes
+        runs = ceil_div(patches.channels, step) * ceil_div(run_bytes, LINE_BYTES)
+        requests = patches.pixels(rows) * runs
+    hitting = maximum(
+        scaled(moved_bytes, 1 / transfer.nd2nz_bytes_per_cycle),
+        scaled(requests, transfer.request_cycles),
+    )
+    per_miss = cube_cycles_per_missed_request(target, is_packed=False)
+    return hitting, scaled(ceil_div(moved_bytes, LINE_BYTES), per_miss)
 
 
 def _panel_cycles(

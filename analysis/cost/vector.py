@@ -58,6 +58,16 @@ def copy_kernel_cycles(target: Target, cubes: int, moved_bytes: int) -> float:
     return further_kernel_cycles(target, cubes, hops=3) + target.cycles(mixing_us) + moving
 
 
+def copy_of_runs_cycles(target: Target, cubes: int, runs: int, run_bytes: int) -> float:
+    """A further kernel that moves so many runs. Each is a request at least, on the way in and out."""
+    transfer = target.transfer
+    cores = cubes * target.chip.vector_cores_per_cube
+    requests = runs * ceil_div(run_bytes, LINE_BYTES) * transfer.request_cycles / cores
+    storing = runs * run_bytes / transfer.ub_to_gm_bytes_per_cycle / cores
+    through_l2 = 2 * runs * run_bytes / target.bytes_per_cycle(target.bandwidth.l2_gb_per_s)
+    return further_kernel_cycles(target, cubes) + max(requests, storing, through_l2)
+
+
 def row_times_matrix_cycles(target: Target, cubes: int, k: int, n: int, element: Element) -> float:
     """The product of one row and a matrix on the vector cores, as a cast, a product and a sum."""
     columns = aligned(ceil_div(n, cubes * target.chip.vector_cores_per_cube), F32_LANES)

@@ -7,7 +7,7 @@ from ...dialects.common.elements import Element
 from ...dialects.common.sizes import Size
 from .attention import Chain, match_chain
 from .indexing import Access, NotFusable
-from .space import NO_COLUMNS, NO_ROWS, Space
+from .space import NO_COLUMNS, NO_ROWS, Node, Space
 
 _SHORT_ROW = 32
 _FEW_ROWS = 4
@@ -27,7 +27,11 @@ class Roles:
 
 
 def assign_roles(space: Space) -> Roles:
-    if space.depth is not None:
+    if space.dot is not None and (space.of_kind("lookup") or space.of_kind("stencil")):
+        raise NotFusable("a lookup or a stencil needs a vector kernel")
+    if space.of_kind("stencil"):
+        roles = _stencil_roles(space)
+    elif space.depth is not None:
         roles = _chain_roles(space, match_chain(space))
     elif space.of_kind("pages"):
         raise NotFusable("pages can only give the keys or values of an attention")
@@ -41,13 +45,19 @@ def assign_roles(space: Space) -> Roles:
         full_tile = {roles.rows, roles.columns} <= axes and node.kind == "map"
         if roles.chain is not None and index in in_operands:
             continue
-        costly = node.kind in ("reduce", "dot") or (full_tile and index not in in_operands)
+        costly = node.kind in ("reduce", "dot", "stencil", "lookup") or (
+            full_tile and index not in in_operands
+        )
         if costly and not parallel <= axes:
             raise NotFusable("work would be repeated along a broadcast")
         if node.kind == "reduce" and space.inner not in space.axes_of[node.arguments[0]]:
             _expect_single_step(space)
         if node.kind == "gather" and roles.columns in node.index_access.axes:
             raise NotFusable("a gather's index changes along the tile's columns")
+        if node.kind == "table" and roles.columns in axes:
+            raise NotFusable("a table changes along the tile's columns")
+        if node.kind == "lookup" and roles.rows in axes and roles.columns not in axes:
+            raise NotFusable("a lookup's index is constant along the tile's columns")
     for store in space.stores:
         if not parallel <= store.access.axes or (store.node in in_operands):
             raise NotFusable("a result would be stored more than once")
@@ -61,6 +71,25 @@ def _expect_single_step(space: Space) -> None:
 
 def _widest(space: Space, axes: list[int], otherwise: int) -> int:
     return max(axes, key=lambda a: (sizes.nominal(space.extent(a)), a), default=otherwise)
+
+
+def _single_axis(place: Access, otherwise: int) -> int:
+    if len(place.terms) > 1 or any(stride != 1 for _, stride in place.terms):
+        raise NotFusable("a view cuts across the pixels or channels of an image")
+    return next(iter(place.axes), otherwise)
+
+
+def _stencil_roles(space: Space) -> Roles:
+    """A tile is a part of one line, with a row for each pixel."""
+    sides = {
+        (_single_axis(pixel, NO_ROWS), _single_axis(channel, NO_COLUMNS))
+        for _, pixel, channel in (space.nodes[index].places for index in space.of_kind("stencil"))
+    }
+    rows, columns = sides.pop()
+    if sides or columns == NO_COLUMNS or space.inner is not None:
+        raise NotFusable("a stencil shares its kernel only with elementwise work on its pixels")
+    outer = tuple(axis for axis in space.parallel_axes if axis not in (rows, columns))
+    return Roles(rows, columns, outer)
 
 
 def _vector_roles(space: Space) -> Roles:
@@ -83,11 +112,7 @@ def _vector_roles(space: Space) -> Roles:
 
     inner = space.inner
     barred = {axis for x in (*space.nodes, *space.stores) for axis in x.index_access.axes}
-    # The vector unit reduces integers only down the rows.
-    if inner is not None and any(
-        n.kind == "reduce" and not n.element.is_float for n in space.nodes
-    ):
-        barred.add(inner)
+    barred.update(axis for table in space.of_kind("table") for axis in space.axes_of[table])
     if inner is not None and _has_many_short_rows(space, space.extents[inner], barred):
         barred.add(inner)
     axes = space.parallel_axes + ([] if inner is None else [inner])
@@ -97,6 +122,8 @@ def _vector_roles(space: Space) -> Roles:
         default=NO_COLUMNS,
     )
     others = [axis for axis in axes if axis != columns]
+    if columns == NO_COLUMNS and space.of_kind("lookup") and inner is None:
+        return Roles(NO_ROWS, NO_COLUMNS, tuple(others))
     if inner is not None and inner != columns:
         rows = inner
     else:
@@ -140,13 +167,14 @@ def _cube_roles(space: Space, dot: int) -> Roles:
     left, right = ([a for a in space.parallel_axes if a in space.axes_of[n]] for n in operands)
     left, right = [a for a in left if a not in right], [a for a in right if a not in left]
     store = space.stores[0].access
-    if right and any(store.stride(axis) == 1 for axis in left):
+    patches = [space.nodes[index] for index in space.of_kind("patches")]
+    if right and not patches and any(store.stride(axis) == 1 for axis in left):
         # The result is stored transposed, so compute its transpose.
         left, right, operands = right, left, operands[::-1]
     columns = next((axis for axis in right if store.stride(axis) == 1), NO_COLUMNS)
     if right and columns == NO_COLUMNS:
         raise NotFusable("the result's rows would not be contiguous")
-    rows = _widest(space, left, NO_ROWS)
+    rows = _pixel_axis(space, patches[0]) if patches else _widest(space, left, NO_ROWS)
     assert space.inner is not None
     siblings = _siblings(space, operands, rows, columns)
     for operand, axis in (
@@ -158,12 +186,23 @@ def _cube_roles(space: Space, dot: int) -> Roles:
             _expect_single_step(space)
         if node.kind == "load":
             _expect_loadable(space, dot, operand, (axis, space.inner))
+        elif node.kind == "patches":
+            _expect_cube_type(space, dot, operand)
         elif any(space.nodes[n].kind == "gather" for n in space.needed_for([operand])):
             raise NotFusable("a gather cannot feed a matmul")
     outer = tuple(axis for axis in space.parallel_axes if axis not in (rows, columns))
     if space.group is not None:
         _expect_runs_along(space, rows, outer)
     return Roles(rows, columns, outer, operands, siblings)
+
+
+def _pixel_axis(space: Space, patches: Node) -> int:
+    (pixel,) = patches.places
+    axis = _single_axis(pixel, NO_ROWS)
+    down, across = patches.window
+    if pixel.offset != 0 or space.extent(axis) != down.places * across.places:
+        raise NotFusable("a convolution computes whole images")
+    return axis
 
 
 def _expect_runs_along(space: Space, rows: int, outer: tuple[int, ...]) -> None:
@@ -178,6 +217,11 @@ def _expect_loadable(space: Space, product: int, operand: int, axes: tuple[int, 
     node = space.nodes[operand]
     if not any(node.access.stride(axis) == 1 or space.extent(axis) == 1 for axis in axes):
         raise NotFusable("an operand is contiguous along neither of its axes")
+    _expect_cube_type(space, product, operand)
+
+
+def _expect_cube_type(space: Space, product: int, operand: int) -> None:
+    node = space.nodes[operand]
     is_byte_cache = node.kind == "pages" and node.element is Element.I8
     if node.element is not Element(space.nodes[product].function) and not is_byte_cache:
         raise NotFusable("an operand is stored in another type")

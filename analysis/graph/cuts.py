@@ -126,6 +126,11 @@ def operand_cuts(op: Operation, cut: Cut) -> Sequence[Cut | None]:
             if op.along <= axis < op.along + indices:
                 return [None, Cut(axis - op.along, cut.parts)]
             return [Cut(axis if axis < op.along else axis - indices + 1, cut.parts), None]
+        case graph.LookupOp():
+            table, indices = (_broadcast_cut(operand, rank, cut) for operand in op.operands)
+            return [None if axis == rank - 1 else table, indices]
+        case graph.ImageOp() if axis == 0:
+            return [cut, *[None] * (len(op.operands) - 1)]
         case graph.ScatterOp() if axis >= rank - len(op.row_shape):
             return [cut, None, _broadcast_cut(op.updates, rank, cut)]
         case graph.WidenGroupsOp():

@@ -54,7 +54,7 @@ def trace_fusion(fusion: graph.FusionOp) -> TracedFusion:
 
 def _trace(fusion: graph.FusionOp) -> TracedFusion:
     root = fusion.yielded[0].owner
-    written = [root.updates] if isinstance(root, graph.ScatterOp) else fusion.outputs
+    written = [root.updates] if isinstance(root, graph.OverwritingOp) else fusion.outputs
     if all(tensor_type(value).count == 0 for value in written):
         return TracedFusion((), (), ())
     spaces, sources = describe(set(fusion.body.ops), fusion.yielded)
@@ -80,9 +80,9 @@ def sources_of(fusion: graph.FusionOp, traced: TracedFusion) -> list[SSAValue]:
 
 
 def scatter_target(fusion: graph.FusionOp) -> SSAValue | None:
-    """The tensor that the fusion's kernel writes into, if it ends in a scatter."""
+    """The tensor that the fusion's kernel writes into, if it overwrites a part of one."""
     root = fusion.yielded[0].owner
-    if not isinstance(root, graph.ScatterOp):
+    if not isinstance(root, graph.OverwritingOp):
         return None
     outside = dict[SSAValue, SSAValue](zip(fusion.body.block.args, fusion.operands, strict=True))
     return outside.get(root.target)
@@ -129,6 +129,8 @@ def _describing_name(spaces: Sequence[Space]) -> str:
     if spaces[0].stores[0].index_source >= 0:
         words.append("scatter")
     words = list(dict.fromkeys(words))
+    if "patches" in words:
+        words = ["convolve", *(word for word in words if word not in ("patches", "matmul"))]
     if len(words) > _WORDS_IN_A_NAME:
         words = [word for word in words if word not in _COMMON_FUNCTIONS] or words
     return "_".join(words[:_WORDS_IN_A_NAME]) or "copy"
@@ -136,7 +138,7 @@ def _describing_name(spaces: Sequence[Space]) -> str:
 
 def _word_for(node: Node) -> str | None:
     match node.kind:
-        case "load" | "splat" | "size" | "skip":
+        case "load" | "splat" | "size" | "skip" | "table":
             return None
         case "dot":
             return "matmul" if node.index_source < 0 else "grouped_matmul"

@@ -23,10 +23,10 @@ from .decisions import applies, deciding_operands, float_operands, makes_whole_n
 
 TensorOp = graph.GraphOp | WeightOp | ConstantOp
 
-_ALWAYS_LAYERS = (graph.AttentionOp, graph.PagedAttentionOp, GroupedProduct)
+_ALWAYS_LAYERS = (graph.AttentionOp, graph.PagedAttentionOp, graph.ConvolveOp, GroupedProduct)
 _NORMALISATIONS = (graph.LayerNormOp, graph.RmsNormOp, graph.SoftmaxOp)
 _REDUCTIONS = (graph.ReduceOp, graph.MeanOp)
-_MOVES = (graph.ViewOp, graph.CastOp, graph.ConcatOp, graph.GatherOp)
+_MOVES = (graph.ViewOp, graph.CastOp, graph.ConcatOp, graph.GatherOp, graph.LookupOp)
 _BOUNDED = ("sin", "cos", "tanh", "sigmoid", "erf")
 _KEEPS_MAGNITUDE = ("add", "sub", "mul", "div", "neg", "abs", "max", "min", "where")
 
@@ -88,7 +88,9 @@ class Precision:
             return min(highest, Origin.COUNT)
         if applies(op, "where"):
             return max(highest, Origin.COUNT)
-        is_embedding = isinstance(op, graph.GatherOp) and highest is Origin.CONSTANT
+        is_embedding = (
+            isinstance(op, graph.GatherOp | graph.LookupOp) and highest is Origin.CONSTANT
+        )
         if is_embedding or isinstance(op, graph.DequantizeOp):
             return max(highest, Origin.DATA)
         is_composite = isinstance(op, graph.CompositeOp)
@@ -207,7 +209,7 @@ class Precision:
     def _keep_views(self) -> None:
         """A view is the same value, and a scatter writes into the same tensor."""
         for op in self._ops:
-            if isinstance(op, graph.ViewOp | graph.ScatterOp) and op.source in self.wide:
+            if isinstance(op, graph.ViewOp | graph.OverwritingOp) and op.source in self.wide:
                 self.wide.add(op.result)
 
     def _keep_outputs(self, function: func.FuncOp) -> None:

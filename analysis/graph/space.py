@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 
 from ...dialects.common.elements import Element
 from ...dialects.common.sizes import Shape, Size
+from ...dialects.common.windows import WindowAxis
 from .indexing import Access
 
 NOWHERE = Access(0, ())
@@ -39,6 +40,14 @@ class Node:
     `codes` is a `graph.widen_groups` in the format `function`, with groups of `sizes[0]` and
     `sizes[1]` rows. It is at `index_access` along its rows. Its `access`, and those of the loads
     of its scales and zero points, which are its arguments, lead to the first group of a row.
+
+    A `table` is rows of `sizes[1]` entries that lie `sizes[0]` apart, along no axis of the space.
+    A `lookup` takes a table and an index.
+
+    `patches` is the left operand of a `graph.convolve`, and `stencil` a `graph.stencil` of the kind
+    `function`, with any weights in `index_source`. For both, `access` leads to an image, whose
+    pixels have `sizes[0]` channels and lie `sizes[1]` apart. `places` has the position in the
+    result: the pixel for patches, and the line, the pixel in it and the channel for a stencil.
     """
 
     kind: Literal[
@@ -46,6 +55,10 @@ class Node:
         "gather",
         "pages",
         "codes",
+        "table",
+        "lookup",
+        "patches",
+        "stencil",
         "splat",
         "size",
         "iota",
@@ -65,11 +78,22 @@ class Node:
     access: Access = NOWHERE
     index_source: int = -1
     index_access: Access = NOWHERE
+    places: tuple[Access, ...] = ()
+    window: tuple[WindowAxis, ...] = ()
     location: LocationAttr = field(default=UnknownLoc(), compare=False)
 
     @property
     def reads(self) -> bool:
-        return self.kind in ("load", "gather", "pages", "codes")
+        return self.kind in ("load", "gather", "pages", "codes", "table", "patches", "stencil")
+
+    @property
+    def cube_can_load(self) -> bool:
+        """Whether as a matmul's operand it needs no vector core."""
+        return self.kind in ("load", "patches")
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.access, self.index_access, *self.places
 
     def applies(self, *functions: str) -> bool:
         return self.kind == "map" and self.function in functions
@@ -90,6 +114,10 @@ class Store:
     sizes: Shape = ()
     index_source: int = -1
     index_access: Access = NOWHERE
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.access, self.index_access
 
 
 @dataclass(frozen=True)
@@ -122,8 +150,8 @@ class Space:
         """For each node, the axes along which its value changes."""
         result: list[frozenset[int]] = []
         for node in self.nodes:
-            axes = node.access.axes.union(
-                node.index_access.axes, *(result[a] for a in node.arguments)
+            axes = frozenset[int]().union(
+                *(access.axes for access in node.accesses), *(result[a] for a in node.arguments)
             )
             summed = {"reduce": self.inner, "dot": self.inner, "scores": self.depth}.get(node.kind)
             chosen = self.group if node.kind == "dot" else None

@@ -47,37 +47,51 @@ def describe(
     def trace(*roots: tuple[SSAValue, Placement]) -> Space:
         return _Tracer(members, sources).trace(roots, outputs)
 
-    if not (isinstance(root, graph.ConcatOp | graph.ScatterOp) and root in members):
+    if not (isinstance(root, graph.ConcatOp | graph.OverwritingOp) and root in members):
         return (trace((outputs[0], lambda _, store: store)),), sources
     if len(outputs) > 1:
         raise NotFusable(f"{root.name} has no other results")
+    if isinstance(root, graph.OverwritingOp) and root.target.owner in members:
+        raise NotFusable(f"{root.name} writes into a tensor in memory")
     if isinstance(root, graph.ScatterOp):
-        if root.target.owner in members:
-            raise NotFusable("a scatter writes into a tensor in memory")
         parts = _scattered_parts(root, members)
+    elif isinstance(root, graph.UpdateSliceOp):
+        parts = _parts_at(root.updates, root.type.shape, root.starts.data, members)
     else:
-        parts = _concatenated_parts(root)
+        parts = _concatenated_parts(root, members)
     spaces = _sharing_loads(trace, parts) or [trace(part) for part in parts]
     if any(space.inner is not None for space in spaces):
         raise NotFusable(f"the parts of {root.name} are elementwise")
     return tuple(spaces), sources
 
 
-def _concatenated_parts(root: graph.ConcatOp) -> list[tuple[SSAValue, Placement]]:
-    strides = sizes.row_major_strides(root.type.shape)
+def _concatenated_parts(
+    root: graph.ConcatOp, members: Collection[Operation]
+) -> list[tuple[SSAValue, Placement]]:
+    return _parts_at(root.result, root.type.shape, (0,) * len(root.type.shape), members)
 
-    def place(shape: Shape, start: Size, tracer: "_Tracer", store: Store) -> Store:
-        offset = start * strides[root.along]
-        return replace(store, access=restride(store.access, tracer.extents, shape, strides, offset))
 
-    parts: list[tuple[SSAValue, Placement]] = []
-    start: Size = 0
-    for part in root.operands:
-        type = tensor_type(part)
-        if type.count != 0:
-            parts.append((part, partial(place, type.shape, start)))
-        start = start + type.shape[root.along]
-    return parts
+def _parts_at(
+    value: SSAValue, whole: Shape, starts: Shape, members: Collection[Operation]
+) -> list[tuple[SSAValue, Placement]]:
+    """A value that lies at `starts` of a tensor. The parts of a concat go there one by one."""
+    type = tensor_type(value)
+    concat = value.owner
+    if isinstance(concat, graph.ConcatOp) and concat in members:
+        parts: list[tuple[SSAValue, Placement]] = []
+        for part in concat.operands:
+            parts += _parts_at(part, whole, starts, members)
+            end = starts[concat.along] + tensor_type(part).shape[concat.along]
+            starts = with_size(starts, concat.along, end)
+        return parts
+    strides = sizes.row_major_strides(whole)
+    offset = sum(start * stride for start, stride in zip(starts, strides, strict=True))
+
+    def place(tracer: "_Tracer", store: Store) -> Store:
+        access = restride(store.access, tracer.extents, type.shape, strides, offset)
+        return replace(store, access=access)
+
+    return [] if type.count == 0 else [(value, place)]
 
 
 def _sharing_loads(
@@ -109,7 +123,7 @@ def _scattered_parts(
     def place(in_row: Placement, tracer: "_Tracer", store: Store) -> Store:
         return _scattered(root, tracer, in_row(tracer, store))
 
-    return [(part, partial(place, in_row)) for part, in_row in _concatenated_parts(rows)]
+    return [(part, partial(place, in_row)) for part, in_row in _concatenated_parts(rows, [rows])]
 
 
 def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:
@@ -284,6 +298,13 @@ class _Tracer:
                 return self.codes(op, access)
             case graph.GatherOp():
                 return self.gather(op, access)
+            case graph.LookupOp():
+                indices = operand(op.indices)
+                return Node("lookup", element, (self.add(self.table(op, access)), indices))
+            case graph.ConvolveOp():
+                return self.convolution(op, access)
+            case graph.StencilOp():
+                return self.stencil(op, access)
             case graph.IotaOp():
                 return Node("iota", element, access=access)
             case graph.PagesOp():
@@ -394,6 +415,79 @@ class _Tracer:
         scales = self.visit(op.scales, in_group(column, width))
         return Node("map", op.type.element, (sums, scales), "mul")
 
+    def whole_source(self, tensor: SSAValue) -> tuple[int, Element]:
+        """The source that is read as this tensor, which no view but a reshape may change."""
+        while isinstance(tensor.owner, graph.ReshapeOp) and tensor.owner in self.members:
+            tensor = tensor.owner.source
+        if tensor.owner in self.members:
+            raise NotFusable("a table, an image and a stencil's weights are read from memory")
+        return self.source(tensor), tensor_type(tensor).element
+
+    def convolution(self, op: graph.ConvolveOp, access: Access) -> Node:
+        if self.inner is not None:
+            raise NotFusable("a convolution shares its kernel with no other sum")
+        *_, depth, outputs = op.input_type(1).shape
+        batch, lines, length, _ = op.type.shape
+        shape = batch, lines * length, op.groups, outputs
+        channels = op.channels // op.groups
+        image_size = sizes.product(op.input_type().shape[1:])
+        self.new_inner_axis(depth)
+        source, element = self.whole_source(op.lhs)
+        image = restride(access, self.extents, shape, (image_size, 0, channels, 0))
+        patches = Node(
+            "patches",
+            element,
+            sizes=(channels, op.channels),
+            source=source,
+            access=self.along_inner(image, 0),
+            places=(self.position_along(access, shape, 1),),
+            window=op.axes,
+        )
+        filters = restride(access, self.extents, shape, (0, 0, depth * outputs, 1))
+        self.in_operand = True
+        operands = self.add(patches), self.visit(op.rhs, self.along_inner(filters, outputs))
+        self.in_operand = False
+        return Node("dot", op.type.element, operands, op.input_type().element)
+
+    def stencil(self, op: graph.StencilOp, access: Access) -> Node:
+        shape = op.type.shape
+        image_size = sizes.product(op.input_type().shape[1:])
+        source, element = self.whole_source(op.source)
+        return Node(
+            "stencil",
+            element,
+            function=op.kind.data,
+            sizes=(op.channels, op.channels),
+            source=source,
+            access=restride(access, self.extents, shape, (image_size, 0, 0, 0)),
+            index_source=self.whole_source(op.operands[1])[0] if len(op.operands) > 1 else -1,
+            places=tuple(self.position_along(access, shape, axis) for axis in (1, 2, 3)),
+            window=op.axes,
+        )
+
+    def table(self, op: graph.LookupOp, access: Access) -> Node:
+        """An axis for its entries goes through the views, and is then taken out of the space."""
+        shape = op.type.shape
+        whole = op.input_type().shape
+        strides = (*broadcast_strides(whole, len(shape))[:-1], 0)
+        rows = restride(access, self.extents, shape, strides)
+        entries = len(self.extents)
+        self.extents.append(whole[-1])
+        if whole[-1] != 1:
+            rows = rows.plus(entries, 1)
+        table = op.table
+        while isinstance(table.owner, graph.ViewOp) and table.owner in self.members:
+            rows = self.through_view(table.owner, rows)
+            table = table.owner.source
+        self.extents.pop()
+        source, element = self.whole_source(table)
+        stride = 1 if whole[-1] == 1 else rows.stride(entries)
+        if stride == 0:
+            raise NotFusable("the entries of a table are not a broadcast")
+        return Node(
+            "table", element, sizes=(stride, whole[-1]), source=source, access=rows.without(entries)
+        )
+
     def position_along(self, access: Access, shape: Shape, axis: int) -> Access:
         return restride(access, self.extents, shape, with_size((0,) * len(shape), axis, 1))
 
@@ -487,18 +581,13 @@ class _Tracer:
             *sizes.row_major_strides(picks),
             *(0,) * len(whole[axis + 1 :]),
         )
-        table = op.table
-        while isinstance(table.owner, graph.ReshapeOp) and table.owner in self.members:
-            table = table.owner.source
-        if table.owner in self.members:
-            raise NotFusable("a gather reads its table from memory")
-        source = self.source(table)
+        source, element = self.whole_source(op.table)
         index_source, index_access = self.in_memory(
             op.indices, restride(access, self.extents, shape, index_strides)
         )
         return Node(
             "gather",
-            tensor_type(table).element,
+            element,
             sizes=(strides[axis], whole[axis]),
             source=source,
             access=restride(access, self.extents, shape, table_strides),
@@ -511,15 +600,15 @@ _Addressed = TypeVar("_Addressed", Node, Store)
 
 
 def _without(part: _Addressed, axis: int) -> _Addressed:
-    return replace(
-        part, access=part.access.without(axis), index_access=part.index_access.without(axis)
-    )
+    access, index_access, *places = (access.without(axis) for access in part.accesses)
+    part = replace(part, access=access, index_access=index_access)
+    return replace(part, places=tuple(places)) if places else part
 
 
 def _merge_axes(space: Space, count: int) -> Space:
     """Join neighbouring axes that every load and store walks as one."""
     for axis in range(count - 1):
-        accesses = [a for x in (*space.nodes, *space.stores) for a in (x.access, x.index_access)]
+        accesses = [a for x in (*space.nodes, *space.stores) for a in x.accesses]
         outer, inner = space.extents[axis : axis + 2]
         if space.inner not in (axis, axis + 1) and all(
             access.stride(axis) == access.stride(axis + 1) * inner for access in accesses

@@ -5,13 +5,25 @@ from dataclasses import dataclass
 
 from ...dialects.aicore.hardware import BLOCK_BYTES, REPEAT_BYTES
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import aligned
+from ...dialects.common.emitter import aligned, evened
 from ...dialects.common.functions import FUNCTIONS
+from ...dialects.common.sizes import Size
 from .indexing import Access
 from .space import Node, Space
+from .stencils import halo, phases
 
 _STAGGER_BYTES = 2 * REPEAT_BYTES
 _FRAGMENTATION = 1.1
+_NO_TILE = ("splat", "table")
+_MAX_TABLE_ENTRIES = 8192
+_NAMED_TABLE_ENTRIES = 2048
+
+
+def table_columns(entries: Size) -> int:
+    """How many entries of a table's row UB holds. A longer row is taken in parts."""
+    if not isinstance(entries, int):
+        return _NAMED_TABLE_ENTRIES
+    return max(evened(entries or 1, _MAX_TABLE_ENTRIES), 2)
 
 
 def _helper_tiles(space: Space, index: int) -> float:
@@ -21,7 +33,7 @@ def _helper_tiles(space: Space, index: int) -> float:
         if node.element.is_float and space.nodes[node.arguments[0]].element is Element.I8:
             return 0.5
         return 5 if node.element is Element.BOOL else 3
-    if node.kind == "iota":
+    if node.kind in ("iota", "lookup"):
         return 3
     if node.kind != "map":
         return 0
@@ -37,7 +49,7 @@ def _helper_tiles(space: Space, index: int) -> float:
 
 
 def _is_f32_load(node: Node) -> bool:
-    return node.reads and node.element is Element.F32
+    return node.kind in ("load", "gather") and node.element is Element.F32
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,27 @@ class UbBudget:
                 spare.add(index)
         return found.union(index for index in self.nodes if index in spare)
 
+    def _table_bytes(self, node: Node, rows: int) -> int:
+        stride, entries = node.sizes
+        columns = table_columns(entries)
+        rows = rows if self.axes[0] in node.access.axes else 1
+        size = node.element.size_bytes
+        loaded = rows * aligned(columns, 32) * size
+        if stride != 1:
+            is_transposed = rows > 1 and node.access.stride(self.axes[0]) == 1 and size < 8
+            loaded += columns * (aligned(rows, 32) * size if is_transposed else BLOCK_BYTES)
+        converted = 0 if size in (2, 4) else rows * aligned(columns, 32) * 6
+        is_in_parts = not isinstance(entries, int) or entries > columns
+        return (1 + is_in_parts) * self.passes * (self.slots * loaded + converted)
+
+    def _stencil_bytes(self, node: Node, rows: int, columns: int) -> int:
+        """Its lines and weights as they are loaded and as f32, a product, and the total twice."""
+        across = node.window[1]
+        loaded = sum(rows + halo(positions) for positions in phases(across).values())
+        loaded += across.window * (node.index_source >= 0)
+        per_column = loaded * (self.slots * node.element.size_bytes + 4) + 3 * rows * 4
+        return aligned(columns, 32) * per_column + (4 + 3 * across.step) * _STAGGER_BYTES
+
     def needed_bytes(self, rows: int, columns: int) -> int:
         space = self.space
 
@@ -137,14 +170,19 @@ class UbBudget:
         for index in self.nodes:
             node = space.nodes[index]
             axes = space.axes_of[index]
-            if node.reads:
+            if node.kind == "table":
+                fixed += self._table_bytes(node, rows)
+                continue
+            if node.kind == "stencil":
+                fixed += self._stencil_bytes(node, rows, columns)
+            elif node.reads:
                 gathers = node.kind == "gather"
                 fixed += self.passes * transfer_bytes(axes, node.element, node.access, gathers)
             elif node.kind == "dot":
                 fixed += self.slots * tile_bytes(axes, 4)
             for used in (index, *node.arguments) if not node.reads else ():
                 source = space.nodes[used]
-                if used in self.nodes and used not in in_slots and source.kind != "splat":
+                if used in self.nodes and used not in in_slots and source.kind not in _NO_TILE:
                     width = max(4, source.element.size_bytes)
                     live[used] = tile_bytes(space.axes_of[used], width) + BLOCK_BYTES * aligned(
                         rows, 8

@@ -63,7 +63,7 @@ def matmul_rows_fit(space: Space, roles: Roles, target: Target, width: int) -> b
     prologues = [
         (operand, axes[::-1] if lies_flipped(space, operand, axes) else axes)
         for operand, axes in zip(roles.operands, operand_axes, strict=True)
-        if space.nodes[operand].kind != "load"
+        if not space.nodes[operand].cube_can_load
     ]
     capacity = ub_bytes_beside(target, 1) // (len(prologues) + 1)
     after = space.needed_for([store.node for store in space.stores], products)

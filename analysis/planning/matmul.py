@@ -20,6 +20,7 @@ from ...dialects.common.emitter import (
     round_up,
 )
 from ...dialects.common.sizes import Size
+from ...dialects.common.windows import channel_block
 from ...dialects.graph.schedule import Tile
 from ...errors import InputError
 from ..cost.matmul import (
@@ -31,12 +32,13 @@ from ..cost.matmul import (
     matmul_cycles,
     stagger_for,
 )
+from ..cost.patches import Patches
 from ..graph.axis_roles import Roles, tile_extents
 from ..graph.cube_epilogue import match_cube_epilogue
 from ..graph.space import Space
 from ..graph.ub_fit import MAX_SIDE, lies_flipped, matmul_rows_fit
 from .machine import Machine
-from .matmul_tiles import best_steps, best_tiling, largest_tile, tile_with_rows
+from .matmul_tiles import best_steps, best_tiling, l1_bytes, largest_tile, tile_with_rows
 from .planner import expect_room
 
 _LONG_SUM = 4096
@@ -109,7 +111,7 @@ class MatmulPlanner:
         self.epilogue = match_cube_epilogue(space, roles, machine.target.memory.bias_bytes > 0)
         self.products = [(self.dot, roles.operands[1]), *roles.siblings]
         """Each matmul, with its right operand."""
-        prologues = sum(space.nodes[operand].kind != "load" for operand in roles.operands)
+        prologues = sum(not space.nodes[operand].cube_can_load for operand in roles.operands)
         self.vector_stages = prologues if self.epilogue.is_complete else prologues + 1
         self.needs_both_kinds_of_core = self.vector_stages > 0
         self._packed = packed
@@ -117,6 +119,14 @@ class MatmulPlanner:
         for codes in (space.nodes[index] for index in space.of_kind("codes")):
             in_a_byte = sizes.evaluate(codes.sizes[0], {}) * groups_per_byte(codes.function)
             self._k_granule = max(self._k_granule, in_a_byte)
+        self.patches: Patches | None = None
+        self.lines = 1
+        """For a convolution whose tiles stay within a line, the lines of an image."""
+        for patches in space.of_kind("patches"):
+            self.patches = Patches.of(space.nodes[patches])
+            self._k_granule = self.patches.positions * channel_block(self.element)
+            self.lines, rows = self.patches.runs
+            self.extents = rows, *self.extents[1:]
         self.run_rows: int | None = None
         """For a grouped matmul, the most rows in one run."""
         if space.group is not None:
@@ -195,13 +205,12 @@ class MatmulPlanner:
                 )
         memory = self.machine.target.memory
         if schedule.tile[2] % self._k_granule:
-            raise InputError(
-                f"a step along k must be a multiple of {self._k_granule} for these codes"
-            )
+            what = "these codes" if self.patches is None else "this window"
+            raise InputError(f"a step along k must be a multiple of {self._k_granule} for {what}")
         rows, columns = (aligned(side, FRACTAL_ROWS) for side in schedule.tile[:2])
         sum_bytes = rows * columns * SUM_BYTES * len(self.products)
         expect_room(schedule, "l0c", sum_bytes, memory.l0c_bytes)
-        operand_bytes = (rows + columns) * schedule.tile[2] * self.element.size_bytes
+        operand_bytes = l1_bytes(self._problem(()), schedule.tile)
         expect_room(schedule, "l1", operand_bytes, memory.l1_bytes)
 
     def blocks(self, schedule: graph.Schedule) -> int:
@@ -261,7 +270,8 @@ class MatmulPlanner:
         return schedule.tile[0] // problem.granule * problem.granule, columns
 
     def _batch(self) -> Int:
-        return product(self.machine.host.size(self.space.extents[a]) for a in self.roles.outer)
+        outer = (self.machine.host.size(self.space.extents[a]) for a in self.roles.outer)
+        return product(outer) * self.lines
 
     def _problem(self, packed: Container[int]) -> Problem:
         batch = self._batch()
@@ -288,10 +298,15 @@ class MatmulPlanner:
             sum_slots=self._sum_slots(),
             max_width=self._max_width,
             k_granule=self._k_granule,
+            patches=self.patches,
+            shares_right=self.space.group is None
+            and self.space.axes_of[self.roles.operands[1]].isdisjoint(self.roles.outer),
         )
 
     def _layout(self, index: int, axes: tuple[int, int], packed: Container[int]) -> OperandLayout:
         node = self.space.nodes[index]
+        if self.patches is not None and node.kind == "patches":
+            return OperandLayout("k", self.patches.pixel_stride)
         if node.kind != "load":
             contiguous = axes[0] if lies_flipped(self.space, index, axes) else axes[1]
             return OperandLayout("k" if contiguous == self.k_axis else "side", 0, is_computed=True)

@@ -7,7 +7,7 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from ...dialects.aicore.hardware import FRACTAL_ROWS, LINE_BYTES, SECTOR_BYTES
-from ...dialects.common.emitter import Emitter, Int, aligned, known, maximum, minimum
+from ...dialects.common.emitter import Emitter, Int, aligned, evened, known, maximum, minimum
 from ...targets import Target
 from ..cost.matmul import MAX_WIDTH, SUM_BYTES, Problem, matmul_cycles, overlaps_little
 from ..graph.ub_fit import MAX_SIDE
@@ -18,6 +18,8 @@ _QUEUE_ENTRIES_PER_MOVE = 4
 _QUEUE_ENTRIES_PER_STEP = 2
 """The flags that guard its slot of L1."""
 _USUAL_ROWS = 128
+_MAX_CHANNEL_BLOCKS = 16
+"""So many make a line of L2."""
 _PACK = 2048
 """Cost, rows and columns are packed into one integer, so that the search is a plain minimum."""
 
@@ -38,6 +40,8 @@ def best_tiling(target: Target, cores: int, problem: Problem) -> MatmulTiling:
     for rows in range(granule, tallest + 1, granule):
         for columns in range(granule, _side(problem, widest, capacity // rows) + 1, granule):
             k_step = _k_step(target, problem, rows, columns)
+            if options and not fits_l1(target, problem, (rows, columns, k_step)):
+                break
             cycles = matmul_cycles(target, cores, problem, rows, columns, k_step)
             options.append((known(cycles), (rows, columns, k_step)))
     cycles, tile = min(options)
@@ -50,7 +54,33 @@ def largest_tile(target: Target, problem: Problem) -> tuple[int, int, int]:
     widest = min(MAX_SIDE, _bias_columns(target, problem), capacity // _USUAL_ROWS)
     columns = _side(problem, problem.n, widest)
     rows = _side(problem, problem.m, min(MAX_SIDE, capacity // columns))
+    shallowest = problem.k_granule
+    while not fits_l1(target, problem, (rows, columns, shallowest)):
+        if columns > problem.granule and not fits_l1(target, problem, (1, 2 * columns, shallowest)):
+            columns -= problem.granule
+        elif rows > problem.granule:
+            rows -= problem.granule
+        else:
+            break
     return rows, columns, _k_step(target, problem, rows, columns)
+
+
+def l1_bytes(problem: Problem, tile: Sequence[int]) -> int:
+    """What one step along k takes."""
+    rows, columns = (aligned(side, FRACTAL_ROWS) for side in tile[:2])
+    left = rows * tile[2]
+    if problem.patches is not None:
+        left = known(problem.patches.pixels(tile[0])) * (tile[2] // problem.patches.positions)
+    return (left + columns * tile[2]) * problem.element.size_bytes
+
+
+def fits_l1(target: Target, problem: Problem, tile: Sequence[int]) -> bool:
+    """With two slots. Only a convolution has a shortest step along k that may be too long."""
+    return problem.patches is None or l1_bytes(problem, tile) <= _l1_slot_bytes(target)
+
+
+def _l1_slot_bytes(target: Target) -> int:
+    return (target.memory.l1_bytes - 2 * target.memory.bias_bytes) // 2 - 2 * LINE_BYTES
 
 
 def tile_with_rows(target: Target, problem: Problem, rows: int) -> tuple[int, int, int]:
@@ -123,6 +153,10 @@ def _widest(target: Target, problem: Problem) -> int:
 
 
 def _k_step(target: Target, problem: Problem, rows: int, columns: int) -> int:
+    if problem.patches is not None:
+        blocks = known(problem.k) // problem.k_granule
+        fitting = _l1_slot_bytes(target) // l1_bytes(problem, (rows, columns, problem.k_granule))
+        return evened(blocks, max(min(fitting, _MAX_CHANNEL_BLOCKS), 1)) * problem.k_granule
     deepest = _deepest_k_step(target, problem, rows, columns)
     return max(deepest // problem.k_granule, 1) * problem.k_granule
 

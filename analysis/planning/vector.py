@@ -8,7 +8,6 @@ from functools import cached_property
 from ...dialects import graph
 from ...dialects.aicore.hardware import F32_LANES, LINE_BYTES
 from ...dialects.common import sizes
-from ...dialects.common.elements import Element, compute_element
 from ...dialects.common.emitter import (
     Int,
     aligned,
@@ -96,9 +95,13 @@ class VectorPlanner:
             tile_bytes = self._largest_node_bytes(self._clamped(tile))
             capacity = self.machine.target.memory.ub_bytes
             expect_room(replace(schedule, tile=tile), "ub", tile_bytes, capacity)
-        can_split = self._streams(self._clamped(schedule.tile)) and self._reduces_floats()
-        if schedule.splits not in (1, "auto") and not can_split:
-            raise InputError("only a reduction of floats that is longer than its tile has splits")
+        shape = self._clamped(schedule.tile)
+        if schedule.splits not in (1, "auto") and not self._streams(shape):
+            raise InputError("only a reduction that is longer than its tile has splits")
+        if shape[1] == 1 and self.space.of_kind("stencil"):
+            raise InputError("a stencil's tile needs two columns or more")
+        if shape[1] == 1 < shape[0] and self.space.of_kind("lookup"):
+            raise InputError("a lookup's tile cannot be a single column")
 
     def expect_room_for_all_buffers(self, schedule: graph.Schedule) -> None:
         """`check` counts only the largest buffer. This estimates them all."""
@@ -152,7 +155,7 @@ class VectorPlanner:
 
     def parts(self, schedule: graph.Schedule, tiling: VectorTiling) -> Int:
         """On the host: how many cores share each item."""
-        if schedule.splits == 1 or not (tiling.streams and self._reduces_floats()):
+        if schedule.splits == 1 or not tiling.streams:
             return 1
         assert self.reduced_side is not None
         length = self.machine.host.size(self.extents[self.reduced_side])
@@ -212,10 +215,6 @@ class VectorPlanner:
             return False
         length = (self.finder.max_rows, self.finder.max_columns)[self.reduced_side]
         return length is None or length > shape[self.reduced_side]
-
-    def _reduces_floats(self) -> bool:
-        reductions = (self.space.nodes[index] for index in self.space.of_kind("reduce"))
-        return all(compute_element(node.element) is Element.F32 for node in reductions)
 
     def _largest_node_bytes(self, shape: Shape2D) -> int:
         largest = 0

@@ -16,6 +16,9 @@ _ROW_BUCKETS = (128, 512, 2048)
 """A row whose length has a name gets a tile for each of these, and the launch picks one."""
 _STRIDED_COLUMNS = 128
 _SYMBOLIC_COLUMNS = 512
+_STENCIL_ELEMENTS = 4096
+_LOOKUP_COLUMNS = 1024
+"""Narrower tiles have more rows, which share their indices."""
 _SINGLE_SLOT_SHARE = 0.92
 """With single slots there is nothing left to give up, so the estimate needs a margin."""
 
@@ -52,6 +55,11 @@ class VectorTileFinder:
     def _elementwise_tile(self) -> Shape2D:
         has_named_rows = self.max_columns is None and self.roles.rows >= 0
         limit = _SYMBOLIC_COLUMNS if has_named_rows else _MAX_TILE_ELEMENTS
+        if self.space.of_kind("stencil"):
+            # Neighbouring rows share their loads, so a tile should have many.
+            limit = aligned(_STENCIL_ELEMENTS // min(self.max_rows or 1, 32), 2 * F32_LANES)
+        elif any(self.roles.rows in self.space.axes_of[x] for x in self.space.of_kind("table")):
+            limit = min(limit, _LOOKUP_COLUMNS)
         columns = max(self._widest_columns(self.budget, limit), 1)
         return self._with_rows(columns, self.budget)
 

@@ -67,6 +67,10 @@ def error_of(
             error = _elementwise_error(op, operands, result)
         elif isinstance(op, graph.MatmulOp):
             error = _matmul_error(op, *operands)
+        elif isinstance(op, graph.ConvolveOp):
+            error = _convolution_error(op, *operands)
+        elif isinstance(op, graph.StencilOp):
+            error = _stencil_error(op, operands, result)
         elif isinstance(op, graph.WidenGroupsOp):
             error = _own_error(result, _STEP)
         elif isinstance(op, graph.MatmulRunsOp):
@@ -212,6 +216,20 @@ def _runs_error(op: graph.MatmulRunsOp, x: Sequence[Estimate], result: Array) ->
     return error + _own_error(result, _STEP) if scales else error
 
 
+def _convolution_error(op: graph.ConvolveOp, image: Estimate, filters: Estimate) -> Error:
+    margin = None if image.error is None else op.patches(image.error)
+    error = _matmul_error(op, Estimate(op.patches(image.values), margin), filters)
+    return None if error is None else op.as_image(error)
+
+
+def _stencil_error(op: graph.StencilOp, x: Sequence[Estimate], result: Array) -> Error:
+    if op.kind.data == "max":
+        return None if x[0].error is None else _monotonic_spread(op.evaluate, x, result)
+    magnitudes = op.evaluate(*(np.abs(operand.values) for operand in x))
+    largest = op.evaluate(*(np.abs(operand.values) + operand.margin for operand in x))
+    return largest - magnitudes + _own_error(magnitudes, (4 + op.positions) * ROUNDOFF)
+
+
 def _matmul_error(op: graph.ProductOp, a: Estimate, b: Estimate) -> Error:
     a = _as_the_cube_gets(op.lhs, a)
     b = _as_the_cube_gets(op.rhs, b)
@@ -258,7 +276,7 @@ def _moved_error(
     if isinstance(op, graph.ConcatOp):
         data = range(len(x))
     else:
-        data = (0, 2) if isinstance(op, graph.ScatterOp) else (0,)
+        data = (0, len(x) - 1) if isinstance(op, graph.OverwritingOp) else (0,)
     moved: list[Array] = []
     for position, operand in enumerate(x):
         if position in data:

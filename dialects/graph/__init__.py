@@ -31,7 +31,17 @@ from .composites import (
 from .fusion import FusionOp, YieldOp
 from .group_codes import WidenGroupsOp
 from .groups import GROUPS, GroupedMatmulOp, GroupSizesOp, MatmulRunsOp, PlaceRowsOp, SortedPlacesOp
-from .indexed import INDEXED, IotaOp, PagesOp, ScatterOp, SkipMaskedOp
+from .images import IMAGES, ConvolveOp, ImageOp, StencilOp
+from .indexed import (
+    INDEXED,
+    IotaOp,
+    LookupOp,
+    OverwritingOp,
+    PagesOp,
+    ScatterOp,
+    SkipMaskedOp,
+    UpdateSliceOp,
+)
 from .primitives import (
     ELEMENTWISE,
     PRIMITIVES,
@@ -61,6 +71,7 @@ Graph = Dialect(
     [
         *PRIMITIVES,
         WindowsOp,
+        *IMAGES,
         *INDEXED,
         MatmulRunsOp,
         WidenGroupsOp,
@@ -89,6 +100,7 @@ __all__ = [
     "CombineOp",
     "CompositeOp",
     "ConcatOp",
+    "ConvolveOp",
     "DequantizeOp",
     "DispatchOp",
     "ElementwiseOp",
@@ -101,11 +113,14 @@ __all__ = [
     "GraphOp",
     "GroupSizesOp",
     "GroupedMatmulOp",
+    "ImageOp",
     "IotaOp",
     "LayerNormOp",
+    "LookupOp",
     "MatmulOp",
     "MatmulRunsOp",
     "MeanOp",
+    "OverwritingOp",
     "PagedAttentionOp",
     "PagesOp",
     "PickOp",
@@ -127,9 +142,11 @@ __all__ = [
     "SoftmaxOp",
     "SortedPlacesOp",
     "SplatOp",
+    "StencilOp",
     "SwigluOp",
     "TopKOp",
     "TransposeOp",
+    "UpdateSliceOp",
     "ViewOp",
     "WidenGroupsOp",
     "WindowsOp",

@@ -14,7 +14,7 @@ from ..common.operations import SyntaxOp
 from ..common.sizes import Shape, Size
 from ..model import RequireOp, ShapeAttr, TensorType, tensor_type
 from . import primitives as graph
-from .indexed import IotaOp
+from .indexed import IotaOp, LookupOp
 from .primitives import broadcast_shape, with_size
 
 Operand = SSAValue | float
@@ -113,6 +113,11 @@ class GraphBuilder:
         shape = (*whole[:axis], *shape_of(indices), *whole[axis + 1 :])
         type = TensorType.of(element_of(table), shape)
         return self.add(graph.GatherOp([table, indices], type, axis=axis))
+
+    def lookup(self, table: SSAValue, indices: SSAValue) -> SSAValue:
+        rows = broadcast_shape([shape_of(table)[:-1], shape_of(indices)[:-1]]) or ()
+        type = TensorType.of(element_of(table), (*rows, *shape_of(indices)[-1:]))
+        return self.add(LookupOp([table, indices], type))
 
     def reshape(self, x: SSAValue, shape: Sequence[Size]) -> SSAValue:
         if shape_of(x) == tuple(shape):

@@ -15,6 +15,7 @@ from . import indexed
 from . import primitives as graph
 from .group_codes import WidenGroupsOp
 from .groups import MatmulRunsOp
+from .images import ConvolveOp, StencilOp
 from .windows import WindowsOp
 
 MOVES_DATA = (
@@ -22,7 +23,8 @@ MOVES_DATA = (
     graph.GatherOp,
     graph.ConcatOp,
     indexed.PagesOp,
-    indexed.ScatterOp,
+    indexed.LookupOp,
+    indexed.OverwritingOp,
     indexed.SkipMaskedOp,
     WindowsOp,
 )
@@ -73,10 +75,23 @@ def apply_primitive(op: graph.GraphOp, x: Sequence[Array], dimensions: Mapping[s
         case MatmulRunsOp():
             return _matmul_runs(op, *x)
         case graph.GatherOp():
-            limit = x[0].shape[op.along]
-            if (outside := x[1][(x[1] < -limit) | (x[1] >= limit)]).size:
-                raise error_at(op, f"index {outside[0]} is outside an axis of size {limit}")
+            _expect_inside(op, x[1], x[0].shape[op.along])
             return np.take(x[0], x[1], op.along)
+        case indexed.LookupOp():
+            _expect_inside(op, x[1], x[0].shape[-1])
+            return np.take_along_axis(x[0], x[1], -1)
+        case ConvolveOp():
+            image, filters = (held_as(operand, op.type.element) for operand in x)
+            return op.as_image(op.patches(image) @ filters)
+        case StencilOp():
+            return op.evaluate(*x)
+        case indexed.UpdateSliceOp():
+            starts = [sizes.evaluate(start, dimensions) for start in op.starts.data]
+            result = x[0].copy()
+            result[tuple(slice(at, at + n) for at, n in zip(starts, x[1].shape, strict=True))] = x[
+                1
+            ]
+            return result
         case indexed.IotaOp():
             return np.arange(shape[0])
         case indexed.PagesOp():
@@ -103,6 +118,12 @@ def apply_primitive(op: graph.GraphOp, x: Sequence[Array], dimensions: Mapping[s
             return np.concatenate(x, op.along)
         case _:
             raise error_at(op, f"the evaluator does not know {op.name}")
+
+
+def _expect_inside(op: Operation, indices: Array, limit: int) -> None:
+    """A negative index counts from the end."""
+    if (outside := indices[(indices < -limit) | (indices >= limit)]).size:
+        raise error_at(op, f"index {outside[0]} is outside an axis of size {limit}")
 
 
 def _expect_below(op: Operation, indices: Array, limit: int) -> None:

@@ -34,10 +34,13 @@ from ..common.syntax import (
 from ..model import TensorType
 from .group_codes import WidenGroupsOp
 from .groups import MatmulRunsOp
+from .images import IMAGES
 from .indexed import INDEXED
 from .primitives import PRIMITIVES
 from .schedule import Schedule, ScheduleAttr, Schedules, as_schedules
 from .windows import WindowsOp
+
+_FUSABLE = (*PRIMITIVES, WindowsOp, *IMAGES, *INDEXED, MatmulRunsOp, WidenGroupsOp)
 
 
 @irdl_op_definition
@@ -119,9 +122,7 @@ class FusionOp(IRDLOperation):
         )
         for op in self.body.ops:
             require(
-                isinstance(
-                    op, (YieldOp, *PRIMITIVES, WindowsOp, *INDEXED, MatmulRunsOp, WidenGroupsOp)
-                ),
+                isinstance(op, (YieldOp, *_FUSABLE)),
                 f"graph.fusion holds only primitives, not {op.name}",
             )
 

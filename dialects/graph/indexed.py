@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import I64, IntegerAttr
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
 from ..common import sizes
@@ -10,7 +11,7 @@ from ..common.elements import Element
 from ..common.operations import operand_at
 from ..common.sizes import Size
 from ..common.syntax import require
-from ..model import TensorType
+from ..model import ShapeAttr, TensorType
 from .primitives import GraphOp, broadcast_shape, with_size
 
 
@@ -34,6 +35,35 @@ class IotaOp(GraphOp):
     def check(self) -> None:
         expect_integers(self, "results", self.type)
         require(len(self.type.shape) == 1, f"graph.iota has rank 1, not {len(self.type.shape)}")
+
+
+@irdl_op_definition
+class LookupOp(GraphOp):
+    """Each row's entries at that row's own indices, as `numpy.take_along_axis` on the last axis.
+
+    The other axes broadcast. A negative index counts from the end; one outside the axis is a fault.
+    A kernel holds the table's rows in UB, where the vector unit picks from them. So unlike a
+    `graph.gather`, it may compute its indices itself.
+
+        %y = graph.lookup %table, %indices : f16[8, 4096]
+    """
+
+    name = "graph.lookup"
+    table = operand_at(0)
+    indices = operand_at(1)
+    ARITY: ClassVar = range(2, 3)
+
+    def check(self) -> None:
+        table = self.input_type(0)
+        indices = self.input_type(1)
+        expect_integers(self, "indices", indices)
+        rows = broadcast_shape([table.shape[:-1], indices.shape[:-1]])
+        require(
+            len(table.shape) == len(indices.shape) > 0 and rows is not None,
+            f"graph.lookup cannot take {indices.short} from {table.short}",
+        )
+        self.expect_shape((*(rows or ()), indices.shape[-1]))
+        self.expect_kind(self.operands[:1])
 
 
 @irdl_op_definition
@@ -93,8 +123,49 @@ def check_paging(
     )
 
 
+class OverwritingOp(GraphOp):
+    """Gives its first operand with a part replaced. Its kernel writes only that part, in place."""
+
+    target = operand_at(0)
+
+    @property
+    def updates(self) -> SSAValue:
+        return self.operands[-1]
+
+
 @irdl_op_definition
-class ScatterOp(GraphOp):
+class UpdateSliceOp(OverwritingOp):
+    """The first operand, with the second in its place from `starts` on.
+
+    The write happens in place under the same conditions as a `graph.scatter`.
+
+        %new = graph.update_slice %steps, %step starts [trip, 0] : f32[length, 64]
+    """
+
+    name = "graph.update_slice"
+    starts = prop_def(ShapeAttr)
+    ARITY: ClassVar = range(2, 3)
+    SETTINGS: ClassVar = {"starts": ShapeAttr}
+
+    def check(self) -> None:
+        whole = self.input_type(0)
+        part = self.input_type(1)
+        starts = self.starts.data
+        require(
+            len(whole.shape) == len(part.shape) == len(starts)
+            and not any(
+                sizes.surely_at_most(limit + 1, start + count) or sizes.surely_at_most(start, -1)
+                for limit, start, count in zip(whole.shape, starts, part.shape, strict=True)
+            ),
+            f"graph.update_slice cannot put {part.short} at {sizes.format_shape(starts)} of "
+            f"{whole.short}",
+        )
+        self.expect_shape(whole.shape)
+        self.expect_kind(self.operands)
+
+
+@irdl_op_definition
+class ScatterOp(OverwritingOp):
     """The first operand, with rows of the third written to the slots that the second names.
 
     Slots count through the leading axes that a row does not span. A negative slot writes nothing,
@@ -105,9 +176,7 @@ class ScatterOp(GraphOp):
     """
 
     name = "graph.scatter"
-    target = operand_at(0)
     slots = operand_at(1)
-    updates = operand_at(2)
     ARITY: ClassVar = range(3, 4)
 
     @property
@@ -167,4 +236,4 @@ class SkipMaskedOp(GraphOp):
         self.expect_kind(self.operands[:1])
 
 
-INDEXED: list[type[GraphOp]] = [IotaOp, PagesOp, ScatterOp, SkipMaskedOp]
+INDEXED: list[type[GraphOp]] = [IotaOp, LookupOp, PagesOp, UpdateSliceOp, ScatterOp, SkipMaskedOp]

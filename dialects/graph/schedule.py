@@ -67,7 +67,7 @@ class ScheduleAttr(Data[Schedule]):
     - `step`: `whole` takes that tile as it is. `auto` takes it as the largest, and shrinks it until
       the work spreads evenly over the cores. The default is `whole`.
     - `splits`: at most this many cores share a long row, or the keys of a query. The default is 1.
-      Attention takes up to 24. A vector kernel needs a reduction of floats that outruns its tile.
+      Attention takes up to 24. A vector kernel needs a reduction that outruns its tile.
     - `l2`: `keep` sends every transfer through L2. `bypass` does not, for a vector kernel's whole
       tiles and attention's keys and values. `auto` bypasses L2 where the data would not stay there,
       and for a grouped matmul's matrix that only one run reads.

@@ -81,6 +81,9 @@ class WeightOp(SyntaxOp):
     `graph.widen_groups` whose result is still to be multiplied by `scales i8 axis N`. A group's
     largest magnitude gets the code 0, which stands for -8.
 
+    `positions N` is a stored matrix whose rows are N runs of channels, one for each position of a
+    window. It is loaded with its rows in the order that `graph.convolve` takes.
+
     A list of names, as in `["q", "k"] along 0`, stands for their arrays joined along that axis.
     All else applies to the joined array.
 
@@ -94,6 +97,7 @@ class WeightOp(SyntaxOp):
     packed = opt_prop_def(ShapeAttr)
     transposed = opt_prop_def(UnitAttr)
     quantized = opt_prop_def(ArrayAttr[Attribute])
+    positions = opt_prop_def(IntAttr)
     result = result_def(TensorType)
     traits = traits_def(Pure())
 
@@ -132,6 +136,7 @@ class WeightOp(SyntaxOp):
     ) -> WeightOp:
         """A new operation for the same stored arrays."""
         op = WeightOp(self.key.data, type, packed, transposed, quantization)
+        op.positions = self.positions
         return op.joined_with(self.keys[1:], self.axis)
 
     @property
@@ -176,6 +181,11 @@ class WeightOp(SyntaxOp):
                 in (("quantized", how.element), ("scales", Element.F32)),
                 "a quantized weight is i8 or f8 along axis 0 or 1, and its scales are f32",
             )
+        if self.positions is not None:
+            require(
+                self.positions.data > 0 and self.transposed is None,
+                "a weight's positions must be one or more, and such a weight is not transposed",
+            )
         if self.packed is not None:
             matrix = [size for size in self.packed.data if isinstance(size, int)]
             require(
@@ -201,15 +211,18 @@ class WeightOp(SyntaxOp):
             element = Element.I8 if part in _PARTS_OF_GROUPS else parser.parse_str_enum(Element)
             parser.parse_keyword("axis")
             how = Quantization(part, element, parser.parse_integer())
+        positions = parser.parse_integer() if parser.parse_optional_keyword("positions") else None
         packed = sizes.parse_shape(parser) if parser.parse_optional_keyword("packed") else ()
         transposed = bool(packed and parser.parse_optional_keyword("transposed"))
         op = cls(keys[0], parse_result_type(parser), packed, transposed, how)
+        op.positions = None if positions is None else IntAttr(positions)
         return op.joined_with(keys[1:], axis)
 
     def print_syntax(self, printer: Printer) -> None:
         packed = "" if self.packed is None else f" packed {sizes.format_shape(self.packed.data)}"
         packed += "" if self.transposed is None else " transposed"
         how = f" {self.quantization}" if self.quantization else ""
+        how += "" if self.positions is None else f" positions {self.positions.data}"
         names = str(self.key)
         if self.further_keys:
             names = f"[{', '.join(map(str, (self.key, *self.further_keys)))}] along {self.axis}"

@@ -8,6 +8,7 @@ from ..common import sizes
 from ..common.codes import laid_out_codes
 from ..common.diagnostics import error_at
 from ..common.elements import QUANTIZED_RANGES, Array, Element
+from ..common.windows import channel_block, in_channel_blocks
 from . import Quantization, WeightOp
 from .binding import concrete_shape
 
@@ -47,6 +48,10 @@ def weight_array(op: WeightOp, weights: Mapping[str, Array]) -> Array:
             raise error_at(op, f"weight '{op.label}' is {stored}, not a matrix of floats")
         array = _quantized(op, array, how)
         is_float = type.element.is_float
+    if op.positions is not None and array.ndim > 1 and array.shape[-2] % op.positions.data == 0:
+        columns = array.swapaxes(-1, -2)
+        windows = columns.reshape(*columns.shape[:-1], op.positions.data, -1)
+        array = in_channel_blocks(windows, channel_block(type.element)).swapaxes(-1, -2)
     fits = (
         array.shape == type.shape
         if op.packed is None

@@ -73,9 +73,12 @@ def _gather_elements(node: Node) -> Value:
     axis = node.axis(0)
     if len(shape) != len(shape_of(node[0])):
         raise InputError("its indices must have the rank of its data")
-    return _gather_flat(
-        node, len(shape), [node[1] if a == axis else None for a in range(len(shape))], shape
-    )
+    table = node[0]
+    for other, size in enumerate(shape):
+        if other != axis:
+            node.values.require(size, shape_of(table)[other])
+            table = node.values.slice(table, other, 0, size, 1)
+    return node.values.lookup(table, node[1], axis)
 
 
 def _gather_nd(node: Node) -> Value:

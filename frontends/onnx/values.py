@@ -16,7 +16,7 @@ from ...dialects.common import sizes
 from ...dialects.common.elements import Array, Element
 from ...dialects.common.functions import FUNCTIONS, REDUCTIONS
 from ...dialects.common.sizes import Shape, Size
-from ...dialects.graph import GraphBuilder, GraphOp, MeanOp
+from ...dialects.graph import GeluOp, GraphBuilder, GraphOp, MeanOp, PowOp
 from ...dialects.graph.primitives import Setting, broadcast_shape, with_size
 from ...dialects.model import TensorType, tensor_type
 from ...errors import InputError
@@ -252,6 +252,9 @@ class Values:
     def composite(
         self, kind: type[GraphOp], operands: Sequence[Value], **settings: Setting
     ) -> Value:
+        is_elementwise = kind in (GeluOp, PowOp)
+        if is_elementwise and (turned := self._with_channels_last(operands)) is not None:
+            return self.channels_first(self.composite(kind, turned, **settings))
         tensors = [self.tensor(operand) for operand in self.align(operands)]
         shape = broadcast_shape([shape_of(tensor) for tensor in tensors]) or ()
         return self.build.add(
@@ -269,6 +272,15 @@ class Values:
         if isinstance(x, SSAValue) and isinstance(view, SSAValue):
             self._turned[view] = x
         return view
+
+    @staticmethod
+    def _axis_with_channels_last(image: Value, axis: int) -> int:
+        rank = len(shape_of(image))
+        return [0, rank - 1, *range(1, rank - 1)][axis]
+
+    def has_channels_last(self, x: Value) -> bool:
+        """Whether it is a transposed view of an image."""
+        return isinstance(x, SSAValue) and x in self._turned
 
     def _with_channels_last(self, operands: Sequence[Value]) -> list[Value] | None:
         """If an operand is a transposed view of an image, and the others are too or are known."""
@@ -294,6 +306,9 @@ class Values:
     def padded(self, x: Value, axis: int, before: int, after: int, fill: Value) -> Value:
         if not (before or after):
             return x
+        if isinstance(x, SSAValue) and x in self._turned:
+            own = self._axis_with_channels_last(x, axis)
+            return self.channels_first(self.padded(self._turned[x], own, before, after, fill))
 
         def margin(count: int) -> list[SSAValue]:
             shape = with_size(shape_of(x), axis, count)
@@ -366,6 +381,9 @@ class Values:
         ):
             expect_small([count])
             return self.gather(x, start + step * np.arange(count), axis)
+        if isinstance(x, SSAValue) and x in self._turned:
+            own = self._axis_with_channels_last(x, axis)
+            return self.channels_first(self.slice(self._turned[x], own, start, count, step))
         if step < 0:
             raise NeedsSizes("a negative step needs fixed sizes")
         return self.build.slice(self.tensor(x), axis, start, count, step if count != 1 else 1)
@@ -376,6 +394,9 @@ class Values:
             expect_small([sum(part.size for part in known)])
             joined = np.concatenate(known, axis)
             return known_sizes(joined, element_of(known[0])) if is_symbolic(joined) else joined
+        if (turned := self._with_channels_last(parts)) is not None:
+            own = self._axis_with_channels_last(parts[0], axis)
+            return self.channels_first(self.concat(turned, own))
         shape = list(shape_of(parts[0]))
         for other in range(len(shape)):
             for part in parts if other != axis else ():
@@ -406,6 +427,16 @@ class Values:
                 one = self.build.slice(table, axis, index if index >= 0 else limit + index, 1)
                 return self.reshape(one, (*whole[:axis], *indices.shape, *whole[axis + 1 :]))
         return self.build.gather(self.tensor(table), self.tensor(indices), axis)
+
+    def lookup(self, table: Value, indices: Value, axis: int) -> Value:
+        """As `numpy.take_along_axis`."""
+        if isinstance(table, np.ndarray) and isinstance(indices, np.ndarray):
+            if not (is_symbolic(table) or is_symbolic(indices)):
+                return np.take_along_axis(table, indices, axis)
+        order = list(range(len(shape_of(table))))
+        order[axis], order[-1] = order[-1], order[axis]
+        operands = (self.tensor(self.transpose(x, order)) for x in (table, indices))
+        return self.transpose(self.build.lookup(*operands), order)
 
     def reduce(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
         """Neighbouring axes are reduced as one. All stay in the result, with size 1."""

@@ -19,10 +19,12 @@ from ...dialects.common.functions import FUNCTIONS
 from ...dialects.common.syntax import Item
 from ...dialects.tile import TileType, tile_type
 from ...dialects.tile.builder import TileBuilder
+from . import lookups, windows
 from .kernel import KernelBuilder
 
 _EXACT_IN_16_BITS = ("add", "sub", "mul", "max", "min", "neg", "abs", "relu")
 """One of these on f16 or bf16 operands rounds just as it would by way of f32."""
+_LOADED = ("load", "gather")
 
 
 @dataclass
@@ -86,7 +88,7 @@ class Frame:
         outer = self.build.location
         for index in sorted(needed, key=lambda n: not self.space.nodes[n].reads):
             node = self.space.nodes[index]
-            self.build.location = outer if node.kind == "load" else node.location
+            self.build.location = outer if node.kind in ("load", "table") else node.location
             self.values[index] = self._emit(index, node)
         self.build.location = outer
 
@@ -164,6 +166,12 @@ class Frame:
                 return emit(tile.LoadOp(address, self.size_along(axes), type)).result
             case "gather":
                 return self._gather(node, axes, type)
+            case "table":
+                return lookups.load_table(self, node)
+            case "lookup":
+                return lookups.look_up(self, index)
+            case "stencil":
+                return windows.apply_stencil(self, node)
             case "splat":
                 return self.build.splat(float(node.number), compute_element(node.element))
             case "size":
@@ -226,7 +234,7 @@ class Frame:
         stays_narrow = (
             node.function in _EXACT_IN_16_BITS
             and narrow in self.kernel.narrow_floats
-            and all(nodes[a].reads and nodes[a].element is narrow for a in node.arguments)
+            and all(nodes[a].kind in _LOADED and nodes[a].element is narrow for a in node.arguments)
             and all(s.element is narrow for s in self.space.stores if s.node == index)
             and not any(index in other.arguments for other in nodes)
         )

@@ -22,13 +22,14 @@ from ...dialects.model import interface, tensor_type
 
 @dataclass(frozen=True)
 class CountWorkPass(ModulePass):
-    """State the matmul work that a model with masked attention needs, for the report.
+    """State the matmul work that a model needs, for the report.
 
         causal attention   ->   model.work f16 [2048, seq, seq, 4096] limit [0, 1, -1]
 
     Whether masked work is skipped depends on the compilation. So the report takes its lower bound
-    and the cube's utilisation from this count, and not from what the program did. A model with no
-    mask gets no count. Run it after `graph-decompose`. Once operations are fused, it does nothing.
+    and the cube's utilisation from this count, and not from what the program did. The same holds
+    for the zeros that fill up a convolution's blocks of channels. A model with neither a mask nor
+    windows gets no count. Run it after `graph-decompose`. Once operations are fused, it does nothing.
     """
 
     name = "graph-count-work"
@@ -73,7 +74,8 @@ def _count(function: func.FuncOp) -> None:
             counted.update((link.first, link.second))
             macs[kind] = macs.get(kind, 0) + _macs_of_a_pair(space, chain)
             key_bytes[kind] = key_bytes.get(kind, 0) + _bytes_of_a_key(space, chain, sources)
-    if not counted:
+    has_windows = any(isinstance(op, graph.WindowsOp) for op in function.body.ops)
+    if not (counted or has_windows):
         return
     for op in matmuls:
         if op not in counted:

@@ -38,6 +38,7 @@ from .inline_fusions import inline
 
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21
+_READ_AS_OPERANDS = ("load", "patches", "codes")
 
 _Plan = list[tuple[Space, Roles]]
 
@@ -403,13 +404,13 @@ class _Fuser:
 
 def _has_prologue(space: Space, roles: Roles) -> bool:
     """Codes do not count, since they can be widened nowhere else."""
-    return any(space.nodes[operand].kind not in ("load", "codes") for operand in roles.operands)
+    return any(space.nodes[operand].kind not in _READ_AS_OPERANDS for operand in roles.operands)
 
 
 def _prologue_pays(space: Space, roles: Roles) -> bool:
     """A prologue runs again for each tile of the other operand, but saves a kernel and a pass."""
     for operand in roles.operands:
-        if space.nodes[operand].kind in ("load", "codes"):
+        if space.nodes[operand].kind in _READ_AS_OPERANDS:
             continue
         own = space.axes_of[operand]
         repeats = 1

@@ -33,7 +33,7 @@ class ScatterInPlacePass(ModulePass):
             scatters = {
                 fusion: root
                 for fusion in fusions_of(function)
-                if isinstance(root := fusion.yielded[0].owner, graph.ScatterOp)
+                if isinstance(root := fusion.yielded[0].owner, graph.OverwritingOp)
             }
             if not scatters:
                 continue
@@ -59,7 +59,7 @@ def _last_users(function: func.FuncOp) -> dict[SSAValue, Operation]:
     return last
 
 
-def _write_into_a_copy(fusion: graph.FusionOp, scatter: graph.ScatterOp, old: SSAValue) -> None:
+def _write_into_a_copy(fusion: graph.FusionOp, scatter: graph.OverwritingOp, old: SSAValue) -> None:
     body = Block(arg_types=[old.type])
     build = GraphBuilder(body.add_op, fusion.location)
     body.add_op(graph.YieldOp(build.add(graph.ReshapeOp(body.args, scatter.type))))

@@ -29,6 +29,7 @@ from ....dialects.tile import TileType, tile_type
 from ....errors import InputError
 from ..frame import Frame
 from ..kernel import KernelBuilder
+from ..windows import load_patches
 from .widening import Widening
 
 _BAND_TILES = 8
@@ -93,7 +94,9 @@ class MatmulSchedule:
             step if isinstance(step, int) else side
             for step, side in zip(host_steps, largest, strict=True)
         ]
-        walk = self._tiles if planner.run_rows is None else self._tiles_of_runs
+        walk = self._tiles if planner.lines == 1 else self._tiles_of_lines
+        if planner.run_rows is not None:
+            walk = self._tiles_of_runs
         with walk(steps) as (position, height):
             axes = self.roles.rows, self.roles.columns
             frame = self._frame(axes, shape, (height, steps[1]), position)
@@ -132,6 +135,19 @@ class MatmulSchedule:
             if self.roles.rows == NO_ROWS:
                 position[NO_ROWS] = 0
             yield {**position, space.group: group}, height
+
+    @contextmanager
+    def _tiles_of_lines(self, steps: Sequence[Int]) -> Generator[_Place]:
+        """Walk a wide image line by line, so that a tile loads only a part of each line."""
+        kernel = self.kernel
+        roles = self.roles
+        outer = [kernel.size(self.space.extent(axis)) for axis in roles.outer]
+        length, n, _ = map(kernel.size, self.planner.extents)
+        bounds = [*outer, self.planner.lines, length, n]
+        with kernel.body.grid(bounds, [*[1] * len(outer), 1, *steps]) as (*at, line, x, column):
+            position = {roles.rows: line * length + x, roles.columns: column}
+            position.update(zip(roles.outer, at, strict=True))
+            yield position, minimum(steps[0], length - x)
 
     @contextmanager
     def _tiles(self, steps: Sequence[Int]) -> Generator[_Place]:
@@ -202,7 +218,7 @@ class MatmulSchedule:
             staged = {
                 index: self._stage(side, index)
                 for side, index in zip((left, right), roles.operands, strict=True)
-                if self.space.nodes[index].kind != "load"
+                if not self.space.nodes[index].cube_can_load
             }
 
             def operand(side: Frame, index: int) -> SSAValue:
@@ -235,6 +251,8 @@ class MatmulSchedule:
 
     def _operand(self, frame: Frame, index: int) -> SSAValue:
         node = self.space.nodes[index]
+        if node.kind == "patches":
+            return load_patches(frame, node)
         emit = self.kernel.body.emit
         pointer = self.kernel.sources[node.source]
         size = frame.steps

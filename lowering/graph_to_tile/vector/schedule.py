@@ -83,7 +83,8 @@ class VectorSchedule:
             if has_several_tiles:
                 walked.add(axis)
         loads = [node for node in space.of_kind("load") if walked.isdisjoint(space.axes_of[node])]
-        top.compute(loads)
+        tables = [node for node in space.of_kind("table") if walked.isdisjoint(space.axes_of[node])]
+        top.compute([*tables, *loads])
 
         budget = planner.finder.streaming_budget if tiling.streams else planner.finder.budget
         room = budget.capacity_bytes - budget.needed_bytes(*top.shape)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, minimum
 from ..frame import Frame
 from ..partial_reductions import PartialReduction, State, across_rows, across_tiles
@@ -74,7 +75,10 @@ def _states(reductions: Sequence[PartialReduction], values: Sequence[SSAValue]) 
 
 @dataclass(frozen=True)
 class Partials:
-    """Where the cores that share an item's rows leave their states: `[slot, core, row]`."""
+    """Where the cores that share an item's rows leave their states: `[slot, core, row]`.
+
+    The array is f32, and holds the bits of an integer state.
+    """
 
     frame: Frame
     side: int
@@ -96,7 +100,8 @@ class Partials:
     def save(self, states: Sequence[State], first_slot: int, part: Int) -> None:
         values = [value for state in states for value in state]
         for slot, value in enumerate(values, first_slot):
-            self.frame.build.store(self._flipped(value), self._view(slot), (self.first + part, 0))
+            bits = self.frame.build.bitcast(self._flipped(value), Element.F32)
+            self.frame.build.store(bits, self._view(slot), (self.first + part, 0))
 
     def join(self, reductions: Sequence[PartialReduction], first_slot: int) -> None:
         frame = self.frame
@@ -108,5 +113,9 @@ class Partials:
             for s in slots
         ]
         for reduction, parts in zip(reductions, _states(reductions, loaded), strict=True):
-            state = reduction.join(frame, [parts], across_rows(frame))
+            typed = [
+                frame.build.bitcast(bits, element)
+                for bits, (_, element) in zip(parts, reduction.empty, strict=True)
+            ]
+            state = reduction.join(frame, [typed], across_rows(frame))
             reduction.finish(frame, [self._flipped(value) for value in state])
