@@ -72,8 +72,10 @@ class Footprints:
         if isinstance(op, aicore.ScalarLoadOp):
             return Footprint(frozenset([op.buffer]), frozenset())
         if isinstance(op, tile.StoreOp | tile.ScatterOp | tile.StoreIndexOp):
-            destination, *indices = map(_memory_of, _views(op))
-            return Footprint(frozenset(indices), frozenset([destination]))
+            destination, *read = map(_memory_of, _views(op))
+            if isinstance(op, tile.ScatterOp) and op.atomic_max is not None:
+                read.append(destination)
+            return Footprint(frozenset(read), frozenset([destination]))
         if isinstance(op, tile.StorePartOp):
             memory = frozenset([_memory_of(op.view)])
             return Footprint(frozenset() if op.function is None else memory, memory)

@@ -98,6 +98,8 @@ class Evaluator(Interpreter):
         match op:
             case graph.FusionOp():
                 return lambda: self.run_fusion(op)
+            case graph.LoopOp():
+                return lambda: self.run_loop(op)
             case graph.CompositeOp():
                 return self.assigning(op, lambda: self._run_composite(op))
             case graph.GraphOp():
@@ -146,6 +148,21 @@ class Evaluator(Interpreter):
         results = self.run(body, self.values.of(op.operands))
         self.values.update(zip(op.results, results, strict=True))
         self.forget([*body.args, *(result for inner in body.ops for result in inner.results)])
+
+    def run_loop(self, op: graph.LoopOp) -> None:
+        body = op.body.body.block
+        carried = body.args[: len(op.results)]
+        outer = self.dimensions
+        self.pass_on(op.operands, body.args)
+        for trip in range(sizes.evaluate(op.trips, outer)):
+            self.dimensions = {**outer, op.trip: trip + 1}
+            self.run(body, self.values.of(body.args))
+            self.pass_on(interface.returned(op.body).operands, carried)
+        self.dimensions = outer
+        self.pass_on(carried, op.results)
+
+    def pass_on(self, sources: Sequence[SSAValue], takers: Sequence[SSAValue]) -> None:
+        self.values.update(zip(takers, self.values.of(sources), strict=True))
 
     def run_launch(self, op: Launch) -> None:
         arguments = self.launch_arguments(op)

@@ -93,6 +93,7 @@ def default_pipeline(
     add(passes.FusePass("fusion" not in off, feed_forward="join-matmuls" not in off))
     add(passes.ChooseCoresPass())
     add(passes.ScatterInPlacePass())
+    add(passes.CopyLoopTensorsPass())
     add(passes.PackWeightsPass())
     add(passes.AlignPartitionsPass(), unless="dataflow-sync")
     add(passes.ChooseSchedulesPass())

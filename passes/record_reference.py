@@ -27,8 +27,9 @@ class RecordReferencePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if any(isinstance(inner, model.ReferenceOp) for inner in op.ops):
             return
-        for function in interface.functions(op):
-            taken = {port.name for port in interface.inputs(function)}
+        functions = interface.functions(op)
+        taken = {port.name for function in functions for port in interface.inputs(function)}
+        for function in functions:
             for inner in walk(function):
                 if isinstance(inner, graph.FusionOp | model.AllocOp | model.PlaceOp):
                     _name_results(inner, taken)

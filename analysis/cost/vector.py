@@ -59,7 +59,7 @@ def copy_kernel_cycles(target: Target, cubes: int, moved_bytes: int) -> float:
 
 
 def copy_of_runs_cycles(target: Target, cubes: int, runs: int, run_bytes: int) -> float:
-    """A further kernel that moves so many runs. Each is a request at least, on the way in and out."""
+    """A further kernel that moves so many runs, each of which is at least one request."""
     transfer = target.transfer
     cores = cubes * target.chip.vector_cores_per_cube
     requests = runs * ceil_div(run_bytes, LINE_BYTES) * transfer.request_cycles / cores

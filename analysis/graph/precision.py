@@ -62,6 +62,7 @@ class Precision:
             self._origins[op.result] = self._origin_of_result(op)
 
         self.wide |= self._raw_sums | self._quantization
+        self._keep_what_loops_pass_on(function)
         self._keep_counts()
         self._keep_decisions_and_angles()
         self._keep_out_of_range(self._keep_masks())
@@ -120,6 +121,15 @@ class Precision:
             if isinstance(op, _NORMALISATIONS) and self.origin(value) is Origin.ACTIVATION:
                 continue
             pending += float_operands(op)
+
+    def _keep_what_loops_pass_on(self, function: func.FuncOp) -> None:
+        """Each side of a loop is analysed by itself, so it cannot know what the other needs."""
+        for op in function.body.ops:
+            if isinstance(op, graph.LoopOp):
+                self._keep_with_sources(op.operands)
+        if interface.is_loop_body(function):
+            self.wide.update(function.body.block.args)
+            self._keep_with_sources(interface.returned(function).operands)
 
     def _keep_counts(self) -> None:
         """Counts, the constants that they are computed with, and the matmuls that take them."""

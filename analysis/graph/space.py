@@ -105,7 +105,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Store:
-    """With an `index_source` it scatters, as a gather reads."""
+    """With an `index_source` it scatters, as a gather reads. `keeps_larger` makes that atomic."""
 
     node: int
     output: int
@@ -114,6 +114,7 @@ class Store:
     sizes: Shape = ()
     index_source: int = -1
     index_access: Access = NOWHERE
+    keeps_larger: bool = False
 
     @property
     def accesses(self) -> tuple[Access, ...]:

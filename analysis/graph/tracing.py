@@ -140,7 +140,12 @@ def _scattered(root: graph.ScatterOp, tracer: "_Tracer", store: Store) -> Store:
         access = access.plus(axis, 0)
     limits = sizes.product(row), root.slot_count
     return replace(
-        store, access=access, sizes=limits, index_source=source, index_access=index_access
+        store,
+        access=access,
+        sizes=limits,
+        index_source=source,
+        index_access=index_access,
+        keeps_larger=root.kind is not None,
     )
 
 

@@ -141,6 +141,14 @@ class _Verifier(Evaluator):
         for value in inner:
             self.errors.pop(value, None)
 
+    def pass_on(self, sources: Sequence[SSAValue], takers: Sequence[SSAValue]) -> None:
+        """The tensors inside a loop are not compared, so their bounds grow from trip to trip."""
+        super().pass_on(sources, takers)
+        for taker, error in zip(takers, list(map(self.errors.get, sources)), strict=True):
+            self.errors.pop(taker, None)
+            if error is not None:
+                self.errors[taker] = error
+
     def run_launch(self, op: Launch) -> None:
         for value, expected in estimate_launch(self, op).items():
             stores: Sequence[Stores] = ()
@@ -153,7 +161,8 @@ class _Verifier(Evaluator):
         """Compare `value` with the tensor after these stores, and go on with the chip's values."""
         element = model.tensor_type(value).element
         if not stores:
-            self.counts["unmatched_tensors"] += expected.values.size > 0
+            is_in_a_loop = not self.function.is_ancestor(value.owner)
+            self.counts["unmatched_tensors"] += expected.values.size > 0 and not is_in_a_loop
             self.values[value] = expected.values
             if element.is_float:
                 self.errors[value] = expected.margin + storage_error(

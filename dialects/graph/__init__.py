@@ -42,6 +42,7 @@ from .indexed import (
     SkipMaskedOp,
     UpdateSliceOp,
 )
+from .loop import LoopOp
 from .primitives import (
     ELEMENTWISE,
     PRIMITIVES,
@@ -81,6 +82,7 @@ Graph = Dialect(
         *ATTENTION,
         *QUANTIZED,
         *COLLECTIVES,
+        LoopOp,
         FusionOp,
         YieldOp,
     ],
@@ -117,6 +119,7 @@ __all__ = [
     "IotaOp",
     "LayerNormOp",
     "LookupOp",
+    "LoopOp",
     "MatmulOp",
     "MatmulRunsOp",
     "MeanOp",

@@ -165,10 +165,14 @@ def _pages(op: Operation, cache: Array, table: Array, lengths: Array) -> Array:
     return result
 
 
-def _scatter(op: Operation, whole: Array, slots: Array, rows: Array) -> Array:
+def _scatter(op: indexed.ScatterOp, whole: Array, slots: Array, rows: Array) -> Array:
     result = whole.copy()
     kept = slots >= 0
     leading = whole.shape[: whole.ndim - rows.ndim + slots.ndim]
     _expect_below(op, slots[kept], math.prod(leading))
-    result[np.unravel_index(slots[kept], leading)] = rows[kept]
+    places = np.unravel_index(slots[kept], leading)
+    if op.kind is None:
+        result[places] = rows[kept]
+    else:
+        np.maximum.at(result, places, rows[kept])
     return result

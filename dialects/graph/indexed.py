@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I64, IntegerAttr
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
@@ -172,12 +172,18 @@ class ScatterOp(OverwritingOp):
     one past the end is a fault, and two equal ones are a race. The write happens in place if the
     old tensor is needed no more, and is no input or else one that an output `model.updates`.
 
+    With `kind max`, each element of i32 keeps the largest of its old and its new values. Slots may
+    then repeat.
+
         %new = graph.scatter %cache, %slots, %rows : f16[blocks, 128, 8, 128]
     """
 
     name = "graph.scatter"
     slots = operand_at(1)
+    kind = opt_prop_def(StringAttr)
     ARITY: ClassVar = range(3, 4)
+    SETTINGS: ClassVar = {"kind": str}
+    OPTIONAL: ClassVar = ("kind",)
 
     @property
     def row_shape(self) -> sizes.Shape:
@@ -197,6 +203,10 @@ class ScatterOp(OverwritingOp):
         )
         self.expect_shape(whole.shape)
         self.expect_kind(self.operands[::2])
+        require(
+            self.kind is None or (self.kind.data, whole.element) == ("max", Element.I32),
+            "the only kind of graph.scatter is max, for i32",
+        )
 
 
 @irdl_op_definition

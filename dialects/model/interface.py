@@ -39,6 +39,8 @@ ROLE = "model.role"
 """On an input: it is the `table`, `lengths`, `slots` or `positions` of a paged cache."""
 UPDATES = "model.updates"
 """On an output: the name of the input that it is the next state of. Kernels may overwrite that."""
+TRIP = "model.trip"
+"""On the body of a `graph.loop`: the name of the dimension that counts its trips, from 1."""
 WEIGHTS = "model.weights"
 """On the module: the safetensors file, relative to the folder of the .mlir file."""
 TARGET = "model.target"
@@ -91,8 +93,12 @@ class Port:
         return DictionaryAttr(entries)
 
 
+def is_loop_body(function: func.FuncOp) -> bool:
+    return TRIP in function.attributes
+
+
 def entry_function(module: ModuleOp) -> func.FuncOp:
-    functions = [op for op in module.ops if isinstance(op, func.FuncOp)]
+    functions = [op for op in module.ops if isinstance(op, func.FuncOp) and not is_loop_body(op)]
     if len(functions) != 1:
         raise error_at(module, f"a model is exactly one func.func, but there are {len(functions)}")
     if len(functions[0].body.blocks) != 1:

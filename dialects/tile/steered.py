@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self, cast
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import (
     Block,
     Region,
@@ -14,6 +14,7 @@ from xdsl.ir import (
 from xdsl.irdl import (
     irdl_op_definition,
     lazy_traits_def,
+    opt_prop_def,
     region_def,
     result_def,
     traits_def,
@@ -131,15 +132,22 @@ class ScatterOp(SlottedOp):
     """A store in which each row moves on by `stride` elements times an index of its own.
 
     A row with a negative index is left out. An index from `limit` on is a fault, and two rows
-    with one index are a race.
+    with one index are a race. They are not with `atomic max`, where each i32 keeps the largest of
+    its old and its new values.
 
         tile.scatter %t, %cache[%i, 0] by %slots[%i, 0] stride 1024 limit 65536
     """
 
     name = "tile.scatter"
+    atomic_max = opt_prop_def(UnitAttr)
     traits = traits_def(MemoryWriteEffect())
     value = operand_at(0)
     view = operand_at(1)
+
+    def __init__(self, items: Sequence[Item], keeps_larger: bool = False):
+        super().__init__(items)
+        if keeps_larger:
+            self.atomic_max = UnitAttr()
 
     @property
     def _rank(self) -> int:
@@ -170,17 +178,27 @@ class ScatterOp(SlottedOp):
         _check_indices(self, self.indices, self.indices_position)
         _expect_global(self, self.items[1])
         expect_indices(self, self.items[-2:])
+        require(
+            self.atomic_max is None or tile_type(self.value).element is Element.I32,
+            "only a tile.scatter of i32 can be atomic",
+        )
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_operand(parser)
         parser.parse_punctuation(",")
-        return cls([value, *_parse_by_rows(parser)])
+        items = [value, *_parse_by_rows(parser)]
+        is_atomic = parser.parse_optional_keyword("atomic") is not None
+        if is_atomic:
+            parser.parse_keyword("max")
+        return cls(items, is_atomic)
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.value, ", ", self.view, self.position)
         print_parts(printer, " by ", self.indices, self.indices_position)
         print_parts(printer, " stride ", self.stride, " limit ", self.limit)
+        if self.atomic_max is not None:
+            printer.print_string(" atomic max")
 
 
 @irdl_op_definition

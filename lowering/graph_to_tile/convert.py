@@ -11,6 +11,7 @@ from ...dialects.common.diagnostics import error_at
 from ...dialects.model import interface
 from .collectives import lower_collectives
 from .fusions import lower_fusions
+from .loops import lower_loops
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,11 @@ class GraphToTilePass(ModulePass):
     Fusions with equal work and schedules share one kernel. A field that is `auto` becomes scalar
     code before the launch. A schedule with splits leads to a further launch, which joins the parts.
     A collective becomes a vector kernel that reads its peers' parts of a `model.window`.
+    A `graph.loop` becomes an `scf.for` on the host, with its body's launches inside.
 
-    The lowering chooses nothing. It first runs `graph-scatter-in-place`, and then
-    `graph-choose-schedules` for any fusion without a schedule. Its options stand for further passes
-    before that: `spare-cores` for `graph-choose-cores`, `pack-weights=false` for
+    The lowering chooses nothing. It first runs `graph-scatter-in-place`, `graph-copy-loop-tensors`,
+    and `graph-choose-schedules` for any fusion without a schedule. Its options stand for further
+    passes before that: `spare-cores` for `graph-choose-cores`, `pack-weights=false` for
     `graph-pack-weights{enabled=false}`, `align-partitions` for `graph-align-partitions`, and the
     tiles and cores for `graph-set-schedules`. Run `graph-fuse` first.
     """
@@ -52,11 +54,13 @@ class GraphToTilePass(ModulePass):
             step.apply(ctx, op)
         lower_collectives(op)
         lower_fusions(op)
+        lower_loops(op)
 
     def _choosing_passes(self) -> Iterator[ModulePass]:
         if self.spare_cores:
             yield passes.ChooseCoresPass()
         yield passes.ScatterInPlacePass()
+        yield passes.CopyLoopTensorsPass()
         if not self.pack_weights:
             yield passes.PackWeightsPass(enabled=False)
         given = self.vector_tile, self.matmul_tile, self.attention_tile, self.tiles, self.cores

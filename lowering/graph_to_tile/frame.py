@@ -129,9 +129,8 @@ class Frame:
         if store.index_source < 0:
             self.build.emit(tile.StoreOp([value, *address]))
         else:
-            self.build.emit(
-                tile.ScatterOp([value, *address, *self._by_rows(store, store.access.axes)])
-            )
+            items = [value, *address, *self._by_rows(store, store.access.axes)]
+            self.build.emit(tile.ScatterOp(items, store.keeps_larger))
 
     def store_all(self, stores: Sequence[Store]) -> None:
         self.compute(store.node for store in stores)

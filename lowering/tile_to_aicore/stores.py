@@ -55,6 +55,8 @@ class StoreLowering(TileLowering):
         window = self.window(op.view, op.position, [value.extents])
         indices = self.window(op.indices, op.indices_position, [window.extents])
         window = replace(window, extents=(indices.extents[0], window.extents[1]))
+        if op.atomic_max is not None:
+            window = replace(window, atomic="max")
 
         def with_shift(row: Int, store: Callable[[Int], None]) -> None:
             index = self.load_scalar(indices.row(row))

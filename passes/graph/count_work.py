@@ -26,16 +26,20 @@ class CountWorkPass(ModulePass):
 
         causal attention   ->   model.work f16 [2048, seq, seq, 4096] limit [0, 1, -1]
 
-    Whether masked work is skipped depends on the compilation. So the report takes its lower bound
-    and the cube's utilisation from this count, and not from what the program did. The same holds
-    for the zeros that fill up a convolution's blocks of channels. A model with neither a mask nor
-    windows gets no count. Run it after `graph-decompose`. Once operations are fused, it does nothing.
+    Whether masked work is skipped depends on the compilation, and so do the zeros that fill up a
+    convolution's blocks of channels. So the report takes its lower bound and the cube's utilisation
+    from this count, and not from what the program did. A model with neither a mask nor windows gets
+    no count, and nor does one with a loop. Run it after `graph-decompose`. Once operations are
+    fused, it does nothing.
     """
 
     name = "graph-count-work"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in interface.functions(op):
+        functions = interface.functions(op)
+        if any(map(interface.is_loop_body, functions)):
+            return
+        for function in functions:
             if not any(isinstance(inner, graph.FusionOp) for inner in function.body.ops):
                 _count(function)
 

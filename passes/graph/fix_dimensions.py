@@ -3,6 +3,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -18,6 +19,7 @@ from ...dialects.common.dimensions import parse_dimensions
 from ...dialects.common.sizes import Size
 from ...dialects.common.traversal import child_blocks, walk
 from ...dialects.model import RequireOp, ShapeAttr, TensorType, binding, interface, tensor_type
+from ...dialects.model.interface import Port
 from ...errors import InputError
 from .inline_fusions import inline
 
@@ -51,43 +53,42 @@ class FixDimensionsPass(ModulePass):
             {n: sizes.substitute(size, values) for n, size in defaults.items() if n not in values},
         )
 
-        function = interface.entry_function(op)
-        ports = interface.inputs(function), interface.outputs(function)
-        scheduled = {x: _tile_meaning(x) for x in fusions_of(function) if x.schedule is not None}
-        for inner in walk(function):
-            if isinstance(inner, RequireOp) and all(
-                isinstance(size, int) for size in _substituted(inner.bounds, values).data
-            ):
-                interface.check_requirement(inner, values)
-                Rewriter.erase_op(inner)
-                continue
-            try:
-                substitute_sizes(inner, values)
-            except VerifyException as error:
-                raise error_at(inner, str(error)) from None
-        for fusion, meaning in scheduled.items():
-            if _tile_meaning(fusion) != meaning:
-                fusion.schedule = None
-        for inner in list(function.body.ops):
-            if isinstance(inner, graph.FusionOp) and _has_empty_tensor(inner):
-                inline(inner)
-        interface.set_ports(
-            function,
-            *(
-                [
-                    replace(
-                        p,
-                        type=_substituted(p.type, values),
-                        limit=p.limit and sizes.substitute(p.limit, values),
-                        default=p.default and _substituted(ShapeAttr(p.default), values).data,
-                    )
-                    for p in side
-                ]
-                for side in ports
-            ),
-        )
+        for function in interface.functions(op):
+            _fix(function, values)
         fixed = {name: IntegerAttr(value, i64) for name, value in {**before, **values}.items()}
         op.attributes[interface.FIXED] = DictionaryAttr(fixed)
+
+
+def _fix(function: func.FuncOp, values: Mapping[str, int]) -> None:
+    def fixed(port: Port) -> Port:
+        return replace(
+            port,
+            type=_substituted(port.type, values),
+            limit=port.limit and sizes.substitute(port.limit, values),
+            default=port.default and _substituted(ShapeAttr(port.default), values).data,
+        )
+
+    inputs = interface.inputs(function)
+    outputs = interface.outputs(function)
+    scheduled = {x: _tile_meaning(x) for x in fusions_of(function) if x.schedule is not None}
+    for inner in walk(function):
+        if isinstance(inner, RequireOp) and all(
+            isinstance(size, int) for size in _substituted(inner.bounds, values).data
+        ):
+            interface.check_requirement(inner, values)
+            Rewriter.erase_op(inner)
+            continue
+        try:
+            substitute_sizes(inner, values)
+        except VerifyException as error:
+            raise error_at(inner, str(error)) from None
+    for fusion, meaning in scheduled.items():
+        if _tile_meaning(fusion) != meaning:
+            fusion.schedule = None
+    for inner in list(function.body.ops):
+        if isinstance(inner, graph.FusionOp) and _has_empty_tensor(inner):
+            inline(inner)
+    interface.set_ports(function, list(map(fixed, inputs)), list(map(fixed, outputs)))
 
 
 def _tile_meaning(fusion: graph.FusionOp) -> list[tuple[str, bool, bool]] | None:

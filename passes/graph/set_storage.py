@@ -36,6 +36,8 @@ class SetStoragePass(ModulePass):
     - a reduction, a square that only feeds one, and its sum with an epsilon;
     - the scales of quantised values, and their products before those scales.
 
+    What passes into or out of a loop's body keeps its type.
+
     A matmul that works on counts or makes angles multiplies in f32. If the target's cube cannot,
     it becomes a product and a sum on the vector cores.
     """
@@ -55,19 +57,25 @@ class SetStoragePass(ModulePass):
         precision = Precision(function, element)
 
         # Retyping replaces a value, so every type is chosen before the first is changed.
-        values: list[SSAValue] = list(function.body.block.args)
-        values += [op.result for op in function.body.ops if isinstance(op, TensorOp)]
+        values: list[SSAValue] = [op.result for op in function.body.ops if isinstance(op, TensorOp)]
+        callers = [op for op in function.body.ops if isinstance(op, InvocationBase | graph.LoopOp)]
+        given_types = {op: op.operand_types for op in list[Operation](callers)}
+        if interface.is_loop_body(function):
+            returned = interface.returned(function)
+            given_types[returned] = returned.operand_types
+            states = interface.states(function)
+            values = [value for value in values if not _overwrites(value, states)]
+        else:
+            values += function.body.block.args
         chosen = [(value, _storage_of(value, element, precision)) for value in values]
-        launches = [op for op in function.body.ops if isinstance(op, InvocationBase)]
-        pointed_to = {op: op.operand_types for op in launches}
         for value, storage in chosen:
             if storage is not element_of(value):
                 type = TensorType.of(storage, shape_of(value))
                 Rewriter.replace_value_with_new_type(value, type)
 
         for op in list(function.body.ops):
-            if isinstance(op, InvocationBase):
-                _restore_operands(op, pointed_to[op])
+            if op in given_types:
+                _restore_operands(op, given_types[op])
             elif isinstance(op, graph.MatmulOp) and op in precision.exact_matmuls:
                 self._multiply_exactly(op, target)
             elif isinstance(op, graph.ProductOp):
@@ -123,8 +131,12 @@ def _cast_operands(op: Operation, count: int, element: Element) -> None:
             op.operands[index] = build.cast(operand, element)
 
 
-def _restore_operands(op: InvocationBase, types: Sequence[Attribute]) -> None:
-    """A kernel that is given keeps its own types."""
+def _overwrites(value: SSAValue, states: Sequence[SSAValue]) -> bool:
+    return isinstance(value.owner, graph.OverwritingOp) and value.owner.target in states
+
+
+def _restore_operands(op: Operation, types: Sequence[Attribute]) -> None:
+    """A kernel that is given keeps its own types, and so does a loop."""
     build = GraphBuilder(inserter_before(op), op.location)
     op.operands = [
         build.cast(operand, type.element) if isinstance(type, TensorType) else operand

@@ -38,7 +38,8 @@ class MergePass(ModulePass):
 
     It has the kinds and the number of cores that its widest sub-kernel needs. A single launch
     stays as it is. AICPU tasks among the launches move to a stream beside it, tied to it by events.
-    Any other task ends it, and another starts afterwards.
+    Any other task ends it, and another starts afterwards. The launches in a loop or a branch of
+    the host get a SuperKernel of their own.
 
     `scopes` makes one SuperKernel for each pattern of node names instead, from the first launch
     with a node that matches to the last, and leaves the rest alone. `*` stands for any text, and
@@ -106,6 +107,8 @@ class _Merger:
         runs: list[list[_Work]] = [[]]
         has_task_beside = False
         for op in scope:
+            if runs[-1] and runs[-1][-1].parent is not op.parent:
+                runs.append([])
             # A launch that has a task beside it already must keep that task to itself.
             if not has_task_beside and self.can_merge(op):
                 runs[-1].append(op)
@@ -124,10 +127,6 @@ class _Merger:
         return op.timing.data == IN_ORDER and self.kernel(op).unit.data is Unit.AICPU
 
     def check(self, run: Sequence[_Work]) -> None:
-        for op in run:
-            if op.parent is not self.function.body.block:
-                message = "a launch in a loop or branch cannot be merged; disable superkernel"
-                raise error_at(op, message)
         for kernel, op in {self.kernel(op): op for op in run}.items():
             if any(isinstance(inner, aicore.CallOp) for inner in walk(kernel)):
                 raise error_at(op, f"{op.callee} is a SuperKernel already, and cannot be merged")

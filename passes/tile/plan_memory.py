@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -31,8 +31,8 @@ class PlanMemoryPass(ModulePass):
 
     Which tensor lies above which is fixed now. The offsets follow from the sizes, so scalar code
     computes them at launch if sizes are symbolic. The model's outputs keep memory of their own,
-    and so do a tiling, which may be written while any kernel runs, and `model.choices`, which a
-    timing run fills before it starts.
+    and so do a tiling, which may be written while any kernel runs, `model.choices`, which a
+    timing run fills before it starts, and what a loop carries.
 
     `concurrent` prepares for `superkernel-dataflow-sync`. Independent launches move next to each
     other, and their tensors share no bytes.
@@ -108,6 +108,11 @@ def _live_ranges(
             kept_apart |= footprint(op).writes
         elif isinstance(op, model.ChoicesOp | model.CountsOp):
             kept_apart.add(op.tensor)
+        elif isinstance(op, scf.ForOp):
+            # These go on under other names, in the loop and after it.
+            kept_apart.update(
+                x for inner in walk(op) if isinstance(inner, scf.ForOp) for x in inner.iter_args
+            )
     live_ranges: dict[model.AllocOp, LiveRange] = {}
     for op in block.ops:
         if isinstance(op, model.AllocOp) and op.result not in kept_apart:

@@ -62,7 +62,9 @@ def scatter(op: ScatterOp, values: Values, tile: Array) -> None:
         if index >= 0:
             _expect_between(op, index, 0, limit)
             destination = view.moved(row * view.strides[-2] + index * stride)
-            destination.window(op, position, (1, columns))[0] = tile[row, :columns]
+            old = destination.window(op, position, (1, columns))
+            new = tile[row, :columns]
+            old[0] = new if op.atomic_max is None else np.maximum(old[0], new)
 
 
 def load_index(op: IndexOp, values: Values) -> int:

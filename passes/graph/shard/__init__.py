@@ -59,6 +59,8 @@ class ShardPass(ModulePass):
         op.attributes[interface.CHIPS] = IntegerAttr(chips, i64)
         op.attributes[interface.TP] = IntegerAttr(tp, i64)
         for function in interface.functions(op):
+            if interface.is_loop_body(function):
+                continue  # Every chip runs a loop whole.
             if any(isinstance(inner, InGroups) for inner in function.body.ops):
                 _expect_split_weights(function)
                 continue
