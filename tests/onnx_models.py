@@ -9,7 +9,9 @@ import sfumato
 
 
 def node(op, inputs, output="y", **attributes):
-    return helper.make_node(op, inputs.split(), output.split(), **attributes)
+    """A name of `_` leaves an optional input or output out."""
+    names = (["" if name == "_" else name for name in x.split()] for x in (inputs, output))
+    return helper.make_node(op, *names, **attributes)
 
 
 def make_model(nodes, inputs, constants=None, outputs=("y",), opset=23):
@@ -31,7 +33,8 @@ def make_model(nodes, inputs, constants=None, outputs=("y",), opset=23):
             for name, array in (constants or {}).items()
         ],
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def reference(model, inputs):
@@ -89,3 +92,30 @@ def assert_evaluates(model, *runs):
             if array.dtype.kind == "f":
                 found[name] = found[name].astype(array.dtype)
         assert_same(found, expected)
+
+
+def assert_close(found, expected, tolerance=1e-5):
+    """Floats within a share of the largest finite one, and all else exactly."""
+    for name, array in expected.items():
+        assert found[name].shape == array.shape, name
+        if array.dtype.kind == "f":
+            scale = np.abs(array[np.isfinite(array)]).max(initial=0)
+            np.testing.assert_allclose(found[name], array, 0, tolerance * scale, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found[name], array, err_msg=name)
+
+
+def assert_imports(model, *runs, tolerance=1e-5):
+    """As `assert_evaluates`, for results that sum many terms."""
+    loaded = sfumato.load(model)
+    for inputs in runs:
+        assert_close(loaded.evaluate(inputs), reference(model, inputs), tolerance)
+
+
+def assert_computes(model, *runs, tolerance=1e-5, **options):
+    """As `assert_runs`, for such results. Returns the last report."""
+    program = sfumato.compile(model, **options)
+    for inputs in runs:
+        result = program.run(inputs)
+        assert_close(result.outputs, reference(model, inputs), tolerance)
+    return result.report

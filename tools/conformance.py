@@ -32,7 +32,7 @@ DISPUTED = {
     ),
 }
 """Tests whose stored output we doubt. So is one in f16 if ours is nearer to float64."""
-_TYPES = ("float32", "float16", "int64", "int32", "bool")
+_TYPES = ("float32", "float16", "bfloat16", "int64", "int32", "int8", "uint8", "bool")
 _NODE = re.compile(r"^.*node '[^']*' \((\w+)\)")
 _TYPE = r"\1"
 _CODES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in _TYPES}

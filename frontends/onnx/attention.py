@@ -1,11 +1,13 @@
 """Converters for Attention and RotaryEmbedding."""
 
 import math
+from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
 from ...dialects.common import sizes
 from ...dialects.common.elements import Element
+from ...dialects.common.sizes import Size
 from ...dialects.graph import attention
 from ...dialects.graph.composites import rotated
 from ...dialects.graph.primitives import with_size
@@ -43,7 +45,7 @@ def _like_input(node: Node, y: SSAValue) -> Value:
     )
 
 
-def _agreeing(node: Node, axis: int, *operands: SSAValue) -> list[SSAValue]:
+def agreeing(node: Node, axis: int, *operands: SSAValue) -> list[SSAValue]:
     size = shape_of(operands[0])[axis]
     for operand in operands:
         size = node.values.agree(size, shape_of(operand)[axis])
@@ -122,8 +124,8 @@ def _attention(node: Node) -> list[Value]:
             values.tensor(values.concat([node[i], x], 2)) for i, x in ((4, key), (5, value))
         )
     present = [key, value]
-    query, key, value = _agreeing(node, 0, query, key, value)
-    key, value = _agreeing(node, 2, key, value)
+    query, key, value = agreeing(node, 0, query, key, value)
+    key, value = agreeing(node, 2, key, value)
     attention.check_heads(tensor_type(query), shape_of(key), shape_of(value))
     scale = get("scale") if "scale" in node.attributes else fixed(shape_of(query)[3]) ** -0.5
     stages = [scores := attention.scores_of(build, query, key, scale or 0.0)]
@@ -144,34 +146,39 @@ def _attention(node: Node) -> list[Value]:
     ]
 
 
-def _rotary_embedding(node: Node) -> Value:
+def rotated_heads(
+    node: Node, x: Value, heads: int, tables: Sequence[Value], turned: Size, is_interleaved: bool
+) -> Value:
+    """Rotate the first `turned` channels of each head. `tables` lack the axis `heads`."""
     values = node.values
-    build = node.values.build
-    x = _split_heads(node, 0, "num_heads")
+    build = values.build
+    x = values.tensor(x)
     size = shape_of(x)[3]
-    turned = node.attributes.get("rotary_embedding_dim") or size
-    if len(shape_of(node[0])) == 3:
-        x = build.transpose(x, _HEADS_FIRST)
-        heads = 2
-    else:
-        heads = 1
-    tables: list[Value] = []
-    for table in (node[1], node[2]):
-        table = table if node.optional(3) is None else values.gather(table, node[3], 0)
-        tables.append(
-            values.reshape(table, (*shape_of(table)[:heads], 1, *shape_of(table)[heads:]))
-        )
-    step, second = (2, 1) if node.attributes.get("interleaved") else (1, turned // 2)
+    tables = [values.reshape(y, (*shape_of(y)[:heads], 1, *shape_of(y)[heads:])) for y in tables]
+    step, second = (2, 1) if is_interleaved else (1, turned // 2)
     halves = (build.slice(x, 3, start, turned // 2, step) for start in (0, second))
     low, high, cos, sin = map(values.tensor, values.align([*halves, *tables]))
     parts = rotated(build, low, high, cos, sin)
-    if step == 2:
+    if is_interleaved:
         pairs = build.concat([build.reshape(part, (*shape_of(part), 1)) for part in parts], 4)
         parts = [build.reshape(pairs, with_size(shape_of(low), 3, turned))]
     if turned != size:
         parts.append(build.slice(x, 3, turned, size - turned))
-    y = values.concat(parts, 3)
-    return y if heads == 1 else values.reshape(y, (*shape_of(y)[:2], shape_of(node[0])[2]))
+    return values.concat(parts, 3)
+
+
+def _rotary_embedding(node: Node) -> Value:
+    values = node.values
+    x = _split_heads(node, 0, "num_heads")
+    turned = node.attributes.get("rotary_embedding_dim") or shape_of(x)[3]
+    tables = [node[1], node[2]]
+    if node.optional(3) is not None:
+        tables = [values.gather(table, node[3], 0) for table in tables]
+    is_interleaved = bool(node.attributes.get("interleaved"))
+    if len(shape_of(node[0])) == 4:
+        return rotated_heads(node, x, 1, tables, turned, is_interleaved)
+    y = rotated_heads(node, values.transpose(x, _HEADS_FIRST), 2, tables, turned, is_interleaved)
+    return values.reshape(y, (*shape_of(y)[:2], shape_of(node[0])[2]))
 
 
 CONVERTERS: dict[str, Converter] = {"Attention": _attention, "RotaryEmbedding": _rotary_embedding}

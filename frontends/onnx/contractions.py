@@ -56,7 +56,7 @@ def multiply(node: Node, a: Value, b: Value) -> Value:
     )
 
 
-def _gemm(node: Node) -> Value:
+def gemm(node: Node) -> Value:
     values = node.values
     get = node.attributes.get
 
@@ -161,6 +161,6 @@ def _einsum(node: Node) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "MatMul": lambda node: multiply(node, node[0], node[1]),
-    "Gemm": _gemm,
+    "Gemm": gemm,
     "Einsum": _einsum,
 }

@@ -20,6 +20,8 @@ _I64 = np.dtype(np.int64)
 _FLOAT_FORMULAS: dict[str, Callable[[Formula, Value], Value]] = {
     "Floor": Formula.floor,
     "Ceil": lambda f, x: f("neg", f.floor(f("neg", x))),
+    "Log1p": Formula.log_one_plus,
+    "Expm1": Formula.exp_minus_one,
     "Reciprocal": lambda f, x: f("div", 1, x),
     "Softplus": Formula.softplus,
     "Softsign": lambda f, x: f("div", x, f("add", f("abs", x), 1)),

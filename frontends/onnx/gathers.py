@@ -1,4 +1,4 @@
-"""Converters for the gathers that index several axes. Each becomes a gather of flat positions."""
+"""Converters for the gathers that index several axes."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _OUTSIDE = 2**27
 """A flat position past any small table. The sum of eight of them still fits 32 bits."""
 
 
-def _depends_on_inputs(value: SSAValue) -> bool:
+def depends_on_inputs(value: SSAValue) -> bool:
     seen = {value}
     pending = [value]
     while pending:
@@ -46,26 +46,40 @@ def _cheap_offset(node: Node, index: SSAValue, limit: Size, stride: Size) -> Val
     return f("where", inside, offset, _OUTSIDE)
 
 
-def _gather_flat(node: Node, indexed: int, indices: Sequence[Value | None], shape: Shape) -> Value:
-    """An index for each of the first `indexed` axes. None stands for the position along it."""
+def flat_positions(
+    node: Node, whole: Shape, indices: Sequence[Value | None], shape: Shape, may_pass_end: bool
+) -> Value:
+    """From an index for each axis of `whole`. None stands for the position along that of `shape`.
+
+    An index outside its axis is a fault or, with `may_pass_end`, may give a position past the end.
+    """
     values = node.values
-    whole = shape_of(node[0])
-    if indexed == 1 and indices[0] is not None:
-        return values.gather(node[0], indices[0], 0)
-    is_small = indexed <= 8 and sizes.nominal(sizes.product(whole[:indexed])) < _OUTSIDE
+    is_small = len(whole) <= 8 and sizes.nominal(sizes.product(whole)) < _OUTSIDE
     flat: Value = known_sizes(0)
-    strides = sizes.row_major_strides(whole[:indexed])
-    for axis, (index, stride) in enumerate(zip(indices, strides, strict=True)):
+    for axis, (index, stride) in enumerate(
+        zip(indices, sizes.row_major_strides(whole), strict=True)
+    ):
         if index is None:
             values.require(shape[axis], whole[axis])
             offset = values.apply("mul", values.positions(shape, axis), known_sizes(stride))
-        elif is_small and isinstance(index, SSAValue) and not _depends_on_inputs(index):
+        elif (
+            may_pass_end
+            and is_small
+            and isinstance(index, SSAValue)
+            and not depends_on_inputs(index)
+        ):
             offset = _cheap_offset(node, index, whole[axis], stride)
         else:
             offset = _checked_offset(node, index, whole[axis], stride)
         flat = values.apply("add", flat, offset)
-    table = values.reshape(node[0], (sizes.product(whole[:indexed]), *whole[indexed:]))
-    return values.gather(table, values.broadcast(flat, shape), 0)
+    return values.broadcast(flat, shape)
+
+
+def split_indices(node: Node, indices: Value) -> list[Value]:
+    """One tensor for each entry of the last axis."""
+    *shape, depth = shape_of(indices)
+    own = (node.values.slice(indices, len(shape), k, 1, 1) for k in range(fixed(depth)))
+    return [node.values.reshape(index, shape) for index in own]
 
 
 def _gather_elements(node: Node) -> Value:
@@ -86,9 +100,15 @@ def _gather_nd(node: Node) -> Value:
     batch = node.attributes.get("batch_dims", 0)
     if batch + (depth := fixed(depth)) > len(shape_of(node[0])):
         raise InputError(f"it cannot index {depth} axes of {sizes.format_shape(shape_of(node[0]))}")
-    own = (node.values.slice(node[1], len(shape), k, 1, 1) for k in range(depth))
-    indices = [*[None] * batch, *(node.values.reshape(index, shape) for index in own)]
-    return _gather_flat(node, batch + depth, indices, tuple(shape))
+    values = node.values
+    whole = shape_of(node[0])
+    indices = split_indices(node, node[1])
+    if (batch, depth) == (0, 1):
+        return values.gather(node[0], indices[0], 0)
+    indexed = whole[: batch + depth]
+    flat = flat_positions(node, indexed, [*[None] * batch, *indices], tuple(shape), True)
+    table = values.reshape(node[0], (sizes.product(indexed), *whole[len(indexed) :]))
+    return values.gather(table, flat, 0)
 
 
 CONVERTERS: dict[str, Converter] = {"GatherElements": _gather_elements, "GatherND": _gather_nd}

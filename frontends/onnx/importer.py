@@ -1,7 +1,7 @@
 """Converts an ONNX graph node by node."""
 
 from collections import ChainMap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,31 +24,33 @@ from ..loaded import Needs
 from . import (
     attention,
     contractions,
+    control_flow,
     copies,
     doubles,
     elementwise,
     gathers,
+    grid_sample,
     images,
+    microsoft,
     quantized,
+    recurrent,
     reductions,
+    resize,
+    scatters,
     shape_operations,
+    transposed_convolution,
 )
 from .functions import STANDARD_DOMAINS, node_names, opset_of
 from .node import Attributes, Converter, NeedsValue, Node
-from .refusals import NeedsSizes, Unsupported
+from .refusals import NeedsSizes, RefusedNodes, Unsupported
 from .size_arithmetic import expect_simple
+from .subgraphs import all_nodes
 from .tensors import array_of, dense_array_of, initializers_of
 from .values import Value, Values, element_for, is_symbolic, shape_of
 
 MIN_OPSET = 7
 MAX_BOUND_ELEMENTS = 256
 """An input with more than this is data, not a shape."""
-
-
-def _branch(node: Node) -> list[Value]:
-    then_branch = node.attribute("then_branch")
-    else_branch = node.attribute("else_branch")
-    return node.inline(then_branch if node.known(0).all() else else_branch)
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -58,19 +60,37 @@ CONVERTERS: dict[str, Converter] = {
     **reductions.CONVERTERS,
     **contractions.CONVERTERS,
     **images.CONVERTERS,
+    **transposed_convolution.CONVERTERS,
+    **resize.CONVERTERS,
+    **grid_sample.CONVERTERS,
     **attention.CONVERTERS,
     **gathers.CONVERTERS,
+    **scatters.CONVERTERS,
     **quantized.CONVERTERS,
-    "If": _branch,
+    **control_flow.CONVERTERS,
+    **recurrent.CONVERTERS,
+    **microsoft.CONVERTERS,
 }
+_STEERING_INPUTS = {
+    **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK", "Pad", "OneHot", "Split"), (1,)),
+    **dict.fromkeys(("Squeeze", "Unsqueeze", "Upsample"), (1,)),
+    **dict.fromkeys(("ConstantOfShape", "Loop"), (0,)),
+    "Range": (0, 1, 2),
+    "Slice": (1, 2, 3, 4),
+    "Resize": (2, 3),
+}
+"""The inputs that decide a node's shape. With these, a node behind a refused one is judged too."""
 
 
 @dataclass
-class Unsettled(Exception):
+class Unsettled(InputError):
     """The graph cannot be converted until more is known. `interface` has only its inputs."""
 
     needs: Needs
     interface: func.FuncOp
+
+    def __str__(self) -> str:
+        return self.needs.reason
 
 
 def kind_of(node: onnx.NodeProto) -> str:
@@ -175,6 +195,7 @@ class Importer:
         for name, array in initializers.items():
             self.define(name, array)
         taken = _dimension_names(source)
+        self.values.dimensions |= taken
         for info in (info for info in source.input if info.name not in self.named):
             type = _input_type(info, dims, taken)
             port = Port(str(info.name), type, type.element)
@@ -210,48 +231,102 @@ class Importer:
             return replace(port, limit=2, example="largest")  # Seeded values must not be 0.
         return with_valid_range(port, argument, self.values.weights)
 
-    def inline(self, source: onnx.GraphProto) -> list[Value]:
+    def inline(self, source: onnx.GraphProto, arguments: Sequence[Value]) -> list[Value]:
+        if len(arguments) != len(source.input):
+            raise InputError(f"its graph takes {len(source.input)} inputs, not {len(arguments)}")
         outer = self.named
+        place = self.values.node_name, self.values.build.location
         self.named = self.named.new_child()
-        for name, array in initializers_of(source).items():
-            self.define(name, array)
-        self.convert_all(source, f"{self.values.node_name}/")
-        results = [self.look_up(output.name) for output in source.output]
-        self.named = outer
-        return results
+        try:
+            for name, array in initializers_of(source).items():
+                self.define(name, array)
+            self.named.update(zip((info.name for info in source.input), arguments, strict=True))
+            self.convert_all(source, f"{self.values.node_name}/")
+            return [self.look_up(output.name) for output in source.output]
+        finally:
+            self.named = outer
+            self.values.node_name, self.values.build.location = place
+
+    def is_known(self, node: onnx.NodeProto) -> bool:
+        return kind_of(node) in CONVERTERS or kind_of(node) in self.defined
 
     def convert_all(self, source: onnx.GraphProto, prefix: str) -> None:
-        used = {name for node in source.node for name in node.input}
+        """It goes on past a node that is refused, so that one message can list them all."""
+        used = {name for node in all_nodes(source.node) for name in node.input}
         used.update(output.name for output in source.output)
+        has_unknown = not all(map(self.is_known, source.node))
+        reasons: list[str] = []
+        unknown: dict[str, list[str]] = {}
+        missing: dict[str, bool] = {}
+        """The results of the nodes that were not converted, each with whether it is data."""
         for node, name in zip(source.node, node_names(source.node), strict=True):
             self.values.node_name = name = prefix + name
             self.values.build.location = node_location(name)
+            label = f"node '{name}' ({node.op_type})"
+            read = [x for inner in all_nodes([node]) for x in inner.input] if missing else []
             try:
-                self.convert(node, used)
-            except (NeedsValue, NeedsSizes) as gap:
-                raise self.unsettled(gap, f"node '{name}' ({node.op_type}): {gap}") from None
-            # A damaged attribute or a wrong rank surfaces as one of Python's own errors.
-            except (
-                InputError,
-                VerifyException,
-                ValueError,
-                TypeError,
-                LookupError,
-                AttributeError,
-                ArithmeticError,
-                MemoryError,
-            ) as error:
-                reason = f"node '{name}' ({node.op_type}): {error}"
-                # The node may be valid at the sizes that an assumption has left out.
-                if self.values.has_assumptions and not isinstance(error, Unsupported):
-                    raise self.unsettled(NeedsSizes(), reason) from None
-                raise InputError(reason) from None
+                if not self.is_known(node):
+                    unknown.setdefault(kind_of(node), []).append(name)
+                elif missing.keys().isdisjoint(read):
+                    self.convert_or_explain(node, used, label)
+                    continue
+                else:
+                    self.judge_unconverted(node, missing, label)
+            except Unsettled:
+                if not (has_unknown or reasons or unknown):
+                    raise
+            except RefusedNodes as inner:
+                reasons += inner.reasons
+                for kind, names in inner.unknown.items():
+                    unknown.setdefault(kind, []).extend(names)
+            except InputError as error:
+                reasons.append(str(error))
+            is_data = node.op_type not in ("Shape", "Size") and any(
+                self.is_data(name, missing) for name in node.input
+            )
+            missing.update(dict.fromkeys(filter(None, node.output), is_data))
+        if missing or reasons or unknown:
+            raise RefusedNodes(reasons, unknown)
+
+    def is_data(self, name: str, missing: Mapping[str, bool]) -> bool:
+        value = self.named.get(name)
+        return missing.get(name, isinstance(value, SSAValue) and self.inputs_behind(value) is None)
+
+    def judge_unconverted(
+        self, node: onnx.NodeProto, missing: Mapping[str, bool], label: str
+    ) -> None:
+        for index in _STEERING_INPUTS.get(kind_of(node), ()):
+            if index < len(node.input) and self.is_data(node.input[index], missing):
+                raise InputError(
+                    f"{label}: its input {index} must be known at compile time, but depends on data"
+                )
+
+    def convert_or_explain(self, node: onnx.NodeProto, used: Collection[str], label: str) -> None:
+        try:
+            self.convert(node, used)
+        except (NeedsValue, NeedsSizes) as gap:
+            raise self.unsettled(gap, f"{label}: {gap}") from None
+        except (Unsettled, RefusedNodes):
+            raise
+        # A damaged attribute or a wrong rank surfaces as one of Python's own errors.
+        except (
+            InputError,
+            VerifyException,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            ArithmeticError,
+            MemoryError,
+        ) as error:
+            # The node may be valid at the sizes that an assumption has left out.
+            if self.values.has_assumptions and not isinstance(error, Unsupported):
+                raise self.unsettled(NeedsSizes(), f"{label}: {error}") from None
+            raise InputError(f"{label}: {error}") from None
 
     def convert(self, node: onnx.NodeProto, used: Collection[str]) -> None:
         kind = kind_of(node)
-        converter = self.defined.get(kind) or CONVERTERS.get(kind)
-        if converter is None:
-            raise Unsupported("this operation is not supported")
+        converter = self.defined.get(kind) or CONVERTERS[kind]
         opset = opset_of(node, self.opset)
         if opset < MIN_OPSET:
             raise Unsupported(f"its function has opset {opset}, but {MIN_OPSET} or later is needed")
@@ -260,7 +335,15 @@ class Importer:
         gives_doubles = self.values.doubles.pass_through(kind, inputs)
         try:
             results = converter(
-                Node(self.values, opset, inputs, attributes, _output_count(node), self.inline)
+                Node(
+                    self.values,
+                    opset,
+                    inputs,
+                    attributes,
+                    _output_count(node),
+                    self.inline,
+                    self.can_know,
+                )
             )
         except VerifyException as error:
             # What cannot be shown for all sizes may still hold for those of a run.
@@ -283,21 +366,34 @@ class Importer:
         for name, value in zip(node.output, results, strict=False):
             self.define(name, value)
 
-    def unsettled(self, gap: NeedsValue | NeedsSizes, reason: str) -> Exception:
-        """What would have to be known. If that is data, no binding helps."""
+    def inputs_behind(self, value: SSAValue) -> list[Port] | None:
+        """The model's inputs that a tensor is computed from. None if that is data."""
         sources: set[SSAValue] = set()
-        pending = [gap.value] if isinstance(gap, NeedsValue) else []
+        pending = [value]
         while pending:
             sources.add(value := pending.pop())
+            if isinstance(value.owner, Block) and value.owner is not self.block:
+                return None  # A loop carries it.
             pending += set(() if isinstance(value.owner, Block) else value.owner.operands) - sources
         ports = [p for p, x in zip(self.inputs, self.block.args, strict=True) if x in sources]
+        is_small = all(sizes.nominal(port.type.count) <= MAX_BOUND_ELEMENTS for port in ports)
+        return ports if is_small else None
+
+    def can_know(self, value: SSAValue) -> bool:
+        """Only single inputs count here, such as a switch, or else none at all."""
+        ports = self.inputs_behind(value)
+        return ports is not None and all(port.type.count == 1 for port in ports)
+
+    def unsettled(self, gap: NeedsValue | NeedsSizes, reason: str) -> InputError:
+        """What would have to be known. If that is data, no binding helps."""
+        ports = self.inputs_behind(gap.value) if isinstance(gap, NeedsValue) else []
         dims = {
             n for port in self.inputs for size in port.type.shape for n in sizes.dimensions_of(size)
         }
-        if not (ports or dims) or any(
-            sizes.nominal(port.type.count) > MAX_BOUND_ELEMENTS for port in ports
-        ):
-            return InputError(f"{reason}, but depends on data" if sources else reason)
+        if ports is None or not (ports or dims):
+            return InputError(
+                f"{reason}, but depends on data" if isinstance(gap, NeedsValue) else reason
+            )
         block = Block([func.ReturnOp()], arg_types=[port.type for port in self.inputs])
         function = func.FuncOp("main", ((), ()), Region(block))
         interface.set_ports(function, self.inputs, [])

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from ...dialects.common.elements import Array
 from ...dialects.common.sizes import Size
 from ...errors import InputError
+from .constant_tensors import evaluated
 from .refusals import Unsupported
 from .values import Value, Values, dtype_of, fixed, shape_of
 
@@ -18,8 +19,8 @@ _Choice = TypeVar("_Choice", int, str)
 
 
 class NeedsValue(Exception):
-    def __init__(self, index: int, value: SSAValue):
-        super().__init__(f"its input {index} must be known at compile time")
+    def __init__(self, what: str, value: SSAValue):
+        super().__init__(f"{what} must be known at compile time")
         self.value = value
 
 
@@ -68,8 +69,10 @@ class Node:
     inputs: Sequence[Value | None]
     attributes: Attributes
     output_count: int
-    inline: Callable[[Any], list[Value]]
-    """Converts a subgraph in the place of this node."""
+    inline: Callable[[Any, Sequence[Value]], list[Value]]
+    """Converts a subgraph in the place of this node, with these values for its inputs."""
+    can_know: Callable[[SSAValue], bool]
+    """Whether a tensor would fold, once a run has given the sizes and the single inputs."""
 
     def optional(self, index: int) -> Value | None:
         return self.inputs[index] if index < len(self.inputs) else None
@@ -89,9 +92,12 @@ class Node:
         return self.attributes[name]
 
     def known(self, index: int) -> Array:
-        if isinstance(value := self[index], SSAValue):
-            raise NeedsValue(index, value)
-        return value
+        value = self[index]
+        if not isinstance(value, SSAValue):
+            return value
+        if (array := evaluated(self.values, value)) is None:
+            raise NeedsValue(f"its input {index}", value)
+        return array
 
     def sizes(self, index: int, attribute: str = "") -> list[Size] | None:
         """A list that newer opsets take as an input, and older ones as an attribute."""

@@ -9,9 +9,10 @@ from ...dialects.common.elements import Element
 from ...dialects.graph.primitives import broadcast_shape
 from ...dialects.model import TensorType
 from ...errors import InputError
+from . import images
 from .contractions import multiply
 from .node import Converter, Node, dtype_for
-from .values import BYTES, Value, Values, element_for, element_of, shape_of
+from .values import BYTES, Value, Values, element_for, element_of, fixed, shape_of
 
 
 def _scaled(
@@ -21,9 +22,14 @@ def _scaled(
     x: Value,
     scale: Value | None,
     zero: Value | None,
-) -> SSAValue:
+) -> Value:
     assert scale is not None
     given = [x, scale] + ([] if zero is None or _is_zero(zero) else [zero])
+    if (turned := values.with_channels_last(given)) is not None:
+        x, scale, *zeros = turned
+        return values.channels_first(
+            _scaled(values, kind, element, x, scale, next(iter(zeros), None))
+        )
     tensors = [values.tensor(operand) for operand in values.align(given)]
     shape = broadcast_shape([shape_of(tensor) for tensor in tensors]) or ()
     return values.build.add(kind(tensors, TensorType.of(element, shape)))
@@ -87,17 +93,20 @@ def _dequantize(node: Node) -> Value:
     return _scaled(node.values, graph.DequantizeOp, element, node[0], _spread(node, node[1]), zero)
 
 
-def _quantize_dynamically(node: Node) -> list[Value]:
-    values = node.values
-    f = node.values.build.apply
-    axes = range(len(shape_of(node[0])))
+def quantized_dynamically(values: Values, x: Value) -> list[Value]:
+    """The tensor as u8, its scale and its zero point."""
+    if values.has_channels_last(x):
+        image, *parameters = quantized_dynamically(values, values.channels_last(x))
+        return [values.channels_first(image), *parameters]
+    f = values.build.apply
+    axes = range(len(shape_of(x)))
     low, high = (
-        f(kind, values.tensor(values.reshape(values.reduce(kind, node[0], axes), ())), 0.0)
+        f(kind, values.tensor(values.reshape(values.reduce(kind, x, axes), ())), 0.0)
         for kind in ("min", "max")
     )
     scale = f("where", f("equal", high, low), 1.0, f("div", f("sub", high, low), 255.0))
     zero = _scaled(values, graph.QuantizeOp, Element.U8, f("neg", low), scale, None)
-    return [_scaled(values, graph.QuantizeOp, Element.U8, node[0], scale, zero), scale, zero]
+    return [_scaled(values, graph.QuantizeOp, Element.U8, x, scale, zero), scale, zero]
 
 
 def _signed(values: Values, x: Value, zero: Value | None) -> tuple[Value, Value]:
@@ -125,7 +134,7 @@ def _for_rows(values: Values, parameter: Value) -> Value:
     return values.reshape(parameter, (*shape, 1)) if len(shape) == 1 else parameter
 
 
-def _integer_product(
+def integer_product(
     node: Node, a: Value, a_zero: Value | None, b: Value, b_zero: Value | None
 ) -> Value:
     """(A - a)(B - b) is AB - a (column sums of B - k b) - (row sums of A) b, exactly."""
@@ -160,10 +169,61 @@ def _integer_product(
     return values.reshape(product, shape)
 
 
+def _integer_convolution(
+    node: Node, x_zero: Value | None, weight: Value, weight_zero: Value | None
+) -> tuple[Value, list[images.PaddedAxis]]:
+    """`[places, outputs]`, by the same identity. The padding is the input's zero point."""
+    values = node.values
+    f = values.apply
+    groups = images.groups_of(node, weight)
+    axes = images.window_axes(node, images.filter_window(node, weight))
+    image, x_zero = _signed(values, values.channels_last(node[0]), x_zero)
+    weight, weight_zero = _signed(values, weight, weight_zero)
+    x_zero = values.reshape(x_zero, ())
+    fill = values.cast(values.cast(x_zero, Element.F32.dtype), Element.I8.dtype)
+    sums = images.convolve(node, image, weight, axes, groups, fill)
+    places, outputs = shape_of(sums)
+    depth = sizes.product(shape_of(weight)[1:])
+    if not _is_zero(x_zero):
+        totals = values.reshape(
+            _sums(values, values.reshape(weight, (outputs, depth)), 1), [outputs]
+        )
+        totals = f("sub", totals, f("mul", weight_zero, np.array(depth, np.int32)))
+        sums = f("sub", sums, f("mul", x_zero, totals))
+    if not _is_zero(weight_zero):
+        # A filter of ones sums each window, once for each group.
+        ones = np.ones((groups, *map(fixed, shape_of(weight)[1:])), np.int8)
+        totals = images.convolve(node, image, ones, axes, groups, fill)
+        zeros = values.broadcast(values.reshape(weight_zero, shape_of(weight_zero)[:1]), [outputs])
+        by_group = values.reshape(zeros, (groups, outputs // groups))
+        excess = f("mul", values.reshape(totals, (places, groups, 1)), by_group)
+        sums = f("sub", sums, values.reshape(excess, (places, outputs)))
+    return sums, axes
+
+
+def _convolve_integers(node: Node) -> Value:
+    return images.as_image(
+        node, *_integer_convolution(node, node.optional(2), node[1], node.optional(3))
+    )
+
+
+def _quantized_convolution(node: Node) -> Value:
+    values = node.values
+    f = values.apply
+    sums, axes = _integer_convolution(node, node[2], node[3], node[5])
+    if (bias := node.optional(8)) is not None:
+        sums = f("add", sums, bias)
+    factor = f("div", f("mul", node[1], node[4]), node[6])
+    steps = f("mul", values.cast(sums, Element.F32.dtype), factor)
+    one = np.array(1, np.float32)
+    result = _scaled(values, graph.QuantizeOp, element_of(node[7]), steps, one, node[7])
+    return images.as_image(node, result, axes)
+
+
 def _quantized_matmul(node: Node) -> Value:
     values = node.values
     f = node.values.apply
-    sums = _integer_product(node, node[0], node[2], node[3], node[5])
+    sums = integer_product(node, node[0], node[2], node[3], node[5])
     a_scale, b_scale, y_scale = (values.cast(node[i], Element.F32.dtype) for i in (1, 4, 6))
     a_scale = (
         values.reshape(a_scale, ()) if shape_of(a_scale) == (1,) else _for_rows(values, a_scale)
@@ -179,9 +239,11 @@ def _quantized_matmul(node: Node) -> Value:
 CONVERTERS: dict[str, Converter] = {
     "QuantizeLinear": _quantize,
     "DequantizeLinear": _dequantize,
-    "DynamicQuantizeLinear": _quantize_dynamically,
-    "MatMulInteger": lambda node: _integer_product(
+    "DynamicQuantizeLinear": lambda node: quantized_dynamically(node.values, node[0]),
+    "MatMulInteger": lambda node: integer_product(
         node, node[0], node.optional(2), node[1], node.optional(3)
     ),
+    "ConvInteger": _convolve_integers,
+    "QLinearConv": _quantized_convolution,
     "QLinearMatMul": _quantized_matmul,
 }

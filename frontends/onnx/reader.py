@@ -16,12 +16,10 @@ from ..custom import Definitions
 from ..loaded import Model, digest_of
 from .custom import custom_converters
 from .external_data import load_external_data, read_proto
-from .functions import node_names, standard_opset, without_functions
-from .importer import CONVERTERS, MIN_OPSET, Importer, Unsettled, kind_of
+from .functions import standard_opset, without_functions
+from .importer import MIN_OPSET, Importer, Unsettled, kind_of
 from .subgraphs import all_nodes
 from .tensors import initializers_of
-
-_NAMES_SHOWN = 8
 
 
 def read_onnx(path: Path, operations: Definitions) -> Model:
@@ -43,7 +41,6 @@ def import_proto(proto: Any, operations: Definitions, files: Sequence[Path] = ()
     if not proto.graph.output:
         raise InputError("this is not a valid ONNX model: it has no graph with outputs")
     graph = without_functions(proto, operations)
-    _refuse_unsupported(graph, {*CONVERTERS, *operations})
     # A model that only calls functions or defined operations need not import the standard domain.
     if opset is None and all(
         node.domain or node.op_type in operations for node in proto.graph.node
@@ -101,6 +98,7 @@ class OnnxSource:
         importer = Importer(self.opset, custom_converters(self.operations, module))
         try:
             function = importer.run(self.graph, self.initializers, self.constants, self.dims)
+            module.body.block.add_ops(importer.values.loop_bodies)
             needs = None
         except Unsettled as gap:
             module = ModuleOp([])
@@ -126,17 +124,3 @@ def _digest(source: onnx.GraphProto) -> str:
     weights = (f"{x.name}{x.dims[:]}{x.data_type}".encode() for x in source.initializer)
     parts = (*source.input, *source.node, *source.output)
     return digest_of(*(part.SerializeToString(deterministic=True) for part in parts), *weights)
-
-
-def _refuse_unsupported(source: onnx.GraphProto, known: Collection[str]) -> None:
-    unsupported: dict[str, list[str]] = {}
-    for node, name in zip(source.node, node_names(source.node), strict=True):
-        if (kind := kind_of(node)) not in known:
-            unsupported.setdefault(kind, []).append(name)
-    lines = [
-        f"\n  {kind}: {', '.join(map(repr, nodes[:_NAMES_SHOWN]))}"
-        + (f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else "")
-        for kind, nodes in unsupported.items()
-    ]
-    if lines:
-        raise InputError(f"these operations are not supported (with their nodes):{''.join(lines)}")

@@ -25,7 +25,7 @@ _SHORT_SCAN = 64
 Reduction = Callable[[Formula, Value, Sequence[int]], Value]
 
 
-def _product(f: Formula, x: Value, axes: Sequence[int]) -> Value:
+def product_along(f: Formula, x: Value, axes: Sequence[int]) -> Value:
     """The vector unit has no such reduction, so halves are multiplied until one is left."""
     values = f.values
     if not isinstance(x, SSAValue):
@@ -91,7 +91,7 @@ _REDUCTIONS: dict[str, Reduction] = {
     "Max": partial(_extreme, "max"),
     "Min": partial(_extreme, "min"),
     "Mean": _mean,
-    "Prod": _product,
+    "Prod": product_along,
     "L1": lambda f, x, axes: _plain("sum", f, f("abs", x), axes),
     "SumSquare": lambda f, x, axes: _plain("sum", f, f("mul", x, x), axes),
     "L2": _euclidean_norm,
@@ -225,7 +225,7 @@ def _hardmax(node: Node, x: Value, axis: int) -> Value:
     return values.cast(is_best, element_of(x).dtype)
 
 
-def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
+def norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
     values = node.values
     shape = shape_of(node[0])
     axis = node.axis(-1)
@@ -247,14 +247,22 @@ def _norm(kind: type[graph.GraphOp], node: Node) -> list[Value]:
         return [values.cast(result, dtype_of(node[1]))]
     if node.output_count == 1:
         return [result]
-    f = Formula(node)
-    x = values.cast(node[0], _F32)
-    axes = range(axis, len(shape))
-    centred = f("sub", x, mean := values.reduce("mean", x, axes))
-    variance = values.reduce("mean", f("mul", centred, centred), axes)
-    inverse_deviation = f("div", 1, f("sqrt", f("add", variance, epsilon)))
-    stash = dtype_for(f.get("stash_type", onnx.TensorProto.FLOAT))
-    return [result, values.cast(mean, stash), values.cast(inverse_deviation, stash)]
+    statistics = norm_statistics(Formula(node), node[0], range(axis, len(shape)), epsilon, True)
+    stash = dtype_for(node.attributes.get("stash_type", onnx.TensorProto.FLOAT))
+    return [result, *(values.cast(x, stash) for x in statistics)]
+
+
+def norm_statistics(
+    f: Formula, x: Value, axes: Sequence[int], epsilon: float, is_centred: bool
+) -> list[Value]:
+    """The mean, or 0 for a norm that is not centred, and the inverse of the deviation from it."""
+    x = f.values.cast(x, _F32)
+    mean = f.values.reduce("mean", x, axes)
+    if not is_centred:
+        mean = f.values.broadcast(np.zeros((), _F32), shape_of(mean))
+    centred = f("sub", x, mean)
+    variance = f.values.reduce("mean", f("mul", centred, centred), axes)
+    return [mean, f("div", 1, f("sqrt", f("add", variance, epsilon)))]
 
 
 def _for_channels(node: Node, x: Value) -> Value:
@@ -314,8 +322,8 @@ CONVERTERS: dict[str, Converter] = {
     "Softmax": partial(_along_one_axis, _softmax),
     "LogSoftmax": partial(_along_one_axis, _log_softmax),
     "Hardmax": partial(_along_one_axis, _hardmax),
-    "LayerNormalization": partial(_norm, graph.LayerNormOp),
-    "RMSNormalization": partial(_norm, graph.RmsNormOp),
+    "LayerNormalization": partial(norm, graph.LayerNormOp),
+    "RMSNormalization": partial(norm, graph.RmsNormOp),
     "BatchNormalization": _batch_norm,
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _group_norm,

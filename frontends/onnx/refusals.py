@@ -13,3 +13,23 @@ class Unsupported(InputError):
 
 class BeyondChip(Unsupported):
     """A constant is of a type or a size that the chip cannot hold."""
+
+
+class RefusedNodes(InputError):
+    """All the nodes of a graph that cannot be converted."""
+
+    def __init__(self, reasons: list[str], unknown: dict[str, list[str]]):
+        """`unknown` has the nodes of each operation that has no converter."""
+        self.reasons = reasons
+        self.unknown = unknown
+        kinds = [f"{kind}: {', '.join(map(repr, nodes))}" for kind, nodes in unknown.items()]
+        parts = [_listed("these operations are not supported (with their nodes)", kinds)]
+        if len(reasons) == 1 and not kinds:
+            parts = reasons
+        else:
+            parts.append(_listed("these nodes are refused", reasons))
+        super().__init__("\n".join(filter(None, parts)))
+
+
+def _listed(heading: str, lines: list[str]) -> str:
+    return "\n  ".join([f"{heading}:", *lines]) if lines else ""

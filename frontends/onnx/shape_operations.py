@@ -163,6 +163,9 @@ def _clamped(node: Node, index: Size, length: Size, backwards: bool) -> Size:
         node.values.assume(index, -1)
         return sizes.maximum(length + index, low)
     node.values.assume(0, index)
+    if node.values.counts_trips(index):
+        node.values.assume(index, high)  # A clamp would make the shape depend on the trip.
+        return index
     return sizes.minimum(index, high)
 
 

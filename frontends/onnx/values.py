@@ -5,16 +5,19 @@ folds into expressions.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
+from xdsl.dialects import func
 from xdsl.ir import Block, SSAValue
 
 from ...dialects import model
 from ...dialects.common import sizes
 from ...dialects.common.elements import Array, Element
 from ...dialects.common.functions import FUNCTIONS, REDUCTIONS
+from ...dialects.common.kernels import unused_name
 from ...dialects.common.sizes import Shape, Size
 from ...dialects.graph import GeluOp, GraphBuilder, GraphOp, MeanOp, PowOp
 from ...dialects.graph.primitives import Setting, broadcast_shape, with_size
@@ -73,6 +76,11 @@ def is_symbolic(value: Value) -> bool:
     return not isinstance(value, SSAValue) and value.dtype == object
 
 
+def is_constant(value: Value | None) -> TypeGuard[Array]:
+    """Whether this is a known array of plain numbers."""
+    return isinstance(value, np.ndarray) and value.dtype != object
+
+
 def fits_chip(array: Array) -> Array:
     """For each integer, whether the chip's 32 bits hold it."""
     return (array >= INT32_MIN) & (array <= INT32_MAX)
@@ -112,6 +120,11 @@ def element_for(dtype: np.dtype[Any]) -> Element:
     return element
 
 
+def _turns_for_nothing(shape: Shape, rank: int) -> bool:
+    _, channels, *pixels = (1,) * (rank - len(shape)) + shape
+    return channels == 1 or sizes.product(pixels) == 1
+
+
 def _static(shape: Sequence[Size]) -> list[int] | None:
     known = [size for size in shape if isinstance(size, int)]
     return known if len(known) == len(shape) else None
@@ -135,6 +148,37 @@ class Values:
         """The integer tensors that the model divides by."""
         self._turned: dict[SSAValue, SSAValue] = {}
         """For an image that is a transposed view, the tensor that has its channels last."""
+        self.loop_bodies: list[func.FuncOp] = []
+        self.dimensions: set[str] = set()
+        """The names that are taken."""
+        self._trips: list[str] = []
+        """The dimensions that count the trips of the loops around the node in hand."""
+
+    def unused_dimension(self, stem: str) -> str:
+        name = unused_name(stem, self.dimensions)
+        self.dimensions.add(name)
+        return name
+
+    @contextmanager
+    def inside_loop(self, block: Block, trip: str) -> Generator[None]:
+        """New operations go to the block. Nothing that is made there is remembered afterwards."""
+        outer = self.build.insert, self._tensors, self._required
+        place = self.node_name, self.build.location
+        self.build.insert, self._tensors, self._required = block.add_op, {}, set()
+        self._trips.append(trip)
+        try:
+            yield
+        finally:
+            self._trips.pop()
+            self.build.insert, self._tensors, self._required = outer
+            self.node_name, self.build.location = place
+
+    def counts_trips(self, size: Size) -> bool:
+        return not sizes.dimensions_of(size).isdisjoint(self._trips)
+
+    @staticmethod
+    def type_of(value: Value) -> TensorType:
+        return TensorType.of(element_of(value), shape_of(value))
 
     def tensor(self, value: Value) -> SSAValue:
         if isinstance(value, SSAValue):
@@ -232,7 +276,7 @@ class Values:
         return aligned
 
     def apply(self, function: str, *operands: Value) -> Value:
-        if (turned := self._with_channels_last(operands)) is not None:
+        if (turned := self.with_channels_last(operands)) is not None:
             return self.channels_first(self.apply(function, *turned))
         known = [x for x in operands if not isinstance(x, SSAValue)]
         is_comparison = FUNCTIONS[function].is_comparison
@@ -243,7 +287,16 @@ class Values:
         element = element_of(operands[-1])
         is_short = all(x.size <= _MAX_SYMBOLIC_ELEMENTS for x in known)
         if len(known) == len(operands) and function in ON_SIZES and is_short:
-            return map_sizes(ON_SIZES[function], known, Element.BOOL if is_comparison else element)
+            try:
+                return map_sizes(
+                    ON_SIZES[function], known, Element.BOOL if is_comparison else element
+                )
+            except NeedsSizes:
+                # No run fixes a loop's counter, so the chip must compare it.
+                if not any(
+                    self.counts_trips(size) for x in known for size in x.astype(object).flat
+                ):
+                    raise
         if element in BYTES and function in _WRAPPING:
             widened = [self.cast(x, Element.I32.dtype) for x in operands]
             return self.cast(self.apply(function, *widened), element.dtype)
@@ -253,7 +306,7 @@ class Values:
         self, kind: type[GraphOp], operands: Sequence[Value], **settings: Setting
     ) -> Value:
         is_elementwise = kind in (GeluOp, PowOp)
-        if is_elementwise and (turned := self._with_channels_last(operands)) is not None:
+        if is_elementwise and (turned := self.with_channels_last(operands)) is not None:
             return self.channels_first(self.composite(kind, turned, **settings))
         tensors = [self.tensor(operand) for operand in self.align(operands)]
         shape = broadcast_shape([shape_of(tensor) for tensor in tensors]) or ()
@@ -274,7 +327,7 @@ class Values:
         return view
 
     @staticmethod
-    def _axis_with_channels_last(image: Value, axis: int) -> int:
+    def axis_with_channels_last(image: Value, axis: int) -> int:
         rank = len(shape_of(image))
         return [0, rank - 1, *range(1, rank - 1)][axis]
 
@@ -282,11 +335,17 @@ class Values:
         """Whether it is a transposed view of an image."""
         return isinstance(x, SSAValue) and x in self._turned
 
-    def _with_channels_last(self, operands: Sequence[Value]) -> list[Value] | None:
-        """If an operand is a transposed view of an image, and the others are too or are known."""
-        tensors = [x for x in operands if isinstance(x, SSAValue)]
+    def with_channels_last(self, operands: Sequence[Value]) -> list[Value] | None:
+        """If an operand is a transposed view of an image, and the others turn for nothing.
+
+        Those are such views too, or known, or have only channels or only pixels.
+        """
         rank = max(len(shape_of(x)) for x in operands)
-        if not tensors or not all(x in self._turned and len(shape_of(x)) == rank for x in tensors):
+        images = [x for x in operands if self.has_channels_last(x) and len(shape_of(x)) == rank]
+        others = [
+            x for x in operands if isinstance(x, SSAValue) and not any(x is y for y in images)
+        ]
+        if not images or not all(_turns_for_nothing(shape_of(x), rank) for x in others):
             return None
         return [
             self.channels_last(self.reshape(x, (*(1,) * (rank - len(shape_of(x))), *shape_of(x))))
@@ -307,7 +366,7 @@ class Values:
         if not (before or after):
             return x
         if isinstance(x, SSAValue) and x in self._turned:
-            own = self._axis_with_channels_last(x, axis)
+            own = self.axis_with_channels_last(x, axis)
             return self.channels_first(self.padded(self._turned[x], own, before, after, fill))
 
         def margin(count: int) -> list[SSAValue]:
@@ -382,7 +441,7 @@ class Values:
             expect_small([count])
             return self.gather(x, start + step * np.arange(count), axis)
         if isinstance(x, SSAValue) and x in self._turned:
-            own = self._axis_with_channels_last(x, axis)
+            own = self.axis_with_channels_last(x, axis)
             return self.channels_first(self.slice(self._turned[x], own, start, count, step))
         if step < 0:
             raise NeedsSizes("a negative step needs fixed sizes")
@@ -394,8 +453,8 @@ class Values:
             expect_small([sum(part.size for part in known)])
             joined = np.concatenate(known, axis)
             return known_sizes(joined, element_of(known[0])) if is_symbolic(joined) else joined
-        if (turned := self._with_channels_last(parts)) is not None:
-            own = self._axis_with_channels_last(parts[0], axis)
+        if (turned := self.with_channels_last(parts)) is not None:
+            own = self.axis_with_channels_last(parts[0], axis)
             return self.channels_first(self.concat(turned, own))
         shape = list(shape_of(parts[0]))
         for other in range(len(shape)):
@@ -408,6 +467,13 @@ class Values:
 
     def gather(self, table: Value, indices: Value, axis: int) -> Value:
         whole = shape_of(table)
+        if isinstance(indices, np.ndarray) and is_symbolic(indices) and indices.size == 1:
+            index = indices.flat[0]
+            if self.counts_trips(index):
+                self.assume(0, index)
+                self.assume(index + 1, whole[axis])
+                one = self.build.slice(self.tensor(table), axis, index, 1)
+                return self.reshape(one, (*whole[:axis], *indices.shape, *whole[axis + 1 :]))
         if not isinstance(indices, SSAValue) and indices.dtype != object:
             low = int(indices.min(initial=0))
             high = int(indices.max(initial=-1))
@@ -430,9 +496,8 @@ class Values:
 
     def lookup(self, table: Value, indices: Value, axis: int) -> Value:
         """As `numpy.take_along_axis`."""
-        if isinstance(table, np.ndarray) and isinstance(indices, np.ndarray):
-            if not (is_symbolic(table) or is_symbolic(indices)):
-                return np.take_along_axis(table, indices, axis)
+        if is_constant(table) and is_constant(indices):
+            return np.take_along_axis(table, indices, axis)
         order = list(range(len(shape_of(table))))
         order[axis], order[-1] = order[-1], order[axis]
         operands = (self.tensor(self.transpose(x, order)) for x in (table, indices))
