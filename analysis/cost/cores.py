@@ -1,18 +1,29 @@
 """How many cores are worth starting. Each further one lengthens the launch and every barrier."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from ...dialects.aicore.hardware import F32_LANES
 from ...dialects.common import sizes
 from ...dialects.common.emitter import Int, compute, maximum, minimum, product
 from ...dialects.common.sizes import Size
 from ...dialects.model.builder import HostBuilder
 from ...targets import Target
+from ..graph.axis_roles import assign_roles
 from ..graph.space import Space
-from .prices import boundary_us_per_core, launch_us_per_block, node_cycles, scaled, work_by_axes
+from .prices import (
+    boundary_us_per_core,
+    cube_tile_cycles,
+    launch_us_per_block,
+    node_cycles,
+    scaled,
+    work_by_axes,
+)
 
 _EIGHTHS = (1, 2, 3, 4, 6, 8)
 _SIXTHS = (2, 3, 4, 6)
+_PLAIN_MATMUL = 3
+"""Its nodes are two loads and their product."""
 _PACK = 512
 """A cost and its core count are packed into one integer, so that the search is a plain minimum."""
 _WORK_SCALE = 2**16
@@ -27,6 +38,8 @@ def cores_worth_starting(host: HostBuilder, target: Target, available: int, spac
         if axes == widest
     )
     cycles = scaled(product(map(host.size, space.extents)), per_element)
+    for axes, each in _overheads(target, space):
+        cycles = cycles + scaled(host.size(sizes.product(map(space.extent, sorted(axes)))), each)
     per_core = round(target.cycles(launch_us_per_block(target, is_mix=False)))
     counts = sorted({max(available * eighths // 8, 1) for eighths in _EIGHTHS})
     costs = [(cycles // count + per_core * count) * _PACK + count for count in counts]
@@ -39,7 +52,7 @@ def cubes_worth_joining(
     """The cube cores, each with its vector cores, for a program with so many of each space."""
     rates: dict[Size, float] = {}
     for space, repeats in spaces.items():
-        for axes, cycles in work_by_axes(target, space):
+        for axes, cycles in (*work_by_axes(target, space), *_overheads(target, space)):
             points = sizes.product(map(space.extent, sorted(axes)))
             rates[points] = rates.get(points, 0) + repeats * cycles
     work: Int = 0
@@ -59,3 +72,19 @@ def cubes_worth_joining(
         break_even = round(target.cycles(per_cube_us) * fewer * more * _WORK_SCALE)
         chosen = host.select(compute("sge", work, break_even), more, chosen)
     return chosen
+
+
+def _overheads(target: Target, space: Space) -> Iterator[tuple[frozenset[int], float]]:
+    """As `work_by_axes`, for what each tile and each of its rows costs, however small it is."""
+    roles = assign_roles(space)
+    outer = frozenset(roles.outer)
+    if space.dot is not None:
+        if outer:
+            yield outer, cube_tile_cycles(target, stages=int(len(space.nodes) > _PLAIN_MATMUL))
+        return
+    if outer:
+        yield outer, len(space.nodes) * target.vector.latency_cycles
+    width = space.extent(roles.columns)
+    if roles.rows >= 0 and sizes.nominal(width) <= F32_LANES:
+        transfers = len(space.stores) + sum(node.reads for node in space.nodes)
+        yield outer | {roles.rows}, transfers * target.transfer.request_cycles + len(space.nodes)

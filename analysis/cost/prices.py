@@ -122,6 +122,12 @@ def handover_cycles(target: Target) -> float:
     return target.cycles(barrier_us(target, 0, hops=3))
 
 
+def cube_tile_cycles(target: Target, stages: int) -> float:
+    """The least that a matmul's tile takes, with so many stages on the vector cores."""
+    storing = target.cycles_of_ns(target.transfer.l0c_to_gm_latency_ns)
+    return storing + stages * target.cycles(target.sync.cross_core_latency_us)
+
+
 def load_latency_cycles(target: Target) -> float:
     """Until the first byte of a load that misses L2 is in UB."""
     return target.cycles_of_ns(

@@ -1,6 +1,7 @@
 """Decides which axes of an iteration space become a tile's rows and columns, or that none can."""
 
 from dataclasses import dataclass
+from itertools import permutations
 
 from ...dialects.common import sizes
 from ...dialects.common.elements import Element
@@ -8,10 +9,12 @@ from ...dialects.common.sizes import Size
 from .attention import Chain, match_chain
 from .indexing import Access, NotFusable
 from .space import NO_COLUMNS, NO_ROWS, Node, Space
+from .tile_counts import TileCounts
 
 _SHORT_ROW = 32
 _FEW_ROWS = 4
 _MANY_ROWS = 64
+_FAR_WORSE = 2
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,25 @@ def _vector_roles(space: Space) -> Roles:
         rows = _widest(
             space, across or (together if space.of_kind("gather") else []) or others, NO_ROWS
         )
-    return Roles(rows, columns, tuple(axis for axis in others if axis != rows))
+    if not any(part.index_source >= 0 for part in (*space.nodes, *space.stores)) and not barred:
+        rows, columns = _unless_far_worse(space, rows, columns)
+    return Roles(rows, columns, tuple(axis for axis in axes if axis not in (rows, columns)))
+
+
+def _unless_far_worse(space: Space, rows: int, columns: int) -> tuple[int, int]:
+    """These axes, unless another pair needs far fewer transfers."""
+    axes = space.parallel_axes + ([] if space.inner is None else [space.inner])
+    if len(axes) <= 2 or space.of_kind("lookup"):
+        return rows, columns
+    names = {name for extent in space.extents for name in sizes.dimensions_of(extent)}
+    dimensions = dict.fromkeys(names, sizes.NOMINAL_DIMENSION)
+
+    def effort(pair: tuple[int, int]) -> float:
+        return TileCounts(space, *pair, dimensions).effort()
+
+    pairs = (pair for pair in permutations(axes, 2) if space.inner in (None, *pair))
+    best = min(pairs, key=effort)
+    return best if _FAR_WORSE * effort(best) < effort((rows, columns)) else (rows, columns)
 
 
 def _reduces_an_outer_product(space: Space, accesses: list[Access]) -> bool:

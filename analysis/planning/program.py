@@ -51,13 +51,22 @@ class ProgramPlanning:
         if working is None:
             return self.whole_machine
         if working == StringAttr("auto"):
-            if len(self.traced) == 1:
+            if len(self.traced) == 1 and not self._has_a_prologue_or_epilogue():
                 return replace(self.whole_machine, spares_cores=True)
             return self.whole_machine.narrowed_to(self.cubes_worth_joining())
         count = interface.integer_of(working)
         if count is None or count < 1:
             raise error_at(self.function, f'{WORKING_CORES} must be "auto" or a positive number')
         return self.whole_machine.narrowed_to(count)
+
+    def _has_a_prologue_or_epilogue(self) -> bool:
+        """Such a matmul starts both kinds of core, and its own planner counts only the cubes."""
+        return any(
+            space.kind == "matmul"
+            and MatmulPlanner(self.whole_machine, space, roles, {}).needs_both_kinds_of_core
+            for traced in self.traced.values()
+            for space, roles in zip(traced.spaces, traced.roles, strict=True)
+        )
 
     def cubes_worth_joining(self) -> Int:
         # Independent kernels need no barrier between them, so only the longest chain counts.

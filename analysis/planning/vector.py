@@ -89,8 +89,8 @@ class VectorPlanner:
         return schedule
 
     def check(self, schedule: graph.Schedule) -> None:
-        if schedule.short_rows and self.reduced_side != 1:
-            raise InputError("it has short_rows, but the fusion reduces no rows")
+        if schedule.short_rows and self.reduced_side == 0:
+            raise InputError("it has short_rows, but the fusion reduces across its rows")
         for tile in (*schedule.short_rows, schedule.tile):
             tile_bytes = self._largest_node_bytes(self._clamped(tile))
             capacity = self.machine.target.memory.ub_bytes

@@ -8,14 +8,16 @@ from ...dialects.common.emitter import aligned, ceil_div, evened
 from ...errors import InputError
 from ..graph.axis_roles import Roles
 from ..graph.space import Space
+from ..graph.tile_counts import STRIDED_COLUMNS, is_strided
 from ..graph.ub_budget import UbBudget
 from .machine import Machine
 
 _MAX_TILE_ELEMENTS = 16384
 _ROW_BUCKETS = (128, 512, 2048)
 """A row whose length has a name gets a tile for each of these, and the launch picks one."""
-_STRIDED_COLUMNS = 128
 _SYMBOLIC_COLUMNS = 512
+_SHORT_COLUMNS = 32
+_FEW_ROWS = 32
 _STENCIL_ELEMENTS = 4096
 _LOOKUP_COLUMNS = 1024
 """Narrower tiles have more rows, which share their indices."""
@@ -41,7 +43,7 @@ class VectorTileFinder:
     def largest_tiles(self) -> list[Shape2D]:
         """The tiles for short rows, if there are any, and then the one for all others."""
         if self.space.inner is None:
-            tiles = [self._elementwise_tile()]
+            tiles = [*self._tiles_for_short_named_rows(), self._elementwise_tile()]
         elif self.space.inner == self.roles.rows:
             tiles = [self._tile_for_reducing_rows()]
         else:
@@ -51,6 +53,16 @@ class VectorTileFinder:
                 f"no tile of this kernel fits {self.budget.capacity_bytes} bytes of ub"
             )
         return tiles
+
+    def _tiles_for_short_named_rows(self) -> list[Shape2D]:
+        """A tile with room for long rows holds only a few, even if they turn out to be short."""
+        space = self.space
+        is_plain = not any(space.of_kind(kind) for kind in ("gather", "table", "stencil"))
+        has_many_rows = self.max_rows is None or self.max_rows > _FEW_ROWS
+        if self.max_columns is not None or not has_many_rows or not is_plain:
+            return []
+        tile = self._with_rows(_SHORT_COLUMNS, self.budget)
+        return [tile] if tile[0] else []
 
     def _elementwise_tile(self) -> Shape2D:
         has_named_rows = self.max_columns is None and self.roles.rows >= 0
@@ -74,7 +86,7 @@ class VectorTileFinder:
         width = self.max_columns or 2 * F32_LANES
         outer = sizes.nominal(sizes.product(self.space.extents[a] for a in self.roles.outer))
         share = aligned(ceil_div(width * outer, self.machine.vector_cores), F32_LANES)
-        limit = _STRIDED_COLUMNS if self._is_strided() else _SYMBOLIC_COLUMNS
+        limit = STRIDED_COLUMNS if is_strided(self.space, self.roles.columns) else _SYMBOLIC_COLUMNS
         columns = min(width, max(share, 2 * F32_LANES), limit)
         budget = self.streaming_budget
         if not budget.fits(1, columns):
@@ -107,15 +119,11 @@ class VectorTileFinder:
     def _widest_columns(self, budget: UbBudget, limit: int) -> int:
         """As many columns as fit beside one row, evened out over the tiles of a row."""
         length = self.max_columns
-        if self._is_strided():
-            limit = min(limit, _STRIDED_COLUMNS)
+        if is_strided(self.space, self.roles.columns):
+            limit = min(limit, STRIDED_COLUMNS)
         if length is not None and length <= limit and budget.fits(1, length):
             return length
         widest = budget.largest(lambda columns: (1, columns), limit, F32_LANES)
         if length is None or not widest:
             return widest
         return min(widest, aligned(evened(length, widest), 4 * F32_LANES))
-
-    def _is_strided(self) -> bool:
-        parts = (*self.space.nodes, *self.space.stores)
-        return any(part.access.stride(self.roles.columns) not in (0, 1) for part in parts)

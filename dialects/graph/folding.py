@@ -6,9 +6,12 @@ import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from ..common import sizes
 from ..common.elements import Element
 from ..common.functions import FUNCTIONS, reduction_identity
+from ..model import ShapeAttr
 from . import primitives as graph
+from .broadcasts import behind_the_work
 from .builder import GraphBuilder, element_of, number_of, shape_of
 
 _NEUTRAL = {"add": -0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}
@@ -27,10 +30,30 @@ def fold(op: graph.GraphOp, build: GraphBuilder) -> SSAValue | None:
     elif isinstance(op, graph.TransposeOp) and isinstance(inner, graph.TransposeOp):
         order = [inner.order.get_values()[axis] for axis in op.order.get_values()]
         merged = graph.TransposeOp(inner.operands, op.type, order=order)
+    elif isinstance(op, graph.SliceOp) and isinstance(inner, graph.ConcatOp):
+        merged = _slice_of_one_part(op, inner)
     else:
+        return behind_the_work(op, build)
+    if merged is None:
         return None
     value = build.add(merged)
     return fold(merged, build) or value
+
+
+def _slice_of_one_part(op: graph.SliceOp, concat: graph.ConcatOp) -> graph.SliceOp | None:
+    """None unless the slice surely lies within one part, and that part needs no rounding."""
+    axis = concat.along
+    steps = op.steps.get_values()
+    start = op.starts.data[axis]
+    length = (op.type.shape[axis] - 1) * steps[axis] + 1
+    for part in concat.operands:
+        count = shape_of(part)[axis]
+        is_inside = sizes.surely_at_most(0, start) and sizes.surely_at_most(start + length, count)
+        if is_inside and element_of(part) == concat.type.element:
+            starts = ShapeAttr(graph.with_size(op.starts.data, axis, start))
+            return graph.SliceOp([part], op.type, starts=starts, steps=steps)
+        start = start - count
+    return None
 
 
 def _uniform_value(op: graph.GraphOp) -> float | None:

@@ -15,7 +15,8 @@ from ...dialects.model import interface
 @dataclass(frozen=True)
 class FoldPass(ModulePass):
     """Remove work that needs no data: functions of splats, neutral operands, views of views, sums
-    over nothing, repeated and unused operations.
+    over nothing, repeated and unused operations. A slice of a concat reads the part that it lies
+    in, and elementwise work or a gather goes ahead of a broadcast.
 
         %1 = graph.transpose %0 order [1, 0]
         %2 = graph.transpose %1 order [1, 0]   ->   %3 = graph.exp %0

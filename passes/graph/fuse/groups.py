@@ -1,89 +1,37 @@
+"""Grows the groups of one function, and turns each into a `graph.fusion`."""
+
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 
-from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...analysis.graph.axis_roles import Roles, assign_roles
-from ...analysis.graph.cheap_operations import (
+from ....analysis.graph.axis_roles import Roles
+from ....analysis.graph.cheap_operations import (
     UNIFORM,
     free_operations,
     path_to_byte_cache,
     widens_bytes,
 )
-from ...analysis.graph.fusions import fusions_of
-from ...analysis.graph.indexing import NotFusable
-from ...analysis.graph.matmul_operands import loads_well_in_narrow_tiles
-from ...analysis.graph.space import Space
-from ...analysis.graph.tracing_cache import TracingCache
-from ...analysis.graph.ub_fit import fits_ub
-from ...analysis.module_target import target_of
-from ...analysis.planning.matmul_chains import Link, attention_links, feed_forward_links
-from ...dialects import graph
-from ...dialects.common import sizes
-from ...dialects.common.diagnostics import error_at, origin_names
-from ...dialects.common.editing import inserter_before, remove_dead_code
-from ...dialects.common.emitter import ceil_div
-from ...dialects.common.traversal import users, users_through, walk
-from ...dialects.model import ConstantOp, WeightOp, interface, tensor_type
-from ...targets import Target
-from .inline_fusions import inline
+from ....analysis.graph.indexing import NotFusable
+from ....analysis.graph.matmul_operands import loads_well_in_narrow_tiles
+from ....analysis.graph.space import Space
+from ....analysis.planning.matmul_chains import Link
+from ....dialects import graph
+from ....dialects.common import sizes
+from ....dialects.common.diagnostics import error_at, origin_names
+from ....dialects.common.editing import inserter_before, remove_dead_code
+from ....dialects.common.emitter import ceil_div
+from ....dialects.common.traversal import users, users_through
+from ....dialects.model import ConstantOp, WeightOp
+from .planner import GroupPlanner, Plan
 
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21
 _READ_AS_OPERANDS = ("load", "patches", "codes")
-
-_Plan = list[tuple[Space, Roles]]
-
-
-@dataclass(frozen=True)
-class FusePass(ModulePass):
-    """Group primitives into `graph.fusion` operations, each of which becomes one kernel.
-
-        %1 = graph.add %0, %bias        %2 = graph.fusion (...) {
-        %2 = graph.exp %1          ->     add, exp
-                                        }
-
-    A group grows from its last operation towards its producers for as long as it stays one
-    expression over one iteration space: elementwise work, gathers and views; reductions along one
-    axis; a matmul, or two with one left operand, and their epilogue; or attention's two matmuls
-    with all that lies between them, unless `chains=false`. A producer that others need too becomes
-    a second result. An elementwise group then joins the matmul that it feeds, if little of it is
-    computed twice or if it dequantises a weight. A group stops growing before its smallest tile
-    would overflow the target's UB. A fusion that is there already stays, unless it cannot be one
-    kernel, as when it was made for other sizes or for another chip. Then it is grouped anew.
-
-    The two matmuls of a feed-forward block fuse like attention's, if it has few rows and weights
-    that one core loads sooner than two kernels could hand over. `feed-forward=false` stops that.
-
-    With `across-operations=false` only the primitives of one source operation fuse, and reshapes.
-    Run `graph-decompose` first.
-    """
-
-    name = "graph-fuse"
-
-    across_operations: bool = True
-    chains: bool = True
-    feed_forward: bool = True
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
-        for function in interface.functions(op):
-            if fusions := fusions_of(function):
-                planner = _Planner(target, function)
-                for fusion in [fusion for fusion in fusions if not planner.is_one_kernel(fusion)]:
-                    inline(fusion)
-            links = attention_links(function) if self.chains else []
-            if self.chains and self.feed_forward and self.across_operations:
-                links += feed_forward_links(function, target)
-            _Fuser(function, target, self.across_operations, links).run()
 
 
 @dataclass(eq=False)
@@ -91,49 +39,19 @@ class _Group:
     root: graph.GraphOp
     members: set[Operation]
     outputs: list[SSAValue]
-    plan: _Plan
+    plan: Plan
 
 
-class _Planner:
-    """Tells how a group would be tiled, or raises `NotFusable`."""
-
-    def __init__(self, target: Target, function: func.FuncOp):
-        self.target = target
-        self.position = {op: index for index, op in enumerate(walk(function))}
-        self.tracings = TracingCache()
-        self.roles_of = cache(assign_roles)
-        self.fits = cache(self._fits)
-
-    def _fits(self, space: Space) -> bool:
-        return fits_ub(space, self.roles_of(space), self.target)
-
-    def plan(self, members: Iterable[Operation], outputs: Sequence[SSAValue]) -> _Plan:
-        plan = self.plan_of_any_size(members, outputs)
-        if not all(self.fits(space) for space, _ in plan):
-            raise NotFusable(f"no tile fits {self.target.memory.ub_bytes} bytes of ub")
-        return plan
-
-    def plan_of_any_size(self, members: Iterable[Operation], outputs: Sequence[SSAValue]) -> _Plan:
-        in_order = sorted(members, key=self.position.__getitem__)
-        spaces, _ = self.tracings.describe(in_order, outputs)
-        return [(space, self.roles_of(space)) for space in spaces]
-
-    def is_one_kernel(self, fusion: graph.FusionOp) -> bool:
-        if all(tensor_type(value).count == 0 for value in fusion.outputs):
-            return True
-        try:
-            self.plan(fusion.body.ops, fusion.yielded)
-        except NotFusable:
-            return False
-        return True
-
-
-class _Fuser:
+class Fuser:
     def __init__(
-        self, function: func.FuncOp, target: Target, across_operations: bool, links: Iterable[Link]
+        self,
+        function: func.FuncOp,
+        planner: GroupPlanner,
+        across_operations: bool,
+        links: Iterable[Link],
     ):
         self.function = function
-        self.planner = _Planner(target, function)
+        self.planner = planner
         self.across_operations = across_operations
         self.position = {op: index for index, op in enumerate(function.body.ops)}
         self.free = free_operations(function.body.ops)
@@ -238,9 +156,12 @@ class _Fuser:
             for with_masks in (True, False):
                 joining = [*link, *caches, *self.free_inputs(between, with_masks)]
                 try:
-                    group.plan = self.planner.plan(group.members.union(joining), group.outputs)
+                    plan = self.planner.plan(group.members.union(joining), group.outputs)
                 except NotFusable:
                     continue
+                if not plan[0][0].of_kind("reduce") and self.is_faster_apart(group, link, plan):
+                    break
+                group.plan = plan
                 group.members.update(joining)
                 return joining
         return []
@@ -280,6 +201,8 @@ class _Fuser:
             return []
         if self.is_better_stored(op, group.plan[0], plan[0]):
             return []
+        if not is_chain and self.is_faster_apart(group, joining, plan):
+            return []
         if isinstance(op, graph.ProductOp) and plan[0][1].siblings:
             others = [x for x in group.members if isinstance(x, graph.ProductOp)]
             if not loads_well_in_narrow_tiles(op) or any(
@@ -290,6 +213,16 @@ class _Fuser:
         group.outputs = outputs
         group.plan = plan
         return joining
+
+    def is_faster_apart(self, group: _Group, joining: list[graph.GraphOp], joined: Plan) -> bool:
+        if any(isinstance(op, (graph.WidenGroupsOp, *UNIFORM)) for op in joining):
+            return False
+        try:
+            return self.planner.is_faster_apart(
+                joined, lambda: [group.plan, *map(self.planner.alone, joining)]
+            )
+        except NotFusable:
+            return False
 
     def is_better_stored(
         self, op: graph.GraphOp, before: tuple[Space, Roles], after: tuple[Space, Roles]
@@ -374,7 +307,10 @@ class _Fuser:
                 plan = self.planner.plan(consumer.members | producer.members, consumer.outputs)
             except NotFusable:
                 continue
-            if is_needed or _prologue_pays(*plan[0]):
+            apart = [consumer.plan, producer.plan]
+            if is_needed or (
+                _prologue_pays(*plan[0]) and not self.planner.is_faster_apart(plan, apart.copy)
+            ):
                 consumer.members |= producer.members
                 consumer.plan = plan
                 self.groups.remove(producer)
