@@ -64,6 +64,7 @@ _OPTIONAL = (
     "cube.tail_",
     "vector.transcendental_",
     "vector.reduce_latency_",
+    "vector.gather_",
     "vector.write_delay_",
     "scalar.ub_",
     "scalar.dependent_",
