@@ -69,6 +69,7 @@ def convolved(op: graph.MatmulOp, found: Convolution, form: Form, build: GraphBu
     else:
         image = image_of(windows, build)
         across = windows.across
+    image = build.cast(image, element_of(op.lhs))
     filters = _in_channel_blocks(op.rhs, windows.down.window * across.window, build)
     type = TensorType.of(op.type.element, windows.result_shape(found.groups * found.outputs))
     settings = window_settings((windows.down, across))
