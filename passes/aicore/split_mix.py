@@ -31,8 +31,9 @@ class SplitMixPass(ModulePass):
     Each scratch buffer that passes between the two gets a cross-core flag for "ready" and, in a
     loop, one for "free" that starts at the number of slots. So neither side can run ahead. The
     goal of a direct transfer gets the same. With `pipe_flags`, a wait blocks only the pipe that
-    needs it. If ids run short, buffers that are used one after another share their flags. A
-    kernel that has an `aicore.on` already is left alone. Run `aicore-allocate` first.
+    needs it. If ids run short, buffers that are used one after another share their flags.
+    The two arms of a branch that is in no loop use the same ids. A kernel that has an `aicore.on`
+    already is left alone. Run `aicore-allocate` first.
     """
 
     name = "aicore-split-mix"
@@ -45,8 +46,12 @@ class SplitMixPass(ModulePass):
                 if not any(isinstance(inner, aicore.OnOp | aicore.CallOp) for inner in ops):
                     handover = _Handover(names_pipes)
                     buffers = [x for x in ops if isinstance(x, aicore.BufferOp)]
-                    for group in _sharing_flags(list(filter(passes_between_cores, buffers)), ops):
-                        handover.add_flags(group)
+                    for own in _by_branch(list(filter(passes_between_cores, buffers))):
+                        handover.next_id = 0
+                        for group in _sharing_flags(own, ops):
+                            handover.add_flags(group)
+                    for branch in (x for x in reversed(ops) if isinstance(x, scf.IfOp)):
+                        handover.hoist_first_flags(branch)
                     _split(kernel, handover.unit_of)
 
 
@@ -63,6 +68,8 @@ class _Handover:
     names_pipes: bool
     unit_of: dict[Operation, Unit] = field(default_factory=dict[Operation, Unit])
     next_id: int = 0
+    first_flags: set[Operation] = field(default_factory=set[Operation])
+    """Those that give the slots of scratch before their first use."""
 
     def add_flags(self, group: Sequence[aicore.BufferOp]) -> None:
         """The buffers of a group are used one after another, so they take the same flags."""
@@ -85,10 +92,33 @@ class _Handover:
             self._connect(buffer, turns[-1], turns[0], InsertPoint.after(buffer))
         elif loop is not None:
             set_free, wait_free = self._connect(buffer, turns[-1], turns[0])
-            start = _earliest_free_point(loop, buffer)
+            start = _before_the_set_up(loop) if buffer.memory is Memory.SCRATCH else loop
             for _ in range(_slots(buffer) if gives_slots else 0):
-                self._put(set_free(), turns[-1].unit, InsertPoint.before(start), buffer)
+                giving = set_free()
+                self._put(giving, turns[-1].unit, InsertPoint.before(start), buffer)
+                if buffer.memory is Memory.SCRATCH:
+                    self.first_flags.add(giving)
                 self._put(wait_free(), turns[0].unit, InsertPoint.after(loop), buffer)
+
+    def hoist_first_flags(self, branch: scf.IfOp) -> None:
+        """If both arms start by giving the same free slot, it is given ahead of the branch.
+
+        The other core can then start on it while this one still waits for the kernel before.
+        """
+        arms = [region.block for region in branch.regions if region.blocks]
+        if len(arms) < 2 or _outermost_loop(branch) is not None:
+            return
+        point = InsertPoint.before(_before_the_set_up(branch))
+        while True:
+            first, second = (arm.first_op for arm in arms)
+            if first is None or second is None or not self.first_flags >= {first, second}:
+                return
+            is_same_core = self.unit_of[first] is self.unit_of[second]
+            if not is_same_core or first.properties != second.properties:
+                return
+            Rewriter.erase_op(second)
+            first.detach()
+            Rewriter.insert_op(first, point)
 
     def _connect(
         self,
@@ -125,10 +155,10 @@ class _Handover:
         Rewriter.insert_op(op, point)
 
 
-def _earliest_free_point(loop: Operation, buffer: aicore.BufferOp) -> Operation:
-    """The other core waits for the first free slots, so their flags go ahead of the set-up."""
-    start = loop
-    while buffer.memory is Memory.SCRATCH and (earlier := start.prev_op) is not None:
+def _before_the_set_up(work: Operation) -> Operation:
+    """The other core waits for the first free slots of scratch, so their flags go this early."""
+    start = work
+    while (earlier := start.prev_op) is not None:
         if any(_may_need_scratch(op) for op in walk(earlier)):
             break
         start = earlier
@@ -142,6 +172,17 @@ def _may_need_scratch(op: Operation) -> bool:
 
 def _slots(buffer: aicore.BufferOp) -> int:
     return buffer.rotation.period if buffer.rotation else 1
+
+
+def _by_branch(buffers: list[aicore.BufferOp]) -> list[list[aicore.BufferOp]]:
+    """The buffers of each arm, if a branch outside all loops parts them. A core takes one arm."""
+    branch = buffers[0].parent_op() if buffers else None
+    while branch is not None and not all(map(branch.is_ancestor, buffers)):
+        branch = branch.parent_op()
+    if not isinstance(branch, scf.IfOp) or _outermost_loop(branch) is not None:
+        return [buffers]
+    arms = [[x for x in buffers if arm.is_ancestor(x)] for arm in branch.regions]
+    return [own for arm in arms for own in _by_branch(arm)] if all(arms) else [buffers]
 
 
 def _sharing_flags(
