@@ -38,7 +38,15 @@ from ..graph.cube_epilogue import match_cube_epilogue
 from ..graph.space import Space
 from ..graph.ub_fit import MAX_SIDE, lies_flipped, matmul_rows_fit
 from .machine import Machine
-from .matmul_tiles import best_steps, best_tiling, l1_bytes, largest_tile, tile_with_rows
+from .matmul_tiles import (
+    Steps,
+    best_steps,
+    best_tiling,
+    l1_bytes,
+    largest_tile,
+    tall_tiles,
+    tile_with_rows,
+)
 from .planner import expect_room
 
 _LONG_SUM = 4096
@@ -145,7 +153,11 @@ class MatmulPlanner:
             schedule = graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
         else:
             schedule = graph.Schedule("matmul", largest_tile(target, problem), step="auto")
-            schedule = replace(schedule, short_rows=self._tiles_for_decoding(problem, schedule))
+            schedule = replace(
+                schedule,
+                short_rows=self._tiles_for_decoding(problem, schedule),
+                tall_tiles=self._tiles_for_large_batches(problem, schedule),
+            )
         if not isinstance(problem.batch * problem.m, int):
             # A stagger would make a row's bits depend on how many rows there are.
             return schedule
@@ -167,17 +179,47 @@ class MatmulPlanner:
         packs_alike = self.packed_for(short) == self.packed_for(schedule)
         return (tile,) if tile[2] > schedule.tile[2] and is_one_wave and packs_alike else ()
 
+    def _tiles_for_large_batches(
+        self, problem: Problem, schedule: graph.Schedule
+    ) -> tuple[Tile, ...]:
+        """A model with a cache runs at every batch size, so it is worth the further code."""
+        if not self.machine.has_states or problem.batch != 1 or isinstance(problem.m, int):
+            return ()
+        packed = self.packed_for(schedule)
+        tiles = tall_tiles(self.machine.target, problem, schedule.tile)
+        return tuple(x for x in tiles if self.packed_for(replace(schedule, tile=x)) == packed)
+
+    def options(self, schedule: graph.Schedule) -> list[tuple[graph.Schedule, Steps]]:
+        """A schedule for the usual tile and one for each tall one, with its cheapest steps."""
+        found: list[tuple[graph.Schedule, Steps]] = []
+        rows = 0
+        for tile in (schedule.tile, *schedule.tall_tiles):
+            own = replace(schedule, tile=tile, tall_tiles=())
+            found.append((own, self._best_steps(own, rows)))
+            rows = tile[0]
+        return found
+
+    def _best_steps(self, schedule: graph.Schedule, taller_than: int = 0) -> Steps:
+        machine = self.machine
+        problem = self._problem(self.packed_for(schedule))
+        cores = machine.working_cubes
+        return best_steps(machine.host, machine.target, cores, problem, schedule.tile, taller_than)
+
     @staticmethod
     def for_short_rows(schedule: graph.Schedule, tile: Tile) -> graph.Schedule:
         """The schedule of a launch that takes this one of `short_rows`."""
-        return replace(schedule, tile=tile, step="whole", short_rows=())
+        return replace(schedule, tile=tile, step="whole", short_rows=(), tall_tiles=())
 
     def _in_use(self, schedule: graph.Schedule) -> graph.Schedule:
         """The host must know the number of rows."""
         rows = known(self.machine.host.size(self.extents[0]))
         fitting = (tile for tile in schedule.short_rows if rows <= tile[0])
         tile = next(fitting, None)
-        return schedule if tile is None else self.for_short_rows(schedule, tile)
+        if tile is not None:
+            return self.for_short_rows(schedule, tile)
+        if not schedule.tall_tiles:
+            return schedule
+        return min(self.options(schedule), key=lambda option: known(option[1].cycles))[0]
 
     def stagger(self, schedule: graph.Schedule) -> Int:
         """On the host: at how many places along k the tiles start."""
@@ -196,13 +238,17 @@ class MatmulPlanner:
         return self.machine.overflows_l2()
 
     def check(self, schedule: graph.Schedule) -> None:
-        for tile in schedule.short_rows:
-            short = self.for_short_rows(schedule, tile)
-            self.check(short)
-            if self.run_rows is not None or self.packed_for(short) != self.packed_for(schedule):
-                raise InputError(
-                    f"short_rows {list(tile)} cannot read the weights as its tile does"
-                )
+        for field in ("short_rows", "tall_tiles"):
+            for tile in getattr(schedule, field):
+                other = self.for_short_rows(schedule, tile)
+                self.check(other)
+                if self.run_rows is not None or self.packed_for(other) != self.packed_for(schedule):
+                    raise InputError(
+                        f"{field} {list(tile)} cannot read the weights as its tile does"
+                    )
+        tiles = schedule.tile, *schedule.tall_tiles
+        if schedule.tall_tiles and min(min(tile[:2]) for tile in tiles) < granule_of(self.element):
+            raise InputError(f"tall_tiles need sides of {granule_of(self.element)} or more")
         memory = self.machine.target.memory
         if schedule.tile[2] % self._k_granule:
             what = "these codes" if self.patches is None else "this window"
@@ -259,15 +305,12 @@ class MatmulPlanner:
         """On the host: the rows and columns of each tile of the result."""
         if self.granule(schedule) == 1:
             return schedule.tile[0], schedule.tile[1]
-        machine = self.machine
-        problem = self._problem(self.packed_for(schedule))
-        rows, columns = best_steps(
-            machine.host, machine.target, machine.working_cubes, problem, schedule.tile
-        )
+        best = self._best_steps(schedule)
         if self.run_rows is None:
-            return rows, columns
+            return best.rows, best.columns
         # Cutting a run would load its matrix twice.
-        return schedule.tile[0] // problem.granule * problem.granule, columns
+        granule = granule_of(self.element)
+        return schedule.tile[0] // granule * granule, best.columns
 
     def _batch(self) -> Int:
         outer = (self.machine.host.size(self.space.extents[a]) for a in self.roles.outer)

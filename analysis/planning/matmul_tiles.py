@@ -7,7 +7,16 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from ...dialects.aicore.hardware import FRACTAL_ROWS, LINE_BYTES, SECTOR_BYTES
-from ...dialects.common.emitter import Emitter, Int, aligned, evened, known, maximum, minimum
+from ...dialects.common.emitter import (
+    Emitter,
+    Int,
+    aligned,
+    evened,
+    known,
+    maximum,
+    minimum,
+    round_up,
+)
 from ...targets import Target
 from ..cost.matmul import MAX_WIDTH, SUM_BYTES, Problem, matmul_cycles, overlaps_little
 from ..graph.ub_fit import MAX_SIDE
@@ -18,6 +27,10 @@ _QUEUE_ENTRIES_PER_MOVE = 4
 _QUEUE_ENTRIES_PER_STEP = 2
 """The flags that guard its slot of L1."""
 _USUAL_ROWS = 128
+_TALL_ROWS = 160, 256
+_TALL_ROWS_OF_A_PAIR = (144,)
+"""Two results share L0C, so taller tiles would be too narrow to keep the cube busy."""
+_UNBEATEN = 2**62
 _MAX_CHANNEL_BLOCKS = 16
 """So many make a line of L2."""
 _PACK = 2048
@@ -93,32 +106,62 @@ def tile_with_rows(target: Target, problem: Problem, rows: int) -> tuple[int, in
     return rows, columns, _k_step(target, problem, rows, columns)
 
 
+def tall_tiles(
+    target: Target, problem: Problem, usual: Sequence[int]
+) -> list[tuple[int, int, int]]:
+    """Tiles with more rows than the usual one, and so with fewer columns."""
+    heights = _TALL_ROWS if problem.products == 1 else _TALL_ROWS_OF_A_PAIR
+    taller = (tile_with_rows(target, problem, rows) for rows in heights)
+    return list(dict.fromkeys(tile for tile in taller if tile[0] > usual[0]))
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The rows and columns of the result's tiles, and what they cost. All are host values."""
+
+    rows: Int
+    columns: Int
+    cycles: Int
+
+
 def best_steps(
-    host: Emitter, target: Target, cores: Int, problem: Problem, largest: Sequence[int]
-) -> tuple[Int, Int]:
-    """The cheapest rows and columns within the tile `largest`, in whole granules."""
+    host: Emitter,
+    target: Target,
+    cores: Int,
+    problem: Problem,
+    largest: Sequence[int],
+    taller_than: int = 0,
+) -> Steps:
+    """The cheapest within the tile `largest`, in whole granules.
+
+    If the problem has no more rows than `taller_than`, the cost is as good as infinite.
+    """
     granule = problem.granule
     rows, columns, k_step = largest
     is_static = problem.is_static and isinstance(cores, int)
 
-    def cheapest(high: int, cost: Callable[[Int], Int]) -> Int:
+    def cheapest(low: int, high: Int, cost: Callable[[Int], Int]) -> Int:
         if is_static:
-            return minimum(*map(cost, range(granule, high + 1, granule)))
+            return minimum(_UNBEATEN, *map(cost, range(low, known(high) + 1, granule)))
 
         def improve(step: Int, best: Sequence[SSAValue]) -> list[SSAValue]:
             return [host.value(minimum(host.index(best[0]), cost(step)))]
 
-        (best,) = host.carry(granule, high + 1, granule, [host.value(2**62)], improve)
+        (best,) = host.carry(low, high + 1, granule, [host.value(_UNBEATEN)], improve)
         return host.index(best, 0)
 
     def packed_cost(m_step: Int, n_step: Int) -> Int:
         cycles = matmul_cycles(target, cores, problem, m_step, n_step, k_step)
         return (cycles * _PACK + m_step) * _PACK + n_step
 
-    rows = min(rows, _PACK - 1)
-    columns = min(columns, _PACK - 1)
-    best = cheapest(rows, lambda m_step: cheapest(columns, partial(packed_cost, m_step)))
-    return maximum(best // _PACK % _PACK, granule), maximum(best % _PACK, granule)
+    def cheapest_with(m_step: Int) -> Int:
+        return cheapest(granule, min(columns, _PACK - 1), partial(packed_cost, m_step))
+
+    most_rows = minimum(min(rows, _PACK - 1), round_up(maximum(problem.m, 1), granule))
+    best = cheapest(taller_than // granule * granule + granule, most_rows, cheapest_with)
+    return Steps(
+        maximum(best // _PACK % _PACK, granule), maximum(best % _PACK, granule), best // _PACK**2
+    )
 
 
 def _l0c_elements(target: Target, problem: Problem) -> int:

@@ -27,12 +27,13 @@ class Schedule:
     cores: int | Literal["auto"] = "auto"
     short_rows: tuple[Tile, ...] = ()
     stagger: int | Literal["auto"] = 1
+    tall_tiles: tuple[Tile, ...] = ()
 
     def broken_rule(self) -> str | None:
         if self.kind not in TILE_SIDES:
             return f"a schedule's kind is vector, matmul or attention, not {self.kind}"
         sides = TILE_SIDES[self.kind]
-        for tile in (self.tile, *self.short_rows):
+        for tile in (self.tile, *self.short_rows, *self.tall_tiles):
             if len(tile) != sides:
                 return f"a {self.kind} tile has {sides} sides, not {len(tile)}"
             if not all(isinstance(side, int) and 0 < side < 2**31 for side in list[object](tile)):
@@ -51,6 +52,8 @@ class Schedule:
             return "attention has no short_rows"
         if self.stagger != 1 and self.kind != "matmul":
             return "only a matmul schedule has a stagger"
+        if self.tall_tiles and (self.kind, self.step) != ("matmul", "auto"):
+            return "only a matmul schedule whose step is auto has tall_tiles"
         return None
 
 
@@ -73,9 +76,12 @@ class ScheduleAttr(Data[Schedule]):
       and for a grouped matmul's matrix that only one run reads.
     - `cores`: at most this many vector cores or, with a matmul, cube cores. `auto` leaves the count
       to the function's `graph.working_cores`.
-    - `short_rows`: further tiles for a reduction along rows of a named length. A launch takes the
-      first that holds a whole row, and `tile` if none does. A matmul takes the first that holds all
-      its rows, as it is.
+    - `short_rows`: further tiles for rows of a named length. A launch takes the first that holds a
+      whole row, and `tile` if none does. A matmul takes the first that holds all its rows, as it
+      is.
+    - `tall_tiles`: further largest tiles of a matmul, each with more rows than the one before. A
+      launch takes the cheapest. Otherwise one row more than `tile` holds would load the right
+      operand twice.
     - `stagger`: a matmul's tiles start their sums at this many places along k, and wrap around.
       Cores that share an operand then do not ask for the same lines at once. The default is 1.
     """
@@ -114,6 +120,8 @@ class ScheduleAttr(Data[Schedule]):
         elif schedule.l2 != "auto":
             parts.append(f"l2 = {schedule.l2}")
         parts.append(f"cores = {schedule.cores}")
+        if schedule.tall_tiles:
+            parts.append(f"tall_tiles = {[list(tile) for tile in schedule.tall_tiles]}")
         if schedule.short_rows:
             parts.append(f"short_rows = {[list(tile) for tile in schedule.short_rows]}")
         if schedule.stagger != 1:
@@ -121,7 +129,7 @@ class ScheduleAttr(Data[Schedule]):
         printer.print_string(f"<{', '.join(parts)}>")
 
 
-_FIELDS = ("tile", "step", "splits", "l2", "cores", "short_rows", "stagger")
+_FIELDS = ("tile", "step", "splits", "l2", "cores", "short_rows", "stagger", "tall_tiles")
 
 
 def _parse_word(parser: AttrParser, what: str) -> str:
@@ -134,7 +142,7 @@ def _parse_field(parser: AttrParser, name: str) -> object:
 
     if name == "tile":
         return parse_tile()
-    if name == "short_rows":
+    if name in ("short_rows", "tall_tiles"):
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_tile))
     number = parser.parse_optional_integer(allow_boolean=False)
     return _parse_word(parser, "a word or a number") if number is None else number

@@ -12,6 +12,7 @@ from ....analysis.graph.space import NO_ROWS
 from ....analysis.graph.ub_budget import UbBudget
 from ....analysis.graph.ub_fit import lies_flipped, ub_bytes_beside
 from ....analysis.planning.matmul import MatmulPlanner
+from ....analysis.planning.matmul_tiles import Steps
 from ....dialects import graph, tile
 from ....dialects.aicore.hardware import MAX_REPEATS
 from ....dialects.common.elements import Element, compute_element
@@ -65,8 +66,10 @@ class MatmulSchedule:
 
     def emit(self) -> Int:
         """The kernel branches on its number of rows, and the host likewise for its blocks."""
+        if not self.schedule.short_rows and self.schedule.tall_tiles:
+            return self._emit_cheapest(self.planner.options(self.schedule))
         if not self.schedule.short_rows:
-            return self._emit_one_tiling()
+            return self._emit_one_tiling(self.planner.steps(self.schedule))
         kernel = self.kernel
         first, *others = self.schedule.short_rows
         short = self.planner.for_short_rows(self.schedule, first)
@@ -81,11 +84,30 @@ class MatmulSchedule:
         fits = compute("sle", kernel.host.size(rows), first[0])
         return kernel.host.select(fits, blocks[0], blocks[-1])
 
-    def _emit_one_tiling(self) -> Int:
+    def _emit_cheapest(self, options: Sequence[tuple[graph.Schedule, Steps]]) -> Int:
+        kernel = self.kernel
+        (schedule, steps), *others = options
+
+        def emit_first() -> Int:
+            first = MatmulSchedule(kernel, self.planner, schedule)
+            return first._emit_one_tiling((steps.rows, steps.columns))
+
+        if not others:
+            return emit_first()
+        is_cheapest = compute("sle", steps.cycles, minimum(*(x.cycles for _, x in others)))
+        choice = kernel.parameter(kernel.host.select(is_cheapest, 1, 0), "cheapest")
+        blocks: list[Int] = []
+        kernel.body.branch(
+            compute("eq", choice, 1),
+            lambda: blocks.append(emit_first()),
+            lambda: blocks.append(self._emit_cheapest(others)),
+        )
+        return kernel.host.select(is_cheapest, blocks[0], blocks[-1])
+
+    def _emit_one_tiling(self, host_steps: tuple[Int, Int]) -> Int:
         kernel = self.kernel
         planner = self.planner
         kernel.packed = planner.packed_for(self.schedule)
-        host_steps = planner.steps(self.schedule)
         granule = planner.granule(self.schedule)
         steps = [kernel.multiple(step, granule, "step") for step in host_steps]
         *largest, k_step = self.schedule.tile
