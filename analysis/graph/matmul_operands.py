@@ -4,9 +4,10 @@ from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
 from ...dialects import graph
-from ...dialects.model import ChoicesOp, is_plain_weight
+from ...dialects.model import ChoicesOp, is_plain_weight, tensor_type
 
 _FEW_ROWS = 64
+_LONGEST_EPILOGUE = 64
 
 
 def stored_operand(operand: SSAValue, swap: tuple[int, ...] = (1, 0)) -> tuple[SSAValue, bool]:
@@ -27,6 +28,36 @@ def loads_well_in_narrow_tiles(op: graph.ProductOp) -> bool:
     stored, is_transposed = stored_right_operand(op)
     rows = op.type.count // op.type.shape[-1]
     return is_transposed or is_plain_weight(stored) or (isinstance(rows, int) and rows <= _FEW_ROWS)
+
+
+def joins_two_products(op: graph.GraphOp) -> bool:
+    """Whether its two operands come from two matmuls with one left operand, as in a gated MLP."""
+    if not isinstance(op, graph.ElementwiseOp) or len(op.operands) != 2:
+        return False
+    first, second = map(_only_product_before, op.operands)
+    if first is None or second is None:
+        return False
+    return first is not second and first.lhs is second.lhs and first.type == second.type
+
+
+def narrows_a_product(op: graph.GraphOp) -> bool:
+    """Whether it ends elementwise work on a matmul's sums, in a type of fewer bytes than theirs."""
+    product = _only_product_before(op.result)
+    return product is not None and op.type.element.size_bytes < product.type.element.size_bytes
+
+
+def _only_product_before(value: SSAValue) -> graph.MatmulOp | None:
+    """The matmul from which elementwise work leads to this value, if there is just one."""
+    count = tensor_type(value).count
+    reached = [value]
+    for later in reached:
+        if isinstance(op := later.owner, graph.ElementwiseOp | graph.CastOp):
+            full = (x for x in op.operands if tensor_type(x).count == count)
+            reached += [x for x in dict.fromkeys(full) if x not in reached]
+        if len(reached) > _LONGEST_EPILOGUE:
+            return None
+    products = [x.owner for x in reached if isinstance(x.owner, graph.MatmulOp)]
+    return products[0] if len(products) == 1 else None
 
 
 def routers(function: func.FuncOp) -> set[graph.ProductOp]:

@@ -33,6 +33,7 @@ class FusePass(ModulePass):
     An operation also stays out if the cost model says that two kernels are faster than one. That
     happens if it would cut the group into many small tiles, make its transfers strided, or be
     computed many times over. A transpose that stays out is then offered to its own producer.
+    `cost-model=false` fuses whatever can be one kernel.
 
     The two matmuls of a feed-forward block fuse like attention's, if it has few rows and weights
     that one core loads sooner than two kernels could hand over. `feed-forward=false` stops that.
@@ -46,6 +47,7 @@ class FusePass(ModulePass):
     across_operations: bool = True
     chains: bool = True
     feed_forward: bool = True
+    cost_model: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
@@ -58,5 +60,5 @@ class FusePass(ModulePass):
             links = attention_links(function) if self.chains else []
             if self.chains and self.feed_forward and self.across_operations:
                 links += feed_forward_links(function, target)
-            planner = GroupPlanner(target, cubes, function)
+            planner = GroupPlanner(target, cubes, function, self.cost_model)
             Fuser(function, planner, self.across_operations, links).run()

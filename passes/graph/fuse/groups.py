@@ -17,7 +17,11 @@ from ....analysis.graph.cheap_operations import (
     widens_bytes,
 )
 from ....analysis.graph.indexing import NotFusable
-from ....analysis.graph.matmul_operands import loads_well_in_narrow_tiles
+from ....analysis.graph.matmul_operands import (
+    joins_two_products,
+    loads_well_in_narrow_tiles,
+    narrows_a_product,
+)
 from ....analysis.graph.space import Space
 from ....analysis.planning.matmul_chains import Link
 from ....dialects import graph
@@ -29,6 +33,7 @@ from ....dialects.common.traversal import users, users_through
 from ....dialects.model import ConstantOp, WeightOp
 from .planner import GroupPlanner, Plan
 
+_LONGEST_ROW_IN_UB = 16384
 _PROLOGUE_TILE = 256
 _SMALL_PROLOGUE_ELEMENTS = 2**21
 _READ_AS_OPERANDS = ("load", "patches", "codes")
@@ -199,6 +204,8 @@ class Fuser:
         is_chain = group.plan[0][1].chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
             return []
+        if _is_better_as_an_epilogue(op, group.plan[0][0]):
+            return []
         if self.is_better_stored(op, group.plan[0], plan[0]):
             return []
         if not is_chain and self.is_faster_apart(group, joining, plan):
@@ -336,6 +343,17 @@ class Fuser:
         for old, new in zip(group.outputs, fusion.results, strict=True):
             new.name_hint = old.name_hint
             replacements[old] = new
+
+
+def _is_better_as_an_epilogue(op: graph.GraphOp, space: Space) -> bool:
+    """A matmul's kernel does such work while the cube goes on, and then stores fewer bytes.
+
+    A reduction along a long row would load those bytes, and do the work, once for each pass.
+    """
+    if not space.of_kind("reduce") or space.inner is None:
+        return False
+    is_long = sizes.nominal(space.extent(space.inner)) > _LONGEST_ROW_IN_UB
+    return joins_two_products(op) or (is_long and narrows_a_product(op))
 
 
 def _has_prologue(space: Space, roles: Roles) -> bool:

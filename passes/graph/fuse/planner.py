@@ -27,7 +27,10 @@ Plan = list[tuple[Space, Roles]]
 class GroupPlanner:
     """Tells how a group would be tiled, or raises `NotFusable`."""
 
-    def __init__(self, target: Target, cubes: int, function: func.FuncOp):
+    def __init__(
+        self, target: Target, cubes: int, function: func.FuncOp, weighs_costs: bool = True
+    ):
+        self.weighs_costs = weighs_costs
         self.target = target
         self.cubes = cubes
         self.boundary_cycles = further_kernel_cycles(target, cubes)
@@ -56,6 +59,8 @@ class GroupPlanner:
 
         Sizes that have names are tried at several values.
         """
+        if not self.weighs_costs:
+            return False
         named = [extent for space, _ in joined for extent in space.extents]
         trials = trial_dimensions(named, _TRIAL_SIZES)
         if all(self.cycles(joined, trial) <= self.boundary_cycles for trial in trials):

@@ -59,7 +59,7 @@ func.func @f(%x: !model.tensor<f32[64, 1000000]>) -> !model.tensor<f32[64, 10000
 // -----
 
 func.func @f(%x: !model.tensor<f32[64, 1000000]>) -> !model.tensor<f32[64, 1000000]> {
-  // expected-error @below {{only a reduction of floats that is longer than its tile has splits}}
+  // expected-error @below {{only a reduction that is longer than its tile has splits}}
   %y = graph.fusion (%a = %x) attributes {schedule = #graph.schedule<vector, tile = [1, 64], splits = 4>} {
     %r = graph.exp %a : f32[64, 1000000]
     graph.yield %r : !model.tensor<f32[64, 1000000]>
