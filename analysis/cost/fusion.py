@@ -7,8 +7,9 @@ the shape of the tiles, the way in which they move, and work that is repeated.
 import math
 from collections.abc import Iterable
 
-from ...dialects.aicore.hardware import F32_LANES, FRACTAL_ROWS, LINE_BYTES
+from ...dialects.aicore.hardware import F32_LANES, FRACTAL_ROWS
 from ...dialects.common import sizes
+from ...dialects.common.elements import Element
 from ...dialects.common.emitter import aligned, ceil_div
 from ...targets import Target
 from ..graph.axis_roles import Roles
@@ -85,7 +86,7 @@ def _port_cycles(target: Target, transfers: Iterable[Transfer], is_load: bool) -
         per_request = port.request_cycles
         if is_load:
             per_request = load_latency_cycles(target) / port.vector_requests_in_flight
-        elif transfer.run_bytes < LINE_BYTES:
+        elif transfer.is_short:
             per_request = target.cycles_of_ns(target.bandwidth.same_line_ns)
         moving = max(transfer.requests * per_request, transfer.runs * transfer.run_bytes / rate)
         busy += max(moving, transfer.instructions * port.min_gm_cycles)
@@ -101,6 +102,8 @@ def _cube_kernel_cycles(
 ) -> float:
     """A matmul or attention. Each stage on the vector cores is a hand-over for every tile."""
     assert space.inner is not None
+    assert space.dot is not None
+    element = Element(space.nodes[space.dot].function)
 
     def points(axes: Iterable[int]) -> int:
         return math.prod(sizes.evaluate(space.extent(axis), dimensions) for axis in axes)
@@ -116,6 +119,8 @@ def _cube_kernel_cycles(
         axes = space.axes_of[index].union(*(space.axes_of[x] for x in node.arguments))
         if node.kind in ("dot", "scores"):
             multiplying += points(axes - {space.group}) * node_cycles(target, node)
+    panels = outer * sides[2] * (across * sides[0] + down * sides[1])
+    loading = panels * element.size_bytes / target.transfer.gm_to_l1_bytes_per_cycle
     waiting = tiles * cube_tile_cycles(target, stages=0)
     if roles.chain is not None:
         waiting += tiles * steps * handover_cycles(target)
@@ -134,7 +139,7 @@ def _cube_kernel_cycles(
                 _port_cycles(target, counts.stores(), is_load=False),
             )
             waiting += tiles * cube_tile_cycles(target, stages=1)
-    busy = max(multiplying, vector_work / target.chip.vector_cores_per_cube, waiting)
+    busy = max(multiplying, loading, vector_work / target.chip.vector_cores_per_cube, waiting)
     pieces = outer * ceil_div(sides[0], FRACTAL_ROWS) * ceil_div(sides[1], FRACTAL_ROWS)
     return busy / min(max(pieces, 1), cubes) + short_kernel_cycles(target, loads=0, instructions=0)
 

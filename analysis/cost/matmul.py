@@ -185,6 +185,16 @@ def _tile_load_cycles(
     sharers = ceil_div(problem.m, m_step) * (problem.batch if problem.shares_right else 1)
     right = panel_cycles(problem.right, n_step, problem.n, sharers)
     cycles = left + problem.products * right
+    if (
+        problem.is_static
+        and isinstance(n_step, int)
+        and problem.shares_right
+        and problem.products == 1
+    ):
+        stays_in_l1 = known(problem.k) <= k_step and known(problem.n) <= known(n_step)
+        if stays_in_l1 and not problem.right.is_computed:
+            tiles = known(problem.batch * ceil_div(problem.m, m_step))
+            cycles = left + right // ceil_div(max(tiles, 1), target.chip.cube_cores)
     if problem.left.is_computed or problem.right.is_computed:
         cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_ub_latency_ns))
     if problem.right.layout == "k" and k_step * problem.element.size_bytes % LINE_BYTES:

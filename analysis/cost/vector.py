@@ -1,6 +1,6 @@
 """What a vector kernel costs."""
 
-from ...dialects.aicore.hardware import F32_LANES, LINE_BYTES
+from ...dialects.aicore.hardware import F32_LANES, FRACTAL_ROWS, LINE_BYTES
 from ...dialects.common.elements import Element
 from ...dialects.common.emitter import aligned, ceil_div, known, product
 from ...dialects.model.builder import HostBuilder
@@ -15,6 +15,9 @@ from .prices import (
     vector_cycles,
     work_by_axes,
 )
+
+_TRANSPOSE_REPEATS = 1.5
+"""For each block of a row, with the bank conflicts."""
 
 
 def vector_kernel_cycles(target: Target, cores: int, space: Space, host: HostBuilder) -> float:
@@ -66,6 +69,13 @@ def copy_of_runs_cycles(target: Target, cubes: int, runs: int, run_bytes: int) -
     storing = runs * run_bytes / transfer.ub_to_gm_bytes_per_cycle / cores
     through_l2 = 2 * runs * run_bytes / target.bytes_per_cycle(target.bandwidth.l2_gb_per_s)
     return further_kernel_cycles(target, cubes) + max(requests, storing, through_l2)
+
+
+def transposed_copy_cycles(target: Target, cubes: int, rows: int, columns: int) -> float:
+    """A further kernel that turns columns into so many short rows, and packs them."""
+    repeats = rows * (1 + _TRANSPOSE_REPEATS * ceil_div(columns, FRACTAL_ROWS))
+    cores = cubes * target.chip.vector_cores_per_cube
+    return further_kernel_cycles(target, cubes) + repeats * target.vector.repeat_cycles / cores
 
 
 def row_times_matrix_cycles(target: Target, cubes: int, k: int, n: int, element: Element) -> float:

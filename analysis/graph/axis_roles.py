@@ -14,7 +14,7 @@ from .tile_counts import TileCounts
 _SHORT_ROW = 32
 _FEW_ROWS = 4
 _MANY_ROWS = 64
-_FAR_WORSE = 2
+_FAR_WORSE = 1.5
 
 
 @dataclass(frozen=True)

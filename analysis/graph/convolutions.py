@@ -47,6 +47,16 @@ class Windows:
         return self.batch * self.down.places * self.across.places
 
     @property
+    def is_planar(self) -> bool:
+        """Whether memory holds each channel as a plane, so that a pixel's channels lie apart."""
+        axis = self.order[-1]
+        value = self.source
+        while isinstance(op := value.owner, graph.TransposeOp):
+            axis = op.order.get_values()[axis]
+            value = op.source
+        return sizes.product(shape_of(value)[axis + 1 :]) != 1 and self.channels > 1
+
+    @property
     def image_shape(self) -> Shape:
         return self.batch, self.down.size, self.across.size, self.channels
 

@@ -40,6 +40,19 @@ def joins_two_products(op: graph.GraphOp) -> bool:
     return first is not second and first.lhs is second.lhs and first.type == second.type
 
 
+def biased_product(op: graph.GraphOp) -> graph.ProductOp | None:
+    """The matmul or convolution to whose result it adds a row, as the cube's bias table can."""
+    if not isinstance(op, graph.ELEMENTWISE["add"]):
+        return None
+    for sums, bias in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
+        while isinstance(sums.owner, graph.ReshapeOp) and sums.has_one_use():
+            sums = sums.owner.source
+        if isinstance(sums.owner, graph.ProductOp) and sums.has_one_use():
+            is_a_row = tensor_type(bias).count == sums.owner.type.shape[-1] != op.type.count
+            return sums.owner if is_a_row else None
+    return None
+
+
 def narrows_a_product(op: graph.GraphOp) -> bool:
     """Whether it ends elementwise work on a matmul's sums, in a type of fewer bytes than theirs."""
     product = _only_product_before(op.result)

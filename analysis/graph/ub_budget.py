@@ -11,6 +11,7 @@ from ...dialects.common.sizes import Size
 from .indexing import Access
 from .space import Node, Space
 from .stencils import halo, phases
+from .tile_counts import is_worth_packing
 
 _STAGGER_BYTES = 2 * REPEAT_BYTES
 _FRAGMENTATION = 1.1
@@ -133,6 +134,16 @@ class UbBudget:
         per_column = loaded * (self.slots * node.element.size_bytes + 4) + 3 * rows * 4
         return aligned(columns, 32) * per_column + (4 + 3 * across.step) * _STAGGER_BYTES
 
+    def _packed_bytes(self, element: Element, access: Access, shape: tuple[int, int]) -> int:
+        """A dense store of short rows leaves from a buffer of its own."""
+        for side, axis in enumerate(self.axes):
+            rows, columns = shape[side], shape[1 - side]
+            if access.stride(axis) == columns and is_worth_packing(
+                rows, columns, element.size_bytes
+            ):
+                return self.slots * (rows * columns * element.size_bytes + _STAGGER_BYTES)
+        return 0
+
     def needed_bytes(self, rows: int, columns: int) -> int:
         space = self.space
 
@@ -163,6 +174,7 @@ class UbBudget:
         last_use = {a: index for index in self.nodes for a in space.nodes[index].arguments}
         for node, element, access in self.stores:
             fixed += transfer_bytes(access.axes, element, access, False)
+            fixed += self._packed_bytes(element, access, shape(access.axes))
             last_use[node] = len(space.nodes)
         in_slots = self._in_slots(last_use)
         live: dict[int, int] = {}

@@ -14,18 +14,18 @@ from ...targets import Target
 from ..cost.matmul import SUM_BYTES, OperandLayout, Problem
 from ..cost.patches import Patches
 from ..cost.trials import Dimensions, least_regret, trial_dimensions
-from ..cost.vector import copy_of_runs_cycles
+from ..cost.vector import copy_of_runs_cycles, transposed_copy_cycles
 from ..graph.convolutions import Convolution
 from .matmul_tiles import best_tiling, fits_l1
 
-Form = Literal["direct", "lines", "copied"]
+Form = Literal["direct", "lines", "columns", "copied"]
 _FORMS: tuple[Form, ...] = get_args(Form)
 _TRIAL_BATCHES = (1, 8, 64)
 
 
-def joined_along_lines(across: WindowAxis) -> WindowAxis:
+def joined(axis: WindowAxis) -> WindowAxis:
     """What is left of an axis once its windows have become channels."""
-    return WindowAxis(across.places, window=1, step=1, dilation=1, before=0, places=across.places)
+    return WindowAxis(axis.places, window=1, step=1, dilation=1, before=0, places=axis.places)
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Layer:
     outputs: int
     element: Element
     is_padded: bool
+    is_planar: bool
     has_weights: bool
     """Whether its filters are constant, and so cost nothing to rearrange."""
 
@@ -47,7 +48,15 @@ class Layer:
         channels = windows.channels
         patches = Patches(windows.down, windows.across, channels // found.groups, channels)
         sides = found.groups, found.outputs
-        return cls(windows.batch, patches, *sides, element, windows.is_padded, has_weights)
+        return cls(
+            windows.batch,
+            patches,
+            *sides,
+            element,
+            windows.is_padded,
+            windows.is_planar,
+            has_weights,
+        )
 
 
 def cheapest_form(target: Target, cores: int, forced: Form | None, layer: Layer) -> Form:
@@ -55,7 +64,13 @@ def cheapest_form(target: Target, cores: int, forced: Form | None, layer: Layer)
 
     def costs(dimensions: Dimensions) -> list[float]:
         prices = _Prices(target, cores, layer, max(sizes.evaluate(layer.batch, dimensions), 1))
-        return [prices.direct(), prices.lines(), prices.copied()]
+        first = prices.to_channels_last()
+        return [
+            first + prices.direct(),
+            first + prices.lines(),
+            prices.columns(),
+            first + prices.copied(),
+        ]
 
     trials = trial_dimensions([layer.batch], _TRIAL_BATCHES)
     if forced is not None:
@@ -136,9 +151,31 @@ class _Prices:
         if self.layer.groups > 1 or 1 in (patches.down.window, patches.across.window):
             return math.inf
         channels = patches.channels * patches.across.window
-        joined = Patches(patches.down, joined_along_lines(patches.across), channels, channels)
+        rest = Patches(patches.down, joined(patches.across), channels, channels)
         copying = self._padded_copy() + self._copy_of_windows(patches.down.size)
-        return copying + self._convolution(joined)
+        return copying + self._convolution(rest)
+
+    def columns(self) -> float:
+        patches = self.layer.patches
+        down, across = patches.down, patches.across
+        if self.layer.groups > 1 or 1 in (down.window, across.window) or down.dilation > 1:
+            return math.inf
+        channels = patches.channels * down.window
+        pixels = self.batch * down.places * across.size
+        copying = self._copy(self.batch * down.size * patches.channels, across.size)
+        copying += transposed_copy_cycles(self.target, self.cores, pixels, channels)
+        if not self.layer.is_planar:
+            copying += self._transposed_image()
+        return copying + self._convolution(Patches(joined(down), across, channels, channels))
+
+    def to_channels_last(self) -> float:
+        """What the other forms need first."""
+        return self._transposed_image() if self.layer.is_planar else 0
+
+    def _transposed_image(self) -> float:
+        patches = self.layer.patches
+        pixels = self.batch * patches.down.size * patches.across.size
+        return transposed_copy_cycles(self.target, self.cores, pixels, patches.pixel_stride)
 
     def copied(self) -> float:
         patches = self.layer.patches

@@ -221,6 +221,16 @@ class MatmulPlanner:
             return schedule
         return min(self.options(schedule), key=lambda option: known(option[1].cycles))[0]
 
+    def keeps_right_operand(self, schedule: graph.Schedule) -> bool:
+        """Whether all tiles have the same right operand, which takes one step along k."""
+        _, n, k = self.extents
+        _, columns, depth = schedule.tile
+        problem = self._problem(self.packed_for(schedule))
+        left, right = self.roles.operands
+        is_plain = left != right and problem.products == 1 and not problem.right.is_computed
+        is_one_tile = isinstance(n, int) and isinstance(k, int) and n <= columns and 0 < k <= depth
+        return is_plain and is_one_tile and problem.shares_right and problem.is_static
+
     def stagger(self, schedule: graph.Schedule) -> Int:
         """On the host: at how many places along k the tiles start."""
         if schedule.stagger != "auto":
@@ -327,13 +337,14 @@ class MatmulPlanner:
             m = ceil_div(m, batch)
         left, *right = (self._layout(*x, packed) for x in _operands(self.space, self.roles))
         result = self.space.stores[0].element
+        is_rounded = self.epilogue.is_complete or self.epilogue.rounds_to is not None
         return Problem(
             batch=batch,
             m=m,
             n=n,
             k=k,
             element=self.element,
-            result_bytes=result.size_bytes if self.epilogue.is_complete else SUM_BYTES,
+            result_bytes=result.size_bytes if is_rounded else SUM_BYTES,
             left=left,
             right=next((slow for slow in right if slow.layout != "packed"), right[0]),
             has_bias=self.epilogue.bias is not None,

@@ -18,6 +18,7 @@ _ROW_BUCKETS = (128, 512, 2048)
 _SYMBOLIC_COLUMNS = 512
 _SHORT_COLUMNS = 32
 _FEW_ROWS = 32
+_FLAT_ROWS = 8
 _STENCIL_ELEMENTS = 4096
 _LOOKUP_COLUMNS = 1024
 """Narrower tiles have more rows, which share their indices."""
@@ -120,7 +121,9 @@ class VectorTileFinder:
         """As many columns as fit beside one row, evened out over the tiles of a row."""
         length = self.max_columns
         if is_strided(self.space, self.roles.columns):
-            limit = min(limit, STRIDED_COLUMNS)
+            # With only a few rows, so narrow a tile would be mostly overhead.
+            is_flat = self.max_rows is not None and self.max_rows <= _FLAT_ROWS
+            limit = min(limit, 2 * STRIDED_COLUMNS if is_flat else STRIDED_COLUMNS)
         if length is not None and length <= limit and budget.fits(1, length):
             return length
         widest = budget.largest(lambda columns: (1, columns), limit, F32_LANES)

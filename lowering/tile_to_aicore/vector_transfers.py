@@ -5,14 +5,18 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 
+from ...analysis.graph.tile_counts import is_worth_packing
 from ...dialects import aicore
 from ...dialects.aicore.hardware import MAX_COPY_ROWS
 from ...dialects.aicore.transfers import MAY_OVERWRITE, PART_OF_STORE
 from ...dialects.common.elements import Element
-from ...dialects.common.emitter import Int, bounds, compute, minimum
+from ...dialects.common.emitter import Int, bounds, compute, known, minimum
 from ...dialects.common.functions import ATOMICS
 from .ub import Matrix, Ub, with_extents
 from .window import Window, swapped
+
+_PACKED_AS = {2: Element.F16, 4: Element.F32}
+"""The instruction only moves bits."""
 
 
 def copy_rows(ub: Ub, matrix: Matrix, window: Window, to_ub: bool, row: Int = 0) -> None:
@@ -129,12 +133,32 @@ def gather(ub: Ub, window: Window, shape: tuple[int, int], shift: Callable[[Int]
     return ub.transposed(result) if is_column else result
 
 
+def _store_rows(ub: Ub, matrix: Matrix, window: Window) -> None:
+    """Short rows that lie side by side in memory close up in UB, and leave as one run."""
+    rows, columns = window.extents
+    size = window.element.size_bytes
+    is_dense = isinstance(columns, int) and window.strides[0] == columns != matrix.pitch
+    if not (is_dense and is_worth_packing(matrix.shape[0], known(columns), size)):
+        copy_rows(ub, matrix, window, to_ub=False)
+        return
+    packed = ub.matrix(matrix.element, (1, matrix.shape[0] * known(columns)), (1, rows * columns))
+    ub.core.issue(
+        aicore.VpackOp,
+        [_PACKED_AS[size]],
+        [packed.at(), matrix.at()],
+        rows=rows,
+        columns=columns,
+        src_stride=matrix.pitch_bytes,
+    )
+    copy_rows(ub, packed, replace(window, extents=packed.extents), to_ub=False)
+
+
 def store(ub: Ub, matrix: Matrix, window: Window) -> None:
     matrix = with_extents(matrix, window.extents)
     if _is_contiguous(matrix.shape, window):
-        copy_rows(ub, ub.convert(matrix, window.element), window, to_ub=False)
+        _store_rows(ub, ub.convert(matrix, window.element), window)
     elif _is_transposed(matrix.shape, window):
-        copy_rows(ub, ub.transposed(matrix), window.transposed(), to_ub=False)
+        _store_rows(ub, ub.transposed(matrix), window.transposed())
     else:
         matrix = ub.convert(matrix, _transposable(window.element))
         with ub.core.loop(0, window.extents[0]) as row:

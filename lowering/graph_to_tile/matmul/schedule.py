@@ -63,6 +63,8 @@ class MatmulSchedule:
         self.products = planner.products
         self.bypass: Int = 0
         """Whether the packed weight of the tile in hand bypasses L2."""
+        self.resident: dict[int, SSAValue] = {}
+        """The operands that are loaded once, ahead of all tiles."""
 
     def emit(self) -> Int:
         """The kernel branches on its number of rows, and the host likewise for its blocks."""
@@ -119,11 +121,22 @@ class MatmulSchedule:
         walk = self._tiles if planner.lines == 1 else self._tiles_of_lines
         if planner.run_rows is not None:
             walk = self._tiles_of_runs
+        self.resident = self._load_resident_operand(shape[1], steps[1], k_step)
         with walk(steps) as (position, height):
             axes = self.roles.rows, self.roles.columns
             frame = self._frame(axes, shape, (height, steps[1]), position)
             self._finish(frame, self._multiply(frame, k_step), self.epilogue)
         return maximum(minimum(planner.most_tiles(host_steps), self.machine.working_cubes), 1)
+
+    def _load_resident_operand(self, columns: int, step: Int, k_step: int) -> dict[int, SSAValue]:
+        """A right operand that is one tile, and the same for every item, stays in L1."""
+        index = self.roles.operands[1]
+        if not self.planner.keeps_right_operand(self.schedule) or not isinstance(step, int):
+            return {}
+        axes = self.k_axis, self.roles.columns
+        frame = self._frame(axes, (k_step, columns), (k_step, step), dict.fromkeys(axes, 0))
+        self.kernel.body.location = self.space.nodes[self.dot].location
+        return {index: self._operand(frame, index)}
 
     @contextmanager
     def _tiles_of_runs(self, steps: Sequence[Int]) -> Generator[_Place]:
@@ -246,7 +259,7 @@ class MatmulSchedule:
             def operand(side: Frame, index: int) -> SSAValue:
                 if index in staged:
                     return self._staged_operand(side, staged[index])
-                return self._operand(side, index)
+                return self.resident.get(index) or self._operand(side, index)
 
             # A weight does not wait for the kernel before this one, so it goes first.
             is_given = [self.space.nodes[x].source in self.kernel.given for x in roles.operands]
@@ -359,6 +372,8 @@ class MatmulSchedule:
             address = frame.address(self.kernel.outputs[0], store.access)
             emit(tile.StoreOp([frame.cast(sums, store.element), *address]))
             return
+        if epilogue.rounds_to is not None:
+            sums = frame.cast(sums, epilogue.rounds_to)
         dots = [dot for dot, _ in self.products]
         delivered = dict(zip((epilogue.last, *dots[1:]), (sums, *products[1:]), strict=True))
         scratches = {node: emit(tile.ScratchOp(tile_type(sums))).result for node in delivered}

@@ -18,6 +18,7 @@ from ....analysis.graph.cheap_operations import (
 )
 from ....analysis.graph.indexing import NotFusable
 from ....analysis.graph.matmul_operands import (
+    biased_product,
     joins_two_products,
     loads_well_in_narrow_tiles,
     narrows_a_product,
@@ -204,7 +205,7 @@ class Fuser:
         is_chain = group.plan[0][1].chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
             return []
-        if _is_better_as_an_epilogue(op, group.plan[0][0]):
+        if _is_better_as_an_epilogue(op, group):
             return []
         if self.is_better_stored(op, group.plan[0], plan[0]):
             return []
@@ -345,11 +346,16 @@ class Fuser:
             replacements[old] = new
 
 
-def _is_better_as_an_epilogue(op: graph.GraphOp, space: Space) -> bool:
-    """A matmul's kernel does such work while the cube goes on, and then stores fewer bytes.
+def _is_better_as_an_epilogue(op: graph.GraphOp, group: _Group) -> bool:
+    """Whether the kernel of a matmul that cannot join the group does the operation for less.
 
-    A reduction along a long row would load those bytes, and do the work, once for each pass.
+    The cube adds a bias at no cost. Other work goes on beside the cube, and may leave fewer bytes
+    to store. A reduction along a long row would load those, and do the work, once for each pass.
     """
+    space, _ = group.plan[0]
+    if space.kind == "matmul" and (product := biased_product(op)) is not None:
+        own = (x for x in group.members if isinstance(x, graph.ProductOp))
+        return all(x.lhs is not product.lhs for x in own)
     if not space.of_kind("reduce") or space.inner is None:
         return False
     is_long = sizes.nominal(space.extent(space.inner)) > _LONGEST_ROW_IN_UB

@@ -32,11 +32,13 @@ class PlanConvolutionsPass(ModulePass):
 
     It takes windows over one or two axes of fixed sizes, with the channels last. Margins of zeros,
     or of -inf for a maximum, become the new operation's padding. For a convolution, the cost model
-    chooses among three forms, and `form` forces one:
+    chooses among four forms, and `form` forces one:
 
     - `direct`: the cube's image-to-column load forms the windows.
     - `lines`: a copy joins the positions along each line into channels, and the cube's load does
       the rest. That suits an image of a few channels, which would leave its blocks mostly empty.
+    - `columns`: the same with the positions down each column. It suits such an image if its
+      channels come first, since the copy that puts them last can do the joining.
     - `copied`: it stays as it is. That suits small images, since a tile then spans several.
 
     A named batch is tried at 1, 8 and 64. A stencil needs 8 channels or more, and at most 32

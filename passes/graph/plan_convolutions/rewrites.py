@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import SSAValue
 
 from ....analysis.graph.convolutions import Convolution, Windows
-from ....analysis.planning.convolutions import Form, joined_along_lines
+from ....analysis.planning.convolutions import Form, joined
 from ....dialects import graph
 from ....dialects.common import sizes
 from ....dialects.common.emitter import aligned
@@ -39,6 +39,30 @@ def _windows_along_lines(windows: Windows, build: GraphBuilder) -> SSAValue:
     return build.reshape(build.add(op), (*lines, across.window * windows.channels))
 
 
+def _windows_along_columns(windows: Windows, build: GraphBuilder) -> SSAValue:
+    """An image with a pixel for each place down a column, whose channels are that window.
+
+    In a copy with the order line, channel, pixel, each such window is evenly spaced.
+    """
+    down = windows.down
+    width = windows.across.size
+    by_lines = build.transpose(image_of(windows, build), (0, 1, 3, 2))
+    padded = _with_zeros(by_lines, 1, down.before, down.after, build)
+    lines = windows.batch, down.places
+    type = TensorType.of(element_of(padded), (*lines, down.window, windows.channels, width))
+    op = graph.WindowsOp([padded], type, axis=1, steps=[down.step], dilations=[down.dilation])
+    planes = build.reshape(build.add(op), (*lines, down.window * windows.channels, width))
+    return build.transpose(planes, (0, 1, 3, 2))
+
+
+def _by_columns(filters: SSAValue, windows: Windows, build: GraphBuilder) -> SSAValue:
+    """The same filters, with a window's positions going down its columns first."""
+    depth, outputs = shape_of(filters)
+    sides = windows.down.window, windows.across.window, windows.channels, outputs
+    turned = build.transpose(build.reshape(filters, sides), (1, 0, 2, 3))
+    return build.reshape(turned, (depth, outputs))
+
+
 def _in_channel_blocks(filters: SSAValue, positions: int, build: GraphBuilder) -> SSAValue:
     """A weight is rearranged when it is loaded, and any other tensor by a kernel."""
     *stack, depth, outputs = shape_of(filters)
@@ -63,16 +87,21 @@ def _in_channel_blocks(filters: SSAValue, positions: int, build: GraphBuilder) -
 def convolved(op: graph.MatmulOp, found: Convolution, form: Form, build: GraphBuilder) -> SSAValue:
     """The matmul's result, up to a reshape."""
     windows = found.windows
+    down, across = windows.down, windows.across
+    filters = op.rhs
     if form == "lines":
         image = _windows_along_lines(windows, build)
-        across = joined_along_lines(windows.across)
+        across = joined(across)
+    elif form == "columns":
+        image = _windows_along_columns(windows, build)
+        filters = _by_columns(filters, windows, build)
+        down = joined(down)
     else:
         image = image_of(windows, build)
-        across = windows.across
     image = build.cast(image, element_of(op.lhs))
-    filters = _in_channel_blocks(op.rhs, windows.down.window * across.window, build)
+    filters = _in_channel_blocks(filters, down.window * across.window, build)
     type = TensorType.of(op.type.element, windows.result_shape(found.groups * found.outputs))
-    settings = window_settings((windows.down, across))
+    settings = window_settings((down, across))
     result = build.add(graph.ConvolveOp([image, filters], type, **settings))
     if found.groups == 1:
         return result
