@@ -59,6 +59,8 @@ class Problem:
     """For a convolution, which forms its left operand from an image in L1."""
     shares_right: bool = False
     """Whether the whole batch has one right operand."""
+    epilogue_bytes: int = 0
+    """The size of the elements that the vector cores store, if they have an epilogue to run."""
 
     @property
     def granule(self) -> int:
@@ -103,6 +105,7 @@ def matmul_cycles(
         + store // 2
         + round(target.cycles_of_ns(transfer.l0c_to_gm_latency_ns))
     )
+    per_item = per_item + _shared_line_cycles(target, problem, rows, n_step)
 
     items = problem.batch * ceil_div(problem.m, m_step) * ceil_div(problem.n, n_step)
     busy = ceil_div(items, cores) * per_item
@@ -110,6 +113,10 @@ def matmul_cycles(
         busy = busy + (to_l0 + multiply) // maximum(k_steps, 1)
 
     l2_bytes = items * (left_bytes(problem, rows) + columns * k_bytes)
+    if problem.epilogue_bytes:
+        # The sums go to scratch and come back, and the result mostly has an operand of its size.
+        each = 2 * (problem.products * problem.result_bytes + problem.epilogue_bytes)
+        l2_bytes = l2_bytes + problem.batch * problem.m * problem.n * each
     rights = 1 if problem.shares_right else problem.batch
     hbm_bytes = problem.batch * left_bytes(problem, problem.m)
     hbm_bytes = hbm_bytes + rights * problem.products * problem.n * k_bytes
@@ -121,6 +128,16 @@ def matmul_cycles(
     per_core = target.cycles(launch_us_per_block(target, is_mix=False)) / 2
     launching = scaled(minimum(items, cores), per_core)
     return maximum(busy, shared) + minimum(busy, shared) // 16 + store // 2 + launching
+
+
+def _shared_line_cycles(target: Target, problem: Problem, rows: Int, n_step: Int) -> Int:
+    """If a tile's rows end inside a line of L2, its epilogue takes turns with its neighbour's."""
+    if not problem.epilogue_bytes:
+        return 0
+    has_neighbours = minimum(maximum(problem.n - n_step, 0), 1)
+    ends_inside = minimum(n_step * problem.epilogue_bytes % LINE_BYTES, 1)
+    turn = target.cycles_of_ns(target.bandwidth.same_line_ns)
+    return scaled(rows * has_neighbours * ends_inside, turn / target.chip.vector_cores_per_cube)
 
 
 def left_bytes(problem: Problem, rows: Int) -> Int:
@@ -147,7 +164,8 @@ def stagger_for(problem: Problem, k_step: int) -> Int:
 
 def _is_large(problem: Problem) -> Int:
     """1 if the operands are large. Small ones are mostly in L2 from the kernels before."""
-    operand_bytes = (problem.m + problem.n) * problem.k * problem.element.size_bytes
+    rows = problem.m * problem.batch if problem.shares_right else problem.m
+    operand_bytes = (rows + problem.n) * problem.k * problem.element.size_bytes
     return minimum(operand_bytes // _LARGE_OPERAND_BYTES, 1)
 
 

@@ -353,6 +353,7 @@ class MatmulPlanner:
             max_width=self._max_width,
             k_granule=self._k_granule,
             patches=self.patches,
+            epilogue_bytes=0 if self.epilogue.is_complete else result.size_bytes,
             shares_right=self.space.group is None
             and self.space.axes_of[self.roles.operands[1]].isdisjoint(self.roles.outer),
         )
