@@ -203,16 +203,9 @@ def _tile_load_cycles(
     sharers = ceil_div(problem.m, m_step) * (problem.batch if problem.shares_right else 1)
     right = panel_cycles(problem.right, n_step, problem.n, sharers)
     cycles = left + problem.products * right
-    if (
-        problem.is_static
-        and isinstance(n_step, int)
-        and problem.shares_right
-        and problem.products == 1
-    ):
-        stays_in_l1 = known(problem.k) <= k_step and known(problem.n) <= known(n_step)
-        if stays_in_l1 and not problem.right.is_computed:
-            tiles = known(problem.batch * ceil_div(problem.m, m_step))
-            cycles = left + right // ceil_div(max(tiles, 1), target.chip.cube_cores)
+    if _stays_in_l1(problem, n_step, k_step):
+        tiles = maximum(problem.batch * ceil_div(problem.m, m_step), 1)
+        cycles = left + right // ceil_div(tiles, target.chip.cube_cores)
     if problem.left.is_computed or problem.right.is_computed:
         cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_ub_latency_ns))
     if problem.right.layout == "k" and k_step * problem.element.size_bytes % LINE_BYTES:
@@ -223,6 +216,15 @@ def _tile_load_cycles(
         # The moves to L0 fill their queue, which holds the next step's loads back for a while.
         cycles = cycles + scaled(k_steps, target.cycles_of_ns(transfer.gm_to_l1_latency_ns))
     return cycles
+
+
+def _stays_in_l1(problem: Problem, n_step: Int, k_step: int) -> bool:
+    """Whether one tile is known to hold all of the right operand, which is then loaded once."""
+    n, k = problem.n, problem.k
+    if not (isinstance(n, int) and isinstance(k, int) and isinstance(n_step, int)):
+        return False
+    is_plain = problem.shares_right and problem.products == 1 and not problem.right.is_computed
+    return is_plain and n <= n_step and k <= k_step
 
 
 def _image_cycles(

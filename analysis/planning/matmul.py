@@ -49,6 +49,8 @@ from .matmul_tiles import (
 )
 from .planner import expect_room
 
+_ROWS_FOR_ALL_CORES = 768
+_MANY_IMAGES = 48
 _LONG_SUM = 4096
 """From this k on, a larger tile saves more loads than the cube loses by waiting for L0C."""
 
@@ -152,7 +154,7 @@ class MatmulPlanner:
         if problem.is_static and isinstance(cores, int):
             schedule = graph.Schedule("matmul", best_tiling(target, cores, problem).tile)
         else:
-            schedule = graph.Schedule("matmul", largest_tile(target, problem), step="auto")
+            schedule = graph.Schedule("matmul", self._largest_tile(problem), step="auto")
             schedule = replace(
                 schedule,
                 short_rows=self._tiles_for_decoding(problem, schedule),
@@ -163,6 +165,14 @@ class MatmulPlanner:
             return schedule
         stagger = stagger_for(problem, schedule.tile[2])
         return replace(schedule, stagger=stagger if isinstance(stagger, int) else "auto")
+
+    def _largest_tile(self, problem: Problem) -> Tile:
+        """A convolution knows the rows of an image, so its tile can suit them."""
+        target = self.machine.target
+        many_images = replace(problem, batch=_MANY_IMAGES * self.lines)
+        if self.patches is None or not many_images.is_static:
+            return largest_tile(target, problem)
+        return best_tiling(target, self.machine.cube_cores, many_images).tile
 
     def _tiles_for_decoding(self, problem: Problem, schedule: graph.Schedule) -> tuple[Tile, ...]:
         """With few rows, L1 has room for deeper steps along k. Each step waits for its loads, which
@@ -203,7 +213,12 @@ class MatmulPlanner:
         machine = self.machine
         problem = self._problem(self.packed_for(schedule))
         cores = machine.working_cubes
-        return best_steps(machine.host, machine.target, cores, problem, schedule.tile, taller_than)
+        tile = schedule.tile
+        narrowest = tile[1] if self.keeps_right_operand(schedule) else 0
+        best = best_steps(
+            machine.host, machine.target, cores, problem, tile, taller_than, narrowest
+        )
+        return replace(best, columns=narrowest) if narrowest else best
 
     @staticmethod
     def for_short_rows(schedule: graph.Schedule, tile: Tile) -> graph.Schedule:
@@ -222,14 +237,25 @@ class MatmulPlanner:
         return min(self.options(schedule), key=lambda option: known(option[1].cycles))[0]
 
     def keeps_right_operand(self, schedule: graph.Schedule) -> bool:
-        """Whether all tiles have the same right operand, which takes one step along k."""
-        _, n, k = self.extents
+        """Whether one tile holds all of the right operand, so that it can stay in L1.
+
+        A launch could otherwise share a few rows among the cores by their columns. So a schedule
+        that leaves the steps to the launch needs many rows at any size.
+        """
+        m, n, k = self.extents
         _, columns, depth = schedule.tile
-        problem = self._problem(self.packed_for(schedule))
         left, right = self.roles.operands
-        is_plain = left != right and problem.products == 1 and not problem.right.is_computed
+        is_plain = left != right and len(self.products) == 1 and self._shares_right
         is_one_tile = isinstance(n, int) and isinstance(k, int) and n <= columns and 0 < k <= depth
-        return is_plain and is_one_tile and problem.shares_right and problem.is_static
+        rows = m * self.lines * sizes.product(map(self.space.extent, self.roles.outer))
+        fewest_rows = sizes.evaluate(rows, dict.fromkeys(sizes.dimensions_of(rows), 1))
+        has_rows = schedule.step == "whole" or fewest_rows >= _ROWS_FOR_ALL_CORES
+        return is_plain and is_one_tile and has_rows and self.space.nodes[right].cube_can_load
+
+    @property
+    def _shares_right(self) -> bool:
+        axes = self.space.axes_of[self.roles.operands[1]]
+        return self.space.group is None and axes.isdisjoint(self.roles.outer)
 
     def stagger(self, schedule: graph.Schedule) -> Int:
         """On the host: at how many places along k the tiles start."""
@@ -354,8 +380,7 @@ class MatmulPlanner:
             k_granule=self._k_granule,
             patches=self.patches,
             epilogue_bytes=0 if self.epilogue.is_complete else result.size_bytes,
-            shares_right=self.space.group is None
-            and self.space.axes_of[self.roles.operands[1]].isdisjoint(self.roles.outer),
+            shares_right=self._shares_right,
         )
 
     def _layout(self, index: int, axes: tuple[int, int], packed: Container[int]) -> OperandLayout:

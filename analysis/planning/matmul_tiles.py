@@ -131,6 +131,7 @@ def best_steps(
     problem: Problem,
     largest: Sequence[int],
     taller_than: int = 0,
+    narrowest: int = 0,
 ) -> Steps:
     """The cheapest within the tile `largest`, in whole granules.
 
@@ -155,7 +156,9 @@ def best_steps(
         return (cycles * _PACK + m_step) * _PACK + n_step
 
     def cheapest_with(m_step: Int) -> Int:
-        return cheapest(granule, min(columns, _PACK - 1), partial(packed_cost, m_step))
+        return cheapest(
+            max(narrowest, granule), min(columns, _PACK - 1), partial(packed_cost, m_step)
+        )
 
     most_rows = minimum(min(rows, _PACK - 1), round_up(maximum(problem.m, 1), granule))
     best = cheapest(taller_than // granule * granule + granule, most_rows, cheapest_with)

@@ -121,20 +121,20 @@ class MatmulSchedule:
         walk = self._tiles if planner.lines == 1 else self._tiles_of_lines
         if planner.run_rows is not None:
             walk = self._tiles_of_runs
-        self.resident = self._load_resident_operand(shape[1], steps[1], k_step)
+        self.resident = self._load_resident_operand(shape[1], k_step)
         with walk(steps) as (position, height):
             axes = self.roles.rows, self.roles.columns
             frame = self._frame(axes, shape, (height, steps[1]), position)
             self._finish(frame, self._multiply(frame, k_step), self.epilogue)
         return maximum(minimum(planner.most_tiles(host_steps), self.machine.working_cubes), 1)
 
-    def _load_resident_operand(self, columns: int, step: Int, k_step: int) -> dict[int, SSAValue]:
+    def _load_resident_operand(self, columns: int, k_step: int) -> dict[int, SSAValue]:
         """A right operand that is one tile, and the same for every item, stays in L1."""
         index = self.roles.operands[1]
-        if not self.planner.keeps_right_operand(self.schedule) or not isinstance(step, int):
+        if not self.planner.keeps_right_operand(self.schedule):
             return {}
         axes = self.k_axis, self.roles.columns
-        frame = self._frame(axes, (k_step, columns), (k_step, step), dict.fromkeys(axes, 0))
+        frame = self._frame(axes, (k_step, columns), (k_step, columns), dict.fromkeys(axes, 0))
         self.kernel.body.location = self.space.nodes[self.dot].location
         return {index: self._operand(frame, index)}
 
