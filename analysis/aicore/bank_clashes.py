@@ -90,10 +90,16 @@ class BankClashes:
         A buffer that is placed first cannot know its partners' places, so first fit leaves some.
         """
         movable = [op for op in placed if op.address is None]
+        position: dict[object, int] = {op: index for index, op in enumerate(movable)}
+        pairs = sorted(
+            (position[a], position[partner.owner])
+            for a in movable
+            for partner in self._penalties[a.result]
+            if partner.owner in position and partner.owner is not a
+        )
         for _ in range(_SEARCH_ROUNDS):
-            for a, b in itertools.permutations(movable, 2):
-                is_partner = b.result in self._penalties[a.result]
-                if is_partner and self._cost(a, placed[a], {b: placed[b]}) > 0:
+            for a, b in ((movable[first], movable[second]) for first, second in pairs):
+                if self._cost(a, placed[a], {b: placed[b]}) > 0:
                     self._place_pair(a, b, placed, capacity)
 
     def _place_pair(

@@ -5,8 +5,9 @@ is ordered in the innermost block that holds both, which is right however often 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -82,10 +83,12 @@ def find_dependences(
     block: Block, steps: Sequence[Operation], effects: Sequence[set[Effect]], repeats: bool
 ) -> list[StepDependence]:
     """For each step and pair of pipes, the latest work that it must wait for."""
+    if not repeats:
+        return _within_one_run(effects)
     found: list[StepDependence] = []
     for after, step in enumerate(steps):
         latest: dict[tuple[Pipe, Pipe], tuple[int, int]] = {}
-        for before in range(len(steps) if repeats else after):
+        for before in range(len(steps)):
             pairs = (
                 _pairs_within(step, effects[after])
                 if before == after
@@ -98,6 +101,24 @@ def find_dependences(
             StepDependence(before, after, *pipes, -runs)
             for pipes, (runs, before) in sorted(latest.items())
         ]
+    return found
+
+
+def _within_one_run(effects: Sequence[set[Effect]]) -> list[StepDependence]:
+    """Of equal effects only the latest counts, so a long block needs no comparing of all pairs."""
+    found: list[StepDependence] = []
+    earlier: defaultdict[object, dict[Effect, int]] = defaultdict(dict)
+    for after, own in enumerate(effects):
+        latest: dict[tuple[Pipe, Pipe], int] = {}
+        for y in own:
+            for x, before in earlier[y.space].items():
+                if x.conflicts_with(y):
+                    latest[x.pipe, y.pipe] = max(latest.get((x.pipe, y.pipe), before), before)
+        found += [StepDependence(before, after, *pipes) for pipes, before in sorted(latest.items())]
+        for y in own:
+            # A store that is one instruction cannot come again in a later step.
+            store = None if isinstance(y.store, Operation) else y.store
+            earlier[y.space][replace(y, buffer=None, store=store)] = after
     return found
 
 

@@ -93,13 +93,13 @@ def plan_block(
     waits = _by_step(links)
     for link in sorted(links, key=lambda link: (-link.distance, link.before - link.after)):
         # A merged link may promise more than is needed, so then the needs themselves decide.
-        others = [other for other in links if other is not link]
         if merge:
+            others = [other for other in links if other is not link]
             is_needless = all(map(_Order(steps, runs, others).covers, across))
         else:
             is_needless = _is_implied(link, waits, steps)
         if is_needless:
-            links = others
+            links.remove(link)
             waits[link.after].remove(link)
     order = _Order(steps, runs, links)
     flags: list[Flag] = []
@@ -109,7 +109,7 @@ def plan_block(
             return None
         flags.append(Flag(link, ids))
     flags = flags if repeats else _sharing_ids(links, order)
-    return Plan(flags, _barriers(order, [need for need in needs if need not in across]))
+    return Plan(flags, _barriers(order, [x for x in needs if x.source is x.destination]))
 
 
 def _sharing_ids(links: Sequence[StepDependence], order: _Order) -> list[Flag]:
