@@ -90,6 +90,7 @@ def default_pipeline(
     add(passes.SinkConcatPass(), unless="fusion")
     add(passes.PlanAttentionPass(), unless="fusion")
     add(passes.PlanMatmulsPass(), unless="fusion")
+    add(passes.RoundResidualsPass(), unless="fusion")
     add(passes.FusePass("fusion" not in off, feed_forward="join-matmuls" not in off))
     add(passes.ChooseCoresPass())
     add(passes.ScatterInPlacePass())

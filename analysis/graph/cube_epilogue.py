@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from ...dialects.aicore import FixpipeOp, LoadBiasOp
 from ...dialects.common.elements import Element, compute_element
 from .axis_roles import Roles
-from .space import Space
+from .space import Node, Space
 
-_SHORT_SUM = 1024
 _LONG_SUM = 2048
 """From this k on, vector cores that run an epilogue have time to spare, and add the bias too. That
 saves the cube a wait for the bias table, which has room for one tile only."""
@@ -23,7 +22,7 @@ class CubeEpilogue:
     is_complete: bool = False
     """Whether the fixpipe can store the result, so that no vector core is needed."""
     rounds_to: Element | None = None
-    """The type in which the vector cores get the value, if that is narrower than the sums."""
+    """The type of a cast that the fixpipe does on the way to the vector cores. It is `last`."""
 
 
 def match_cube_epilogue(space: Space, roles: Roles, has_bias_table: bool) -> CubeEpilogue:
@@ -52,27 +51,15 @@ def match_cube_epilogue(space: Space, roles: Roles, has_bias_table: bool) -> Cub
     depth = space.extent(space.inner or 0)
     if not is_complete and found.bias is not None and isinstance(depth, int) and depth >= _LONG_SUM:
         return CubeEpilogue(space.dot)
-    if not is_complete and _only_adds_a_residual(space, found.last):
-        return replace(found, rounds_to=store.element)
+    readers = [] if is_complete or found.last in stored else space.readers(found.last)
+    if len(readers) == 1 and _is_rounding(space.nodes[readers[0]], sums):
+        return replace(found, last=readers[0], rounds_to=space.nodes[readers[0]].element)
     return replace(found, is_complete=is_complete)
 
 
-def _only_adds_a_residual(space: Space, last: int) -> bool:
-    """Whether a short sum of a 16-bit type only meets other tensors of that type, and a ReLU.
-
-    Handing f32 over would take longer than the sum. It is rounded as it would be in memory.
-    """
-    element = space.nodes[last].element
-    depth = space.extent(space.inner or 0)
-    after = [space.nodes[x] for x in space.needed_for([space.stores[0].node], [last]) if x != last]
-    return (
-        element in (Element.F16, Element.BF16)
-        and isinstance(depth, int)
-        and depth <= _SHORT_SUM
-        and len(space.stores) == 1
-        and all(part.element is element for part in (*after, *space.stores))
-        and all(node.kind == "load" or node.applies("add", "relu") for node in after)
-    )
+def _is_rounding(node: Node, sums: Element) -> bool:
+    is_narrow_cast = node.kind == "cast" and node.element.size_bytes == 2
+    return is_narrow_cast and (sums, node.element) in FixpipeOp.TYPES
 
 
 def _extend(found: CubeEpilogue, index: int, space: Space, roles: Roles) -> CubeEpilogue | None:

@@ -40,13 +40,27 @@ def joins_two_products(op: graph.GraphOp) -> bool:
     return first is not second and first.lhs is second.lhs and first.type == second.type
 
 
+def without_reshapes(value: SSAValue) -> SSAValue:
+    """What the value is a reshape of, as far as nothing else uses those reshapes."""
+    while isinstance(value.owner, graph.ReshapeOp) and value.has_one_use():
+        value = value.owner.source
+    return value
+
+
+def product_behind(value: SSAValue) -> graph.ProductOp | None:
+    """The matmul or convolution that gives this value, with or without a bias, and nothing else."""
+    op = without_reshapes(value).owner
+    if not isinstance(op, graph.GraphOp) or not (value.has_one_use() and op.result.has_one_use()):
+        return None
+    return op if isinstance(op, graph.MatmulOp | graph.ConvolveOp) else biased_product(op)
+
+
 def biased_product(op: graph.GraphOp) -> graph.ProductOp | None:
     """The matmul or convolution to whose result it adds a row, as the cube's bias table can."""
     if not isinstance(op, graph.ELEMENTWISE["add"]):
         return None
     for sums, bias in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
-        while isinstance(sums.owner, graph.ReshapeOp) and sums.has_one_use():
-            sums = sums.owner.source
+        sums = without_reshapes(sums)
         if isinstance(sums.owner, graph.ProductOp) and sums.has_one_use():
             is_a_row = tensor_type(bias).count == sums.owner.type.shape[-1] != op.type.count
             return sums.owner if is_a_row else None

@@ -22,6 +22,7 @@ from ....analysis.graph.matmul_operands import (
     joins_two_products,
     loads_well_in_narrow_tiles,
     narrows_a_product,
+    product_behind,
 )
 from ....analysis.graph.space import Space
 from ....analysis.planning.matmul_chains import Link
@@ -349,8 +350,9 @@ class Fuser:
 def _is_better_as_an_epilogue(op: graph.GraphOp, group: _Group) -> bool:
     """Whether the kernel of a matmul that cannot join the group does the operation for less.
 
-    The cube adds a bias at no cost. Other work goes on beside the cube, and may leave fewer bytes
-    to store. A reduction along a long row would load those, and do the work, once for each pass.
+    The cube adds a bias and rounds at no cost. Other work goes on beside the cube, and may leave
+    fewer bytes to store. A reduction along a long row would load the wider ones, and do that work,
+    once for each pass.
     """
     space, _ = group.plan[0]
     if space.kind == "matmul" and (product := biased_product(op)) is not None:
@@ -358,6 +360,9 @@ def _is_better_as_an_epilogue(op: graph.GraphOp, group: _Group) -> bool:
         return all(x.lhs is not product.lhs for x in own)
     if not space.of_kind("reduce") or space.inner is None:
         return False
+    is_rounding = isinstance(op, graph.CastOp) and op.type.element.size_bytes == 2
+    if is_rounding and product_behind(op.source) is not None:
+        return True
     is_long = sizes.nominal(space.extent(space.inner)) > _LONGEST_ROW_IN_UB
     return joins_two_products(op) or (is_long and narrows_a_product(op))
 
