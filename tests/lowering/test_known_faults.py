@@ -6,7 +6,7 @@ from onnx_models import make_model, node, pipeline_with, run
 
 import sfumato
 from sfumato.lowering import GraphToTilePass
-from sfumato.passes import InsertSyncPass
+from sfumato.passes import FusePass, InsertSyncPass
 
 
 def matmul(a, b, tile=(), after=(), **options):
@@ -15,7 +15,9 @@ def matmul(a, b, tile=(), after=(), **options):
     return run(
         make_model(nodes, inputs),
         inputs,
-        pipeline=pipeline_with(GraphToTilePass(matmul_tile=tile), **options),
+        pipeline=pipeline_with(
+            FusePass(cost_model=False), GraphToTilePass(matmul_tile=tile), **options
+        ),
     )
 
 

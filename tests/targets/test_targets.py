@@ -9,10 +9,11 @@ import pytest
 from graphs import graph_model
 from llamas import reference_logits, write_checkpoint
 from minilm_inputs import batch_of
-from onnx_models import make_model, node, normal, reference, run
+from onnx_models import make_model, node, normal, pipeline_with, reference, run
 from random_graphs import RandomGraph
 
 import sfumato
+from sfumato.passes import FusePass
 from sfumato.targets import BUILT_IN, load_target
 
 
@@ -70,7 +71,8 @@ def gelu_layer(rows):
 @pytest.mark.parametrize("rows", [1, 3, 700])
 def test_direct_paths_keep_intermediates_on_the_chip(target, rows):
     model, x = gelu_layer(rows)
-    program = sfumato.compile(model, target, cores=2)
+    pipeline = pipeline_with(FusePass(cost_model=False), target=target, cores=2)
+    program = sfumato.compile(model, pipeline=pipeline)
     result, text = program.run(x), str(program.module)
     np.testing.assert_allclose(result.outputs["y"], reference(model, x)["y"], atol=0.02)
     assert (result.report.workspace_bytes, len(result.report.kernels)) == (0, 1)

@@ -319,3 +319,35 @@ func.func @f(%x: !model.tensor<f32[9]>) {
   %w = graph.windows %x axis 0 steps [0] dilations [1] : f32[4, 2]
   func.return
 }
+
+// -----
+
+func.func @f(%t: !model.tensor<f32[3, 9]>, %i: !model.tensor<i32[2, 5]>) {
+  // expected-error @below {{graph.lookup cannot take i32[2, 5] from f32[3, 9]}}
+  %y = graph.lookup %t, %i : f32[3, 5]
+  func.return
+}
+
+// -----
+
+func.func @f(%x: !model.tensor<f16[1, 8, 8, 16]>, %w: !model.tensor<f16[144, 4]>) {
+  // expected-error @below {{graph.convolve needs filters of [64, 4]}}
+  %y = graph.convolve %x, %w window [2, 2] steps [1, 1] dilations [1, 1] pads [0, 0] : f16[1, 7, 7, 4]
+  func.return
+}
+
+// -----
+
+func.func @f(%x: !model.tensor<f16[1, 8, 8, 16]>, %w: !model.tensor<f16[144, 4]>) {
+  // expected-error @below {{a window of graph.convolve lies wholly in the padding}}
+  %y = graph.convolve %x, %w window [3, 3] steps [1, 1] dilations [1, 1] pads [3, 0] : f16[1, 9, 6, 4]
+  func.return
+}
+
+// -----
+
+func.func @f(%x: !model.tensor<f32[8]>) {
+  // expected-error @below {{graph.loop needs @f to be a function with the attribute model.trip}}
+  %y = graph.loop @f trips [3] carrying (%x) reading ()
+  func.return
+}

@@ -158,7 +158,7 @@ func.func @f(%x: !model.tensor<f32[4]>) -> !model.tensor<f32[4]> {
 // -----
 
 func.func @f(%x: !model.tensor<f32[4]>) -> !model.tensor<f32[4]> {
-  // expected-error @below {{a schedule has tile, step, splits, l2, cores, short_rows, stagger once each}}
+  // expected-error @below {{a schedule has tile, step, splits, l2, cores, short_rows, stagger, tall_tiles once each}}
   %y = graph.fusion (%a = %x) attributes {schedule = #graph.schedule<vector, tile = [1, 8], unroll = 2>} {
     %r = graph.exp %a : f32[4]
     graph.yield %r : !model.tensor<f32[4]>

@@ -20,6 +20,22 @@ def test_gelu_with_a_bias(op):
     assert_imports(*fused(op, {"x": normal(2, 5, 8)}, {"b": normal(8)}))
 
 
+def test_gelu_and_the_simplified_norm():
+    inputs = {"x": normal(2, 5, 8)}
+    assert_imports(*fused("Gelu", inputs))
+    norm = node("SimplifiedLayerNormalization", "x s", axis=-1, epsilon=0.1)
+    assert_imports(make_model([norm], inputs, {"s": normal(8)}), inputs)
+
+
+def test_an_integer_matmul_that_gives_floats():
+    rng = np.random.default_rng(0)
+    inputs = {"a": rng.integers(0, 128, (5, 40), np.uint8)}
+    scales = {"a_scale": np.float32([0.1]), "b_scale": np.abs(normal(6))}
+    zeros = {"a_zero": np.uint8([60]), "b_zero": np.zeros(6, np.int8)}
+    constants = {"b": rng.integers(-64, 64, (40, 6), np.int8), **scales, **zeros, "bias": normal(6)}
+    assert_computes(*fused("MatMulIntegerToFloat", inputs, constants))
+
+
 def test_fused_matmuls_and_convolutions():
     assert_imports(*fused("QuickGelu", {"x": normal(9)}, alpha=1.3))
     operands = {"a": normal(4, 2, 3), "b": normal(2, 5, 4)}

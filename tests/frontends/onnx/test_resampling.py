@@ -122,3 +122,27 @@ def test_an_integer_convolution_pads_with_its_zero_point(weights, groups):
     constants = {"w": rng.integers(0, 100, (16, 8 // groups, 3, 3), weights), "wz": weights(31)}
     convolution = node("ConvInteger", "x w xz wz", pads=[1] * 4, strides=[1, 2], group=groups)
     assert_computes(make_model([convolution], inputs, constants), inputs)
+
+
+def test_the_older_upsample():
+    inputs = {"x": normal(1, 2, 3, 4)}
+    upsample = node("Upsample", "x scales", mode="linear")
+    model = make_model([upsample], inputs, {"scales": np.float32([1, 1, 2, 3])}, opset=9)
+    assert_imports(model, inputs)
+
+
+def test_a_quantised_convolution():
+    rng = np.random.default_rng(0)
+    inputs = {"x": rng.integers(0, 128, (2, 3, 7, 7), np.uint8)}
+    constants = {
+        "x_scale": np.float32(0.25),
+        "x_zero": np.uint8(60),
+        "w": rng.integers(-9, 9, (4, 3, 3, 3), np.int8),
+        "w_scale": np.float32([0.5, 0.25, 0.125, 0.5]),
+        "w_zero": np.zeros(4, np.int8),
+        "y_scale": np.float32(4),
+        "y_zero": np.uint8(128),
+        "bias": np.int32([5, -70, 0, 300]),
+    }
+    convolution = node("QLinearConv", " ".join([*inputs, *constants]), pads=[1] * 4)
+    assert_computes(make_model([convolution], inputs, constants), inputs)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_models import assert_computes, make_model, node, normal
+from onnx_models import assert_computes, assert_imports, make_model, node, normal
 
 import sfumato
 
@@ -62,3 +62,8 @@ def test_an_index_outside_its_axis_is_a_fault(reduction):
     model = make_model([node("ScatterND", "x i u", reduction=reduction)], inputs)
     with pytest.raises(sfumato.Fault, match="index 3 is outside an axis of size 3"):
         sfumato.compile(model).run(inputs)
+
+
+def test_the_older_scatter():
+    inputs = {"x": normal(3, 5), "i": np.array([[1, 3], [0, 4], [2, 1]]), "u": normal(3, 2, seed=1)}
+    assert_imports(make_model([node("Scatter", "x i u", axis=1)], inputs, opset=10), inputs)

@@ -8,12 +8,13 @@ import onnx
 import pytest
 from graphs import graph_model
 from llamas import write_checkpoint
-from onnx_models import parse
+from onnx_models import make_model, node, normal, parse, pipeline_with
 from paths import ROOT
 from random_kernels import INDICES, RandomKernel, random_inputs
 
 import sfumato
 from sfumato.dialects import aicore
+from sfumato.passes import PlanConvolutionsPass, SetStoragePass
 from sfumato.tests.fuzz.trial import draw_trial
 
 from .calls import ReadsComputedScalar
@@ -211,3 +212,40 @@ def test_each_core_preloads_its_own_copy(trip_of, tmp_path):
             assert copy == core % sum(other == kernel for other, _ in copies.values())
             seen.add(copy)
     assert len(seen) > 1
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("form", ["direct", "columns"])
+@pytest.mark.parametrize("dtype", ["f16", "f32"])
+def test_a_convolution_and_a_stencil(trip_of, dtype, form):
+    nodes = [
+        node("Conv", "x w", "c", pads=[1, 2, 0, 1], strides=[2, 1]),
+        node("MaxPool", "c", kernel_shape=[3, 3], pads=[1] * 4),
+    ]
+    model = make_model(nodes, {"x": (np.float32, ["n", 5, 11, 9])}, {"w": normal(24, 5, 3, 3)})
+    pipeline = [SetStoragePass(dtype), *pipeline_with(PlanConvolutionsPass(form))]
+    trip = trip_of(sfumato.compile(model, pipeline=pipeline))
+    for batch in (1, 3):
+        assert_same_time(trip.check({"n": batch}))
+    assert any("LoadPatches" in path.read_text() for path in trip.emitted.rglob("*.asc"))
+
+
+def test_a_lookup(trip_of):
+    inputs = {"x": normal(20, 17), "i": np.arange(3000).reshape(20, 150) % 34 - 17}
+    trip = trip_of(sfumato.compile(make_model([node("GatherElements", "x i", axis=1)], inputs)))
+    assert_same_time(trip.check(inputs=inputs))
+    assert any("AscendC::Gather(" in path.read_text() for path in trip.emitted.rglob("*.asc"))
+
+
+def test_a_loop_over_tensors(trip_of):
+    model = parse("""(float[n, 8] x, float[8] s) => (float last, float all) {
+      last, all = Scan(s, x) <num_scan_inputs = 1, body = g (float[8] old, float[8] row)
+          => (float[8] new, float[8] y) {
+        sum = Add(old, row)
+        new = Tanh(sum)
+        y = Neg(new)
+      }>
+    }""")
+    trip = trip_of(sfumato.compile(model))
+    for trips in (1, 4):
+        assert_same_time(trip.check({"n": trips}))

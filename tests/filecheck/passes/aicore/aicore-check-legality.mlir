@@ -303,3 +303,13 @@ aicore.kernel vector @k() {
   // expected-error @below {{[signal-pipe]}}
   aicore.set_cross_flag s mode 0 id 1
 }
+
+// -----
+
+aicore.kernel cube @k() {
+  %image = aicore.buffer l1 4096 at 0
+  %a = aicore.buffer l0a 8192 at 0
+  aicore.load_patches f16 %a, %image rows=16 columns=144 height=6 width=6 channels=16 window_y=3 window_x=3
+  // expected-error @below {{[patch-blocks]}}
+  aicore.load_patches f16 %a, %image rows=16 columns=72 height=6 width=6 channels=8 window_y=3 window_x=3
+}

@@ -64,3 +64,27 @@ func.func @in_f32() -> !model.tensor<i32[]> {
   %whole = graph.cast %back : i32[]
   func.return %whole : !model.tensor<i32[]>
 }
+
+// The sum and the gather are done once for each distinct value.
+// CHECK-LABEL: @ahead_of_a_broadcast
+// CHECK:      %[[SUM:.*]] = graph.add %i, %j : i32[n]
+// CHECK-NEXT: %[[ROW:.*]] = graph.reshape %[[SUM]] : i32[1, n]
+// CHECK-NEXT: %[[PICKED:.*]] = graph.gather %table, %[[ROW]] axis 0 : f32[1, n]
+// CHECK-NEXT: graph.broadcast %[[PICKED]] : f32[64, n]
+func.func @ahead_of_a_broadcast(%table: !model.tensor<f32[9]>, %i: !model.tensor<i32[n]>, %j: !model.tensor<i32[n]>) -> !model.tensor<f32[64, n]> {
+  %all = graph.broadcast %i : i32[64, n]
+  %sum = graph.add %all, %j : i32[64, n]
+  %y = graph.gather %table, %sum axis 0 : f32[64, n]
+  func.return %y : !model.tensor<f32[64, n]>
+}
+
+// The first slice lies in one part. The second spans both.
+// CHECK-LABEL: @slices_of_a_concat
+// CHECK:      graph.slice %b starts [1] steps [2] : f32[2]
+// CHECK-NEXT: graph.slice %c starts [3] steps [1] : f32[2]
+func.func @slices_of_a_concat(%a: !model.tensor<f32[4]>, %b: !model.tensor<f32[4]>) -> (!model.tensor<f32[2]>, !model.tensor<f32[2]>) {
+  %c = graph.concat %a, %b axis 0 : f32[8]
+  %inside = graph.slice %c starts [5] steps [2] : f32[2]
+  %across = graph.slice %c starts [3] steps [1] : f32[2]
+  func.return %inside, %across : !model.tensor<f32[2]>, !model.tensor<f32[2]>
+}
