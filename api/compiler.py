@@ -32,7 +32,9 @@ from .pipeline import EditPipeline, expect_passes, passes_for, target_for
 from .program import Program
 from .source_files import files_of_model
 from .specialising import Specialiser
+from .tuning.choices import Choices, first_choosing_pass
 from .tuning.file import Subject, Tuning, read_tuning
+from .tuning.migration import still_fitting
 
 if TYPE_CHECKING:
     import onnx
@@ -150,14 +152,16 @@ class _Compilation:
             passes.SetTargetPass(self.chip.name).apply(new_context(), module)
             return Program(module, {}, None, specialiser, sources)
         with showing_source_of(sources):
-            self._apply_passes(model, module)
+            warnings = self._apply_passes(model, module)
             # A size may exceed an instruction's field. Our passes break no other rule, and the
             # IR is verified whole after any pass of the user's.
             verify_each(module, aicore.Instruction)
             aicore.check_capacity(module, target_of(module))
-        return Program(module, model.weights, model.checkpoint, specialiser, sources)
+        return Program(module, model.weights, model.checkpoint, specialiser, sources, warnings)
 
-    def _apply_passes(self, model: Model, module: ModuleOp) -> None:
+    def _apply_passes(self, model: Model, module: ModuleOp) -> list[str]:
+        """Gives the warnings that the program's reports should have."""
+        warnings: list[str] = []
         options = self.options
         if options.target is not None:
             options = replace(options, target=self.chip.name)
@@ -177,6 +181,13 @@ class _Compilation:
             )
             self.tuning.expect(subject, self.tuning_path)
             tuned = self.tuning.best
+            if tuned.kernels and self.tuning.predates_kernel_forms:
+                tuned, dropped = still_fitting(tuned, self._fused(module, options, tuned))
+                if dropped:
+                    warnings.append(
+                        f"{self.tuning_path} has choices for {', '.join(dropped)}, which fit no "
+                        "kernel that the model has now; they are left out, so tune it again"
+                    )
 
         def before_pass(step: ModulePass, module: ModuleOp) -> None:
             if self.on_pass is not None:
@@ -186,6 +197,15 @@ class _Compilation:
 
         steps = passes_for(module, options, self.pipeline, self.edit_pipeline, tuned)
         PassRunner(new_context(), self.inspection, before_pass).run(steps, module)
+        return warnings
+
+    def _fused(self, module: ModuleOp, options: Options, tuned: Choices) -> ModuleOp:
+        """A copy of the module, just before its schedules are chosen."""
+        fused = module.clone()
+        switches_only = replace(tuned, kernels={})
+        steps = passes_for(fused, options, self.pipeline, self.edit_pipeline, switches_only)
+        PassRunner(new_context()).run(steps[: first_choosing_pass(steps)], fused)
+        return fused
 
     def _program_again(self, settled: Model) -> Program:
         if load_target(self.chip.name) != self.chip:

@@ -67,6 +67,7 @@ def _switches_in_use(module: ModuleOp) -> list[str]:
         "dataflow-sync": has_narrow_barrier,
         "counter-sync": aicore.RaiseCounterOp in kinds,
         "recompute": any(sequence.RECOMPUTED in kernel.attributes for kernel in kernels),
+        "kernel-forms": not kinds.isdisjoint((tile.PatchesOp, aicore.LoadPatchesOp)),
         "join-matmuls": any(isinstance(op, model.WeightOp) and op.further_keys for op in ops),
     }
     return [name for name, is_there in shows.items() if is_there]

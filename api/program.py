@@ -54,7 +54,9 @@ class Program:
         checkpoint: Checkpoint | None = None,
         specialiser: Specialiser | None = None,
         source_files: Iterable[Path] = (),
+        warnings: Iterable[str] = (),
     ):
+        self._warnings = tuple(warnings)
         self.module = module
         self.weights = weights
         self.checkpoint = checkpoint
@@ -90,7 +92,7 @@ class Program:
     def _executable(self) -> Executable:
         from ..runtime.executable import Executable  # numba is slow to import
 
-        return Executable(self.module, self.target, self.weights)
+        return Executable(self.module, self.target, self.weights, self._warnings)
 
     @cached_property
     def _reference(self) -> ModuleOp:

@@ -16,6 +16,7 @@ from .tile_to_aicore.convert import TileToAICorePass
 SWITCHES = (
     "fusion",
     "join-matmuls",
+    "kernel-forms",
     "overlap-collectives",
     "double-buffer",
     "superkernel",
@@ -84,14 +85,21 @@ def default_pipeline(
     add(passes.DecomposePass())
     add(passes.FoldPass())
     add(passes.CountWorkPass())
-    add(passes.PlanConvolutionsPass())
-    add(passes.PlanGathersPass())
+    add(passes.PlanConvolutionsPass(), unless="kernel-forms")
+    add(passes.PlanGathersPass(), unless="kernel-forms")
     add(passes.FoldPass())
     add(passes.SinkConcatPass(), unless="fusion")
     add(passes.PlanAttentionPass(), unless="fusion")
     add(passes.PlanMatmulsPass(), unless="fusion")
-    add(passes.RoundResidualsPass(), unless="fusion")
-    add(passes.FusePass("fusion" not in off, feed_forward="join-matmuls" not in off))
+    if "fusion" not in off:
+        add(passes.RoundResidualsPass(), unless="kernel-forms")
+    add(
+        passes.FusePass(
+            "fusion" not in off,
+            feed_forward="join-matmuls" not in off,
+            cost_model="kernel-forms" not in off,
+        )
+    )
     add(passes.ChooseCoresPass())
     add(passes.ScatterInPlacePass())
     add(passes.CopyLoopTensorsPass())

@@ -1,6 +1,6 @@
 """An aicore module, decoded once and ready to run on a target at any size."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -38,7 +38,14 @@ _BALANCED = Routing()
 
 
 class Executable:
-    def __init__(self, module: ModuleOp, target: Target, weights: Mapping[str, Array]):
+    def __init__(
+        self,
+        module: ModuleOp,
+        target: Target,
+        weights: Mapping[str, Array],
+        warnings: Iterable[str] = (),
+    ):
+        """Every report repeats the `warnings`."""
         verify(module)
         aicore.check_capacity(module, target)
         self.module = module
@@ -49,7 +56,7 @@ class Executable:
         target.expect_network_of(self.layout.chips)
         self.code = decode(module, target)
         self._loader = Loader(self.layout, weights)
-        self._illegal_forms = _illegal_forms(module, target)
+        self._warnings = [*warnings, *_illegal_forms(module, target)]
 
     def run(
         self,
@@ -81,7 +88,7 @@ class Executable:
         race_check = warmed = None
         schedules: list[Schedule] = []
         simulations: list[Simulation] = []
-        warnings = list(self._illegal_forms)
+        warnings = list(self._warnings)
         for number in range(layout.chips):
             on_chip = None if device is None else device.chips[number]
             schedule = self._loader.schedule(dimensions, number)
@@ -238,7 +245,7 @@ class Executable:
             of_ranks, dimensions = self.layout.bind_inputs(inputs, dimensions)
         run = self._timing_run(dimensions, of_ranks, routing)
         report, simulations = run.report(cache, extrapolate, on_progress, timeline)
-        report = replace(report, warnings=list(self._illegal_forms))
+        report = replace(report, warnings=list(self._warnings))
         return self._of_all_chips(report, simulations, dimensions)
 
     def _timing_run(

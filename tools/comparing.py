@@ -26,6 +26,7 @@ _COUNTER = ("scalar.load_latency_ns", "bandwidth.same_line_ns")
 _EXPLANATIONS: dict[str, tuple[str, tuple[str, ...]]] = {
     "fusion": ("gm_bytes", ()),
     "join-matmuls": ("instructions", ()),
+    "kernel-forms": ("gm_bytes", ()),
     "overlap-collectives": ("exposed_communication_us", ("network.pair_gb_per_s",)),
     "double-buffer": ("hbm_idle_us", ()),
     "superkernel": ("launches", ("launch.mix_per_block_us", "sync.all_core_signal_us")),

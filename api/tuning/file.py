@@ -21,6 +21,8 @@ from .choices import Choices, KernelChoice
 FORMAT, VERSION = "sfumato-tuning", 1
 _Value = TypeVar("_Value")
 
+SWITCH_FIELDS = {"joins_matmuls": "join-matmuls", "chooses_forms": "kernel-forms"}
+"""The keys that say whether a search had a switch on that changes which kernels there are."""
 _CLOCK_REVISION = 2
 """Raise it when the simulator comes to give other times for the same constants."""
 _STRUCTURE_KEYS = (
@@ -76,6 +78,8 @@ class Subject:
     kv_dtype: str | None = None
     joins_matmuls: bool = False
     """A file without it is from before `join-matmuls`, so its kernels are those without."""
+    chooses_forms: bool = False
+    """The same for `kernel-forms`."""
 
     @classmethod
     def of(
@@ -98,6 +102,7 @@ class Subject:
             "fusion" not in off,
             kv_dtype and kv_dtype.lower(),
             off.isdisjoint(("fusion", "join-matmuls")),
+            "kernel-forms" not in off,
         )
 
 
@@ -123,6 +128,8 @@ class Tuning:
     """The first is the compiler's own."""
     timing: str | None = None
     """The `timing_digest` that the trials' times hold for. Files of 0.1.0 have none."""
+    predates_kernel_forms: bool = False
+    """If so, it may name kernels that no switch brings back."""
 
     @property
     def default_us(self) -> float:
@@ -141,7 +148,8 @@ class Tuning:
     @property
     def switches_off(self) -> frozenset[str]:
         """What must be disabled besides, so that the kernels are those that were tuned."""
-        return frozenset() if self.subject.joins_matmuls else frozenset(["join-matmuls"])
+        states = SWITCH_FIELDS.items()
+        return frozenset(switch for key, switch in states if not getattr(self.subject, key))
 
     def expect(self, subject: Subject, path: Path) -> None:
         for field in fields(subject):
@@ -157,8 +165,8 @@ class Tuning:
                 raise InputError(f"{path} was tuned for another target: {tuned}, not {given}")
             if field.name == "fusion":
                 raise InputError(f"{path} was tuned with fusion {'on' if tuned else 'disabled'}")
-            if field.name == "joins_matmuls":
-                raise InputError(f"{path} was tuned with join-matmuls on")
+            if field.name in SWITCH_FIELDS:
+                raise InputError(f"{path} was tuned with {SWITCH_FIELDS[field.name]} on")
             option = field.name.replace("_", "-")
             used = f"with --{option} {tuned}" if tuned else f"without --{option}"
             raise InputError(f"{path} was tuned {used}")
@@ -203,6 +211,7 @@ def read_tuning(path: Path) -> Tuning:
                 top.required("fusion", bool),
                 top.optional("kv_dtype", str),
                 top.optional("joins_matmuls", bool) or False,
+                top.optional("chooses_forms", bool) or False,
             ),
             {name: dims.required(name, int) for name in dims.values},
             top.entries("conditions").values,
@@ -212,6 +221,7 @@ def read_tuning(path: Path) -> Tuning:
                 for number, entry in enumerate(top.list("trials", dict))
             ],
             top.optional("timing", str),
+            "chooses_forms" not in document,
         )
         if not tuning.trials or tuning.trials[0].time_us is None:
             raise InputError("trials must start with the default's time")

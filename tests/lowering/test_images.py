@@ -1,5 +1,6 @@
 """Convolutions in each form, and stencils, against onnxruntime."""
 
+import json
 import math
 
 import numpy as np
@@ -138,3 +139,23 @@ def test_images_and_lookups_are_saved_and_read_at_every_level(command, tmp_path,
     assert_close(sfumato.compile(loaded).run(inputs).outputs, expected)
     if level != "aicore":
         assert_close(loaded.evaluate(inputs), expected)
+
+
+def test_a_tuning_file_from_before_kernel_forms_keeps_its_kernels(run, tmp_path):
+    model = convolution(*LAYERS["plain"])
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    status, output = run("tune m.onnx --disable kernel-forms --trials 2 -o t.json")
+    assert status == 0, output
+    saved = json.loads((tmp_path / "t.json").read_text())
+    kernels = {"matmul_add_relu": {"cores": 1}, "copy_9": {"slots": 3}, "copy": {"tile": [1, 2, 3]}}
+    saved["best"] = {"kernels": kernels, "disable": []}
+    (tmp_path / "t.json").write_text(json.dumps(saved))
+    with pytest.raises(sfumato.InputError, match="a tile of copy has 2 sides"):
+        sfumato.compile("m.onnx", tuning="t.json")
+
+    del saved["chooses_forms"]
+    (tmp_path / "t.json").write_text(json.dumps(saved))
+    report = assert_computes(model, {"x": normal(*LAYERS["plain"][0])}, tuning="t.json")
+    assert [x.blocks for x in report.kernels if x.name == "matmul_add_relu"] == [1]
+    (warning,) = report.warnings
+    assert "has choices for copy, copy_9, which fit no kernel" in warning

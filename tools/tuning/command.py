@@ -10,7 +10,15 @@ from rich.console import Console
 
 from ...api import files
 from ...api.tuning.choices import Choices
-from ...api.tuning.file import Subject, Trial, Tuning, read_tuning, timing_digest, write_tuning
+from ...api.tuning.file import (
+    SWITCH_FIELDS,
+    Subject,
+    Trial,
+    Tuning,
+    read_tuning,
+    timing_digest,
+    write_tuning,
+)
 from ...dialects.model import binding
 from ...errors import InputError
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
@@ -43,7 +51,7 @@ def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tu
     """
     conditions = {
         "cache": job.cache,
-        "disable": [switch for switch in job.disable if switch != "join-matmuls"],
+        "disable": [switch for switch in job.disable if switch not in SWITCH_FIELDS.values()],
         "superkernels": list(job.superkernels),
         "plugins": [hashlib.sha256(plugin.source).hexdigest()[:16] for plugin in job.plugins.all],
     }

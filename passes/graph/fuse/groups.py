@@ -206,7 +206,7 @@ class Fuser:
         is_chain = group.plan[0][1].chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
             return []
-        if _is_better_as_an_epilogue(op, group):
+        if self.planner.weighs_costs and _is_better_as_an_epilogue(op, group):
             return []
         if self.is_better_stored(op, group.plan[0], plan[0]):
             return []
