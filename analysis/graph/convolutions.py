@@ -70,17 +70,22 @@ def _without_reshapes(value: SSAValue) -> SSAValue:
     return value
 
 
+def _composed(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
+    """The order of two transposes in a row."""
+    return tuple(first[axis] for axis in second)
+
+
 def _unpadded(
     value: SSAValue, axes: range, fill: float
 ) -> tuple[SSAValue, tuple[int, ...], dict[int, Size]]:
     """What lies inside margins of `fill`, the order to transpose it by, and each axis's margin."""
-    order = tuple(range(len(shape_of(value))))
+    order: tuple[int, ...] = tuple(range(len(shape_of(value))))
     margins: dict[int, Size] = {}
     found = value, order, dict(margins)
     while True:
         op = value.owner
         if isinstance(op, graph.TransposeOp):
-            order = tuple(op.order.get_values()[axis] for axis in order)
+            order = _composed(op.order.get_values(), order)
             value = op.source
             continue
         if not isinstance(op, graph.ConcatOp) or (axis := order.index(op.along)) not in axes:

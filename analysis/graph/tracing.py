@@ -58,6 +58,7 @@ def describe(
     elif isinstance(root, graph.UpdateSliceOp):
         parts = _parts_at(root.updates, root.type.shape, root.starts.data, members)
     else:
+        assert isinstance(root, graph.ConcatOp)
         parts = _concatenated_parts(root, members)
     spaces = _sharing_loads(trace, parts) or [trace(part) for part in parts]
     if any(space.inner is not None for space in spaces):

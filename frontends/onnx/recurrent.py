@@ -12,6 +12,7 @@ import numpy as np
 
 from ...dialects.common.sizes import Size
 from ...errors import InputError
+from .activations import DEFAULT_PARAMETERS, activate
 from .contractions import multiply
 from .formula import Formula
 from .loops import repeat
@@ -20,20 +21,6 @@ from .refusals import Unsupported
 from .values import Value, dtype_of, fixed, known_sizes, shape_of
 
 _Activation = Callable[[Value], Value]
-_ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
-    "relu": (lambda f, x: f("relu", x), ()),
-    "tanh": (lambda f, x: f("tanh", x), ()),
-    "sigmoid": (lambda f, x: f("sigmoid", x), ()),
-    "affine": (lambda f, x, a, b: f("add", f("mul", x, a), b), (1.0, 0.0)),
-    "leakyrelu": (Formula.leaky_relu, (0.01,)),
-    "thresholdedrelu": (lambda f, x, a: f("where", f("less", a, x), x, 0), (1.0,)),
-    "scaledtanh": (lambda f, x, a, b: f("mul", f("tanh", f("mul", x, b)), a), (1.0, 1.0)),
-    "hardsigmoid": (Formula.hard_sigmoid, (0.2, 0.5)),
-    "elu": (Formula.elu, (1.0,)),
-    "softsign": (lambda f, x: f("div", x, f("add", f("abs", x), 1)), ()),
-    "softplus": (Formula.softplus, ()),
-}
-"""Each with the defaults of its alpha and beta, as far as it has them."""
 
 
 def _activations(node: Node, defaults: Sequence[str], directions: int) -> Iterator[_Activation]:
@@ -43,11 +30,11 @@ def _activations(node: Node, defaults: Sequence[str], directions: int) -> Iterat
         raise InputError(f"it needs {len(defaults) * directions} activations, not {len(names)}")
     given = [iter(f.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
     for name in names:
-        if name.lower() not in _ACTIVATIONS:
+        if name.lower() not in DEFAULT_PARAMETERS:
             raise Unsupported(f"its activation '{name}' is not supported")
-        function, parameters = _ACTIVATIONS[name.lower()]
+        parameters = DEFAULT_PARAMETERS[name.lower()]
         own = [next(values, default) for values, default in zip(given, parameters, strict=False)]
-        yield lambda x, function=function, own=own: function(f, x, *own)
+        yield partial(activate, f, name.lower(), own)
 
 
 @dataclass(frozen=True)

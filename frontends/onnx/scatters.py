@@ -196,7 +196,7 @@ def _as_a_box(node: Node, indices: Array) -> Value | None:
     starts, extents = rows[0], rows[-1] - rows[0] + 1
     if extents.min() < 1 or math.prod(extents.tolist()) != len(rows):
         return None
-    if not np.array_equal(rows - starts, np.indices(extents).reshape(len(extents), -1).T):
+    if not np.array_equal(rows - starts, np.argwhere(np.ones(extents.tolist(), bool))):
         return None
     for end, size in zip((starts + extents).tolist(), whole, strict=False):
         values.require(end, size)

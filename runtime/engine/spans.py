@@ -313,8 +313,9 @@ def resolve(machine: Machine, instruction: Instruction, group: int) -> bool:
                 site.high[index],
             )
         if site.shift[index]:
-            value = instruction.fields[site.slot[index]] | value << site.shift[index]
-        instruction.fields[site.slot[index]] = value
+            instruction.fields[site.slot[index]] |= value << site.shift[index]
+        else:
+            instruction.fields[site.slot[index]] = value
     if site.operands == 0:
         return True
     for index in range(site.operands):

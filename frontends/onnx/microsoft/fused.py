@@ -1,25 +1,17 @@
 """Converters for activations, alone or fused with a bias, a matmul or a convolution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from ....dialects import graph
+from ..activations import DEFAULT_PARAMETERS, activate
 from ..contractions import gemm, multiply
 from ..formula import Formula
 from ..images import convolution
 from ..node import Converter, Node
 from ..values import Value, shape_of
 
-_ACTIVATIONS: dict[str, Callable[..., Value]] = {
-    "Relu": lambda f, x: f("relu", x),
-    "Tanh": lambda f, x: f("tanh", x),
-    "Sigmoid": lambda f, x: f("sigmoid", x),
-    "LeakyRelu": Formula.leaky_relu,
-    "HardSigmoid": Formula.hard_sigmoid,
-    "HardSwish": lambda f, x: f("mul", x, f.hard_sigmoid(x, 1 / 6, 0.5)),
-    "Clip": lambda f, x, low, high: f("min", f("max", x, low), high),
-}
-_PARAMETER_COUNTS = {"LeakyRelu": 1, "HardSigmoid": 2, "Clip": 2}
+_ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "HardSwish", "Clip")
 
 
 def _gelu(form: str, node: Node) -> Value:
@@ -36,7 +28,8 @@ def _activated(node: Node, x: Value, parameters: Sequence[float]) -> Value:
     name = node.attributes.choice("activation", "", *_ACTIVATIONS)
     if not name:
         return x
-    return _ACTIVATIONS[name](Formula(node), x, *parameters[: _PARAMETER_COUNTS.get(name, 0)])
+    count = len(DEFAULT_PARAMETERS[name.lower()])
+    return activate(Formula(node), name.lower(), parameters[:count], x)
 
 
 def _fused_convolution(node: Node) -> Value:

@@ -30,10 +30,9 @@ class _Blocks:
     bits: int
 
     def dequantized(self) -> Array:
-        blocks = np.arange(self.codes.shape[1]) // self.size
-        return (self.codes - self.zeros[:, blocks].astype(_F32)) * self.scales[:, blocks].astype(
-            _F32
-        )
+        blocks = [column // self.size for column in range(self.codes.shape[1])]
+        steps = self.codes - self.zeros[:, blocks].astype(_F32)
+        return steps * self.scales[:, blocks].astype(_F32)
 
 
 def _unpacked(packed: Array, rows: int, bits: int) -> Array:
@@ -43,7 +42,7 @@ def _unpacked(packed: Array, rows: int, bits: int) -> Array:
 
 
 def _blocks_of(node: Node) -> _Blocks:
-    depth, outputs, size = (node.attribute(name) for name in ("K", "N", "block_size"))
+    depth, outputs, size = (int(node.attribute(name)) for name in ("K", "N", "block_size"))
     bits = node.attributes.choice("bits", 4, 8, 2)
     node.attributes.choice("weight_prepacked", 0)
     # It lets onnxruntime round the left operand, and never obliges it to.
@@ -74,7 +73,7 @@ def _widened_on_chip(node: Node, blocks: _Blocks) -> Value | None:
         group //= 2
     if group < SHORTEST_GROUP or blocks.zeros.dtype != np.uint8:
         return None
-    of_groups = np.arange(0, depth, group) // blocks.size
+    of_groups = [column // blocks.size for column in range(0, depth, group)]
     scales = blocks.scales if blocks.scales.dtype == np.float16 else blocks.scales.astype(_F32)
     arrays = [laid_out_codes(blocks.codes, format, group), scales[:, of_groups].T]
     if blocks.bits == 2 or node.optional(3) is not None:
