@@ -28,6 +28,7 @@ class GroupMatmulsPass(ModulePass):
                                                      graph.gather  // back to the rows' own order
 
     The gathered matrices may be transposed on their way, and `%x` may broadcast along the indices.
+    They may also be the left operand, as in transformers' exports.
     The pass leaves a gather alone if anything else reads it, or if its matrices are small.
     Run it before `graph-quantize` and `graph-decompose`.
     """
@@ -36,10 +37,13 @@ class GroupMatmulsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in interface.functions(op):
+            for matmul in [x for x in function.body.ops if isinstance(x, graph.MatmulOp)]:
+                _put_gathered_matrices_right(matmul)
             found = [
                 (matmul, gather)
                 for matmul in function.body.ops
-                if isinstance(matmul, graph.MatmulOp) and (gather := _gather_of_matrices(matmul))
+                if isinstance(matmul, graph.MatmulOp)
+                and (gather := _gathered(matmul, matmul.rhs, -1))
             ]
             for matmul, gather in found:
                 build = GraphBuilder(inserter_before(matmul), matmul.location)
@@ -48,9 +52,26 @@ class GroupMatmulsPass(ModulePass):
                 remove_dead_code(function.body.block)
 
 
-def _gather_of_matrices(op: graph.MatmulOp) -> graph.GatherOp | None:
-    rank = len(shape_of(op.rhs))
-    gathered, _ = stored_operand(op.rhs, (*range(rank - 2), rank - 1, rank - 2))
+def _swap_of(value: SSAValue) -> tuple[int, ...]:
+    """The order that transposes its matrices."""
+    rank = len(shape_of(value))
+    return *range(rank - 2), rank - 1, rank - 2
+
+
+def _put_gathered_matrices_right(op: graph.MatmulOp) -> None:
+    """A product is the transpose of its operands' transposes, multiplied the other way round."""
+    if not isinstance(op.lhs.owner, graph.GatherOp) or _gathered(op, op.lhs, -2) is None:
+        return
+    build = GraphBuilder(inserter_before(op), op.location)
+    operands = [build.transpose(x, _swap_of(x)) for x in (op.rhs, op.lhs)]
+    shape = [op.type.shape[axis] for axis in _swap_of(op.result)]
+    turned = build.add(graph.MatmulOp(operands, TensorType.of(op.type.element, shape)))
+    replace_by(op, build.transpose(turned, _swap_of(turned)))
+
+
+def _gathered(op: graph.MatmulOp, operand: SSAValue, own_axis: int) -> graph.GatherOp | None:
+    """The gather of matrices that gives the operand. `own_axis` of the result comes from those."""
+    gathered, _ = stored_operand(operand, _swap_of(operand))
     gather = gathered.owner
     if not (isinstance(gather, graph.GatherOp) and gather.along == 0):
         return None
@@ -60,10 +81,10 @@ def _gather_of_matrices(op: graph.MatmulOp) -> graph.GatherOp | None:
         and isinstance(groups, int)
         and 0 < groups <= _MOST_MATRICES
         and sizes.nominal(sizes.product(sides)) >= _SMALLEST_MATRIX
-        and 0 < sizes.nominal(op.type.count // op.type.shape[-1]) <= MAX_POSITIONS // 4
+        and 0 < sizes.nominal(op.type.count // op.type.shape[own_axis]) <= MAX_POSITIONS // 4
     )
     has_an_index_for_each = op.type.shape[:-2] == shape_of(gather.indices)
-    is_its_own = gathered.has_one_use() and op.rhs.has_one_use()
+    is_its_own = gathered.has_one_use() and operand.has_one_use()
     return gather if is_worth_it and has_an_index_for_each and is_its_own else None
 
 

@@ -80,3 +80,10 @@ def test_tall_tiles_pass_verification(tmp_path):
     for tokens in (130, 200):
         inputs = program.random_inputs({"batch": 1, "seq": tokens, "past": 0})
         assert program.run(inputs, verify=True).report.launches == 1
+
+
+def test_gathered_matrices_on_the_left_are_not_copied():
+    inputs = {"ids": np.array([3, 0, -1, 3, 1]), "x": normal(5, 128, 2)}
+    nodes = [node("Gather", "stack ids", "chosen"), node("MatMul", "chosen x")]
+    report = assert_computes(make_model(nodes, inputs, {"stack": normal(4, 160, 128)}), inputs)
+    assert any("grouped_matmul" in kernel.name for kernel in report.kernels)

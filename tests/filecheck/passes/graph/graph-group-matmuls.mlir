@@ -33,3 +33,12 @@ func.func @also_returned(%x: !model.tensor<f16[n, 1, 256]>, %i: !model.tensor<i6
   %y = graph.matmul %x, %e : f16[n, 1, 128]
   func.return %y, %e : !model.tensor<f16[n, 1, 128]>, !model.tensor<f16[n, 256, 128]>
 }
+
+// CHECK-LABEL: @on_the_left
+// CHECK: graph.grouped_matmul
+// CHECK-NOT: graph.matmul
+func.func @on_the_left(%stack: !model.tensor<f32[8, 256, 128]>, %ids: !model.tensor<i64[n]>, %x: !model.tensor<f32[n, 128, 1]>) -> !model.tensor<f32[n, 256, 1]> {
+  %e = graph.gather %stack, %ids axis 0 : f32[n, 256, 128]
+  %y = graph.matmul %e, %x : f32[n, 256, 1]
+  func.return %y : !model.tensor<f32[n, 256, 1]>
+}
