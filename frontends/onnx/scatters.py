@@ -19,7 +19,7 @@ from ...dialects.model import ShapeAttr, tensor_type
 from ...errors import InputError
 from . import integers
 from .formula import Formula
-from .gathers import depends_on_inputs, flat_positions, split_indices
+from .gathers import flat_positions, split_indices
 from .node import Converter, Node
 from .reductions import product_along
 from .values import (
@@ -81,7 +81,7 @@ def _last_of_each_slot(f: Formula, slots: Value, places: sizes.Size) -> Value:
     return f("where", f("equal", values.gather(winners, slots, 0), numbers), slots, -1)
 
 
-def _replaced(f: Formula, problem: _Problem, may_repeat: bool) -> Value:
+def _replaced(f: Formula, problem: _Problem) -> Value:
     values = f.values
     tables, places, run = shape_of(problem.data)
     count = shape_of(problem.slots)[1]
@@ -92,8 +92,7 @@ def _replaced(f: Formula, problem: _Problem, may_repeat: bool) -> Value:
         return f("where", f("less", winners, 0), problem.data, picked)
     starts = f("mul", values.positions((tables, count), 0), known_sizes(places))
     slots = values.reshape(f("add", problem.slots, starts), (tables * count,))
-    if may_repeat:
-        slots = _last_of_each_slot(f, slots, tables * places)
+    slots = _last_of_each_slot(f, slots, tables * places)
     rows = values.reshape(problem.updates, (tables * count, run))
     return _scatter(values, values.reshape(problem.data, (tables * places, run)), slots, rows)
 
@@ -173,9 +172,7 @@ def _solved(node: Node, problem: _Problem, reduction: str) -> Value:
     if sizes.product(shape_of(updates)) == 0:
         return data
     if reduction == "none":
-        # Indices that no input decides are those of an assignment to a slice, and so distinct.
-        may_repeat = not isinstance(slots, SSAValue) or depends_on_inputs(slots)
-        return values.reshape(_replaced(f, problem, may_repeat), shape_of(data))
+        return values.reshape(_replaced(f, problem), shape_of(data))
     if element_of(data).size_bytes > 1:
         return _reduced(f, problem, reduction)
     widened = _Problem(values.cast(data, _I32), slots, values.cast(updates, _I32))

@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from onnx_models import assert_computes, assert_imports, make_model, node, normal
+from onnx_models import (
+    assert_computes,
+    assert_imports,
+    make_model,
+    node,
+    normal,
+    parse,
+)
 
 import sfumato
 
@@ -67,3 +74,16 @@ def test_an_index_outside_its_axis_is_a_fault(reduction):
 def test_the_older_scatter():
     inputs = {"x": normal(3, 5), "i": np.array([[1, 3], [0, 4], [2, 1]]), "u": normal(3, 2, seed=1)}
     assert_imports(make_model([node("Scatter", "x i u", axis=1)], inputs, opset=10), inputs)
+
+
+def test_indices_that_come_from_the_sizes_may_repeat():
+    model = parse("""(float[9, 40] x, float[n, 40] u) => (float y)
+    <int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64[1] last = {1}> {
+      shape = Shape(u)
+      count = Gather(shape, zero)
+      places = Range(zero, count, one)
+      halves = Div(places, two)
+      i = Unsqueeze(halves, last)
+      y = ScatterND(x, i, u)
+    }""")
+    assert_computes(model, {"x": normal(9, 40), "u": normal(15, 40, seed=1)})
