@@ -54,6 +54,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/chips.py
 	$(BIN)/python benchmarks/extrapolation.py
 	$(BIN)/python benchmarks/quantization.py
+	$(BIN)/python benchmarks/cliffs.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/triton_contest.py
 
