@@ -118,6 +118,13 @@ def dimensions_of(size: Size) -> set[str]:
     return {symbol.name for symbol in _unwrap(size).free_symbols}
 
 
+def is_linear_in(size: Size, name: str) -> bool:
+    """Whether it is that dimension times one size plus another, neither of which has it."""
+    if isinstance(size, int) or name not in dimensions_of(size):
+        return True
+    return size.terms is not None and all(names.count(name) <= 1 for names, _ in size.terms)
+
+
 def is_polynomial(size: Size) -> bool:
     """Whether `size` is free of `min`, `max` and `floordiv`."""
     return _terms(size) is not None

@@ -25,6 +25,10 @@ _Results = tuple[list[Value], list[Value]]
 """The last carried values, and the stacked ones."""
 
 
+class _MayEndEarly(Unsupported):
+    """Such a loop may need far fewer trips than its count."""
+
+
 def _branch(node: Node) -> list[Value]:
     """If data decides, both branches run, and the chip selects."""
     branches = [node.attribute(name) for name in ("then_branch", "else_branch")]
@@ -52,6 +56,8 @@ def _rolled_or_unrolled(
         return unroll()
     try:
         return repeat(values, trips, initial, trip)
+    except _MayEndEarly:
+        pass
     except (InputError, NeedsSizes, NeedsValue) as reason:
         if isinstance(trips, int) and trips > MAX_UNROLLED_TRIPS:
             raise Unsupported(
@@ -100,7 +106,7 @@ def _loop(node: Node) -> list[Value]:
     ) -> tuple[list[Value], list[tuple[Value, Size]]]:
         condition, following, steps = run_body(number, carried)
         if isinstance(condition, SSAValue) or not condition.all():
-            raise Unsupported("its condition may end it early")
+            raise _MayEndEarly("its condition may end it early")
         return following, [(step, number) for step in steps]
 
     def unroll() -> _Results:

@@ -26,6 +26,7 @@ def repeat(
     """The last carried values, and the stacks. If it raises, the graph is as it was."""
     name = values.unused_dimension("trip")
     block = Block()
+    earlier_bodies = len(values.loop_bodies)
     try:
         with values.inside_loop(block, name):
             carried = [block.insert_arg(values.type_of(x), len(block.args)) for x in initial]
@@ -37,6 +38,7 @@ def repeat(
             requirements = _requirements(block, name, trips)
     except BaseException:
         block.drop_all_references()
+        del values.loop_bodies[earlier_bodies:]
         raise
     for low, high in requirements:
         values.assume(low, high)
@@ -81,9 +83,7 @@ def _requirements(block: Block, name: str, trips: Size) -> list[tuple[Size, Size
     found: list[tuple[Size, Size]] = []
     for op in [op for op in block.ops if isinstance(op, model.RequireOp)]:
         low, high = op.bounds.data
-        first, second, third = (sizes.substitute(high - low, {name: n}) for n in (1, 2, 3))
-        is_linear = sizes.is_polynomial(high - low) and second - first == third - second
-        if name in sizes.dimensions_of(high - low) and not is_linear:
+        if not sizes.is_linear_in(high - low, name):
             raise Unsupported("a bound in its body is not linear in the trip")
         for end in (1, trips):
             found.append((sizes.substitute(low, {name: end}), sizes.substitute(high, {name: end})))

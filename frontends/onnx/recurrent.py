@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from ...dialects.common.sizes import Size
 from ...errors import InputError
@@ -20,6 +21,8 @@ from .node import Converter, Node
 from .refusals import Unsupported
 from .values import Value, dtype_of, fixed, known_sizes, shape_of
 
+_W, _R, _B, _LENGTHS, _FIRST_STATE, _P = 1, 2, 3, 4, 5, 7
+"""ONNX's inputs: the weights for the input and for the state, the biases, and the peepholes."""
 _Activation = Callable[[Value], Value]
 
 
@@ -51,7 +54,7 @@ class _Direction:
 
     @property
     def width(self) -> int:
-        return fixed(shape_of(self.node[2])[-1])
+        return fixed(shape_of(self.node[_R])[-1])
 
     def own(self, index: int) -> Value | None:
         """This direction's part of an input."""
@@ -76,7 +79,7 @@ class _Direction:
 
 
 def _plain_cell(own: _Direction, given: Value, state: Sequence[Value]) -> list[Value]:
-    return [own.activated(0, own.f("add", given, own.times(state[0], 2, 0, 1)))]
+    return [own.activated(0, own.f("add", given, own.times(state[0], _R, 0, 1)))]
 
 
 def _resets_last(node: Node) -> bool:
@@ -84,28 +87,30 @@ def _resets_last(node: Node) -> bool:
 
 
 def _gru_cell(own: _Direction, given: Value, state: Sequence[Value]) -> list[Value]:
+    """The gates come in the order update, reset, candidate."""
     f = own.f
     (hidden,) = state
-    recurrent = own.times(hidden, 2, 0, 3 if _resets_last(own.node) else 2)
+    recurrent = own.times(hidden, _R, 0, 3 if _resets_last(own.node) else 2)
     update, reset = (
         own.activated(0, f("add", own.gates(given, n), own.gates(recurrent, n))) for n in (0, 1)
     )
     if _resets_last(own.node):
         earlier = own.gates(recurrent, 2)
-        if (biases := own.own(3)) is not None:
+        if (biases := own.own(_B)) is not None:
             earlier = f("add", earlier, own.gates(biases, 5))
         earlier = f("mul", reset, earlier)
     else:
-        earlier = own.times(f("mul", reset, hidden), 2, 2, 1)
+        earlier = own.times(f("mul", reset, hidden), _R, 2, 1)
     candidate = own.activated(1, f("add", own.gates(given, 2), earlier))
     return [f("add", f("mul", f("sub", 1, update), candidate), f("mul", update, hidden))]
 
 
 def _lstm_cell(own: _Direction, given: Value, state: Sequence[Value]) -> list[Value]:
+    """The gates come in the order input, output, forget, cell."""
     f = own.f
     hidden, cell = state
-    recurrent = own.times(hidden, 2, 0, 4)
-    peepholes = own.own(7)
+    recurrent = own.times(hidden, _R, 0, 4)
+    peepholes = own.own(_P)
 
     def total(gate: int) -> Value:
         return f("add", own.gates(given, gate), own.gates(recurrent, gate))
@@ -133,8 +138,8 @@ class _Kind:
 def _projected_inputs(kind: _Kind, own: _Direction, x: Value) -> Value:
     """With both biases, but for the one that a GRU's reset gate scales."""
     values = own.node.values
-    projected = own.times(x, 1, 0, kind.gates)
-    if (biases := own.own(3)) is None:
+    projected = own.times(x, _W, 0, kind.gates)
+    if (biases := own.own(_B)) is None:
         return projected
     recurrent = own.gates(biases, kind.gates, kind.gates)
     if kind.cell is _gru_cell and _resets_last(own.node):
@@ -160,15 +165,19 @@ def _recurrent(kind: _Kind, node: Node) -> list[Value]:
     each = len(kind.activations)
     directions = [_Direction(node, n, activations[n * each :]) for n in range(len(backwards))]
     width = directions[0].width
-    if shape_of(node[2]) != (len(directions), kind.gates * f.get("hidden_size", width), width):
+    if shape_of(node[_R]) != (len(directions), kind.gates * f.get("hidden_size", width), width):
         raise InputError("its recurrent weights do not suit its direction and hidden_size")
     projected = [_projected_inputs(kind, own, x) for own in directions]
-    lengths = node.optional(4)
+    lengths = node.optional(_LENGTHS)
     if lengths is not None:
-        lengths = values.reshape(values.resize(lengths, 0, batch), (batch, 1))
+        values.agree(batch, shape_of(lengths)[0])
+        # A gather of the possible lengths reports one that is too long.
+        possible = values.positions((steps + 1,), 0, on_chip=isinstance(lengths, SSAValue))
+        checked = values.gather(possible, values.resize(lengths, 0, batch), 0)
+        lengths = values.reshape(checked, (batch, 1))
 
     def initial(own: _Direction, state: int) -> Value:
-        if (given := node.optional(5 + state)) is None:
+        if (given := node.optional(_FIRST_STATE + state)) is None:
             return values.broadcast(np.zeros((), dtype_of(x)), (batch, width))
         values.agree(batch, shape_of(time_first(given))[1])
         return values.resize(values.gather(time_first(given), np.array(own.number), 0), 0, batch)

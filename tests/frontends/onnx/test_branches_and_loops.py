@@ -225,3 +225,46 @@ def test_a_shape_may_come_from_any_operation_on_constants():
       y = Tile(x, repeats)
     }""")
     assert_computes(model, {"x": normal(2, 3)})
+
+
+def test_an_index_that_is_not_linear_in_the_trip():
+    """The index is 0 on all trips but one, where it counts from the end."""
+    model = parse("""(float[3, 8] x, float s) => (float y)
+    <int64 m = {5}, int64 one = {1}, int64 two = {2}, int64 four = {4}> {
+      y = Loop(m, , s) <body = g (int64 i, bool c, float old) => (bool c2, float new) {
+        c2 = Identity(c)
+        a = Sub(i, one)
+        b = Sub(i, two)
+        d = Sub(i, four)
+        ia = Mul(i, a)
+        bd = Mul(b, d)
+        index = Mul(ia, bd)
+        row = Gather(x, one)
+        picked = Gather(row, index)
+        new = Add(old, picked)
+      }>
+    }""")
+    assert_computes(model, {"x": normal(3, 8), "s": np.zeros((), np.float32)})
+
+
+def test_a_condition_may_end_a_loop_long_before_its_count():
+    model = parse("""(float[4] s) => (float y) <int64 m = {5000}, int64 three = {3}, bool go = {1}> {
+      y = Loop(m, go, s) <body = g (int64 i, bool c, float[4] old) => (bool c2, float[4] new) {
+        c2 = Less(i, three)
+        new = Tanh(old)
+      }>
+    }""")
+    assert_computes(model, {"s": normal(4)})
+
+
+def test_the_lengths_of_sequences_are_checked():
+    def rnn(lengths):
+        inputs = {"x": normal(3, 2, 4), "lengths": np.int32(lengths)}
+        weights = {"w": normal(1, 5, 4), "r": normal(1, 5, 5)}
+        model = make_model([node("RNN", "x w r _ lengths", hidden_size=5)], inputs, weights)
+        return sfumato.compile(model).run(inputs)
+
+    with pytest.raises(sfumato.InputError, match="the sizes 2 and 3 do not agree"):
+        rnn([1, 2, 3])
+    with pytest.raises(sfumato.Fault, match="index 9 is outside"):
+        rnn([1, 9])
