@@ -14,7 +14,8 @@ from .choices import Choices
 def still_fitting(choices: Choices, fused: ModuleOp) -> tuple[Choices, list[str]]:
     """The choices that `fused` can take, and the names of the kernels whose choices it cannot.
 
-    Some copies have become one kernel since such a file was written, and some gathers lookups.
+    Since such a file was written, nested concats have become one kernel, and some gathers have
+    become lookups.
     """
     fitting = {op.family_name for op in fused.ops if isinstance(op, tile.KernelOp)}
     names = kernel_names(fused)

@@ -159,3 +159,8 @@ def test_a_tuning_file_from_before_kernel_forms_keeps_its_kernels(run, tmp_path)
     assert [x.blocks for x in report.kernels if x.name == "matmul_add_relu"] == [1]
     (warning,) = report.warnings
     assert "has choices for copy, copy_9, which fit no kernel" in warning
+
+    assert run("tune m.onnx --trials 3 -o t.json")[0] == 0
+    resumed = json.loads((tmp_path / "t.json").read_text())["trials"][1]
+    assert list(resumed["choices"]["kernels"]) == ["matmul_add_relu"]
+    assert resumed["time_us"] > 0

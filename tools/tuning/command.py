@@ -19,6 +19,7 @@ from ...api.tuning.file import (
     timing_digest,
     write_tuning,
 )
+from ...api.tuning.migration import still_fitting
 from ...dialects.model import binding
 from ...errors import InputError
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
@@ -29,7 +30,7 @@ from ..progress import Status
 from ..shared_options import Shared
 from ..summary import print_rows, print_table, standard_output
 from .search import Search, fastest
-from .trials import run_trial, survey, time_choices
+from .trials import fused_model, run_trial, survey, time_choices
 
 _SMALLEST_BATCH = 4
 
@@ -69,6 +70,9 @@ def start(path: Path, subject: Subject, job: Job, dims: Mapping[str, int]) -> Tu
             raise InputError(f"{path} was tuned with {key} {before.get(key)}, not {now[key]}")
     except InputError as error:
         raise InputError(f"{error}\nit is left as it is; give another -o, or remove it") from None
+    if earlier.predates_kernel_forms:
+        best, _ = still_fitting(earlier.best, fused_model(job).module)
+        return Tuning(subject, dims, conditions, best, [], timing)
     if earlier.timing != timing:
         return Tuning(subject, dims, conditions, earlier.best, [], timing)
     return earlier

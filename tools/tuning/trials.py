@@ -52,7 +52,7 @@ def _split_pipeline(job: Job, choices: Choices) -> tuple[list[ModulePass], list[
 
 
 @lru_cache(maxsize=2)
-def _fused(job: Job) -> Model:
+def fused_model(job: Job) -> Model:
     """The model just before its schedules are chosen."""
     level = level_of(job.model.module)
     if level == "aicore":
@@ -68,7 +68,7 @@ def _fused(job: Job) -> Model:
 
 def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
     """The kernels to tune, and whether they are merged into a SuperKernel."""
-    module = _fused(job).module
+    module = fused_model(job).module
     target = target_of(module)
     cubes = cube_cores_of(module, target)
     vectors = cubes * target.chip.vector_cores_per_cube
@@ -108,7 +108,7 @@ def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
 @lru_cache(maxsize=2)
 def _kernels_alone(job: Job) -> dict[str, ModuleOp]:
     """A module for each generated kernel, in which a choice is quickly found not to fit."""
-    module = _fused(job).module
+    module = fused_model(job).module
     body = interface.entry_function(module).body
     requirements = [op for op in body.ops if isinstance(op, model.RequireOp)]
     fusions = {name: fusion for fusion, name in kernel_names(module).items()}
@@ -146,7 +146,7 @@ def _fits(job: Job, name: str, choice: KernelChoice) -> bool:
 
 def time_choices(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     """Time all the choices as they are. Any error is raised."""
-    fused = _fused(job)
+    fused = fused_model(job)
     target = job.options["target"]
     cores = job.options["cores"]
     program = compile(fused, target, cores=cores, pipeline=_split_pipeline(job, choices)[1])
