@@ -15,7 +15,7 @@ from ...targets import Target
 from ..graph.axis_roles import Roles
 from ..graph.cube_epilogue import match_cube_epilogue
 from ..graph.space import Space
-from ..graph.tile_counts import TileCounts, Transfer
+from ..graph.tile_counts import MIN_ITEM_ELEMENTS, TileCounts, Transfer
 from .prices import (
     cube_tile_cycles,
     handover_cycles,
@@ -25,12 +25,10 @@ from .prices import (
 )
 from .trials import Dimensions
 
-_FEWEST_ELEMENTS = 1024
-"""The planner gives no core less than this."""
 _SLOTS = 2
 _USUAL_CUBE_TILE = 128, 256, 256
-_TRANSPOSE_REPEATS = 16
-"""For a square of 16 x 16, with its bank conflicts."""
+_REPEATS_FOR_A_SQUARE = 16
+"""To transpose 16 x 16 elements, with its bank conflicts."""
 
 
 def kernel_cycles(
@@ -45,7 +43,7 @@ def kernel_cycles(
         _port_cycles(target, counts.loads(), is_load=True),
         _port_cycles(target, counts.stores(), is_load=False),
     ]
-    pieces = counts.tiles * max(math.prod(counts.shape) / _FEWEST_ELEMENTS, 1)
+    pieces = counts.tiles * max(math.prod(counts.shape) / MIN_ITEM_ELEMENTS, 1)
     cores = min(max(pieces, 1), cubes * target.chip.vector_cores_per_cube)
     # Only from a core's second tile on do the pipes overlap.
     alone = min(counts.tiles / cores, 1)
@@ -92,7 +90,7 @@ def _port_cycles(target: Target, transfers: Iterable[Transfer], is_load: bool) -
         busy += max(moving, transfer.instructions * port.min_gm_cycles)
         if transfer.is_transposed:
             squares = ceil_div(transfer.runs, FRACTAL_ROWS) * ceil_div(transfer.run_bytes, 64)
-            busy += squares * _TRANSPOSE_REPEATS * target.vector.repeat_cycles
+            busy += squares * _REPEATS_FOR_A_SQUARE * target.vector.repeat_cycles
             busy += (transfer.instructions - 1) * latency
     return max(busy, latency / _SLOTS)
 

@@ -16,8 +16,8 @@ from .prices import (
     work_by_axes,
 )
 
-_TRANSPOSE_REPEATS = 1.5
-"""For each block of a row, with the bank conflicts."""
+_REPEATS_FOR_A_BLOCK = 1.5
+"""To transpose one block of a row, with the bank conflicts."""
 
 
 def vector_kernel_cycles(target: Target, cores: int, space: Space, host: HostBuilder) -> float:
@@ -73,7 +73,7 @@ def copy_of_runs_cycles(target: Target, cubes: int, runs: int, run_bytes: int) -
 
 def transposed_copy_cycles(target: Target, cubes: int, rows: int, columns: int) -> float:
     """A further kernel that turns columns into so many short rows, and packs them."""
-    repeats = rows * (1 + _TRANSPOSE_REPEATS * ceil_div(columns, FRACTAL_ROWS))
+    repeats = rows * (1 + _REPEATS_FOR_A_BLOCK * ceil_div(columns, FRACTAL_ROWS))
     cores = cubes * target.chip.vector_cores_per_cube
     return further_kernel_cycles(target, cubes) + repeats * target.vector.repeat_cycles / cores
 

@@ -62,7 +62,8 @@ def biased_product(op: graph.GraphOp) -> graph.ProductOp | None:
     for sums, bias in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
         sums = without_reshapes(sums)
         if isinstance(sums.owner, graph.ProductOp) and sums.has_one_use():
-            is_a_row = tensor_type(bias).count == sums.owner.type.shape[-1] != op.type.count
+            count = tensor_type(bias).count
+            is_a_row = count == sums.owner.type.shape[-1] and count != op.type.count
             return sums.owner if is_a_row else None
     return None
 

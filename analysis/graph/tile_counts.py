@@ -17,6 +17,8 @@ from .space import Node, Space, Store
 
 STRIDED_COLUMNS = 128
 """The width of a tile that is transposed on its way from or to memory."""
+MIN_ITEM_ELEMENTS = 1024
+"""Less than this on a core is not worth starting the core."""
 _LONGEST_PACKED_ROW_BYTES = 64
 _FEWEST_PACKED_ROWS = 32
 _USUAL_ELEMENTS = 8192

@@ -166,7 +166,9 @@ class _Prices:
         copying += transposed_copy_cycles(self.target, self.cores, pixels, channels)
         if not self.layer.is_planar:
             copying += self._transposed_image()
-        return copying + self._convolution(Patches(joined(down), across, channels, channels))
+        # Kernels rearrange the filters, even if those are weights.
+        prices = replace(self, layer=replace(self.layer, has_weights=False))
+        return copying + prices._convolution(Patches(joined(down), across, channels, channels))
 
     def to_channels_last(self) -> float:
         """What the other forms need first."""

@@ -26,6 +26,7 @@ from ..cost.vector import shortest_row_to_split, vector_kernel_cycles
 from ..graph.axis_roles import Roles, tile_extents
 from ..graph.one_pass import reduction_passes
 from ..graph.space import Node, Space
+from ..graph.tile_counts import MIN_ITEM_ELEMENTS
 from .machine import Machine
 from .planner import expect_room, known_or_auto
 from .vector_tiles import Shape2D, VectorTileFinder
@@ -34,8 +35,6 @@ L2_SHARES = 31
 """A kernel keeps so many 31sts of its results in L2. A prime count spreads them over all cores."""
 _L2_FILL = 0.95
 """The sets of L2 fill unevenly."""
-_MIN_ITEM_ELEMENTS = 1024
-"""Less than this on a core is not worth starting the core."""
 _OVERLAPPED_WAVES = 8
 _OVERLAPPED_ELEMENTS = 8192
 """Nothing hides a core's first load and last store, so it takes several tiles if each is large."""
@@ -253,7 +252,7 @@ class VectorPlanner:
             wanted = maximum(tiles, waves * cores // other_items, 1)
             across = maximum(minimum(steps[other], extents[other]), 1)
             # A row with an index of its own waits for that, which takes as long as many elements.
-            fewest = 1 if self.axes[side] in indexed else ceil_div(_MIN_ITEM_ELEMENTS, across)
+            fewest = 1 if self.axes[side] in indexed else ceil_div(MIN_ITEM_ELEMENTS, across)
             even = maximum(ceil_div(extents[side], wanted), fewest)
             steps[side] = minimum(round_up(maximum(even, 1), granule), largest[side])
 

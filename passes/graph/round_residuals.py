@@ -25,6 +25,7 @@ class RoundResidualsPass(ModulePass):
     The cube then hands half as many bytes to the vector cores, which otherwise takes longer than
     the sum itself. The values are those of two kernels, with the sums stored between them. It takes
     a matmul or convolution with up to 1024 terms in a sum, and the cast goes behind its bias.
+    Run it after `graph-fold`, which would drop a cast between equal types.
     """
 
     name = "graph-round-residuals"

@@ -32,8 +32,10 @@ class FusePass(ModulePass):
 
     An operation also stays out if the cost model says that two kernels are faster than one. That
     happens if it would cut the group into many small tiles, make its transfers strided, or be
-    computed many times over. A transpose that stays out is then offered to its own producer.
-    `cost-model=false` fuses whatever can be one kernel.
+    computed many times over. A transpose that does not fuse into its consumer may fuse into its
+    producer's store. A bias, a cast or a gated pair's work is left to the matmul that produces its
+    operand, if that runs in another kernel and does it for less. `cost-model=false` turns off the
+    rules of this paragraph.
 
     The two matmuls of a feed-forward block fuse like attention's, if it has few rows and weights
     that one core loads sooner than two kernels could hand over. `feed-forward=false` stops that.

@@ -33,7 +33,7 @@ from ....dialects.common.editing import inserter_before, remove_dead_code
 from ....dialects.common.emitter import ceil_div
 from ....dialects.common.traversal import users, users_through
 from ....dialects.model import ConstantOp, WeightOp
-from .planner import GroupPlanner, Plan
+from .planner import GroupPlanner, Part, Plan
 
 _LONGEST_ROW_IN_UB = 16384
 _PROLOGUE_TILE = 256
@@ -166,7 +166,7 @@ class Fuser:
                     plan = self.planner.plan(group.members.union(joining), group.outputs)
                 except NotFusable:
                     continue
-                if not plan[0][0].of_kind("reduce") and self.is_faster_apart(group, link, plan):
+                if not plan[0].space.of_kind("reduce") and self.is_faster_apart(group, link, plan):
                     break
                 group.plan = plan
                 group.members.update(joining)
@@ -203,7 +203,7 @@ class Fuser:
             plan = self.planner.plan(group.members.union(joining), outputs)
         except NotFusable:
             return []
-        is_chain = group.plan[0][1].chain is not None
+        is_chain = group.plan[0].roles.chain is not None
         if not is_chain and any(_has_prologue(*part) for part in plan):
             return []
         if self.planner.weighs_costs and _is_better_as_an_epilogue(op, group):
@@ -212,7 +212,7 @@ class Fuser:
             return []
         if not is_chain and self.is_faster_apart(group, joining, plan):
             return []
-        if isinstance(op, graph.ProductOp) and plan[0][1].siblings:
+        if isinstance(op, graph.ProductOp) and plan[0].roles.siblings:
             others = [x for x in group.members if isinstance(x, graph.ProductOp)]
             if not loads_well_in_narrow_tiles(op) or any(
                 widens_bytes(x.rhs) for x in (op, *others)
@@ -233,17 +233,15 @@ class Fuser:
         except NotFusable:
             return False
 
-    def is_better_stored(
-        self, op: graph.GraphOp, before: tuple[Space, Roles], after: tuple[Space, Roles]
-    ) -> bool:
+    def is_better_stored(self, op: graph.GraphOp, before: Part, after: Part) -> bool:
         """Whether it is a view of attention's result that would cut a matmul's rows into batches.
 
         Attention stores its result in any order at no cost.
         """
         return (
             isinstance(op, graph.ViewOp)
-            and before[0].kind == "matmul"
-            and len(after[1].outer) > len(before[1].outer)
+            and before.space.kind == "matmul"
+            and len(after.roles.outer) > len(before.roles.outer)
             and isinstance(maker := op.source.owner, Operation)
             and bool(self.links_to.get(maker))
         )
@@ -296,9 +294,9 @@ class Fuser:
             if (
                 len(producer.outputs) > 1
                 or len(readers) != 1
-                or producer.plan[0][0].dot is not None
-                or readers[0].plan[0][1].chain is not None
-                or readers[0].plan[0][0].dot is None
+                or producer.plan[0].space.dot is not None
+                or readers[0].plan[0].roles.chain is not None
+                or readers[0].plan[0].space.dot is None
                 or all(op in self.free for op in producer.members)
                 or any(not isinstance(user, graph.GraphOp) for user in users(value))
             ):
@@ -316,16 +314,18 @@ class Fuser:
                 plan = self.planner.plan(consumer.members | producer.members, consumer.outputs)
             except NotFusable:
                 continue
-            apart = [consumer.plan, producer.plan]
-            if is_needed or (
-                _prologue_pays(*plan[0]) and not self.planner.is_faster_apart(plan, apart.copy)
-            ):
+            if is_needed or self.pays_as_a_prologue(producer, consumer, plan):
                 consumer.members |= producer.members
                 consumer.plan = plan
                 self.groups.remove(producer)
                 for source in self.inputs_of(producer):
                     others = [g for g in self.readers[source] if g not in (producer, consumer)]
                     self.readers[source] = [*others, consumer]
+
+    def pays_as_a_prologue(self, producer: _Group, consumer: _Group, joined: Plan) -> bool:
+        if not _prologue_pays(*joined[0]):
+            return False
+        return not self.planner.is_faster_apart(joined, lambda: [consumer.plan, producer.plan])
 
     def outline(
         self, group: _Group, anchor: Operation, replacements: dict[SSAValue, SSAValue]
@@ -348,11 +348,12 @@ class Fuser:
 
 
 def _is_better_as_an_epilogue(op: graph.GraphOp, group: _Group) -> bool:
-    """Whether the kernel of a matmul that cannot join the group does the operation for less.
+    """Whether to leave the operation to the matmul that produces its operand.
 
-    The cube adds a bias and rounds at no cost. Other work goes on beside the cube, and may leave
-    fewer bytes to store. A reduction along a long row would load the wider ones, and do that work,
-    once for each pass.
+    The cube adds a bias at no cost, so that is left if this group has a matmul with another left
+    operand. A reduction leaves a 16-bit cast and the work of a gated pair, which the matmul's
+    kernel does beside the cube. If its rows are long, it also leaves work that narrows the sums,
+    which it would otherwise load and do again for each pass.
     """
     space, _ = group.plan[0]
     if space.kind == "matmul" and (product := biased_product(op)) is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
@@ -21,7 +22,14 @@ from ....targets import Target
 
 _TRIAL_SIZES = 1, 64, 256
 
-Plan = list[tuple[Space, Roles]]
+
+class Part(NamedTuple):
+    space: Space
+    roles: Roles
+
+
+Plan = list[Part]
+"""One part, or one for each part of a concat."""
 
 
 class GroupPlanner:
@@ -52,7 +60,7 @@ class GroupPlanner:
     def plan_of_any_size(self, members: Iterable[Operation], outputs: Sequence[SSAValue]) -> Plan:
         in_order = sorted(members, key=self.position.__getitem__)
         spaces, _ = self.tracings.describe(in_order, outputs)
-        return [(space, self.roles_of(space)) for space in spaces]
+        return [Part(space, self.roles_of(space)) for space in spaces]
 
     def is_faster_apart(self, joined: Plan, apart: Callable[[], Sequence[Plan]]) -> bool:
         """Whether the kernels `apart`, with the waits between them, beat the one that is `joined`.

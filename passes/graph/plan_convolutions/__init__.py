@@ -41,8 +41,10 @@ class PlanConvolutionsPass(ModulePass):
       channels come first, since the copy that puts them last can do the joining.
     - `copied`: it stays as it is. That suits small images, since a tile then spans several.
 
-    A named batch is tried at 1, 8 and 64. A stencil needs 8 channels or more, and at most 32
-    positions along a line. Pooling along one axis whose windows need no padding stays a reduction.
+    A forced form that the chip cannot run gives `copied`. A named batch is tried at 1, 8 and 64.
+    A stencil needs 8 channels or more, of two bytes or more. Along a line, its window may have 32
+    positions, which reach at most 64 steps ahead. Pooling along one axis whose windows need no
+    padding stays a reduction.
     """
 
     name = "graph-plan-convolutions"
