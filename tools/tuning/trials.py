@@ -1,6 +1,6 @@
 """What a worker does for a search: find the kernels, and time a set of choices."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from ...api.compiler import compile
 from ...api.options import level_of
 from ...api.tuning.choices import Choices, KernelChoice, first_choosing_pass
 from ...api.tuning.file import Trial
-from ...dialects import aicore, model, tile
+from ...dialects import aicore, graph, model, tile
 from ...dialects.common import sizes
 from ...dialects.model import interface
 from ...errors import Fault, InputError
@@ -66,25 +66,31 @@ def fused_model(job: Job) -> Model:
     return Model(compile(job.model, to=level, **options).module, job.model.weights)
 
 
+def _paired_fusions(
+    module: ModuleOp, copy: ModuleOp
+) -> Iterator[tuple[ProgramPlanning, graph.FusionOp, ProgramPlanning, graph.FusionOp]]:
+    """Each fusion of the model and of its loops, with its function's planning, in both modules."""
+    for functions in zip(interface.functions(module), interface.functions(copy), strict=True):
+        own, other = map(ProgramPlanning, functions)
+        for fusion, copied in zip(own.traced, other.traced, strict=True):
+            yield own, fusion, other, copied
+
+
 def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
     """The kernels to tune, and whether they are merged into a SuperKernel."""
     module = fused_model(job).module
     target = target_of(module)
     cubes = cube_cores_of(module, target)
     vectors = cubes * target.chip.vector_cores_per_cube
-    function = interface.entry_function(module)
-
-    fixed = interface.entry_function(module.clone())
-    for op in fixed.walk():
+    at_sizes = module.clone()
+    for op in at_sizes.walk():
         substitute_sizes(op, dims)
-    planning = ProgramPlanning(function)
-    fixed_planning = ProgramPlanning(fixed)
-    fixed_fusions = dict(zip(planning.traced, fixed_planning.traced, strict=True))
+    names = kernel_names(module)
 
     found: dict[str, Tunable] = {}
-    for fusion, name in kernel_names(module).items():
-        at_these_sizes = fixed_fusions[fusion]
-        if name in found or not fixed_planning.traced[at_these_sizes].spaces:
+    for planning, fusion, fixed_planning, at_these_sizes in _paired_fusions(module, at_sizes):
+        name = names.get(fusion)
+        if name is None or name in found or not fixed_planning.traced[at_these_sizes].spaces:
             continue
         planner = planning.planner(fusion)
         kind = planner.space.kind
@@ -96,12 +102,12 @@ def survey(job: Job, dims: Mapping[str, int]) -> tuple[list[Tunable], bool]:
         cores = vectors if kind == "vector" else cubes
         found[name] = Tunable(name, kind, start.tile, extents, cores)
 
-    launches = [op for op in function.walk() if isinstance(op, tile.LaunchOp)]
+    launches = [op for op in module.walk() if isinstance(op, tile.LaunchOp)]
     for kernel in filter(None, (launch.find_kernel() for launch in launches)):
         has_matmul = any(isinstance(op, tile.MatmulOp) for op in kernel.walk())
         name = kernel.family_name
         found[name] = Tunable(name, "given", (), (), cubes if has_matmul else vectors)
-    count = len(planning.traced) + len(launches)
+    count = len(names) + len(launches)
     return list(found.values()), count > 1 and "superkernel" not in job.disable
 
 

@@ -268,3 +268,11 @@ def test_the_lengths_of_sequences_are_checked():
         rnn([1, 2, 3])
     with pytest.raises(sfumato.Fault, match="index 9 is outside"):
         rnn([1, 9])
+
+
+def test_the_kernels_in_a_loop_are_tuned(run, tmp_path):
+    (tmp_path / "loop.onnx").write_bytes(parse(STEPS).SerializeToString())
+    status, output = run("tune loop.onnx --dim n=4 --trials 4 -o t.json")
+    assert status == 0, output
+    assert "tanh" in (tmp_path / "t.json").read_text()
+    assert_computes(parse(STEPS), steps(5), tuning="t.json")
