@@ -121,6 +121,9 @@ def _multi_head_attention(node: Node) -> list[Value]:
             first += width
             operands.append(split_heads(node, x, heads))
     query, *present = operands
+    if node.attributes.get("unidirectional"):
+        # The operation does not say where the mask lies if the counts of new tokens differ.
+        values.agree(shape_of(query)[2], shape_of(present[0])[2])
     past: Size = 0
     if node.optional(6) is not None:
         past = shape_of(node[6])[2]
