@@ -138,7 +138,8 @@ def _vector_roles(space: Space) -> Roles:
         rows = _widest(
             space, across or (together if space.of_kind("gather") else []) or others, NO_ROWS
         )
-    if not any(part.index_source >= 0 for part in (*space.nodes, *space.stores)) and not barred:
+    is_indexed = any(part.index_source >= 0 for part in (*space.nodes, *space.stores))
+    if not is_indexed and not space.of_kind("table"):
         rows, columns = _unless_far_worse(space, rows, columns)
     return Roles(rows, columns, tuple(axis for axis in axes if axis not in (rows, columns)))
 
@@ -146,7 +147,7 @@ def _vector_roles(space: Space) -> Roles:
 def _unless_far_worse(space: Space, rows: int, columns: int) -> tuple[int, int]:
     """These axes, unless another pair needs far fewer transfers."""
     axes = space.parallel_axes + ([] if space.inner is None else [space.inner])
-    if len(axes) <= 2 or space.of_kind("lookup"):
+    if len(axes) <= 2:
         return rows, columns
     names = {name for extent in space.extents for name in sizes.dimensions_of(extent)}
     dimensions = dict.fromkeys(names, sizes.NOMINAL_DIMENSION)

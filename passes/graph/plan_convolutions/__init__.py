@@ -17,7 +17,7 @@ from ....dialects.graph.images import window_settings
 from ....dialects.model import TensorType, interface, is_plain_weight
 from .rewrites import convolved, image_of
 
-_FEWEST_CHANNELS = 8
+_FEWEST_CHANNELS = 2
 _WIDEST_STENCIL = 32
 """The positions along a line are unrolled."""
 _LONGEST_HALO = 64
@@ -42,7 +42,7 @@ class PlanConvolutionsPass(ModulePass):
     - `copied`: it stays as it is. That suits small images, since a tile then spans several.
 
     A forced form that the chip cannot run gives `copied`. A named batch is tried at 1, 8 and 64.
-    A stencil needs 8 channels or more, of two bytes or more. Along a line, its window may have 32
+    A stencil needs 2 channels or more, of two bytes or more. Along a line, its window may have 32
     positions, which reach at most 64 steps ahead. Pooling along one axis whose windows need no
     padding stays a reduction.
     """

@@ -31,15 +31,15 @@ func.func @pooling(%x: !model.tensor<f16[n, 15, 15, 32]>) -> !model.tensor<f16[4
   func.return %y : !model.tensor<f16[49*n, 1, 32]>
 }
 
-// Three channels are too few for a stencil, and a plain matmul has no windows.
+// One channel is too few for a stencil, and a plain matmul has no windows.
 // CHECK-LABEL: @stays
 // CHECK-NOT: graph.stencil
 // CHECK: graph.reduce
 // CHECK-NEXT: graph.matmul
-func.func @stays(%x: !model.tensor<f16[1, 15, 15, 3]>, %a: !model.tensor<f16[64, 64]>) -> (!model.tensor<f16[49, 1, 3]>, !model.tensor<f16[64, 64]>) {
-  %windows = graph.windows %x axis 1 steps [2, 2] dilations [1, 1] : f16[1, 7, 7, 3, 3, 3]
-  %terms = graph.reshape %windows : f16[49, 9, 3]
-  %y = graph.reduce %terms kind max axis 1 : f16[49, 1, 3]
+func.func @stays(%x: !model.tensor<f16[1, 15, 15, 1]>, %a: !model.tensor<f16[64, 64]>) -> (!model.tensor<f16[49, 1, 1]>, !model.tensor<f16[64, 64]>) {
+  %windows = graph.windows %x axis 1 steps [2, 2] dilations [1, 1] : f16[1, 7, 7, 3, 3, 1]
+  %terms = graph.reshape %windows : f16[49, 9, 1]
+  %y = graph.reduce %terms kind max axis 1 : f16[49, 1, 1]
   %z = graph.matmul %a, %a : f16[64, 64]
-  func.return %y, %z : !model.tensor<f16[49, 1, 3]>, !model.tensor<f16[64, 64]>
+  func.return %y, %z : !model.tensor<f16[49, 1, 1]>, !model.tensor<f16[64, 64]>
 }
