@@ -18,6 +18,8 @@ MAX_WIDTH = 1024
 """The longest side of any tile."""
 _SHARERS_OF_A_MISS = 2
 """Even with a stagger, about so many cores wait for one line from HBM. Fitted to the runtime."""
+_SHARERS_IN_STEP = 3
+"""The same without a stagger."""
 _STAGGER = 8
 """As many cores share a panel at most, where the result is several tiles high and wide."""
 _FEWEST_ROWS_TO_STAGGER = 128
@@ -196,7 +198,9 @@ def _tile_load_cycles(
             hitting, missing = _image_cycles(target, problem, problem.patches, step, k_step)
         else:
             hitting, missing = _panel_cycles(target, problem, operand, step, extent)
-        waiting = minimum(sharers, 1 + _is_large(problem) * (_SHARERS_OF_A_MISS - 1))
+        # A matmul with a named number of rows is never staggered.
+        in_step = _SHARERS_OF_A_MISS if isinstance(problem.m, int) else _SHARERS_IN_STEP
+        waiting = minimum(sharers, 1 + _is_large(problem) * (in_step - 1))
         return hitting + maximum(missing - hitting, 0) * waiting // maximum(sharers, 1)
 
     left = panel_cycles(problem.left, m_step, problem.m, ceil_div(problem.n, n_step))
