@@ -33,6 +33,8 @@ DISPUTED = {
 }
 """Tests whose stored output we doubt. So is one in f16 if ours is nearer to float64."""
 _TYPES = ("float32", "float16", "bfloat16", "int64", "int32", "int8", "uint8", "bool")
+_BF16_RTOL = 2**-6
+"""ONNX's own runner (onnx/backend/test/runner) allows a bf16 output this much."""
 _NODE = re.compile(r"^.*node '[^']*' \((\w+)\)")
 _TYPE = r"\1"
 _CODES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in _TYPES}
@@ -80,7 +82,8 @@ def _arrays(infos: Iterable[onnx.ValueInfoProto], values: Iterable[Any]) -> dict
 def _difference(found: Array, expected: Array, case: Any) -> str:
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
-    agrees = np.isclose(found, expected, case.rtol, case.atol, equal_nan=True)
+    rtol = max(case.rtol, _BF16_RTOL) if expected.dtype.name == "bfloat16" else case.rtol
+    agrees = np.isclose(found, expected, rtol, case.atol, equal_nan=True)
     return "" if agrees.all() else f"has {found[~agrees][0]} for {expected[~agrees][0]}"
 
 
@@ -125,7 +128,7 @@ def table_text(outcomes: Sequence[Outcome], operations: Iterable[str], target: s
         "# ONNX operations",
         "",
         f"`sfumato conformance -o` generates this page, from the node tests of onnx "
-        f"{onnx.__version__} on `{target}`, at their own tolerances. It takes those in "
+        f"{onnx.__version__} on `{target}`, at the tolerances of its own runner. It takes those in "
         f"{', '.join(_TYPES)}: {_counts(outcomes)}. A test counts for each operation in it. All "
         f"operations are supported from opset {MIN_OPSET} on.",
         "",
