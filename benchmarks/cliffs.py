@@ -3,7 +3,8 @@
     python benchmarks/cliffs.py cases            # inputs that were once slow
     python benchmarks/cliffs.py graphs 1000      # seeded random graphs
     python benchmarks/cliffs.py sizes            # single layers over sweeps of a size
-    python benchmarks/cliffs.py batches          # a decode step of the 1B shape, batches 1 to 300
+    python benchmarks/cliffs.py batches          # a decode step of the 1B shape, up to batch 300
+    python benchmarks/cliffs.py batches all      # the same at every batch, which takes an hour
     python benchmarks/cliffs.py compile          # wall time of compiling ten times as much
 
 It lists each kernel that is far from its bound, each program that is slower fused than unfused or
@@ -156,6 +157,11 @@ def sizes():
                 print(f"  {own:.1f} us at {size}, but {times[number - 1]:.1f} at {size - 1}")
 
 
+EDGES = sorted({1, 2, 4, 8, *range(16, 300, 16), *range(24, 300, 24), 299})
+"""Tiles grow by 16 rows, and a wave of work has 24 or 48 items."""
+AT_EDGES = sorted({batch + more for batch in EDGES for more in (0, 1)})
+
+
 def steps_of(job):
     scheme, batches = job
     program = sfumato.compile(ONE_B, dtype="bf16", quantize=scheme)
@@ -165,7 +171,7 @@ def steps_of(job):
 
 
 def batches(*listed):
-    swept = list(map(int, listed)) or list(range(1, 301))
+    swept = list(range(1, 301)) if listed == ("all",) else list(map(int, listed)) or AT_EDGES
     schemes = None, "w8a16", "w8a8"
     found = in_parallel(steps_of, [(scheme, swept) for scheme in schemes])
     (plain, plain_prefill), *_ = found
@@ -181,7 +187,7 @@ def batches(*listed):
             f"takes at most {share:.2f} of bf16's, at batch {worst}. The prefill is "
             f"{plain_prefill / prefill:.2f} times as fast as bf16's."
         )
-        if listed:
+        if len(swept) < 100:
             print(
                 "  us:", *(f"{n}: {own:.0f}" for n, own in zip(swept, times, strict=True)), sep="  "
             )
