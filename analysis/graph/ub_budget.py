@@ -136,7 +136,8 @@ class UbBudget:
 
     def _packed_bytes(self, element: Element, access: Access, shape: tuple[int, int]) -> int:
         """A dense store of short rows leaves from a buffer of its own."""
-        for side, axis in enumerate(self.axes):
+        # A tile of one row is stored as it lies, and any other may be transposed first.
+        for side, axis in enumerate(self.axes if shape[0] > 1 else ()):
             rows, columns = shape[side], shape[1 - side]
             if access.stride(axis) == columns and is_worth_packing(
                 rows, columns, element.size_bytes
