@@ -11,6 +11,7 @@ from ...dialects.model.builder import HostBuilder
 from ...targets import Target
 from ..graph.axis_roles import assign_roles
 from ..graph.space import Space
+from ..graph.tile_counts import is_strided
 from .prices import (
     boundary_us_per_core,
     cube_tile_cycles,
@@ -84,7 +85,10 @@ def _overheads(target: Target, space: Space) -> Iterator[tuple[frozenset[int], f
         return
     if outer:
         yield outer, len(space.nodes) * target.vector.latency_cycles
-    width = space.extent(roles.columns)
-    if roles.rows >= 0 and sizes.nominal(width) <= F32_LANES:
+    # A tile that is transposed on its way has a run in memory for each of its columns.
+    runs, along = roles.rows, roles.columns
+    if is_strided(space, roles.columns):
+        runs, along = along, runs
+    if runs >= 0 and sizes.nominal(space.extent(along)) <= F32_LANES:
         transfers = len(space.stores) + sum(node.reads for node in space.nodes)
-        yield outer | {roles.rows}, transfers * target.transfer.request_cycles + len(space.nodes)
+        yield outer | {runs}, transfers * target.transfer.request_cycles + len(space.nodes)
