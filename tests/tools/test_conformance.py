@@ -40,5 +40,5 @@ def test_a_sample_passes_and_a_wrong_value_would_not(monkeypatch, tmp_path, caps
 
 
 def test_the_table_has_every_operation():
-    listed = set(re.findall(r"(?m)^\| ([A-Z]\w+) \| \d", TABLE.read_text()))
+    listed = set(re.findall(r"(?m)^\| ([\w.]+) \| \d", TABLE.read_text()))
     assert listed == set(CONVERTERS), "run `make conformance`"
