@@ -18,7 +18,9 @@ SENTENCES = (
 
 
 def tokenize():
-    encoder = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    encoder = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    if hasattr(encoder, "compile"):  # From tokenizers 1.0 on.
+        encoder = encoder.compile()
     encodings = [encoder.encode(sentence) for sentence in SENTENCES]
     mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
     length = mask.sum(axis=1).max()

@@ -49,7 +49,8 @@ class Tokenizer:
                 f"the prompt has {fill}, but Code Llama's infilling is not implemented"
             )
         options = {"add_special_tokens": not chat}
-        if self._settings.flag("split_special_tokens"):
+        has_it_set = hasattr(self._coder, "encode_special_tokens")
+        if self._settings.flag("split_special_tokens") and not has_it_set:
             options["encode_special_tokens"] = True
         try:
             ids = list(self._coder.encode(text, **options).ids)

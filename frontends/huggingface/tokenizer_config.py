@@ -57,7 +57,11 @@ class TokenizerConfig:
         try:
             tokenizer = library.Tokenizer.from_str(json.dumps(document))
             tokenizer.add_tokens([library.AddedToken(**token) for token in self.tokens])
-            return tokenizer.compile()
+            if hasattr(tokenizer, "compile"):
+                return tokenizer.compile()
+            # transformers needs tokenizers 0.23, which has no compiled form.
+            tokenizer.encode_special_tokens = self.settings.flag("split_special_tokens")
+            return tokenizer
         except Exception as error:  # The library raises plain exceptions.
             raise InputError(f"{self.path} is not a valid tokenizer: {error}") from None
 
