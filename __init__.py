@@ -16,10 +16,15 @@ if TYPE_CHECKING:
     from .api.profiling.profile import Profile
     from .api.program import Program, Result, Session
     from .api.simulating.launcher import simulate
+    from .api.studies.comparing import compare
+    from .api.studies.results import Results
+    from .api.sweeping.sweep import sweep
+    from .api.tuner.tune import tune
     from .errors import Fault, InputError
+    from .frontends.building import ModelBuilder
     from .frontends.huggingface.decoder import Decoder
     from .frontends.huggingface.experts import Mixture
-    from .frontends.load import load
+    from .frontends.load import load, parse
     from .frontends.loaded import Model
     from .runtime.report import KernelReport, Report
 
@@ -32,23 +37,35 @@ __all__ = [
     "KernelReport",
     "Mixture",
     "Model",
+    "ModelBuilder",
     "Profile",
     "Program",
     "Report",
     "Result",
+    "Results",
     "Session",
     "analysis",
+    "compare",
     "compile",
     "dialects",
     "generate",
     "load",
     "lowering",
+    "parse",
     "passes",
     "simulate",
+    "sweep",
+    "tune",
 ]
 
 # Imported on first use, so that the commands start quickly.
 _HOMES = {
+    "Results": "api.studies.results",
+    "tune": "api.tuner.tune",
+    "sweep": "api.sweeping.sweep",
+    "compare": "api.studies.comparing",
+    "ModelBuilder": "frontends.building",
+    "parse": "frontends.load",
     "Fault": "errors",
     "InputError": "errors",
     "Decoder": "frontends.huggingface.decoder",
@@ -73,6 +90,8 @@ allow_autotune_without_a_device()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("sfumato.api.citation").version()
     if name in _HOMES:
         return getattr(importlib.import_module(f"sfumato.{_HOMES[name]}"), name)
     if name in __all__:

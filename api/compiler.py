@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -19,16 +18,20 @@ from ..dialects.common.verification import verify_each
 from ..dialects.model import binding, interface
 from ..errors import InputError
 from ..frontends.excerpts import showing_source_of
-from ..frontends.load import load
+from ..frontends.load import ModelSource
 from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
-from ..targets import Target, load_target
+from ..targets import Target, TargetSource, load_target
 from .applying import PassRunner
+from .default_pipeline import DefaultPipelinePass
 from .fitting import expect_weights_fit
 from .gc_thresholds import collecting_seldom
-from .inspection import Inspection
-from .options import Options
-from .pipeline import EditPipeline, expect_passes, passes_for, target_for
+from .inspection import Inspection, pass_text
+from .loading import described, loaded
+from .options import LEVELS, Options, choose
+from .pass_names import parse_pipeline
+from .pipeline import passes_for, target_for
+from .plugins import EditPipeline, Plugins, PluginSources, expect_passes
 from .program import Program
 from .source_files import files_of_model
 from .specialising import Specialiser
@@ -36,18 +39,15 @@ from .tuning.choices import Choices, first_choosing_pass
 from .tuning.file import Subject, Tuning, read_tuning
 from .tuning.migration import still_fitting
 
-if TYPE_CHECKING:
-    import onnx
-
 
 def compile(
-    model: Model | str | os.PathLike[str] | onnx.ModelProto,
-    target: str | os.PathLike[str] | None = None,
+    model: ModelSource,
+    target: TargetSource | None = None,
     dtype: str | None = None,
     quantize: str | None = None,
     disable: Iterable[str] = (),
     cores: int | None = None,
-    pipeline: Sequence[ModulePass] | None = None,
+    pipeline: Sequence[ModulePass] | str | None = None,
     dims: Mapping[str, int] | None = None,
     to: str = "aicore",
     on_pass: Callable[[ModulePass], None] | None = None,
@@ -60,12 +60,14 @@ def compile(
     kv_dtype: str | None = None,
     chips: int | None = None,
     tp: int | None = None,
+    plugins: PluginSources = None,
 ) -> Program:
     """Compile a model, which is left as it is.
 
-    - `target` defaults to the one that the IR names, or else `910b2`.
+    - `target` defaults to the one that the IR names, or else `910b2`. It may be a dict of changes.
     - `dtype`, `quantize`, `kv_dtype`, `disable`, `cores`, `chips` and `tp` are as in the command.
     - `pipeline` takes the place of the default passes. IR at the aicore level gets no others.
+      It is a list of passes, or text as `sfumato-opt -p` takes it.
     - `dims` fixes dimensions now instead of at launch.
     - `to` stops at the end of a level.
     - `on_pass` is called before each pass.
@@ -74,9 +76,10 @@ def compile(
     - `edit_pipeline` gets the whole pipeline, and returns a changed one. `to` then cuts that
       short, and the passes for `dims` and `dtype` go before it.
     - `print_pipeline`, `print_ir_after` and `time_passes` write to standard error.
+    - `plugins` are Python files, as for `--plugin`.
     """
     options = Options.checked(
-        target=None if target is None else os.fspath(target),
+        target=None if target is None else load_target(target).name,
         dtype=dtype,
         quantize=quantize,
         kv_dtype=kv_dtype,
@@ -88,24 +91,36 @@ def compile(
         chips=chips,
         tp=tp,
     )
+    loaded_plugins = Plugins.read(plugins) + Plugins.read(edit_pipeline)
+    if isinstance(pipeline, str):
+        pipeline = [
+            replace(step, to=min(step.to, options.to, key=_rank))
+            if isinstance(step, DefaultPipelinePass)
+            else step
+            for step in parse_pipeline(pipeline, loaded_plugins.passes)
+        ]
     if pipeline is not None:
         pipeline = expect_passes(pipeline, "pipeline must be")
         _refuse_options_of_the_default_pipeline(options)
     after = (print_ir_after,) if isinstance(print_ir_after, str) else tuple(print_ir_after)
     with collecting_seldom():
-        model = model if isinstance(model, Model) else load(model)
+        model = loaded(model, loaded_plugins)
         model = _settled_by(options.dims, model)
         compilation = _Compilation(
             options=options,
             chip=load_target(target_for(model.module, options, pipeline)),
             pipeline=pipeline,
-            edit_pipeline=edit_pipeline,
+            plugins=loaded_plugins,
             tuning=None if tuning is None else read_tuning(Path(tuning)),
             tuning_path=None if tuning is None else Path(tuning).absolute(),
             on_pass=on_pass,
             inspection=Inspection(print_pipeline, after, time_passes),
         )
     return compilation.program_for(model)
+
+
+def _rank(level: str) -> int:
+    return LEVELS.index(choose("level", level, LEVELS))
 
 
 def _refuse_options_of_the_default_pipeline(options: Options) -> None:
@@ -131,7 +146,7 @@ class _Compilation:
     options: Options
     chip: Target
     pipeline: Sequence[ModulePass] | None
-    edit_pipeline: EditPipeline | None
+    plugins: Plugins
     tuning: Tuning | None
     tuning_path: Path | None
     on_pass: Callable[[ModulePass], None] | None
@@ -139,7 +154,7 @@ class _Compilation:
 
     @collecting_seldom()
     def program_for(self, model: Model) -> Program:
-        sources = [*files_of_model(model), *self.chip.files]
+        sources = [*files_of_model(model), *self.chip.files, *self.plugins.paths]
         if self.tuning_path is not None:
             sources.append(self.tuning_path)
         specialiser = None
@@ -150,14 +165,29 @@ class _Compilation:
             # The module has only the inputs so far. The first run brings what it lacks.
             binding.check_dimension_values(module, self.options.dims)
             passes.SetTargetPass(self.chip.name).apply(new_context(), module)
-            return Program(module, {}, None, specialiser, sources)
+            return Program(module, {}, None, specialiser, sources, options=self._cited(model))
         with showing_source_of(sources):
             warnings = self._apply_passes(model, module)
             # A size may exceed an instruction's field. Our passes break no other rule, and the
             # IR is verified whole after any pass of the user's.
             verify_each(module, aicore.Instruction)
             aicore.check_capacity(module, target_of(module))
-        return Program(module, model.weights, model.checkpoint, specialiser, sources, warnings)
+        return Program(
+            module,
+            model.weights,
+            model.checkpoint,
+            specialiser,
+            sources,
+            warnings,
+            self._cited(model),
+        )
+
+    def _cited(self, model: Model) -> dict[str, object]:
+        cited = {**described(model), **vars(self.options), "target": self.chip.name}
+        cited |= {"plugins": self.plugins, "tuning": self.tuning_path}
+        if self.pipeline is not None:
+            cited["pipeline"] = ",".join(map(pass_text, self.pipeline))
+        return cited
 
     def _apply_passes(self, model: Model, module: ModuleOp) -> list[str]:
         """Gives the warnings that the program's reports should have."""
@@ -195,7 +225,7 @@ class _Compilation:
             if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
                 expect_weights_fit(module, model, options)
 
-        steps = passes_for(module, options, self.pipeline, self.edit_pipeline, tuned)
+        steps = passes_for(module, options, self.pipeline, self.plugins, tuned)
         PassRunner(new_context(), self.inspection, before_pass).run(steps, module)
         return warnings
 
@@ -203,7 +233,7 @@ class _Compilation:
         """A copy of the module, just before its schedules are chosen."""
         fused = module.clone()
         switches_only = replace(tuned, kernels={})
-        steps = passes_for(fused, options, self.pipeline, self.edit_pipeline, switches_only)
+        steps = passes_for(fused, options, self.pipeline, self.plugins, switches_only)
         PassRunner(new_context()).run(steps[: first_choosing_pass(steps)], fused)
         return fused
 

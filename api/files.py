@@ -8,6 +8,7 @@ import csv
 import hashlib
 import io
 import itertools
+import json
 import os
 import secrets
 import shutil
@@ -17,11 +18,11 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ..errors import InputError
 
-Cell = str | int | float
+Cell = str | int | float | None
 PLOT_FORMATS = ("png", "svg", "pdf")
 
 
@@ -308,6 +309,10 @@ def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
     with writing(path) as file:
         # Text may quote a file's name, which need not be valid Unicode.
         file.write(text.encode(encoding, errors="replace"))
+
+
+def write_json(path: Path, document: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(document, indent=2) + "\n")
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Cell]]) -> None:

@@ -18,6 +18,7 @@ from ..frontends.loaded import Model
 from ..runtime.report import Report
 from .compiler import compile
 from .decoding import Batch, blocks_for, replicas_of
+from .plugins import Plugins
 from .program import Program
 from .sampling import Sampling, choose_sampling
 
@@ -51,6 +52,7 @@ class Generation:
     """Those of the checkpoint and of all steps, each once."""
     sampling: Sampling | None = None
     """The settings and the seed that give these tokens again. None if decoding was greedy."""
+    citation: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
 
     def _each(self, values: list[Any]) -> Any:
         return values if self.is_batch else values[0]
@@ -83,6 +85,7 @@ class Generation:
     def to_dict(self) -> dict[str, Any]:
         names = ("token_ids", "text", "time_to_first_token_us", "time_per_token_us", "hbm_share")
         return {
+            **self.citation,
             **{name: getattr(self, name) for name in names},
             "prompt_ids": self._each([sequence.prompt_ids for sequence in self.sequences]),
             "warnings": self.warnings,
@@ -140,7 +143,11 @@ def generate(
     if unknown := options.keys() - inspect.signature(compile).parameters.keys():
         raise TypeError(f"generate() got an unexpected keyword argument '{min(unknown)}'")
     listener = on_text if isinstance(on_text, Listener) else _TextListener(on_text)
-    model = model if isinstance(model, Program | Model) else load_checkpoint(model)
+    model = (
+        model
+        if isinstance(model, Program | Model)
+        else load_checkpoint(model, Plugins.read(options.get("plugins")).families)
+    )
     if (checkpoint := model.checkpoint) is None:
         raise InputError("generate needs a language model's checkpoint, by folder or hub id")
     is_batch = not isinstance(prompt, str) and not any(isinstance(x, Integral) for x in prompt)
@@ -198,6 +205,7 @@ def generate(
         is_batch,
         list(dict.fromkeys(warnings)),
         sampling,
+        program.citation(max_new_tokens=count, chat=chat, check=check, dims={"blocks": blocks}),
     )
 
 

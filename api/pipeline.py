@@ -1,8 +1,7 @@
 """Turns the options of a compilation into a list of passes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -18,9 +17,8 @@ from ..passes.graph.shard import expect_split_as
 from ..passes.set_target import SetTargetPass
 from .late_options import refuse_late_options
 from .options import LEVELS, Options, level_of
+from .plugins import Plugins
 from .tuning.choices import Choices
-
-EditPipeline = Callable[[list[ModulePass]], Sequence[ModulePass]]
 
 
 def target_for(
@@ -35,12 +33,12 @@ def passes_for(
     module: ModuleOp,
     options: Options,
     user_pipeline: Sequence[ModulePass] | None = None,
-    edit: EditPipeline | None = None,
+    plugins: Plugins | None = None,
     tuned: Choices | None = None,
 ) -> list[ModulePass]:
     """All the passes that take `module` to the level `options.to`.
 
-    `user_pipeline` takes the place of the default pipeline, and `edit` may change either.
+    `user_pipeline` takes the place of the default pipeline, and `plugins` may change either.
     """
     level = level_of(module)
     if LEVELS.index(options.to) < LEVELS.index(level):
@@ -67,8 +65,8 @@ def passes_for(
             options.chips,
             options.tp,
         )
-    if edit is not None:
-        steps = expect_passes(edit(list(steps)), "edit_pipeline must return")
+    if plugins is not None:
+        steps = plugins.edit(list(steps))
     if tuned is not None:
         steps = tuned.applied_to(steps)
     if level == "graph":
@@ -94,14 +92,6 @@ def _shared_dimensions(module: ModuleOp, options: Options) -> set[str]:
     if options.tp is not None and options.tp != options.chips:
         batch = batch_dimension(function)
     return set() if batch is None else shared_dimensions(function, batch)
-
-
-def expect_passes(given: object, demand: str) -> list[ModulePass]:
-    steps = list(cast(Iterable[object], given)) if isinstance(given, Iterable) else [given]
-    for step in steps:
-        if not isinstance(step, ModulePass):
-            raise InputError(f"{demand} a list of passes, such as [FusePass()], but has {step!r}")
-    return cast(list[ModulePass], steps)
 
 
 def _with_target(

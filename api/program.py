@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -16,6 +16,7 @@ from ..dialects.common.elements import Array
 from ..dialects.model import interface
 from ..errors import Fault, InputError
 from . import files, npz
+from .citation import citation
 from .profiling.profile import Profile
 from .saving import save_program
 
@@ -33,6 +34,11 @@ class Result:
     outputs: dict[str, Array]
     """By the model's own names and types."""
     report: Report
+
+    def _repr_html_(self) -> str:
+        from ..runtime.summary import report_html
+
+        return report_html(self.report)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,9 @@ class Program:
         specialiser: Specialiser | None = None,
         source_files: Iterable[Path] = (),
         warnings: Iterable[str] = (),
+        options: Mapping[str, object] | None = None,
     ):
+        self._options = options or {}
         self._warnings = tuple(warnings)
         self.module = module
         self.weights = weights
@@ -65,6 +73,10 @@ class Program:
         """As it is now. A later edit of its file does not change the program."""
         self.source_files = (*source_files, *self.target.files)
         """The files that it was made from, which nothing that it saves may replace."""
+
+    def citation(self, **options: object) -> dict[str, Any]:
+        """The version, the target's digest, and the options of `compile` with these of a run."""
+        return citation({**self._options, **options}, self.target)
 
     def _for(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None
@@ -176,10 +188,11 @@ class Program:
         extrapolate: bool = False,
         seed: int = 0,
         skew: float = 0.0,
+        check: bool = False,
     ) -> Report:
-        """Time a run with no race check, and with only the values that steer the program.
+        """Time a run with only the values that steer the program. `check` adds the race check.
 
-        Those come from `inputs`, or else from the seeded inputs of `random_inputs(dims, seed)`.
+        The values come from `inputs`, or else from those of `random_inputs(dims, seed)`.
         A router's choices always come from `seed`, and `skew` makes some experts more popular.
         With `extrapolate`, only a few of the repeated layers are simulated.
         """
@@ -191,7 +204,7 @@ class Program:
         program, left = self._for({} if inputs is None else inputs, dims)
         given = None if inputs is None else left
         return program._executable.time(
-            dims or {}, cache, on_progress, timeline, given, routing, extrapolate
+            dims or {}, cache, on_progress, timeline, given, routing, extrapolate, check
         )
 
     def profile(
@@ -210,7 +223,8 @@ class Program:
             result = Result({}, self.time(dims, cache, on_progress, timeline=timeline))
         else:
             result = self.execute(inputs, check, cache, on_progress, dims, timeline=timeline).result
-        return Profile(result.outputs, result.report, timeline, self.source_files)
+        cited = self.citation(dims=result.report.dims, cache=cache)
+        return Profile(result.outputs, result.report, timeline, cited, self.source_files)
 
     def random_inputs(
         self, dims: Mapping[str, int] | None = None, seed: int = 0

@@ -101,7 +101,7 @@ def wall_time():
         print(
             f"{name} {options}: {report['time_us']:.0f} us simulated, of which "
             f"{report['exposed_communication_us']:.0f} are communication, "
-            f"{report['chip_memory_bytes'] / 2**30:.1f} GiB a chip; "
+            f"{report['memory']['total'] / 2**30:.1f} GiB a chip; "
             f"{seconds:.0f} s of wall time, {gigabytes:.1f} GB",
             flush=True,
         )

@@ -15,7 +15,7 @@ import numpy as np
 
 from sfumato.dialects import aicore
 from sfumato.targets import load_target
-from sfumato.targets.loader import KEY_TYPES, constants_of, with_constants
+from sfumato.targets.loader import KEY_TYPES, changed_target, constants_of
 from sfumato.targets.validation import VALIDATION_FILE
 from sfumato.tools.calibration.published import cases
 
@@ -63,7 +63,7 @@ def module_of(label):
 def simulate(label, values):
     case = cases()[label]
     whole = {key: round(x) if KEY_TYPES[key] is int else float(x) for key, x in values.items()}
-    target = with_constants(load_target(case.target), whole, "the fit")
+    target = changed_target(load_target(case.target), whole, "the fit")
     return case.simulate(target) if case.baseline else case.time(module_of(label), target)
 
 

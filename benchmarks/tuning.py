@@ -1,17 +1,9 @@
 """The cost model's choice against the tuner's, on twenty shapes. Prints docs/tuning.md's table."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import sfumato
-from sfumato.api.tuning.file import Subject
-from sfumato.frontends.mlir import parse
-from sfumato.targets import load_target
-from sfumato.tools.cluster import Workers
-from sfumato.tools.jobs import Bundle, Job
-from sfumato.tools.plugins import Plugins
-from sfumato.tools.tuning.command import start, tune
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TRIALS = 40
@@ -44,26 +36,21 @@ SHAPES = [
 ]
 
 
-def tuned(name, dims, folder):
-    source = EXAMPLES / f"{name}.mlir"
-    if name == "matmul":
-        source = sfumato.Model(parse(MATMUL, name), {})
-    model = sfumato.Model(sfumato.compile(source, pipeline=[], dims=dims).module, {})
-    job, path = Job(Bundle.of(model, Plugins(), "910b2", None), "910b2"), Path(folder, "tuned.json")
-    subject = Subject.of(model, load_target(), None, None, None, (), None)
-    return tune(path, start(path, subject, job, {}), job, TRIALS, Workers(), lambda *_: None)
+def tuned(name, dims):
+    source = sfumato.parse(MATMUL) if name == "matmul" else EXAMPLES / f"{name}.mlir"
+    return sfumato.tune(sfumato.compile(source, pipeline=[], dims=dims).module, trials=TRIALS)
 
 
 def main():
     print("| kernel | sizes | default us | tuned us | gain |\n|---|---|--:|--:|--:|")
     for name, dims in SHAPES:
         if name in (sys.argv[1:] or [name]):
-            with tempfile.TemporaryDirectory() as folder:
-                result = tuned(name, dims, folder)
+            result = tuned(name, dims)
+            default_us, tuned_us = result["default_us"], result["tuned_us"]
             sizes = " x ".join(map(str, dims.values()))
-            times = f"{result.default_us:.1f} | {result.tuned_us:.1f}"
-            print(f"| {name} | {sizes} | {times} | {result.default_us / result.tuned_us - 1:.1%} |")
-            print(" ", result.best, file=sys.stderr, flush=True)
+            times = f"{default_us:.1f} | {tuned_us:.1f}"
+            print(f"| {name} | {sizes} | {times} | {default_us / tuned_us - 1:.1%} |")
+            print(" ", result["best"], file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

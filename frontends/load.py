@@ -6,9 +6,16 @@ import json
 import os
 import posixpath
 import stat
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.common.elements import Array
+from ..dialects.common.verification import verify
 from ..errors import InputError
 from .custom import Definitions, check_definitions, refuse_unused
 from .huggingface.checkpoint import Checkpoint
@@ -17,7 +24,8 @@ from .huggingface.families import Families, is_supported
 from .huggingface.repository import Folder, Repository, open_repository, status_of
 from .json_file import read_json
 from .loaded import Model, digest_of
-from .mlir import load_mlir
+from .mlir import load_mlir, model_of_module, model_of_text
+from .text_file import normalised
 
 if TYPE_CHECKING:
     import onnx
@@ -25,12 +33,16 @@ if TYPE_CHECKING:
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
+ModelSource: TypeAlias = "Model | str | os.PathLike[str] | onnx.ModelProto | ModuleOp | Any"
+"""`Any` stands for PyTorch's types, which are there only with the extra `torch`."""
+
+
 def load(
-    source: str | os.PathLike[str] | onnx.ModelProto,
+    source: ModelSource,
     operations: Definitions | None = None,
     families: Families = (),
 ) -> Model:
-    """Load an .onnx or .mlir file, a model folder, a hub id or an `onnx.ModelProto`.
+    """Load an .onnx or .mlir file, a model folder, a hub id, an `onnx.ModelProto` or a `ModuleOp`.
 
     A folder's ONNX file comes before its checkpoint; name its config.json to get the checkpoint.
     A hub id may name a branch, a tag or a commit: `owner/name@revision`.
@@ -46,13 +58,31 @@ def load(
     return model
 
 
-def _load(
-    source: str | os.PathLike[str] | onnx.ModelProto, operations: Definitions, families: Families
+def parse(
+    text: str, weights: Mapping[str, Array] | None = None, operations: Definitions | None = None
 ) -> Model:
+    """A model from IR text. `weights` has the arrays that its `model.weight` operations name."""
+    if not isinstance(cast(object, text), str):
+        raise InputError(f"parse takes IR text, not a {type(text).__name__}; load takes a file")
+    check_definitions(operations or {})
+    model = model_of_text(normalised(text), "<text>", operations or {})
+    given = {name: np.array(array) for name, array in (weights or {}).items()}
+    return replace(model, weights={**model.weights, **given})
+
+
+def _load(source: ModelSource, operations: Definitions, families: Families) -> Model:
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, ModuleOp):
+        verify(source)
+        return model_of_module(source.clone(), {})
+    if isinstance(source, str) and "func.func" in source and "{" in source:
+        return parse(source, operations=operations)
     if not isinstance(source, str | os.PathLike):
         from .onnx.reader import import_proto
 
         return import_proto(source, operations)
+    source = os.fspath(cast("os.PathLike[str]", source))
     path = Path(source)
     if is_config(path):
         return load_checkpoint(source, families)

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -199,23 +200,34 @@ def is_hivm(text: str) -> bool:
 
 
 def load_mlir(path: Path, operations: Definitions) -> Model:
-    text = read_text(path)
+    model = model_of_text(read_text(path), str(path), operations)
+    weights = weights_of(model.module, path)
+    return replace(
+        model, weights=model.weights if weights is None else weights, files=(path.absolute(),)
+    )
+
+
+def model_of_text(text: str, name: str, operations: Definitions) -> Model:
     if is_hivm(text):
         raise InputError(
-            f"{path} holds the vendor's HIVM; launch it with "
+            f"{name} holds the vendor's HIVM; launch it with "
             "`sfumato run FILE --grid N --inputs IN.npz`"
         )
-    with showing_source(text, str(path)):
-        module, names = _parse(text, str(path), new_context(composites(operations)), 0)
+    with showing_source(text, name):
+        module, names = _parse(text, name, new_context(composites(operations)), 0)
         verify(module)
-    migrate(module)
     digest = digest_of(*_NOT_FINGERPRINTED.sub("", text).encode().split())
+    return replace(model_of_module(module, names), source_digest=digest)
+
+
+def model_of_module(module: ModuleOp, names: Mapping[SSAValue, str]) -> Model:
+    """It takes over a verified module. `names` are for the ports that have no `model.name`."""
+    migrate(module)
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
     interface.set_ports(function, list(inputs), interface.outputs(function, names))
     interface.states(function)
-    weights = weights_of(module, path)
-    return Model(module, {} if weights is None else weights, None, digest, files=(path.absolute(),))
+    return Model(module, {})
 
 
 def read_module_attributes(path: Path) -> ModuleOp:

@@ -15,7 +15,12 @@ def decoded(data: bytes, name: str) -> str:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not a text file: byte {error.start} is not UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return normalised(text)
+
+
+def normalised(text: str) -> str:
+    """Without a byte order mark, and with one kind of line end."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:

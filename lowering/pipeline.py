@@ -1,6 +1,5 @@
 """The passes that `sfumato.compile` applies, in order."""
 
-import os
 from collections.abc import Iterable
 
 from xdsl.passes import ModulePass
@@ -9,7 +8,7 @@ from .. import passes
 from ..errors import InputError
 from ..passes.graph.quantize import parse_scheme
 from ..passes.graph.quantize_cache import parse_kv_dtype
-from ..targets import DEFAULT_TARGET, load_target
+from ..targets import DEFAULT_TARGET, TargetSource, load_target
 from .graph_to_tile.convert import GraphToTilePass
 from .tile_to_aicore.convert import TileToAICorePass
 
@@ -45,7 +44,7 @@ WITHIN_A_SUPERKERNEL = (
 
 
 def default_pipeline(
-    target: str | os.PathLike[str] = DEFAULT_TARGET,
+    target: TargetSource = DEFAULT_TARGET,
     disable: Iterable[str] = (),
     cores: int | None = None,
     superkernels: Iterable[str] = (),

@@ -235,6 +235,7 @@ class Executable:
         inputs: Mapping[str, Array] | None = None,
         routing: Routing = _BALANCED,
         extrapolate: bool = False,
+        check: bool = False,
     ) -> Report:
         """Compute only what steers the program, from `inputs` or else from seeded ones."""
         _expect_cache_state(cache)
@@ -243,9 +244,9 @@ class Executable:
             dimensions = binding.bind_dimensions(self.module, dimensions)
         else:
             of_ranks, dimensions = self.layout.bind_inputs(inputs, dimensions)
-        run = self._timing_run(dimensions, of_ranks, routing)
+        run = self._timing_run(dimensions, of_ranks, routing, check)
         report, simulations = run.report(cache, extrapolate, on_progress, timeline)
-        report = replace(report, warnings=list(self._warnings))
+        report = replace(report, warnings=[*self._warnings, *simulations[0].flag_warnings()])
         return self._of_all_chips(report, simulations, dimensions)
 
     def _timing_run(
@@ -253,8 +254,9 @@ class Executable:
         dimensions: Mapping[str, int],
         of_ranks: Sequence[Mapping[str, Array]] | None,
         routing: Routing = _BALANCED,
+        check: bool = False,
     ) -> TimingRun:
-        return TimingRun(self.target, self.code, self._loader, dimensions, of_ranks, routing)
+        return TimingRun(self.target, self.code, self._loader, dimensions, of_ranks, routing, check)
 
     def _of_all_chips(
         self, report: Report, simulations: Sequence[Simulation], dimensions: Mapping[str, int]

@@ -14,6 +14,7 @@ from ..dialects.common.diagnostics import Fault, place
 from ..dialects.common.elements import Array
 from ..dialects.common.syntax import ABSENT
 from ..dialects.common.traversal import users
+from ..errors import FaultKind
 from .decode import Code, fields_of
 from .engine import codes as c
 from .engine import instruction_set as isa
@@ -23,6 +24,27 @@ from .host import Tensor
 from .tasks import Task
 
 _MAX_LINES = 8
+_KINDS: dict[int, FaultKind] = {
+    c.OUT_OF_RANGE: "bad access",
+    c.TWO_CHIPS: "bad access",
+    c.MISALIGNED: "bad access",
+    c.READ_ONLY: "bad access",
+    c.STALE_CACHE: "bad access",
+    c.OVERLAP: "bad access",
+    c.BAD_INDEX: "bad index",
+    c.BAD_OFFSET: "bad index",
+    c.FIELD_RANGE: "bad operand",
+    c.WIDE_GAP: "bad operand",
+    c.BAD_STEP: "bad operand",
+    c.DIVISION_BY_ZERO: "bad operand",
+    c.TOO_MANY_BLOCKS: "bad operand",
+    c.UNCERTAIN_COUNT: "misused counter",
+    c.EARLY_RESET: "misused counter",
+    c.COUNTER_OVERFLOW: "misused flag",
+    c.SET_TWICE: "misused flag",
+    c.NOTIFIED_TWICE: "misused event",
+}
+_OF_TWO_SITES = (c.UNCERTAIN_COUNT, c.EARLY_RESET, c.NOTIFIED_TWICE, c.SET_TWICE)
 
 
 @dataclass(frozen=True)
@@ -126,7 +148,9 @@ class FaultWriter:
             f"{'writes' if fault['other_writes'] else 'reads'} them\n"
             f"{self.describe(site, fault['core'], task, program)} "
             f"{'writes' if writes else 'reads'} them\n"
-            f"hint: {hint}"
+            f"hint: {hint}",
+            "race",
+            self.places(other, site),
         )
 
     def origin(self, check: Operation, core: int) -> str:
@@ -155,7 +179,16 @@ class FaultWriter:
         labels = [tensor.label for tensor in sources if isinstance(tensor, Tensor)]
         return f"; it comes from {' and '.join(labels)}" if labels else ""
 
+    def places(self, *sites: int) -> list[str]:
+        return [place(self.code.operations[int(site)]) for site in sites]
+
     def violation(self, fault: Any) -> Fault:
+        code = int(fault["kind"])
+        sites = [fault["site"], fault["other_site"]] if code in _OF_TWO_SITES else [fault["site"]]
+        kind = _KINDS.get(code, "undefined value")
+        return Fault(self._violation_message(fault), kind, self.places(*sites))
+
+    def _violation_message(self, fault: Any) -> str:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
         op = self.code.operations[site]
         # The scalar unit has stopped at most faults. The others are noted on the way.
@@ -175,67 +208,63 @@ class FaultWriter:
         match int(fault["kind"]):
             case c.FIELD_RANGE:
                 field, _ = fields_of(op)[int(fault["operand"])]
-                return Fault(
-                    f"{who}: {field_range_message(op.name, replace(field, high=limit), start)}"
-                )
+                return f"{who}: {field_range_message(op.name, replace(field, high=limit), start)}"
             case c.OUT_OF_RANGE:
-                return Fault(
+                return (
                     f"out-of-range access\n{who}: the {role} covers bytes {start} to "
                     f"{stop - 1} of {buffer}, which has {limit}"
                 )
             case c.TWO_CHIPS:
-                return Fault(
+                return (
                     f"{who}: the {role} covers bytes {start} to {stop - 1} of {buffer}, which lie "
                     "on more than one chip"
                 )
             case c.MISALIGNED:
-                return Fault(
+                return (
                     f"{who}: the {role}, at offset {start}, has a row that is not aligned "
                     f"to {memory.alignment_bytes} bytes"
                 )
             case c.READ_ONLY:
-                return Fault(f"{who}: it writes to {buffer}, which is read-only")
+                return f"{who}: it writes to {buffer}, which is read-only"
             case c.STALE_CACHE:
-                return Fault(
+                return (
                     f"{who}: it reads {buffer} through the data cache, which does not see what "
                     "kernels write there; remove `cached`"
                 )
             case c.OVERLAP:
-                return Fault(
+                return (
                     f"{who}: the {role} overlaps bytes that the same instruction has "
                     "already written"
                 )
             case c.WIDE_GAP:
-                return Fault(
+                return (
                     f"{who}: the gap between rows is more than the 65535 blocks that the "
                     "field holds"
                 )
             case c.BAD_INDEX:
-                return Fault(
+                return (
                     f"{who}: index {start} is outside an axis of size "
                     f"{limit}{self.origin(op, int(fault['core']))}"
                 )
             case c.BAD_OFFSET:
                 assert isinstance(op, aicore.VgatherOp)
                 if stop % op.types[0].size_bytes:
-                    return Fault(f"{who}: the offset {stop} is no multiple of the element's size")
+                    return f"{who}: the offset {stop} is no multiple of the element's size"
                 # A negative index has had the size added, to count it from the end.
                 index = start - limit if start < 0 and op.fields["all_entries"] != ABSENT else start
-                return Fault(
+                return (
                     f"{who}: index {index} is outside an axis of size "
                     f"{limit}{self.origin_of_offsets(op, int(fault['task']))}"
                 )
             case c.BAD_STEP:
-                return Fault(f"{who}: the loop's step is {start}, so it would never end")
+                return f"{who}: the loop's step is {start}, so it would never end"
             case c.DIVISION_BY_ZERO:
-                return Fault(f"{who}: division by zero")
+                return f"{who}: division by zero"
             case c.TOO_MANY_BLOCKS:
                 where = f" from block {stop}" if stop else ""
-                return Fault(
-                    f"{who}: the call asks for {start} blocks{where}, but the launch has {limit}"
-                )
+                return f"{who}: the call asks for {start} blocks{where}, but the launch has {limit}"
             case c.UNCERTAIN_COUNT:
-                return Fault(
+                return (
                     f"misused counter\n{who} waits for only some of the raises of id "
                     f"{start % c.COUNTER_IDS}\n"
                     f"{self.describe(fault['other_site'], fault['other_core'])} may be one of "
@@ -243,28 +272,26 @@ class FaultWriter:
                     "those that are counted"
                 )
             case c.EARLY_RESET:
-                return Fault(
+                return (
                     f"misused counter\n{who} resets id {start % c.COUNTER_IDS}\n"
                     f"{self.describe(fault['other_site'], fault['other_core'])} may use it "
                     "afterwards\nhint: reset a counter only after all its raises and waits"
                 )
             case c.COUNTER_OVERFLOW:
-                return Fault(
+                return (
                     f"{who}: the counter of cross-core flag {start} can pass "
                     f"{c.CROSS_FLAG_MAX_COUNT}, since nothing makes the sender wait"
                 )
             case c.NOTIFIED_TWICE:
                 before = place(self.code.operations[int(fault["other_site"])])
-                return Fault(
-                    f"misused event\n{who} sets id {start}, which {before} has set already"
-                )
+                return f"misused event\n{who} sets id {start}, which {before} has set already"
             case c.SET_TWICE:
-                return Fault(
+                return (
                     f"misused flag\n{who} may set id {start} again before it has been waited for\n"
                     f"{self.describe(fault['other_site'], fault['core'])} set it before"
                 )
             case _:
-                return Fault(f"{who}: it reads {self.bytes_at(fault)}, which hold no defined value")
+                return f"{who}: it reads {self.bytes_at(fault)}, which hold no defined value"
 
     def doubtful_flag(self, doubt: Any) -> str:
         """A warning for a kernel with `lenient_flags`, where another kernel would get a Fault."""
@@ -295,7 +322,8 @@ class FaultWriter:
             return bool(sites["opcode"][site] == isa.WAIT_CROSS), flag in coming
 
         lines = ["deadlock: these waits never end"]
-        for site in sorted(blocked, key=rank)[:_MAX_LINES]:
+        shown = sorted(blocked, key=rank)[:_MAX_LINES]
+        for site in shown:
             (core, id) = blocked[site][0]
             others = len(blocked[site]) - 1
             count = ""
@@ -307,9 +335,12 @@ class FaultWriter:
                 + (f", as on {others} more cores" if others else "")
             )
         if any(sites["opcode"][site] == isa.WAIT_COUNTER for site in blocked):
-            hint = "hint: compare each expect_counter with its raises, and look for an early reset"
-            return Fault("\n".join([*lines, hint]))
-        return Fault("\n".join([*lines, *self._absent(blocked)]))
+            lines.append(
+                "hint: compare each expect_counter with its raises, and look for an early reset"
+            )
+        else:
+            lines += self._absent(blocked)
+        return Fault("\n".join(lines), "deadlock", self.places(*shown))
 
     def _absent(self, blocked: Mapping[int, list[tuple[int, int]]]) -> list[str]:
         """The cores that a barrier of all of them still waits for."""
@@ -343,13 +374,17 @@ class FaultWriter:
         if left:
             return Fault(
                 f"flag left set\n{self.describe(*left[0])} sets a flag that nothing waits "
-                "for, so it would leak into the next kernel"
+                "for, so it would leak into the next kernel",
+                "misused flag",
+                self.places(left[0][0]),
             )
         for core, id in np.argwhere(machine.counters["raised"] > machine.counters["lowered"])[:1]:
             op = self.code.operations[int(machine.counters["site"][core, id])]
             return Fault(
                 f"flag left set\n{place(op)}: {op.name} raises id {id} on {self.core_name(core)}, "
-                "which never waits for it, so it would leak into the next kernel"
+                "which never waits for it, so it would leak into the next kernel",
+                "misused flag",
+                [place(op)],
             )
         return None
 
@@ -359,7 +394,9 @@ class FaultWriter:
             return Fault(
                 f"counter not reset\n{self.describe(tally['site'], tally['core'])} raises id {id} "
                 f"to {tally['value']}, which the next launch would start from\n"
-                "hint: add an aicore.reset_counter after the last wait for it"
+                "hint: add an aicore.reset_counter after the last wait for it",
+                "misused counter",
+                self.places(tally["site"]),
             )
         return None
 
@@ -369,7 +406,9 @@ class FaultWriter:
             sender = replace(self, chip=int(peer)).describe(boxes["site"][core, peer], core)
             return Fault(
                 f"raise never waited for\n{sender} raises a counter of chip {self.chip}, which "
-                "ends without a wait for that"
+                "ends without a wait for that",
+                "misused counter",
+                self.places(boxes["site"][core, peer]),
             )
         return None
 
@@ -396,28 +435,33 @@ class FaultWriter:
             f"{np.count_nonzero(shadow) // size - 1} more,"
         )
         if shadow[first] == c.NEVER_WRITTEN:
-            return Fault(f"undefined result\n{what} is never written")
+            return Fault(f"undefined result\n{what} is never written", "undefined value")
         message = f"undefined result\n{what} comes from bytes that were never written"
-        if (site := int(readers[shadow[first]])) >= 0:
-            op = self.code.operations[site]
-            message += (
-                f"\n{place(op)}: {op.name} on pipe {self.pipe_of(site)} is the first to read them"
-            )
-        return Fault(message)
+        site = int(readers[shadow[first]])
+        if site < 0:
+            return Fault(message, "undefined value")
+        op = self.code.operations[site]
+        message += (
+            f"\n{place(op)}: {op.name} on pipe {self.pipe_of(site)} is the first to read them"
+        )
+        return Fault(message, "undefined value", [place(op)])
 
 
 def peer_deadlock(chips: Sequence[FaultWriter], is_running: Sequence[bool]) -> Fault:
     """Each chip has ended or waits for another. Waits for an ended chip are listed first."""
     ended = {chip.chip for chip, runs in zip(chips, is_running, strict=True) if not runs}
-    first_waits: dict[tuple[int, int], str] = {}
+    first_waits: dict[tuple[int, int], tuple[int, str]] = {}
     for chip in chips:
         for site, core, peer in chip.waits_for_peers():
             line = f"{chip.describe(site, core)} waits for chip {peer}"
-            first_waits.setdefault(
-                (chip.chip, peer), line + (", which has ended" if peer in ended else "")
-            )
+            if peer in ended:
+                line += ", which has ended"
+            first_waits.setdefault((chip.chip, peer), (site, line))
     in_order = sorted(first_waits, key=lambda pair: pair[1] not in ended)
-    lines = ["deadlock: these waits never end", *(first_waits[x] for x in in_order[:_MAX_LINES])]
-    return Fault(
-        "\n".join([*lines, "hint: every chip of a group must take part in each collective"])
-    )
+    shown = [first_waits[pair] for pair in in_order[:_MAX_LINES]]
+    lines = [
+        "deadlock: these waits never end",
+        *(line for _, line in shown),
+        "hint: every chip of a group must take part in each collective",
+    ]
+    return Fault("\n".join(lines), "deadlock", chips[0].places(*(site for site, _ in shown)))

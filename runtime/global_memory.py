@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.diagnostics import InputError, gibibytes
+from ..dialects.common.diagnostics import InputError
 from ..dialects.common.elements import Array
 from ..dialects.common.emitter import aligned
 from ..targets import Target
 from .device import Contents
 from .engine import codes as c
 from .engine.records import Buffer
+from .footprint import MemoryReport, does_not_fit
 from .host import Schedule, Tensor
 
 Windows = dict[tuple[int, int], Contents]
@@ -25,19 +26,6 @@ def host_address(array: Array) -> int:
 
 def _lines(size_bytes: int) -> int:
     return aligned(size_bytes, c.LINE)
-
-
-def _too_large(schedule: Schedule, needed: int, target: Target) -> InputError:
-    room = target.memory.gm_bytes
-    message = f"this run needs {needed} bytes of global memory, but {target.name} has {room}"
-    states = sum(tensor.size_bytes for tensor in schedule.tensors if tensor.kind == "state")
-    if needed - states < room:
-        share = (room - needed + states) * 100 // states
-        message += (
-            f"\nhint: its cache and other states take {gibibytes(states)}, of which {share}% would "
-            "fit; use a smaller batch or context, --kv-dtype i8, --quantize, or more --chips"
-        )
-    return InputError(message)
 
 
 class GlobalMemory:
@@ -86,9 +74,9 @@ class GlobalMemory:
         for tensor in sorted(rest, key=lambda t: is_kept and t.kind == "input"):
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.code_address = end
-        self.size_bytes = end + code_bytes - elsewhere
-        if self.size_bytes > target.memory.gm_bytes:
-            raise _too_large(schedule, self.size_bytes, target)
+        self.report = self._report(end + code_bytes - elsewhere, target)
+        if self.report.total > self.report.capacity:
+            raise does_not_fit(self.report, target.name, is_lower_bound=False)
         self.table["address"] = [*(addresses[tensor] for tensor in self.tensors), *scratch]
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes
@@ -100,6 +88,14 @@ class GlobalMemory:
         self._attached: dict[Tensor, Contents] = {}
         self._state_shadows: list[Array] = []
         self._bytes = self._shadow = np.zeros(0, np.uint8)
+
+    def _report(self, total: int, target: Target) -> MemoryReport:
+        weights = sum(t.size_bytes for t in self.tensors if t.kind == "weight")
+        states = sum(t.size_bytes for t in self.tensors if t.kind == "state")
+        other = total - weights - states - self.workspace_bytes
+        return MemoryReport(
+            weights, states, self.workspace_bytes, other, total, target.memory.gm_bytes
+        )
 
     def attach(self, arrays: Mapping[Tensor, Array]) -> None:
         """Back inputs and weights. They are read in place, but a state is copied."""

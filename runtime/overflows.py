@@ -17,10 +17,13 @@ def integer_overflow(tasks: Sequence[Task], records: Any) -> Fault | None:
     numbers = np.flatnonzero(records["stored_overflow"] == c.INTEGER_OVERFLOW)
     if not len(numbers):
         return None
+    label = tasks[int(numbers[0])].label
     return Fault(
-        f"integer overflow in {tasks[int(numbers[0])].label.description}\n"
+        f"integer overflow in {label.description}\n"
         "a result does not fit the 32 bits in which the chip computes integers; it may be a "
-        "partial sum, a quotient by zero, or the cast of a NaN"
+        "partial sum, a quotient by zero, or the cast of a NaN",
+        "integer overflow",
+        label.places,
     )
 
 

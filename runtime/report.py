@@ -10,6 +10,8 @@ from ..dialects.aicore import Pipe, Unit
 from ..dialects.common.elements import Array
 from ..targets import Target
 from .engine import codes as c
+from .footprint import MemoryReport
+from .summary import report_html
 
 _COUNTS = ("instructions", "gm_bytes", "hbm_bytes", "macs", "vector_operations")
 
@@ -60,6 +62,8 @@ class Report:
     dims: dict[str, int]
     race_check: Literal["clean", "skipped"]
     values: Literal["all", "steering integers only"]
+    memory: MemoryReport
+    target_digest: str
     tasks: list[KernelReport] = field(default_factory=list[KernelReport])
     barrier_wait_us: float = 0.0
     fetch_wait_us: float = 0.0
@@ -75,7 +79,6 @@ class Report:
     chips: int = 1
     tp: int = 1
     simulated_chips: int = 1
-    chip_memory_bytes: int = 0
     exposed_communication_us: float = 0.0
     link_bytes: int = 0
     link_utilization: float = 0.0
@@ -92,6 +95,10 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def _repr_html_(self) -> str:
+        """A notebook shows this."""
+        return report_html(self)
+
 
 @dataclass(frozen=True)
 class TaskLabel:
@@ -107,6 +114,10 @@ class TaskLabel:
     @property
     def is_on_cores(self) -> bool:
         return Unit(self.unit).is_core
+
+    @property
+    def places(self) -> list[str]:
+        return [f"node '{node}'" for node in self.nodes] or [f"kernel '{self.name}'"]
 
     @property
     def description(self) -> str:

@@ -8,6 +8,7 @@ from xdsl.dialects import func
 
 from ..dialects import aicore, model
 from ..dialects.aicore.streams import ON_HOST
+from ..targets.loader import digest_of_constants
 from .bottleneck import find_bottleneck
 from .bounds import hbm_bound_us, needed_work
 from .engine import codes as c
@@ -110,7 +111,8 @@ def make_report(
         code_bytes=simulation.code.size_bytes,
         bottleneck=bottleneck,
         bottleneck_share=bottleneck_share,
-        chip_memory_bytes=memory.size_bytes,
+        memory=memory.report,
+        target_digest=digest_of_constants(target),
         exposed_communication_us=exposed_cycles(tasks, labels) / clock_mhz,
         link_bytes=total("link_bytes"),
         link_utilization=min(link_us / time_us, 1.0) if time_us else 0.0,

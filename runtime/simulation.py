@@ -75,7 +75,11 @@ class Simulation:
             room = [] if room is None else room
             copies = captures.start(tasks, machine.tasks, memory) if captures else Capture.zeros(0)
             finds_overflows = steering_tasks is None
-            self.values = chip.OnChipMemories(target, machine, check, finds_overflows, room, copies)
+            # A timing run has too few values to tell which bytes are defined.
+            tracks_bytes = check and steering_tasks is None
+            self.values = chip.OnChipMemories(
+                target, machine, tracks_bytes, finds_overflows, room, copies
+            )
         machine.progress["keeps_trace"] = bool(computed_tasks) or check
         self.timeline = timeline
         if timeline is not None:

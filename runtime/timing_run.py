@@ -1,7 +1,8 @@
 """A run that computes only the values that steer the program.
 
 Where chips are alike, it simulates chip 0 alone, and takes every peer to do as that one does. It
-simulates them all if a peer's values steer the program, or if chip 0 cannot end that way.
+simulates them all for a race check, if a peer's values steer the program, or if chip 0 cannot end
+that way.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ from .global_memory import GlobalMemory, Windows, room_for
 from .host import Schedule, Tensor
 from .links import Links
 from .loading import Loader
+from .race_check import RaceCheck
 from .report import Report
 from .reporting import make_report
 from .routing import Routing, counts_of, drawn_choices, with_busiest_first
@@ -41,6 +43,7 @@ class TimingRun:
         dimensions: Mapping[str, int],
         of_ranks: Sequence[Mapping[str, Array]] | None,
         routing: Routing,
+        check: bool,
     ):
         """`of_ranks` are the inputs, if any are given, as `Layout.bind_inputs` returns them."""
         self.target = target
@@ -50,6 +53,7 @@ class TimingRun:
         self.dimensions = dimensions
         self.of_ranks = of_ranks
         self.routing = routing
+        self.check = check
         self.schedule = loader.schedule(dimensions, 0)
         self.assumptions: list[str] = []
 
@@ -68,7 +72,7 @@ class TimingRun:
         # What a warm L2 holds depends on all the layers.
         repeats = find_repeats(tasks) if extrapolate and cache == "cold" else None
         caches = self.warm_caches() if cache == "warm" else None
-        simulations = self._simulate(caches, repeats, on_progress, timeline)
+        simulations = self._simulate(caches, repeats, on_progress, timeline, self.check)
         outcome = None
         if repeats is not None:
             outcome = extrapolated(simulations[0], tasks, repeats)
@@ -87,7 +91,7 @@ class TimingRun:
 
     def warm_caches(self) -> chip.Caches:
         """What chip 0 holds after one run. All chips have their tensors at the same addresses."""
-        return self._simulate(None, None, None, None)[0].caches
+        return self._simulate(None, None, None, None, check=False)[0].caches
 
     def _simulate(
         self,
@@ -95,12 +99,13 @@ class TimingRun:
         repeats: Repeats | None,
         on_progress: OnProgress | None,
         timeline: Timeline | None,
+        check: bool,
     ) -> list[Simulation]:
         chips = self.layout.chips
-        if chips > 1 and not self._is_steered_by_peers():
+        if chips > 1 and not check and not self._is_steered_by_peers():
             with suppress(Fault):  # If it is a true one, the chips together show it again.
-                return self._simulate_chips(1, caches, repeats, on_progress, timeline)
-        return self._simulate_chips(chips, caches, repeats, on_progress, timeline)
+                return self._simulate_chips(1, caches, repeats, on_progress, timeline, check)
+        return self._simulate_chips(chips, caches, repeats, on_progress, timeline, check)
 
     def _is_steered_by_peers(self) -> bool:
         tasks = list_tasks(self.code, self.schedule)
@@ -114,6 +119,7 @@ class TimingRun:
         repeats: Repeats | None,
         on_progress: OnProgress | None,
         timeline: Timeline | None,
+        check: bool,
     ) -> list[Simulation]:
         code = self.code
         others = (self.loader.schedule(self.dimensions, number) for number in range(1, count))
@@ -134,9 +140,12 @@ class TimingRun:
             )
         windows: Windows = {}
         simulations: list[Simulation] = []
+        race_check = None
         for schedule in schedules:
             tasks = list_tasks(code, schedule)
             memory, steering = self._memory(schedule, tasks, windows, stands_for_all=count < chips)
+            if check and race_check is None:
+                race_check = RaceCheck(self.target, code, memory, chips)
             is_first = schedule.chip == 0
             simulation = Simulation(
                 self.target,
@@ -147,6 +156,7 @@ class TimingRun:
                 links,
                 schedule.chip,
                 steering.tasks,
+                race_check,
                 on_progress=on_progress if is_first else None,
                 timeline=timeline if is_first else None,
             )

@@ -1,6 +1,6 @@
 """One TOML file for each chip, and its typed loader."""
 
-from .loader import BUILT_IN, DEFAULT_TARGET, load_target
+from .loader import BUILT_IN, DEFAULT_TARGET, TargetSource, load_target
 from .target import Target
 
-__all__ = ["BUILT_IN", "DEFAULT_TARGET", "Target", "load_target"]
+__all__ = ["BUILT_IN", "DEFAULT_TARGET", "Target", "TargetSource", "load_target"]

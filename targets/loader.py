@@ -1,9 +1,11 @@
 """Reads target files, and refuses a missing, misspelt or impossible value by its key."""
 
 import difflib
+import hashlib
 import json
 import math
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -79,11 +81,26 @@ _MAY_BE_ABSENT = ("memory.bias_bytes", "cube.bf16_", "cube.f32_", "cube.f8_", "c
 """0 says that the chip has none."""
 
 
-def load_target(target: str | os.PathLike[str] = DEFAULT_TARGET) -> Target:
-    """A built-in chip by name, or a TOML file by path."""
+TargetSource = str | os.PathLike[str] | Mapping[str, Any]
+_WITH_CHANGES = re.compile(r"(.+) with (\w+\.\w+=[^\s,]+(?:, *\w+\.\w+=[^\s,]+)*)", re.DOTALL)
+
+
+def load_target(target: TargetSource = DEFAULT_TARGET) -> Target:
+    """A built-in chip by name, a TOML file by path, or either with changes.
+
+    Changes are a mapping with an optional `base`, or a name such as `910b2 with chip.cube_cores=4`.
+    """
+    if isinstance(target, Mapping):
+        changes = dict(target)
+        return changed_target(load_target(changes.pop("base", DEFAULT_TARGET)), changes, "target")
+    if not isinstance(cast(object, target), str | os.PathLike):
+        raise InputError(f"a target is a name, a path or a dict of changes, not {target!r}")
     text = os.fspath(target)
     if text.lower() in BUILT_IN:
         return _built_in(text.lower())
+    if (match := _WITH_CHANGES.fullmatch(text)) and not os.path.isfile(text):
+        pairs = (entry.strip().split("=", 1) for entry in match[2].split(","))
+        return changed_target(load_target(match[1]), dict(pairs), text)
     if not text.lower().endswith(".toml") and not os.path.isfile(text):
         raise InputError(
             f"unknown target '{text}'; use {', '.join(BUILT_IN)} or the path of a TOML file"
@@ -143,6 +160,13 @@ def constants_of(target: Target) -> Constants:
     }
 
 
+def digest_of_constants(target: Target) -> str:
+    """Equal for two targets with the same constants, whatever their names."""
+    constants = constants_of(target)
+    values = {key: float(x) if type(x) is int else x for key, (x, _) in constants.items()}
+    return hashlib.sha256(json.dumps(sorted(values.items())).encode()).hexdigest()[:16]
+
+
 def target_text(target: Target) -> str:
     """A TOML file with every constant, so that it does not change when a built-in chip does."""
     lines: list[str] = []
@@ -161,9 +185,37 @@ def target_text(target: Target) -> str:
     return "\n".join(lines) + "\n"
 
 
-def with_constants(target: Target, changes: Mapping[str, Any], place: str) -> Target:
-    changed = {key: _constant(place, expect_key(place, key), x) for key, x in changes.items()}
-    return build_target(target.name, constants_of(target) | changed)
+def changed_target(base: Target, changes: Mapping[str, Any], place: str) -> Target:
+    """Its name lists the changes, so IR that names it needs no file for them."""
+    flat: dict[str, Any] = {}
+    for key, given in changes.items():
+        if key in _SECTIONS and isinstance(given, Mapping):
+            flat |= {f"{key}.{name}": x for name, x in cast(Mapping[str, Any], given).items()}
+        else:
+            flat[str(key)] = given
+    if not flat:
+        return base
+    values = {expect_key(place, key): value_for(base, key, x) for key, x in sorted(flat.items())}
+    changed = {key: _constant(place, key, value) for key, value in values.items()}
+    listed = ", ".join(f"{key}={str(value).lower()}" for key, value in values.items())
+    target = build_target(f"{base.name} with {listed}", constants_of(base) | changed)
+    return replace(target, files=base.files)
+
+
+def value_for(target: Target, key: str, given: Any) -> Any:
+    """A constant from a number of any type, from text, or from a factor such as `0.5x`."""
+    text = str(given)
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    is_factor = text.lower().endswith("x")
+    try:
+        value = float(text[:-1]) * constants_of(target)[key][0] if is_factor else float(text)
+    except (ValueError, TypeError):
+        return text
+    if is_factor and math.isfinite(value) and is_in_lines(key):
+        return round(value / 512) * 512
+    is_whole = KEY_TYPES[key] is int and math.isfinite(value) and (is_factor or value.is_integer())
+    return round(value) if is_whole else value
 
 
 def expect_key(place: object, key: str) -> str:

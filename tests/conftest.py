@@ -10,8 +10,8 @@ from in_process import run_program
 from paths import ROOT
 
 import sfumato
+from sfumato.api.studies.cluster import Workers
 from sfumato.frontends.huggingface.repository import download
-from sfumato.tools.cluster import Workers
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -97,10 +97,8 @@ def installed_command(tmp_path):
 @pytest.fixture
 def run(command, monkeypatch):
     """Runs a line of `sfumato`, or of `opt`, with no cluster. Gives its status and all its output."""
-    for module in ("tuning", "sweeping"):
-        monkeypatch.setattr(
-            f"sfumato.tools.{module}.command.connect", lambda *_: nullcontext(Workers())
-        )
+    for module in ("tuner.tune", "sweeping.sweep"):
+        monkeypatch.setattr(f"sfumato.api.{module}.connect", lambda *_: nullcontext(Workers()))
 
     def run_line(line):
         words = line.split()

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..api import files
+from ..api.plugins import Plugins
 from ..errors import InputError
 from ..targets import load_target
-from .plugins import Plugins
 
 if TYPE_CHECKING:
     from ..api.program import Program
     from ..frontends.loaded import Model
-    from .jobs import Job
     from .progress import Status
 
 
@@ -53,7 +52,7 @@ class Shared:
             "tp": self.tp,
             "disable": self.disable or (),
             "superkernels": self.scopes or (),
-            "edit_pipeline": self.plugins.edit,
+            "plugins": self.plugins,
         }
 
     def load(self, source: str, status: Status, is_baseline: bool = False) -> Model:
@@ -98,22 +97,3 @@ class Shared:
         from ..analysis.module_target import target_name_of
 
         return self.target or target_name_of(model.module)
-
-    def job(self, model: Model, cache: str) -> Job:
-        from ..api.options import choose
-        from ..lowering.pipeline import parse_switches
-        from .jobs import Bundle, Job, portable
-
-        return Job(
-            Bundle.of(model, self.plugins, self.target_for(model), self.cores),
-            portable(load_target(self.target_for(model))),
-            self.dtype,
-            self.quantize,
-            self.cores,
-            tuple(sorted(parse_switches(self.disable or ()))),
-            tuple(self.scopes or ()),
-            choose("cache state", cache, ("cold", "warm")),
-            self.kv_dtype,
-            self.chips,
-            self.tp,
-        )

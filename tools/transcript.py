@@ -12,8 +12,9 @@ from rich.text import Text
 from ..api.generation import Generation, Listener, generate
 from ..frontends.huggingface.families import Families
 from ..frontends.load import load_checkpoint
+from ..runtime.summary import counted
 from .progress import Status
-from .summary import counted, print_rows, standard_output
+from .summary import print_rows, standard_output
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...dialects.common.elements import Array
 from .. import files
@@ -24,11 +24,13 @@ class Profile:
         outputs: dict[str, Array],
         report: Report,
         timeline: Timeline,
+        citation: Mapping[str, Any],
         source_files: Sequence[Path] = (),
     ):
         self.outputs = outputs
         self.report = report
         self._timeline = timeline
+        self._citation = citation
         self._source_files = source_files
 
     @cached_property
@@ -53,7 +55,7 @@ class Profile:
         from .trace import trace_text
 
         with files.tracking(*self._source_files):
-            files.write_text(Path(path), trace_text(self._timeline, self._runs))
+            files.write_text(Path(path), trace_text(self._timeline, self._runs, self._citation))
 
     def save_html(self, path: str | os.PathLike[str], title: str = "model") -> None:
         from .page import page_text

@@ -1,7 +1,7 @@
 """The timeline in Chrome's Trace Event Format, which Perfetto opens."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ def nanoseconds(timeline: Timeline, cycles: Any) -> Array:
     return np.rint(np.asarray(cycles) * 1e3 / timeline.target.chip.clock_mhz).astype(np.int64)
 
 
-def trace_text(timeline: Timeline, runs: Sequence[KernelRun]) -> str:
+def trace_text(timeline: Timeline, runs: Sequence[KernelRun], citation: Mapping[str, Any]) -> str:
     header = {
+        **citation,
         "displayTimeUnit": "ns",
         "otherData": {
             "times": "simulated",

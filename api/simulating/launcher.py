@@ -16,7 +16,7 @@ from ...frontends.triton.arguments import Arguments, bind_arguments, check_grid,
 from ...frontends.triton.launch_module import dimensions_for
 from ...frontends.triton.model_tensors import Examples
 from ...frontends.triton.ttir import check_options, installed_triton
-from ...targets import DEFAULT_TARGET, load_target
+from ...targets import DEFAULT_TARGET, TargetSource, load_target
 from ..profiling.profile import Profile
 from ..program import Program
 from .compiling import COMPILERS, Compiler, written_memories
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def simulate(
     kernel: Any,
     compiler: str = "sfumato",
-    target: str | os.PathLike[str] | None = None,
+    target: TargetSource | None = None,
     check: bool = True,
     cache: str = "cold",
 ) -> Launcher:

@@ -18,6 +18,11 @@ class KernelChoice:
     cores: int | None = None
     slots: int | None = None
 
+    def __str__(self) -> str:
+        parts = {"tile": self.tile and "x".join(map(str, self.tile)), "cores": self.cores}
+        parts["slots"] = self.slots
+        return ", ".join(f"{name} {value}" for name, value in parts.items() if value)
+
 
 @dataclass(frozen=True)
 class Choices:

@@ -14,7 +14,7 @@ from ...frontends.json_file import read_json
 from ...frontends.loaded import Model
 from ...lowering.pipeline import parse_switches
 from ...targets import BUILT_IN, Target
-from ...targets.loader import constants_of
+from ...targets.loader import constants_of, digest_of_constants
 from .. import files
 from .choices import Choices, KernelChoice
 
@@ -23,8 +23,8 @@ _Value = TypeVar("_Value")
 
 SWITCH_FIELDS = {"joins_matmuls": "join-matmuls", "chooses_forms": "kernel-forms"}
 """The keys that say whether a search had a switch on that changes which kernels there are."""
-_CLOCK_REVISION = 2
-"""Raise it when the simulator comes to give other times for the same constants."""
+_CLOCK_REVISION = 3
+"""Raise it when the simulator comes to give other times, or verdicts, for the same constants."""
 _STRUCTURE_KEYS = (
     "chip.cube_cores",
     "chip.vector_cores_per_cube",
@@ -60,9 +60,7 @@ def _identity_of(target: Target) -> str:
 
 def timing_digest(target: Target) -> str:
     """Changes with any constant, and with the simulator's clock."""
-    constants = constants_of(target)
-    values = {key: float(x) if type(x) is int else x for key, (x, _) in constants.items()}
-    return _digest([_CLOCK_REVISION, sorted(values.items())])
+    return _digest([_CLOCK_REVISION, digest_of_constants(target)])
 
 
 @dataclass(frozen=True)
@@ -115,6 +113,8 @@ class Trial:
     """By how much each kernel's runs moved the end of the program."""
     refused: Mapping[str, KernelChoice]
     """Choices that did not fit, and so were left out."""
+    fault: str | None = None
+    """The kind of Fault that ended it, if one did."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,8 @@ class Tuning:
     """The `timing_digest` that the trials' times hold for. Files of 0.1.0 have none."""
     predates_kernel_forms: bool = False
     """If so, it may name kernels that no switch brings back."""
+    made_by: Mapping[str, Any] | None = None
+    """The citation of the search that is writing it."""
 
     @property
     def default_us(self) -> float:
@@ -172,10 +174,11 @@ class Tuning:
             raise InputError(f"{path} was tuned {used}")
 
 
-def write_tuning(path: Path, tuning: Tuning) -> None:
-    head = {
+def document_of(tuning: Tuning) -> dict[str, Any]:
+    return {
         "format": FORMAT,
         "version": VERSION,
+        "made_by": tuning.made_by,
         **asdict(tuning.subject),
         "dims": tuning.dims,
         "conditions": tuning.conditions,
@@ -183,8 +186,14 @@ def write_tuning(path: Path, tuning: Tuning) -> None:
         "default_us": tuning.default_us,
         "tuned_us": tuning.tuned_us,
         "best": asdict(tuning.best),
+        "trials": [asdict(trial) for trial in tuning.trials],
     }
-    trials = ",\n".join(f"    {json.dumps(asdict(trial))}" for trial in tuning.trials)
+
+
+def write_tuning(path: Path, tuning: Tuning) -> None:
+    """Each trial takes one line, which keeps `best` easy to find and edit."""
+    head = document_of(tuning)
+    trials = ",\n".join(f"    {json.dumps(trial)}" for trial in head.pop("trials"))
     files.write_text(
         path, f'{json.dumps(head, indent=2)[:-2]},\n  "trials": [\n{trials}\n  ]\n}}\n'
     )
@@ -293,4 +302,5 @@ def _trial(entries: _Entries) -> Trial:
         entries.optional("time_us", float),
         {name: times.required(name, float) for name in times.values},
         _kernels(entries.entries("refused")),
+        entries.optional("fault", str),
     )

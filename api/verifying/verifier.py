@@ -173,7 +173,7 @@ class _Verifier(Evaluator):
             return
         tensor = stores[0].tensor
         stored = self.captures.values_after(tensor, stores)
-        self.expect_agreement(tensor, stored, expected, self.blame(stores[-1]))
+        self.expect_agreement(tensor, stored, expected, stores[-1])
         self.values[value] = stored
         self.errors.pop(value, None)
         self.counts["tensors"] += 1
@@ -186,25 +186,34 @@ class _Verifier(Evaluator):
         returned = interface.returned(self.function).operands
         for value, tensor in zip(returned, self.captures.schedule.outputs, strict=True):
             stores = self.writers.get(tensor, [])
-            culprit = self.blame(stores[-1]) if stores else "the entry function"
             expected = Estimate(widened(self.values[value]), self.errors.get(value))
             self.expect_agreement(
-                tensor, self.captures.values_after(tensor, stores), expected, culprit
+                tensor,
+                self.captures.values_after(tensor, stores),
+                expected,
+                stores[-1] if stores else None,
             )
 
     def expect_agreement(
-        self, tensor: Tensor, stored: Array, expected: Estimate, culprit: str
+        self, tensor: Tensor, stored: Array, expected: Estimate, stores: Stores | None
     ) -> None:
         if stored.shape != expected.values.shape:
-            raise Fault(
-                f"wrong values from {culprit}\n{tensor.label} has the shape {list(stored.shape)}, "
-                f"but the evaluator gives {list(expected.values.shape)}"
+            raise self.wrong_values(
+                stores,
+                f"{tensor.label} has the shape {list(stored.shape)}, but the evaluator gives "
+                f"{list(expected.values.shape)}",
             )
         actual = held_as(stored, tensor.element)
         wrong = wrong_elements(actual, expected, tensor.element)
         if wrong.any():
             difference = describe_difference(tensor.label, actual, expected, tensor.element, wrong)
-            raise Fault(f"wrong values from {culprit}\n{difference}")
+            raise self.wrong_values(stores, difference)
+
+    def wrong_values(self, stores: Stores | None, difference: str) -> Fault:
+        if stores is None:
+            return Fault(f"wrong values from the entry function\n{difference}", "wrong value")
+        message = f"wrong values from {self.blame(stores)}\n{difference}"
+        return Fault(message, "wrong value", stores.task.label.places)
 
     def blame(self, stores: Stores) -> str:
         """The kernel, and those that made partial results for it, which are not compared."""

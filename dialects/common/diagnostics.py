@@ -93,7 +93,11 @@ def error_at(op: Operation, message: str) -> InputError:
 
 
 def gibibytes(size_bytes: int) -> str:
-    return f"{size_bytes / 2**30:.1f} GiB"
+    """In GiB, or in a smaller unit if it would show as nothing there."""
+    for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
+        if size_bytes >= unit / 2:
+            return f"{size_bytes / unit:.1f} {name}"
+    return f"{size_bytes} bytes"
 
 
 def kibibytes(size_bytes: int) -> str:

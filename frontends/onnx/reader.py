@@ -35,7 +35,8 @@ def import_proto(proto: Any, operations: Definitions, files: Sequence[Path] = ()
     """`files` are those that `proto` was read from."""
     if not isinstance(proto, onnx.ModelProto):
         raise InputError(
-            f"a model is a path, a hub id or an onnx.ModelProto, not a {type(proto).__name__}"
+            "a model is a path, a hub id, an onnx.ModelProto, a ModuleOp or an ExportedProgram, "
+            f"not a {type(proto).__name__}"
         )
     opset = standard_opset(proto.opset_import)
     if not proto.graph.output:

@@ -32,7 +32,9 @@ def profiled(examples, case, limit=None):
     if limit is None:
         return program, program.profile(dims=dims)
     timeline = Timeline(limit)
-    return program, sfumato.Profile({}, program._executable.time(dims, timeline=timeline), timeline)
+    return program, sfumato.Profile(
+        {}, program._executable.time(dims, timeline=timeline), timeline, {}
+    )
 
 
 def checked_trace(path):

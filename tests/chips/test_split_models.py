@@ -95,7 +95,7 @@ def test_the_commands_take_chips(run, examples, tmp_path):
     assert "4, as 1 replica of 4; one was simulated" in output
     report = json.loads((tmp_path / "r.json").read_text())
     matrix_bytes = 3 * 2 * 4096 * 14336
-    assert matrix_bytes / 4 < report["chip_memory_bytes"] < matrix_bytes / 3
+    assert matrix_bytes / 4 < report["memory"]["total"] < matrix_bytes / 3
     assert 0 < report["exposed_communication_us"] < report["time_us"]
 
     assert run(f"sweep {model} --chips 1,4,16 -o t.csv")[0] == 0

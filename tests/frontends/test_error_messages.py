@@ -9,7 +9,7 @@ import pytest
 from saved_files import scaling_model
 
 import sfumato
-from sfumato.tools.cluster import default_worker_count
+from sfumato.api.studies.cluster import default_worker_count
 
 REORDERING = """
 from xdsl.dialects import func

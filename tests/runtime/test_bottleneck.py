@@ -8,8 +8,8 @@ from typing import get_args
 import pytest
 
 from sfumato.runtime.report import Bottleneck
+from sfumato.runtime.summary import _BOTTLENECKS
 from sfumato.targets.loader import KEY_TYPES
-from sfumato.tools.summary import _BOTTLENECKS
 
 FEW_REQUESTS = 32
 """Given here, so that the tests do not depend on the fitted number."""

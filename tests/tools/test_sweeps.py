@@ -13,8 +13,7 @@ import distributed
 import pytest
 
 import sfumato
-from sfumato.tools import cluster
-from sfumato.tools.sweeping.grid import parse_axes
+from sfumato.api.studies import cluster
 
 BIN = Path(sys.executable).parent
 PLUGIN = """
@@ -138,7 +137,7 @@ def test_a_scheduler_without_workers(monkeypatch):
     monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.3)
     empty = distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with empty, pytest.raises(sfumato.InputError, match="has had no worker"):
-        cluster.connect(empty.scheduler_address, None, 1).__enter__()
+        cluster.connect(empty.scheduler_address, "auto", 1).__enter__()
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,8 @@ def test_a_scheduler_without_workers(monkeypatch):
         ({"dim": [f"{name}={','.join(map(str, range(30)))}" for name in "abc"]}, "27000 points"),
     ],
 )
-def test_a_bad_grid_is_refused_before_any_work(given, message):
-    names = ("dim", "target", "dtype", "quantize", "cores", "switch", "set")
-    with pytest.raises(sfumato.InputError, match=message):
-        parse_axes(dict.fromkeys(names, ()) | given, "910b2")
+def test_a_bad_grid_is_refused_before_any_work(run, examples, given, message):
+    flags = " ".join(f"--{name} {value}" for name, values in given.items() for value in values)
+    status, output = run(f"sweep {examples}/softmax.mlir {flags} -o t.csv")
+    assert status == 2
+    assert message in output

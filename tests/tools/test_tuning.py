@@ -10,15 +10,16 @@ from paths import STORED
 from random_graphs import RandomGraph
 
 import sfumato
+from sfumato.api.plugins import Plugins
+from sfumato.api.studies.cluster import Workers
+from sfumato.api.studies.jobs import Bundle, Job
+from sfumato.api.tuner.search import KernelSpace
+from sfumato.api.tuner.trials import run_trial, survey
+from sfumato.api.tuner.tune import search as search_on
+from sfumato.api.tuner.tune import start
 from sfumato.api.tuning.choices import Choices, KernelChoice
 from sfumato.api.tuning.file import Subject
 from sfumato.targets import load_target
-from sfumato.tools.cluster import Workers
-from sfumato.tools.jobs import Bundle, Job
-from sfumato.tools.plugins import Plugins
-from sfumato.tools.tuning.command import start, tune
-from sfumato.tools.tuning.search import KernelSpace
-from sfumato.tools.tuning.trials import run_trial, survey
 
 DIMS = {"tokens": 24}
 
@@ -27,7 +28,7 @@ def search(source, path, trials, workers=None, dims=DIMS):
     model = sfumato.load(source)
     job = Job(Bundle.of(model, Plugins(), "910b2", None), "910b2")
     tuning = start(path, Subject.of(model, load_target(), None, None, None, (), None), job, dims)
-    return tune(path, tuning, job, trials, workers or Workers(), lambda *_: None)
+    return search_on(path, tuning, job, trials, workers or Workers())
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """What `sfumato calibrate` does, step by step."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ...api import files
+from ...api.citation import citation
 from ...api.options import choose
 from ...errors import InputError
 from ...targets import load_target
@@ -84,7 +84,9 @@ def calibrate(
         if plot is not None:
             display.save_plot(comparisons, plot)
         if json_file is not None:
+            cited = {"measurements": path, "chip": chip, "operations": operations, "long": long}
             document: dict[str, object] = {
+                **citation(cited, *(entry.target for entry in comparisons)),
                 "rows": list(map(_entry, comparisons)),
                 "skipped": measurements.skipped,
             }
@@ -92,7 +94,7 @@ def calibrate(
                 document["coverage"] = asdict(coverage)
             if fitted is not None:
                 document["families"] = list(map(asdict, fitted.families))
-            files.write_text(json_file, json.dumps(document, indent=1) + "\n")
+            files.write_json(json_file, document)
         if output is not None and fitted is not None:
             text = target_text(fitted.rows[0].target)
             files.write_text(output, f"# Written by `sfumato calibrate`.\n{text}")

@@ -4,12 +4,14 @@ Each subcommand's file declares its arguments. It imports the code that does the
 runs, so that `--help` and a mistyped option are quick.
 """
 
+from typing import Annotated
+
 import typer
 
 from ...api import files
 from ...api.gc_thresholds import until_exit
+from ...api.plugins import blaming_plugins
 from ..exits import reporting_errors
-from ..plugins import blaming_plugins
 from .calibrate import calibrate_command
 from .compare import compare_command
 from .compile import compile_command
@@ -27,6 +29,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from ...api.citation import version
+
+        print(f"sfumato {version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _own_options(  # pyright: ignore[reportUnusedFunction]
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 app.command("compile")(compile_command)
 app.command("run")(run_command)
 app.command("emit")(emit_command)

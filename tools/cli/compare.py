@@ -1,6 +1,5 @@
 """The arguments of `sfumato compare`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -26,19 +25,22 @@ def compare_command(
     dims: Dims = None,
 ) -> None:
     """Time a model with each optimisation on and off."""
-    from ...api.options import choose
-    from ..comparing import compare, print_comparison
+    from ...api.studies.comparing import compare
+    from ..printing.comparison import print_comparison
     from ..progress import Status
     from ..summary import standard_output
 
     files.check_outputs(json_file)
-    cache = choose("cache state", cache, ("cold", "warm"))
     dimensions = parse_dimensions(dims)
     with Status() as status:
-        loaded = shared.load(model, status).settled({}, dimensions)
-        options = shared.options
-        off = options.pop("disable")
-        comparison = compare(loaded, dimensions, cache, options, off, sensitivity, status.say)
+        comparison = compare(
+            shared.load(model, status),
+            dimensions,
+            cache=cache,
+            sensitivity=sensitivity,
+            on_progress=status.counting("switch"),
+            **shared.options,
+        )
     if json_file is not None:
-        files.write_text(json_file, json.dumps(comparison.to_dict(), indent=2) + "\n")
+        files.write_json(json_file, comparison.to_dict())
     print_comparison(comparison, standard_output())

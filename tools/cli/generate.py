@@ -1,6 +1,5 @@
 """The arguments of `sfumato generate`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -71,5 +70,5 @@ def generate_command(
         **shared.options,
     )
     if json_file is not None:
-        files.write_text(json_file, json.dumps(generation.to_dict(), indent=2) + "\n")
+        files.write_json(json_file, generation.to_dict())
     print_timing(generation)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ...api import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import Cache, Dims, LocalWorkers, Scheduler, Source, with_shared_options
@@ -25,9 +26,23 @@ def tune_command(
     dims: Dims = None,
 ) -> None:
     """Search tiles, buffer slots, core counts and SuperKernel options for the shortest time."""
-    from ..cluster import expect_extra
+    from ...api.studies.setup import Setup
+    from ...api.tuner.tune import run_search
+    from ..printing.tuning import print_tuning
+    from ..progress import Status
+    from ..summary import standard_output
 
-    expect_extra("optuna")
-    from ..tuning.command import tune_aloud
-
-    tune_aloud(model, shared, parse_dimensions(dims), cache, output, trials, scheduler, workers)
+    files.check_writable(output)
+    with Status() as status:
+        outcome = run_search(
+            shared.load(model, status),
+            Setup.of(shared.options),
+            parse_dimensions(dims),
+            cache,
+            output,
+            trials,
+            scheduler,
+            "auto" if workers is None else workers,
+            status.counting("trial"),
+        )
+    print_tuning(outcome, standard_output())

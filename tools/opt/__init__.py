@@ -2,8 +2,8 @@
 
 from ...api import files
 from ...api.gc_thresholds import until_exit
+from ...api.plugins import blaming_plugins
 from ..exits import reporting_errors
-from ..plugins import blaming_plugins
 
 
 def main() -> None:

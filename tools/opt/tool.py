@@ -14,7 +14,9 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from ...analysis.module_target import target_name_of, target_of
 from ...api import files
 from ...api.applying import PassRunner, verify_after
+from ...api.citation import version
 from ...api.inspection import Inspection
+from ...api.plugins import Plugins
 from ...dialects.aicore import check_capacity
 from ...dialects.common.verification import verify
 from ...dialects.model import interface
@@ -23,7 +25,6 @@ from ...frontends.excerpts import showing_source
 from ...frontends.mlir import add_operations, parse
 from ...frontends.text_file import decoded
 from ...targets import load_target
-from ..plugins import Plugins
 from ..universe import UNIVERSE
 from .ascendc import AscendCTarget
 from .expectations import unmet_expectations
@@ -63,6 +64,9 @@ class Opt(xDSLOptMain):
             metavar="PASS",
             help="Print the IR after this pass, or after `all`, on standard error.",
         )
+        # It takes the place of the flag that prints xDSL's version.
+        ours = arg_parser.add_argument_group(conflict_handler="resolve")
+        ours.add_argument("-v", "--version", action="version", version=f"sfumato {version()}")
         for action in arg_parser._actions:  # pyright: ignore[reportPrivateUsage]
             action.help = _OWN_MEANINGS.get(action.dest, action.help)
 

@@ -1,6 +1,5 @@
 """`sfumato run`."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -108,10 +107,22 @@ def run(request: Request, outputs: Outputs) -> None:
         if launch is not None:
             shaped = Result(launch.as_given(execution.result.outputs), report)
             execution = replace(execution, result=shaped)
+        cited = program.citation(
+            dims=report.dims,
+            inputs=request.inputs,
+            constants=request.shared.constants,
+            operations=request.shared.operations,
+            seed=request.seed,
+            skew=request.skew,
+            cache=cache,
+            time_only=request.time_only,
+            extrapolate=request.extrapolate,
+            check=request.check and not request.time_only,
+        )
         if timeline is not None:
             status.say("writing the profile")
-            profile = Profile(execution.result.outputs, report, timeline)
-        _save(outputs, Path(request.source).name, execution, comparison, profile)
+            profile = Profile(execution.result.outputs, report, timeline, cited)
+        _save(outputs, Path(request.source).name, execution, comparison, profile, cited)
 
     console = standard_output()
     print_summary(report, console, execution.verification)
@@ -179,14 +190,16 @@ def _compare(
     model = shared.load(baseline.source, status, is_baseline=True)
     # A plugin's passes are what is being judged, so the baseline does not get them.
     plain = shared.compile(
-        model, status, dtype=baseline.dtype, quantize=None, kv_dtype=None, edit_pipeline=None
+        model, status, dtype=baseline.dtype, quantize=None, kv_dtype=None, plugins=None
     )
     ports = interface.outputs(interface.entry_function(program.module))
     states = {port.name for port in ports if port.updates}
     try:
         expected = plain.run(arrays, False, request.cache.lower(), dims=dims)
-    except (InputError, Fault) as error:
-        raise type(error)(f"in the run of {baseline.description}: {error}") from None
+    except InputError as error:
+        raise InputError(f"in the run of {baseline.description}: {error}") from None
+    except Fault as fault:
+        raise fault.within(f"in the run of {baseline.description}") from None
     return measure(result, expected, baseline.description, states)
 
 
@@ -196,8 +209,9 @@ def _save(
     execution: Execution,
     comparison: Against | None,
     profile: Profile | None,
+    citation: Mapping[str, Any],
 ) -> None:
-    saved: dict[str, Any] = execution.result.report.to_dict()
+    saved = {**citation, **execution.result.report.to_dict()}
     if outputs.arrays is not None:
         npz.write_arrays(outputs.arrays, execution.result.outputs)
     if execution.verification is not None:
@@ -215,4 +229,4 @@ def _save(
             profile.save_html(outputs.html, title)
         saved["advice"] = [asdict(advice) for advice in profile.advice]
     if outputs.json is not None:
-        files.write_text(outputs.json, json.dumps(saved, indent=2) + "\n")
+        files.write_json(outputs.json, saved)

@@ -4,14 +4,15 @@ import asyncio
 import importlib
 import logging
 import signal
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from ..errors import Fault, InputError
-from .plugins import blaming_plugins
+from ...errors import Fault, InputError
+from ..plugins import blaming_plugins
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 30
@@ -40,7 +41,13 @@ class Workers:
         calls: Sequence[tuple[Any, ...]],
         on_progress: Callable[[int, int], None] | None = None,
     ) -> list[_Result]:
-        return [function(*arguments) for arguments in calls]
+        results: list[_Result] = []
+        for arguments in calls:
+            if on_progress is not None:
+                on_progress(len(results), len(calls))
+            with blaming_plugins():
+                results.append(function(*arguments))
+        return results
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:
@@ -103,7 +110,8 @@ class _DaskWorkers(Workers):
 
 def _local_cluster(distributed: Any, count: int) -> Any:
     # Workers that are born ignoring Ctrl-C leave it to us, and print no tracebacks.
-    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN) if is_main_thread else None
     try:
         return distributed.LocalCluster(
             n_workers=count,
@@ -115,7 +123,8 @@ def _local_cluster(distributed: Any, count: int) -> Any:
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         )
     finally:
-        signal.signal(signal.SIGINT, usual)
+        if is_main_thread:
+            signal.signal(signal.SIGINT, usual)
 
 
 async def _greet(distributed: Any, address: str) -> None:
@@ -131,20 +140,31 @@ def default_worker_count(jobs: int) -> int:
     return max(min(processors, jobs, _MAX_LOCAL), 1)
 
 
+WorkerCount = int | Literal["auto"] | None
+"""Of a local cluster. `auto` is one for each processor, and None runs the jobs in this process."""
+
+
 @contextmanager
-def connect(scheduler: str | None, local_workers: int | None, jobs: int) -> Generator[Workers]:
-    """Without a `scheduler`, starts one on the loopback interface."""
-    if local_workers is not None and (scheduler is not None or local_workers < 1):
+def connect(scheduler: str | None, workers: WorkerCount, jobs: int) -> Generator[Workers]:
+    """Without a `scheduler`, any `workers` are started on the loopback interface."""
+    count = None if workers == "auto" else workers
+    if count is not None and (scheduler is not None or type(count) is not int or count < 1):
         raise InputError("--workers takes a number from 1 up, and is not for use with --scheduler")
+    if scheduler is None and workers is None:
+        yield Workers()
+        return
     distributed = expect_extra("distributed")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        count = local_workers or default_worker_count(jobs)
+        count = count or default_worker_count(jobs)
         address = scheduler or stack.enter_context(_local_cluster(distributed, count))
         place = f"the scheduler at {scheduler}" if scheduler else "the local cluster"
         try:
             if scheduler is not None:
-                asyncio.run(asyncio.wait_for(_greet(distributed, scheduler), CONNECT_SECONDS))
+                greeting = asyncio.wait_for(_greet(distributed, scheduler), CONNECT_SECONDS)
+                # In a notebook, this thread runs an event loop already.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(asyncio.run, greeting).result()
             client = distributed.Client(address, timeout=PATIENCE_SECONDS)
         except TimeoutError:
             raise InputError(f"cannot reach {place}: no answer in {CONNECT_SECONDS} s") from None

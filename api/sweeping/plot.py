@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...api import files
-from ...api.files import Cell
+from .. import files
+from ..files import Cell
 from .grid import varying
 
 _LEGEND_LINES = 24
@@ -48,7 +48,7 @@ def save_plot(
         groups.setdefault(files.readable(label), []).append(row)
     with importlib.import_module("matplotlib").rc_context({"text.parse_math": False}):
         figure: Any = Figure(figsize=(9, 5), layout="constrained")
-        axes = figure.add_subplot(title=title)
+        axes = figure.add_subplot(title=files.readable(title))
         if across is None:
             bars = axes.barh(list(groups), [group[0]["time_us"] for group in groups.values()])
             axes.bar_label(bars, fmt="%.1f", padding=3)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import sys
 import traceback
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from ..errors import Fault, InputError
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from ..frontends.huggingface.decoder import Decoder
 
 _Kind = TypeVar("_Kind")
+EditPipeline: TypeAlias = "Callable[[list[ModulePass]], Sequence[ModulePass]]"
+PluginSource: TypeAlias = "str | os.PathLike[str] | EditPipeline"
 
 
 @dataclass(frozen=True)
@@ -78,10 +81,50 @@ class Plugin:
 @dataclass(frozen=True)
 class Plugins:
     all: tuple[Plugin, ...] = ()
+    functions: tuple[EditPipeline, ...] = ()
+    """They edit the pipeline after the files have."""
 
     @classmethod
-    def read(cls, paths: Sequence[Path] | None) -> Plugins:
-        return cls(tuple(map(Plugin.read, paths or ())))
+    def read(cls, given: PluginSources) -> Plugins:
+        if isinstance(given, Plugins):
+            return given
+        is_one = isinstance(given, str) or not isinstance(given, Iterable | None)
+        entries: Any = [given] if is_one else given
+        files: list[Plugin] = []
+        functions: list[EditPipeline] = []
+        for entry in cast(Iterable[Any], entries or ()):
+            if isinstance(entry, str | os.PathLike):
+                files.append(Plugin.read(Path(cast(str, entry))))
+            elif callable(entry) and not isinstance(entry, type):
+                functions.append(cast("EditPipeline", entry))
+            else:
+                raise InputError(
+                    f"a plugin is a Python file, or a function that edits the list of passes, "
+                    f"not {entry!r}"
+                )
+        return cls(tuple(files), tuple(functions))
+
+    def __add__(self, other: Plugins) -> Plugins:
+        return Plugins(self.all + other.all, self.functions + other.functions)
+
+    @property
+    def names(self) -> list[str]:
+        functions = (getattr(function, "__name__", "function") for function in self.functions)
+        return [*(plugin.path for plugin in self.all), *functions]
+
+    @property
+    def digests(self) -> list[str]:
+        """Of each file's text. A function has only its name."""
+        files = [hashlib.sha256(plugin.source).hexdigest()[:16] for plugin in self.all]
+        return [*files, *self.names[len(files) :]]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(plugin.path).absolute() for plugin in self.all]
+
+    @property
+    def edits_the_pipeline(self) -> bool:
+        return bool(self.functions) or any(hasattr(_executed(x), "pipeline") for x in self.all)
 
     @property
     def passes(self) -> list[type[ModulePass]]:
@@ -108,7 +151,22 @@ class Plugins:
     def edit(self, steps: list[ModulePass]) -> list[ModulePass]:
         for plugin in self.all:
             steps = plugin.edit(steps)
+        for function in self.functions:
+            steps = expect_passes(function(list(steps)), "edit_pipeline must return")
         return steps
+
+
+PluginSources: TypeAlias = "Plugins | PluginSource | Sequence[PluginSource] | None"
+
+
+def expect_passes(given: object, demand: str) -> list[ModulePass]:
+    from xdsl.passes import ModulePass
+
+    steps = list(cast(Iterable[object], given)) if isinstance(given, Iterable) else [given]
+    for step in steps:
+        if not isinstance(step, ModulePass):
+            raise InputError(f"{demand} a list of passes, such as [FusePass()], but has {step!r}")
+    return cast(list[ModulePass], steps)
 
 
 _RUNNING: set[str] = set()

@@ -15,10 +15,6 @@ from ...analysis.graph.fusions import kernel_names
 from ...analysis.iteration_spaces import iteration_spaces
 from ...analysis.module_target import cube_cores_of, target_of
 from ...analysis.planning.program import ProgramPlanning
-from ...api.compiler import compile
-from ...api.options import level_of
-from ...api.tuning.choices import Choices, KernelChoice, first_choosing_pass
-from ...api.tuning.file import Trial
 from ...dialects import aicore, graph, model, tile
 from ...dialects.common import sizes
 from ...dialects.model import interface
@@ -27,7 +23,11 @@ from ...frontends.loaded import Model
 from ...frontends.mlir import new_context
 from ...passes.graph.fix_dimensions import substitute_sizes
 from ...runtime.report import Report
-from ..jobs import Job
+from ..compiler import compile
+from ..options import level_of
+from ..studies.jobs import Job
+from ..tuning.choices import Choices, KernelChoice, first_choosing_pass
+from ..tuning.file import Trial
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def fused_model(job: Job) -> Model:
     def only_earlier(_: list[ModulePass]) -> list[ModulePass]:
         return earlier
 
-    options: dict[str, Any] = job.options | {"edit_pipeline": only_earlier}
+    options: dict[str, Any] = job.options | {"plugins": only_earlier}
     return Model(compile(job.model, to=level, **options).module, job.model.weights)
 
 
@@ -156,7 +156,7 @@ def time_choices(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     target = job.options["target"]
     cores = job.options["cores"]
     program = compile(fused, target, cores=cores, pipeline=_split_pipeline(job, choices)[1])
-    report = program.time(dims, job.cache)
+    report = program.time(dims, job.cache, check=True)
     return Trial(choices, report.time_us, _shares(report, program.module), {})
 
 
@@ -171,10 +171,10 @@ def run_trial(job: Job, dims: Mapping[str, int], choices: Choices) -> Trial:
     kept = replace(choices, kernels={n: x for n, x in choices.kernels.items() if n not in refused})
     try:
         return replace(time_choices(job, dims, kept), refused=refused)
-    except (InputError, Fault):
+    except (InputError, Fault) as error:
         if choices == Choices():
             raise
-        return Trial(kept, None, {}, refused)
+        return Trial(kept, None, {}, refused, error.kind if isinstance(error, Fault) else None)
 
 
 def _shares(report: Report, module: ModuleOp) -> dict[str, float]:

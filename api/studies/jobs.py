@@ -15,20 +15,20 @@ from typing import Any
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 
-from ..api.files import write_text
-from ..dialects.common.elements import Array
-from ..dialects.common.verification import verify
-from ..dialects.model import interface
-from ..errors import InputError
-from ..frontends.custom import composites
-from ..frontends.loaded import Model
-from ..frontends.mlir import UnicodeParser, new_context
-from ..frontends.weights_file import DIGEST
-from ..lowering import default_pipeline
-from ..passes.set_target import SetTargetPass
-from ..targets import BUILT_IN, Target, load_target
-from ..targets.loader import target_text
-from .plugins import Plugins
+from ...dialects.common.elements import Array
+from ...dialects.common.verification import verify
+from ...dialects.model import interface
+from ...errors import InputError
+from ...frontends.custom import composites
+from ...frontends.loaded import Model
+from ...frontends.mlir import UnicodeParser, new_context
+from ...frontends.weights_file import DIGEST
+from ...lowering import default_pipeline
+from ...passes.set_target import SetTargetPass
+from ...targets import Target
+from ...targets.loader import target_text
+from ..files import write_text
+from ..plugins import Plugins
 from .steering_weights import steering_weights
 
 
@@ -62,7 +62,7 @@ class Bundle:
 class Job:
     bundle: Bundle
     target: str
-    """A built-in chip's name, or the text of a target file."""
+    """A built-in chip's name, perhaps with changes, or the text of a target file."""
     dtype: str | None = None
     quantize: str | None = None
     cores: int | None = None
@@ -79,7 +79,7 @@ class Job:
 
     @property
     def is_built_in(self) -> bool:
-        return self.target in BUILT_IN
+        return "\n" not in self.target
 
     @property
     def model(self) -> Model:
@@ -98,7 +98,7 @@ class Job:
             "tp": self.tp,
             "disable": self.disable,
             "superkernels": self.superkernels,
-            "edit_pipeline": self.plugins.edit,
+            "plugins": self.plugins,
         }
 
     def pipeline(self, disable: Iterable[str]) -> list[ModulePass]:
@@ -118,8 +118,7 @@ class Job:
 
 
 def portable(target: Target) -> str:
-    is_built_in = target.name in BUILT_IN and target == load_target(target.name)
-    return target.name if is_built_in else target_text(target)
+    return target_text(target) if target.files else target.name
 
 
 @lru_cache(maxsize=2)
@@ -140,3 +139,10 @@ def _target_file(text: str) -> Path:
     path = Path(_folder().name, f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.toml")
     write_text(path, text)
     return path
+
+
+def can_be_checked(chips: int | None) -> bool:
+    """Whether the race check covers a program on so many chips."""
+    from ...runtime.race_check import MAX_CHECKED_CHIPS  # numba is slow to import
+
+    return (chips or 1) <= MAX_CHECKED_CHIPS

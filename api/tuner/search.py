@@ -10,11 +10,11 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from ...api.tuning.choices import Choices, KernelChoice
-from ...api.tuning.file import Trial
 from ...dialects.aicore.hardware import FRACTAL_ROWS
 from ...dialects.common.emitter import aligned, ceil_div
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
+from ..tuning.choices import Choices, KernelChoice
+from ..tuning.file import Trial
 from .trials import Tunable
 
 _REACH = 4

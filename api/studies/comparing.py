@@ -1,25 +1,31 @@
-"""`sfumato compare`: what each optimisation gains, why, and how much that rests on assumptions."""
+"""`sfumato.compare`: what each optimisation gains, why, and how much that rests on assumptions."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
+from xdsl.passes import ModulePass
 
-from ..analysis.module_target import target_of
-from ..api.compiler import compile
-from ..api.options import level_of
-from ..dialects.model import interface
-from ..errors import InputError
-from ..frontends.loaded import Model
-from ..lowering.pipeline import SWITCHES, WITHIN_A_SUPERKERNEL, default_pipeline, parse_switches
-from ..passes import InlineFusionsPass, UnitFlagsPass
-from ..runtime.executable import Executable
-from ..runtime.report import Report
-from ..targets.loader import KEY_TYPES, build_target, constants_of
-from .summary import print_table
+from ...analysis.module_target import target_of
+from ...dialects.model import interface
+from ...errors import Fault, InputError
+from ...frontends.load import ModelSource
+from ...frontends.loaded import Model
+from ...lowering.pipeline import SWITCHES, WITHIN_A_SUPERKERNEL, default_pipeline
+from ...passes import InlineFusionsPass, UnitFlagsPass
+from ...runtime.executable import Executable
+from ...runtime.report import Report
+from ...targets.loader import KEY_TYPES, build_target, constants_of
+from ..citation import citation
+from ..compiler import compile
+from ..loading import described
+from ..options import choose, level_of
+from ..plugins import blaming_plugins
+from .jobs import can_be_checked
+from .progress import OnProgress
+from .results import Results
+from .setup import Setup
 
 _BARRIER = ("sync.cross_core_latency_us", "sync.all_core_signal_us")
 _COUNTER = ("scalar.load_latency_ns", "bandwidth.same_line_ns")
@@ -68,20 +74,6 @@ class Row:
     sensitivities: list[Sensitivity]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    report: Report
-    rows: list[Row]
-
-    def to_dict(self) -> dict[str, Any]:
-        switches = [asdict(row) for row in self.rows]
-        return {
-            "time_us": self.report.time_us,
-            "switches": switches,
-            "report": self.report.to_dict(),
-        }
-
-
 def _counter(report: Report, name: str) -> float:
     if name == "core_hbm_bytes":
         return report.hbm_bytes - sum(task.hbm_bytes for task in report.tasks)
@@ -89,45 +81,98 @@ def _counter(report: Report, name: str) -> float:
 
 
 def compare(
+    model: ModelSource,
+    dims: Mapping[str, int] | None = None,
+    *,
+    cache: str = "cold",
+    sensitivity: bool = True,
+    on_progress: OnProgress | None = None,
+    **options: Any,
+) -> Results:
+    """Time a model with each switch on and off, and give a row for each switch.
+
+    `options` are those of `compile`. The switches in `disable` stay off throughout. Each program is
+    checked for races, and the first that has one raises a Fault.
+    """
+    setup = Setup.of(options)
+    dims = dict(dims or {})
+    cache = choose("cache state", cache, ("cold", "warm"))
+    loaded = setup.load(model).settled({}, dims)
+    with blaming_plugins():
+        report, rows = _compare(loaded, setup, dims, cache, sensitivity, on_progress)
+    cited = {**described(loaded), **setup.keywords, "dims": dims, "cache": cache}
+    document = {
+        **citation(cited, setup.target_for(loaded)),
+        "time_us": report.time_us,
+        "switches": [asdict(row) for row in rows],
+        "report": report.to_dict(),
+    }
+    return Results((_flat(row, report) for row in rows), document)
+
+
+def _flat(row: Row, report: Report) -> dict[str, Any]:
+    counter, (without, with_it) = next(iter(row.counters.items()))
+    return {
+        "switch": row.switch,
+        "time_us": report.time_us,
+        "time_off_us": row.time_off_us,
+        "gain": row.gain,
+        "gain_alone": row.gain_alone,
+        "counter": counter,
+        "counter_off": without,
+        "counter_on": with_it,
+        "race_check": report.race_check,
+    }
+
+
+def _compare(
     model: Model,
+    setup: Setup,
     dims: Mapping[str, int],
     cache_state: str,
-    options: Mapping[str, Any],
-    disable: Collection[str],
     with_sensitivity: bool,
-    say: Callable[[str], None],
-) -> Comparison:
-    """`options` are those of `compile`. The switches in `disable` stay off throughout."""
-    base = frozenset(parse_switches(disable))
-    scopes = options["superkernels"]
-    chips, tp = options.get("chips"), options.get("tp")
-    settings = {
-        k: v
-        for k, v in options.items()
-        if k not in ("superkernels", "quantize", "kv_dtype", "edit_pipeline", "chips", "tp")
-    }
+    on_progress: OnProgress | None,
+) -> tuple[Report, list[Row]]:
+    options = setup.options
+    base = options.disable
     if level_of(model.module) != "graph":
         raise InputError(
             "compare needs a model at the graph level, so that it can turn every switch"
         )
-    graph = compile(model, pipeline=[InlineFusionsPass()], **settings)
+    graph = compile(
+        model, options.target, options.dtype, cores=options.cores, pipeline=[InlineFusionsPass()]
+    )
     target = target_of(graph.module)
     cores = interface.integer_of(graph.module.attributes.get(interface.CORES))
 
-    @cache
-    def after(*steps: Any) -> Model:
-        return Model(compile(Model(graph.module, {}), pipeline=steps).module, {})
+    prefixes: list[tuple[list[ModulePass], Model]] = []
+
+    def after(steps: list[ModulePass]) -> Model:
+        # A list and not a dict, since a plugin's pass need not be hashable.
+        for known, result in prefixes:
+            if known == steps:
+                return result
+        result = Model(compile(Model(graph.module, {}), pipeline=steps).module, {})
+        prefixes.append((steps, result))
+        return result
 
     @cache
     def program(off: frozenset[str]) -> Model:
         """The switches within a SuperKernel share all that comes before them."""
-        own = () if "superkernel" in off else scopes
+        own = () if "superkernel" in off else options.superkernels
         steps = default_pipeline(
-            target.name, off, cores, own, options["quantize"], options.get("kv_dtype"), chips, tp
+            target.name,
+            off,
+            cores,
+            own,
+            options.quantize,
+            options.kv_dtype,
+            options.chips,
+            options.tp,
         )
-        steps = options.get("edit_pipeline", list)(steps)
+        steps = setup.plugins.edit(steps)
         split = next((i + 1 for i, x in enumerate(steps) if isinstance(x, UnitFlagsPass)), 0)
-        return Model(compile(after(*steps[:split]), pipeline=steps[split:]).module, {})
+        return Model(compile(after(steps[:split]), pipeline=steps[split:]).module, {})
 
     @cache
     def report(off: frozenset[str], constant: str = "", factor: float = 1) -> Report:
@@ -137,7 +182,15 @@ def compare(
             scaled = max(round(value * factor), 1) if KEY_TYPES[constant] is int else value * factor
             constants[constant] = scaled, origin
         chip = build_target(target.name, constants)
-        return Executable(program(off).module, chip, model.weights).time(dims, cache_state)
+        executable = Executable(program(off).module, chip, model.weights)
+        # Whether a program races does not depend on the constants that are varied here.
+        check = not constant and can_be_checked(options.chips)
+        try:
+            return executable.time(dims, cache_state, check=check)
+        except Fault as fault:
+            if off == base:
+                raise
+            raise fault.within(f"with {', '.join(sorted(off - base))} disabled") from None
 
     def gain(on: frozenset[str], switch: str, *change: Any) -> float:
         time_us = report(on, *change).time_us
@@ -147,8 +200,10 @@ def compare(
     skipped = base | (set(WITHIN_A_SUPERKERNEL) if "superkernel" in base else set[str]())
     if report(base).chips == 1:
         skipped |= {"overlap-collectives"}
-    for switch in (switch for switch in SWITCHES if switch not in skipped):
-        say(f"comparing: {switch}")
+    switches = [switch for switch in SWITCHES if switch not in skipped]
+    for switch in switches:
+        if on_progress is not None:
+            on_progress(len(rows), len(switches))
         counter, constants = _EXPLANATIONS[switch]
         without = report(base | {switch})
         others = set(WITHIN_A_SUPERKERNEL) - {switch}
@@ -170,56 +225,4 @@ def compare(
                 ],
             )
         )
-    return Comparison(report(base), rows)
-
-
-def _amount(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
-
-
-def print_comparison(comparison: Comparison, console: Console) -> None:
-    report = comparison.report
-    console.print(
-        Text(f"{report.time_us:.2f} us simulated on {report.target}, {report.cache} L2\n")
-    )
-    headings = {
-        "switch": False,
-        "us without": True,
-        "gain": True,
-        "alone": True,
-        "without -> with": False,
-    }
-    gains = [
-        (
-            row.switch,
-            f"{row.time_off_us:.2f}",
-            f"{row.gain:+.1%}",
-            "" if row.gain_alone is None else f"{row.gain_alone:+.1%}",
-            "; ".join(
-                f"{name} {_amount(a)} -> {_amount(b)}" for name, (a, b) in row.counters.items()
-            ),
-        )
-        for row in comparison.rows
-    ]
-    print_table(headings, gains, console)
-    moves = [
-        (
-            row.switch,
-            s.constant,
-            s.basis,
-            *(f"{g:+.1%}" for g in (s.gain_halved, row.gain, s.gain_doubled)),
-        )
-        for row in comparison.rows
-        for s in row.sensitivities
-    ]
-    if moves:
-        console.print()
-        headings = {
-            "gain of": False,
-            "with": False,
-            "basis": False,
-            "halved": True,
-            "as it is": True,
-            "doubled": True,
-        }
-        print_table(headings, moves, console)
+    return report(base), rows

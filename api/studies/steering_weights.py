@@ -3,11 +3,11 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ..dialects import graph
-from ..dialects.common.kernels import InvocationBase
-from ..dialects.common.traversal import users
-from ..dialects.graph.groups import GroupedProduct
-from ..dialects.model import ChoicesOp, TensorType, WeightOp
+from ...dialects import graph
+from ...dialects.common.kernels import InvocationBase
+from ...dialects.common.traversal import users
+from ...dialects.graph.groups import GroupedProduct
+from ...dialects.model import ChoicesOp, TensorType, WeightOp
 
 _TAKE_INDICES = (
     graph.GatherOp,

@@ -1,0 +1,1 @@
+"""What the studies share: their options, their jobs on a cluster, and their results."""

@@ -1,0 +1,1 @@
+"""`sfumato.sweep`: simulated times at every point of a grid."""

@@ -1,0 +1,1 @@
+"""`sfumato.tune`: the search for faster choices than the cost model's."""

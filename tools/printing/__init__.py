@@ -1,0 +1,1 @@
+"""How each study's results look on a terminal."""

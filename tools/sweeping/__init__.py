@@ -1,1 +1,0 @@
-"""`sfumato sweep`: a model's simulated time at every point of a grid."""
