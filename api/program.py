@@ -15,6 +15,7 @@ from ..analysis.module_target import target_of
 from ..dialects.common.elements import Array
 from ..dialects.model import interface
 from ..errors import Fault, InputError
+from ..frontends.torch.tensors import as_arrays, like_inputs
 from . import files, npz
 from .citation import citation
 from .profiling.profile import Profile
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Result:
     outputs: dict[str, Array]
-    """By the model's own names and types."""
+    """By the model's own names and types. They are torch's tensors if any input was one."""
     report: Report
 
     def _repr_html_(self) -> str:
@@ -84,6 +85,7 @@ class Program:
         """The program that serves these inputs, and the inputs that it has not bound."""
         _expect_mapping(inputs, "inputs", "arrays")
         _expect_mapping(dims or {}, "dims", "sizes")
+        inputs = as_arrays(inputs)
         if self._specialiser is None or not self._specialiser.is_needed(inputs, dims):
             return self, inputs
         return self._specialiser.program_for(inputs, dims or {})
@@ -150,15 +152,16 @@ class Program:
         """What `run`, `profile` and the command share. It is not public."""
         from ..runtime.captures import Captures
 
-        program, inputs = self._for(inputs, dims)
+        program, arrays = self._for(inputs, dims)
         if verify or dump:
             program._expect_one_chip("verified" if verify else "dumped")
         reference = program._reference if verify else None
         captures = Captures() if verify or dump else None
         executable = program._executable
-        result = Result(
-            *executable.run(inputs, check, cache, on_progress, dims, None, timeline, captures)
+        outputs, report = executable.run(
+            arrays, check, cache, on_progress, dims, None, timeline, captures
         )
+        result = Result(like_inputs(outputs, inputs), report)
         if captures is not None and dump is not None:
             npz.write_arrays(dump, captures.by_name())
         if captures is None or reference is None:
@@ -297,9 +300,10 @@ class Session:
     ) -> Result:
         """As `Program.run`, but the result has no states. `dims` must give their sizes."""
         _expect_mapping(inputs, "inputs", "arrays")
-        return Result(
-            *self._executable.run(inputs, self._check, "cold", on_progress, dims, self._device)
+        outputs, report = self._executable.run(
+            as_arrays(inputs), self._check, "cold", on_progress, dims, self._device
         )
+        return Result(like_inputs(outputs, inputs), report)
 
     @property
     def states(self) -> dict[str, Array]:

@@ -26,10 +26,12 @@ from .json_file import read_json
 from .loaded import Model, digest_of
 from .mlir import load_mlir, model_of_module, model_of_text
 from .text_file import normalised
+from .torch.tensors import is_from_torch
 
 if TYPE_CHECKING:
     import onnx
 
+_FILE_KINDS = {".onnx": "an ONNX model", ".mlir": "IR text", ".pt2": "an exported PyTorch model"}
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
@@ -41,9 +43,12 @@ def load(
     source: ModelSource,
     operations: Definitions | None = None,
     families: Families = (),
+    example_inputs: Any = None,
 ) -> Model:
-    """Load an .onnx or .mlir file, a model folder, a hub id, an `onnx.ModelProto` or a `ModuleOp`.
+    """Load an .onnx, .mlir or .pt2 file, a model folder, a hub id, or a model in memory.
 
+    That is an `onnx.ModelProto`, a `ModuleOp`, an `ExportedProgram`, or a `torch.nn.Module` with
+    `example_inputs`, whose shapes it then keeps.
     A folder's ONNX file comes before its checkpoint; name its config.json to get the checkpoint.
     A hub id may name a branch, a tag or a commit: `owner/name@revision`.
     `operations` defines ONNX types, each by a subclass of `CompositeOp`, a .mlir file, or a
@@ -53,7 +58,14 @@ def load(
     if operations is None:
         operations = {}
     check_definitions(operations)
-    model = _load(source, operations, families)
+    if is_from_torch(source):
+        from .torch.exported import import_object
+
+        model = import_object(source, operations, example_inputs)
+    elif example_inputs is not None:
+        raise InputError("example_inputs are only for a torch.nn.Module")
+    else:
+        model = _load(source, operations, families)
     refuse_unused(operations, model)
     return model
 
@@ -88,6 +100,10 @@ def _load(source: ModelSource, operations: Definitions, families: Families) -> M
         return load_checkpoint(source, families)
     if _model_file_suffix(path) == ".mlir":
         return load_mlir(path, operations)
+    if _model_file_suffix(path) == ".pt2":
+        from .torch.archive import read_archive
+
+        return read_archive(path, operations)
     if _model_file_suffix(path) is None:
         repository = open_repository(os.fspath(source))
         path = _onnx_file(repository, families)
@@ -102,10 +118,9 @@ def load_checkpoint(source: str | os.PathLike[str], families: Families = ()) -> 
     """A language model, by its folder, its config.json or its hub id."""
     path = Path(source)
     if (suffix := _model_file_suffix(path)) is not None:
-        kind = "an ONNX model" if suffix == ".onnx" else "IR text"
         raise InputError(
-            f"{path} names {kind}, which `sfumato run` takes. Generating text needs a "
-            "language model's checkpoint, by its folder or its hub id"
+            f"{path} names {_FILE_KINDS[suffix]}, which `sfumato run` takes. Generating text "
+            "needs a language model's checkpoint, by its folder or its hub id"
         )
     if not is_config(path):
         return _checkpoint_in(open_repository(os.fspath(source)), families)
@@ -126,7 +141,7 @@ def _is_folder(path: Path) -> bool:
 
 def _model_file_suffix(path: Path) -> str | None:
     suffix = path.suffix.lower()
-    return suffix if suffix in (".onnx", ".mlir") and not _is_folder(path) else None
+    return suffix if suffix in _FILE_KINDS and not _is_folder(path) else None
 
 
 def _checkpoint_in(repository: Repository, families: Families) -> Model:

@@ -16,6 +16,7 @@ from ..dialects.evaluator import evaluate
 from ..dialects.model import RequireOp, binding, interface
 from ..errors import InputError
 from .huggingface.checkpoint import Checkpoint
+from .torch.tensors import as_arrays
 
 
 def digest_of(*parts: bytes) -> str:
@@ -81,6 +82,7 @@ class Model:
 
         `dims` gives the sizes that no input shows.
         """
+        inputs = as_arrays(inputs)
         model = self.settled(inputs, dims or {})
         vector_cores = target_of(model.module).chip.vector_cores_per_cube
         return evaluate(
@@ -91,7 +93,7 @@ class Model:
         """An ONNX model with these inputs as constants."""
         if self.source is None:
             raise InputError("only the inputs of an ONNX model can be bound")
-        return self.source.specialised(constants, {})
+        return self.source.specialised(as_arrays(constants), {})
 
     def settled(self, inputs: Mapping[str, Array], dims: Mapping[str, int]) -> "Model":
         """The model for one run, converted again until it suits that run's inputs and sizes."""
@@ -130,7 +132,8 @@ class Model:
             try:
                 interface.check_requirement(broken, fixed)
             except InputError as requirement:
-                raise InputError(f"{requirement}; {error}") from None
+                reasons = dict.fromkeys(map(str, (requirement, error)))
+                raise InputError("; ".join(reasons)) from None
             raise
         return model.with_sizes(dims)
 

@@ -17,6 +17,8 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 MAX_NODES = 10**6
 MAX_NESTING = 32
 _OPSET_KEY = "sfumato.opset"
+SOURCE_LINE = "sfumato.source_line"
+"""In a node's metadata: the `file:line` of the program that it was traced from."""
 
 _Key = tuple[str, str, str]
 """A function's domain, name and overload."""
@@ -32,6 +34,12 @@ def opset_of(node: onnx.NodeProto, model_opset: int) -> int:
         if entry.key == _OPSET_KEY:
             return int(entry.value)
     return model_opset
+
+
+def source_line_of(node: onnx.NodeProto) -> str:
+    """Words to put after the node's name, or none if its line is not known."""
+    lines = (entry.value for entry in node.metadata_props if entry.key == SOURCE_LINE)
+    return "".join(f" at {line}" for line in lines if line)
 
 
 def node_names(nodes: Sequence[onnx.NodeProto]) -> list[str]:

@@ -40,7 +40,7 @@ from . import (
     shape_operations,
     transposed_convolution,
 )
-from .functions import STANDARD_DOMAINS, node_names, opset_of
+from .functions import STANDARD_DOMAINS, node_names, opset_of, source_line_of
 from .node import Attributes, Converter, NeedsValue, Node
 from .refusals import NeedsSizes, RefusedNodes, Unsupported
 from .size_arithmetic import expect_simple
@@ -262,11 +262,11 @@ class Importer:
         for node, name in zip(source.node, node_names(source.node), strict=True):
             self.values.node_name = name = prefix + name
             self.values.build.location = node_location(name)
-            label = f"node '{name}' ({node.op_type})"
+            label = f"node '{name}' ({node.op_type}){source_line_of(node)}"
             read = [x for inner in all_nodes([node]) for x in inner.input] if missing else []
             try:
                 if not self.is_known(node):
-                    unknown.setdefault(kind_of(node), []).append(name)
+                    unknown.setdefault(kind_of(node), []).append(f"{name!r}{source_line_of(node)}")
                 elif missing.keys().isdisjoint(read):
                     self.convert_or_explain(node, used, label)
                     continue

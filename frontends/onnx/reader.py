@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 import onnx
+from xdsl.dialects import func
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, i64
 
+from ...dialects.common import sizes
 from ...dialects.common.elements import Array
-from ...dialects.model import interface
+from ...dialects.common.sizes import Size
+from ...dialects.model import RequireOp, interface
 from ...errors import InputError
 from ..custom import Definitions
 from ..loaded import Model, digest_of
@@ -31,8 +34,17 @@ def read_onnx(path: Path, operations: Definitions) -> Model:
         raise InputError(f"{path}: {error}") from None
 
 
-def import_proto(proto: Any, operations: Definitions, files: Sequence[Path] = ()) -> Model:
-    """`files` are those that `proto` was read from."""
+def import_proto(
+    proto: Any,
+    operations: Definitions,
+    files: Sequence[Path] = (),
+    weights: Mapping[str, Array] | None = None,
+    bounds: Sequence[tuple[Size, Size]] = (),
+) -> Model:
+    """`files` are those that `proto` was read from, and `weights` are further initializers.
+
+    In each pair of `bounds`, the first size must not be above the second.
+    """
     if not isinstance(proto, onnx.ModelProto):
         raise InputError(
             "a model is a path, a hub id, an onnx.ModelProto, a ModuleOp or an ExportedProgram, "
@@ -52,11 +64,12 @@ def import_proto(proto: Any, operations: Definitions, files: Sequence[Path] = ()
     templates = [Path(given) for given in operations.values() if not callable(given)]
     source = OnnxSource(
         graph,
-        initializers_of(proto.graph),
+        {**initializers_of(proto.graph), **(weights or {})},
         opset,
         operations,
-        _digest(proto.graph),
+        _digest(proto.graph, weights or {}),
         tuple(path.absolute() for path in (*files, *templates)),
+        bounds,
     )
     return source.specialised({}, {})
 
@@ -71,6 +84,7 @@ class OnnxSource:
     operations: Definitions
     digest: str
     files: tuple[Path, ...]
+    bounds: Sequence[tuple[Size, Size]]
     constants: Mapping[str, Array] = field(default_factory=dict[str, Array])
     dims: Mapping[str, int] = field(default_factory=dict[str, int])
 
@@ -94,6 +108,17 @@ class OnnxSource:
         )
         return source._converted()
 
+    def _require_bounds(self, function: func.FuncOp) -> None:
+        for low, high in self.bounds:
+            names = sizes.dimensions_of(low) | sizes.dimensions_of(high)
+            if names <= self.dims.keys():
+                interface.check_requirement(RequireOp(low, high, "the export"), self.dims)
+                continue
+            low, high = (sizes.substitute(size, self.dims) for size in (low, high))
+            if not sizes.surely_at_most(low, high):
+                block = function.body.block
+                block.insert_op_before(RequireOp(low, high, "the export"), next(iter(block.ops)))
+
     def _converted(self) -> Model:
         module = ModuleOp([])
         importer = Importer(self.opset, custom_converters(self.operations, module))
@@ -105,6 +130,7 @@ class OnnxSource:
             module = ModuleOp([])
             function = gap.interface
             needs = gap.needs
+        self._require_bounds(function)
         module.body.block.add_op(function)
         if self.dims:
             fixed = {name: IntegerAttr(size, i64) for name, size in self.dims.items()}
@@ -121,7 +147,8 @@ class OnnxSource:
         )
 
 
-def _digest(source: onnx.GraphProto) -> str:
-    weights = (f"{x.name}{x.dims[:]}{x.data_type}".encode() for x in source.initializer)
+def _digest(source: onnx.GraphProto, further: Mapping[str, Array]) -> str:
+    weights = [f"{x.name}{x.dims[:]}{x.data_type}".encode() for x in source.initializer]
+    weights += [f"{name}{x.shape}{x.dtype}".encode() for name, x in further.items()]
     parts = (*source.input, *source.node, *source.output)
     return digest_of(*(part.SerializeToString(deterministic=True) for part in parts), *weights)

@@ -19,10 +19,10 @@ class RefusedNodes(InputError):
     """All the nodes of a graph that cannot be converted."""
 
     def __init__(self, reasons: list[str], unknown: dict[str, list[str]]):
-        """`unknown` has the nodes of each operation that has no converter."""
+        """`unknown` describes the nodes of each operation that has no converter."""
         self.reasons = reasons
         self.unknown = unknown
-        kinds = [f"{kind}: {', '.join(map(repr, nodes))}" for kind, nodes in unknown.items()]
+        kinds = [f"{kind}: {', '.join(nodes)}" for kind, nodes in unknown.items()]
         parts = [_listed("these operations are not supported (with their nodes)", kinds)]
         if len(reasons) == 1 and not kinds:
             parts = reasons

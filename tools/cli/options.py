@@ -11,7 +11,10 @@ import typer
 from ..shared_options import Shared
 
 Source = Annotated[
-    str, typer.Argument(metavar="MODEL", help="An .onnx or .mlir file, a model folder or a hub id.")
+    str,
+    typer.Argument(
+        metavar="MODEL", help="An .onnx, .mlir or .pt2 file, a model folder or a hub id."
+    ),
 ]
 Target = Annotated[
     str | None,
