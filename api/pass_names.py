@@ -14,6 +14,7 @@ from ..passes import CLASS_NAMES
 _PATHS = {
     **{name: f"passes.{class_name}" for name, class_name in CLASS_NAMES.items()},
     "default-pipeline": "api.default_pipeline.DefaultPipelinePass",
+    "convert-stablehlo-to-graph": "frontends.stablehlo.convert.StableHloToGraphPass",
     "convert-graph-to-tile": "lowering.graph_to_tile.convert.GraphToTilePass",
     "convert-tile-to-aicore": "lowering.tile_to_aicore.convert.TileToAICorePass",
 }

@@ -1,30 +1,20 @@
 """Reads IR text so that every operation knows its line."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import (
     Builtin,
-    BytesAttr,
-    FileLineColLoc,
-    FusedLoc,
-    IntAttr,
     ModuleOp,
-    NoneAttr,
-    StringAttr,
     UnknownLoc,
+    UnregisteredOp,
 )
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.parser import Parser, ParserState
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.lexer import Input, Token
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from ..dialects import aicore, graph, model, tile
 from ..dialects.common.verification import verify
@@ -35,16 +25,17 @@ from .excerpts import showing_source
 from .indices import with_valid_range
 from .loaded import Model, digest_of
 from .migration import migrate
+from .parser import LocatingParser
 from .text_file import read_text
 from .weights_file import DIGEST, weights_of
 
-MAX_NESTING = 64
 _COMMENT_OR_STRING = re.compile(
     r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9a-fA-F]{2})*+"|(?P<broken>")'
 )
-_OPERAND_EXPECTED = ("operand expected", "Expected an operand.")
-"""What xDSL says where it wants a value."""
 _HIVM_LINE = re.compile(r"(?m)^[^/\n]*(?:hivm\.hir\.\w|#hivm\.func_core_type<)")
+_STABLEHLO_LINE = re.compile(
+    r'(?m)^[^/"\n]*?[\s="](?:stablehlo|chlo)\.\w|^[^/\n]*\bjax\.result_info'
+)
 _MODULE_HEADER = re.compile(r"(?m)^builtin\.module attributes .*\{$")
 _NOT_FINGERPRINTED = re.compile(rf'(?m)^[ \t]*//.*|, {DIGEST} = "\w*"')
 
@@ -73,90 +64,6 @@ def add_operations(context: Context, operations: Iterable[type[Operation]]) -> N
         context.load_op(op)
 
 
-class _UnicodeLexer(MLIRLexer):
-    """xDSL prints a letter such as é as escaped bytes, and would read those back as no string."""
-
-    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
-        token = super()._lex_string_literal(start_pos)
-        if token.kind is not MLIRTokenKind.BYTES_LIT:
-            return token
-        try:
-            StringLiteral.from_span(token.span).bytes_contents.decode()
-        except UnicodeDecodeError:
-            return token
-        return Token(MLIRTokenKind.STRING_LIT, token.span)
-
-
-class UnicodeParser(Parser):
-    """Reads back every string that the printer writes."""
-
-    def __init__(self, context: Context, text: str, name: str):
-        super().__init__(context, text, name)
-        self._parser_state = ParserState(_UnicodeLexer(Input(text, name)))
-
-    def parse_operation(self) -> Operation:
-        op = super().parse_operation()
-        # In the generic form, bytes that happen to be UTF-8 look like a string.
-        if isinstance(op, model.ConstantOp):
-            data = op.properties.get("data")
-            if isinstance(data, StringAttr):
-                op.properties["data"] = BytesAttr(data.data.encode())
-        return op
-
-
-class _LocatingParser(UnicodeParser):
-    def __init__(self, context: Context, text: str, name: str, lines_before: int):
-        # A file's name need not be valid Unicode, as a string in IR must.
-        name = name.encode(errors="replace").decode()
-        self.file = StringAttr(name)
-        self.lines_before = lines_before
-        self.depth = 0
-        self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-        self.names: dict[SSAValue, str] = {}
-        super().__init__(context, text, name)
-
-    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Any) -> None:
-        # A value's own name hint loses a suffix such as `_2`.
-        self.names.update((value, name) for value in values if not name.isdigit())
-        super()._register_ssa_definition(name, values, span)
-
-    def location_at(self, position: int) -> FileLineColLoc:
-        line = bisect_right(self.line_starts, position)
-        column = position - self.line_starts[line - 1] + 1
-        return FileLineColLoc(self.file, IntAttr(self.lines_before + line), IntAttr(column))
-
-    def parse_operation(self) -> Operation:
-        start = self.pos
-        self.depth += 1
-        if self.depth > MAX_NESTING:
-            self.raise_error(f"operations nest more than {MAX_NESTING} deep")
-        try:
-            op = super().parse_operation()
-        except (DiagnosticException, ValueError, OverflowError) as error:
-            self.raise_error(str(error).split("\n")[0], start)
-        except ParseError as error:
-            token = self._current_token
-            if token.kind is MLIRTokenKind.INTEGER_LIT and error.msg in _OPERAND_EXPECTED:
-                self.raise_error(
-                    f"expected a value here, not the number {token.text}; define one first, as in "
-                    f"`%c{token.text} = arith.constant {token.text} : index`"
-                )
-            if "is not registered" not in error.msg or error.span.start < start:
-                raise
-            # xDSL points at the token after an unknown operation's name.
-            self.raise_error(error.msg.replace("is not registered", "is unknown"), start)
-        self.depth -= 1
-        here = self.location_at(start)
-        op.location = (
-            here
-            if isinstance(op.location, UnknownLoc)
-            else FusedLoc((here, op.location), NoneAttr())
-        )
-        if isinstance(op, scf.IfOp) and not op.true_region.blocks:
-            op.true_region.add_block(Block([scf.YieldOp()]))
-        return op
-
-
 def parse(text: str, name: str, context: Context | None = None, lines_before: int = 0) -> ModuleOp:
     """Parse, without verifying."""
     return _parse(text, name, context, lines_before)[0]
@@ -173,7 +80,12 @@ def _parse(
                 "end, or an unknown escape"
             )
     try:
-        parser = _LocatingParser(context or new_context(), text, name, lines_before)
+        if _STABLEHLO_LINE.search(text):
+            from .stablehlo.parser import StableHloParser
+
+            parser = StableHloParser(text, name, lines_before)
+        else:
+            parser = LocatingParser(context or new_context(), text, name, lines_before)
         module = parser.parse_module()
     except ParseError as error:
         raise InputError(
@@ -216,18 +128,30 @@ def model_of_text(text: str, name: str, operations: Definitions) -> Model:
     with showing_source(text, name):
         module, names = _parse(text, name, new_context(composites(operations)), 0)
         verify(module)
+        loaded = model_of_module(module, names)
     digest = digest_of(*_NOT_FINGERPRINTED.sub("", text).encode().split())
-    return replace(model_of_module(module, names), source_digest=digest)
+    return replace(loaded, source_digest=digest)
 
 
 def model_of_module(module: ModuleOp, names: Mapping[SSAValue, str]) -> Model:
     """It takes over a verified module. `names` are for the ports that have no `model.name`."""
+    if _is_stablehlo(module):
+        from .stablehlo.convert import model_of_stablehlo
+
+        return model_of_stablehlo(module)
     migrate(module)
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
     interface.set_ports(function, list(inputs), interface.outputs(function, names))
     interface.states(function)
     return Model(module, {})
+
+
+def _is_stablehlo(module: ModuleOp) -> bool:
+    """JAX writes no operation at all for a function that returns its argument."""
+    functions = (op for op in module.ops if isinstance(op, func.FuncOp))
+    is_from_jax = any("jax.result_info" in x.data for f in functions for x in f.res_attrs or ())
+    return is_from_jax or any(isinstance(op, UnregisteredOp) for op in module.walk())
 
 
 def read_module_attributes(path: Path) -> ModuleOp:

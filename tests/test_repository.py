@@ -72,7 +72,11 @@ def test_every_pass_is_registered_and_has_a_lit_test():
     ]
     registered = {name: load() for name, load in UNIVERSE.all_passes.items()}
     assert all(step.name == name for name, step in registered.items())
-    assert set(exported) == set(registered.values()) - {registered["default-pipeline"]}
+    assert set(exported) == {
+        step
+        for name, step in registered.items()
+        if name not in ("default-pipeline", "convert-stablehlo-to-graph")
+    }
     tested = {path.stem for path in (ROOT / "tests/filecheck").rglob("*.mlir")}
     assert set(UNIVERSE.all_passes) <= tested
 

@@ -21,7 +21,8 @@ from ...dialects.model import interface
 from ...errors import InputError
 from ...frontends.custom import composites
 from ...frontends.loaded import Model
-from ...frontends.mlir import UnicodeParser, new_context
+from ...frontends.mlir import new_context
+from ...frontends.parser import UnicodeParser
 from ...frontends.weights_file import DIGEST
 from ...lowering import default_pipeline
 from ...passes.set_target import SetTargetPass

@@ -1,0 +1,213 @@
+module {
+  func.func @main(%arg0: tensor<2x3x8x8xf32>) -> tensor<2x10xf32> {
+    %cst = stablehlo.constant dense_resource<torch_tensor_10_torch.float32> : tensor<10xf32>
+    %cst_0 = stablehlo.constant dense_resource<torch_tensor_10_16_torch.float32> : tensor<10x16xf32>
+    %cst_1 = stablehlo.constant dense_resource<torch_tensor_48_torch.float32> : tensor<48xf32>
+    %cst_2 = stablehlo.constant dense_resource<torch_tensor_48_16_torch.float32> : tensor<48x16xf32>
+    %cst_3 = stablehlo.constant dense_resource<torch_tensor_16_torch.float32_1> : tensor<16xf32>
+    %cst_4 = stablehlo.constant dense_resource<torch_tensor_16_torch.float32> : tensor<16xf32>
+    %cst_5 = stablehlo.constant dense_resource<torch_tensor_8_torch.float32_4> : tensor<8xf32>
+    %cst_6 = stablehlo.constant dense_resource<torch_tensor_8_torch.float32_3> : tensor<8xf32>
+    %cst_7 = stablehlo.constant dense_resource<torch_tensor_8_torch.float32_2> : tensor<8xf32>
+    %cst_8 = stablehlo.constant dense_resource<torch_tensor_8_torch.float32_1> : tensor<8xf32>
+    %cst_9 = stablehlo.constant dense_resource<torch_tensor_8_3_3_3_torch.float32> : tensor<8x3x3x3xf32>
+    %cst_10 = stablehlo.constant dense_resource<torch_tensor_8_torch.float32> : tensor<8xf32>
+    %cst_11 = stablehlo.constant dense<1.000000e+00> : tensor<8xf32>
+    %cst_12 = stablehlo.constant dense<0.000000e+00> : tensor<2x8x8x8xf32>
+    %cst_13 = stablehlo.constant dense<0xFF800000> : tensor<f32>
+    %cst_14 = stablehlo.constant dense<0.000000e+00> : tensor<f64>
+    %cst_15 = stablehlo.constant dense<0.000000e+00> : tensor<f32>
+    %cst_16 = stablehlo.constant dense<1.000000e+00> : tensor<2x8x16xf32>
+    %cst_17 = stablehlo.constant dense<2.000000e+00> : tensor<2x8x16xf32>
+    %cst_18 = stablehlo.constant dense<5.000000e-01> : tensor<2x8x16xf32>
+    %cst_19 = stablehlo.constant dense<-4.000000e+00> : tensor<2x8x16xf32>
+    %cst_20 = stablehlo.constant dense<4.000000e+00> : tensor<2x8x16xf32>
+    %cst_21 = stablehlo.constant dense<-2.72614237E-10> : tensor<2x8x16xf32>
+    %cst_22 = stablehlo.constant dense<2.77068146E-8> : tensor<2x8x16xf32>
+    %cst_23 = stablehlo.constant dense<-2.10102394E-6> : tensor<2x8x16xf32>
+    %cst_24 = stablehlo.constant dense<-5.69250624E-5> : tensor<2x8x16xf32>
+    %cst_25 = stablehlo.constant dense<-7.34990637E-4> : tensor<2x8x16xf32>
+    %cst_26 = stablehlo.constant dense<-2.954600e-03> : tensor<2x8x16xf32>
+    %cst_27 = stablehlo.constant dense<-0.0160960332> : tensor<2x8x16xf32>
+    %cst_28 = stablehlo.constant dense<-1.45660715E-5> : tensor<2x8x16xf32>
+    %cst_29 = stablehlo.constant dense<-2.13374049E-4> : tensor<2x8x16xf32>
+    %cst_30 = stablehlo.constant dense<-0.00168282702> : tensor<2x8x16xf32>
+    %cst_31 = stablehlo.constant dense<-0.00737332925> : tensor<2x8x16xf32>
+    %cst_32 = stablehlo.constant dense<-0.0142647391> : tensor<2x8x16xf32>
+    %cst_33 = stablehlo.constant dense<-1.000000e+00> : tensor<2x8x16xf32>
+    %cst_34 = arith.constant dense<1.000000e-05> : tensor<1xf64>
+    %cst_35 = arith.constant dense<1> : tensor<1xi64>
+    %cst_36 = arith.constant dense<16> : tensor<1xi64>
+    %cst_37 = arith.constant dense<2.500000e-01> : tensor<1xf64>
+    %cst_38 = arith.constant dense<8> : tensor<1xi64>
+    %0 = stablehlo.convolution(%arg0, %cst_9) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {stride = [1, 1], pad = [[1, 1], [1, 1]], rhs_dilate = [1, 1]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<2x3x8x8xf32>, tensor<8x3x3x3xf32>) -> tensor<2x8x8x8xf32>
+    %1 = stablehlo.reshape %cst_10 : (tensor<8xf32>) -> tensor<8x1x1xf32>
+    %2 = stablehlo.broadcast_in_dim %1, dims = [1, 2, 3] : (tensor<8x1x1xf32>) -> tensor<2x8x8x8xf32>
+    %3 = stablehlo.add %0, %2 : tensor<2x8x8x8xf32>
+    %4 = stablehlo.convert %cst_34 : (tensor<1xf64>) -> tensor<1xf32>
+    %5 = stablehlo.reshape %4 : (tensor<1xf32>) -> tensor<f32>
+    %6 = stablehlo.broadcast_in_dim %5, dims = [] : (tensor<f32>) -> tensor<8xf32>
+    %7 = stablehlo.add %6, %cst_7 : tensor<8xf32>
+    %8 = stablehlo.sqrt %7 : tensor<8xf32>
+    %9 = stablehlo.divide %cst_11, %8 : tensor<8xf32>
+    %10 = stablehlo.convert %cst_35 : (tensor<1xi64>) -> tensor<1xf32>
+    %11 = stablehlo.reshape %10 : (tensor<1xf32>) -> tensor<f32>
+    %12 = stablehlo.broadcast_in_dim %11, dims = [] : (tensor<f32>) -> tensor<8xf32>
+    %13 = stablehlo.multiply %9, %12 : tensor<8xf32>
+    %14 = stablehlo.reshape %cst_8 : (tensor<8xf32>) -> tensor<8x1xf32>
+    %15 = stablehlo.reshape %14 : (tensor<8x1xf32>) -> tensor<8x1x1xf32>
+    %16 = stablehlo.reshape %13 : (tensor<8xf32>) -> tensor<8x1xf32>
+    %17 = stablehlo.reshape %16 : (tensor<8x1xf32>) -> tensor<8x1x1xf32>
+    %18 = stablehlo.broadcast_in_dim %15, dims = [1, 2, 3] : (tensor<8x1x1xf32>) -> tensor<2x8x8x8xf32>
+    %19 = stablehlo.subtract %3, %18 : tensor<2x8x8x8xf32>
+    %20 = stablehlo.broadcast_in_dim %17, dims = [1, 2, 3] : (tensor<8x1x1xf32>) -> tensor<2x8x8x8xf32>
+    %21 = stablehlo.multiply %19, %20 : tensor<2x8x8x8xf32>
+    %22 = stablehlo.reshape %cst_6 : (tensor<8xf32>) -> tensor<8x1xf32>
+    %23 = stablehlo.reshape %22 : (tensor<8x1xf32>) -> tensor<8x1x1xf32>
+    %24 = stablehlo.broadcast_in_dim %23, dims = [1, 2, 3] : (tensor<8x1x1xf32>) -> tensor<2x8x8x8xf32>
+    %25 = stablehlo.multiply %21, %24 : tensor<2x8x8x8xf32>
+    %26 = stablehlo.reshape %cst_5 : (tensor<8xf32>) -> tensor<8x1xf32>
+    %27 = stablehlo.reshape %26 : (tensor<8x1xf32>) -> tensor<8x1x1xf32>
+    %28 = stablehlo.broadcast_in_dim %27, dims = [1, 2, 3] : (tensor<8x1x1xf32>) -> tensor<2x8x8x8xf32>
+    %29 = stablehlo.add %25, %28 : tensor<2x8x8x8xf32>
+    %30 = stablehlo.maximum %29, %cst_12 : tensor<2x8x8x8xf32>
+    %31 = "stablehlo.reduce_window"(%30, %cst_13) <{padding = dense<0> : tensor<4x2xi64>, window_dilations = array<i64: 1, 1, 1, 1>, window_dimensions = array<i64: 1, 1, 2, 2>, window_strides = array<i64: 1, 1, 2, 2>}> ({
+    ^bb0(%arg1: tensor<f32>, %arg2: tensor<f32>):
+      %145 = stablehlo.maximum %arg1, %arg2 : tensor<f32>
+      stablehlo.return %145 : tensor<f32>
+    }) : (tensor<2x8x8x8xf32>, tensor<f32>) -> tensor<2x8x4x4xf32>
+    %32 = stablehlo.reshape %31 : (tensor<2x8x4x4xf32>) -> tensor<2x8x16xf32>
+    %33 = stablehlo.convert %32 : (tensor<2x8x16xf32>) -> tensor<2x8x16xf64>
+    %34 = stablehlo.reduce(%33 init: %cst_14) applies stablehlo.add across dimensions = [2] : (tensor<2x8x16xf64>, tensor<f64>) -> tensor<2x8xf64>
+    %35 = stablehlo.reshape %34 : (tensor<2x8xf64>) -> tensor<2x8x1xf64>
+    %36 = stablehlo.convert %cst_36 : (tensor<1xi64>) -> tensor<1xf64>
+    %37 = stablehlo.reshape %36 : (tensor<1xf64>) -> tensor<f64>
+    %38 = stablehlo.broadcast_in_dim %37, dims = [] : (tensor<f64>) -> tensor<2x8x1xf64>
+    %39 = stablehlo.divide %35, %38 : tensor<2x8x1xf64>
+    %40 = stablehlo.broadcast_in_dim %39, dims = [0, 1, 2] : (tensor<2x8x1xf64>) -> tensor<2x8x16xf64>
+    %41 = stablehlo.subtract %33, %40 : tensor<2x8x16xf64>
+    %42 = stablehlo.multiply %41, %41 : tensor<2x8x16xf64>
+    %43 = stablehlo.reduce(%42 init: %cst_14) applies stablehlo.add across dimensions = [2] : (tensor<2x8x16xf64>, tensor<f64>) -> tensor<2x8xf64>
+    %44 = stablehlo.reshape %43 : (tensor<2x8xf64>) -> tensor<2x8x1xf64>
+    %45 = stablehlo.divide %44, %38 : tensor<2x8x1xf64>
+    %46 = stablehlo.convert %45 : (tensor<2x8x1xf64>) -> tensor<2x8x1xf32>
+    %47 = stablehlo.reduce(%32 init: %cst_15) applies stablehlo.add across dimensions = [2] : (tensor<2x8x16xf32>, tensor<f32>) -> tensor<2x8xf32>
+    %48 = stablehlo.reshape %47 : (tensor<2x8xf32>) -> tensor<2x8x1xf32>
+    %49 = stablehlo.convert %cst_36 : (tensor<1xi64>) -> tensor<1xf32>
+    %50 = stablehlo.reshape %49 : (tensor<1xf32>) -> tensor<f32>
+    %51 = stablehlo.broadcast_in_dim %50, dims = [] : (tensor<f32>) -> tensor<2x8x1xf32>
+    %52 = stablehlo.divide %48, %51 : tensor<2x8x1xf32>
+    %53 = stablehlo.broadcast_in_dim %5, dims = [] : (tensor<f32>) -> tensor<2x8x1xf32>
+    %54 = stablehlo.add %46, %53 : tensor<2x8x1xf32>
+    %55 = stablehlo.rsqrt %54 : tensor<2x8x1xf32>
+    %56 = stablehlo.broadcast_in_dim %52, dims = [0, 1, 2] : (tensor<2x8x1xf32>) -> tensor<2x8x16xf32>
+    %57 = stablehlo.subtract %32, %56 : tensor<2x8x16xf32>
+    %58 = stablehlo.broadcast_in_dim %55, dims = [0, 1, 2] : (tensor<2x8x1xf32>) -> tensor<2x8x16xf32>
+    %59 = stablehlo.multiply %57, %58 : tensor<2x8x16xf32>
+    %60 = stablehlo.broadcast_in_dim %cst_4, dims = [2] : (tensor<16xf32>) -> tensor<2x8x16xf32>
+    %61 = stablehlo.multiply %59, %60 : tensor<2x8x16xf32>
+    %62 = stablehlo.broadcast_in_dim %cst_3, dims = [2] : (tensor<16xf32>) -> tensor<2x8x16xf32>
+    %63 = stablehlo.add %61, %62 : tensor<2x8x16xf32>
+    %64 = stablehlo.reshape %63 : (tensor<2x8x16xf32>) -> tensor<16x16xf32>
+    %65 = stablehlo.transpose %cst_2, dims = [1, 0] : (tensor<48x16xf32>) -> tensor<16x48xf32>
+    %66 = stablehlo.dot_general %64, %65, contracting_dims = [1] x [0] : (tensor<16x16xf32>, tensor<16x48xf32>) -> tensor<16x48xf32>
+    %67 = stablehlo.broadcast_in_dim %11, dims = [] : (tensor<f32>) -> tensor<16x48xf32>
+    %68 = stablehlo.multiply %66, %67 : tensor<16x48xf32>
+    %69 = stablehlo.broadcast_in_dim %11, dims = [] : (tensor<f32>) -> tensor<48xf32>
+    %70 = stablehlo.multiply %69, %cst_1 : tensor<48xf32>
+    %71 = stablehlo.broadcast_in_dim %70, dims = [1] : (tensor<48xf32>) -> tensor<16x48xf32>
+    %72 = stablehlo.add %68, %71 : tensor<16x48xf32>
+    %73 = stablehlo.reshape %72 : (tensor<16x48xf32>) -> tensor<2x8x48xf32>
+    %74 = stablehlo.slice %73 [0:2, 0:8, 0:16] : (tensor<2x8x48xf32>) -> tensor<2x8x16xf32>
+    %75 = stablehlo.slice %73 [0:2, 0:8, 16:32] : (tensor<2x8x48xf32>) -> tensor<2x8x16xf32>
+    %76 = stablehlo.slice %73 [0:2, 0:8, 32:48] : (tensor<2x8x48xf32>) -> tensor<2x8x16xf32>
+    %77 = stablehlo.transpose %75, dims = [0, 2, 1] : (tensor<2x8x16xf32>) -> tensor<2x16x8xf32>
+    %78 = stablehlo.reshape %74 : (tensor<2x8x16xf32>) -> tensor<2x8x16xf32>
+    %79 = stablehlo.reshape %77 : (tensor<2x16x8xf32>) -> tensor<2x16x8xf32>
+    %80 = stablehlo.broadcast_in_dim %79, dims = [0, 1, 2] : (tensor<2x16x8xf32>) -> tensor<2x16x8xf32>
+    %81 = stablehlo.dot_general %78, %80, batching_dims = [0] x [0], contracting_dims = [2] x [1] : (tensor<2x8x16xf32>, tensor<2x16x8xf32>) -> tensor<2x8x8xf32>
+    %82 = stablehlo.reshape %81 : (tensor<2x8x8xf32>) -> tensor<2x8x8xf32>
+    %83 = stablehlo.convert %cst_37 : (tensor<1xf64>) -> tensor<1xf32>
+    %84 = stablehlo.reshape %83 : (tensor<1xf32>) -> tensor<f32>
+    %85 = stablehlo.broadcast_in_dim %84, dims = [] : (tensor<f32>) -> tensor<2x8x8xf32>
+    %86 = stablehlo.multiply %82, %85 : tensor<2x8x8xf32>
+    %87 = stablehlo.reduce(%86 init: %cst_13) applies stablehlo.maximum across dimensions = [2] : (tensor<2x8x8xf32>, tensor<f32>) -> tensor<2x8xf32>
+    %88 = stablehlo.reshape %87 : (tensor<2x8xf32>) -> tensor<2x8x1xf32>
+    %89 = stablehlo.broadcast_in_dim %88, dims = [0, 1, 2] : (tensor<2x8x1xf32>) -> tensor<2x8x8xf32>
+    %90 = stablehlo.subtract %86, %89 : tensor<2x8x8xf32>
+    %91 = stablehlo.exponential %90 : tensor<2x8x8xf32>
+    %92 = stablehlo.reduce(%91 init: %cst_15) applies stablehlo.add across dimensions = [2] : (tensor<2x8x8xf32>, tensor<f32>) -> tensor<2x8xf32>
+    %93 = stablehlo.reshape %92 : (tensor<2x8xf32>) -> tensor<2x8x1xf32>
+    %94 = stablehlo.broadcast_in_dim %93, dims = [0, 1, 2] : (tensor<2x8x1xf32>) -> tensor<2x8x8xf32>
+    %95 = stablehlo.divide %91, %94 : tensor<2x8x8xf32>
+    %96 = stablehlo.reshape %95 : (tensor<2x8x8xf32>) -> tensor<2x8x8xf32>
+    %97 = stablehlo.reshape %76 : (tensor<2x8x16xf32>) -> tensor<2x8x16xf32>
+    %98 = stablehlo.broadcast_in_dim %97, dims = [0, 1, 2] : (tensor<2x8x16xf32>) -> tensor<2x8x16xf32>
+    %99 = stablehlo.dot_general %96, %98, batching_dims = [0] x [0], contracting_dims = [2] x [1] : (tensor<2x8x8xf32>, tensor<2x8x16xf32>) -> tensor<2x8x16xf32>
+    %100 = stablehlo.reshape %99 : (tensor<2x8x16xf32>) -> tensor<2x8x16xf32>
+    %101 = stablehlo.add %32, %100 : tensor<2x8x16xf32>
+    %102 = stablehlo.multiply %101, %cst_18 : tensor<2x8x16xf32>
+    %103 = stablehlo.rsqrt %cst_17 : tensor<2x8x16xf32>
+    %104 = stablehlo.multiply %101, %103 : tensor<2x8x16xf32>
+    %105 = stablehlo.clamp %cst_19, %104, %cst_20 : tensor<2x8x16xf32>
+    %106 = stablehlo.multiply %105, %105 : tensor<2x8x16xf32>
+    %107 = stablehlo.multiply %cst_21, %106 : tensor<2x8x16xf32>
+    %108 = stablehlo.add %107, %cst_22 : tensor<2x8x16xf32>
+    %109 = stablehlo.multiply %108, %106 : tensor<2x8x16xf32>
+    %110 = stablehlo.add %109, %cst_23 : tensor<2x8x16xf32>
+    %111 = stablehlo.multiply %110, %106 : tensor<2x8x16xf32>
+    %112 = stablehlo.add %111, %cst_24 : tensor<2x8x16xf32>
+    %113 = stablehlo.multiply %112, %106 : tensor<2x8x16xf32>
+    %114 = stablehlo.add %113, %cst_25 : tensor<2x8x16xf32>
+    %115 = stablehlo.multiply %114, %106 : tensor<2x8x16xf32>
+    %116 = stablehlo.add %115, %cst_26 : tensor<2x8x16xf32>
+    %117 = stablehlo.multiply %116, %106 : tensor<2x8x16xf32>
+    %118 = stablehlo.add %117, %cst_27 : tensor<2x8x16xf32>
+    %119 = stablehlo.multiply %cst_28, %106 : tensor<2x8x16xf32>
+    %120 = stablehlo.add %119, %cst_29 : tensor<2x8x16xf32>
+    %121 = stablehlo.multiply %120, %106 : tensor<2x8x16xf32>
+    %122 = stablehlo.add %121, %cst_30 : tensor<2x8x16xf32>
+    %123 = stablehlo.multiply %122, %106 : tensor<2x8x16xf32>
+    %124 = stablehlo.add %123, %cst_31 : tensor<2x8x16xf32>
+    %125 = stablehlo.multiply %124, %106 : tensor<2x8x16xf32>
+    %126 = stablehlo.add %125, %cst_32 : tensor<2x8x16xf32>
+    %127 = stablehlo.multiply %105, %118 : tensor<2x8x16xf32>
+    %128 = stablehlo.divide %127, %126 : tensor<2x8x16xf32>
+    %129 = stablehlo.clamp %cst_33, %128, %cst_16 : tensor<2x8x16xf32>
+    %130 = stablehlo.add %129, %cst_16 : tensor<2x8x16xf32>
+    %131 = stablehlo.multiply %130, %102 : tensor<2x8x16xf32>
+    %132 = stablehlo.reduce(%131 init: %cst_15) applies stablehlo.add across dimensions = [1] : (tensor<2x8x16xf32>, tensor<f32>) -> tensor<2x16xf32>
+    %133 = stablehlo.convert %cst_38 : (tensor<1xi64>) -> tensor<1xf32>
+    %134 = stablehlo.reshape %133 : (tensor<1xf32>) -> tensor<f32>
+    %135 = stablehlo.broadcast_in_dim %134, dims = [] : (tensor<f32>) -> tensor<2x16xf32>
+    %136 = stablehlo.divide %132, %135 : tensor<2x16xf32>
+    %137 = stablehlo.transpose %cst_0, dims = [1, 0] : (tensor<10x16xf32>) -> tensor<16x10xf32>
+    %138 = stablehlo.dot_general %136, %137, contracting_dims = [1] x [0] : (tensor<2x16xf32>, tensor<16x10xf32>) -> tensor<2x10xf32>
+    %139 = stablehlo.broadcast_in_dim %11, dims = [] : (tensor<f32>) -> tensor<2x10xf32>
+    %140 = stablehlo.multiply %138, %139 : tensor<2x10xf32>
+    %141 = stablehlo.broadcast_in_dim %11, dims = [] : (tensor<f32>) -> tensor<10xf32>
+    %142 = stablehlo.multiply %141, %cst : tensor<10xf32>
+    %143 = stablehlo.broadcast_in_dim %142, dims = [1] : (tensor<10xf32>) -> tensor<2x10xf32>
+    %144 = stablehlo.add %140, %143 : tensor<2x10xf32>
+    return %144 : tensor<2x10xf32>
+  }
+}
+
+{-#
+  dialect_resources: {
+    builtin: {
+      torch_tensor_10_torch.float32: "0x04000000F0A5D93DC840663E020B6E3E06FA68BEC65629BEECB1D3BD604023BECCA1753E80E0B4BCB0D029BE",
+      torch_tensor_10_16_torch.float32: "0x04000000B40723BE02DE693ED8FB83BDF4A712BEF4FDF53D30A8183DCC44313E98BED53D6A9D76BEE4EA213E58D540BD084AE2BDE492223E64B53A3E9A0161BEE02FB9BC983A523E744AC63D12AC573E3476AFBD70380DBE0A235C3ED069D53D6AC1753E54DCD5BD7E5E24BE500DF0BC620B71BEF8B0C83D98D23C3E78D1753D405BCABC54DAFD3D107F22BE246E7A3E4E8D7EBEE63B75BE10F971BDB81C513EC00ECD3CA4A1C43D56A63BBE18B8BA3DC0D9E4BCC038CD3D50CC343E688EDE3D2036AEBC604F7CBCE28E20BE0431B9BDCA5B263E6C4FCDBD76FC1E3E3C06CBBD087D6EBD0058AE3B20EC6ABE009823BB006ECEBC20FCB7BCB0B34CBD18D3493EBAEC3C3E80812DBE74D6ED3D4CCD48BE32F059BE58829C3D80C9703BECD9EEBDB8E976BEB436C6BDFC01AB3D38F46CBEF6B178BEE0EA013D686C38BECC4660BE3C44C5BD68DD24BDE8A068BE34F02ABE7048863C986671BE80ED0FBDC64C25BE007831BE5C3BC93D620A45BE6C0142BEF8FD113E18743F3D7A24693EF4DA88BDC04DF7BD0089BDBC00C9A53AA83C433E18FF7EBEB0D191BCFC7BE23D90F90CBE841502BEE06EF73DA04B75BE88A4723D163146BEE47EFE3DEEE35ABED8631D3E845672BE622F57BE0073713B9CB9493EBE3C5BBEF061E4BD20D7603EE0B82BBD1C1DD43D844576BEA403A1BD4A0102BEDCD2573E1C80D43D06CC3ABEB018253D004F3CBB885DD2BD143212BEC0E6A9BD36C9493EA28337BE225C36BE38F69DBDC0828E3B5C5F8B3D80D3F53BC88076BDC4391BBE30BD37BD781BCEBD6CD44E3E5E3179BEBA4A23BE724750BE98243BBD767E473EE064603EB6DC5EBE807731BC6A43163E34B0E13DCAB0513E403BE3BB2A012CBE105A293E8092AFBDA28D043ED8597CBD",
+      torch_tensor_48_torch.float32: "0x0400000090E63F3DB0A3A4BDBC652D3E80D35F3C4032403DB8ABA4BD00326B3A40E344BD901DAEBC2CA647BE0085C9BAC87D54BE404B5CBD245D143E7A0232BEA88E2CBE68097ABD4C5B8CBDB0592D3D00002A3D14D1013E7A5A30BEA08790BCB62D0F3EC66E5D3E706495BC742014BE4C2E933D44C9113E9CEF1FBE1C8E14BE984DE23DC07E8FBCAACA71BE149B13BE00A2CF3D70A8ADBDDAB2303ED2604A3E10F6143DF0F1A1BCD085A2BD201E4FBCB0633A3DBE8B43BE48BB74BDE8F054BE0A1F1D3E",
+      torch_tensor_48_16_torch.float32: "0x0400000026DA5DBE2CA2FD3D085836BEA85691BDCCC8ABBD38A417BD8036333B9626533E80ABFF3C204C653E30991C3EC6D821BE54A2E53D24F734BE9CFFD8BD4097963DF00EA93DF20E403E28D2A4BD00D4D1397ACB033E5A9377BE4215393E30B153BE00D0613BE0182EBD0AD406BED857073DF2B0533EE8AA95BD56FC17BE845BBDBDE6BB7DBE1C1DE73D20E5F5BDD0D62ABE627B13BE5230133E2492073E507C443ED8B6B93DC4FCAABDD4138FBD9842973DDE70523E74358B3D1C40F2BDFCADF0BD420A72BEB03B5D3DA8A90FBE503E64BEFA7A603ED03F26BED0FBE8BC48AF923DE07D023CFA412CBE2CEE4EBE980D4C3E30BF263D4662543EA8A4ABBDF8CF963D182A6ABD602736BC52EA1BBEAC28AD3D80E0A13D40FDA8BBC04C66BD58CE1DBE1409313E94923EBEACBFD13D6C29ACBD0C06F7BDE0F4373D22FB04BE40EF6B3D1018493DCA133EBE987E2A3D6413DA3D5CAACA3D58E600BD9ADD51BE90DA1DBD50D2B13D2CD1BABD7458C23D867C2A3EBAAB05BE8093213B24B6D33D9084A03C9012AB3C70B9FF3CFA4049BEE0F2A03CB445313E64AF663ED876163E1838093D7C1CEF3DDC13F9BDEC2454BECA235CBE5A637F3E8E81223EB2F430BEF450C83DAA52413EC2E67F3E58D85F3E4456463EF0C26ABDA0AEB3BD4230523E0A750F3E300E1ABEFE25663E9060F73D008E0B3E6A7420BE88E4923DEC7CB3BDFC06483E584238BDF853C73D80E2353DF8D6D93DE0FDADBDF4A2F93DFECE32BE8846673D20352DBEBA8D7CBE10954DBEB61A4A3E50810A3EE82E703E48164D3EA09E64BECEB32EBEE87525BD324126BEF8C3313EBA8941BE38CEF9BDC45177BEC65711BEE28D523E429A513E2441373E22AA453EBAA1633EB01A83BDF447E13D0414643E1461A93DCAEA7F3E18C7043E58241F3E2C32B3BDF4ABF53D2054EB3C888C74BD4A4F10BE56A50FBEB2FC44BE4EDC2B3E96FF353EA016E9BCC42414BE22DD453E8CB5233E703C983CB8BBF1BDB8466B3EAC60D13D5A5742BE6203753E5266423E8C9EBABD5CE90F3ED67411BEB87920BDB25E593E403E293C400C35BE9420ABBDDCFA8ABD208F45BDB0FEC33CA2C16C3E204D5B3C8C101EBE00F0513C587FF53DFCF8FD3DE0F769BEB03C37BDB83E3EBE8876DABD6078B83D18CB35BEFC52BE3D8649593E3053863CF09E2ABE2071B7BDD89A5F3D462743BEEC5DFE3D246A68BE521776BEC0BE78BE68BB4FBD90242C3E724C72BEAEC8543ECCCFCCBDE8F4953D20CA3A3C10D766BEE84E543E6ED7093E80767E3E9655013E48FA28BE48A7553E20235C3C80CCF23DAC444DBEC84393BD545C7BBE906BC7BDA0E85C3D5C0049BE1035A33D2C6C093E18A70E3D0C492BBE5A7B46BEE4F59DBD20BFE03D7A847C3E1A35133EB09FE6BC0084B33DF0267BBE62A65ABE3CE7EE3D960011BE2C52F63DF8B734BE6499FDBD48DD52BE5A97053E60AED0BC9404453E686E1E3EDCA70D3E20B6033C944C9EBD68A65EBD1817083DA4CDFD3DDC5933BEEADA563EE0ADDEBC9A8356BEC4820ABE6A83623E741E6A3EAA206DBE6E8E343EF84B003EF887173E24B6583EA6F809BE5CADA13D0487D13DE84A97BDA857AB3D2C4F93BD60461E3E880E8EBD14DFBEBD40E5803D689AB53D1026FABD300AB53C745C143EF0C4CBBCA8D19B3DB8F976BDB074B33DE67139BE0E8916BE74F101BE4C446B3E64C589BD00F032BACC0FF8BDF08F7F3E0E077A3E601241BE10884FBED40B42BE00089EBAC48282BD4E9027BEE0A3B7BD1877413DF4C105BE88E6623DC8D16ABDB018F8BDC8AE0C3D847F523E88132DBE00323E3C20CFBCBDE4367B3E26E272BED26A75BE30427C3EF8F721BE2053443D40C1B0BC78B657BD48B564BD3CAC223EC0C6433CCE3E79BED82117BE7C8AAEBDCAD2003E8EAA25BE2E63713E281364BD18DF37BD4297483EE6AA003E6A1E593EEE14143E34519BBD54D929BEA06098BC0EE0533E5CD6ABBD1E686DBE24E2D13D6C35793E00C291BD5AF953BE103568BE904E803DF0129BBCD84601BEA8FB4E3DC06FC23D069A4B3EFCC0463EB04619BD7EBB61BED85367BE48066F3E1055E23D402FDF3D207F5DBE5E0F6D3E1485723EDA21673E30F557BE8830C1BD4A1130BE566C723E04FFDBBD84C1E9BD281F063EE8D8ECBDDC2BFCBD4024B3BC50DAC4BC226B47BE466B553EB4DAE1BD309DB53D24AA5E3EE21A013E50FA103DC4D1593E08A7093D54E1ECBD062D723E605C723D38C679BE18C391BDFE602EBEE272603E001C29BDB25969BE80BE80BC74C5203E9004853D8CE5A13D5034BE3C18E2BE3DE87F79BD78ACCBBD0E496FBEB0DA40BEF0E6DD3DBE9417BEE0E8123D106DA33DA001913C40FA25BEF0D1743E26DD14BE668F523E6EA64BBE585276BD8A410B3E7C31D1BD0E0D573E062B30BE44FB56BEE0DEE6BDB087253DA8B66B3EE46DF4BD0C1BB73DAC5C80BD28115EBDD83C3C3E7A6546BE6086D93CA8BE703EC8B50CBDA6C4463E84AC9DBD00124E3EF6A277BE289513BDA8DC33BD78EEA53D24DFC83DA68F443EC88F18BD606D22BCCA4F2F3E90888ABD106B603EAA722ABE209DDDBC00005CBCA075E43D66052F3ED04E22BD4E1754BE28B1FD3DCC27993D88ABCD3D0AEB1DBEAEC2243EC078723E30B5B13CCC1D6FBE9CB5333EC0CF3DBE98636B3D30CE143D7CA2EFBDB046B23D8AF964BEC839693D9C4A22BE3075DDBC48B7033D08195A3E1C49F4BDBA00243E281502BDBC29F3BDBAEC5EBE7CE26ABE28037A3E98627FBD20974C3C3CCF8A3DEE022E3E487D5A3ED29E4F3E84AA3DBEE00F24BD1E7C17BE1C4412BE68E6723D3C4B703E26154DBEAEEE1A3E3CBA04BEE87247BD92344B3E309967BD707BBA3CCCF332BEECEA593E505F04BD683C3BBE3CEB953D3C0536BE4C234BBE6086793CCCF74A3E48E390BD40FBF03D7AFC5B3E78CB293EA24906BE6080E0BC601EA1BD00DB4DBE00A0D838969F403E1AAF573E7014BF3CF092683DE8A7DDBD5A3D413E2C0CD5BDC4D431BE78B01D3D5271193EB4CE66BE6A6A673EAC2EB83D5C5B33BEC8935CBDB8195E3E7E6944BE5CA595BD08EDA73D1C4760BEB8560C3E9C42053ECAC51E3E4A3623BEECF97E3E38BF17BE3E937F3E46AE75BE9C1664BEF83B1D3EE00AD63CA04B6C3C1CC30DBE7CC5D6BDD0B395BD406279BE20DD543C801A353D00F05DB92057A53DE6E7723EF421883DD86DBBBD40B6D2BD4CCA23BECA7631BE40EA24BD401C35BD04C5E33D00D9DABD8A154C3E50A133BE00443A3A9E1F663E06907E3E884A14BE7067363D50EAF13C540DF0BDB4E4B0BD60AD8A3D740332BEA0F4283D188EDD3D90C3C9BDE6A4543EA0C786BC084DE83DB8847D3E90809CBDCC1C0B3E6C7292BD289415BDD8892DBD0093CBBADC6AC1BD2003703DC0561A3C9A46223E58434FBDB05FCD3C8475BEBD5E6356BE8C30CF3D6807033D340CCDBD181CADBD20E6853D102839BD324A273EA002683CB466C13D9413DF3D50417BBD4086DD3D32E93C3EC07D3C3CB863483DA0D4143CFE3E313EFC29D8BDF61408BE181BDF3DE8CC5EBE8056833BD876EBBDF6F7283E94586EBE9C381B3E7C467D3E40324F3D907388BC5AFE7B3EECCDDABD101DA4BC1435E0BDB05A0DBD188E5E3D50C4083D706841BD8EF57FBE60BB513CC0A9F2BB180C1A3DFA28443E9CD5783E5CE117BE60677FBC1825CDBDF8F06BBEDE473ABE8A45703E7E43153EBC82093E30450E3EFA624BBE5014D73C50436E3EB8DE0EBE74BC633EC492863D6E1B343EA055DBBD840AEC3DDCF062BEF00982BC38C7AA3DC48B993D0E39563E6A8F7B3ED6E5683E5CE02B3EE0FB333E602004BD02AB46BE7C11BEBDF0EAE5BCC6560ABE18DC023ED8B9B33D7039253DB05B773D40E2603E887CBA3D1A7F60BE52D339BEF0A9E13DC88C0B3DB8B2F93D1CAC7FBE2A416CBE68FC1C3ED2BF233E249B67BE0059C23D68E547BEECDE413E24A9A03D24217D3EF8697CBEF27176BE06152D3E6048633E98D81C3E4A322A3E189F57BEDA4B393EA0B371BE68C3643D5CB027BE345DCBBD8851353DE44EC9BD300522BD9EA472BE246071BE7454C63DF4B7D8BD6CBF1BBEB006CABD2C4C51BE7EA54CBEEE2E193E281C023E8066083DACD70BBEC857AA3D8003383CCCF436BEB85A5C3D6819693EA0CD7BBE7C907EBE3033033D12C6403EFCC51BBEA06B613DD8F6333EA4DB9D3DC89A5D3DF86A7F3EEAC6263E38FB0FBEA005B13C88C8023ED2C4613EECB37EBE18A00A3E60A694BD3EAE7ABE284D633DB25E0BBE001D113D0C3526BEBEA540BE60C6ADBC74FEABBDB2B9153E2093B03CB0D2473E",
+      torch_tensor_16_torch.float32_1: "0x0400000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000",
+      torch_tensor_16_torch.float32: "0x040000000000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F",
+      torch_tensor_8_torch.float32_4: "0x040000000000000000000000000000000000000000000000000000000000000000000000",
+      torch_tensor_8_torch.float32_3: "0x040000000000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F",
+      torch_tensor_8_torch.float32_2: "0x040000000000803F0000803F0000803F0000803F0000803F0000803F0000803F0000803F",
+      torch_tensor_8_torch.float32_1: "0x040000000000000000000000000000000000000000000000000000000000000000000000",
+      torch_tensor_8_3_3_3_torch.float32: "0x040000008BDABCBAC56ED33D543222BEDB0711BECCCD97BDC461533D56E479BBFC401C3ED7E88BBC6E96503D293A6EBD9CF21ABDFC443CBEE48302BE0379A2BDB69AE93B09D19B3DDD7DEC3DE29905BEE2A1ABBD58288F3DC5A4233E2D3A22BD0E78133E221DFEBC43D2A63CF270323EA2D036BEEC1FF8BD619047BD88A299BD87442A3EDB78FFBD416FB5BD28AE09BE299138BEFD12E6BD6966293E1CDFAF3D1C07BF3D9AD3253C6511CABD395D053D8F0038BE34650EBE9A30CBBD2EADF83D6317E73D54CCAEBDFC8AE3BB3613FC3DA8E9433E206D9C3D15FBD43CCB21043EBA11E8BDF4E3123DE2C918BEF29508BEE89ACBBD3456B23DB1819E3DF077E9BDC6246E3DE15ED83DF6FCC6BCD7C7F03BADA5363D8C83F43D72393D3EAEDD17BE887090BD6AE69A3D0448233EA57D2B3E94E22D3ED9E01C3D215E2BBEE807913C2093F6BDC0A837BE1F182F3EE0D7153EEC9444BE0C8B133DFCCA04BD34B801BD566BB4BD7091973DFF72E9BDCD7C903D9451C73D76130D3E5D5F933DC90B43BE0CADFFBD86CCC43DB5FC243DF5BA19BEC5F3E2BD7664393EDEC9043E9FDAABBDA06546BD3ABA3BBE7BB262BB8C6714BEAA0218BE15BC2DBC1BB6EC3C4F69A1BD5EDFE93D27D9EFBD7ED0323E210D073E512F26BE7F3044BDB8460E3C4105E63C6CF53A3DBAAB9A3D11DF3C3CA84FC0BD6D80BA3DC2093DBEAC9BE9BD335445BD62FDBFBDEFE189BD9E8521BE9CAD27BDBD7F283D366200BEB1D021BC6A120D3EE211A2BC6E43AF3BE10188BC44881F3DBD9BFA3D3AAC3A3EAE4CFA3D91193B3E9E0964BCFE0731BE0CDABABD6C2F063EF984A3BA9EE7C3BD260417BE656D38BEE85326BE29E41FBDC425D83D4B16D53D3D0F3EBE28DBF53D51351ABE4AA626BDE5CF9FBD7BD517BDACC51ABDFBD630BE21282ABEAAB2F6BC201B233B020CB3BDAD78943D9E5F31BE4FCB54BC644E2D3E01C4A0BD2EF4313E0DBD8E3DD4D831BEB45EF93DE0ECB5BC20F2AFBD38961D3E1C401FBEF52BA93C4D0A25BDB9BA0C3EF60A5C3DA462BD3D7B318B3D728F3DBD56C725BD9C6622BEAE8FD53DE8771C3EE5D6063E14020BBEC6A00C3CACEB0ABE74F7D8BD90AAE5BDD3B1863D35DFEABD729589BB25A5043CFF11FE3DE4F714BE4B4A07BE54DCE4BD63EF093EC2AD8DBDB339263EF0858E3DE4A1C73C2FC6BBBAD9D31BBDDACDC53CA0FF33BD933DB1BA2E28C93C",
+      torch_tensor_8_torch.float32: "0x04000000F7251ABE7B94CEBDB7211F3E3CEE1FBE8B6962BCBCF2423E8E608E3D3E8CB23B"
+    }
+  }
+#-}
