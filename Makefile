@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 TRITON := .venv/.triton
+TORCH := .venv/.torch
 # Upstream Triton has the same package name as the vendor's, so it gets a folder of its own.
 UPSTREAM := .venv/upstream-triton
 
-.PHONY: demo simulator test test-all triton lint docs conformance bench
+.PHONY: demo simulator test test-all triton torch lint docs conformance bench
 
 demo: $(READY)
 	$(BIN)/python examples/write_sentence.py
@@ -18,12 +19,13 @@ simulator: $(READY)
 test: simulator
 	$(BIN)/pytest -q -n auto -m "not slow"
 
-test-all: simulator $(TRITON) $(UPSTREAM)
+test-all: simulator $(TRITON) $(TORCH) $(UPSTREAM)
 	$(BIN)/pytest -q -n auto
 	PYTHONPATH=$(UPSTREAM) $(BIN)/pytest -q -n auto -m "not slow" tests/frontends/triton tests/api/test_simulate.py
 
-# Without this, `make test` skips the tests that need Triton.
+# Without these, `make test` skips the tests that need Triton or PyTorch.
 triton: $(TRITON)
+torch: $(TORCH)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -57,6 +59,7 @@ bench: $(TRITON)
 	$(BIN)/python benchmarks/cliffs.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/triton_contest.py
+	$(BIN)/python benchmarks/workbench.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfumato needs Python 3.11 or later")'
@@ -66,6 +69,10 @@ $(READY): pyproject.toml
 
 $(TRITON): $(READY)
 	$(BIN)/pip install -q -e '.[triton]'
+	touch $@
+
+$(TORCH): $(READY)
+	$(BIN)/pip install -q -e '.[torch]' torch==2.13.0 transformers
 	touch $@
 
 $(UPSTREAM): | $(READY)

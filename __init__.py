@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from . import analysis, dialects, lowering, passes
     from .api.compiler import compile
     from .api.generation import Generation, generate
+    from .api.pass_testing.judge_pass import judge_pass
+    from .api.planning.plan import plan
     from .api.profiling.advice import Advice
     from .api.profiling.profile import Profile
     from .api.program import Program, Result, Session
@@ -49,10 +51,12 @@ __all__ = [
     "compile",
     "dialects",
     "generate",
+    "judge_pass",
     "load",
     "lowering",
     "parse",
     "passes",
+    "plan",
     "simulate",
     "sweep",
     "tune",
@@ -60,6 +64,8 @@ __all__ = [
 
 # Imported on first use, so that the commands start quickly.
 _HOMES = {
+    "judge_pass": "api.pass_testing.judge_pass",
+    "plan": "api.planning.plan",
     "Results": "api.studies.results",
     "tune": "api.tuner.tune",
     "sweep": "api.sweeping.sweep",

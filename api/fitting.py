@@ -1,8 +1,9 @@
-"""Refuses a language model whose weights the chip cannot hold, and says what it could."""
+"""Refuses early a language model that the chip cannot hold, and says what it could."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,15 +13,18 @@ from ..dialects.common import sizes
 from ..dialects.common.diagnostics import gibibytes
 from ..dialects.common.elements import Element
 from ..dialects.common.emitter import ceil_div
-from ..dialects.model import WeightOp, interface
+from ..dialects.model import WeightOp, binding, interface
+from ..dialects.model.layout import Layout
+from ..dialects.model.memory import MemoryReport, does_not_fit
 from ..errors import InputError
 from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
 from ..passes.graph.shard.hints import MOST_FOR_WEIGHTS
 from ..targets import BUILT_IN, Target, load_target
 from .options import Options
-from .pipeline import passes_for
+from .pipeline import passes_for, target_for
 
+WORKSPACE_SHARE = 0.005
 _LAYER = re.compile(r"model\.layers\.(\d+)\.")
 _LARGEST_NETWORK = "a3"
 
@@ -49,8 +53,8 @@ def expect_weights_fit(module: ModuleOp, model: Model, options: Options) -> None
         hints.append("floats are stored as f32, since config.json names no other type")
     where = "" if chips == 1 else f" on each of {chips} chips"
     raise InputError(
-        f"the model's weights need {needed} bytes ({gibibytes(needed)}) of global memory{where}, "
-        f"but {target.name} has {room} ({gibibytes(room)})\nhint: " + "\nhint: ".join(hints)
+        f"the model's weights need {gibibytes(needed)} of global memory{where}, "
+        f"but {target.name} has {gibibytes(room)}\nhint: " + "\nhint: ".join(hints)
     )
 
 
@@ -64,17 +68,72 @@ def _weight_bytes(module: ModuleOp) -> int:
     return sum(size_bytes for _, size_bytes in _weights(module))
 
 
+def _as_stored(model: Model, options: Options) -> ModuleOp:
+    """A copy in which the weights and the states have the sizes that they have on one chip."""
+    module = model.module.clone()
+    for step in passes_for(module, options):
+        if isinstance(step, passes.DecomposePass):
+            break
+        step.apply(new_context(), module)
+    return module
+
+
 def _bytes_with(model: Model, options: Options) -> int | None:
     """Of one chip's weights, or None if the options are refused."""
-    module = model.module.clone()
     try:
-        for step in passes_for(module, options):
-            if isinstance(step, passes.DecomposePass):
-                break
-            step.apply(new_context(), module)
+        return _weight_bytes(_as_stored(model, options))
     except InputError:
         return None
-    return _weight_bytes(module)
+
+
+class StepBudget:
+    """Says whether a step fits from the sizes of its tensors, which takes no compilation.
+
+    Only a compilation tells the workspace, so `WORKSPACE_SHARE` of the memory stands for that.
+    """
+
+    def __init__(self, model: Model, options: Options):
+        self._model = model
+        self._options = options
+        self._target = load_target(target_for(model.module, options))
+
+    @cached_property
+    def _stored(self) -> ModuleOp:
+        return _as_stored(self._model, self._options)
+
+    def excess(self, dims: Mapping[str, int]) -> MemoryReport | None:
+        """What the step needs, if that is more than the chip has."""
+        options = self._options
+        memory = self._memory(self._model.module, dims)
+        if options.dtype or options.quantize or options.kv_dtype or options.chips:
+            # The passes that change the sizes take seconds, which a small step is spared.
+            growth = 2 if options.dtype == "f32" else 1
+            if growth * memory.total / (options.tp or options.chips or 1) <= memory.capacity:
+                return None
+            memory = self._memory(self._stored, dims)
+        return memory if memory.total > memory.capacity else None
+
+    def expect_room(self, dims: Mapping[str, int]) -> None:
+        """If even the weights do not fit, `compile` has the more helpful message."""
+        memory = self.excess(dims)
+        if memory is not None and memory.weights <= memory.capacity:
+            raise does_not_fit(memory, self._target.name)
+
+    def _memory(self, module: ModuleOp, dims: Mapping[str, int]) -> MemoryReport:
+        function = interface.entry_function(module)
+        own = Layout(module).own_dimensions(binding.bind_dimensions(module, dims))
+        outputs = interface.outputs(function)
+        ports = [*interface.inputs(function), *(x for x in outputs if x.updates is None)]
+        updated = {port.updates for port in outputs}
+        sized = [(port.name, sizes.evaluate(port.type.size_bytes, own)) for port in ports]
+        states = sum(size for name, size in sized if name in updated)
+        other = sum(size for name, size in sized if name not in updated)
+        weights = _weight_bytes(module)
+        capacity = self._target.memory.gm_bytes
+        workspace = int(WORKSPACE_SHARE * capacity)
+        return MemoryReport(
+            weights, states, workspace, other, weights + states + workspace + other, capacity
+        )
 
 
 def _larger_split(model: Model, options: Options, target: Target, needed: int) -> str | None:

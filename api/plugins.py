@@ -89,7 +89,7 @@ class Plugins:
         if isinstance(given, Plugins):
             return given
         is_one = isinstance(given, str) or not isinstance(given, Iterable | None)
-        entries: Any = [given] if is_one else given
+        entries = cast(Any, [given] if is_one else given)
         files: list[Plugin] = []
         functions: list[EditPipeline] = []
         for entry in cast(Iterable[Any], entries or ()):

@@ -22,6 +22,7 @@ from .profiling.profile import Profile
 from .saving import save_program
 
 if TYPE_CHECKING:
+    from ..dialects.model.memory import MemoryReport
     from ..frontends.huggingface.checkpoint import Checkpoint
     from ..runtime.executable import Executable
     from ..runtime.report import Report
@@ -228,6 +229,10 @@ class Program:
             result = self.execute(inputs, check, cache, on_progress, dims, timeline=timeline).result
         cited = self.citation(dims=result.report.dims, cache=cache)
         return Profile(result.outputs, result.report, timeline, cited, self.source_files)
+
+    def memory(self, dims: Mapping[str, int] | None = None) -> MemoryReport:
+        """What `report.memory` would be, without a run. It may be more than the chip has."""
+        return self._for({}, dims)[0]._executable.memory_for(dims or {})
 
     def random_inputs(
         self, dims: Mapping[str, int] | None = None, seed: int = 0

@@ -34,6 +34,7 @@ def save_program(
     path: Path,
     locations: bool,
     inputs: Iterable[Path],
+    header: str = "",
 ) -> None:
     """`weights` is None if the model came without any. No file of `inputs` is replaced."""
     module = without_weights(module)
@@ -42,9 +43,9 @@ def save_program(
         # A pipe or a terminal has no folder for the weights.
         arrays = {} if weights is None or files.is_stream(path) else _used_arrays(module, weights)
         if arrays:
-            _save_with_weights(module, arrays, path, locations)
+            _save_with_weights(module, arrays, path, locations, header)
         else:
-            files.write_text(path, text_of(module, locations))
+            files.write_text(path, header + text_of(module, locations))
 
 
 def without_weights(module: ModuleOp) -> ModuleOp:
@@ -69,7 +70,7 @@ def _used_arrays(module: ModuleOp, weights: Mapping[str, Array]) -> dict[str, Ar
 
 
 def _save_with_weights(
-    module: ModuleOp, arrays: Mapping[str, Array], path: Path, locations: bool
+    module: ModuleOp, arrays: Mapping[str, Array], path: Path, locations: bool, header: str
 ) -> None:
     earlier = _earlier_weights(path)
 
@@ -88,7 +89,7 @@ def _save_with_weights(
     with files.together():
         with files.writing(pending, like=beside) as file:
             file.write(safetensors.save(arrays))
-        files.write_text(path, text_of(module, locations))
+        files.write_text(path, header + text_of(module, locations))
     files.rename(pending, beside)
     files.remove(weights_file.pending_paths(beside))
 

@@ -12,6 +12,7 @@ from ..dialects.common.elements import Array
 from ..dialects.common.verification import verify
 from ..dialects.model import binding, interface
 from ..dialects.model.layout import Layout, shared_dimensions
+from ..dialects.model.memory import MemoryReport
 from ..targets import Target
 from . import chip
 from .accuracy import describe_accuracy
@@ -248,6 +249,14 @@ class Executable:
         report, simulations = run.report(cache, extrapolate, on_progress, timeline)
         report = replace(report, warnings=[*self._warnings, *simulations[0].flag_warnings()])
         return self._of_all_chips(report, simulations, dimensions)
+
+    def memory_for(self, dimensions: Mapping[str, int]) -> MemoryReport:
+        """What a run would need, even if the chip has less."""
+        schedule = self._loader.schedule(binding.bind_dimensions(self.module, dimensions), 0)
+        code = self.code
+        return GlobalMemory(
+            schedule, self.target, code.scratch_bytes, code.size_bytes, must_fit=False
+        ).report
 
     def _timing_run(
         self,

@@ -9,11 +9,11 @@ import numpy as np
 from ..dialects.common.diagnostics import InputError
 from ..dialects.common.elements import Array
 from ..dialects.common.emitter import aligned
+from ..dialects.model.memory import MemoryReport, does_not_fit
 from ..targets import Target
 from .device import Contents
 from .engine import codes as c
 from .engine.records import Buffer
-from .footprint import MemoryReport, does_not_fit
 from .host import Schedule, Tensor
 
 Windows = dict[tuple[int, int], Contents]
@@ -39,6 +39,7 @@ class GlobalMemory:
         code_bytes: int,
         state_address: int = 0,
         is_kept: bool = False,
+        must_fit: bool = True,
     ):
         """States start at `state_address` or above. With `is_kept`, they stay for a further run."""
         self.tensors = schedule.tensors
@@ -75,8 +76,8 @@ class GlobalMemory:
             addresses[tensor], end = end, end + _lines(tensor.size_bytes)
         self.code_address = end
         self.report = self._report(end + code_bytes - elsewhere, target)
-        if self.report.total > self.report.capacity:
-            raise does_not_fit(self.report, target.name, is_lower_bound=False)
+        if must_fit and self.report.total > self.report.capacity:
+            raise does_not_fit(self.report, target.name)
         self.table["address"] = [*(addresses[tensor] for tensor in self.tensors), *scratch]
         self.table["size"] = [t.size_bytes for t in self.tensors] + [scratch_bytes] * groups
         self.table["writable"] = self.table["address"] < self.writable_bytes

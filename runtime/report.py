@@ -8,9 +8,9 @@ import numpy as np
 
 from ..dialects.aicore import Pipe, Unit
 from ..dialects.common.elements import Array
+from ..dialects.model.memory import MemoryReport
 from ..targets import Target
 from .engine import codes as c
-from .footprint import MemoryReport
 from .summary import report_html
 
 _COUNTS = ("instructions", "gm_bytes", "hbm_bytes", "macs", "vector_operations")

@@ -97,7 +97,7 @@ def installed_command(tmp_path):
 @pytest.fixture
 def run(command, monkeypatch):
     """Runs a line of `sfumato`, or of `opt`, with no cluster. Gives its status and all its output."""
-    for module in ("tuner.tune", "sweeping.sweep"):
+    for module in ("tuner.tune", "sweeping.sweep", "planning.plan"):
         monkeypatch.setattr(f"sfumato.api.{module}.connect", lambda *_: nullcontext(Workers()))
 
     def run_line(line):

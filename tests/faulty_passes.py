@@ -93,5 +93,5 @@ CORRECT = plugin(
                 a, b = op.operands
                 Rewriter.replace_op(op, [], [build.apply("add", a, build.apply("neg", b))])
 """,
-    "DecomposePass",
+    "SetTargetPass",
 )

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..targets import load_target
 
 if TYPE_CHECKING:
+    from ..api.options import Options
     from ..api.program import Program
     from ..frontends.loaded import Model
     from .progress import Status
@@ -54,6 +55,13 @@ class Shared:
             "superkernels": self.scopes or (),
             "plugins": self.plugins,
         }
+
+    @property
+    def checked(self) -> Options:
+        from ..api.options import Options
+
+        given = {name: value for name, value in self.options.items() if name != "plugins"}
+        return Options.checked(**given, dims=None, to="aicore")
 
     def load(self, source: str, status: Status, is_baseline: bool = False) -> Model:
         """A baseline is only compared with, and need not use what `--operation` defines."""

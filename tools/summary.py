@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..api.profiling.advice import Advice
 from ..runtime.report import Report
 from ..runtime.summary import KERNEL_HEADINGS, overview, slowest_kernels
 
 if TYPE_CHECKING:
+    from ..api.profiling.advice import Advice
     from ..api.verifying.verifier import Verification
 
 _SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2

@@ -1,7 +1,7 @@
 """Runs jobs on Dask: a cluster that starts here, or a scheduler that is running already."""
 
 import asyncio
-import importlib
+import importlib.util
 import logging
 import signal
 import threading
@@ -142,6 +142,11 @@ def default_worker_count(jobs: int) -> int:
 
 WorkerCount = int | Literal["auto"] | None
 """Of a local cluster. `auto` is one for each processor, and None runs the jobs in this process."""
+
+
+def local_workers() -> WorkerCount:
+    """For a command that works without the extra `tune` too."""
+    return "auto" if importlib.util.find_spec("distributed") else None
 
 
 @contextmanager

@@ -28,8 +28,10 @@ from ...lowering import default_pipeline
 from ...passes.set_target import SetTargetPass
 from ...targets import Target
 from ...targets.loader import target_text
+from ..compiler import compile
 from ..files import write_text
 from ..plugins import Plugins
+from ..program import Program
 from .steering_weights import steering_weights
 
 
@@ -102,6 +104,17 @@ class Job:
             "plugins": self.plugins,
         }
 
+    @property
+    def program(self) -> Program:
+        """A worker keeps the last few that it has compiled."""
+        return _compiled(self)
+
+    def message_of(self, error: InputError) -> str:
+        """A worker has the target in a file whose name means nothing to the user."""
+        if self.is_built_in:
+            return str(error)
+        return str(error).replace(str(self.options["target"]), "the target")
+
     def pipeline(self, disable: Iterable[str]) -> list[ModulePass]:
         off = (*self.disable, *disable)
         target = self.options["target"]
@@ -128,6 +141,11 @@ def _parsed(bundle: Bundle) -> Model:
     module = UnicodeParser(context, bundle.ir, "the model").parse_module()
     verify(module)
     return Model(module, bundle.weights)
+
+
+@lru_cache(maxsize=4)
+def _compiled(job: Job) -> Program:
+    return compile(job.model, **job.options)
 
 
 @cache

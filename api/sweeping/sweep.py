@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,12 +16,10 @@ from ...frontends.loaded import Model
 from ...targets import Target, load_target
 from .. import files
 from ..citation import citation
-from ..compiler import compile
 from ..files import PLOT_FORMATS, Cell
 from ..loading import described, name_of_model
 from ..options import choose
 from ..plugins import Plugins
-from ..program import Program
 from ..studies.cluster import WorkerCount, connect
 from ..studies.jobs import Job, can_be_checked
 from ..studies.progress import OnProgress
@@ -190,11 +187,6 @@ def _timed(
     return [point.labels | outcomes[index][0] for index, point in enumerate(points)]
 
 
-@lru_cache(maxsize=8)
-def _program(job: Job) -> Program:
-    return compile(job.model, **job.options)
-
-
 def time_point(
     job: Job, dims: Mapping[str, int], measures: Sequence[str], extrapolate: bool, check: bool
 ) -> tuple[_Cells, InputError | Fault | None]:
@@ -202,13 +194,11 @@ def time_point(
     cells: _Cells = dict.fromkeys((*measures, "memory_bytes", "race_check"))
     check = check and can_be_checked(job.chips or job.tp)
     try:
-        report = _program(job).time(dims, job.cache, extrapolate=extrapolate, check=check)
+        report = job.program.time(dims, job.cache, extrapolate=extrapolate, check=check)
     except Fault as fault:
         return cells | {"race_check": fault.kind, "error": str(fault)}, fault
     except InputError as error:
-        message = str(error)
-        if not job.is_built_in:  # A worker has the target in a file that means nothing to the user.
-            message = message.replace(str(job.options["target"]), "the target")
+        message = job.message_of(error)
         return cells | {"error": message}, InputError(message)
     cells |= {name: getattr(report, name) for name in measures}
     cells |= {"memory_bytes": report.memory.total, "race_check": report.race_check, "error": ""}

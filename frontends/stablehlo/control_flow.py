@@ -29,7 +29,7 @@ def _case(site: Site) -> list[Tensor]:
     """If data chooses, every branch is computed. An index that is out of range takes the last."""
     *others, last = site.op.regions
     if (index := site[0].number) is not None:
-        return site.run_region(others[index] if 0 <= index < len(others) else last, [])
+        return site.run_region(others[int(index)] if 0 <= index < len(others) else last, [])
     results = site.run_region(last, [])
     for number, region in enumerate(others):
         results = _chosen(

@@ -68,7 +68,7 @@ def _window(text: str) -> dict[str, str]:
         if key == "pad":
             found["padding"] = f"dense<{value}> : tensor<{len(numbers) // 2}x2xi64>"
         else:
-            found[_WINDOW.get(key, key)] = _array(list(map(int, numbers)))
+            found[_WINDOW.get(key) or key] = _array(list(map(int, numbers)))
     return found
 
 

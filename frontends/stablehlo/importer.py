@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FusedLoc, ModuleOp, NoneAttr
+from xdsl.dialects.builtin import ArrayAttr, FusedLoc, LocationAttr, ModuleOp, NoneAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -159,7 +160,8 @@ class Importer:
         location = op.location
         self.values.node_name = ""
         if isinstance(location, FusedLoc):
-            line, written = location.locations.data[0], origin_name(location) or ""
+            line = cast(ArrayAttr[LocationAttr], location.locations).data[0]
+            written = origin_name(location) or ""
             scope = self._scopes[-1] if self._scopes else ""
             self.values.node_name = "/".join(filter(None, (scope, written)))
             location = FusedLoc((line, node_location(self.values.node_name)), NoneAttr())

@@ -5,8 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import BuiltinAttribute
-from xdsl.ir import Attribute, Data
+from xdsl.ir import Attribute, BuiltinAttribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer

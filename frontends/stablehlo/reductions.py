@@ -86,7 +86,8 @@ def _position_of_extreme(site: Site) -> list[Tensor]:
 
     pairs = [((1, 3), (0, 5)), ((0, 3), (1, 5)), ((1, 3), (1, 5)), ((1, 5), (1, 3))]
     outcomes = [winner(*pair) for pair in pairs]
-    kind = {(3, 5, 3, 3): "Max", (5, 3, 3, 3): "Min"}.get(tuple(outcomes))
+    kinds: dict[tuple[int, ...], str] = {(3, 5, 3, 3): "Max", (5, 3, 3, 3): "Min"}
+    kind = kinds.get(tuple(outcomes))
     if kind is None or not _starts_from_nothing(kind, site[2]):
         raise InputError("its body keeps neither the first largest value nor the first smallest")
     extreme = site.onnx(f"Reduce{kind}", x, np.array(axes), keepdims=0)

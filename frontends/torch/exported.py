@@ -114,7 +114,8 @@ def _refusal(error: BaseException, failure: str) -> InputError:
     while True:
         for frame, _ in traceback.walk_tb(error.__traceback__):
             for value in (frame.f_locals.get("node"), frame.f_locals.get("n")):
-                if isinstance(value, imported().fx.Node) and value.op.startswith("call_"):
+                is_node = isinstance(value, imported().fx.Node)
+                if is_node and cast(Any, value).op.startswith("call_"):
                     node = value
         if error.__cause__ is None:
             break

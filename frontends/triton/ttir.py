@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from xdsl.utils.exceptions import ParseError
 
 from ...errors import InputError
-from ..mlir import UnicodeParser
+from ..parser import UnicodeParser
 from .signature import Signature
 
 _ALIAS_DEFINITION = re.compile(r"(?m)^(#loc\d*) = loc\((.*)\)$")

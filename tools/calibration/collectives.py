@@ -4,7 +4,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...api.compiler import compile
 from ...frontends.loaded import Model
-from ...frontends.mlir import UnicodeParser, new_context
+from ...frontends.mlir import new_context
+from ...frontends.parser import UnicodeParser
 from ...targets import Target
 from .measurements import Measurement
 from .task import Unsupported

@@ -18,6 +18,8 @@ from .compile import compile_command
 from .conformance import conformance_command
 from .emit import emit_command
 from .generate import generate_command
+from .pass_test import pass_test_command
+from .plan import plan_command
 from .run import run_command
 from .sweep import sweep_command
 from .tune import tune_command
@@ -58,6 +60,8 @@ app.command("compare")(compare_command)
 app.command("generate")(generate_command)
 app.command("tune")(tune_command)
 app.command("sweep")(sweep_command)
+app.command("test-pass")(pass_test_command)
+app.command("plan")(plan_command)
 app.command("conformance")(conformance_command)
 app.command("calibrate")(calibrate_command)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...api import files, npz
+from ...api.fitting import StepBudget
 from ...api.inspection import Inspection
 from ...api.options import choose
 from ...api.profiling.profile import Profile
@@ -15,7 +16,6 @@ from ...dialects.common.elements import Array
 from ...dialects.model import interface
 from ...errors import Fault, InputError
 from ...frontends.hivm.file import HivmLaunch
-from ...runtime.timeline import Timeline
 from ..progress import Status
 from ..shared_options import Shared
 from ..summary import print_advice, print_summary, print_warnings, standard_output
@@ -68,7 +68,11 @@ def run(request: Request, outputs: Outputs) -> None:
     dims = request.dims
     if arrays is None and not dims:
         dims = tuned_dims or {}
-    timeline = Timeline() if outputs.need_profile else None
+    timeline = None
+    if outputs.need_profile:
+        from ...runtime.timeline import Timeline  # numba is slow to import
+
+        timeline = Timeline()
     profile = comparison = None
     with files.together(), Status() as status:
         launch = _hivm_launch(request, arrays)
@@ -78,6 +82,8 @@ def run(request: Request, outputs: Outputs) -> None:
             model = launch.model
             arrays = launch.inputs
             dims = launch.dims
+        if model.checkpoint is not None and arrays is None:
+            StepBudget(model, request.shared.checked).expect_room(dims)
         program = request.shared.compile(
             model, status, tuning=request.tuning, **asdict(request.inspection)
         )

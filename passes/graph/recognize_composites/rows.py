@@ -23,8 +23,9 @@ from ....dialects.model import tensor_type
 def _reduction(value: SSAValue, kind: str, x: SSAValue) -> int | None:
     """The axis, if the value is that reduction of x and broadcasts back along it."""
     op = unreshaped(value).owner
-    is_own = isinstance(op, graph.ReduceOp) and op.kind.data == kind and op.source is x
-    return op.along if is_own and is_one_for_each_row(value, x, op.along) else None
+    if not isinstance(op, graph.ReduceOp) or op.kind.data != kind or op.source is not x:
+        return None
+    return op.along if is_one_for_each_row(value, x, op.along) else None
 
 
 def as_softmax(value: SSAValue, build: graph.GraphBuilder) -> SSAValue | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 
-from ..dialects.common.diagnostics import InputError, gibibytes
+from ..common.diagnostics import InputError, gibibytes
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class MemoryReport(Mapping[str, int]):
         return ", ".join(f"{name} {gibibytes(sizes[name])}" for name in shown)
 
 
-def does_not_fit(memory: MemoryReport, target_name: str, is_lower_bound: bool) -> InputError:
-    needed = f"at least {gibibytes(memory.total)}" if is_lower_bound else gibibytes(memory.total)
+def does_not_fit(memory: MemoryReport, target_name: str) -> InputError:
+    needed = gibibytes(memory.total)
     excess = memory.total - memory.capacity
     lines = [
         f"this run needs {needed} of global memory, but {target_name} has "

@@ -1,0 +1,53 @@
+from rich.console import Console
+
+from ...api.planning.plot import deployment_of
+from ...api.studies.results import Results, Row
+from ...dialects.common.diagnostics import gibibytes
+from ..summary import print_table
+
+_HEADINGS = (
+    "batch",
+    "memory a chip",
+    "first token ms",
+    "each token ms",
+    "tokens/s",
+    "with the prefill",
+)
+
+
+def _cells(row: Row) -> list[str]:
+    cells = [str(row["batch"]), gibibytes(row["memory_bytes"])]
+    if not row["fits"]:
+        return [*cells, "-", "-", "-", "-", "does not fit"]
+    cells += [f"{row[name] / 1e3:,.2f}" for name in ("time_to_first_token_us", "time_per_token_us")]
+    cells += [f"{row[name]:,.0f}" for name in ("tokens_per_s", "end_to_end_tokens_per_s")]
+    return [*cells, "" if row["meets_limits"] else "too slow"]
+
+
+def print_plan(plan: Results, console: Console) -> None:
+    deployments: dict[str, list[Row]] = {}
+    for row in plan:
+        deployments.setdefault(deployment_of(row, plan), []).append(row)
+    for name, rows in deployments.items():
+        first = rows[0]
+        if first["error"]:
+            console.print(f"{name}: {first['error'].splitlines()[0]}\n", markup=False)
+            continue
+        room = gibibytes(first["capacity_bytes"])
+        console.print(
+            f"{name}: the largest batch that fits {room} is {first['largest_batch']}", markup=False
+        )
+        print_table({**dict.fromkeys(_HEADINGS, True), "": False}, map(_cells, rows), console)
+        console.print()
+    best = plan["best"]
+    if best is None:
+        console.print("best: none, since no row fits and meets the limits")
+    else:
+        console.print(
+            f"best: batch {best['batch']} with {deployment_of(best, plan)}, at "
+            f"{best['tokens_per_s']:,.0f} tokens/s and "
+            f"{best['time_per_token_us'] / 1e3:.2f} ms a token",
+            markup=False,
+        )
+    extrapolated = ", some from a few of the layers" if any(x["extrapolated"] for x in plan) else ""
+    console.print(f"All times are simulated{extrapolated}. They leave out the host.")
