@@ -14,6 +14,8 @@ from paths import ROOT
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("docs/tutorial-*.md")))
 @pytest.mark.slow
 def test_a_tutorial_is_true(name, tmp_path):
+    if name == "tutorial-study.md":
+        pytest.importorskip("torch")
     folder = shutil.copytree(ROOT / "examples/tutorials", tmp_path / "copy")
     sources = [path.read_text() for path in folder.iterdir() if path.is_file()]
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

@@ -89,7 +89,7 @@ def plan(
         workload.check(model.checkpoint.decoder)
         deployments = _deployments(model, setup, listed, len(batches))
         with connect(scheduler, workers, len(deployments) * len(batches)) as cluster:
-            surveys = cluster.map(survey, [(x.job, workload, batches) for x in deployments])
+            surveys = _surveyed(deployments, workload, batches, cluster)
             if all(found.error for found in surveys):
                 raise InputError(surveys[0].error)
             chosen = [_with_largest(batches, x) if batch is None else batches for x in surveys]
@@ -159,6 +159,15 @@ def _deployments(
     if not found:
         raise InputError("no value of --tp divides any value of --chips")
     return list(found.values())
+
+
+def _surveyed(
+    deployments: Sequence[_Deployment], workload: Workload, batches: Sequence[int], cluster: Workers
+) -> list[Survey]:
+    calls = [(deployment.job, workload, batches) for deployment in deployments]
+    # A worker that would be idle compiles the first program meanwhile, which it needs next.
+    spare = [(deployments[0].job, workload, ())] * max(cluster.count - len(calls), 0)
+    return cluster.map(survey, [*calls, *spare])[: len(calls)]
 
 
 def _timed(

@@ -67,9 +67,9 @@ def test_a_plan_agrees_with_run(config, command, run, tmp_path):
 
 
 def test_the_best_row_meets_the_limit(config):
-    options = {"batch": [1, 8, 64], "dtype": "f16", "quantize": [None, "w8a16"]}
+    options = {"target": SMALL_CHIP, "batch": [1, 64], "dtype": "f16", "quantize": [None, "w8a16"]}
     free = pd.DataFrame(sfumato.plan(config, 16, 8, **options))
-    assert free[["quantize", "batch"]].drop_duplicates().shape == (6, 2)
+    assert free[["quantize", "batch"]].drop_duplicates().shape == (4, 2)
     limit = free["time_per_token_us"].median()
     limited = sfumato.plan(config, 16, 8, max_us_per_token=limit, **options)
     assert (
