@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ...dialects import aicore
 from ...dialects.common.elements import Array, Element
 from ...dialects.model import TensorType
@@ -14,7 +16,7 @@ from ..plugins import blaming_plugins
 from ..program import Program
 from ..studies.setup import Setup
 from .case import Case
-from .values import difference, input_sets
+from .values import WITH_INFINITIES, difference, input_sets
 
 RIGHT = "right"
 UNCHANGED = "unchanged"
@@ -66,7 +68,7 @@ def judge(case: Case, setup: Setup) -> Verdict:
             return Verdict(REFUSED, f"on {title}: {error}", changed_kernels=changed)
         reports = reports or [before.report, after.report]
         if wrong := _wrong_output(
-            case, plain, inputs, before.outputs, after.outputs, "infinit" in title
+            case, plain, inputs, before.outputs, after.outputs, title == WITH_INFINITIES
         ):
             return Verdict("wrong value", f"on {title}: {wrong}", changed_kernels=changed)
     return Verdict(RIGHT, "", reports[0], reports[1], changed)
@@ -84,17 +86,30 @@ def _wrong_output(
     expected = case.model.evaluate(inputs, case.dims) if has_evaluator else before
     types = (value.type for op in plain.module.walk() for value in (*op.results, *op.operands))
     elements = {type.element for type in types if isinstance(type, TensorType)} | {Element.F32}
-    epsilon = max(element.float_limits.epsilon for element in elements if element.is_float)
-    # Rounding may decide a near tie between two tokens, so the scores are compared instead.
-    skipped = {"next_token"} if "logits" in before else set[str]()
-    for name in (name for name in before if name not in skipped):
+    # Rounding to f8 shows in the error without the plugin, and would excuse almost anything here.
+    epsilon = max(x.float_limits.epsilon for x in elements - {Element.F8} if x.is_float)
+    for name in before:
         if name not in after:
             return f"output '{name}' is gone"
+        if name == "next_token" and "logits" in after:
+            # Rounding may decide a near tie, so the token is held to the program's own scores.
+            if not _are_best(after[name], after["logits"], epsilon):
+                return "output 'next_token' is not the token with the largest logit"
+            continue
         if found := difference(
             name, after[name], before[name], expected[name], epsilon, has_infinities
         ):
             return found
     return None
+
+
+def _are_best(tokens: Array, logits: Array, epsilon: float) -> bool:
+    if tokens.min(initial=0) < 0 or tokens.max(initial=0) >= logits.shape[-1]:
+        return False
+    chosen = np.take_along_axis(logits, tokens[..., None], -1)[..., 0]
+    best = logits.max(-1)
+    with np.errstate(invalid="ignore"):
+        return not (best - chosen > epsilon * np.abs(best)).any()
 
 
 def _changed_kernels(plain: Program, edited: Program) -> list[str]:

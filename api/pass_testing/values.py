@@ -6,6 +6,7 @@ import numpy as np
 
 from ...dialects.common.elements import Array, Element
 
+WITH_INFINITIES = "inputs with infinities and zeros"
 _TIMES_THE_PLAIN_ERROR = 4
 _F32_ERROR = 2e-5
 _NARROW_ROUNDINGS = 2
@@ -22,7 +23,7 @@ def input_sets(seeded: Mapping[str, Array]) -> Iterator[tuple[str, dict[str, Arr
     yield "seeded inputs", dict(seeded)
     if not any(map(_is_float, seeded.values())):
         return
-    specials = {"NaN": [np.nan], "infinities and zeros": [np.inf, -np.inf, 0.0, -0.0]}
+    specials = {"inputs with NaN": [np.nan], WITH_INFINITIES: [np.inf, -np.inf, 0.0, -0.0]}
     for title, numbers in specials.items():
         inputs = dict(seeded)
         for name, array in seeded.items():
@@ -32,7 +33,7 @@ def input_sets(seeded: Mapping[str, Array]) -> Iterator[tuple[str, dict[str, Arr
                 places = np.random.default_rng(list(name.encode())).integers(array.size, size=count)
                 inputs[name] = array.copy()
                 inputs[name].reshape(-1)[places] = np.resize(numbers, count)
-        yield f"inputs with {title}", inputs
+        yield title, inputs
 
 
 def difference(

@@ -76,12 +76,21 @@ def _largest_batch(memory: Callable[[int], MemoryReport]) -> int:
     return low
 
 
-def time_step(job: Job, step: Step, extrapolate: bool) -> tuple[float, bool]:
-    """The step's time, and whether it was extrapolated."""
+@dataclass(frozen=True)
+class StepTime:
+    time_us: float = 0.0
+    is_extrapolated: bool = False
+    error: str = ""
+
+
+def time_step(job: Job, step: Step, extrapolate: bool) -> StepTime:
     memory = job.program.memory(step.dims)
     reads = max(step.batch * step.seq / _TOKENS_FOR_EACH_READ, 1)
     is_long = memory.weights * reads + memory.states > _LONG_RUN_BYTES
     # Our own passes are tested, but a plugin's must not win by a race.
     check = job.plugins.edits_the_pipeline and can_be_checked(job.chips or job.tp)
-    report = job.program.time(step.dims, extrapolate=extrapolate and is_long, check=check)
-    return report.time_us, report.extrapolated
+    try:
+        report = job.program.time(step.dims, extrapolate=extrapolate and is_long, check=check)
+    except InputError as error:
+        return StepTime(error=job.message_of(error))
+    return StepTime(report.time_us, report.extrapolated)

@@ -25,7 +25,7 @@ from ..studies.progress import OnProgress
 from ..studies.results import Results, Row
 from ..studies.setup import Setup
 from ..sweeping.grid import option_values, values_of, whole_number
-from .measuring import MAX_BATCH, Survey, survey, time_step
+from .measuring import MAX_BATCH, StepTime, Survey, survey, time_step
 from .plot import save_plot
 from .workload import Step, Workload
 
@@ -34,7 +34,7 @@ MAX_ROWS = 10_000
 _LARGEST_ADDED_BATCH = 512
 """The largest batch that fits gets a row of its own up to this size, beyond which it is slow."""
 _LISTED = ("target", "chips", "tp", "dtype", "quantize", "kv_dtype")
-_Times = Mapping[tuple[Job, Step], tuple[float, bool]]
+_Times = Mapping[tuple[Job, Step], StepTime]
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def plan(
         files.check_outputs(plot_path)
         if not isinstance(model, Model):
             model = load_checkpoint(model, setup.plugins.families)
-        if setup.load(model).checkpoint is None or model.checkpoint is None:
+        model = setup.load(model)
+        if model.checkpoint is None:
             raise InputError("a plan needs a language model, by its config.json, folder or hub id")
         workload = Workload(prompt_tokens, new_tokens, prefill_tokens)
         workload.check(model.checkpoint.decoder)
@@ -138,8 +139,8 @@ def _deployments(
     axes = {
         name: option_values(name, listed[name]) for name in ("chips", "tp", "dtype", "quantize")
     }
-    axes["kv_dtype"] = [x and parse_kv_dtype(x) for x in values_of(listed["kv_dtype"])]
-    sources = values_of(listed["target"])
+    axes["kv_dtype"] = [x and parse_kv_dtype(x) for x in values_of(listed["kv_dtype"]) or [None]]
+    sources = values_of(listed["target"]) or [None]
     targets = [setup.target_for(model) if x is None else load_target(x) for x in sources]
     files.protect(*(path for target in targets for path in target.files))
     base = setup.job(model)
@@ -211,13 +212,16 @@ def _row(
         return row
     prefill = workload.prefill(batch, found.replicas)
     decode = workload.decode(batch)
-    first_us = sum(times[deployment.job, step][0] * count for step, count in prefill.items())
-    token_us, _ = times[deployment.job, decode]
+    own = [times[deployment.job, step] for step in (decode, *prefill)]
+    if errors := [time.error for time in own if time.error]:
+        return row | {"error": errors[0]}
+    first_us = sum(times[deployment.job, step].time_us * count for step, count in prefill.items())
+    token_us = times[deployment.job, decode].time_us
     total_us = first_us + (workload.new_tokens - 1) * token_us
     row["time_to_first_token_us"] = first_us
     row["time_per_token_us"] = token_us
     row["tokens_per_s"] = batch * 1e6 / token_us
     row["end_to_end_tokens_per_s"] = batch * workload.new_tokens * 1e6 / total_us
-    row["extrapolated"] = any(times[deployment.job, step][1] for step in (decode, *prefill))
+    row["extrapolated"] = any(time.is_extrapolated for time in own)
     row["meets_limits"] = all(x is None or row[name] <= x for name, x in limits.items())
     return row

@@ -23,7 +23,7 @@ def save_plot(
     from matplotlib.figure import Figure
 
     lines: dict[str, list[Row]] = {}
-    for row in (row for row in rows if row["fits"]):
+    for row in (row for row in rows if row["tokens_per_s"]):
         lines.setdefault(files.readable(deployment_of(row, rows)), []).append(row)
 
     def place(row: Row) -> tuple[float, float]:

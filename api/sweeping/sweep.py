@@ -71,7 +71,7 @@ def sweep(
     varied = {name: options.pop(name) for name in ("target", *OPTION_READERS) if name in options}
     setup = Setup.of(options)
     axes = axes_of(dims or {}, varied, switch, set or {})
-    alternatives = [Plugins.read(entry) for entry in values_of(plugin)]
+    alternatives = [Plugins.read(entry) for entry in values_of(plugin) or [None]]
     sources = _labelled(models)
     expect_few_points(axes, len(sources) * len(alternatives))
     with files.tracking():

@@ -112,6 +112,14 @@ def surely_at_most(a: Size, b: Size) -> bool:
     return slack >= 0 if isinstance(slack, int) else _is_nonnegative(slack)
 
 
+def bounds_of_comparison(direction: str, a: Size, b: Size) -> list[tuple[Size, Size]]:
+    """`a` is EQ, NE, LT, LE, GT or GE `b` if in each pair the first is at most the second."""
+    if direction == "NE":
+        return [(1, maximum(a - b, b - a))]
+    ordered = {"LT": [(a + 1, b)], "LE": [(a, b)], "GT": [(b + 1, a)], "GE": [(b, a)]}
+    return [(a, b), (b, a)] if direction == "EQ" else ordered[direction]
+
+
 def dimensions_of(size: Size) -> set[str]:
     if (terms := _terms(size)) is not None:
         return {name for names, _ in terms for name in names}

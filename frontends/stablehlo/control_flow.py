@@ -63,16 +63,7 @@ def _custom_call(site: Site) -> list[Tensor]:
         return []
     if site[0].comparison is None:
         raise InputError("this assertion fails, or is of a form that no run could check")
-    direction, a, b = site[0].comparison
-    bounds = {
-        "EQ": [(a, b), (b, a)],
-        "NE": [(1, sizes.maximum(a - b, b - a))],
-        "LT": [(a + 1, b)],
-        "LE": [(a, b)],
-        "GT": [(b + 1, a)],
-        "GE": [(b, a)],
-    }
-    for low, high in bounds[direction]:
+    for low, high in sizes.bounds_of_comparison(*site[0].comparison):
         site.values.require(low, high)
     return []
 

@@ -14,15 +14,17 @@ from ...errors import InputError
 from .operation import Site, Tensor, name_of_op
 
 REFUSAL = "the chip has no f64, so it is supported only in constants and in a variance"
-_MOVES = (
-    "convert",
-    "reshape",
-    "broadcast_in_dim",
-    "transpose",
-    "shape_of",
-    "dim",
-    "dimension_size",
-)
+_ONLY_MOVE = {
+    f"stablehlo.{name}"
+    for name in (
+        "convert",
+        "reshape",
+        "dynamic_reshape",
+        "broadcast_in_dim",
+        "dynamic_broadcast_in_dim",
+        "transpose",
+    )
+}
 
 
 class Doubles:
@@ -37,15 +39,10 @@ class Doubles:
             return
         computed = [value for value in wide if value in self._computed]
         for result in results:
-            if isinstance(result.value, np.ndarray):
+            if isinstance(result.value, np.ndarray):  # It is a shape.
                 continue
-            if result.is_double and (computed or not name.endswith(_MOVES)):
-                self._computed.add(result.value)
-            elif not result.is_double and not (
-                name.endswith("convert") and all(map(_is_variance, computed))
-            ):
+            if result.is_double:
+                if computed or name not in _ONLY_MOVE:
+                    self._computed.add(result.value)
+            elif name != "stablehlo.convert" or any(variance_of(x) is None for x in computed):
                 raise InputError(REFUSAL)
-
-
-def _is_variance(value: SSAValue) -> bool:
-    return variance_of(value) is not None

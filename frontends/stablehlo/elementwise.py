@@ -16,8 +16,12 @@ from .doubles import REFUSAL
 from .operation import Converter, Site, Tensor
 
 _F32 = np.dtype(np.float32)
+_ERFC_COEFFICIENTS = (
+    *(-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806),
+    *(0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277),
+)
+"""A Chebyshev fit with a relative error of 1.2e-7, from Numerical Recipes, section 6.2."""
 _SAME_AS_ONNX = {
-    "stablehlo.add": "Add",
     "stablehlo.subtract": "Sub",
     "stablehlo.multiply": "Mul",
     "stablehlo.divide": "Div",
@@ -148,7 +152,18 @@ def _square(site: Site, x: Value) -> Value:
 
 
 def _complementary_erf(site: Site, x: Value) -> Value:
-    return site.formula("sub", 1.0, site.formula("erf", x))
+    """`1 - erf(x)` would be 0 in f32 from about x = 4 on."""
+    f = site.formula
+    wide = site.values.cast(x, _F32)
+    t = f("div", 1.0, f("add", f("mul", f("abs", wide), 0.5), 1.0))
+    polynomial = f("mul", t, _ERFC_COEFFICIENTS[-1])
+    for coefficient in reversed(_ERFC_COEFFICIENTS[1:-1]):
+        polynomial = f("mul", t, f("add", polynomial, coefficient))
+    exponent = f("sub", f("add", polynomial, _ERFC_COEFFICIENTS[0]), f("mul", wide, wide))
+    tail = f("mul", t, f("exp", exponent))
+    return site.values.cast(
+        f("where", f("less", wide, 0.0), f("sub", 2.0, tail), tail), dtype_of(x)
+    )
 
 
 def _is_finite(site: Site, x: Value) -> Value:
@@ -169,6 +184,14 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "chlo.square": _square,
     "chlo.erfc": _complementary_erf,
 }
+
+
+def _add(site: Site) -> Tensor:
+    total = _mapped(partial(_as_onnx, "Add"), site)
+    for x, other in (site.operands, site.operands[::-1]):
+        if isinstance(x.value, SSAValue) and isinstance(other.value, np.ndarray):
+            return total if is_float(x.value) else replace(total, sum_of=(x.value, other))
+    return total
 
 
 def _compare(site: Site) -> Tensor:
@@ -211,6 +234,7 @@ def _convert(site: Site) -> Tensor:
 CONVERTERS: dict[str, Converter] = {
     **{name: partial(_mapped, partial(_as_onnx, kind)) for name, kind in _SAME_AS_ONNX.items()},
     **{name: partial(_mapped, formula) for name, formula in _FORMULAS.items()},
+    "stablehlo.add": _add,
     **dict.fromkeys(("stablehlo.compare", "arith.cmpi"), _compare),
     **dict.fromkeys(
         ("stablehlo.convert", "arith.index_cast", "arith.extsi", "arith.trunci"), _convert

@@ -17,7 +17,7 @@ from ...dialects.model.interface import Port
 from ...errors import InputError
 from ..onnx.node import NeedsValue
 from ..onnx.refusals import NeedsSizes
-from ..onnx.values import Values
+from ..onnx.values import Values, dtype_of
 from . import contractions, control_flow, elementwise, indexing, reductions, shapes
 from .doubles import REFUSAL, Doubles
 from .literals import text_of
@@ -61,6 +61,8 @@ class Importer:
                 module, "the module needs a function @main, or exactly one public function"
             )
         self.entry = (entries or public)[0]
+        if len(self.entry.body.blocks) != 1:
+            raise error_at(self.entry, "the function's body must be exactly one block")
         self.block = Block()
         self.values = Values(self.block)
         self._doubles = Doubles()
@@ -149,6 +151,7 @@ class Importer:
                 ValueError,
                 TypeError,
                 LookupError,
+                StopIteration,
                 ArithmeticError,
                 MemoryError,
             ) as error:
@@ -195,5 +198,10 @@ def _as_declared(site: Site, index: int, result: Tensor) -> Tensor:
         shape = sizes.format_shape(result.shape)
         raise InputError(
             f"its result has the shape {shape}, but the type {site.op.results[index].type}"
+        )
+    is_known = isinstance(result.value, np.ndarray)
+    if not is_known and dtype != np.float64 and dtype != dtype_of(result.value):
+        raise InputError(
+            f"it changes its type to {dtype.name}, which is supported only in a convert"
         )
     return replace(result, is_double=dtype == np.float64)

@@ -36,6 +36,8 @@ class Tensor:
     """The axis whose positions it holds, if that is all it holds."""
     comparison: tuple[str, Size, Size] | None = None
     """The direction and the two sizes, if it compares sizes in a way that only a run decides."""
+    sum_of: "tuple[Value, Tensor] | None" = None
+    """Its two terms, if it is the sum of integers that a run tells and integers that are known."""
 
     @staticmethod
     def of(value: Value) -> "Tensor":

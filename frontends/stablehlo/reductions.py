@@ -59,6 +59,8 @@ def _reduce(site: Site) -> Tensor | list[Tensor]:
     values = site.values
     kind = _kind(site)
     x = site.whole(site[0])
+    if site.result_type()[0] != np.float64:  # The body may have a wider type than the operand.
+        x = values.cast(x, site.result_type()[0])
     axes = site.integers("dimensions")
     if axes:
         x = site.onnx(f"Reduce{kind}", x, np.array(axes), keepdims=0)
@@ -84,6 +86,7 @@ def _position_of_extreme(site: Site) -> list[Tensor]:
         arguments = [Tensor.of(np.array(number, dtype)) for number, dtype in typed]
         return site.run_region(site.op.regions[0], arguments)[1].number
 
+    # The body is tried on values at the positions 3 and 5: each the larger once, then two ties.
     pairs = [((1, 3), (0, 5)), ((0, 3), (1, 5)), ((1, 3), (1, 5)), ((1, 5), (1, 3))]
     outcomes = [winner(*pair) for pair in pairs]
     kinds: dict[tuple[int, ...], str] = {(3, 5, 3, 3): "Max", (5, 3, 3, 3): "Min"}

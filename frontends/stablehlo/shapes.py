@@ -95,9 +95,10 @@ def _real_dynamic_slice(site: Site) -> Tensor:
         return _slice(site, site.sizes(1), site.sizes(2), site.sizes(3))
     if set(site.sizes(3)) != {1}:
         raise InputError("a slice whose start depends on data must have strides of 1")
-    # JAX writes this for a slice of known sizes. Its dynamic axes are those that it takes whole.
-    extents = zip(site.result_type()[1], site[0].shape, strict=True)
-    counts = [whole if extent is None else extent for extent, whole in extents]
+    # JAX writes the limits as the starts plus the sizes.
+    start, added = site[2].sum_of or (None, site[2])
+    known = site.known(added) if start is site[1].value else None
+    counts: Sequence[Size] = site.static_shape if known is None else known.tolist()
     starts = site.whole(site[1])
     each = [site.values.gather(starts, np.array(axis), 0) for axis in range(len(counts))]
     return Tensor.of(slice_at(site, site.whole(site[0]), each, counts))

@@ -8,6 +8,7 @@ could become code has been checked or dropped.
 
 import ast
 import json
+import math
 import re
 import sys
 from collections.abc import Mapping
@@ -23,11 +24,13 @@ from .origins import FRAME
 from .tensors import imported
 
 MAX_JSON_BYTES = 2**27
+_MAX_REPEATS = 2**12
+"""A tensor with strides of 0 has more elements than bytes, but is copied whole."""
 _NAME = re.compile(r"\w*", re.ASCII)
 _PATH = re.compile(r"[\w.:/ -]*")
 _NAME_KEYS = ("name", "as_name")
 _PATH_KEYS = ("parameter_name", "buffer_name", "tensor_constant_name", "user_input_name")
-_OPERATOR = re.compile(r"torch\.ops\.(\w+)\.(\w+)\.(\w+)", re.ASCII)
+_OPERATOR = re.compile(r"torch\.ops\.(aten|prims|torchvision)\.(\w+)\.(\w+)", re.ASCII)
 _WITH_EFFECTS = ("from_file", "save", "_print", "warn")
 _OTHER_TARGETS = re.compile(
     r"torch\.ops\.higher_order\.(cond|wrap_with_set_grad_enabled|wrap_with_autocast)"
@@ -36,8 +39,8 @@ _OTHER_TARGETS = re.compile(
     r"|_operator\.(getitem|add|sub|mul|floordiv|truediv|mod|pow|neg|eq|ne|lt|le|gt|ge|and_|or_)"
 )
 _FUNCTIONS_OF_SIZES = re.compile(
-    "Add|Mul|Pow|Max|Min|Mod|PythonMod|FloorDiv|CleanDiv|CeilDiv|IntTrueDiv|FloatTrueDiv|FloatPow"
-    "|PowByNatural|CeilToInt|FloorToInt|TruncToInt|RoundToInt|ToFloat|TruncToFloat|Integer|Rational"
+    "Add|Mul|Max|Min|Mod|PythonMod|FloorDiv|CleanDiv|CeilDiv|IntTrueDiv|FloatTrueDiv"
+    "|CeilToInt|FloorToInt|TruncToInt|RoundToInt|ToFloat|TruncToFloat|Integer|Rational"
     "|Equality|Unequality|LessThan|GreaterThan|StrictLessThan|StrictGreaterThan|And|Or|Not"
 )
 _ATOM = re.compile(
@@ -112,6 +115,8 @@ class _Archive:
             shape, strides = ([x["as_int"] for x in meta[key]] for key in ("sizes", "strides"))
             dtype = self.serde.deserialize_scalar_type(self.schema.ScalarType(meta["dtype"]))
             data = bytearray(self._read(f"{folder}/{entry['path_name']}", limit))
+            if math.prod(shape) > _MAX_REPEATS * max(len(data), 1):
+                raise InputError(f"'{name}' has the shape {shape}, but only {len(data)} bytes")
             if 0 in shape:
                 tensor = torch.empty(shape, dtype=dtype)
             else:
@@ -168,6 +173,8 @@ def _checked(value: Any, key: str = "") -> Any:
         return {name: _checked(x, name) for name, x in cast(dict[str, Any], value).items()}
     if isinstance(value, list):
         return [_checked(entry, key) for entry in cast(list[Any], value)]
+    if key == "expr_str":
+        return _rewritten_size(value)
     if isinstance(value, str):
         _check_text(value, key)
     return value
@@ -178,8 +185,6 @@ def _check_text(text: str, key: str) -> None:
         raise _unsafe("name", text)
     if key in _PATH_KEYS and not _PATH.fullmatch(text):
         raise _unsafe("name", text)
-    if key == "expr_str" and not _is_size(ast.parse(text, mode="eval").body):
-        raise _unsafe("size", text)
     if key in ("target", "as_operator") and not _OTHER_TARGETS.fullmatch(text):
         _check_operator(text)
 
@@ -196,12 +201,24 @@ def _check_operator(target: str) -> None:
         raise InputError(f"it has the operation {target}, which this torch does not know")
 
 
+def _rewritten_size(text: str) -> str:
+    """torch gets the text of what was checked, since SymPy could read the original otherwise."""
+    term = ast.parse(text, mode="eval").body
+    if not _is_size(term):
+        raise _unsafe("size", text)
+    return ast.unparse(term)
+
+
 def _is_size(term: ast.expr) -> bool:
     match term:
         case ast.Constant(value=int()) | ast.Name(id="true" | "false"):
             return True
         case ast.UnaryOp(op=ast.USub()):
             return _is_size(term.operand)
+        case ast.Call(func=ast.Name(id="Pow" | "PowByNatural"), args=[base, exponent]):
+            # A tower of powers would take for ever to work out.
+            is_small = re.fullmatch(r"Integer\(-?\d\)", ast.unparse(exponent)) is not None
+            return is_small and _ATOM.fullmatch(ast.unparse(base)) is not None and not term.keywords
         case ast.Call(func=ast.Name(id=name), keywords=[]) if _FUNCTIONS_OF_SIZES.fullmatch(name):
             return all(map(_is_size, term.args))
         case _:

@@ -1,6 +1,7 @@
 """Converts a `torch.export.ExportedProgram`, and keeps its modules' names and its sizes' ranges."""
 
 import logging
+import re
 import traceback
 import warnings
 from collections import Counter
@@ -19,7 +20,7 @@ from ..custom import Definitions
 from ..loaded import Model
 from ..onnx.functions import SOURCE_LINE
 from ..onnx.reader import import_proto
-from .guards import Bound, bounds_of_guard, size_of_source
+from .guards import Bound, bounds_of_guard, size_of_formula, size_of_source
 from .origins import Origin, origin_of
 from .tensors import imported
 
@@ -52,9 +53,14 @@ def exported(module: Any, example_inputs: Any) -> Any:
     torch = imported()
     if isinstance(example_inputs, Mapping):
         arguments, keywords = (), dict(cast(Mapping[str, Any], example_inputs))
+    elif isinstance(example_inputs, tuple | list):
+        arguments, keywords = tuple(cast(Sequence[Any], example_inputs)), {}
+    elif isinstance(example_inputs, torch.Tensor):
+        arguments, keywords = (example_inputs,), {}
     else:
-        is_one = isinstance(example_inputs, torch.Tensor)
-        arguments, keywords = (example_inputs,) if is_one else tuple(example_inputs), {}
+        raise InputError(
+            "example_inputs must be a tensor, a tuple of arguments, or a dict of keywords"
+        )
     try:
         with _quiet(), torch.no_grad():
             return torch.export.export(module, arguments, keywords)
@@ -219,6 +225,7 @@ def _name_dimensions(graph: Any, program: Any, guards: Iterable[str]) -> list[Bo
         shapes[value.name] = tuple(x if isinstance(x, int) else sizes.dimension(x) for x in shape)
 
     bounds = [bound for guard in guards for bound in bounds_of_guard(guard, shapes)]
+    bounds += _bounds_of_derived_dimensions(names)
     for symbol, limits in program.range_constraints.items():
         if str(symbol) in names:
             size = sizes.dimension(names[str(symbol)])
@@ -227,6 +234,22 @@ def _name_dimensions(graph: Any, program: Any, guards: Iterable[str]) -> list[Bo
                 bounds.append((int(limits.lower), size))
             if limits.upper < 2**31:
                 bounds.append((size, int(limits.upper)))
+    return bounds
+
+
+def _bounds_of_derived_dimensions(names: Mapping[str, str]) -> list[Bound]:
+    """An axis such as `2*s77` has a name of its own, which each run must keep to that formula."""
+    symbols = {text: sizes.dimension(name) for text, name in names.items() if text.isidentifier()}
+    bounds: list[Bound] = []
+    for formula, name in names.items():
+        size = sizes.dimension(name)
+        for symbol in set(re.findall(r"[a-z]+\d+", formula)) - symbols.keys():
+            # No axis has the symbol alone, but torch allows only formulas that are linear in it.
+            offset, first = (size_of_formula(formula, {symbol: value}) for value in (0, 1))
+            if offset is not None and first is not None:
+                symbols[symbol] = (size - offset) // (first - offset)
+        if (expected := size_of_formula(formula, symbols)) is not None:
+            bounds += sizes.bounds_of_comparison("EQ", size, expected)
     return bounds
 
 

@@ -7,8 +7,9 @@ or as a guard in Python's syntax. A guard is parsed here, and never run.
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, cast
 
 from ...dialects.common import sizes
 from ...dialects.common.sizes import Shape, Size
@@ -23,6 +24,15 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Size]] = {
     ast.FloorDiv: lambda a, b: a // b,
     ast.Mod: lambda a, b: a - a // b * b,
 }
+_RELATIONS: dict[type[ast.cmpop], str] = {
+    ast.Eq: "EQ",
+    ast.NotEq: "NE",
+    ast.Lt: "LT",
+    ast.LtE: "LE",
+    ast.Gt: "GT",
+    ast.GtE: "GE",
+}
+_LookUp = Callable[[str], Size | None]
 
 
 class _NotASizeError(Exception):
@@ -39,48 +49,58 @@ def size_of_source(source: str, shapes: Mapping[str, Shape]) -> Size | None:
 
 
 def bounds_of_guard(guard: str, shapes: Mapping[str, Shape]) -> list[Bound]:
-    """Nothing for a guard that is not about the inputs' sizes, such as one about strides."""
+    """Nothing for a part of the guard that is not about sizes, such as one about strides."""
     try:
-        return list(_bounds(ast.parse(guard, mode="eval").body, shapes))
-    except (_NotASizeError, SyntaxError, ValueError, ZeroDivisionError, RecursionError):
+        condition = ast.parse(guard, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError):
         return []
+    is_conjunction = isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And)
+    bounds: list[Bound] = []
+    for part in cast(ast.BoolOp, condition).values if is_conjunction else [condition]:
+        with suppress(_NotASizeError, ZeroDivisionError, RecursionError):
+            bounds += _bounds(part, lambda text: size_of_source(text, shapes))
+    return bounds
 
 
-def _bounds(condition: ast.expr, shapes: Mapping[str, Shape]) -> Iterator[Bound]:
-    if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
-        for part in condition.values:
-            yield from _bounds(part, shapes)
-        return
+def size_of_formula(formula: str, symbols: Mapping[str, Size]) -> Size | None:
+    """For text such as `2*s77 + 1`."""
+    with suppress(_NotASizeError, SyntaxError):
+        return _size(ast.parse(formula, mode="eval").body, symbols.get)
+    return None
+
+
+def _bounds(condition: ast.expr, look_up: _LookUp) -> list[Bound]:
     if not isinstance(condition, ast.Compare):
         raise _NotASizeError
-    terms = [_size(term, shapes) for term in (condition.left, *condition.comparators)]
+    terms = [_size(term, look_up) for term in (condition.left, *condition.comparators)]
+    bounds: list[Bound] = []
     for a, relation, b in zip(terms, condition.ops, terms[1:], strict=False):
-        # torch traces as if no size were 0 or 1, but lets its programs run at those sizes.
-        if isinstance(relation, ast.NotEq) and not {a, b} & {0, 1}:
-            yield 1, sizes.maximum(a - b, b - a)
-        if isinstance(relation, ast.Eq):
-            yield from ((a, b), (b, a))
-        if isinstance(relation, ast.Gt | ast.GtE):
-            a, b = b, a
-        if isinstance(relation, ast.Lt | ast.Gt):
-            a = a + 1
-        if isinstance(relation, ast.Lt | ast.LtE | ast.Gt | ast.GtE) and a != 2:
-            yield a, b
+        if type(relation) not in _RELATIONS:
+            raise _NotASizeError
+        # torch traces as if no dimension were 0 or 1, but lets its programs run at those sizes.
+        excludes_one = isinstance(relation, ast.NotEq) and b in (0, 1) and _is_dimension(a)
+        own = [] if excludes_one else sizes.bounds_of_comparison(_RELATIONS[type(relation)], a, b)
+        bounds += [(low, high) for low, high in own if not (low == 2 and _is_dimension(high))]
+    return bounds
 
 
-def _size(term: ast.expr, shapes: Mapping[str, Shape]) -> Size:
+def _is_dimension(size: Size) -> bool:
+    return sizes.dimension_name(size) is not None
+
+
+def _size(term: ast.expr, look_up: _LookUp) -> Size:
     match term:
         case ast.Constant(value=int(number)):
             return number
         case ast.UnaryOp(op=ast.USub()):
-            return 0 - _size(term.operand, shapes)
+            return 0 - _size(term.operand, look_up)
         case ast.BinOp() if type(term.op) in _OPERATORS:
-            return _OPERATORS[type(term.op)](_size(term.left, shapes), _size(term.right, shapes))
+            return _OPERATORS[type(term.op)](_size(term.left, look_up), _size(term.right, look_up))
         case ast.Call(func=ast.Name(id="min" | "max" as function), args=[a, b]):
             extreme = sizes.minimum if function == "min" else sizes.maximum
-            return extreme(_size(a, shapes), _size(b, shapes))
+            return extreme(_size(a, look_up), _size(b, look_up))
         case _:
-            size = size_of_source(ast.unparse(term), shapes)
+            size = look_up(ast.unparse(term))
             if size is None:
                 raise _NotASizeError
             return size

@@ -198,7 +198,10 @@ def test_a_change_in_place_is_refused(module, message):
         sfumato.load(module, example_inputs=torch.randn(4, 8))
 
 
-@pytest.mark.parametrize(("condition", "other"), [(lambda n: n > 4, 3), (lambda n: n % 2 == 0, 7)])
+@pytest.mark.parametrize(
+    ("condition", "other"),
+    [(lambda n: n > 4, 3), (lambda n: n % 2 == 0, 7), (lambda n: (n + 1) % 2, 7)],
+)
 def test_a_size_that_the_trace_did_not_cover_is_refused(condition, other):
     module = Applies(lambda x: x + 1 if condition(x.shape[0]) else x - 1)
     exported = torch.export.export(module, (torch.randn(6, 8),), dynamic_shapes=({0: Dim.AUTO},))
@@ -206,6 +209,21 @@ def test_a_size_that_the_trace_did_not_cover_is_refused(condition, other):
     assert_close(program.run({"x": torch.ones(8, 8)}).outputs["output0"], module(torch.ones(8, 8)))
     with pytest.raises(sfumato.InputError, match=f"the export needs .* is {other}$"):
         program.run({"x": torch.ones(other, 8)})
+
+
+def test_a_derived_dimension_keeps_to_its_formula():
+    class Halves(nn.Module):
+        def forward(self, x, y):
+            return x.sum(0) + y.sum(0)
+
+    n = Dim("n")
+    exported = torch.export.export(
+        Halves(), (torch.ones(6, 8), torch.ones(3, 8)), dynamic_shapes=({0: 2 * n}, {0: n})
+    )
+    program = sfumato.compile(exported)
+    assert program.run({"x": torch.ones(8, 8), "y": torch.ones(4, 8)}).outputs["output0"][0] == 12
+    with pytest.raises(sfumato.InputError, match="the export needs"):
+        program.run({"x": torch.ones(8, 8), "y": torch.ones(3, 8)})
 
 
 @pytest.fixture(scope="module")
@@ -240,6 +258,11 @@ EDITS = {
         "model.json",
         lambda x: x.replace(b'"expr_str": "', f'"expr_str": "{TOUCH} and '.encode()),
         "could run code",
+    ),
+    "sizes with a comment": (
+        "model.json",
+        lambda x: x.replace(b"integer=True)", f"integer=True) # {TOUCH}".encode()),
+        None,
     ),
     "names": (
         "model.json",

@@ -17,8 +17,8 @@ _HEADINGS = (
 
 def _cells(row: Row) -> list[str]:
     cells = [str(row["batch"]), gibibytes(row["memory_bytes"])]
-    if not row["fits"]:
-        return [*cells, "-", "-", "-", "-", "does not fit"]
+    if row["tokens_per_s"] is None:
+        return [*cells, "-", "-", "-", "-", row["error"].partition("\n")[0] or "does not fit"]
     cells += [f"{row[name] / 1e3:,.2f}" for name in ("time_to_first_token_us", "time_per_token_us")]
     cells += [f"{row[name]:,.0f}" for name in ("tokens_per_s", "end_to_end_tokens_per_s")]
     return [*cells, "" if row["meets_limits"] else "too slow"]
@@ -30,7 +30,7 @@ def print_plan(plan: Results, console: Console) -> None:
         deployments.setdefault(deployment_of(row, plan), []).append(row)
     for name, rows in deployments.items():
         first = rows[0]
-        if first["error"]:
+        if first["memory_bytes"] is None:
             console.print(f"{name}: {first['error'].splitlines()[0]}\n", markup=False)
             continue
         room = gibibytes(first["capacity_bytes"])

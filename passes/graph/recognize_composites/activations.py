@@ -17,7 +17,8 @@ from ....dialects.graph.builder import number_of
 from ....dialects.model import tensor_type
 
 _TOLERANCE = 1e-6
-"""Of an error, relative to the larger of 1 and the result. It admits constants rounded to f32."""
+"""Of an error, relative to the result. It admits constants that are rounded to f32."""
+_EXACT = 1e-12
 _CANDIDATES = 4
 """How many of the tensors that a value is a function of are tried, from the nearest on."""
 _ERF: Callable[..., Array] = FUNCTIONS["erf"].reference
@@ -91,6 +92,28 @@ class Activations:
             self._values[pending.pop(), x] = FUNCTIONS[function].reference(*arrays)
         return self._values[value, x]
 
+    def _is_close(self, actual: Array, key: tuple[str, str]) -> bool:
+        expected = self._expected[key]
+        if key[1] == "sigmoid":  # It is spelt without rounded constants, and its tails matter.
+            return np.allclose(actual, expected, _EXACT, 1e-300, equal_nan=True)
+        # The error must vanish at 0, so that a small term that was added is no rounding.
+        allowed = _TOLERANCE * (np.abs(expected) + np.minimum(np.abs(self._probes), 1))
+        return bool(
+            np.all((np.abs(actual - expected) <= allowed) | np.isnan(actual) & np.isnan(expected))
+        )
+
+    def _applies(self, function: str, value: SSAValue, x: SSAValue) -> bool:
+        """Whether any step from x to the value is that function."""
+        reached = [value]
+        for step in reached:
+            own, operands = self._steps[step]
+            if own == function:
+                return True
+            reached += [
+                y for y in operands if isinstance(y, SSAValue) and y is not x and y not in reached
+            ]
+        return False
+
     def simpler(self, value: SSAValue, build: graph.GraphBuilder) -> SSAValue | None:
         for x in self._sources(value)[:_CANDIDATES]:
             is_one_step = self._steps[value][1] == (x,)
@@ -98,13 +121,11 @@ class Activations:
                 continue
             with np.errstate(all="ignore"):
                 actual = self._evaluated(value, x)
-                matches = [
-                    key
-                    for key, expected in self._expected.items()
-                    if np.allclose(actual, expected, _TOLERANCE, _TOLERANCE, equal_nan=True)
-                ]
+                matches = [key for key in self._expected if self._is_close(actual, key)]
             for kind, name in matches:
                 if kind == "gelu":
                     return build.add(graph.GeluOp([x], tensor_type(x), form=name))
-                return build.apply(name, x)
+                # Whatever follows the function itself is on purpose, such as a clamp before a log.
+                if not self._applies(name, value, x):
+                    return build.apply(name, x)
         return None

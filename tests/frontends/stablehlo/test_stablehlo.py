@@ -3,6 +3,7 @@
 benchmarks/export_stablehlo.py and export_torch_mlir.py wrote the files in exported/.
 """
 
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -189,3 +190,10 @@ def test_damaged_text_is_refused_without_a_traceback(seed):
         except sfumato.InputError:
             refused += 1
     assert refused > 12
+
+
+def test_erfc_keeps_its_tail():
+    text = "func.func @main(%x: tensor<6xf32>) -> tensor<6xf32> {\n%y = chlo.erfc %x : tensor<6xf32> -> tensor<6xf32>\nreturn %y : tensor<6xf32>\n}"
+    x = np.array([-3, -0.5, 0, 1, 4.5, 8], np.float32)
+    (y,) = sfumato.compile(text).run({"x": x}).outputs.values()
+    np.testing.assert_allclose(y, [math.erfc(value) for value in x], rtol=2e-5)

@@ -77,3 +77,15 @@ func.func @near(%x: !model.tensor<f32[8]>) -> !model.tensor<f32[8]> {
   %y = graph.mul %x, %1 : f32[8]
   func.return %y : !model.tensor<f32[8]>
 }
+
+// A tiny term keeps the logarithm finite, so it is no rounding either.
+// CHECK-LABEL: @guarded
+// CHECK: %0 = graph.sigmoid %x
+// CHECK-NEXT: %1 = graph.add %0, %tiny
+func.func @guarded(%x: !model.tensor<f32[8]>) -> !model.tensor<f32[8]> {
+  %tiny = graph.splat 1.0e-07 : f32[]
+  %0 = graph.sigmoid %x : f32[8]
+  %1 = graph.add %0, %tiny : f32[8]
+  %y = graph.log %1 : f32[8]
+  func.return %y : !model.tensor<f32[8]>
+}
