@@ -115,6 +115,10 @@ class StepBudget:
 
     def expect_room(self, dims: Mapping[str, int]) -> None:
         """If even the weights do not fit, `compile` has the more helpful message."""
+        module = self._model.module
+        needed = set(binding.model_dimensions(module)) - interface.default_dimensions(module).keys()
+        if not needed <= dims.keys():
+            return  # The run asks for them, after any refusal of the options.
         memory = self.excess(dims)
         if memory is not None and memory.weights <= memory.capacity:
             raise does_not_fit(memory, self._target.name)

@@ -152,7 +152,9 @@ class Plugins:
         for plugin in self.all:
             steps = plugin.edit(steps)
         for function in self.functions:
-            steps = expect_passes(function(list(steps)), "edit_pipeline must return")
+            steps = expect_passes(
+                function(list(steps)), "a function that edits the pipeline must return"
+            )
         return steps
 
 

@@ -17,7 +17,7 @@ from ..dialects.common.operations import SyntaxOp
 from ..dialects.common.sizes import Size
 from ..dialects.common.value_names import set_name
 from ..dialects.common.verification import verify
-from ..dialects.graph.builder import element_of, shape_of
+from ..dialects.graph.builder import Operand, element_of, shape_of
 from ..dialects.model import TensorType, WeightOp, interface, tensor_type
 from ..dialects.model.interface import Port
 from ..errors import InputError
@@ -33,6 +33,11 @@ def _element(given: str) -> Element:
 
 def _sizes(shape: Sequence[Size | str]) -> list[Size]:
     return [sizes.dimension(size) if isinstance(size, str) else size for size in shape]
+
+
+def _expect_values(*operands: object) -> None:
+    if any(isinstance(operand, np.ndarray) and operand.ndim for operand in operands):
+        raise InputError("an array cannot be an operand; add it with weight(name, array) first")
 
 
 class ModelBuilder(graph.GraphBuilder):
@@ -91,6 +96,18 @@ class ModelBuilder(graph.GraphBuilder):
         self._weights[name] = array
         return self.add(WeightOp(name, TensorType.of(element, array.shape)))
 
+    def apply(self, function: str, *operands: Operand) -> SSAValue:
+        _expect_values(*operands)
+        return super().apply(function, *operands)
+
+    def matmul(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        _expect_values(a, b)
+        return super().matmul(a, b)
+
+    def gather(self, table: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
+        _expect_values(table, indices)
+        return super().gather(table, indices, axis)
+
     def cast(self, x: SSAValue, element: str) -> SSAValue:
         return super().cast(x, _element(element))
 
@@ -110,16 +127,21 @@ class ModelBuilder(graph.GraphBuilder):
     def layer_norm(
         self, x: SSAValue, scale: SSAValue, shift: SSAValue | None = None, epsilon: float = 1e-5
     ) -> SSAValue:
+        _expect_values(x, scale, shift)
         operands = [x, scale] if shift is None else [x, scale, shift]
         return self.add(graph.LayerNormOp(operands, tensor_type(x), epsilon=float(epsilon)))
 
     def rms_norm(self, x: SSAValue, scale: SSAValue, epsilon: float = 1e-5) -> SSAValue:
+        _expect_values(x, scale)
         return self.add(graph.RmsNormOp([x, scale], tensor_type(x), epsilon=float(epsilon)))
 
     def attention(
         self, query: SSAValue, key: SSAValue, value: SSAValue, causal: bool = False
     ) -> SSAValue:
         """On `[batch, heads, tokens, size]`, scaled by one over the root of the size."""
+        _expect_values(query, key, value)
+        if len(shape_of(query)) != 4:
+            raise InputError("attention takes tensors of the shape [batch, heads, tokens, size]")
         size = shape_of(query)[-1]
         if not isinstance(size, int):
             raise InputError(f"attention needs a number for the size of a head, not {size}")

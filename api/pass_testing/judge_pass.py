@@ -12,6 +12,7 @@ from typing import Any
 from ...dialects.model import binding, interface
 from ...errors import Fault, InputError
 from ...frontends.load import ModelSource
+from ...lowering import default_pipeline
 from .. import files
 from ..citation import citation
 from ..loading import name_of_model
@@ -54,6 +55,7 @@ def judge_pass(
             "no plugin defines pipeline(passes), so there is nothing to judge\n"
             "hint: that function puts a pass into the list, as docs/tutorial-pass.md shows"
         )
+    setup.plugins.edit(default_pipeline())  # If it returns no list, no model is to blame.
     if random_graphs < 0 or seed < 0:
         raise InputError("the count of random graphs and their seed must be 0 or more")
     with files.tracking():

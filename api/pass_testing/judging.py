@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Verdict:
 
 def judge(case: Case, setup: Setup) -> Verdict:
     """An error without the plugins is raised, since it is not theirs."""
-    plain = compile(case.model, **setup.keywords | {"plugins": None})
+    without: dict[str, Any] = setup.keywords | {"plugins": None}
+    plain = compile(case.model, **without)
     seeded = plain.random_inputs(case.dims)
     try:
         with blaming_plugins():

@@ -39,7 +39,8 @@ def survey(job: Job, workload: Workload, batches: Sequence[int]) -> Survey:
 
 def _survey(job: Job, workload: Workload, batches: Sequence[int]) -> Survey:
     given = {name: value for name, value in job.options.items() if name != "plugins"}
-    options = Options.checked(**given | {"target": str(given["target"])}, dims=None, to="aicore")
+    given["target"] = str(given["target"])
+    options = Options.checked(**given, dims=None, to="aicore")
     budget = StepBudget(job.model, options)
     if (excess := budget.excess(Step(1, 1, 0).dims)) is not None:
         raise does_not_fit(excess, "the chip")

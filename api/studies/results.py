@@ -20,7 +20,11 @@ class Results(list[Row]):
         self._document = document
 
     def __getitem__(self, key: Any) -> Any:
-        return self._document[key] if isinstance(key, str) else list(self)[cast(int, key)]
+        if not isinstance(key, str):
+            return list(self)[cast(int, key)]
+        if key not in self._document:
+            raise KeyError(f"'{key}' is none of {', '.join(self._document)}; a row may have it")
+        return self._document[key]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(self._document)

@@ -146,8 +146,8 @@ def open_repository(name: str) -> Repository:
         raise InputError(f"cannot read {name}: No such file or directory")
     if not stat.S_ISDIR(status.st_mode):
         raise InputError(
-            f"cannot tell what {name} is: a model file ends in .onnx or .mlir, and a checkpoint "
-            "is named by its folder"
+            f"cannot tell what {name} is: a model file ends in .onnx, .mlir or .pt2, and a "
+            "checkpoint is named by its folder"
         )
     return Folder(name)
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...analysis.graph.statistics import variance_of
+from ...analysis.graph.statistics import Product, operands_of, squared
+from ...dialects import graph
 from ...errors import InputError
 from .operation import Site, Tensor, name_of_op
 
@@ -44,5 +45,29 @@ class Doubles:
             if result.is_double:
                 if computed or name not in _ONLY_MOVE:
                     self._computed.add(result.value)
-            elif name != "stablehlo.convert" or any(variance_of(x) is None for x in computed):
+            elif name != "stablehlo.convert" or not all(map(_is_variance, computed)):
                 raise InputError(REFUSAL)
+
+
+def _unmoved(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, graph.ReshapeOp | graph.TransposeOp | graph.BroadcastOp):
+        value = op.source
+    return value
+
+
+def _summed(value: SSAValue) -> SSAValue | None:
+    """x, if the value is a multiple of a sum of x along one axis or several."""
+    product = Product.of(_unmoved(value))
+    if len(product.above) != 1 or product.below:
+        return None
+    total = x = _unmoved(product.above[0])
+    while isinstance(op := x.owner, graph.ReduceOp) and op.kind.data == "sum":
+        x = _unmoved(op.source)
+    return None if x is total else x
+
+
+def _is_variance(value: SSAValue) -> bool:
+    squares = _summed(value)
+    deviation = None if squares is None else squared(squares)
+    operands = () if deviation is None else operands_of(_unmoved(deviation), "sub")
+    return bool(operands) and _summed(operands[1]) is _unmoved(operands[0])

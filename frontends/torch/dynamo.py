@@ -8,6 +8,7 @@ from ...dialects.common.elements import Array
 from ...dialects.common.kernels import unused_name
 from ..loaded import Model
 from .exported import exported, import_exported
+from .fast_paths import spelt_out
 from .origins import ANNOTATION, dotted_path, origin_of
 from .tensors import imported, is_tensor, tensor_of
 
@@ -119,6 +120,10 @@ def _run_with_origins(graph: Any, arguments: Sequence[Any]) -> Sequence[Any]:
         with fx_traceback.annotate({ANNOTATION: (origin.module, origin.line)}):
             return run_node(node)
 
+    def call_function(function: Any, positional: Any, keywords: Any) -> Any:
+        return spelt_out(function)(*positional, **keywords)
+
     interpreter.run_node = annotated
+    interpreter.call_function = call_function
     with fx_traceback.preserve_node_meta():
         return interpreter.run(*arguments)

@@ -126,6 +126,11 @@ def _refusal(error: BaseException, failure: str) -> InputError:
         if error.__cause__ is None:
             break
         error = error.__cause__
+    if "transformers.cache_utils" in str(error):
+        return InputError(
+            f"{failure} this model, since it returns a cache object\n"
+            'hint: give example_inputs={"input_ids": ids, "use_cache": False}'
+        )
     if node is None:
         return InputError(f"{failure} this model: {first_line_of(error)}")
     origin = origin_of(node)

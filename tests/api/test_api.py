@@ -132,13 +132,15 @@ def test_a_chip_with_half_the_memories(model, target_with):
 
 def test_a_run_too_large_for_the_chip_is_refused(model):
     with pytest.raises(
-        sfumato.InputError, match="bytes of global memory, but 910b2 has 68719476736"
+        sfumato.InputError, match=r"667\.6 GiB of global memory, but 910b2 has 64\.0 GiB"
     ):
         sfumato.compile(model).time({"tokens": 10**8})
 
 
 def test_a_pipeline_that_is_no_list_of_passes_is_refused(examples):
-    with pytest.raises(sfumato.InputError, match=r"edit_pipeline must return a list .* has None"):
+    with pytest.raises(
+        sfumato.InputError, match=r"edits the pipeline must return a list .* has None"
+    ):
         sfumato.compile(examples / "softmax.mlir", edit_pipeline=lambda steps: None)
     with pytest.raises(sfumato.InputError, match="pipeline must be a list of passes"):
         sfumato.compile(examples / "softmax.mlir", pipeline=[sfumato.passes.FusePass])

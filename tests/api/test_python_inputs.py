@@ -114,3 +114,10 @@ def test_the_memory_of_a_run_adds_up():
     assert (memory.weights, memory["states"], memory.capacity) == (W.nbytes, 0, 32 * 2**30)
     assert 0 < memory.other - 2 * 1000 * W.nbytes < 2**14
     assert memory.total == memory.weights + memory.workspace + memory.other
+
+
+@pytest.mark.parametrize("method", ["matmul", "layer_norm", "rms_norm"])
+def test_an_array_is_no_operand(method):
+    build = sfumato.ModelBuilder()
+    with pytest.raises(sfumato.InputError, match=r"add it with weight\("):
+        getattr(build, method)(build.input("x", "f32", [4, 8]), np.ones(8))

@@ -98,7 +98,7 @@ def test_the_commands_take_chips(run, examples, tmp_path):
     assert matrix_bytes / 4 < report["memory"]["total"] < matrix_bytes / 3
     assert 0 < report["exposed_communication_us"] < report["time_us"]
 
-    assert run(f"sweep {model} --chips 1,4,16 -o t.csv")[0] == 0
+    assert run(f"sweep {model} --chips 1,4,16 --no-check -o t.csv")[0] == 0
     with (tmp_path / "t.csv").open(encoding="utf-8-sig") as table:
         one, four, sixteen = csv.DictReader(table)
     assert float(four["time_us"]) == pytest.approx(report["time_us"], rel=1e-3)

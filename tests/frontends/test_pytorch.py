@@ -289,3 +289,26 @@ def test_a_file_runs_no_code(saved, run, tmp_path, name):
     assert status == (0 if refusal is None else 2)
     assert (refusal or "clean") in output
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "mask"),
+    [
+        ({}, None),
+        ({"norm_first": True, "activation": "gelu"}, "src_key_padding_mask"),
+        ({}, "src_mask"),
+        (None, "key_padding_mask"),
+    ],
+)
+@pytest.mark.quick_cases(1)
+def test_the_fused_layers_of_inference_mode(options, mask):
+    x = torch.randn(2, 5, 16)
+    hidden = torch.ones(5, 5).triu(1) if mask == "src_mask" else torch.ones(2, 5).triu(3)
+    keywords = {mask: hidden.bool()} if mask else {}
+    if options is None:
+        module, arguments = nn.MultiheadAttention(16, 2, batch_first=True), (x, x, x)
+    else:
+        module, arguments = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, **options), (x,)
+    with torch.no_grad():
+        found = torch.compile(module.eval(), backend="sfumato")(*arguments, **keywords)
+        torch.testing.assert_close(found, module(*arguments, **keywords), atol=1e-5, rtol=1e-4)

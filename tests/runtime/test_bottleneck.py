@@ -89,7 +89,7 @@ def test_run_and_sweep_show_it(run, tmp_path):
     _, output = run(
         f"sweep m.mlir --target {target} --set bandwidth.hbm_read_gb_per_s=1x,8x -o t.csv"
     )
-    assert re.search(r"hbm \d+% *\n.*requests-in-flight \d+%", output)
+    assert re.search(r"hbm \d+% +clean *\n.*requests-in-flight \d+%", output)
     rows = csv.DictReader(Path("t.csv").read_text().splitlines())
     assert [row["bottleneck"] for row in rows] == ["hbm", "requests-in-flight"]
 

@@ -87,7 +87,7 @@ REFUSALS = {
     "run missing.onnx": "cannot read missing.onnx: No such file",
     "run cut.onnx": "cut.onnx is not a valid ONNX file",
     "run empty.onnx": "not a valid ONNX model",
-    "run in.npz": "a model file ends in .onnx or .mlir",
+    "run in.npz": "a model file ends in .onnx, .mlir or .pt2",
     "run bad.mlir": "bad.mlir:3:3: Operation graph.nonsense is unknown",
     "run quote.mlir": "quote.mlir:2:24: this string has no end",
     "run odd.onnx": "Hann: 'first', 'third'\n  Det: 'second'",

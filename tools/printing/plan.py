@@ -1,5 +1,6 @@
 from rich.console import Console
 
+from ...api.planning.measuring import MAX_BATCH
 from ...api.planning.plot import deployment_of
 from ...api.studies.results import Results, Row
 from ...dialects.common.diagnostics import gibibytes
@@ -15,11 +16,15 @@ _HEADINGS = (
 )
 
 
+def _milliseconds(time_us: float) -> str:
+    return f"{time_us / 1e3:,.2f}" if time_us >= 1e3 else f"{time_us / 1e3:.4f}"
+
+
 def _cells(row: Row) -> list[str]:
     cells = [str(row["batch"]), gibibytes(row["memory_bytes"])]
     if row["tokens_per_s"] is None:
         return [*cells, "-", "-", "-", "-", row["error"].partition("\n")[0] or "does not fit"]
-    cells += [f"{row[name] / 1e3:,.2f}" for name in ("time_to_first_token_us", "time_per_token_us")]
+    cells += [_milliseconds(row[name]) for name in ("time_to_first_token_us", "time_per_token_us")]
     cells += [f"{row[name]:,.0f}" for name in ("tokens_per_s", "end_to_end_tokens_per_s")]
     return [*cells, "" if row["meets_limits"] else "too slow"]
 
@@ -34,9 +39,9 @@ def print_plan(plan: Results, console: Console) -> None:
             console.print(f"{name}: {first['error'].splitlines()[0]}\n", markup=False)
             continue
         room = gibibytes(first["capacity_bytes"])
-        console.print(
-            f"{name}: the largest batch that fits {room} is {first['largest_batch']}", markup=False
-        )
+        largest = first["largest_batch"]
+        count = f"{largest} or more" if largest == MAX_BATCH else largest
+        console.print(f"{name}: the largest batch that fits {room} is {count}", markup=False)
         print_table({**dict.fromkeys(_HEADINGS, True), "": False}, map(_cells, rows), console)
         console.print()
     best = plan["best"]
@@ -46,7 +51,7 @@ def print_plan(plan: Results, console: Console) -> None:
         console.print(
             f"best: batch {best['batch']} with {deployment_of(best, plan)}, at "
             f"{best['tokens_per_s']:,.0f} tokens/s and "
-            f"{best['time_per_token_us'] / 1e3:.2f} ms a token",
+            f"{_milliseconds(best['time_per_token_us'])} ms a token",
             markup=False,
         )
     extrapolated = ", some from a few of the layers" if any(x["extrapolated"] for x in plan) else ""

@@ -133,7 +133,7 @@ def test_a_model_that_is_too_large_is_told_what_would_fit(tmp_path):
     with pytest.raises(sfumato.InputError) as refusal:
         sfumato.compile(folder)
     message = str(refusal.value)
-    assert "(87.0 GiB) of global memory, but 910b2 has 68719476736 (64.0 GiB)" in message
+    assert "87.0 GiB of global memory, but 910b2 has 64.0 GiB" in message
     assert "--quantize w8a16 (43.7 GiB)" in message
     assert "its first 23 layers" in message
 
@@ -201,7 +201,7 @@ def test_a_model_that_is_too_large_only_in_f32_is_told_so(tmp_path):
     with pytest.raises(sfumato.InputError) as refusal:
         sfumato.compile(tmp_path)
     message = str(refusal.value)
-    assert re.search(r"need \d+ bytes \(85\.\d GiB\) .* 910b2 has \d+ \(64\.0 GiB\)", message)
+    assert re.search(r"need 85\.\d GiB .* 910b2 has 64\.0 GiB", message)
     assert re.search(r"what would fit: --dtype bf16 or f16 \(42\.\d GiB\)", message)
     assert "its first 2 layers" in message
     assert "floats are stored as f32" in message

@@ -219,9 +219,7 @@ def test_what_does_not_fit_is_refused_with_the_numbers(tiny, tmp_path):
         "intermediate_size": 2**17,
     }
     (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(
-        sfumato.InputError, match=r"need \d+ bytes \(192.1 GiB\).*910b2 has .*\(64.0 GiB"
-    ):
+    with pytest.raises(sfumato.InputError, match=r"need 192.1 GiB.*910b2 has 64.0 GiB"):
         sfumato.compile(tmp_path)
 
 
