@@ -30,15 +30,22 @@ class AllocatePass(ModulePass):
     UB, an instruction's two sources start half a row of banks apart, and its result goes to other
     banks, where there is room. Addresses that are given stay, and nothing is shared in a kernel
     that has flags already.
+
+    `again` also replaces the given addresses in UB, and gives each buffer bytes of its own. If a
+    kernel's buffers overlap there, it may rely on that, so it keeps its addresses.
     """
 
     name = "aicore-allocate"
+
+    again: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         for kernel in op.ops:
             if not isinstance(kernel, aicore.KernelOp):
                 continue
+            if self.again:
+                _place_ub_again(kernel, target)
             layout = Layout(kernel, target)
             addresses: dict[aicore.BufferOp, int] = {}
             for memory in dict.fromkeys(buffer.memory for buffer in layout.buffers):
@@ -47,9 +54,41 @@ class AllocatePass(ModulePass):
                 except DoesNotFit as failure:
                     raise _overflow(failure, kernel, target) from None
             for buffer, address in addresses.items():
-                placed = aicore.BufferOp(buffer.memory, buffer.size_bytes, buffer.slot, address)
-                placed.location = buffer.location
-                Rewriter.replace_op(buffer, placed)
+                _move(buffer, address)
+
+
+def _move(buffer: aicore.BufferOp, address: int | None) -> aicore.BufferOp:
+    placed = aicore.BufferOp(buffer.memory, buffer.size_bytes, buffer.slot, address)
+    placed.location = buffer.location
+    Rewriter.replace_op(buffer, placed)
+    return placed
+
+
+def movable_buffers(kernel: aicore.KernelOp) -> list[aicore.BufferOp]:
+    """Its buffers in UB, if each has an address and bytes of its own."""
+    buffers = [op for op in kernel.walk() if isinstance(op, aicore.BufferOp)]
+    in_ub = [op for op in buffers if op.memory is aicore.Memory.UB]
+    reached = 0
+    for buffer in sorted(in_ub, key=lambda op: op.address or 0):
+        if buffer.address is None or buffer.address < reached:
+            return []
+        reached = buffer.address + buffer.total_bytes
+    return in_ub
+
+
+def _place_ub_again(kernel: aicore.KernelOp, target: Target) -> None:
+    given = {buffer: buffer.address for buffer in movable_buffers(kernel)}
+    if not given:
+        return
+    before = {_move(buffer, None): address for buffer, address in given.items()}
+    layout = Layout(kernel, target)
+    layout.may_share = False  # No pass follows that would order the uses of shared bytes.
+    try:
+        addresses = layout.plan(aicore.Memory.UB)
+    except DoesNotFit:
+        addresses = before
+    for buffer, address in addresses.items():
+        _move(buffer, address)
 
 
 def _overflow(failure: DoesNotFit, kernel: aicore.KernelOp, target: Target) -> InputError:
