@@ -104,7 +104,6 @@ def new_machine(
         work=np.zeros(WORK_WORDS, np.int64),
         trace=records.Instruction.zeros(TRACE_LENGTH),
         recording=records.Occupancy.zeros(TRACE_LENGTH),
-        scalar_runs=records.Occupancy.zeros(cores),
     )
     cubes = target.chip.cube_cores
     machine.cores["unit"][cubes:] = c.VECTOR
@@ -115,8 +114,6 @@ def new_machine(
     machine.cores["icache_used"] = (caches.icaches != NO_LINE).sum(axis=1)
     machine.ports["core"] = np.arange(cores)[:, None]
     machine.tasks["start"] = np.inf
-    machine.scalar_runs["core"] = range(cores)
-    machine.scalar_runs["site"] = c.SCALAR_RUN
     machine.progress["scratch_buffer"] = memory.first_scratch
     machine.progress["code_address"] = memory.code_address
     machine.progress["counter_address"] = memory.code_address + aligned(code.size_bytes, c.LINE)

@@ -25,12 +25,12 @@ from .links import Links
 from .loading import Loader
 from .overflows import float_overflow_warnings, input_overflow_warnings
 from .race_check import RaceCheck
+from .recording.recorder import Recorder
 from .report import Report
 from .reporting import make_report
 from .routing import Routing
 from .simulation import OnProgress, Simulation
 from .tasks import list_tasks
-from .timeline import Timeline
 from .timing_run import TimingRun
 from .together import run_together
 
@@ -67,12 +67,12 @@ class Executable:
         on_progress: OnProgress | None = None,
         dims: Mapping[str, int] | None = None,
         device: Device | None = None,
-        timeline: Timeline | None = None,
+        recorder: Recorder | None = None,
         captures: Captures | None = None,
     ) -> tuple[dict[str, Array], Report]:
         """The states stay on a `device`. They are no outputs then, and need not be inputs.
 
-        The progress, the timeline and the captures are those of chip 0.
+        The progress and the captures are those of chip 0.
         """
         _expect_cache_state(cache)
         layout = self.layout
@@ -122,7 +122,7 @@ class Executable:
                     race_check=race_check,
                     on_progress=on_progress if is_first else None,
                     room=None if on_chip is None else on_chip.on_chip,
-                    timeline=timeline if is_first else None,
+                    recorder=recorder,
                     captures=captures if is_first else None,
                 )
             if captures is not None and is_first:
@@ -232,7 +232,7 @@ class Executable:
         dimensions: Mapping[str, int],
         cache: str = "cold",
         on_progress: OnProgress | None = None,
-        timeline: Timeline | None = None,
+        recorder: Recorder | None = None,
         inputs: Mapping[str, Array] | None = None,
         routing: Routing = _BALANCED,
         extrapolate: bool = False,
@@ -246,7 +246,7 @@ class Executable:
         else:
             of_ranks, dimensions = self.layout.bind_inputs(inputs, dimensions)
         run = self._timing_run(dimensions, of_ranks, routing, check)
-        report, simulations = run.report(cache, extrapolate, on_progress, timeline)
+        report, simulations = run.report(cache, extrapolate, on_progress, recorder)
         report = replace(report, warnings=[*self._warnings, *simulations[0].flag_warnings()])
         return self._of_all_chips(report, simulations, dimensions)
 

@@ -1,6 +1,6 @@
 """Words a fault: the instructions with their places, their pipes, and the bytes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..dialects.common.elements import Array
 from ..dialects.common.syntax import ABSENT
 from ..dialects.common.traversal import users
 from ..errors import FaultKind
+from .attribution import Attribution
 from .decode import Code, fields_of
 from .engine import codes as c
 from .engine import instruction_set as isa
@@ -45,6 +46,12 @@ _KINDS: dict[int, FaultKind] = {
     c.NOTIFIED_TWICE: "misused event",
 }
 _OF_TWO_SITES = (c.UNCERTAIN_COUNT, c.EARLY_RESET, c.NOTIFIED_TWICE, c.SET_TWICE)
+
+
+def _ancestors(op: Operation | None) -> Iterator[Operation]:
+    while op is not None:
+        yield op
+        op = op.parent_op()
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,14 @@ class FaultWriter:
         z, y = divmod(rest, max(size_y, 1))
         return f"program ({x}, {y}, {z})"
 
+    def place(self, site: int, task: int) -> str:
+        """Task 0 also stands for one that is not known. Its kernel has its own locations anyway."""
+        op = self.code.operations[int(site)]
+        kernel = next(x for x in _ancestors(op) if isinstance(x, aicore.KernelOp))
+        if not task or self.tasks[task].label.symbol != kernel.sym_name.data:
+            return place(op)
+        return Attribution([run.label for run in self.tasks]).place(op, task)
+
     def describe(self, site: int, core: int, task: int = 0, program: int = 0) -> str:
         """`program` is as the engine has it, so 0 is none."""
         op = self.code.operations[site]
@@ -90,7 +105,9 @@ class FaultWriter:
         pipes = (
             f" {op.source.data} -> {op.destination.data}" if isinstance(op, aicore.FlagOp) else ""
         )
-        text = f"{place(op)}: {op.name}{pipes} on pipe {pipe} of {self.core_name(core)}"
+        text = (
+            f"{self.place(site, task)}: {op.name}{pipes} on pipe {pipe} of {self.core_name(core)}"
+        )
         return f"{text} in {self.program_name(task, program)}" if program else text
 
     def bytes_at(self, fault: Any) -> str:
@@ -150,7 +167,7 @@ class FaultWriter:
             f"{'writes' if writes else 'reads'} them\n"
             f"hint: {hint}",
             "race",
-            self.places(other, site),
+            self.places(other, site, task=task),
         )
 
     def origin(self, check: Operation, core: int) -> str:
@@ -179,20 +196,26 @@ class FaultWriter:
         labels = [tensor.label for tensor in sources if isinstance(tensor, Tensor)]
         return f"; it comes from {' and '.join(labels)}" if labels else ""
 
-    def places(self, *sites: int) -> list[str]:
-        return [place(self.code.operations[int(site)]) for site in sites]
+    def places(self, *sites: int, task: int = 0) -> list[str]:
+        return [self.place(site, task) for site in sites]
 
     def violation(self, fault: Any) -> Fault:
         code = int(fault["kind"])
         sites = [fault["site"], fault["other_site"]] if code in _OF_TWO_SITES else [fault["site"]]
         kind = _KINDS.get(code, "undefined value")
-        return Fault(self._violation_message(fault), kind, self.places(*sites))
+        places = self.places(sites[0], task=int(self._state_at(fault)["task"])) + self.places(
+            *sites[1:]
+        )
+        return Fault(self._violation_message(fault), kind, places)
+
+    def _state_at(self, fault: Any) -> Any:
+        # The scalar unit has stopped at most faults. The others are noted on the way.
+        return fault if fault["kind"] >= c.RACE else self.machine.cores[int(fault["core"])]
 
     def _violation_message(self, fault: Any) -> str:
         site, start, stop, limit = (int(fault[key]) for key in ("site", "start", "stop", "limit"))
         op = self.code.operations[site]
-        # The scalar unit has stopped at most faults. The others are noted on the way.
-        state = fault if fault["kind"] >= c.RACE else self.machine.cores[int(fault["core"])]
+        state = self._state_at(fault)
         who = self.describe(site, fault["core"], int(state["task"]), int(state["program"]))
         role = (
             op.ROLES[int(fault["operand"])].name

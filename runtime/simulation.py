@@ -26,9 +26,9 @@ from .links import Links
 from .long_runs import LoopWatch
 from .overflows import integer_overflow
 from .race_check import RaceCheck
+from .recording.recorder import Recorder
 from .report import cores_of
 from .tasks import Task
-from .timeline import Timeline
 
 _STEPS_BETWEEN_PAUSES = 10**6
 _STEPS_BETWEEN_WATCHES = 2 * 10**7
@@ -51,7 +51,7 @@ class Simulation:
         race_check: RaceCheck | None = None,
         on_progress: OnProgress | None = None,
         room: list[Array] | None = None,
-        timeline: Timeline | None = None,
+        recorder: Recorder | None = None,
         captures: Captures | None = None,
     ):
         """`number` is the chip's. With `steering_tasks` it is a timing run, which computes the
@@ -81,10 +81,10 @@ class Simulation:
                 target, machine, tracks_bytes, finds_overflows, room, copies
             )
         machine.progress["keeps_trace"] = bool(computed_tasks) or check
-        self.timeline = timeline
-        if timeline is not None:
+        self.recorder = recorder
+        if recorder is not None:
             machine.progress["keeps_recording"] = 1
-            timeline.start(target, code, machine, [task.label for task in tasks])
+            recorder.start(number, target, code, machine, [task.label for task in tasks])
         self.run_launch = bound(run_launch, machine)
         self.execute_trace = self.values and bound(
             execute_trace, self.values.state, machine.trace, 0
@@ -104,8 +104,6 @@ class Simulation:
             yield from self._run_to_end()
             self._finish()
         self.caches.keep_icaches_of(self.machine)
-        if self.timeline is not None:
-            self.timeline.finish(self.machine.scalar_runs)
 
     def check_defined(self, output: Tensor) -> None:
         readers = self.values.state.readers if self.race_check and self.values else None
@@ -127,6 +125,8 @@ class Simulation:
         progress["launch_task"] = self.next_task
         progress["launch_unit"] = UNITS[kernel.op.unit.data]
         progress["launch_blocks"] = launch.blocks
+        if self.recorder is not None:
+            cores["last_entry"] = self.recorder.start_launch(self.number, self.next_task)
         delays = [self._start_cores(task) for task in (launch, *launch.beside)]
         active = np.flatnonzero(cores["active"])[::-1]
         machine.ready[: len(active)], progress["ready"] = active, len(active)
@@ -217,8 +217,9 @@ class Simulation:
         count = int(progress["traced"])
         progress["traced"] = 0
         self.machine.cores["pending_stop"] = 0
-        if self.timeline is not None:
-            self.timeline.add(self.machine.recording[: progress["recorded"]])
+        if self.recorder is not None:
+            self.recorder.add(self.number, self.machine.recording[: progress["recorded"]])
+            progress["handed_over"] += progress["recorded"]
             progress["recorded"] = 0
         race_check = self.race_check
         if race_check and count and race_check.finds_a_race(self.machine, count) and report_races:
@@ -230,6 +231,9 @@ class Simulation:
         machine = self.machine
         self.cycles = max(self.cycles, float(machine.cores["time"].max()))
         machine.tasks["end"][machine.progress["launch_task"]] = self.cycles
+        if self.recorder is not None:
+            last = machine.cores[np.argmax(machine.cores["time"])]
+            self.recorder.end_launch(self.number, float(last["time"]), int(last["last_entry"]))
         if self.race_check and self.race_check.state["misuse"]["kind"]:
             raise self.faults.of_all_chips.violation(self.race_check.state["misuse"])
         if self.values and self.values.state.hosts[0]["fault"]["kind"]:

@@ -23,6 +23,7 @@ from .host import Schedule, Tensor
 from .links import Links
 from .loading import Loader
 from .race_check import RaceCheck
+from .recording.recorder import Recorder
 from .report import Report
 from .reporting import make_report
 from .routing import Routing, counts_of, drawn_choices, with_busiest_first
@@ -30,7 +31,6 @@ from .seeded import MAX_SEEDED_BYTES, seeded_array
 from .simulation import OnProgress, Simulation
 from .steering import Steering, find_steering
 from .tasks import Task, list_tasks
-from .timeline import Timeline
 from .together import run_together
 
 
@@ -62,7 +62,7 @@ class TimingRun:
         cache: str,
         extrapolate: bool,
         on_progress: OnProgress | None,
-        timeline: Timeline | None,
+        recorder: Recorder | None,
     ) -> tuple[Report, list[Simulation]]:
         """The report of chip 0, and the finished simulation of each chip that had one."""
         schedule = self.schedule
@@ -72,7 +72,7 @@ class TimingRun:
         # What a warm L2 holds depends on all the layers.
         repeats = find_repeats(tasks) if extrapolate and cache == "cold" else None
         caches = self.warm_caches() if cache == "warm" else None
-        simulations = self._simulate(caches, repeats, on_progress, timeline, self.check)
+        simulations = self._simulate(caches, repeats, on_progress, recorder, self.check)
         outcome = None
         if repeats is not None:
             outcome = extrapolated(simulations[0], tasks, repeats)
@@ -98,14 +98,14 @@ class TimingRun:
         caches: chip.Caches | None,
         repeats: Repeats | None,
         on_progress: OnProgress | None,
-        timeline: Timeline | None,
+        recorder: Recorder | None,
         check: bool,
     ) -> list[Simulation]:
         chips = self.layout.chips
         if chips > 1 and not check and not self._is_steered_by_peers():
             with suppress(Fault):  # If it is a true one, the chips together show it again.
-                return self._simulate_chips(1, caches, repeats, on_progress, timeline, check)
-        return self._simulate_chips(chips, caches, repeats, on_progress, timeline, check)
+                return self._simulate_chips(1, caches, repeats, on_progress, recorder, check)
+        return self._simulate_chips(chips, caches, repeats, on_progress, recorder, check)
 
     def _is_steered_by_peers(self) -> bool:
         tasks = list_tasks(self.code, self.schedule)
@@ -118,7 +118,7 @@ class TimingRun:
         caches: chip.Caches | None,
         repeats: Repeats | None,
         on_progress: OnProgress | None,
-        timeline: Timeline | None,
+        recorder: Recorder | None,
         check: bool,
     ) -> list[Simulation]:
         code = self.code
@@ -158,7 +158,7 @@ class TimingRun:
                 steering.tasks,
                 race_check,
                 on_progress=on_progress if is_first else None,
-                timeline=timeline if is_first else None,
+                recorder=recorder,
             )
             simulations.append(simulation)
         run_together(simulations, schedules)

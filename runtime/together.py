@@ -44,3 +44,5 @@ def run_together(simulations: Sequence[Simulation], schedules: Sequence[Schedule
         fault: Fault | None = simulation.faults.leftover_raise()
         if fault is not None:
             raise fault
+    if (recorder := simulations[0].recorder) is not None:
+        recorder.finish()

@@ -104,8 +104,9 @@ FIELD_SLOTS = {
 }
 UNSET = -1
 OPERANDS = 4
-SCALAR_RUN = -1
-"""In a recording, the site of a stretch of scalar code."""
+SCALAR_RUN, CODE_WAIT = -1, -2
+"""In a recording, the sites of a stretch of scalar code and of a wait for the ICache."""
+CHIP_IDS = 1024
 
 # Why the sequencer returned.
 RUNNING, FINISHED, PAUSED, STUCK, FAULTED, AHEAD = range(6)

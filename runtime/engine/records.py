@@ -102,6 +102,8 @@ class Instruction(Record):
     program: int
     issued: float
     started: float
+    entry: int
+    """In a recording: the entry that issued it and, once it has retired, its own."""
     fields: list[int] = array(FIELDS)
     spans: list[Span] = array(OPERANDS)
 
@@ -112,7 +114,11 @@ class Occupancy(Record):
     It is the pipe's oldest unfinished instruction from `busy_from` until `done`. Those stretches
     do not overlap, and add up to the pipe's busy time.
 
-    A set or a wait holds no pipe: it has the time at which it fired, or was passed.
+    A set or a wait holds no pipe. It starts when it fires or is passed, and `end` is when the
+    instruction after it can start.
+
+    Entries have ids, which `recording.py` describes. From `since` on, nothing but the entry itself
+    held it up. Until then its `cause` did.
     """
 
     core: int
@@ -120,8 +126,11 @@ class Occupancy(Record):
     site: int
     task: int
     link: int
-    """What a set shares with its waits."""
-    issued: float
+    """What a set shares with its waits. For a transfer over a link, the other chip plus 1."""
+    cause: int
+    reached: float
+    """When its pipe came to it."""
+    since: float
     start: float
     end: float
     done: float
@@ -155,6 +164,13 @@ class Pipe(Record):
     awaits_memory: int
     row: int
     row_offset: int
+    last_entry: int
+    slowest_entry: int
+    """The one whose result comes at `done_at`."""
+    reached: float
+    cause: int
+    since: float
+    """These three are for the entry of the instruction at the head."""
 
 
 class Route(Record):
@@ -246,6 +262,9 @@ class Core(Record):
     flag_time: list[float] = array(PIPES * PIPES * FLAG_IDS * PENDING_SETS)
     flag_trails_until: list[float] = array(PIPES * PIPES * FLAG_IDS * PENDING_SETS)
     flag_site: list[int] = array(PIPES * PIPES * FLAG_IDS)
+    flag_entry: list[int] = array(PIPES * PIPES * FLAG_IDS * PENDING_SETS)
+    last_entry: int
+    """The entry that brought the scalar unit to its `time`."""
 
 
 class Signals(Record):
@@ -256,6 +275,7 @@ class Signals(Record):
     delivered: int
     site: int
     times: list[float] = array(ROUNDS)
+    entries: list[int] = array(ROUNDS)
 
 
 class Counter(Record):
@@ -266,6 +286,9 @@ class Counter(Record):
     site: int
     times: list[float] = array(ROUNDS)
     tokens: list[int] = array(ROUNDS)
+    entries: list[int] = array(ROUNDS)
+    sent: list[float] = array(ROUNDS)
+    """The entry of the last sender's set, and when that fired."""
 
 
 class Word(Record):
@@ -274,6 +297,7 @@ class Word(Record):
     is_set: int
     site: int
     time: float
+    entry: int
 
 
 class Tally(Record):
@@ -282,6 +306,8 @@ class Tally(Record):
     value: int
     site: int
     core: int
+    entry: int
+    time: float
 
 
 class Mailbox(Record):
@@ -291,6 +317,8 @@ class Mailbox(Record):
     taken: int
     site: int
     arrivals: list[float] = array(PENDING_SETS)
+    entries: list[int] = array(PENDING_SETS)
+    sent: list[float] = array(PENDING_SETS)
 
 
 class Task(Record):
@@ -302,6 +330,10 @@ class Task(Record):
     gm_bytes: int
     hbm_bytes: int
     link_bytes: int
+    gm_lines: int
+    """In a recording: the lines that its transfers to and from global memory touch."""
+    aligned_lines: int
+    """As many as they would touch if each row started on a line."""
     hbm_cycles: float
     l2_cycles: float
     """The mean over the slices."""
@@ -434,6 +466,8 @@ class Progress(Record):
     keeps_trace: int
     recorded: int
     keeps_recording: int
+    handed_over: int
+    """How many entries came before those that are in the recording now."""
     steps: int
     pause_at_step: int
     launch_unit: int
@@ -519,5 +553,3 @@ class Machine(NamedTuple):
     trace: Any
     recording: Any
     """As long as the trace."""
-    scalar_runs: Any
-    """Each core's stretch of scalar code that has not ended yet."""

@@ -20,8 +20,8 @@ from ...dialects.model import interface
 from ...frontends.mlir import new_context
 from ...runtime.engine import codes as c
 from ...runtime.executable import Executable
+from ...runtime.recording.recorder import Recorder
 from ...runtime.report import cores_of
-from ...runtime.timeline import Timeline
 from ...targets import Target, load_target
 
 FOLDER = Path(__file__).parents[2] / "benchmarks" / "published"
@@ -92,12 +92,12 @@ class Case:
 
     def time(self, module: ModuleOp, target: Target) -> Timing:
         # A report merges the pipes that both kinds of core have, while a timeline keeps them apart.
-        timeline = Timeline()
-        report = Executable(module, target, {}).time({}, self.cache, timeline=timeline)
+        recorder = Recorder()
+        report = Executable(module, target, {}).time({}, self.cache, recorder=recorder)
         (kernel,) = report.kernels
         cube_cores, vector_cores = cores_of(kernel.unit, kernel.blocks, target)
         cores = {c.CUBE: cube_cores, c.VECTOR: self.vector_cores or vector_cores}
-        cycles = timeline.tasks["busy"].sum(axis=0).reshape(-1, c.PIPES)
+        cycles = recorder.timelines[0].tasks["busy"].sum(axis=0).reshape(-1, c.PIPES)
         busy_us = {
             name: float(cycles[unit, pipe]) / cores[unit] / target.chip.clock_mhz
             for name, (unit, pipe) in _PIPES.items()

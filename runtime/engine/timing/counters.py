@@ -6,6 +6,7 @@ from ..jit import compiled
 from ..records import Instruction, Machine
 from .memory_system import send_requests
 from .network import has_arrived, mailbox_of, raise_peer
+from .recording import hold_until, next_id
 
 GOES_ON, ENDS, NEVER_ENDS = range(3)
 """What becomes of an instruction after one of its requests."""
@@ -69,6 +70,9 @@ def serve_peer(machine: Machine, instruction: Instruction, now: float) -> tuple[
     box = mailbox_of(machine, instruction)
     if not has_arrived(box, now):
         return GOES_ON, max(answered, now + 1)
+    slot = max(box.taken, box.raised - c.PENDING_SETS) % c.PENDING_SETS
+    pipe = machine.cores[instruction.core].pipes[c.S]
+    hold_until(pipe, box.arrivals[slot], box.entries[slot], box.sent[slot])
     box.taken += 1
     instruction.fields[c.COUNT] = box.taken
     return ENDS, answered
@@ -89,6 +93,7 @@ def serve_counter(machine: Machine, instruction: Instruction, now: float) -> tup
         answered = _send(machine, instruction, id, now, 0)
         task.polls += 1
         if _has_its_count(machine, instruction):
+            hold_until(pipe, tally.time, tally.entry, tally.time)
             task.barrier_wait += answered - instruction.started
             return ENDS, answered
         again = answered + instruction.fields[c.PAUSE]
@@ -103,4 +108,6 @@ def serve_counter(machine: Machine, instruction: Instruction, now: float) -> tup
     tally.value += 1
     tally.site = instruction.site
     tally.core = instruction.core
+    tally.entry = next_id(machine)
+    tally.time = now
     return ENDS, _send(machine, instruction, id, now, 1)

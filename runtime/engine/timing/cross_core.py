@@ -7,6 +7,7 @@ from .. import codes as c
 from ..jit import compiled
 from ..records import Instruction, Machine
 from ..spans import fail
+from .recording import next_id
 
 
 @compiled
@@ -98,6 +99,7 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
     if round - own.delivered >= c.CROSS_FLAG_MAX_COUNT:
         return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
     own.times[round % c.ROUNDS] = time
+    own.entries[round % c.ROUNDS] = next_id(machine)
     own.site = instruction.site
     own.sent += 1
     first, count, first_receiver, receivers = _parties(machine, core, mode, id)
@@ -105,8 +107,12 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
         if machine.signals[sender, mode, id].sent <= round:
             return True
     arrival = _meeting_time(machine, first, count, mode, id, round)
+    last = own
     for sender in range(first, first + count):
-        machine.signals[sender, mode, id].delivered += 1
+        signals = machine.signals[sender, mode, id]
+        signals.delivered += 1
+        if signals.times[round % c.ROUNDS] > last.times[round % c.ROUNDS]:
+            last = signals
     own_id = id
     state = machine.cores[core]
     if mode == c.ONE_VECTOR:
@@ -118,6 +124,8 @@ def send_signal(machine: Machine, instruction: Instruction, time: float) -> bool
             return fail(fault, c.COUNTER_OVERFLOW, instruction.site, core, id, 0, 0)
         counter.times[counter.raised % c.ROUNDS] = arrival
         counter.tokens[counter.raised % c.ROUNDS] = _token(first, mode, id, round)
+        counter.entries[counter.raised % c.ROUNDS] = last.entries[round % c.ROUNDS]
+        counter.sent[counter.raised % c.ROUNDS] = last.times[round % c.ROUNDS]
         counter.raised += 1
         counter.site = instruction.site
         wake(machine, receiver)
@@ -135,6 +143,7 @@ def notify(machine: Machine, instruction: Instruction, time: float) -> bool:
         return fail(fault, c.NOTIFIED_TWICE, instruction.site, instruction.core, id, 0, 0)
     word.is_set = 1
     word.site = instruction.site
+    word.entry = next_id(machine)
     word.time = time + machine.constants[0].event_latency_cycles
     for core in range(len(machine.cores)):
         if machine.cores[core].active:

@@ -1,10 +1,11 @@
 """Each core's LRU ICache, and its two ways of filling: on a miss, and ahead of time."""
 
-from ..codes import CODE_ROUTE, PIPES
+from ..codes import CODE_ROUTE, CODE_WAIT, PIPES
 from ..jit import compiled
 from ..records import PRELOAD_QUEUE, Core, Machine, Site
 from .events import schedule
 from .memory_system import next_send, send_requests
+from .recording import record_scalar
 
 FETCH = PIPES
 PRELOAD = PIPES + 1
@@ -39,20 +40,24 @@ def touch(machine: Machine, core: Core, line: int) -> float:
 
 
 @compiled
-def go_to_line(machine: Machine, core: Core, line: int) -> bool:
+def go_to_line(machine: Machine, number: int, line: int) -> bool:
     """Returns False if the line must be fetched first."""
+    core = machine.cores[number]
     ready = touch(machine, core, line)
     if core.code_line == LAUNCHED:
         # A launch brings the line of the entry point with it.
         ready = core.icache_ready[0] = 0.0
     core.code_line = line
-    wait_for_code(machine, core, ready)
+    wait_for_code(machine, number, ready)
     return ready >= 0
 
 
 @compiled
-def wait_for_code(machine: Machine, core: Core, ready: float) -> None:
+def wait_for_code(machine: Machine, number: int, ready: float) -> None:
+    core = machine.cores[number]
     if ready > core.time:
+        if machine.progress[0].keeps_recording:
+            record_scalar(machine, number, CODE_WAIT, core.time, ready)
         machine.tasks[core.task].fetch_wait += ready - core.time
         core.time = ready
 

@@ -7,6 +7,7 @@ those serves its requests in turn. The chips of one package have a link of their
 from .. import codes as c
 from ..jit import compiled
 from ..records import Constants, Instruction, Machine, Mailbox, Port, Route, Span
+from .recording import next_id
 
 _SECTORS = c.LINE // c.SECTOR
 
@@ -105,6 +106,8 @@ def raise_peer(machine: Machine, instruction: Instruction, now: float) -> float:
     sent = now + constants.raise_cycles
     one_way = _round_trip_cycles(constants, progress.chip_number, peer) / 2
     box.arrivals[box.raised % c.PENDING_SETS] = sent + one_way
+    box.entries[box.raised % c.PENDING_SETS] = next_id(machine)
+    box.sent[box.raised % c.PENDING_SETS] = sent
     box.raised += 1
     box.site = instruction.site
     progress.peer_raises += 1

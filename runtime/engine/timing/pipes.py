@@ -3,13 +3,14 @@
 from .. import codes as c
 from .. import instruction_set as isa
 from ..jit import compiled
-from ..records import Core, Instruction, Machine, Site, Span
-from ..spans import extent, useful_rows
+from ..records import Core, Instruction, Machine, Site, Span, Task
+from ..spans import extent, round_up, useful_rows
 from .costs import local_cost
 from .cross_core import notify, send_signal
 from .data_cache import is_in_data_cache
 from .events import schedule
-from .recording import record
+from .network import owner_of
+from .recording import hold_until, next_id, record
 from .transfers import global_span
 
 
@@ -84,6 +85,15 @@ def publish(machine: Machine, number: int) -> None:
 
 
 @compiled
+def _count_lines(task: Task, span: Span) -> None:
+    rows, size = (1, span.rows * span.size) if span.stride == span.size else (span.rows, span.size)
+    task.aligned_lines += rows * (round_up(size, c.LINE) // c.LINE)
+    for row in range(rows):
+        within = (span.address + row * span.stride) % c.LINE
+        task.gm_lines += round_up(within + size, c.LINE) // c.LINE
+
+
+@compiled
 def _record(machine: Machine, instruction: Instruction, free_at: float, latency: float) -> None:
     site = machine.sites[instruction.site]
     core = machine.cores[instruction.core]
@@ -102,17 +112,35 @@ def _record(machine: Machine, instruction: Instruction, free_at: float, latency:
         )
         link = instruction.fields[c.FLAG_ID if is_in_memory else c.TOKEN]
         start = max(start, pipe.done_at) if site.opcode in (isa.SET_CROSS, isa.NOTIFY) else start
-    if isa.IS_SYNC[site.opcode]:
-        free_at = done = start
-    entry = machine.recording[
-        record(
-            machine, instruction.core, site.pipe, instruction.site, instruction.task, start, free_at
+    elif isa.IS_SCALAR_ACCESS[site.opcode] or site.pipe in (c.MTE2, c.MTE3, c.FIX):
+        span = global_span(instruction)
+        is_global = site.memory[0] <= c.SCRATCH or (
+            site.operands > 1 and site.memory[1] <= c.SCRATCH
         )
-    ]
+        if is_global and span.rows and owner_of(machine, span) != machine.progress[0].chip_number:
+            link = owner_of(machine, span) + 1
+        elif is_global and site.opcode != isa.PREFETCH:
+            _count_lines(machine.tasks[instruction.task], span)
+    end = free_at
+    if isa.IS_SYNC[site.opcode]:
+        end = done = max(free_at, start)
+
+    id = next_id(machine)
+    entry = record(
+        machine, instruction.core, site.pipe, instruction.site, instruction.task, start, end
+    )
     entry.link = link
-    entry.issued = instruction.issued
+    entry.cause = pipe.cause
+    entry.reached = pipe.reached
+    entry.since = min(pipe.since, end)
     entry.done = done
-    entry.busy_from = min(max(start, pipe.done_at), done)
+    entry.busy_from = done if isa.IS_SYNC[site.opcode] else min(max(start, pipe.done_at), done)
+    instruction.entry = pipe.last_entry = id
+    ready = (free_at if isa.IS_SYNC[site.opcode] else max(free_at, pipe.trails_until)) + latency
+    if ready > pipe.done_at:
+        pipe.slowest_entry = id
+    if site.pipe == c.S and max(ready, pipe.done_at) > core.time:
+        core.last_entry = pipe.slowest_entry
 
 
 @compiled
@@ -145,7 +173,10 @@ def _synchronise(
     machine: Machine, core: Core, site: Site, instruction: Instruction, start: float
 ) -> float:
     """When the pipe can go on after this instruction, or a negative number while it is blocked."""
-    done = max(start, core.pipes[site.pipe].done_at)
+    pipe = core.pipes[site.pipe]
+    done = max(start, pipe.done_at)
+    if site.opcode in (isa.SET_FLAG, isa.BARRIER, isa.DRAIN, isa.SET_CROSS, isa.NOTIFY):
+        hold_until(pipe, done, pipe.slowest_entry, done)
     if site.opcode == isa.SET_FLAG:
         flag = flag_index(site, instruction)
         core.flag_count[flag] += 1
@@ -153,8 +184,9 @@ def _synchronise(
         core.flag_sets[flag] += 1
         slot = _set_slot(core, flag, 1)
         core.flag_trails_until[slot] = done
+        core.flag_entry[slot] = next_id(machine)
         first_block = max(
-            core.pipes[site.pipe].last_started + machine.constants[0].head_cycles,
+            pipe.last_started + machine.constants[0].head_cycles,
             instruction.issued,
         )
         core.flag_time[slot] = min(first_block, done) if site.per_block else done
@@ -166,7 +198,7 @@ def _synchronise(
             return -1.0
         slot = _set_slot(core, flag, core.flag_count[flag])
         core.flag_count[flag] -= 1
-        pipe = core.pipes[site.pipe]
+        hold_until(pipe, core.flag_time[slot], core.flag_entry[slot], core.flag_time[slot])
         pipe.trails_until = max(pipe.trails_until, core.flag_trails_until[slot])
         return max(start, core.flag_time[slot])
     elif site.opcode == isa.BARRIER:
@@ -175,7 +207,10 @@ def _synchronise(
         for index in range(1, c.PIPES):
             if core.pipes[index].head < core.pipes[index].tail:
                 return -1.0
-            done = max(done, core.pipes[index].done_at)
+            other = core.pipes[index]
+            if other.done_at > done:
+                done = other.done_at
+                hold_until(pipe, done, other.slowest_entry, done)
         return done
     elif site.opcode == isa.SET_CROSS:
         return start if send_signal(machine, instruction, done) else -1.0
@@ -190,6 +225,9 @@ def _synchronise(
         word = machine.words[instruction.fields[c.FLAG_ID]]
         if not word.is_set:
             return -1.0
+        hold_until(
+            pipe, word.time, word.entry, word.time - machine.constants[0].event_latency_cycles
+        )
         # Even a word that is set already takes one load to see.
         seen = max(start + machine.constants[0].routes[c.SCALAR_ROUTE].latency_cycles, word.time)
         if machine.constants[0].combined_core and core.unit == c.CUBE:
@@ -203,6 +241,7 @@ def _synchronise(
         slot = counter.lowered % c.ROUNDS
         counter.lowered += 1
         instruction.fields[c.TOKEN] = counter.tokens[slot]
+        hold_until(pipe, counter.times[slot], counter.entries[slot], counter.sent[slot])
         if c.FIRST_BARRIER_ID <= instruction.fields[c.FLAG_ID] < c.CROSS_FLAG_IDS:
             machine.tasks[instruction.task].barrier_wait += max(counter.times[slot] - start, 0.0)
             core.working_since = max(start, counter.times[slot])
@@ -231,6 +270,8 @@ def run_pipe(machine: Machine, number: int, index: int) -> bool:
         instruction = queued(machine, number, index, pipe.head)
         site = machine.sites[instruction.site]
         start = instruction.started = max(instruction.issued, pipe.free_at)
+        pipe.reached = pipe.since = start
+        pipe.cause = pipe.last_entry if pipe.free_at > instruction.issued else instruction.entry
         is_counting = isa.IS_COUNTER[site.opcode] and _goes_to_a_counter(machine, site, instruction)
         if is_counting or isa.IS_PEER[site.opcode]:
             pipe.awaits_memory = 1

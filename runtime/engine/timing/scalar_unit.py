@@ -10,7 +10,7 @@ from .cross_core import group_of, label_signal
 from .events import schedule
 from .icache import FETCH, copy_offset, go_to_line, start_preload
 from .pipes import publish, queued
-from .recording import is_nearly_full, spend
+from .recording import is_nearly_full, room_in_the_recording, spend
 from .scalar_floats import float_function
 
 _BLOCKED = -1
@@ -94,7 +94,10 @@ def _issue(machine: Machine, number: int, step: Step) -> int:
     task.sets += site.opcode == isa.SET_FLAG
     task.barriers += isa.IS_BARRIER[site.opcode] and step.operation == c.ISSUE
     # The slot is free once the instruction that last held it has started.
+    if instruction.started > core.time:
+        core.last_entry = instruction.entry
     spend(machine, number, max(core.time, instruction.started), step.cycles)
+    instruction.entry = core.last_entry
     instruction.issued = core.time
     pipe.tail += 1
     publish(machine, number)
@@ -210,7 +213,7 @@ def run_scalar(machine: Machine, number: int) -> int:
     progress = machine.progress[0]
     core = machine.cores[number]
     own = core.pipes[c.S]
-    room = len(machine.recording) - c.PIPES * (machine.constants[0].queue_depth + 1)
+    room = room_in_the_recording(machine)
     while not (core.finished or core.fetching) and own.head == own.tail:
         step = machine.code[core.pc]
         task = machine.tasks[core.task]
@@ -218,7 +221,7 @@ def run_scalar(machine: Machine, number: int) -> int:
             return c.PAUSED
         line = step.code_line + core.code_offset
         is_new_line = line != core.code_line and core.unit <= c.VECTOR
-        if is_new_line and not go_to_line(machine, core, line):
+        if is_new_line and not go_to_line(machine, number, line):
             core.fetching = 1
             schedule(machine, core.time, number, FETCH)
             break

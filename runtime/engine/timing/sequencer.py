@@ -49,7 +49,7 @@ def _serve_memory(machine: Machine) -> None:
         return
     if index == FETCH:
         core.fetching = 0
-        wait_for_code(machine, core, serve_miss(machine, number, now))
+        wait_for_code(machine, number, serve_miss(machine, number, now))
     else:
         instruction = queued(machine, number, index, core.pipes[index].head)
         opcode = machine.sites[instruction.site].opcode

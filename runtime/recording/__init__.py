@@ -1,0 +1,1 @@
+"""What a profiled run keeps: each chip's timeline, and the critical path through them all."""
