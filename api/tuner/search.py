@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from ...dialects.aicore.hardware import FRACTAL_ROWS
-from ...dialects.common.emitter import aligned, ceil_div
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
 from ..tuning.choices import Choices, KernelChoice
 from ..tuning.file import Trial
-from .trials import Tunable
+from ..tuning.tunables import Tunable
 
-_REACH = 4
-"""A tile's side goes from this many times smaller than the cost model's to as many larger."""
-_STEPS_PER_DOUBLING = 4
 _RANDOM_TRIALS = 4
 _SMALL_SHARE = 0.002
 _SLOTS = (2, 3, 4, 1)
@@ -29,26 +24,10 @@ _FAILED = 3
 _ATTEMPTS = 12
 
 
-def _sides(start: int, extent: int, granule: int) -> list[int]:
-    """Sizes around `start`: powers of two, and those that split the extent evenly."""
-    reach = round(math.log2(_REACH) * _STEPS_PER_DOUBLING)
-    rough = [start * 2 ** (step / _STEPS_PER_DOUBLING) for step in range(-reach, reach + 1)]
-    even = (aligned(ceil_div(extent, max(round(extent / size), 1)), granule) for size in rough)
-    powers = (2 ** round(math.log2(max(size, granule))) for size in rough)
-    return sorted({start, *(min(size, aligned(extent, granule)) for size in (*even, *powers))})
-
-
 class KernelSpace:
     def __init__(self, kernel: Tunable):
         self.kernel = kernel
-        vector = (1, 64) if kernel.tile[1:] != (1,) else (8, 1)
-        granules = {"vector": vector, "attention": (FRACTAL_ROWS, 128)}.get(
-            kernel.kind, (FRACTAL_ROWS, FRACTAL_ROWS, 32)
-        )
-        self.sides = [
-            _sides(start, max(extent, 1), granule)
-            for start, extent, granule in zip(kernel.tile, kernel.extents, granules, strict=False)
-        ]
+        self.sides = kernel.sides
         fractions = (1 / 24, 1 / 12, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 1)
         self.cores = sorted({max(round(kernel.cores * part), 1) for part in fractions})
         self.distributions: dict[str, BaseDistribution] = {
@@ -79,23 +58,6 @@ class KernelSpace:
             "own_tile": choice.tile is None,
             **{f"side{n}": nearest(*pair) for n, pair in enumerate(sides)},
         }
-
-    def neighbours(self, around: KernelChoice) -> Iterator[KernelChoice]:
-        """One change at a time, the likeliest first. Few trials find more here than at random."""
-        tile = around.tile or self.kernel.tile
-
-        def scaled(*factors: float) -> KernelChoice:
-            wanted = zip(self.sides, tile, factors, strict=False)
-            new = tuple(min(x, key=lambda s: abs(math.log(s / size / f))) for x, size, f in wanted)
-            return around if new == tile else replace(around, tile=new)
-
-        yield scaled(0.5, 1, 1)
-        yield replace(around, cores=max((around.cores or self.kernel.cores) // 2, 1))
-        yield scaled(1, 0.5, 1)
-        yield scaled(1, 1, 0.5)
-        yield replace(around, slots=3)
-        yield replace(around, cores=self.kernel.cores if self.kernel.kind == "given" else None)
-        yield from (scaled(2, 0.5, 1), scaled(0.5, 2, 1), scaled(2, 1, 0.5), scaled(1, 2, 0.5))
 
 
 def _new_study(seed: int) -> optuna.Study:
@@ -137,7 +99,7 @@ class Search:
         space = self.spaces[name]
         scores = self._scores(name)
         best = min(scores, key=scores.__getitem__)
-        near = [x for x in dict.fromkeys(space.neighbours(best)) if x not in scores]
+        near = [x for x in dict.fromkeys(space.kernel.neighbours(best)) if x not in scores]
         found = near[: count - count // 4]
         study = _new_study(len(self.trials))
         for choice, score in scores.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from xdsl.passes import ModulePass
 
@@ -23,12 +24,22 @@ class KernelChoice:
         parts["slots"] = self.slots
         return ", ".join(f"{name} {value}" for name, value in parts.items() if value)
 
+    def over(self, other: "KernelChoice") -> "KernelChoice":
+        """What this one leaves open comes from the other."""
+        return KernelChoice(
+            self.tile or other.tile, self.cores or other.cores, self.slots or other.slots
+        )
+
 
 @dataclass(frozen=True)
 class Choices:
     kernels: Mapping[str, KernelChoice] = field(default_factory=dict[str, KernelChoice])
     disable: tuple[str, ...] = ()
     copies: int | None = None
+
+    def with_kernels(self, kernels: Mapping[str, KernelChoice]) -> "Choices":
+        own = {name: x.over(self.kernels.get(name, KernelChoice())) for name, x in kernels.items()}
+        return replace(self, kernels={**self.kernels, **own})
 
     def applied_to(self, steps: Sequence[ModulePass]) -> list[ModulePass]:
         """The switches in `disable` must be left out of `steps` already."""
@@ -46,7 +57,8 @@ class Choices:
     def _applied_to(self, step: ModulePass) -> ModulePass:
         chosen = sorted(self.kernels.items())
         if isinstance(step, DoubleBufferPass):
-            return replace(step, slots=tuple(f"{name}={x.slots}" for name, x in chosen if x.slots))
+            slots = (f"{name}={x.slots}" for name, x in chosen if x.slots)
+            return replace(step, slots=(*cast(Any, step).slots, *slots))
         if isinstance(step, CodeReplicationPass) and self.copies is not None:
             return replace(step, copies=self.copies)
         return step

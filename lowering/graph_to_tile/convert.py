@@ -50,11 +50,15 @@ class GraphToTilePass(ModulePass):
                 if isinstance(inner, graph.GraphOp):
                     message = f"{inner.name} is in no graph.fusion; run graph-fuse first"
                     raise error_at(inner, message)
-        for step in self._choosing_passes():
-            step.apply(ctx, op)
+        self.choose(ctx, op)
         lower_collectives(op)
         lower_fusions(op)
         lower_loops(op)
+
+    def choose(self, ctx: Context, op: ModuleOp) -> None:
+        """Only leave each fusion with the schedule that would be carried out."""
+        for step in self._choosing_passes():
+            step.apply(ctx, op)
 
     def _choosing_passes(self) -> Iterator[ModulePass]:
         if self.spare_cores:
