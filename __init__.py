@@ -83,7 +83,7 @@ _HOMES = {
     "compile": "api.compiler",
     "Program": "api.program",
     "Profile": "api.profiling.profile",
-    "Advice": "api.profiling.advice",
+    "Advice": "api.profiling.advising.advice",
     "Result": "api.program",
     "Session": "api.program",
     "Generation": "api.generation",

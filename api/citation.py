@@ -22,12 +22,12 @@ def citation(options: Mapping[str, object], *targets: Target) -> dict[str, Any]:
     digests = {target.name: digest_of_constants(target) for target in targets}
     return {
         "version": version(),
-        "options": _as_json(options),
+        "options": as_json(options),
         "target_digest": next(iter(digests.values())) if len(digests) == 1 else digests,
     }
 
 
-def _as_json(value: object) -> Any:
+def as_json(value: object) -> Any:
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, Real):
@@ -37,8 +37,8 @@ def _as_json(value: object) -> Any:
     if isinstance(value, Plugins):
         return [{"name": x, "digest": y} for x, y in zip(value.names, value.digests, strict=True)]
     if isinstance(value, Mapping):
-        return {str(key): _as_json(x) for key, x in cast(Mapping[object, object], value).items()}
+        return {str(key): as_json(x) for key, x in cast(Mapping[object, object], value).items()}
     if isinstance(value, Iterable):
-        entries = [_as_json(x) for x in cast(Iterable[object], value)]
+        entries = [as_json(x) for x in cast(Iterable[object], value)]
         return sorted(entries) if isinstance(value, set | frozenset) else entries
-    return str(value)
+    return getattr(value, "__name__", None) or str(value)

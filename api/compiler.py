@@ -6,7 +6,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -21,22 +23,25 @@ from ..frontends.excerpts import showing_source_of
 from ..frontends.load import ModelSource
 from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
+from ..lowering import GraphToTilePass, TileToAICorePass
 from ..targets import Target, TargetSource, load_target
-from .applying import PassRunner
+from .applying import PassRunner, PipelinePass
 from .default_pipeline import DefaultPipelinePass
 from .fitting import expect_weights_fit
 from .gc_thresholds import collecting_seldom
 from .inspection import Inspection, pass_text
 from .loading import described, loaded
-from .options import LEVELS, Options, choose
+from .options import LEVELS, Options, choose, level_of
 from .pass_names import parse_pipeline
 from .pipeline import passes_for, target_for
 from .plugins import EditPipeline, Plugins, PluginSources, expect_passes
 from .program import Program
+from .recipe import Recipe, Stages
 from .source_files import files_of_model
 from .specialising import Specialiser
 from .tuning.choices import Choices, first_choosing_pass
 from .tuning.file import Subject, Tuning, read_tuning
+from .tuning.given import GivenChoices, as_given
 from .tuning.migration import still_fitting
 
 
@@ -61,6 +66,8 @@ def compile(
     chips: int | None = None,
     tp: int | None = None,
     plugins: PluginSources = None,
+    choices: GivenChoices | None = None,
+    reset: Iterable[str] = (),
 ) -> Program:
     """Compile a model, which is left as it is.
 
@@ -77,6 +84,8 @@ def compile(
       short, and the passes for `dims` and `dtype` go before it.
     - `print_pipeline`, `print_ir_after` and `time_passes` write to standard error.
     - `plugins` are Python files, as for `--plugin`.
+    - `choices` set the `tile`, `cores` or `slots` of kernels by name, over those of `tuning`.
+    - `reset` drops the `schedules` of graph IR, or the `addresses` in UB of aicore IR.
     """
     options = Options.checked(
         target=None if target is None else load_target(target).name,
@@ -90,6 +99,8 @@ def compile(
         superkernels=superkernels,
         chips=chips,
         tp=tp,
+        choices=choices,
+        reset=reset,
     )
     loaded_plugins = Plugins.read(plugins) + Plugins.read(edit_pipeline)
     if isinstance(pipeline, str):
@@ -105,6 +116,7 @@ def compile(
     after = (print_ir_after,) if isinstance(print_ir_after, str) else tuple(print_ir_after)
     with collecting_seldom():
         model = loaded(model, loaded_plugins)
+        compile_again = partial(compile, model)
         model = _settled_by(options.dims, model)
         compilation = _Compilation(
             options=options,
@@ -115,6 +127,7 @@ def compile(
             tuning_path=None if tuning is None else Path(tuning).absolute(),
             on_pass=on_pass,
             inspection=Inspection(print_pipeline, after, time_passes),
+            compile_again=compile_again,
         )
     return compilation.program_for(model)
 
@@ -151,6 +164,7 @@ class _Compilation:
     tuning_path: Path | None
     on_pass: Callable[[ModulePass], None] | None
     inspection: Inspection
+    compile_again: Callable[..., Program]
 
     @collecting_seldom()
     def program_for(self, model: Model) -> Program:
@@ -180,17 +194,72 @@ class _Compilation:
             sources,
             warnings,
             self._cited(model),
+            Recipe(
+                model.module,
+                self._keywords(),
+                self.tuning,
+                self.compile_again,
+                partial(self._stages, model),
+            ),
         )
+
+    def _keywords(self) -> dict[str, Any]:
+        options = self.options
+        keywords: dict[str, Any] = vars(options) | {
+            "to": None,
+            "disable": sorted(options.disable),
+            "reset": sorted(options.reset),
+            "choices": as_given(options.choices),
+            "tuning": self.tuning_path and str(self.tuning_path),
+            "plugins": [*(plugin.path for plugin in self.plugins.all), *self.plugins.functions],
+        }
+        given = {name: value for name, value in keywords.items() if value}
+        return given if self.pipeline is None else given | {"pipeline": list(self.pipeline)}
+
+    @collecting_seldom()
+    def _stages(self, model: Model) -> Stages:
+        module = model.module.clone()
+        pending = self._passes(model, module)[0]
+        steps: list[ModulePass] = []
+        graph = tile = None
+        while pending:
+            step = pending.pop(0)
+            if isinstance(step, PipelinePass):
+                pending[:0] = step.expand(module)
+                continue
+            steps.append(step)
+            if isinstance(step, GraphToTilePass) and level_of(module) == "graph":
+                graph = module.clone()
+                step.choose(new_context(), graph)
+            if isinstance(step, TileToAICorePass):
+                tile = module
+                break
+            PassRunner(new_context()).run([step], module)
+        return Stages([*steps, *pending], graph, tile)
 
     def _cited(self, model: Model) -> dict[str, object]:
         cited = {**described(model), **vars(self.options), "target": self.chip.name}
         cited |= {"plugins": self.plugins, "tuning": self.tuning_path}
+        cited["choices"] = as_given(self.options.choices)
         if self.pipeline is not None:
             cited["pipeline"] = ",".join(map(pass_text, self.pipeline))
         return cited
 
     def _apply_passes(self, model: Model, module: ModuleOp) -> list[str]:
         """Gives the warnings that the program's reports should have."""
+
+        def before_pass(step: ModulePass, module: ModuleOp) -> None:
+            if self.on_pass is not None:
+                self.on_pass(step)
+            if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
+                expect_weights_fit(module, model, self.options)
+
+        steps, warnings = self._passes(model, module)
+        PassRunner(new_context(), self.inspection, before_pass).run(steps, module)
+        return warnings
+
+    def _passes(self, model: Model, module: ModuleOp) -> tuple[list[ModulePass], list[str]]:
+        """All the passes, and warnings about the tuning file."""
         warnings: list[str] = []
         options = self.options
         if options.target is not None:
@@ -218,21 +287,13 @@ class _Compilation:
                         f"{self.tuning_path} has choices for {', '.join(dropped)}, which fit no "
                         "kernel that the model has now; they are left out, so tune it again"
                     )
-
-        def before_pass(step: ModulePass, module: ModuleOp) -> None:
-            if self.on_pass is not None:
-                self.on_pass(step)
-            if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
-                expect_weights_fit(module, model, options)
-
-        steps = passes_for(module, options, self.pipeline, self.plugins, tuned)
-        PassRunner(new_context(), self.inspection, before_pass).run(steps, module)
-        return warnings
+        return passes_for(module, options, self.pipeline, self.plugins, tuned), warnings
 
     def _fused(self, module: ModuleOp, options: Options, tuned: Choices) -> ModuleOp:
         """A copy of the module, just before its schedules are chosen."""
         fused = module.clone()
         switches_only = replace(tuned, kernels={})
+        options = replace(options, choices={})
         steps = passes_for(fused, options, self.pipeline, self.plugins, switches_only)
         PassRunner(new_context()).run(steps[: first_choosing_pass(steps)], fused)
         return fused

@@ -28,6 +28,12 @@ def refuse_late_options(module: ModuleOp, level: str, options: Options) -> None:
     if options.disable:
         in_use = _switches_in_use(module)
         refused += [f"disable {name}" for name in in_use if name in options.disable]
+    if "schedules" in options.reset:
+        refused.append("reset its schedules")
+    if any(choice.tile for choice in options.choices.values()):
+        refused.append("choose its tiles")
+    elif level == "aicore" and options.choices:
+        refused.append("choose its kernels' cores or slots")
     if level == "aicore" and options.superkernels:
         refused.append("mark its SuperKernels")
     if level == "aicore" and options.cores not in (None, compiled_cores):

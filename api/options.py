@@ -12,10 +12,13 @@ from ..lowering.pipeline import parse_switches
 from ..passes.graph.quantize import Scheme, parse_scheme
 from ..passes.graph.quantize_cache import parse_kv_dtype
 from ..passes.graph.shard import expect_counts
+from .tuning.choices import KernelChoice
+from .tuning.given import GivenChoices, checked_choices
 
 Dtype = Literal["f32", "f16", "bf16"]
 LEVELS = ("graph", "tile", "aicore")
 DTYPES: tuple[Dtype, ...] = ("f32", "f16", "bf16")
+RESETS = ("schedules", "addresses")
 _Choice = TypeVar("_Choice", bound=str)
 
 
@@ -34,6 +37,8 @@ class Options:
     superkernels: tuple[str, ...]
     chips: int | None
     tp: int | None
+    choices: Mapping[str, KernelChoice]
+    reset: frozenset[str]
 
     @classmethod
     def checked(
@@ -50,6 +55,8 @@ class Options:
         superkernels: Iterable[str],
         chips: int | None,
         tp: int | None,
+        choices: GivenChoices | None = None,
+        reset: Iterable[str] = (),
     ) -> Self:
         for name, count in (("cores", cores), ("chips", chips), ("tp", tp)):
             if count is not None and type(count) is not int:
@@ -70,7 +77,14 @@ class Options:
             superkernels=(superkernels,) if isinstance(superkernels, str) else tuple(superkernels),
             chips=chips,
             tp=tp,
+            choices=checked_choices(choices),
+            reset=frozenset(choose("reset", name, RESETS) for name in _names(reset)),
         )
+
+
+def _names(given: Iterable[str]) -> list[str]:
+    entries = [given] if isinstance(given, str) else given
+    return [name.strip() for entry in entries for name in str(entry).split(",")]
 
 
 def choose(option: str, value: object, choices: Sequence[_Choice]) -> _Choice:

@@ -1,6 +1,6 @@
 """Turns the options of a compilation into a list of passes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -18,7 +18,7 @@ from ..passes.set_target import SetTargetPass
 from .late_options import refuse_late_options
 from .options import LEVELS, Options, level_of
 from .plugins import Plugins
-from .tuning.choices import Choices
+from .tuning.choices import Choices, KernelChoice, first_choosing_pass
 
 
 def target_for(
@@ -52,7 +52,8 @@ def passes_for(
     if user_pipeline is not None:
         steps = _with_target(user_pipeline, target, options)
     elif level == "aicore":
-        steps = [SetTargetPass(target, options.cores), passes.LegalizePass()]
+        placing = [passes.AllocatePass(again=True)] if "addresses" in options.reset else []
+        steps = [SetTargetPass(target, options.cores), *placing, passes.LegalizePass()]
     else:
         disable = options.disable.union(tuned.disable if tuned else ())
         steps = default_pipeline(
@@ -67,8 +68,9 @@ def passes_for(
         )
     if plugins is not None:
         steps = plugins.edit(list(steps))
-    if tuned is not None:
-        steps = tuned.applied_to(steps)
+    _expect_passes_for(options.choices, steps)
+    if tuned is not None or options.choices:
+        steps = (tuned or Choices()).with_kernels(options.choices).applied_to(steps)
     if level == "graph":
         steps = [*_preparing_passes(options, target), *steps]
     steps = _up_to(options.to, steps)
@@ -84,6 +86,14 @@ def passes_for(
         position = lowerings[0] + 1 if tuned is not None and lowerings else 0
         steps.insert(position, fixing)
     return steps
+
+
+def _expect_passes_for(choices: Mapping[str, KernelChoice], steps: Sequence[ModulePass]) -> None:
+    if choices and first_choosing_pass(steps) is None:
+        raise InputError("choices need a pipeline that lists convert-graph-to-tile")
+    gives_slots = any(isinstance(step, passes.DoubleBufferPass) for step in steps)
+    if any(choice.slots for choice in choices.values()) and not gives_slots:
+        raise InputError("a choice of slots needs double-buffer, which is not in the pipeline")
 
 
 def _shared_dimensions(module: ModuleOp, options: Options) -> set[str]:
@@ -115,6 +125,7 @@ def _preparing_passes(options: Options, target: str) -> list[ModulePass]:
         or options.kv_dtype
         or is_split
         or "fusion" in options.disable
+        or "schedules" in options.reset
     ):
         steps.append(passes.InlineFusionsPass())
     if options.dtype is not None:

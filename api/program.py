@@ -19,14 +19,16 @@ from ..frontends.torch.tensors import as_arrays, like_inputs
 from . import files, npz
 from .citation import citation
 from .profiling.profile import Profile
+from .profiling.settings import RunSettings
 from .saving import save_program
 
 if TYPE_CHECKING:
     from ..dialects.model.memory import MemoryReport
     from ..frontends.huggingface.checkpoint import Checkpoint
     from ..runtime.executable import Executable
+    from ..runtime.recording.recorder import Recorder
     from ..runtime.report import Report
-    from ..runtime.timeline import Timeline
+    from .recipe import Recipe
     from .specialising import Specialiser
     from .verifying.verifier import Verification
 
@@ -64,7 +66,9 @@ class Program:
         source_files: Iterable[Path] = (),
         warnings: Iterable[str] = (),
         options: Mapping[str, object] | None = None,
+        recipe: Recipe | None = None,
     ):
+        self._recipe = recipe
         self._options = options or {}
         self._warnings = tuple(warnings)
         self.module = module
@@ -90,6 +94,10 @@ class Program:
         if self._specialiser is None or not self._specialiser.is_needed(inputs, dims):
             return self, inputs
         return self._specialiser.program_for(inputs, dims or {})
+
+    def specialised(self, inputs: Mapping[str, Array], dims: Mapping[str, int]) -> Program:
+        """Itself, unless the model's operations depend on these. It is not public."""
+        return self._for(inputs, dims)[0]
 
     def _expect_settled(self, takes_dims: bool = False) -> None:
         needs = self._specialiser and self._specialiser.model.needs
@@ -148,7 +156,7 @@ class Program:
         dims: Mapping[str, int] | None,
         verify: bool = False,
         dump: Path | None = None,
-        timeline: Timeline | None = None,
+        recorder: Recorder | None = None,
     ) -> Execution:
         """What `run`, `profile` and the command share. It is not public."""
         from ..runtime.captures import Captures
@@ -160,7 +168,7 @@ class Program:
         captures = Captures() if verify or dump else None
         executable = program._executable
         outputs, report = executable.run(
-            arrays, check, cache, on_progress, dims, None, timeline, captures
+            arrays, check, cache, on_progress, dims, None, recorder, captures
         )
         result = Result(like_inputs(outputs, inputs), report)
         if captures is not None and dump is not None:
@@ -187,7 +195,7 @@ class Program:
         cache: str = "cold",
         on_progress: Callable[[int, int], None] | None = None,
         inputs: Mapping[str, Array] | None = None,
-        timeline: Timeline | None = None,
+        recorder: Recorder | None = None,
         *,
         extrapolate: bool = False,
         seed: int = 0,
@@ -203,12 +211,12 @@ class Program:
         from ..runtime.routing import Routing
 
         routing = Routing(seed, skew)
-        if extrapolate and timeline is not None:
+        if extrapolate and recorder is not None:
             raise InputError("a profile needs every layer, so it cannot be extrapolated")
         program, left = self._for({} if inputs is None else inputs, dims)
         given = None if inputs is None else left
         return program._executable.time(
-            dims or {}, cache, on_progress, timeline, given, routing, extrapolate, check
+            dims or {}, cache, on_progress, recorder, given, routing, extrapolate, check
         )
 
     def profile(
@@ -220,15 +228,24 @@ class Program:
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Profile:
         """As `run` or, without `inputs`, as `time`, but it also records what each pipe did."""
-        from ..runtime.timeline import Timeline
+        from ..runtime.recording.recorder import Recorder
 
-        timeline = Timeline()
+        recorder = Recorder()
         if inputs is None:
-            result = Result({}, self.time(dims, cache, on_progress, timeline=timeline))
+            result = Result({}, self.time(dims, cache, on_progress, recorder=recorder))
         else:
-            result = self.execute(inputs, check, cache, on_progress, dims, timeline=timeline).result
+            result = self.execute(inputs, check, cache, on_progress, dims, recorder=recorder).result
         cited = self.citation(dims=result.report.dims, cache=cache)
-        return Profile(result.outputs, result.report, timeline, cited, self.source_files)
+        return self.profile_of(result, recorder, RunSettings(inputs, dims or {}, cache), cited)
+
+    def profile_of(
+        self, result: Result, recorder: Recorder, settings: RunSettings, cited: Mapping[str, Any]
+    ) -> Profile:
+        """What `profile` and the command share. It is not public."""
+        recipe = self.specialised(settings.inputs or {}, settings.dims)._recipe
+        return Profile(
+            result.outputs, result.report, recorder, settings, recipe, cited, self.source_files
+        )
 
     def memory(self, dims: Mapping[str, int] | None = None) -> MemoryReport:
         """What `report.memory` would be, without a run. It may be more than the chip has."""

@@ -14,10 +14,7 @@ from ..runtime.report import Report
 from ..runtime.summary import KERNEL_HEADINGS, overview, slowest_kernels
 
 if TYPE_CHECKING:
-    from ..api.profiling.advice import Advice
     from ..api.verifying.verifier import Verification
-
-_SLOW_SHARE, _LARGE_SHARE = 0.03, 0.2
 
 
 def standard_output() -> Console:
@@ -80,21 +77,3 @@ def print_summary(
         table.add_row(*map(Text, cells))
     console.print()
     console.print(table)
-
-
-def print_advice(advice: Sequence[Advice], report: Report, console: Console) -> None:
-    total = report.time_us
-    between = report.between_kernels_us
-    if between > _LARGE_SHARE * total:
-        console.print(f"\nbetween kernels, {between:.2f} simulated us")
-        finding = f"Barriers and launches take {between / total:.0%} of the run."
-        remedy = "Fewer and larger kernels, or fewer cores, which meet sooner."
-        print_rows({"  bound": finding, "  try": remedy}, console)
-    for number, entry in enumerate(advice):
-        if number == 0 or entry.time_us >= _SLOW_SHARE * total:
-            runs = f" in {entry.runs} runs" if entry.runs > 1 else ""
-            console.print()
-            console.print(Text(f"{entry.kernel}, {entry.time_us:.2f} simulated us{runs}"))
-            print_rows(
-                {"  bound": f"{entry.bound}: {entry.finding}", "  try": entry.remedy}, console
-            )

@@ -1,7 +1,7 @@
-"""Joins each row of a report to its counters, its entries in the timeline and its IR."""
+"""Joins each row of a report to its counters, its part of the critical path and its IR."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,21 @@ import numpy as np
 from ...dialects import aicore
 from ...dialects.common.elements import Array
 from ...runtime.engine import codes as c
+from ...runtime.recording.entries import CAUSES, LAUNCH
+from ...runtime.recording.recorder import Recorder
+from ...runtime.recording.timeline import Timeline
 from ...runtime.report import KernelReport, has_row, kernel_rows
-from ...runtime.timeline import SUMMARY, Timeline
 
 
 @dataclass(frozen=True)
 class KernelRun:
+    """On chip 0, whose rows the report has."""
+
     timeline: Timeline
     task: int
     row: KernelReport
-    entries: Array
-    """Its work, without sets and waits."""
+    path_us: Array
+    """For each of `CAUSES`, the time that the critical path spends in this run, on any chip."""
 
     @property
     def counters(self) -> Any:
@@ -33,42 +37,43 @@ class KernelRun:
     def is_on_cores(self) -> bool:
         return aicore.Unit(self.row.unit).is_core
 
-    @cached_property
-    def first_block(self) -> Array:
-        """Single instructions. A long run may have only the first of them, or none."""
-        entries = self.entries
-        return entries[self.timeline.in_first_block[entries["core"]] & (entries["site"] != SUMMARY)]
-
     def busy_cycles(self, unit: int) -> Array:
         """For each pipe, summed over the cores of one kind."""
         return self.counters["busy"].reshape(-1, c.PIPES)[unit]
 
 
-def kernel_runs(timeline: Timeline) -> list[KernelRun]:
+def tasks_with_rows(timeline: Timeline) -> list[int]:
+    """The others are SuperKernels, whose own instructions lie between their kernels."""
+    return [n for n, label in enumerate(timeline.labels) if has_row(timeline.tasks[n], label)]
+
+
+def kernel_runs(recorder: Recorder) -> list[KernelRun]:
     """In the order of the program, with AICPU and SDMA tasks."""
-    work = timeline.entries[timeline.is_work(timeline.entries)]
-    work = work[np.argsort(work["task"], kind="stable")]
-    starts = np.searchsorted(work["task"], np.arange(len(timeline.labels) + 1))
-    tasks = [n for n, label in enumerate(timeline.labels) if has_row(timeline.tasks[n], label)]
+    timeline = recorder.timelines[0]
+    steps = recorder.path[recorder.path["cause"] != LAUNCH]
+    task_count = max(len(other.labels) for other in recorder.timelines)
+    cycles = np.zeros((task_count, len(CAUSES)))
+    np.add.at(cycles, (steps["task"], steps["cause"]), steps["end"] - steps["start"])
+    path_us = cycles / timeline.target.chip.clock_mhz
     rows = kernel_rows(timeline.tasks, timeline.labels, timeline.target)
     return [
-        KernelRun(timeline, task, row, work[starts[task] : starts[task + 1]])
-        for task, row in zip(tasks, rows, strict=True)
+        KernelRun(timeline, task, row, path_us[task])
+        for task, row in zip(tasks_with_rows(timeline), rows, strict=True)
     ]
 
 
-def lanes(runs: list[KernelRun]) -> list[int]:
-    """A lane for each run, such that those of one lane do not overlap. Tasks come last."""
+def lanes(rows: Sequence[KernelReport]) -> list[int]:
+    """A lane for each row, such that those of one lane do not overlap. Tasks come last."""
     ends: list[float] = []
-    chosen = [0] * len(runs)
+    chosen = [0] * len(rows)
     first = 0
-    for index, run in sorted(
-        enumerate(runs), key=lambda x: (not x[1].is_on_cores, x[1].row.start_us)
-    ):
-        start = float(run.counters["start"])
-        first = first if run.is_on_cores else first or len(ends)
-        lane = next((n for n in range(first, len(ends)) if ends[n] <= start), len(ends))
-        ends[lane : lane + 1] = [max(float(run.counters["end"]), start)]
+    is_task = [not aicore.Unit(row.unit).is_core for row in rows]
+    for index in sorted(range(len(rows)), key=lambda n: (is_task[n], rows[n].start_us)):
+        row = rows[index]
+        if is_task[index] and not first:
+            first = len(ends)
+        lane = next((n for n in range(first, len(ends)) if ends[n] <= row.start_us), len(ends))
+        ends[lane : lane + 1] = [row.start_us + row.time_us]
         chosen[index] = lane
     return chosen
 

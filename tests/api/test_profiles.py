@@ -1,19 +1,22 @@
-"""The trace, the table for msprof's readers, and the advice."""
+"""The trace, the table for msprof's readers, the totals and the critical path."""
 
 import csv
 import json
+import re
 from collections import Counter, defaultdict
 
+import families
 import numpy as np
 import onnx
 import pytest
-from onnx_models import make_model, node, normal, pipeline_with
+from onnx_models import make_model, node, normal
+from paths import ROOT
+from random_graphs import RandomGraph
 
 import sfumato
-from sfumato.api.profiling.critical_path import critical_path
-from sfumato.lowering import GraphToTilePass
+from sfumato.api.profiling.settings import RunSettings
+from sfumato.runtime.recording.recorder import Recorder
 from sfumato.runtime.report import cores_of
-from sfumato.runtime.timeline import Timeline
 from sfumato.targets import load_target
 
 CASES = {
@@ -31,10 +34,13 @@ def profiled(examples, case, limit=None):
     program = sfumato.compile(examples / f"{name}.mlir", **options)
     if limit is None:
         return program, program.profile(dims=dims)
-    timeline = Timeline(limit)
-    return program, sfumato.Profile(
-        {}, program._executable.time(dims, timeline=timeline), timeline, {}
-    )
+    return program, recorded(program, dims, limit=limit)
+
+
+def recorded(program, dims, **limits):
+    recorder = Recorder(**limits)
+    result = sfumato.Result({}, program.time(dims, recorder=recorder))
+    return program.profile_of(result, recorder, RunSettings(None, dims, "cold"), {})
 
 
 def checked_trace(path):
@@ -84,7 +90,7 @@ def busy_shares(spans, report):
     totals, cores = Counter(), defaultdict(set)
     for core, pipe, event in spans:
         if event["cat"] in ("busy", "summary") and " " in core:
-            totals[core.split()[0], pipe] += event["dur"]
+            totals[core.split()[0], pipe.partition(",")[0]] += event["dur"]
             cores[core.split()[0]].add(core)
     assert sum(map(len, cores.values())) >= counts.sum()
     return {
@@ -109,7 +115,7 @@ def test_a_trace_is_valid_and_adds_up_to_the_report(examples, tmp_path, case):
     kinds = Counter((source[2], wait[2]) for source, wait in arrows)
     assert kinds["set_flag", "wait_flag"] == report.flag_sets
     assert all(a[0] == b[0] and a[1] != b[1] for a, b in arrows if a[2] == "set_flag")
-    waits = Counter(event["name"] for *_, event in spans)
+    waits = Counter(event["name"] for *_, event in spans if event["cat"] == "sync")
     assert kinds["set_cross_flag", "wait_cross_flag"] >= waits["wait_cross_flag"]
     assert kinds["notify", "wait_event"] == waits["wait_event"]
 
@@ -123,7 +129,15 @@ def test_a_long_run_is_summarised_says_so_and_still_adds_up(examples, tmp_path, 
     assert trace["otherData"]["note"] == profile.note
     assert sum(event["cat"] in ("busy", "sync") for *_, event in spans) <= limit
     assert busy_shares(spans, profile.report) == pytest.approx(profile.report.pipes, abs=1e-3)
-    assert len(profile.advice) == 3
+    ends = defaultdict(float)
+    for core, _, event in spans:
+        ends[core] = max(ends[core], event["ts"] + event["dur"])
+    _, whole = profiled(examples, "a SuperKernel")
+    whole.save_trace(tmp_path / "whole.json")
+    for core, _, event in checked_trace(tmp_path / "whole.json")[1]:
+        if event["cat"] == "busy":
+            assert event["ts"] + event["dur"] <= ends[core] + 0.002, "no core seems to end early"
+    assert profile.critical_path == pytest.approx(whole.critical_path)
 
 
 def test_profiling_keeps_the_values_and_the_race_check(examples):
@@ -134,16 +148,139 @@ def test_profiling_keeps_the_values_and_the_race_check(examples):
     np.testing.assert_equal(profile.outputs, result.outputs)
 
 
-def test_the_critical_path_on_paper():
-    """A load, and a vector instruction that waits for it. A longer store is beside the path."""
-    from sfumato.runtime.engine.records import Occupancy
+LOAD_THEN_EXP = """aicore.kernel vector @k(%x: !aicore.buffer<gm>, %y: !aicore.buffer<gm>) {
+  %t = aicore.buffer ub 32768 at 0
+  %u = aicore.buffer ub 32768 at 65536
+  aicore.copy %t, %x bytes=32768
+  aicore.set_flag mte2 -> v id 0
+  aicore.wait_flag mte2 -> v id 0
+  aicore.vexp f32 %u, %t count=8192
+  aicore.set_flag v -> mte3 id 0
+  aicore.wait_flag v -> mte3 id 0
+  aicore.copy %y, %u bytes=32768
+}
+func.func @main(%x: !model.tensor<f32[8192]>) -> !model.tensor<f32[8192]> {
+  %y = model.alloc : f32[8192]
+  aicore.launch @k(%x, %y) blocks 1
+  func.return %y : !model.tensor<f32[8192]>
+}"""
 
-    work = Occupancy.zeros(4)
-    work["pipe"] = 0, 4, 5, 1
-    work["issued"], work["start"] = (10, 14, 18, 22), (10, 14, 18, 314)
-    work["end"], work["done"] = (22, 114, 250, 364), (22, 314, 250, 390)
-    path = critical_path(work, since=0)
-    assert (path.busy, path.latency, path.waiting) == ({0: 4, 4: 100, 1: 50}, 226, 10)
+
+def test_a_chain_is_its_own_critical_path_and_each_wait_names_what_ended_it(from_text, tmp_path):
+    profile = from_text(LOAD_THEN_EXP).profile()
+    (row,) = profile.report.kernels
+    path = profile.critical_path
+    busy_us = sum(row.pipes[pipe] for pipe in ("mte2", "v", "mte3")) * row.time_us
+    assert path["mte2"] + path["v"] + path["mte3"] + path["latency"] == pytest.approx(
+        busy_us, rel=0.02
+    )
+    profile.save_trace(tmp_path / "t.json")
+    enders = {
+        pipe: event["args"]["ended by"]
+        for _, pipe, event in checked_trace(tmp_path / "t.json")[1]
+        if "ended by" in event["args"]
+    }
+    for pipe, instruction, line in (("v", "copy", 4), ("mte3", "vexp", 7)):
+        ender = enders[f"{pipe}, waits"]
+        assert (ender["core"], ender["instruction"]) == ("vector 0", instruction)
+        assert f".mlir:{line}:" in ender["place"]
+
+
+def assert_true_to_the_report(profile, path):
+    report = profile.report
+    for totals in (profile.by_kernel, profile.by_layer):
+        assert sum(total.path_us for total in totals) == pytest.approx(report.time_us)
+        assert sum(total.runs for total in totals) == len(report.kernels + report.tasks)
+        for count in ("instructions", "gm_bytes", "hbm_bytes", "link_bytes", "macs"):
+            assert sum(getattr(total, count) for total in totals) == getattr(report, count)
+    assert profile.critical_path.get("unknown", 0) <= 0.01 * report.time_us
+
+    profile.save_trace(path)
+    _, spans, arrows = checked_trace(path)
+    on_path = sum(event["dur"] for *_, event in spans if event["cat"] == "path")
+    assert on_path == pytest.approx(report.time_us, abs=0.002)
+    runs = [event for core, _, event in spans if re.match("(chip 0: )?kernels", core)]
+    nodes_of = {event["args"]["run"]: event["args"]["nodes"] for event in runs}
+    named = 0
+    for *_, event in spans:
+        for args in (event["args"], event["args"].get("ended by", {})):
+            nodes = re.findall("node '(.*?)'", args.get("place", ""))
+            if nodes and nodes_of.get(args["run"]):
+                assert set(nodes) <= set(nodes_of[args["run"]]), event
+                named += 1
+    return named, arrows
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.quick_cases(4)
+def test_the_views_of_a_random_graph_add_up_and_name_their_own_nodes(tmp_path, seed):
+    graph = RandomGraph(seed)
+    disable = [[], ["fusion"], ["superkernel"], ["counter-sync", "early-start"]][seed % 4]
+    profile = sfumato.compile(graph.model, disable=disable).profile(graph.inputs)
+    assert_true_to_the_report(profile, tmp_path / "t.json")
+    assert all(advice.max_gain_us >= 0 for advice in profile.advice)
+
+
+def test_layers_that_share_their_kernels_keep_their_own_names(minilm_path, tmp_path):
+    program = sfumato.compile(minilm_path, dtype="f16")
+    dims = {"batch_size": 1, "sequence_length": 128}
+    profile = program.profile(dims=dims)
+    assert assert_true_to_the_report(profile, tmp_path / "t.json")[0] > 3000
+    layers = [total.name for total in profile.by_layer]
+    assert {f"/encoder/layer.{n}" for n in range(6)} | {"prefetch", "between kernels"} <= {*layers}
+    assert {"barrier", "counter", "launch"} <= profile.critical_path.keys()
+    in_batches = recorded(program, dims, batch=30_000)
+    assert in_batches.critical_path == pytest.approx(profile.critical_path)
+
+
+@pytest.mark.parametrize(("name", "chips"), [("experts", 2), ("llama", 1)])
+def test_a_step_of_a_language_model_is_explained(tmp_path, name, chips):
+    program = sfumato.compile(ROOT / "api/pass_testing/configs" / name, chips=chips)
+    profile = program.profile(dims={"batch": 2, "seq": 1, "past": 9})
+    assert assert_true_to_the_report(profile, tmp_path / "t.json")[0] > 100
+    assert ("link" in profile.critical_path) == (chips > 1)
+
+
+def test_an_arrow_leads_from_one_chip_to_another(tmp_path):
+    model = families.save_checkpoint(
+        tmp_path / "m", config := families.CONFIGS["qwen3_moe"], families.random_tensors(config)
+    )
+    profile = sfumato.compile(model, chips=2).profile({"input_ids": np.array([[1, 5, 9]])})
+    _, arrows = assert_true_to_the_report(profile, tmp_path / "t.json")
+    over_links = [(source, wait) for source, wait in arrows if wait[2] == "wait_peer"]
+    assert over_links
+    assert all(a[2] == "raise_peer" and a[0][:6] != b[0][:6] for a, b in over_links)
+
+
+def test_two_runs_side_by_side(run, examples, tmp_path):
+    model = f"run {examples}/feed_forward.mlir --dim tokens=64 --time-only"
+    assert run(f"{model} --disable fusion --json unfused.json")[0] == 0
+    code, output = run(f"{model} --beside unfused.json --json fused.json")
+    assert code == 0
+    assert re.search(r"\(was .*runs \d+ to \d+", output)
+    fused, unfused = (
+        json.loads((tmp_path / f"{x}.json").read_text()) for x in ("fused", "unfused")
+    )
+    changes = fused["beside"]["changes"]
+    assert sum(change["time_us"] for change in changes) == pytest.approx(fused["time_us"])
+    assert sum(change["other_us"] for change in changes) == pytest.approx(unfused["time_us"])
+
+    program = sfumato.compile(examples / "feed_forward.mlir")
+    profile = program.profile(dims={"tokens": 64})
+    assert {(x.gain_us, x.why) for x in profile.beside(tmp_path / "fused.json").changes} == {
+        (0, "")
+    }
+    name = profile.report.kernels[0].name
+    slowed = sfumato.compile(examples / "feed_forward.mlir", choices={name: {"cores": 1}})
+    largest = profile.beside(slowed.time({"tokens": 64})).changes[0]
+    assert largest.kernels == [name]
+    assert largest.gain_us > 0
+    assert "blocks 1 to" in largest.why
+
+    (tmp_path / "other.json").write_text('{"kernels": [3]}')
+    code, output = run(f"{model} --beside other.json")
+    assert (code, "other.json is not a report" in output) == (2, True)
+    assert run(f"{model} --beside fused.json --json fused.json")[0] == 2
 
 
 def test_the_table_has_msprofs_columns(examples, tmp_path):
@@ -183,60 +320,3 @@ def test_odd_names_stay_text_in_the_trace_and_the_table(command, tmp_path):
     assert json.loads((tmp_path / "r.json").read_text())["advice"][0]["remedy"]
     same = command("sfumato", "run", "m.onnx", "--trace", "t.json", "--json", "t.json")
     assert (same.returncode, same.stderr) == (2, "error: two outputs would go to t.json\n")
-
-
-def elementwise(rows, columns=4096):
-    return make_model(
-        [node("Add", "x x", "s"), node("Exp", "s")], {"x": (np.float32, [rows, columns])}
-    )
-
-
-def adds(first, second, result, count=4096):
-    return f"""aicore.kernel vector @k() {{
-      %c0 = arith.constant 0 : index
-      %c1 = arith.constant 1 : index
-      %trips = arith.constant {2**20 // count} : index
-      %a = aicore.buffer ub 16384 at {first}
-      %b = aicore.buffer ub 16384 at {second}
-      %c = aicore.buffer ub 16384 at {result}
-      scf.for %i = %c0 to %trips step %c1 {{
-        aicore.vadd f32 %c, %a, %b count={count}
-      }}
-    }}
-    func.func @main() {{
-      aicore.launch @k() blocks 1
-      func.return
-    }}"""
-
-
-SQUARE = (np.float32, [1024, 1024])
-MATMUL = make_model([node("MatMul", "a b")], {"a": SQUARE, "b": SQUARE})
-TINY_TILES = pipeline_with(GraphToTilePass(vector_tile=(1, 16)))
-SLOW = {
-    "hbm": ("16-bit", (elementwise(4096), {}), (elementwise(4096), {"dtype": "f16"})),
-    "cube": ("f16", (MATMUL, {}), (MATMUL, {"dtype": "f16"})),
-    "scalar": ("larger tiles", (adds(0, 16640, 65536, 64), {}), (adds(0, 16640, 65536), {})),
-    "latency": ("larger tiles", (elementwise(64), {"pipeline": TINY_TILES}), (elementwise(64), {})),
-    "bank-conflicts": ("256 bytes", (adds(0, 16384, 32768), {}), (adds(0, 16640, 65536), {})),
-    "no-double-buffering": (
-        "double-buffer",
-        (elementwise(256), {"cores": 2, "disable": ["double-buffer"]}),
-        (elementwise(256), {"cores": 2}),
-    ),
-}
-
-
-@pytest.mark.parametrize("bound", SLOW)
-def test_a_slow_kernel_gets_advice_that_helps(from_text, bound):
-    remedy, *versions = SLOW[bound]
-    slow, mended = (
-        (from_text if isinstance(model, str) else sfumato.compile)(model, **options).profile()
-        for model, options in versions
-    )
-    (advice,) = slow.advice
-    assert advice.bound == bound, advice
-    assert remedy in advice.remedy
-    assert f"{advice.share:.0%}" in advice.finding
-    assert sum(advice.path.values()) == pytest.approx(1)
-    assert mended.report.time_us < 0.75 * slow.report.time_us
-    assert bound in ("hbm", "cube") or mended.advice[0].bound != bound

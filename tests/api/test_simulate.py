@@ -158,6 +158,9 @@ def test_the_profile_leads_back_to_the_python_line(tmp_path):
     x = floats(4096)
     profile = sfumato.simulate(double)[(4,)].profile(x, np.zeros_like(x), x.size, 1024, 1024)
     assert re.search(line_of(double, "def double"), profile.report.kernels[0].nodes[0])
+    assert sum(profile.critical_path.values()) == pytest.approx(profile.report.time_us)
+    assert "unknown" not in profile.critical_path
+    assert all(advice.tried_us < profile.report.time_us for advice in profile.try_advice())
     profile.save_html(tmp_path / "page.html")
     profile.save_trace(tmp_path / "trace.json")
     for name in ("page.html", "trace.json"):

@@ -10,9 +10,11 @@ from ...dialects.common.dimensions import parse_dimensions
 from ...errors import InputError
 from ..shared_options import Shared
 from .options import (
+    Choose,
     Dims,
     PrintIrAfter,
     PrintPipeline,
+    Reset,
     Source,
     TimePasses,
     TuningFile,
@@ -34,11 +36,14 @@ def compile_command(
     ] = False,
     dims: Dims = None,
     tuning: TuningFile = None,
+    choose: Choose = None,
+    reset: Reset = None,
     print_pipeline: PrintPipeline = False,
     print_ir_after: PrintIrAfter = None,
     time_passes: TimePasses = False,
 ) -> None:
     """Write a model's IR, which `sfumato run` runs. --dim fixes a dimension for good."""
+    from ...api.tuning.given import parse_flags
     from ..progress import Status
 
     if output is None and not (print_pipeline or print_ir_after or time_passes):
@@ -52,6 +57,8 @@ def compile_command(
             dims=parse_dimensions(dims),
             to=to,
             tuning=tuning,
+            choices=parse_flags(choose or ()),
+            reset=reset or (),
             print_pipeline=print_pipeline,
             print_ir_after=print_ir_after or (),
             time_passes=time_passes,

@@ -8,7 +8,7 @@ import typer
 from ...api import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
-from .options import Dims, Source, TuningFile, with_shared_options
+from .options import Choose, Dims, Reset, Source, TuningFile, with_shared_options
 
 
 @with_shared_options(without=("chips", "tp"))
@@ -24,10 +24,13 @@ def emit_command(
     ] = None,
     dims: Dims = None,
     tuning: TuningFile = None,
+    choose: Choose = None,
+    reset: Reset = None,
 ) -> None:
     """Write Ascend C for a 910B, with a host program and a sample. --dim sizes the sample."""
     from ...api import npz
     from ...api.emitting.folder import check_folder
+    from ...api.tuning.given import parse_flags
     from ...lowering.aicore_to_ascendc.sources import expect_back_end
     from ...targets import load_target
     from ..progress import Status
@@ -40,7 +43,8 @@ def emit_command(
     with Status() as status:
         loaded = shared.load(model, status)
         expect_back_end(load_target(shared.target_for(loaded)))
-        program = shared.compile(loaded, status, tuning=tuning)
+        choices = parse_flags(choose or ())
+        program = shared.compile(loaded, status, tuning=tuning, choices=choices, reset=reset or ())
         status.start_simulating()
         status.say(f"simulating the sample, and writing {output}")
         report = program.emit(output, arrays, sizes)

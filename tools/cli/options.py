@@ -73,6 +73,14 @@ Constants = Annotated[
 TuningFile = Annotated[
     Path | None, typer.Option("--tuning", metavar="TUNED.json", help="From `sfumato tune`.")
 ]
+Choose = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KERNEL:KEY=N", help="Set one kernel's tile=AxB, cores=N or slots=N."),
+]
+Reset = Annotated[
+    list[str] | None,
+    typer.Option(metavar="WHAT", help="Drop the IR's own schedules, or its addresses in UB."),
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a local cluster.")
 ]

@@ -9,9 +9,11 @@ from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import (
     Cache,
+    Choose,
     Dims,
     PrintIrAfter,
     PrintPipeline,
+    Reset,
     Source,
     TimePasses,
     TuningFile,
@@ -63,6 +65,13 @@ def run_command(
     advice: Annotated[
         bool, typer.Option("--advice", help="Say what bounds the slow kernels, and what to try.")
     ] = False,
+    try_advice: Annotated[
+        bool, typer.Option("--try", help="Compile and time the advice, and keep what gains.")
+    ] = False,
+    beside: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN.json", help="Compare kernel by kernel with a run's --json."),
+    ] = None,
     error: Annotated[
         bool,
         typer.Option("--error", help="Also run without --quantize or else --dtype, and compare."),
@@ -78,12 +87,15 @@ def run_command(
     ] = None,
     dims: Dims = None,
     tuning: TuningFile = None,
+    choose: Choose = None,
+    reset: Reset = None,
     print_pipeline: PrintPipeline = False,
     print_ir_after: PrintIrAfter = None,
     time_passes: TimePasses = False,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
     from ...api.inspection import Inspection
+    from ...api.tuning.given import parse_flags
     from ..running.baseline import choose_baseline
     from ..running.command import Outputs, Request, run
     from ..running.hivm import parse_grid
@@ -92,6 +104,8 @@ def run_command(
         source=model,
         shared=shared,
         tuning=tuning,
+        choices=parse_flags(choose or ()),
+        reset=reset or (),
         dims=parse_dimensions(dims),
         inputs=inputs,
         grid=None if grid is None else parse_grid(grid),
@@ -107,4 +121,4 @@ def run_command(
         ),
         inspection=Inspection(print_pipeline, tuple(print_ir_after or ()), time_passes),
     )
-    run(request, Outputs(output, json_file, trace, html, csv, dump, advice))
+    run(request, Outputs(output, json_file, trace, html, csv, dump, advice, try_advice, beside))

@@ -10,15 +10,20 @@ from ...api.fitting import StepBudget
 from ...api.inspection import Inspection
 from ...api.options import choose
 from ...api.profiling.profile import Profile
+from ...api.profiling.settings import RunSettings
+from ...api.profiling.side_by_side import OtherRun, SideBySide, other_run, side_by_side
 from ...api.program import Execution, Program, Result
 from ...api.tuning.file import read_tuning
+from ...api.tuning.given import GivenChoices
 from ...dialects.common.elements import Array
 from ...dialects.model import interface
 from ...errors import Fault, InputError
 from ...frontends.hivm.file import HivmLaunch
+from ..printing.advice import print_advice
+from ..printing.side_by_side import print_side_by_side
 from ..progress import Status
 from ..shared_options import Shared
-from ..summary import print_advice, print_summary, print_warnings, standard_output
+from ..summary import print_summary, print_warnings, standard_output
 from .baseline import Against, Baseline, measure, print_against
 from .hivm import load_launch
 
@@ -32,10 +37,12 @@ class Outputs:
     csv: Path | None
     dump: Path | None
     advice: bool
+    tries_advice: bool
+    beside: Path | None
 
     @property
     def need_profile(self) -> bool:
-        return any((self.trace, self.html, self.csv, self.advice))
+        return any((self.trace, self.html, self.csv, self.advice, self.tries_advice))
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Request:
     source: str
     shared: Shared
     tuning: Path | None
+    choices: GivenChoices
+    reset: Sequence[str]
     dims: Mapping[str, int]
     inputs: Path | None
     grid: Sequence[int] | None
@@ -65,14 +74,15 @@ def run(request: Request, outputs: Outputs) -> None:
     cache = choose("cache state", request.cache, ("cold", "warm"))
     arrays = None if request.inputs is None else npz.read_arrays(request.inputs)
     tuned_dims = None if request.tuning is None else dict(read_tuning(request.tuning).dims)
+    other = None if outputs.beside is None else other_run(outputs.beside)
     dims = request.dims
     if arrays is None and not dims:
         dims = tuned_dims or {}
-    timeline = None
+    recorder = None
     if outputs.need_profile:
-        from ...runtime.timeline import Timeline  # numba is slow to import
+        from ...runtime.recording.recorder import Recorder  # numba is slow to import
 
-        timeline = Timeline()
+        recorder = Recorder()
     profile = comparison = None
     with files.together(), Status() as status:
         launch = _hivm_launch(request, arrays)
@@ -85,7 +95,12 @@ def run(request: Request, outputs: Outputs) -> None:
         if model.checkpoint is not None and arrays is None:
             StepBudget(model, request.shared.checked).expect_room(dims)
         program = request.shared.compile(
-            model, status, tuning=request.tuning, **asdict(request.inspection)
+            model,
+            status,
+            tuning=request.tuning,
+            choices=request.choices,
+            reset=request.reset,
+            **asdict(request.inspection),
         )
         if arrays is None and not request.time_only:
             arrays = program.random_inputs(dims, request.seed)
@@ -97,7 +112,7 @@ def run(request: Request, outputs: Outputs) -> None:
                 cache,
                 counting,
                 arrays,
-                timeline,
+                recorder,
                 extrapolate=request.extrapolate,
                 seed=request.seed,
                 skew=request.skew,
@@ -105,7 +120,7 @@ def run(request: Request, outputs: Outputs) -> None:
             execution = Execution(Result({}, timed))
         else:
             execution = program.execute(
-                arrays, request.check, cache, counting, dims, request.verify, outputs.dump, timeline
+                arrays, request.check, cache, counting, dims, request.verify, outputs.dump, recorder
             )
             if request.baseline is not None:
                 comparison = _compare(request, program, execution.result, arrays, dims, status)
@@ -125,17 +140,26 @@ def run(request: Request, outputs: Outputs) -> None:
             extrapolate=request.extrapolate,
             check=request.check and not request.time_only,
         )
-        if timeline is not None:
-            status.say("writing the profile")
-            profile = Profile(execution.result.outputs, report, timeline, cited)
-        _save(outputs, Path(request.source).name, execution, comparison, profile, cited)
+        saved = {**cited, **report.to_dict()}
+        if recorder is not None:
+            status.say("profiling")
+            settings = RunSettings(arrays, dims, cache, request.seed, request.skew)
+            profile = program.profile_of(execution.result, recorder, settings, cited)
+            if outputs.tries_advice:
+                profile.try_advice(status.counting("trying advice"))
+            _save_profile(outputs, Path(request.source).name, profile, other)
+            saved["advice"] = [advice.to_dict() for advice in profile.advice]
+        table = None if other is None else side_by_side(report, other)
+        _save(outputs, saved, execution, comparison, table)
 
     console = standard_output()
     print_summary(report, console, execution.verification)
     if comparison is not None:
         print_against(comparison, console)
+    if table is not None:
+        print_side_by_side(table, console)
     if profile is not None:
-        print_advice(profile.advice, profile.report, console)
+        print_advice(profile, outputs.tries_advice, console)
         if profile.note is not None and (outputs.trace or outputs.html):
             console.print(f"\nnote: {profile.note}", markup=False)
     if tuned_dims is not None and tuned_dims != report.dims:
@@ -179,7 +203,9 @@ def _check_request(request: Request, outputs: Outputs) -> None:
     files.check_outputs(
         outputs.arrays, outputs.json, outputs.trace, outputs.html, outputs.csv, outputs.dump
     )
-    files.protect(request.tuning, request.baseline and Path(request.baseline.source))
+    files.protect(
+        request.tuning, outputs.beside, request.baseline and Path(request.baseline.source)
+    )
 
 
 def _compare(
@@ -209,15 +235,22 @@ def _compare(
     return measure(result, expected, baseline.description, states)
 
 
+def _save_profile(outputs: Outputs, title: str, profile: Profile, other: OtherRun | None) -> None:
+    if outputs.trace is not None:
+        profile.save_trace(outputs.trace)
+    if outputs.csv is not None:
+        profile.save_csv(outputs.csv)
+    if outputs.html is not None:
+        profile.save_html(outputs.html, title, other)
+
+
 def _save(
     outputs: Outputs,
-    title: str,
+    saved: dict[str, Any],
     execution: Execution,
     comparison: Against | None,
-    profile: Profile | None,
-    citation: Mapping[str, Any],
+    table: SideBySide | None,
 ) -> None:
-    saved = {**citation, **execution.result.report.to_dict()}
     if outputs.arrays is not None:
         npz.write_arrays(outputs.arrays, execution.result.outputs)
     if execution.verification is not None:
@@ -226,13 +259,7 @@ def _save(
         saved["mismatch"] = str(execution.mismatch)
     if comparison is not None:
         saved["against"] = comparison.to_dict()
-    if profile is not None:
-        if outputs.trace is not None:
-            profile.save_trace(outputs.trace)
-        if outputs.csv is not None:
-            profile.save_csv(outputs.csv)
-        if outputs.html is not None:
-            profile.save_html(outputs.html, title)
-        saved["advice"] = [asdict(advice) for advice in profile.advice]
+    if table is not None:
+        saved["beside"] = table.to_dict()
     if outputs.json is not None:
         files.write_json(outputs.json, saved)

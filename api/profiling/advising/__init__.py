@@ -1,0 +1,1 @@
+"""Says what bounds each kernel, suggests edits, and tries them."""

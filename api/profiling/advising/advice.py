@@ -1,0 +1,141 @@
+"""Puts each kernel's diagnosis together with the best suggestion for it."""
+
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from ...citation import as_json
+from .diagnosis import Bound
+from .edits import flags_for
+from .mistakes import mistakes, most_gain_us, schedule_text
+from .narrowing import narrower_types
+from .subject import Kernel, Subject
+from .suggestion import Cause, Suggestion
+from .switches import switches_that_are_off
+
+WHOLE = "the whole program"
+_WORTH_SAYING = 0.01
+"""Of the run's time."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """docs/profiling.md gives the meaning of each field."""
+
+    kernel: str
+    nodes: list[str]
+    runs: int
+    time_us: float
+    bound: Bound
+    share: float
+    finding: str
+    remedy: str
+    path: dict[str, float]
+    cause: Cause = "none"
+    max_gain_us: float = 0.0
+    options: dict[str, Any] | None = None
+    dims: dict[str, int] = field(default_factory=dict[str, int])
+    flags: list[str] | None = None
+    tried_us: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(vars(self))
+
+
+def advise(subject: Subject) -> list[Advice]:
+    """One for each kernel, and one for each switch that is off."""
+    mends = mending_suggestions(subject)
+    narrowing = lossy_suggestions(subject)
+    chosen: list[Suggestion] = []
+    for mend in mends:
+        if mend.kernel is None:
+            chosen.append(mend)
+        elif all(x.kernel is not mend.kernel for x in chosen):
+            own = [x for x in mends if x.kernel is mend.kernel]
+            chosen.append(reduce(Suggestion.and_also, own))
+    for kernel in subject.kernels:
+        if all(x.kernel is not kernel for x in chosen):
+            own = next((x for x in narrowing if x.kernel is kernel), None)
+            chosen.append(own or _what_is_left(subject, kernel))
+    return [advice_for(subject, suggestion) for suggestion in chosen]
+
+
+def mending_suggestions(subject: Subject) -> list[Suggestion]:
+    """Those that name a mistake. The likeliest to matter comes first, and no edit comes twice."""
+    found = list(switches_that_are_off(subject))
+    found += [x for kernel in subject.kernels for x in mistakes(subject, kernel)]
+    found.sort(key=lambda suggestion: -suggestion.loss_us)
+    distinct = _distinct(found)
+
+    def loss_us(first: Suggestion) -> float:
+        return sum(x.loss_us for x in found if x is first or (x.edit and x.edit == first.edit))
+
+    floor_us = _WORTH_SAYING * subject.report.time_us
+    return sorted((x for x in distinct if loss_us(x) >= floor_us), key=lambda x: -loss_us(x))
+
+
+def lossy_suggestions(subject: Subject) -> list[Suggestion]:
+    return _distinct([x for kernel in subject.kernels for x in narrower_types(subject, kernel)])
+
+
+def _distinct(suggestions: list[Suggestion]) -> list[Suggestion]:
+    kept: list[Suggestion] = []
+    for suggestion in suggestions:
+        if suggestion.edit is None or all(x.edit != suggestion.edit for x in kept):
+            kept.append(suggestion)
+    return kept
+
+
+def _what_is_left(subject: Subject, kernel: Kernel) -> Suggestion:
+    """Nothing is plainly wrong. A guess at a better tile is as a rule slower, so none is made."""
+    finding = kernel.diagnosis.finding
+    tunable = kernel.tunable
+    gain_us = most_gain_us(subject, kernel)
+    if finding.bound == "hbm":
+        gain_us = min(gain_us, (1 - finding.share) * kernel.time_us)
+    if tunable is None or tunable.schedule is None:
+        is_generated = subject.stages.graph is not None and tunable is None
+        remedy = "No option changes this kernel." if is_generated else finding.by_hand
+        return Suggestion("none", kernel, "", remedy, None, 0.0, gain_us)
+    evidence = schedule_text(kernel)
+    if subject.is_tuned:
+        return Suggestion("none", kernel, evidence, "It is tuned already.", None, 0.0, gain_us)
+    remedy = "--try times the schedules next to this one."
+    if subject.report.chips == 1:
+        remedy += " `sfumato tune` searches further, and writes a file for --tuning."
+    return Suggestion("schedule", kernel, evidence, remedy, None, 0.0, gain_us)
+
+
+def advice_for(subject: Subject, suggestion: Suggestion, tried_us: float | None = None) -> Advice:
+    report = subject.report
+    edit = suggestion.edit
+    options = None if edit is None else edit.applied_to(subject.options)
+    dims = {**report.dims, **(edit.dims if edit else {})}
+    what: dict[str, Any] = {
+        "remedy": suggestion.remedy,
+        "cause": suggestion.cause,
+        "max_gain_us": suggestion.max_gain_us,
+        "options": options,
+        "dims": dims,
+        "flags": None if options is None else flags_for(options, dims),
+        "tried_us": tried_us,
+    }
+    kernel = suggestion.kernel
+    if kernel is None:
+        share = min(suggestion.loss_us / report.time_us, 1.0)
+        runs = len(report.kernels)
+        return Advice(
+            WHOLE, [], runs, report.time_us, "waiting", share, suggestion.evidence, path={}, **what
+        )
+    finding = kernel.diagnosis.finding
+    return Advice(
+        kernel.name,
+        kernel.typical.row.nodes,
+        len(kernel.runs),
+        kernel.time_us,
+        finding.bound,
+        finding.share,
+        f"{finding.text} {suggestion.evidence}".strip(),
+        path=kernel.diagnosis.path,
+        **what,
+    )
