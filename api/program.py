@@ -15,7 +15,7 @@ from ..analysis.module_target import target_of
 from ..dialects.common.elements import Array
 from ..dialects.model import interface
 from ..errors import Fault, InputError
-from ..frontends.torch.tensors import as_arrays, like_inputs
+from ..frontends.torch_tensors import as_arrays, like_inputs
 from . import files, npz
 from .citation import citation
 from .profiling.profile import Profile

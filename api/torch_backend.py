@@ -20,7 +20,7 @@ import numpy as np
 from ..dialects.model import interface
 from ..errors import InputError
 from ..frontends.torch.dynamo import Call, Traced, sources_of, traced_model
-from ..frontends.torch.tensors import array_of, imported, is_tensor
+from ..frontends.torch_tensors import array_of, imported, is_tensor
 from .compiler import compile
 from .program import Program
 

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.common.elements import Array
 from ..dialects.common.verification import verify
 from ..errors import InputError
+from .any_mlir import load_file, model_of_module, model_of_text
 from .custom import Definitions, check_definitions, refuse_unused
 from .huggingface.checkpoint import Checkpoint
 from .huggingface.config import CONFIG_FILE
@@ -24,9 +25,8 @@ from .huggingface.families import Families, is_supported
 from .huggingface.repository import Folder, Repository, open_repository, status_of
 from .json_file import read_json
 from .loaded import Model, digest_of
-from .mlir import load_mlir, model_of_module, model_of_text
 from .text_file import normalised
-from .torch.tensors import is_from_torch
+from .torch_tensors import is_from_torch
 
 if TYPE_CHECKING:
     import onnx
@@ -87,7 +87,7 @@ def _load(source: ModelSource, operations: Definitions, families: Families) -> M
         return source
     if isinstance(source, ModuleOp):
         verify(source)
-        return model_of_module(source.clone(), {})
+        return model_of_module(source.clone())
     if isinstance(source, str) and "func.func" in source and "{" in source:
         return parse(source, operations=operations)
     if not isinstance(source, str | os.PathLike):
@@ -99,7 +99,7 @@ def _load(source: ModelSource, operations: Definitions, families: Families) -> M
     if is_config(path):
         return load_checkpoint(source, families)
     if _model_file_suffix(path) == ".mlir":
-        return load_mlir(path, operations)
+        return load_file(path, operations)
     if _model_file_suffix(path) == ".pt2":
         from .torch.archive import read_archive
 

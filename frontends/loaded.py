@@ -16,7 +16,7 @@ from ..dialects.evaluator import evaluate
 from ..dialects.model import RequireOp, binding, interface
 from ..errors import InputError
 from .huggingface.checkpoint import Checkpoint
-from .torch.tensors import as_arrays
+from .torch_tensors import as_arrays
 
 
 def digest_of(*parts: bytes) -> str:

@@ -1,8 +1,9 @@
 """Reads IR text so that every operation knows its line."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from xdsl.context import Context
@@ -11,7 +12,6 @@ from xdsl.dialects.builtin import (
     Builtin,
     ModuleOp,
     UnknownLoc,
-    UnregisteredOp,
 )
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -33,9 +33,6 @@ _COMMENT_OR_STRING = re.compile(
     r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9a-fA-F]{2})*+"|(?P<broken>")'
 )
 _HIVM_LINE = re.compile(r"(?m)^[^/\n]*(?:hivm\.hir\.\w|#hivm\.func_core_type<)")
-_STABLEHLO_LINE = re.compile(
-    r'(?m)^[^/"\n]*?[\s="](?:stablehlo|chlo)\.\w|^[^/\n]*\bjax\.result_info'
-)
 _MODULE_HEADER = re.compile(r"(?m)^builtin\.module attributes .*\{$")
 _NOT_FINGERPRINTED = re.compile(rf'(?m)^[ \t]*//.*|, {DIGEST} = "\w*"')
 
@@ -66,12 +63,14 @@ def add_operations(context: Context, operations: Iterable[type[Operation]]) -> N
 
 def parse(text: str, name: str, context: Context | None = None, lines_before: int = 0) -> ModuleOp:
     """Parse, without verifying."""
-    return _parse(text, name, context, lines_before)[0]
+    new_parser = partial(LocatingParser, context or new_context(), text, name, lines_before)
+    return parse_with(new_parser, text, name, lines_before)[0]
 
 
-def _parse(
-    text: str, name: str, context: Context | None, lines_before: int
+def parse_with(
+    new_parser: Callable[[], LocatingParser], text: str, name: str, lines_before: int
 ) -> tuple[ModuleOp, dict[SSAValue, str]]:
+    """Also gives the names that the values have in the text."""
     # xDSL's lexer takes exponential time to give up on a broken string.
     for match in _COMMENT_OR_STRING.finditer(text):
         if match["broken"]:
@@ -80,12 +79,7 @@ def _parse(
                 "end, or an unknown escape"
             )
     try:
-        if _STABLEHLO_LINE.search(text):
-            from .stablehlo.parser import StableHloParser
-
-            parser = StableHloParser(text, name, lines_before)
-        else:
-            parser = LocatingParser(context or new_context(), text, name, lines_before)
+        parser = new_parser()
         module = parser.parse_module()
     except ParseError as error:
         raise InputError(
@@ -112,7 +106,11 @@ def is_hivm(text: str) -> bool:
 
 
 def load_mlir(path: Path, operations: Definitions) -> Model:
-    model = model_of_text(read_text(path), str(path), operations)
+    return with_files(model_of_text(read_text(path), str(path), operations), path)
+
+
+def with_files(model: Model, path: Path) -> Model:
+    """With the file that it was read from, and the weights that lie beside that."""
     weights = weights_of(model.module, path)
     return replace(
         model, weights=model.weights if weights is None else weights, files=(path.absolute(),)
@@ -126,32 +124,26 @@ def model_of_text(text: str, name: str, operations: Definitions) -> Model:
             "`sfumato run FILE --grid N --inputs IN.npz`"
         )
     with showing_source(text, name):
-        module, names = _parse(text, name, new_context(composites(operations)), 0)
+        new_parser = partial(LocatingParser, new_context(composites(operations)), text, name, 0)
+        module, names = parse_with(new_parser, text, name, 0)
         verify(module)
         loaded = model_of_module(module, names)
+    return with_digest(loaded, text)
+
+
+def with_digest(loaded: Model, text: str) -> Model:
     digest = digest_of(*_NOT_FINGERPRINTED.sub("", text).encode().split())
     return replace(loaded, source_digest=digest)
 
 
 def model_of_module(module: ModuleOp, names: Mapping[SSAValue, str]) -> Model:
     """It takes over a verified module. `names` are for the ports that have no `model.name`."""
-    if _is_stablehlo(module):
-        from .stablehlo.convert import model_of_stablehlo
-
-        return model_of_stablehlo(module)
     migrate(module)
     function = interface.entry_function(module)
     inputs = map(with_valid_range, interface.inputs(function, names), function.body.block.args)
     interface.set_ports(function, list(inputs), interface.outputs(function, names))
     interface.states(function)
     return Model(module, {})
-
-
-def _is_stablehlo(module: ModuleOp) -> bool:
-    """JAX writes no operation at all for a function that returns its argument."""
-    functions = (op for op in module.ops if isinstance(op, func.FuncOp))
-    is_from_jax = any("jax.result_info" in x.data for f in functions for x in f.res_attrs or ())
-    return is_from_jax or any(isinstance(op, UnregisteredOp) for op in module.walk())
 
 
 def read_module_attributes(path: Path) -> ModuleOp:

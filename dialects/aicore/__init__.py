@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from .buffers import BUFFERS, BufferOp, RotateOp
 from .builder import AICoreBuilder
 from .capacity import check_capacity
 from .counters import (
@@ -17,27 +18,20 @@ from .hardware import BufferType, Memory, MemoryAttr, Pipe, PipeAttr, Unit, Unit
 from .instruction import Address, Instruction
 from .peers import PEERS, PeerOp, RaisePeerOp, WaitPeerOp
 from .scalar_floats import FloatFunction, ScalarFloatOp
-from .streams import STREAMS, NotifyOp, PrefetchOp, ScalarStoreOp, TaskOp, WaitEventOp
-from .structure import (
-    STRUCTURE,
+from .scalars import (
+    SCALARS,
     BlockCountOp,
     BlockIdOp,
-    BufferOp,
-    CallOp,
     CheckIndexOp,
     ContinueIfOp,
-    DisjointOp,
     IndexCheck,
-    KernelOp,
-    LaunchOp,
-    OnOp,
-    PreloadOp,
     ProgramOp,
-    RotateOp,
     ScalarLoadOp,
     SubBlockIdOp,
     WrapIndexOp,
 )
+from .streams import STREAMS, NotifyOp, PrefetchOp, ScalarStoreOp, TaskOp, WaitEventOp
+from .structure import STRUCTURE, CallOp, DisjointOp, KernelOp, LaunchOp, OnOp, PreloadOp
 from .sync import (
     SYNC,
     FlagOp,
@@ -81,7 +75,19 @@ from .vector import (
 
 AICore = Dialect(
     "aicore",
-    [*STRUCTURE, ScalarFloatOp, *TRANSFERS, *DIRECT, *VECTOR, *SYNC, *COUNTERS, *PEERS, *STREAMS],
+    [
+        *STRUCTURE,
+        *BUFFERS,
+        *SCALARS,
+        ScalarFloatOp,
+        *TRANSFERS,
+        *DIRECT,
+        *VECTOR,
+        *SYNC,
+        *COUNTERS,
+        *PEERS,
+        *STREAMS,
+    ],
     [BufferType, MemoryAttr, PipeAttr, UnitAttr],
 )
 

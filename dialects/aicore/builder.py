@@ -8,9 +8,10 @@ from xdsl.ir import SSAValue
 from ..common.elements import Element
 from ..common.emitter import Emitter, Int, aligned, item
 from ..common.syntax import ABSENT
+from .buffers import BufferOp
 from .hardware import Memory, Pipe
 from .instruction import Instruction
-from .structure import BufferOp, DisjointOp
+from .structure import DisjointOp
 from .sync import PipeBarrierOp, SetFlagOp, WaitFlagOp
 
 ByteAddress = tuple[SSAValue, Int]

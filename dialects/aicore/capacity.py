@@ -8,10 +8,11 @@ from xdsl.ir import Operation
 from ..common.diagnostics import error_at, kibibytes
 from ..common.elements import Element
 from ..common.traversal import walk
+from .buffers import BufferOp
 from .direct import FixpipeToUbOp, UbToL1Op
 from .hardware import Memory, Pipe, Unit
 from .instruction import Instruction
-from .structure import BufferOp, KernelOp, LaunchOp
+from .structure import KernelOp, LaunchOp
 from .sync import CUBE_AND_ONE_VECTOR, SetCrossFlagOp, WaitCrossFlagOp
 from .vector import BinaryOp, ScalarOperandOp
 

@@ -20,6 +20,7 @@ from ..common.scalar_facts import ScalarFacts
 from ..common.scalars import binary_kind, constant_of
 from ..common.syntax import ABSENT, Item
 from ..common.traversal import repeats, walk
+from .buffers import BufferOp
 from .capacity import Chip
 from .counters import CounterOp
 from .direct import UbToL1Op
@@ -37,7 +38,7 @@ from .hardware import (
     memory_of,
 )
 from .streams import NotifyOp
-from .structure import BufferOp, KernelOp, unit_around
+from .structure import KernelOp, unit_around
 from .sync import FlagOp, PipeBarrierOp, SetCrossFlagOp, SetFlagOp
 from .transfers import (
     ClearOp,

@@ -1,4 +1,4 @@
-"""Kernels, launches, buffers and the scalar operations of a core."""
+"""Kernels, their launches and calls, and the regions inside them."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -7,38 +7,28 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IndexType, IntAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
     region_def,
-    result_def,
     traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
-    MemoryReadEffect,
     MemoryWriteEffect,
     NoTerminator,
-    Pure,
     RecursiveMemoryEffect,
 )
 
-from ..common.control import ContinueIfBase, ProgramBase
-from ..common.elements import Element, ElementAttr
 from ..common.kernels import InvocationBase, KernelBase, find_kernel
-from ..common.operations import AllocatesResult, SlottedOp, SyntaxOp, item_at, operand_at
+from ..common.operations import SlottedOp, SyntaxOp, item_at
 from ..common.syntax import (
-    ABSENT,
-    INDEX,
     Item,
     expect_indices,
-    integers,
     parse_body,
     parse_item,
     parse_names,
-    parse_operand,
     print_body,
     print_names,
     print_parts,
@@ -351,314 +341,4 @@ class DisjointOp(_BodyOp):
         print_body(printer, self.body)
 
 
-class IdentityOp(IRDLOperation):
-    result = result_def(IndexType)
-    traits = traits_def(Pure())
-    assembly_format = "attr-dict"
-
-    def __init__(self) -> None:
-        Operation.__init__(self, result_types=[INDEX])
-
-
-@irdl_op_definition
-class BlockIdOp(IdentityOp):
-    """Which block of the launch or call this core belongs to, from 0.
-
-    %id = aicore.block_id
-    """
-
-    name = "aicore.block_id"
-
-
-@irdl_op_definition
-class BlockCountOp(IdentityOp):
-    """How many blocks the launch or call has.
-
-    %count = aicore.block_count
-    """
-
-    name = "aicore.block_count"
-
-
-@irdl_op_definition
-class SubBlockIdOp(IdentityOp):
-    """Which of its block's vector cores this is, in a mix kernel. 0 everywhere else.
-
-    %half = aicore.sub_block_id
-    """
-
-    name = "aicore.sub_block_id"
-
-
-@irdl_op_definition
-class RotateOp(SlottedOp):
-    """Gives 0, 1, ... up to one below its period and then starts again, one step each time it runs.
-
-    Each core counts for itself, from 0 at the start of the kernel.
-
-        %slot = aicore.rotate 2
-    """
-
-    name = "aicore.rotate"
-    result = result_def(IndexType)
-    traits = traits_def(AllocatesResult())
-
-    def __init__(self, period: int):
-        super().__init__([period], [IndexType()])
-
-    @property
-    def period(self) -> int:
-        return self.numbers[0]
-
-    def result_range(self) -> tuple[float, float]:
-        return 0, self.period - 1
-
-    def verify_(self) -> None:
-        require(len(self.literals) == 1 and self.period > 0, "the period must be at least 1")
-
-    @classmethod
-    def parse_syntax(cls, parser: Parser) -> Self:
-        return cls(parser.parse_integer())
-
-    def print_syntax(self, printer: Printer) -> None:
-        printer.print_string(f" {self.period}")
-
-
-@irdl_op_definition
-class BufferOp(SlottedOp):
-    """Names bytes of an on-chip memory or of scratch. Its contents last for one run of its block.
-
-    `at` is the aligned byte address, which `aicore-allocate` fills in. With `slot`, which must come
-    from an `aicore.rotate`, there is one copy for each slot, one after another.
-
-        %t = aicore.buffer ub 8192 slot %slot at 16384
-    """
-
-    name = "aicore.buffer"
-    result = result_def(BufferType)
-    traits = traits_def(AllocatesResult())
-    slot = item_at(2)
-
-    def __init__(
-        self, memory: Memory, size_bytes: int, slot: Item = ABSENT, address: int | None = None
-    ):
-        items = [size_bytes, ABSENT if address is None else address, slot]
-        super().__init__(items, [BufferType.of(memory)])
-
-    @property
-    def memory(self) -> Memory:
-        return self.result.type.memory.data
-
-    @property
-    def size_bytes(self) -> int:
-        return self.numbers[0]
-
-    def grow_to(self, size_bytes: int) -> None:
-        self.literals = integers([max(size_bytes, self.size_bytes), *self.numbers[1:]])
-
-    @property
-    def address(self) -> int | None:
-        address = self.numbers[1]
-        return None if address == ABSENT else address
-
-    @property
-    def rotation(self) -> RotateOp | None:
-        owner = self.operands[0].owner if self.operands else None
-        return owner if isinstance(owner, RotateOp) else None
-
-    @property
-    def total_bytes(self) -> int:
-        return self.size_bytes * (self.rotation.period if self.rotation else 1)
-
-    def verify_(self) -> None:
-        require(self.memory is not Memory.GM, "gm buffers are a kernel's parameters")
-        # The other kind of core names these too, as the goal of a direct transfer.
-        is_shared = self.memory in (Memory.UB, Memory.L1) and is_in_mix_kernel(self)
-        require_unit(self, Unit.MIX if is_shared else self.memory.unit)
-        require(
-            len(self.items) == 3 and (self.rotation is not None or self.slot == ABSENT),
-            "a buffer's slot must be the result of an aicore.rotate",
-        )
-        alignment = self.memory.alignment_bytes
-        for what, value in (("size", self.size_bytes), ("address", self.address or 0)):
-            require(
-                value >= 0 and value % alignment == 0,
-                f"the {what} of a buffer in {self.memory} must be a multiple of {alignment} bytes, "
-                f"not {value}",
-            )
-
-    @classmethod
-    def parse_syntax(cls, parser: Parser) -> Self:
-        memory = parser.parse_str_enum(Memory)
-        size_bytes = parser.parse_integer()
-        slot = parse_operand(parser) if parser.parse_optional_keyword("slot") else ABSENT
-        address = parser.parse_integer() if parser.parse_optional_keyword("at") else None
-        return cls(memory, size_bytes, slot, address)
-
-    def print_syntax(self, printer: Printer) -> None:
-        printer.print_string(f" {self.memory} {self.size_bytes}")
-        if self.operands:
-            print_parts(printer, " slot ", self.slot)
-        if self.address is not None:
-            printer.print_string(f" at {self.address}")
-
-
-def scratch_end(root: Operation) -> int:
-    """The first address of scratch above all the buffers in a kernel or a module."""
-    buffers = (op for op in walk(root) if isinstance(op, BufferOp) and op.memory is Memory.SCRATCH)
-    return max(((op.address or 0) + op.total_bytes for op in buffers), default=0)
-
-
-def share_bytes(a: BufferOp, b: BufferOp) -> bool:
-    start = a.address or 0
-    other = b.address or 0
-    meet = start < other + b.total_bytes and other < start + a.total_bytes
-    return a is not b and a.memory is b.memory and meet
-
-
-@irdl_op_definition
-class ContinueIfOp(ContinueIfBase):
-    """If the condition is false, this trip of the `scf.for` around it is the last one.
-
-    The trip still runs to its end. That makes a `while` loop.
-
-        aicore.continue_if %more
-    """
-
-    name = "aicore.continue_if"
-
-
-@irdl_op_definition
-class ProgramOp(ProgramBase):
-    """Says that the instructions that follow belong to this program of a Triton grid.
-
-    Programs are numbered with the first axis fastest, and the sizes are those of the first two
-    axes. Nothing orders two programs, so they race even if one core runs both. Faults name the
-    program's ids. It takes no time.
-
-        aicore.program %number of [%size_x, %size_y]
-    """
-
-    name = "aicore.program"
-
-
-@irdl_op_definition
-class ScalarLoadOp(SlottedOp):
-    """The scalar pipe reads one element of global memory or UB at a byte offset, and waits for it.
-
-    A float gives its bits, as a signed integer of its width. A read of global memory bypasses the
-    data cache, unless it is `cached`. That cache does not see stores, so a cached read of a tensor
-    that kernels may write is a fault.
-
-        %id = aicore.scalar_load i64 %ids[%offset] cached
-    """
-
-    name = "aicore.scalar_load"
-    element = prop_def(ElementAttr)
-    cached = opt_prop_def(builtin.UnitAttr)
-    result = result_def(IndexType)
-    buffer = operand_at(0)
-    offset = item_at(1)
-    traits = traits_def(MemoryReadEffect())
-
-    def __init__(self, element: Element, buffer: SSAValue, offset: Item):
-        super().__init__([buffer, offset], [IndexType()], {"element": ElementAttr(element)})
-
-    @property
-    def reads_ub(self) -> bool:
-        return self.buffer.type == BufferType.of(Memory.UB)
-
-    @property
-    def reads_own_results(self) -> bool:
-        return self.buffer.type != BufferType.of(Memory.GM)
-
-    def verify_(self) -> None:
-        require(
-            len(self.items) == 2
-            and self.items[0] in self.operands[:1]
-            and self.buffer.type
-            in [BufferType.of(x) for x in (Memory.GM, Memory.SCRATCH, Memory.UB)],
-            "aicore.scalar_load reads from gm, scratch or ub",
-        )
-        require(
-            self.cached is None or not self.reads_own_results, "only a load from gm can be cached"
-        )
-        require_unit(self, Unit.VECTOR if self.reads_ub else Unit.MIX)
-        expect_indices(self, self.items[1:])
-
-    @classmethod
-    def parse_syntax(cls, parser: Parser) -> Self:
-        element = parser.parse_str_enum(Element)
-        buffer = parse_operand(parser)
-        with parser.in_square_brackets():
-            load = cls(element, buffer, parse_item(parser))
-        if parser.parse_optional_keyword("cached"):
-            load.cached = builtin.UnitAttr()
-        return load
-
-    def print_syntax(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.element.data} ", self.buffer, [self.offset])
-        if self.cached is not None:
-            printer.print_string(" cached")
-
-
-class IndexCheck(SlottedOp):
-    result = result_def(IndexType)
-    index = item_at(0)
-    limit = item_at(1)
-
-    def __init__(self, index: Item, limit: Item):
-        super().__init__([index, limit], [IndexType()])
-
-    def verify_(self) -> None:
-        require(len(self.items) == 2, f"{self.name} takes an index and a limit")
-        expect_indices(self, self.items)
-
-    @classmethod
-    def parse_syntax(cls, parser: Parser) -> Self:
-        index = parse_item(parser)
-        parser.parse_punctuation(",")
-        return cls(index, parse_item(parser))
-
-    def print_syntax(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.index, ", ", self.limit)
-
-
-@irdl_op_definition
-class WrapIndexOp(IndexCheck):
-    """An index into an axis: a negative one counts from the end, one outside it is a fault.
-
-    %row = aicore.wrap_index %id, 30522
-    """
-
-    name = "aicore.wrap_index"
-
-
-@irdl_op_definition
-class CheckIndexOp(IndexCheck):
-    """The index as it is. It is a fault unless it is from 0 to below the limit.
-
-    %block = aicore.check_index %entry, 512
-    """
-
-    name = "aicore.check_index"
-
-
-STRUCTURE: list[type[Operation]] = [
-    KernelOp,
-    LaunchOp,
-    CallOp,
-    PreloadOp,
-    OnOp,
-    DisjointOp,
-    BufferOp,
-    RotateOp,
-    BlockIdOp,
-    BlockCountOp,
-    SubBlockIdOp,
-    ContinueIfOp,
-    ProgramOp,
-    ScalarLoadOp,
-    WrapIndexOp,
-    CheckIndexOp,
-]
+STRUCTURE: list[type[Operation]] = [KernelOp, LaunchOp, CallOp, PreloadOp, OnOp, DisjointOp]

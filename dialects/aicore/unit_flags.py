@@ -12,9 +12,10 @@ from ..common.scalar_facts import ScalarFacts
 from ..common.scalars import binary_kind, constant_of
 from ..common.syntax import ABSENT, Item
 from ..common.traversal import users, walk
+from .buffers import BufferOp, share_bytes
 from .hardware import FRACTAL_ROWS, Pipe
 from .instruction import Instruction
-from .structure import BufferOp, DisjointOp, share_bytes
+from .structure import DisjointOp
 from .sync import FlagOp, SetFlagOp
 from .transfers import FixpipeOp, MmadInitOp, MmadOp
 

@@ -6,10 +6,8 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from ...errors import InputError
-from ..json_file import read_json
 from . import hub
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.+-]*(/\w[\w.+-]*)*)?")
@@ -55,10 +53,6 @@ class Repository(ABC):
         if (path := self.optional_file(*names)) is None:
             raise self.lacks(*names)
         return path
-
-    def optional_json(self, name: str) -> dict[str, Any]:
-        path = self.optional_file(name)
-        return {} if path is None else read_json(path)
 
 
 class Folder(Repository):

@@ -19,9 +19,9 @@ from zipfile import BadZipFile, ZipFile
 from ...errors import InputError, first_line_of
 from ..custom import Definitions
 from ..loaded import Model
+from ..torch_tensors import imported
 from .exported import import_exported
 from .origins import FRAME
-from .tensors import imported
 
 MAX_JSON_BYTES = 2**27
 _MAX_REPEATS = 2**12

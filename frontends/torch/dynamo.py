@@ -7,10 +7,10 @@ from typing import Any
 from ...dialects.common.elements import Array
 from ...dialects.common.kernels import unused_name
 from ..loaded import Model
+from ..torch_tensors import imported, is_tensor, tensor_of
 from .exported import exported, import_exported
 from .fast_paths import spelt_out
 from .origins import ANNOTATION, dotted_path, origin_of
-from .tensors import imported, is_tensor, tensor_of
 
 
 @dataclass(frozen=True)

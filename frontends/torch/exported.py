@@ -20,9 +20,9 @@ from ..custom import Definitions
 from ..loaded import Model
 from ..onnx.functions import SOURCE_LINE
 from ..onnx.reader import import_proto
+from ..torch_tensors import imported
 from .guards import Bound, bounds_of_guard, size_of_formula, size_of_source
 from .origins import Origin, origin_of
-from .tensors import imported
 
 _OPSET = 23
 """From this one on, attention and the RMS norm stay one node each."""

@@ -5,7 +5,7 @@ The ONNX exporter converts neither. The parameters are those of the operations i
 
 from typing import Any
 
-from .tensors import imported
+from ..torch_tensors import imported
 
 _KEY_PADDING = 1
 """The `mask_type` of a mask with a row for each sequence."""

@@ -8,9 +8,9 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects import aicore, model
 from ...dialects.aicore import Unit
+from ...dialects.aicore.buffers import scratch_end
 from ...dialects.aicore.hardware import COUNTER_IDS, EVENT_IDS, LINE_BYTES
 from ...dialects.aicore.streams import BESIDE, ON_HOST
-from ...dialects.aicore.structure import scratch_end
 from ...dialects.common import sizes
 from ...dialects.common.emitter import aligned, bounds
 from ...dialects.common.kernels import InvocationBase, unused_name

@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...analysis.aicore.buffer_layout import is_synchronised, passes_between_cores
 from ...dialects import aicore
 from ...dialects.aicore import Pipe
-from ...dialects.aicore.structure import share_bytes
+from ...dialects.aicore.buffers import share_bytes
 from ...dialects.common.control import early_exit
 from ...dialects.common.editing import carry, remove_dead_code
 from ...dialects.common.traversal import repeats, users, walk

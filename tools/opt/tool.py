@@ -21,8 +21,9 @@ from ...dialects.aicore import check_capacity
 from ...dialects.common.verification import verify
 from ...dialects.model import interface
 from ...errors import InputError, first_line_of
+from ...frontends.any_mlir import parse
 from ...frontends.excerpts import showing_source
-from ...frontends.mlir import add_operations, parse
+from ...frontends.mlir import add_operations
 from ...frontends.text_file import decoded
 from ...targets import load_target
 from ..universe import UNIVERSE

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from ....dialects import aicore
 from ....dialects.aicore import Memory, Pipe
+from ....dialects.aicore.buffers import scratch_end
 from ....dialects.aicore.builder import ByteAddress
 from ....dialects.aicore.hardware import BLOCK_BYTES, LINE_BYTES, REPEAT_BYTES
-from ....dialects.aicore.structure import scratch_end
 from ....dialects.common.elements import Element
 from ....dialects.common.emitter import Int, aligned, compute, divisor, minimum, round_up
 from .rewrite import Rewrite

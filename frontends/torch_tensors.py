@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...dialects.common.elements import Array
-from ...errors import InputError, first_line_of
+from ..dialects.common.elements import Array
+from ..errors import InputError, first_line_of
 
 _BITS_OF = {"bfloat16": "int16", "float8_e4m3fn": "uint8"}
 """NumPy has these types only through ml_dtypes, so torch hands them over as integers."""
