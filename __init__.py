@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .api.generation import Generation, generate
     from .api.pass_testing.judge_pass import judge_pass
     from .api.planning.plan import plan
-    from .api.profiling.advice import Advice
+    from .api.profiling.advising.advice import Advice
     from .api.profiling.profile import Profile
     from .api.program import Program, Result, Session
     from .api.simulating.launcher import simulate

@@ -198,6 +198,7 @@ class _Compilation:
                 model.module,
                 self._keywords(),
                 self.tuning,
+                self.plugins.only_edit_the_pipeline,
                 self.compile_again,
                 partial(self._stages, model),
             ),

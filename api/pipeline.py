@@ -52,8 +52,7 @@ def passes_for(
     if user_pipeline is not None:
         steps = _with_target(user_pipeline, target, options)
     elif level == "aicore":
-        placing = [passes.AllocatePass(again=True)] if "addresses" in options.reset else []
-        steps = [SetTargetPass(target, options.cores), *placing, passes.LegalizePass()]
+        steps = [SetTargetPass(target, options.cores), passes.LegalizePass()]
     else:
         disable = options.disable.union(tuned.disable if tuned else ())
         steps = default_pipeline(
@@ -66,6 +65,8 @@ def passes_for(
             options.chips,
             options.tp,
         )
+    if level == "aicore" and "addresses" in options.reset:
+        steps.insert(1, passes.AllocatePass(again=True))
     if plugins is not None:
         steps = plugins.edit(list(steps))
     _expect_passes_for(options.choices, steps)

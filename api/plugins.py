@@ -127,6 +127,10 @@ class Plugins:
         return bool(self.functions) or any(hasattr(_executed(x), "pipeline") for x in self.all)
 
     @property
+    def only_edit_the_pipeline(self) -> bool:
+        return self.edits_the_pipeline and not (self.all and (self.operations or self.families))
+
+    @property
     def passes(self) -> list[type[ModulePass]]:
         from xdsl.passes import ModulePass
 

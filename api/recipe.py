@@ -30,6 +30,8 @@ class Recipe:
     options: Mapping[str, Any]
     """The keywords of `compile` that differ from their defaults."""
     tuning: Tuning | None
+    has_optional_plugins: bool
+    """Whether plugins edit the pipeline, and define nothing that the model may need."""
     compile: Callable[..., Program]
     """Takes such keywords, and compiles the same model with them."""
     stages: Callable[[], Stages]

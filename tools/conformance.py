@@ -19,8 +19,8 @@ from ..errors import Fault, InputError
 from ..frontends.load import load
 from ..frontends.onnx.importer import CONVERTERS, MIN_OPSET, kind_of
 from ..targets import DEFAULT_TARGET, load_target
+from .printing.summary import print_rows, print_table, standard_output
 from .progress import Status
-from .summary import print_rows, print_table, standard_output
 
 Verdict = Literal["passed", "refused", "disputed", "wrong"]
 DISPUTED = {

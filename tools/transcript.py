@@ -13,8 +13,8 @@ from ..api.generation import Generation, Listener, generate
 from ..frontends.huggingface.families import Families
 from ..frontends.load import load_checkpoint
 from ..runtime.summary import counted
+from .printing.summary import print_rows, standard_output
 from .progress import Status
-from .summary import print_rows, standard_output
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

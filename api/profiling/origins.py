@@ -14,6 +14,7 @@ class Origins:
 
     def __init__(self, timeline: Timeline):
         self._timeline = timeline
+        self.labels = timeline.labels
         self._attribution = Attribution(timeline.labels)
         self._numbers: dict[str, int] = {"": 0}
         first_sites: dict[Hashable, int] = {}

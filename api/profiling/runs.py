@@ -51,8 +51,7 @@ def kernel_runs(recorder: Recorder) -> list[KernelRun]:
     """In the order of the program, with AICPU and SDMA tasks."""
     timeline = recorder.timelines[0]
     steps = recorder.path[recorder.path["cause"] != LAUNCH]
-    task_count = max(len(other.labels) for other in recorder.timelines)
-    cycles = np.zeros((task_count, len(CAUSES)))
+    cycles = np.zeros((len(recorder.fullest.labels), len(CAUSES)))
     np.add.at(cycles, (steps["task"], steps["cause"]), steps["end"] - steps["start"])
     path_us = cycles / timeline.target.chip.clock_mhz
     rows = kernel_rows(timeline.tasks, timeline.labels, timeline.target)

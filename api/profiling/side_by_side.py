@@ -1,12 +1,13 @@
 """Two runs, kernel by kernel: which gained, which lost, and what changed in them."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from ...dialects.aicore import Pipe
+from ...dialects.aicore import Pipe, Unit
 from ...errors import InputError
 from ...frontends.json_file import read_json
 from ...runtime.report import KernelReport, Report
@@ -67,27 +68,37 @@ def other_run(given: "OtherRun | Report | str | os.PathLike[str]") -> OtherRun:
         return given
     if isinstance(given, Report):
         return OtherRun("the other run", given.time_us, given.launches, given.kernels)
+    if not isinstance(cast(object, given), str | os.PathLike):
+        raise InputError(
+            f"another run is a Profile, a Report or a path, not a {type(given).__name__}"
+        )
     path = Path(given)
     document = read_json(path)
     try:
         kernels = [_kernel(row) for row in document["kernels"]]
-        return OtherRun(path.name, float(document["time_us"]), int(document["launches"]), kernels)
+        return OtherRun(path.name, _finite(document["time_us"]), int(document["launches"]), kernels)
     except (KeyError, TypeError, ValueError, OverflowError):
         raise InputError(f"{path} is not a report; `sfumato run --json` writes one") from None
+
+
+def _finite(given: Any) -> float:
+    if not math.isfinite(given):
+        raise ValueError(given)
+    return float(given)
 
 
 def _kernel(row: dict[str, Any]) -> KernelReport:
     return KernelReport(
         str(row["name"]),
         list(map(str, row["nodes"])),
-        str(row["unit"]),
+        str(Unit(row["unit"])),
         int(row["blocks"]),
-        float(row["start_us"]),
-        float(row["time_us"]),
+        _finite(row["start_us"]),
+        _finite(row["time_us"]),
         int(row["instructions"]),
         int(row["gm_bytes"]),
         int(row["hbm_bytes"]),
-        {str(pipe): float(row["pipes"][pipe]) for pipe in _PIPES},
+        {str(pipe): _finite(row["pipes"][pipe]) for pipe in _PIPES},
     )
 
 

@@ -42,7 +42,7 @@ def trace_text(recorder: Recorder, note: str | None, citation: Mapping[str, Any]
             "note": note or "Every instruction is here.",
         },
     }
-    origins = Origins(timelines[0])
+    origins = Origins(recorder.fullest)
     events = list(_path(recorder, origins, note))
     for timeline, flows in zip(timelines, _flows(timelines), strict=True):
         events += _Chip(timeline, origins, len(timelines) > 1).events(flows)
@@ -73,7 +73,7 @@ def _span(name: str, category: str, start: int, end: int, where: Event, args: Ev
 
 
 def _path(recorder: Recorder, origins: Origins, note: str | None) -> Iterator[Event]:
-    timeline = recorder.timelines[0]
+    timeline = recorder.fullest
     where = _where(_PATH_PROCESS, 0)
     yield from _names("process", "critical path, simulated", _PATH_PROCESS)
     yield from _names("thread", "cause", _PATH_PROCESS)
@@ -167,7 +167,7 @@ class _Chip:
         names = self.origins.names(sites).tolist()
         places = self.origins.places(sites, tasks).tolist()
         texts = self.origins.texts
-        labels = self.timeline.labels
+        labels = self.origins.labels
         return [
             (texts[name], {"kernel": labels[int(task)].name, "run": task, "place": texts[place]})
             for name, place, task in zip(names, places, tasks.tolist(), strict=True)

@@ -19,7 +19,8 @@ def checked_choices(given: object) -> dict[str, KernelChoice]:
         isinstance(own, Mapping) for own in cast(Mapping[str, object], entries).values()
     ):
         raise InputError(f"choices must look like {example}")
-    return {name: _checked(name, own) for name, own in cast(GivenChoices, entries).items()}
+    checked = {str(name): _checked(name, own) for name, own in cast(GivenChoices, entries).items()}
+    return {name: choice for name, choice in checked.items() if choice != KernelChoice()}
 
 
 def _checked(name: str, given: Mapping[str, Any]) -> KernelChoice:

@@ -75,6 +75,11 @@ class Recorder:
             timeline.finish()
         self._window = Window()
 
+    @property
+    def fullest(self) -> Timeline:
+        """Host code may launch more on one chip than on another. This one has the most tasks."""
+        return max(self.timelines, key=lambda timeline: len(timeline.labels))
+
     def path_within(self, limit: int) -> Array:
         """The path with about so many single steps. The later ones are merged."""
         if len(self.path) <= limit:
@@ -121,7 +126,8 @@ class Recorder:
     def _settle(self, older: dict[int, int]) -> None:
         """Fix the path through the older batch, and drop that batch.
 
-        The paths that lead to different cores' latest entries have as a rule met by then.
+        The paths that lead to different cores' latest entries have as a rule met by then. If not,
+        the part that is fixed here leads to the latest entry so far, and the rest joins it in time.
         """
         window = self._window
         latest: list[tuple[float, int]] = []
@@ -153,4 +159,4 @@ class Recorder:
     def _extend_path(self, steps: Array) -> None:
         self.path = np.concatenate([self.path, steps])
         if len(self.path) > _MAX_STEPS:
-            self.path = merged(self.path)
+            self.path = self.path_within(_MAX_STEPS // 4)

@@ -161,8 +161,9 @@ class Timeline:
         part = (
             "" if self.is_whole.all() else ", for the first kernels and the start of each new one"
         )
+        subject = f"Chip {self.chip}" if self.chip else "This run"
         return (
-            f"This run has {self.count:,} entries, more than {self.limit:,}, so it is summarised: "
+            f"{subject} has {self.count:,} entries, more than {self.limit:,}, so it is summarised: "
             f"only the first block has single instructions{part}. Elsewhere a summary for each "
             "kernel and pipe reaches from its first instruction to its last."
         )

@@ -120,3 +120,17 @@ def test_choices_come_too_late_for_lowered_ir(from_text):
     for options in ({"choices": {"k": {"cores": 2}}}, {"reset": "schedules"}):
         with pytest.raises(sfumato.InputError, match="too late"):
             from_text(adds(0, 16640, 65536), **options)
+
+
+def test_each_kernel_that_a_limit_holds_back_is_told_so(examples):
+    program = sfumato.compile(examples / "feed_forward.mlir", dtype="f16", cores=2)
+    profile = program.profile(dims={"tokens": 256})
+    assert [advice.cause for advice in profile.advice] == ["few-cores"] * 3
+    assert [advice.options for advice in profile.try_advice()] == [{"dtype": "f16"}]
+
+
+def test_an_edit_that_outdates_a_tuning_file_leaves_it_out(tmp_path):
+    model = elementwise(4096)
+    sfumato.tune(model, trials=1, output=tmp_path / "t.json")
+    (advice,) = sfumato.compile(model, tuning=tmp_path / "t.json").profile().advice
+    assert advice.options == {"dtype": "f16"}

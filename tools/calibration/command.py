@@ -15,8 +15,8 @@ from ...errors import InputError
 from ...targets import load_target
 from ...targets.loader import constants_of, target_text
 from ...targets.validation import CALIBRATE_PREFIX
+from ..printing.summary import standard_output
 from ..progress import Status
-from ..summary import standard_output
 from . import collectives, display
 from .comparison import Comparison, compare
 from .coverage import coverage_of, print_coverage

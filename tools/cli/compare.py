@@ -27,8 +27,8 @@ def compare_command(
     """Time a model with each optimisation on and off."""
     from ...api.studies.comparing import compare
     from ..printing.comparison import print_comparison
+    from ..printing.summary import standard_output
     from ..progress import Status
-    from ..summary import standard_output
 
     files.check_outputs(json_file)
     dimensions = parse_dimensions(dims)

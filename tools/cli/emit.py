@@ -33,8 +33,8 @@ def emit_command(
     from ...api.tuning.given import parse_flags
     from ...lowering.aicore_to_ascendc.sources import expect_back_end
     from ...targets import load_target
+    from ..printing.summary import print_warnings, standard_output
     from ..progress import Status
-    from ..summary import print_warnings, standard_output
 
     sizes = parse_dimensions(dims)
     files.protect(tuning)

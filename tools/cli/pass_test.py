@@ -37,8 +37,8 @@ def pass_test_command(
     from ...api.pass_testing.judge_pass import judge_pass
     from ...api.pass_testing.judging import REFUSED
     from ..printing.pass_test import failures, print_pass_test
+    from ..printing.summary import standard_output
     from ..progress import Status
-    from ..summary import standard_output
 
     if not shared.plugin_files:
         raise InputError("name the plugin to judge, as in `--plugin my_pass.py`")

@@ -64,8 +64,8 @@ def plan_command(
     from ...api.planning.plan import plan
     from ...api.studies.cluster import local_workers
     from ..printing.plan import print_plan
+    from ..printing.summary import standard_output
     from ..progress import Status
-    from ..summary import standard_output
 
     files.check_outputs(json_file, output)
     shared.protect(model)

@@ -72,9 +72,9 @@ def sweep_command(
     from ...api.sweeping.plot import default_plot, save_plot
     from ...api.sweeping.sweep import sweep
     from ...targets import load_target
+    from ..printing.summary import standard_output
     from ..printing.sweep import print_sweep
     from ..progress import Status
-    from ..summary import standard_output
 
     files.check_outputs(output, plot)
     if plot is not None:

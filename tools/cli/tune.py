@@ -28,9 +28,9 @@ def tune_command(
     """Search tiles, buffer slots, core counts and SuperKernel options for the shortest time."""
     from ...api.studies.setup import Setup
     from ...api.tuner.tune import run_search
+    from ..printing.summary import standard_output
     from ..printing.tuning import print_tuning
     from ..progress import Status
-    from ..summary import standard_output
 
     files.check_writable(output)
     with Status() as status:

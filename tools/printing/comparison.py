@@ -2,7 +2,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ...api.studies.results import Results
-from ..summary import print_table
+from .summary import print_table
 
 
 def _amount(value: float) -> str:

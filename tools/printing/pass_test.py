@@ -2,7 +2,7 @@ from rich.console import Console
 
 from ...api.pass_testing.judging import RIGHT, SKIPPED, UNCHANGED
 from ...api.studies.results import Results, Row
-from ..summary import print_table
+from .summary import print_table
 
 _KERNELS_SHOWN = 4
 _MESSAGES_SHOWN = 3

@@ -4,7 +4,7 @@ from ...api.planning.measuring import MAX_BATCH
 from ...api.planning.plot import deployment_of
 from ...api.studies.results import Results, Row
 from ...dialects.common.diagnostics import gibibytes
-from ..summary import print_table
+from .summary import print_table
 
 _HEADINGS = (
     "batch",

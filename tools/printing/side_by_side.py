@@ -4,14 +4,14 @@ from rich.console import Console
 from rich.text import Text
 
 from ...api.profiling.side_by_side import Change, SideBySide
-from ..summary import print_table
+from .summary import print_table
 
 _SHOWN = 12
 
 
 def print_side_by_side(table: SideBySide, console: Console) -> None:
     def row(name: str, other_us: float, time_us: float, why: str) -> tuple[str, ...]:
-        return name, f"{other_us:.2f}", f"{time_us:.2f}", f"{other_us - time_us:+.2f}", why
+        return name, f"{other_us:.2f}", f"{time_us:.2f}", f"{other_us - time_us:+z.2f}", why
 
     rows = [row(x.label, x.other_us, x.time_us, x.why) for x in table.changes[:_SHOWN]]
     if rest := table.changes[_SHOWN:]:

@@ -1,4 +1,4 @@
-"""The table that `sfumato run` prints."""
+"""The summary that `sfumato run` prints, and the tables that all commands share."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..runtime.report import Report
-from ..runtime.summary import KERNEL_HEADINGS, overview, slowest_kernels
+from ...runtime.report import Report
+from ...runtime.summary import KERNEL_HEADINGS, overview, slowest_kernels
 
 if TYPE_CHECKING:
-    from ..api.verifying.verifier import Verification
+    from ...api.verifying.verifier import Verification
 
 
 def standard_output() -> Console:

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from ...api.files import Cell
 from ...api.sweeping.grid import varying
-from ..summary import print_table
+from .summary import print_table
 
 
 def print_sweep(rows: Sequence[Mapping[str, Cell]], console: Console) -> None:

@@ -5,7 +5,7 @@ from rich.console import Console
 from ...api.tuner.tune import Outcome
 from ...api.tuning.file import Tuning
 from ...runtime.summary import counted
-from ..summary import print_rows, print_table
+from .summary import print_rows, print_table
 
 
 def print_tuning(outcome: Outcome, console: Console) -> None:

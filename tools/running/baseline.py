@@ -9,7 +9,7 @@ from rich.console import Console
 from ...api.program import Result
 from ...dialects.common.elements import Array
 from ...errors import InputError
-from ..summary import print_table
+from ..printing.summary import print_table
 
 
 @dataclass(frozen=True)

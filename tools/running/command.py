@@ -21,9 +21,9 @@ from ...errors import Fault, InputError
 from ...frontends.hivm.file import HivmLaunch
 from ..printing.advice import print_advice
 from ..printing.side_by_side import print_side_by_side
+from ..printing.summary import print_summary, print_warnings, standard_output
 from ..progress import Status
 from ..shared_options import Shared
-from ..summary import print_summary, print_warnings, standard_output
 from .baseline import Against, Baseline, measure, print_against
 from .hivm import load_launch
 
@@ -83,7 +83,7 @@ def run(request: Request, outputs: Outputs) -> None:
         from ...runtime.recording.recorder import Recorder  # numba is slow to import
 
         recorder = Recorder()
-    profile = comparison = None
+    profile = untried = comparison = None
     with files.together(), Status() as status:
         launch = _hivm_launch(request, arrays)
         if launch is None:
@@ -146,6 +146,8 @@ def run(request: Request, outputs: Outputs) -> None:
             settings = RunSettings(arrays, dims, cache, request.seed, request.skew)
             profile = program.profile_of(execution.result, recorder, settings, cited)
             if outputs.tries_advice:
+                untried = profile.advice
+                saved["untried_advice"] = [x.to_dict() for x in untried if x.is_by_hand]
                 profile.try_advice(status.counting("trying advice"))
             _save_profile(outputs, Path(request.source).name, profile, other)
             saved["advice"] = [advice.to_dict() for advice in profile.advice]
@@ -159,7 +161,7 @@ def run(request: Request, outputs: Outputs) -> None:
     if table is not None:
         print_side_by_side(table, console)
     if profile is not None:
-        print_advice(profile, outputs.tries_advice, console)
+        print_advice(profile, untried, console)
         if profile.note is not None and (outputs.trace or outputs.html):
             console.print(f"\nnote: {profile.note}", markup=False)
     if tuned_dims is not None and tuned_dims != report.dims:

@@ -5,7 +5,8 @@ from functools import reduce
 from typing import Any
 
 from ...citation import as_json
-from .diagnosis import Bound
+from ..totals import path_causes
+from .diagnosis import Bound, largest_part, path_shares
 from .edits import flags_for
 from .mistakes import mistakes, most_gain_us, schedule_text
 from .narrowing import narrower_types
@@ -38,6 +39,11 @@ class Advice:
     flags: list[str] | None = None
     tried_us: float | None = None
 
+    @property
+    def is_by_hand(self) -> bool:
+        """Whether it takes a change to the model or the kernel, which `--try` cannot make."""
+        return self.options is None and self.cause != "schedule"
+
     def to_dict(self) -> dict[str, Any]:
         return as_json(vars(self))
 
@@ -61,29 +67,21 @@ def advise(subject: Subject) -> list[Advice]:
 
 
 def mending_suggestions(subject: Subject) -> list[Suggestion]:
-    """Those that name a mistake. The likeliest to matter comes first, and no edit comes twice."""
+    """Those that name a mistake. The likeliest to matter comes first."""
     found = list(switches_that_are_off(subject))
     found += [x for kernel in subject.kernels for x in mistakes(subject, kernel)]
-    found.sort(key=lambda suggestion: -suggestion.loss_us)
-    distinct = _distinct(found)
 
-    def loss_us(first: Suggestion) -> float:
-        return sum(x.loss_us for x in found if x is first or (x.edit and x.edit == first.edit))
+    def mended_us(own: Suggestion) -> float:
+        """One edit may mend several kernels."""
+        return sum(x.loss_us for x in found if x is own or (x.edit and x.edit == own.edit))
 
     floor_us = _WORTH_SAYING * subject.report.time_us
-    return sorted((x for x in distinct if loss_us(x) >= floor_us), key=lambda x: -loss_us(x))
+    worthwhile = [x for x in found if mended_us(x) >= floor_us]
+    return sorted(worthwhile, key=lambda x: (-mended_us(x), -x.loss_us))
 
 
 def lossy_suggestions(subject: Subject) -> list[Suggestion]:
-    return _distinct([x for kernel in subject.kernels for x in narrower_types(subject, kernel)])
-
-
-def _distinct(suggestions: list[Suggestion]) -> list[Suggestion]:
-    kept: list[Suggestion] = []
-    for suggestion in suggestions:
-        if suggestion.edit is None or all(x.edit != suggestion.edit for x in kept):
-            kept.append(suggestion)
-    return kept
+    return [x for kernel in subject.kernels for x in narrower_types(subject, kernel)]
 
 
 def _what_is_left(subject: Subject, kernel: Kernel) -> Suggestion:
@@ -91,8 +89,6 @@ def _what_is_left(subject: Subject, kernel: Kernel) -> Suggestion:
     finding = kernel.diagnosis.finding
     tunable = kernel.tunable
     gain_us = most_gain_us(subject, kernel)
-    if finding.bound == "hbm":
-        gain_us = min(gain_us, (1 - finding.share) * kernel.time_us)
     if tunable is None or tunable.schedule is None:
         is_generated = subject.stages.graph is not None and tunable is None
         remedy = "No option changes this kernel." if is_generated else finding.by_hand
@@ -111,8 +107,11 @@ def advice_for(subject: Subject, suggestion: Suggestion, tried_us: float | None 
     edit = suggestion.edit
     options = None if edit is None else edit.applied_to(subject.options)
     dims = {**report.dims, **(edit.dims if edit else {})}
+    remedy = suggestion.remedy
+    if edit is not None and edit.outdates_tuning(subject.options):
+        remedy += " The tuning file then no longer fits, so leave it out."
     what: dict[str, Any] = {
-        "remedy": suggestion.remedy,
+        "remedy": remedy,
         "cause": suggestion.cause,
         "max_gain_us": suggestion.max_gain_us,
         "options": options,
@@ -122,11 +121,11 @@ def advice_for(subject: Subject, suggestion: Suggestion, tried_us: float | None 
     }
     kernel = suggestion.kernel
     if kernel is None:
-        share = min(suggestion.loss_us / report.time_us, 1.0)
+        path = path_shares(path_causes(subject.recorder), report.time_us)
+        bound, share = largest_part(path)
         runs = len(report.kernels)
-        return Advice(
-            WHOLE, [], runs, report.time_us, "waiting", share, suggestion.evidence, path={}, **what
-        )
+        evidence = suggestion.evidence
+        return Advice(WHOLE, [], runs, report.time_us, bound, share, evidence, path=path, **what)
     finding = kernel.diagnosis.finding
     return Advice(
         kernel.name,

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from ....dialects import aicore
+from ....dialects.common.elements import Array
 from ....dialects.common.traversal import repeats
 from ....runtime.bottleneck import find_bottleneck
 from ....runtime.engine import codes as c
@@ -31,6 +32,15 @@ _WORTH_MENDING = 0.15
 _LARGE_SHARE = 0.35
 _FEW_TRIPS = 2
 _TRANSFERS = ("mte1", "mte2", "mte3", "fix")
+_PARTS: dict[Bound, tuple[str, ...]] = {
+    "scalar": ("s",),
+    "cube": ("m",),
+    "vector": ("v",),
+    "transfers": _TRANSFERS,
+    "latency": ("latency",),
+    "link": ("link",),
+    "waiting": ("waiting",),
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ def diagnose(run: KernelRun) -> Diagnosis:
     """A shared limit comes first, then what can be mended, then the busiest unit."""
     case = _Case(run)
     finding = case.bandwidth() or case.scalar() or case.banks() or case.one_slot()
-    finding = finding or case.requests() or max(case.kinds_of_work(), key=lambda x: x.share)
+    finding = finding or case.requests() or case.largest()
     row = run.row
     unit = "vector" if row.unit == "vector" else "cube"
     used = cores_of(row.unit, row.blocks, case.target)[unit == "vector"]
@@ -66,19 +76,19 @@ def diagnose(run: KernelRun) -> Diagnosis:
     return Diagnosis(finding, case.shares, case.bank_share(), case.idle_share(), used, maximum)
 
 
-def _shares(run: KernelRun) -> dict[str, float]:
-    """Of the run's time. If the critical path mostly passes it by, its busiest pipe stands in."""
-    row = run.row
-    on_path = float(run.path_us.sum())
-    if 2 * on_path >= row.time_us > 0:
-        whole = max(on_path, row.time_us)
-        causes = (*range(LATENCY + 1), LINK)
-        shares = {CAUSES[cause]: float(run.path_us[cause]) / whole for cause in causes}
-    else:
-        busiest = max(row.pipes, key=row.pipes.__getitem__)
-        shares = {busiest: row.pipes[busiest]}
+def path_shares(path_us: Array, whole_us: float) -> dict[str, float]:
+    """From the times by cause. All that is not a pipe, a latency or a link counts as waiting."""
+    causes = (*range(LATENCY + 1), LINK)
+    shares = {CAUSES[cause]: float(path_us[cause]) / whole_us for cause in causes}
     shares["waiting"] = 1 - sum(shares.values())
     return {name: share for name, share in shares.items() if share > 1e-9}
+
+
+def largest_part(shares: dict[str, float]) -> tuple[Bound, float]:
+    sums: dict[Bound, float] = {
+        bound: sum(shares.get(x, 0.0) for x in names) for bound, names in _PARTS.items()
+    }
+    return max(sums.items(), key=lambda entry: entry[1])
 
 
 @lru_cache(maxsize=64)
@@ -97,7 +107,15 @@ class _Case:
         self.row = run.row
         self.target = run.timeline.target
         self.cycles = max(self.target.cycles(run.row.time_us), 1.0)
-        self.shares = _shares(run)
+        on_path_us = float(run.path_us.sum())
+        if 2 * on_path_us >= run.row.time_us > 0:
+            self.whole = "the critical path"
+            self.shares = path_shares(run.path_us, max(on_path_us, run.row.time_us))
+        else:
+            # The path mostly passes this run by, so its busiest pipe stands in.
+            self.whole = "its time"
+            busiest, share = max(run.row.pipes.items(), key=lambda entry: entry[1])
+            self.shares = {busiest: share, "waiting": 1 - share}
 
     def share(self, *names: str) -> float:
         return sum(self.shares.get(name, 0.0) for name in names)
@@ -145,7 +163,7 @@ class _Case:
     def scalar(self) -> Finding | None:
         if (share := self.share("s")) < _LARGE_SHARE:
             return None
-        text = f"Scalar code and the issue of instructions are {share:.0%} of the critical path."
+        text = f"Scalar code and the issue of instructions are {share:.0%} of {self.whole}."
         return Finding("scalar", share, text, "Give each instruction more work with larger tiles.")
 
     def bank_share(self) -> float:
@@ -155,7 +173,7 @@ class _Case:
     def banks(self) -> Finding | None:
         if (share := self.bank_share()) < _WORTH_MENDING:
             return None
-        text = f"Bank conflicts in UB are {share:.0%} of the critical path."
+        text = f"Bank conflicts in UB are {share:.0%} of {self.whole}."
         by_hand = (
             "Start the two sources of an instruction an odd multiple of 256 bytes apart, put its "
             f"result in another {self.target.vector.bank_span_bytes // 1024} KiB of UB, and pad "
@@ -175,49 +193,37 @@ class _Case:
         if (share := self.idle_share()) < _WORTH_MENDING:
             return None
         text = (
-            f"Loads and work take turns: even the busiest pipe idles for {share:.0%} of the time, "
-            "and the loop's buffers have one slot."
+            f"Loads and work take turns, which costs {share:.0%} of the time, since the loop's "
+            "buffers have one slot."
         )
         by_hand = "Give the buffers two slots, with a smaller tile if there is no room."
         return Finding("no-double-buffering", share, text, by_hand)
 
-    def kinds_of_work(self) -> list[Finding]:
-        def finding(bound: Bound, names: tuple[str, ...], subject: str, by_hand: str) -> Finding:
-            share = self.share(*names)
-            return Finding(bound, share, f"{subject} {share:.0%} of the critical path.", by_hand)
-
+    def largest(self) -> Finding:
         busy = max(float(self.run.busy_cycles(c.CUBE)[c.M]), 1.0)
         useful = float(self.run.counters["cube_cycles"]) / busy
         pipe = max(_TRANSFERS, key=self.share)
-        return [
-            finding(
-                "cube",
-                ("m",),
-                f"The cube, {useful:.0%} of whose work is useful, is",
-                "Only a narrower type would help."
-                if useful >= _SATURATED
-                else "Make the tiles' sides multiples of 16, and deeper, so that less is padding.",
-            ),
-            finding("vector", ("v",), "The vector pipe is", "Use fewer vector instructions."),
-            finding(
-                "transfers",
-                _TRANSFERS,
-                f"Transfers, mostly on {pipe}, are",
-                "Use squarer tiles, so that each operand goes to L0 less often."
-                if pipe == "mte1"
-                else "Move longer rows, or reuse larger tiles.",
-            ),
-            finding(
-                "latency",
-                ("latency",),
-                "Waiting for the results of short instructions is",
+        for_cube = "Make the tiles' sides multiples of 16, and deeper, so that less is padding."
+        if useful >= _SATURATED:
+            for_cube = "Only a narrower type would help."
+        for_transfers = "Move longer rows, or reuse larger tiles."
+        if pipe == "mte1":
+            for_transfers = "Use squarer tiles, so that each operand goes to L0 less often."
+        texts: dict[Bound, tuple[str, str]] = {
+            "scalar": ("Scalar code is", "Give each instruction more work with larger tiles."),
+            "cube": (f"The cube, {useful:.0%} of whose work is useful, is", for_cube),
+            "vector": ("The vector pipe is", "Use fewer vector instructions."),
+            "transfers": (f"Transfers, mostly on {pipe}, are", for_transfers),
+            "latency": (
+                "Waiting for the results of loads and other instructions is",
                 "Use larger tiles, or keep more loads under way.",
             ),
-            finding("link", ("link",), "The links to other chips are", "Send fewer bytes."),
-            finding(
-                "waiting",
-                ("waiting",),
-                "Waiting for code, other pipes or other cores is",
-                "Join it with a neighbouring kernel.",
+            "link": ("The links to other chips are", "Send fewer bytes."),
+            "waiting": (
+                "Waiting for a launch, code or other cores is",
+                "Give it more work, or join it with a neighbouring kernel.",
             ),
-        ]
+        }
+        bound, share = largest_part(self.shares)
+        subject, by_hand = texts[bound]
+        return Finding(bound, share, f"{subject} {share:.0%} of {self.whole}.", by_hand)

@@ -32,8 +32,17 @@ class Edit:
             keywords["choices"] = _left_by_both(self.keywords["choices"], other.keywords["choices"])
         return Edit(keywords, {**self.choices, **other.choices}, {**self.dims, **other.dims})
 
+    def outdates_tuning(self, options: Mapping[str, Any]) -> bool:
+        """A tuning file is refused with options that lead to other kernels."""
+        edited = {**options, **self.keywords}
+        unfused = ["fusion" in x.get("disable", ()) for x in (options, edited)]
+        changes_kernels = not self.keywords.keys().isdisjoint(("dtype", "quantize", "cores"))
+        return bool(edited.get("tuning")) and (changes_kernels or unfused[0] != unfused[1])
+
     def applied_to(self, options: Mapping[str, Any]) -> dict[str, Any]:
         edited = {**options, **self.keywords}
+        if self.outdates_tuning(options):
+            del edited["tuning"]
         choices = checked_choices(edited.get("choices"))
         for name, choice in self.choices.items():
             choices[name] = choice.over(choices.get(name, KernelChoice()))

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 
 from ....analysis.graph.fusions import fusions_of
-from ....dialects import graph
+from ....dialects import aicore, graph
 from ....dialects.common.emitter import aligned
 from ....dialects.model import interface
 from ....passes.aicore.allocate import movable_buffers
+from ....passes.aicore.double_buffer import DoubleBufferPass
 from ....runtime.engine import codes as c
 from ...options import level_of
 from ...tuning.choices import KernelChoice
@@ -25,15 +26,17 @@ _WORTH_MENDING = 0.15
 
 
 def mistakes(subject: Subject, kernel: Kernel) -> Iterator[Suggestion]:
-    for rule in (_poor_tile, _few_cores, _one_slot, _bank_conflicts, _unaligned_rows):
-        if (found := rule(subject, kernel)) is not None:
-            yield found
+    poor_tile = _poor_tile(subject, kernel)
+    # A poor tile may be why the slots do not fit, or why its rows are unaligned.
+    rules = [_few_cores] if poor_tile else [_few_cores, _one_slot, _bank_conflicts, _unaligned_rows]
+    yield from filter(None, [poor_tile, *(rule(subject, kernel) for rule in rules)])
 
 
 def most_gain_us(subject: Subject, kernel: Kernel) -> float:
     """Its time and the waits around it, less what the cubes need for its useful work."""
     chip = subject.target.chip
     floor_us = kernel.total("cube_cycles") / chip.cube_cores / chip.clock_mhz
+    # Each run has a gap before it and one after it.
     share = min(2 * len(kernel.runs) / len(subject.report.kernels), 1.0)
     around_us = share * subject.report.between_kernels_us
     return min(max(kernel.time_us + around_us - floor_us, 0.0), subject.room_us)
@@ -72,6 +75,13 @@ def _undoing(subject: Subject, tunable: Tunable, key: str) -> tuple[str, Edit] |
         return "Drop the file's own schedules with --reset schedules.", Edit(
             {"reset": ["schedules"]}
         )
+    if key == "slots" and not any(
+        entry.startswith(f"{tunable.name}=")
+        for step in subject.stages.steps
+        if step.name == DoubleBufferPass.name
+        for entry in vars(step)["slots"]
+    ):
+        return None
     return own_passes_left_out(subject)
 
 
@@ -127,14 +137,26 @@ def _more_cores(subject: Subject, kernel: Kernel) -> tuple[str, Edit | None]:
     diagnosis = kernel.diagnosis
     limit = subject.options.get("cores")
     chip = subject.target.chip
-    if limit and diagnosis.used_cores * chip.cube_cores >= limit * diagnosis.max_cores / 2:
+    source = subject.recipe and subject.recipe.source
+    stored = source and interface.integer_of(source.attributes.get(interface.CORES))
+    # The limit holds it back only if it uses most of the cores that it may.
+    allowed = (limit or stored or chip.cube_cores) * diagnosis.max_cores / chip.cube_cores
+    is_held_back = allowed / 2 <= diagnosis.used_cores and allowed < diagnosis.max_cores
+    if is_held_back and limit and not stored:
         return "Leave --cores out.", Edit({"cores": None})
+    if is_held_back and subject.stages.graph is not None:
+        remedy = f"Its file limits the cores, so give --cores {chip.cube_cores}."
+        return remedy, Edit({"cores": chip.cube_cores})
+    if is_held_back:
+        return "Compile it again from its source, without --cores.", None
     if tunable is None:
-        return "", None
-    if tunable.cores < diagnosis.max_cores and not limit and subject.stages.graph is not None:
-        return f"Its file limits the cores, so give --cores {chip.cube_cores}.", Edit(
-            {"cores": chip.cube_cores}
+        # Only its author knows whether an aicore kernel is right on any number of blocks.
+        asks = any(isinstance(op, aicore.BlockCountOp) for op in kernel.typical.op.walk())
+        has_work = (
+            diagnosis.finding.bound != "waiting" and 2 * diagnosis.used_cores <= diagnosis.max_cores
         )
+        is_given = subject.stages.tile is None
+        return "Launch it on more blocks." if asks and has_work and is_given else "", None
     schedule: graph.Schedule | None = tunable.schedule
     if schedule is not None:
         is_limited = schedule.cores == diagnosis.used_cores
@@ -203,7 +225,8 @@ def _unaligned_rows(subject: Subject, kernel: Kernel) -> Suggestion | None:
     undoing = tunable and _undoing(subject, tunable, "tile")
     if padded := _padded_dimensions(subject):
         sizes = " ".join(f"--dim {name}={size}" for name, size in padded.items())
-        remedy, edit = f"Pad the rows of the inputs, as {sizes} does.", Edit(dims=padded)
+        remedy, edit = f"Pad the inputs' rows, as {sizes} does.", Edit(dims=padded)
+        remedy += " You must choose padding that leaves your results alone."
     elif tunable and undoing and tunable.tile != tunable.preferred:
         remedy, edit = undoing
     gain_us = most_gain_us(subject, kernel) if edit is None else subject.room_us

@@ -30,6 +30,28 @@ def switches_that_are_off(subject: Subject) -> Iterator[Suggestion]:
             yield Suggestion("switch-off", None, evidence, remedy, edit, loss_us, subject.room_us)
 
 
+def cheaper_launches(subject: Subject) -> Iterator[Suggestion]:
+    """Guesses for a program that is mostly launched, which are made only if they can be timed."""
+    report = subject.report
+    time_us = float(path_causes(subject.recorder)[LAUNCH])
+    options = subject.options
+    if subject.stages.graph is None or "pipeline" in options:
+        return
+    if not subject.kernels or 3 * time_us < report.time_us:
+        return
+    evidence = f"Launches take {time_us:.2f} us."
+
+    def guess(remedy: str, **keywords: object) -> Suggestion:
+        return Suggestion("schedule", None, evidence, remedy, Edit(keywords), 0.0, subject.room_us)
+
+    if report.launches < len(report.kernels):
+        disabled = sorted([*options.get("disable", ()), "superkernel"])
+        yield guess("Launch each kernel alone, with --disable superkernel.", disable=disabled)
+    used = max(x.diagnosis.used_cores / x.diagnosis.max_cores for x in subject.kernels)
+    if cores := int(used * subject.target.chip.cube_cores / 2):
+        yield guess(f"Start fewer cores, with --cores {cores}.", cores=cores)
+
+
 def _is_off(subject: Subject, name: str) -> bool:
     """A pipeline of the user's own has a switch off if it has none of that switch's passes."""
     if name in subject.options.get("disable", ()):
@@ -56,20 +78,16 @@ def _undoing(subject: Subject, name: str) -> tuple[str, Edit] | None:
 def own_passes_left_out(subject: Subject) -> tuple[str, Edit] | None:
     if "pipeline" in subject.options:
         return "Use the default pipeline.", Edit({"pipeline": None})
-    if "plugins" in subject.options:
+    if subject.recipe is not None and subject.recipe.has_optional_plugins:
         return "Leave --plugin out.", Edit({"plugins": None})
     return None
 
 
 def _one_slot(subject: Subject, remedy: str, edit: Edit) -> Iterator[Suggestion]:
-    losses = {
-        kernel.name: kernel.diagnosis.idle_share * kernel.time_us for kernel in subject.kernels
-    }
-    if any(losses.values()):
-        worst = max(subject.kernels, key=lambda kernel: losses[kernel.name])
-        evidence = "The switch double-buffer is off, so each buffer has one slot."
-        loss_us = sum(losses.values())
-        yield Suggestion("one-slot", worst, evidence, remedy, edit, loss_us, subject.room_us)
+    evidence = "The switch double-buffer is off."
+    for kernel in subject.kernels:
+        if loss_us := kernel.diagnosis.idle_share * kernel.time_us:
+            yield Suggestion("one-slot", kernel, evidence, remedy, edit, loss_us, subject.room_us)
 
 
 def _loss_without(subject: Subject, name: str) -> tuple[float, str]:
@@ -84,6 +102,7 @@ def _loss_without(subject: Subject, name: str) -> tuple[float, str]:
     if name in ("fusion", "join-matmuls", "kernel-forms"):
         matmuls = sum(row.macs > 0 for row in report.kernels)
         has_work = {"fusion": runs > 1, "join-matmuls": matmuls > 1}.get(name, runs > 1)
+        # The other two change only a few kinds of kernel, so they rank lower.
         weight = 1 if name == "fusion" else 1 / 4
         evidence = f"{runs} kernels move {report.gm_bytes / 1e6:.1f} MB"
         return subject.room_us * weight * has_work, evidence

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from xdsl.dialects.builtin import ModuleOp
 
 from ....errors import Fault, InputError
+from ....passes.aicore.double_buffer import DoubleBufferPass
 from ...recipe import Recipe
 from ...tuning.choices import KernelChoice, first_choosing_pass
 from ...tuning.scoring import family_times, fits, kernels_alone
@@ -17,6 +18,7 @@ from .edits import Edit, choose_flag
 from .mistakes import most_gain_us, schedule_text
 from .subject import Kernel, Subject
 from .suggestion import Suggestion
+from .switches import cheaper_launches
 
 _MAX_MENDS = 4
 _ROUNDS = 6
@@ -39,18 +41,27 @@ def try_advice(
     """In the order of `advise`: mends, schedules, all of those together, and narrower types."""
     if subject.recipe is None:
         raise InputError("advice can be tried only on a program that `compile` has made")
-    mends = [x for x in mending_suggestions(subject) if x.edit is not None][:_MAX_MENDS]
-    lossy = lossy_suggestions(subject)
-    planned = len(mends) + _ROUNDS + _MAX_SCHEDULES + 1 + len(lossy)
+    mends = _with_distinct_edits(mending_suggestions(subject))[:_MAX_MENDS]
+    lossy = _with_distinct_edits(lossy_suggestions(subject))
+    smaller = list(cheaper_launches(subject))
+    planned = len(mends) + len(smaller) + _ROUNDS + _MAX_SCHEDULES + 1 + len(lossy)
     trials = _Trials(subject, subject.recipe, settings, planned, on_progress)
 
     kept = trials.gaining(mends)
     # Schedules next to a mistake are not worth a search. The user tries again once it is mended.
     if not kept:
-        kept = trials.gaining(trials.better_schedules()[:_MAX_SCHEDULES])
+        kept = trials.gaining([*trials.better_schedules()[:_MAX_SCHEDULES], *smaller])
     kept += trials.together(kept)
     kept += trials.gaining(lossy)
     return [advice_for(subject, tried.suggestion, tried.time_us) for tried in kept]
+
+
+def _with_distinct_edits(suggestions: Sequence[Suggestion]) -> list[Suggestion]:
+    kept: list[Suggestion] = []
+    for suggestion in suggestions:
+        if suggestion.edit is not None and all(x.edit != suggestion.edit for x in kept):
+            kept.append(suggestion)
+    return kept
 
 
 class _Trials:
@@ -205,7 +216,11 @@ class _Trials:
         return {} if fused is None else kernels_alone(fused)
 
     def _fits(self, name: str, choice: KernelChoice) -> bool:
-        steps = self.subject.stages.steps
+        # The user's slots name kernels that are not there when one is compiled alone.
+        steps = [
+            DoubleBufferPass() if step.name == DoubleBufferPass.name else step
+            for step in self.subject.stages.steps
+        ]
         alone = self._alone.get(name)
         return alone is None or fits(alone, steps[first_choosing_pass(steps) :], choice)
 

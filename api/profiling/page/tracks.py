@@ -31,7 +31,7 @@ def kinds_of_chips(timelines: Sequence[Timeline]) -> list[list[int]]:
 
 
 def timeline_data(recorder: Recorder) -> dict[str, Any]:
-    first = recorder.timelines[0]
+    first = recorder.fullest
     origins = Origins(first)
     kinds = kinds_of_chips(recorder.timelines)
     tracks: list[dict[str, Any]] = []

@@ -80,15 +80,20 @@ function addRun(parent, run) {
     parent,
     `${stretch(run.start_us, run.time_us)}, on ${counted(run.blocks, `${run.unit} block`)}.`,
   );
-  element("p", parent, `${run.layer}: ${micros(run.path_us)} on the critical path.`, {
-    className: "quiet",
-  });
+  element(
+    "p",
+    parent,
+    `The critical path spends ${micros(run.path_us)} in it. Layer: ${run.layer}.`,
+    {
+      className: "quiet",
+    },
+  );
   if (run.bound) {
     element("h3", parent, `Bound: ${run.bound}`);
     element("p", parent, run.finding, { id: "finding" });
   }
   for (const advice of data.advice.filter(({ kernel }) => kernel === run.name)) {
-    element("p", parent, `${advice.remedy} Gain of all its runs: ${gainOf(advice)}.`);
+    element("p", parent, `${advice.remedy} Gain: ${gainOf(advice)}.`);
   }
   const schedule = listings.get(run.symbol)?.schedule;
   if (schedule) {

@@ -24,7 +24,8 @@ export function select(run) {
   if (!run) return;
   state.selected = run;
   announce("selection");
-  if (run.start_us > state.to || run.start_us + run.time_us < state.from) fitSelected();
+  const isOutOfView = run.start_us > state.to || run.start_us + run.time_us < state.from;
+  if (run.unit && isOutOfView) fitSelected();
   else announce("view");
 }
 

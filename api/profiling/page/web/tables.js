@@ -72,7 +72,7 @@ export function adviceTable(panel) {
   makeTable(panel, "advice", columns, data.advice, {
     runOf: (advice) => longestOf(runsNamed(advice.kernel)),
     holds: (advice, run) => advice.kernel === run.name,
-    wordsOf: (advice) => [advice.kernel, ...advice.nodes],
+    wordsOf: (advice) => [advice.kernel, ...wordsOfRuns(runsNamed(advice.kernel))],
   });
 }
 
@@ -96,7 +96,7 @@ export function besideTable(panel) {
     runOf: (change) => (isBetween(change) ? between : longestOf(change.kernels.flatMap(runsNamed))),
     holds: (change, run) =>
       run === between ? isBetween(change) : change.kernels.includes(run.name),
-    wordsOf: (change) => [change.label],
+    wordsOf: (change) => [change.label, ...wordsOfRuns(change.kernels.flatMap(runsNamed))],
   });
 }
 
