@@ -21,6 +21,10 @@ from ....dialects.model import tensor_type
 from ....targets import Target
 
 _TRIAL_SIZES = 1, 64, 256
+_DOUBT = 0.05
+"""Vector kernels apart must win by this share. On large tensors, the wait between them is nothing
+beside the estimate's error. And a cut for a small gain costs the fusions that would have followed.
+"""
 
 
 class Part(NamedTuple):
@@ -76,10 +80,12 @@ class GroupPlanner:
         kernels = apart()
         named += [extent for plan in kernels for space, _ in plan for extent in space.extents]
 
+        doubt = _DOUBT if all(space.dot is None for space, _ in joined) else 0.0
+
         def costs(dimensions: Dimensions) -> list[float]:
             plans = joined, *kernels
             one, *several = (self.cycles(x, dimensions) + self.boundary_cycles for x in plans)
-            return [one, sum(several)]
+            return [one * (1 - doubt), sum(several)]
 
         return least_regret(costs, trial_dimensions(named, _TRIAL_SIZES)) == 1
 
