@@ -47,7 +47,16 @@ def kernel_cycles(
     cores = min(max(pieces, 1), cubes * target.chip.vector_cores_per_cube)
     # Only from a core's second tile on do the pipes overlap.
     alone = min(counts.tiles / cores, 1)
-    return alone * sum(pipes) + (counts.tiles / cores - alone) * max(pipes)
+    on_cores = alone * sum(pipes) + (counts.tiles / cores - alone) * max(pipes)
+    return max(on_cores, _hbm_cycles(target, counts))
+
+
+def _hbm_cycles(target: Target, counts: TileCounts) -> float:
+    """For the bytes that L2 cannot hold. All cores share HBM, so more of them do not help."""
+    transfers = [*counts.loads(), *counts.stores()]
+    moved_bytes = counts.tiles * sum(x.runs * x.run_bytes for x in transfers)
+    rate = target.bytes_per_cycle(target.bandwidth.hbm_read_gb_per_s)
+    return max(moved_bytes - target.memory.l2_bytes, 0) / rate
 
 
 def _arithmetic_cycles(target: Target, counts: TileCounts, nodes: Iterable[int]) -> float:
