@@ -19,10 +19,10 @@ simulator: $(READY)
 	$(BIN)/sfumato run examples/bias_gelu.mlir --dim rows=1 > /dev/null
 
 test: simulator
-	$(BIN)/pytest -q -n auto -m "not slow"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-all: simulator $(TRITON) $(TORCH) $(UPSTREAM)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 	PYTHONPATH=$(UPSTREAM) $(BIN)/pytest -q -n auto -m "not slow" tests/frontends/triton tests/api/test_simulate.py
 
 # Without these, `make test` skips the tests that need Triton or PyTorch.

@@ -191,6 +191,7 @@ def test_the_wheel_the_keys_and_the_dark_theme(opened, minilm):
     assert (text > 200, ground < 40) == (True, True)
 
 
+@pytest.mark.slow
 def test_two_chips_beside_one(opened, tmp_path):
     config = families.CONFIGS["qwen3_moe"]
     model = families.save_checkpoint(tmp_path / "m", config, families.random_tensors(config))

@@ -241,6 +241,7 @@ def test_a_step_of_a_language_model_is_explained(tmp_path, name, chips):
     assert ("link" in profile.critical_path) == (chips > 1)
 
 
+@pytest.mark.slow
 def test_an_arrow_leads_from_one_chip_to_another(tmp_path):
     model = families.save_checkpoint(
         tmp_path / "m", config := families.CONFIGS["qwen3_moe"], families.random_tensors(config)

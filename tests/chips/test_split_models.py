@@ -26,7 +26,7 @@ def checkpoint(folder, name):
 
 @pytest.mark.parametrize(("chips", "tp"), [(2, 2), (4, 1), (4, 4), (8, 2), (8, 8)])
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_moe", "deepseek_v3"])
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 def test_several_chips_give_the_logits_of_one(tmp_path, name, chips, tp):
     model = sfumato.load(checkpoint(tmp_path, name))
     expected = sfumato.compile(model).run({"input_ids": IDS}, check=False).outputs
@@ -78,6 +78,7 @@ def test_generation_keeps_each_chips_cache(tmp_path, tp):
         assert found.token_ids == ids[len(prompt) :]
 
 
+@pytest.mark.slow
 def test_a_split_program_is_saved_whole(tmp_path):
     config, tensors = llamas.write_checkpoint(tmp_path)
     sfumato.compile(tmp_path, chips=2).save(tmp_path / "saved.mlir")

@@ -66,6 +66,7 @@ def test_a_plan_agrees_with_run(config, command, run, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_best_row_meets_the_limit(config):
     options = {"target": SMALL_CHIP, "batch": [1, 64], "dtype": "f16", "quantize": [None, "w8a16"]}
     free = pd.DataFrame(sfumato.plan(config, 16, 8, **options))

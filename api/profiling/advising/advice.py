@@ -89,17 +89,22 @@ def _what_is_left(subject: Subject, kernel: Kernel) -> Suggestion:
     finding = kernel.diagnosis.finding
     tunable = kernel.tunable
     gain_us = most_gain_us(subject, kernel)
+
+    def suggestion(cause: Cause, evidence: str, remedy: str) -> Suggestion:
+        remedy = f"{remedy} {finding.in_target}".strip()
+        return Suggestion(cause, kernel, evidence, remedy, None, 0.0, gain_us)
+
+    if tunable is None and subject.stages.graph is not None:
+        return suggestion("none", "", "No option changes this kernel.")
     if tunable is None or tunable.schedule is None:
-        is_generated = subject.stages.graph is not None and tunable is None
-        remedy = "No option changes this kernel." if is_generated else finding.by_hand
-        return Suggestion("none", kernel, "", remedy, None, 0.0, gain_us)
+        return suggestion("none", "", finding.by_hand)
     evidence = schedule_text(kernel)
     if subject.is_tuned:
-        return Suggestion("none", kernel, evidence, "It is tuned already.", None, 0.0, gain_us)
+        return suggestion("none", evidence, "It is tuned already.")
     remedy = "--try times the schedules next to this one."
     if subject.report.chips == 1:
         remedy += " `sfumato tune` searches further, and writes a file for --tuning."
-    return Suggestion("schedule", kernel, evidence, remedy, None, 0.0, gain_us)
+    return suggestion("schedule", evidence, remedy)
 
 
 def advice_for(subject: Subject, suggestion: Suggestion, tried_us: float | None = None) -> Advice:

@@ -50,6 +50,8 @@ class Finding:
     text: str
     by_hand: str
     """What the author of a kernel would change."""
+    in_target: str = ""
+    """What a designer of the chip would."""
 
 
 @dataclass(frozen=True)
@@ -155,10 +157,11 @@ class _Case:
         constants = " or ".join(f"transfer.{kind}_requests_in_flight" for kind in kinds)
         text = (
             f"Loads wait with all their requests in flight for {share:.0%} of the time, while "
-            f"HBM is busy for only {self.busy_share('hbm_cycles'):.0%}. In the target, that "
-            f"depends on {constants}."
+            f"HBM is busy for only {self.busy_share('hbm_cycles'):.0%}."
         )
-        return Finding("requests-in-flight", share, text, "Load longer rows, or fewer bytes.")
+        by_hand = "Load longer rows, or fewer bytes."
+        in_target = f"In the target, raise {constants}."
+        return Finding("requests-in-flight", share, text, by_hand, in_target)
 
     def scalar(self) -> Finding | None:
         if (share := self.share("s")) < _LARGE_SHARE:

@@ -197,6 +197,7 @@ def test_indices_that_are_cached_and_also_an_output(trip_of):
     assert any(name == "LoadCached" for name, _ in lines_of(trip.work))
 
 
+@pytest.mark.slow
 def test_each_core_preloads_its_own_copy(trip_of, tmp_path):
     trip = trip_of(example("feed_forward", tmp_path))
     trip.check({"tokens": 300})
