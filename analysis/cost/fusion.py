@@ -52,11 +52,10 @@ def kernel_cycles(
 
 
 def _hbm_cycles(target: Target, counts: TileCounts) -> float:
-    """For the bytes that L2 cannot hold. All cores share HBM, so more of them do not help."""
-    transfers = [*counts.loads(), *counts.stores()]
-    moved_bytes = counts.tiles * sum(x.runs * x.run_bytes for x in transfers)
-    rate = target.bytes_per_cycle(target.bandwidth.hbm_read_gb_per_s)
-    return max(moved_bytes - target.memory.l2_bytes, 0) / rate
+    """For the tensors that L2 cannot hold. All cores share HBM, so more of them do not help."""
+    moved = [counts.tiles * x.runs * x.run_bytes for x in (*counts.loads(), *counts.stores())]
+    missing_bytes = sum(size for size in moved if size > target.memory.l2_bytes)
+    return missing_bytes / target.bytes_per_cycle(target.bandwidth.hbm_read_gb_per_s)
 
 
 def _arithmetic_cycles(target: Target, counts: TileCounts, nodes: Iterable[int]) -> float:
