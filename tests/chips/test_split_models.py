@@ -126,7 +126,7 @@ def test_compare_takes_chips(run, examples):
         ("deepseek-v2-lite --chips 6", r"6 chips cannot share 64 experts evenly\n.*--chips 4"),
         pytest.param(
             "llama-3-70b --chips 2",
-            r"\(66\.7 GiB\) of global memory on each of 2 chips.*\n.*--chips 4 --tp 4 \(34",
+            r"66\.7 GiB of global memory on each of 2 chips.*\n.*--chips 4 --tp 4 \(34",
             marks=pytest.mark.slow,
         ),
     ],

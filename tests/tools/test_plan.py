@@ -89,7 +89,7 @@ def test_splits_are_listed_and_one_that_is_refused_says_why(config):
         (3, 1, True),
         (3, 3, False),
     ]
-    assert "head" in rows[-1]["error"]
+    assert "--tp 3 does not divide" in rows[-1]["error"]
     expected = sfumato.compile(config, chips=2, tp=1).time({"batch": 4, "seq": 1, "past": 19})
     assert rows[0]["time_per_token_us"] == expected.time_us
 

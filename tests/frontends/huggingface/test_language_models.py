@@ -131,7 +131,7 @@ def test_a_config_alone_is_timed_for_any_sizes(tmp_path):
         program.time({"batch": 1, "seq": 1, "past": 1024})
     with pytest.raises(sfumato.InputError, match=r"no size was given for seq; add --dim seq=N$"):
         program.time({"batch": 1})
-    with pytest.raises(sfumato.InputError, match=r"needs \d+ bytes of global memory"):
+    with pytest.raises(sfumato.InputError, match=r"needs [\d.]+ GiB of global memory"):
         program.time({"batch": 10**6, "seq": 1, "past": 1000})
     with pytest.raises(sfumato.InputError, match=r"no model.safetensors.*--time-only"):
         sfumato.generate(tmp_path, [1])
