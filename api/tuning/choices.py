@@ -11,6 +11,10 @@ from ...lowering import GraphToTilePass
 from ...passes import CodeReplicationPass, DoubleBufferPass
 
 
+def tile_text(tile: Sequence[int]) -> str:
+    return "x".join(map(str, tile))
+
+
 @dataclass(frozen=True)
 class KernelChoice:
     """What is None stays with the compiler."""
@@ -20,7 +24,7 @@ class KernelChoice:
     slots: int | None = None
 
     def __str__(self) -> str:
-        parts = {"tile": self.tile and "x".join(map(str, self.tile)), "cores": self.cores}
+        parts = {"tile": self.tile and tile_text(self.tile), "cores": self.cores}
         parts["slots"] = self.slots
         return ", ".join(f"{name} {value}" for name, value in parts.items() if value)
 
@@ -46,7 +50,7 @@ class Choices:
         edited = [self._applied_to(step) for step in steps]
         chosen = sorted(self.kernels.items())
         setting = passes.SetSchedulesPass(
-            tiles=tuple(f"{name}={'x'.join(map(str, x.tile))}" for name, x in chosen if x.tile),
+            tiles=tuple(f"{name}={tile_text(x.tile)}" for name, x in chosen if x.tile),
             cores=tuple(f"{name}={x.cores}" for name, x in chosen if x.cores),
         )
         position = first_choosing_pass(steps)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any, cast
 
 from ...errors import InputError
-from .choices import KernelChoice
+from .choices import KernelChoice, tile_text
 
 GivenChoices = Mapping[str, Mapping[str, Any]]
 """By kernel, as under `best.kernels` in a tuning file."""
@@ -64,7 +64,6 @@ def parse_flags(entries: Iterable[str]) -> dict[str, dict[str, Any]]:
 def flag_text(name: str, choice: Mapping[str, Any]) -> str:
     """The other way round."""
     settings = (
-        f"{key}={'x'.join(map(str, value)) if key == 'tile' else value}"
-        for key, value in choice.items()
+        f"{key}={tile_text(value) if key == 'tile' else value}" for key, value in choice.items()
     )
     return f"{name}:{','.join(settings)}"

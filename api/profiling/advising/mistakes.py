@@ -11,7 +11,7 @@ from ....passes.aicore.allocate import movable_buffers
 from ....passes.aicore.double_buffer import DoubleBufferPass
 from ....runtime.engine import codes as c
 from ...options import level_of
-from ...tuning.choices import KernelChoice
+from ...tuning.choices import KernelChoice, tile_text
 from ...tuning.tunables import Tunable
 from .edits import Edit, choose_flag
 from .subject import Kernel, Subject
@@ -40,10 +40,6 @@ def most_gain_us(subject: Subject, kernel: Kernel) -> float:
     share = min(2 * len(kernel.runs) / len(subject.report.kernels), 1.0)
     around_us = share * subject.report.between_kernels_us
     return min(max(kernel.time_us + around_us - floor_us, 0.0), subject.room_us)
-
-
-def tile_text(tile: tuple[int, ...]) -> str:
-    return "x".join(map(str, tile))
 
 
 def schedule_text(kernel: Kernel) -> str:
@@ -85,8 +81,9 @@ def _undoing(subject: Subject, tunable: Tunable, key: str) -> tuple[str, Edit] |
     return own_passes_left_out(subject)
 
 
-def _gain_of(subject: Subject, kernel: Kernel, edit: Edit) -> float:
-    is_for_all = bool(edit.keywords.keys() - {"choices"})
+def _gain_of(subject: Subject, kernel: Kernel, edit: Edit | None) -> float:
+    """The ceiling is the whole program's if the edit changes more than this kernel's choices."""
+    is_for_all = edit is not None and bool(edit.keywords.keys() - {"choices"})
     return subject.room_us if is_for_all else most_gain_us(subject, kernel)
 
 
@@ -127,7 +124,7 @@ def _few_cores(subject: Subject, kernel: Kernel) -> Suggestion | None:
         return None
     evidence = f"It uses too few cores: {used} of {maximum}."
     loss_us = kernel.time_us * (1 - used / maximum)
-    gain_us = most_gain_us(subject, kernel) if edit is None else _gain_of(subject, kernel, edit)
+    gain_us = _gain_of(subject, kernel, edit)
     return Suggestion("few-cores", kernel, evidence, remedy, edit, loss_us, gain_us)
 
 
@@ -156,7 +153,9 @@ def _more_cores(subject: Subject, kernel: Kernel) -> tuple[str, Edit | None]:
             diagnosis.finding.bound != "waiting" and 2 * diagnosis.used_cores <= diagnosis.max_cores
         )
         is_given = subject.stages.tile is None
-        return "Launch it on more blocks." if asks and has_work and is_given else "", None
+        if asks and has_work and is_given:
+            return "Launch it on more blocks.", None
+        return "", None
     schedule: graph.Schedule | None = tunable.schedule
     if schedule is not None:
         is_limited = schedule.cores == diagnosis.used_cores
@@ -190,7 +189,7 @@ def _one_slot(subject: Subject, kernel: Kernel) -> Suggestion | None:
         edit = Edit(choices={tunable.name: choice})
     else:
         remedy, edit = "Give the loop's buffers two slots, with an aicore.rotate.", None
-    gain_us = most_gain_us(subject, kernel) if edit is None else _gain_of(subject, kernel, edit)
+    gain_us = _gain_of(subject, kernel, edit)
     return Suggestion("one-slot", kernel, evidence, remedy, edit, share * kernel.time_us, gain_us)
 
 
@@ -206,7 +205,7 @@ def _bank_conflicts(subject: Subject, kernel: Kernel) -> Suggestion | None:
         remedy = f"Let the allocator place its buffers, with --reset addresses. By hand: {remedy}"
         edit = Edit({"reset": ["addresses"]})
     loss_us = diagnosis.bank_share * kernel.time_us
-    gain_us = most_gain_us(subject, kernel) if edit is None else subject.room_us
+    gain_us = _gain_of(subject, kernel, edit)
     return Suggestion("bank-conflicts", kernel, "", remedy, edit, loss_us, gain_us)
 
 
