@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .frontends.huggingface.experts import Mixture
     from .frontends.load import load, parse
     from .frontends.loaded import Model
-    from .runtime.report import KernelReport, Report
+    from .runtime.reports.report import KernelReport, Report
 
 __all__ = [
     "Advice",
@@ -78,8 +78,8 @@ _HOMES = {
     "Mixture": "frontends.huggingface.experts",
     "load": "frontends.load",
     "Model": "frontends.loaded",
-    "KernelReport": "runtime.report",
-    "Report": "runtime.report",
+    "KernelReport": "runtime.reports.report",
+    "Report": "runtime.reports.report",
     "compile": "api.compiler",
     "Program": "api.program",
     "Profile": "api.profiling.profile",

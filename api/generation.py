@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..frontends.huggingface.checkpoint import Checkpoint
 from ..frontends.load import load_checkpoint
 from ..frontends.loaded import Model
-from ..runtime.report import Report
+from ..runtime.reports.report import Report
 from .compiler import compile
 from .decoding import Batch, blocks_for, replicas_of
 from .plugins import Plugins

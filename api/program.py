@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ..frontends.huggingface.checkpoint import Checkpoint
     from ..runtime.executable import Executable
     from ..runtime.recording.recorder import Recorder
-    from ..runtime.report import Report
+    from ..runtime.reports.report import Report
     from .recipe import Recipe
     from .specialising import Specialiser
     from .verifying.verifier import Verification
@@ -40,7 +40,7 @@ class Result:
     report: Report
 
     def _repr_html_(self) -> str:
-        from ..runtime.summary import report_html
+        from ..runtime.reports.summary import report_html
 
         return report_html(self.report)
 
@@ -208,7 +208,7 @@ class Program:
         A router's choices always come from `seed`, and `skew` makes some experts more popular.
         With `extrapolate`, only a few of the repeated layers are simulated.
         """
-        from ..runtime.routing import Routing
+        from ..runtime.time_only.routing import Routing
 
         routing = Routing(seed, skew)
         if extrapolate and recorder is not None:
@@ -254,7 +254,7 @@ class Program:
     def random_inputs(
         self, dims: Mapping[str, int] | None = None, seed: int = 0
     ) -> dict[str, Array]:
-        from ..runtime.seeded import seeded_inputs
+        from ..runtime.time_only.seeded import seeded_inputs
 
         self._expect_settled(takes_dims=True)
         # A size of 0, or one of 1 that broadcasts, may be valid only in a program for that run.
@@ -308,7 +308,7 @@ class Session:
     """
 
     def __init__(self, executable: Executable, check: bool):
-        from ..runtime.device import Device
+        from ..runtime.state.device import Device
 
         self._executable = executable
         self._check = check

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import sfumato
 from sfumato.frontends.huggingface.repository import download
-from sfumato.runtime import chip
+from sfumato.runtime.state import chip
 
 DIMS = {"batch_size": 1, "sequence_length": 128}
 ROUNDS = 9

@@ -10,9 +10,9 @@ from ..dialects.common.elements import Array
 from ..dialects.common.value_names import name_of
 from .engine import codes as c
 from .engine.records import Capture
-from .global_memory import GlobalMemory, host_address
-from .host import Schedule, Tensor
-from .tasks import Task
+from .program.host import Schedule, Tensor
+from .program.tasks import Task
+from .state.global_memory import GlobalMemory, host_address
 
 
 @dataclass(frozen=True)

@@ -14,24 +14,24 @@ from ..dialects.model import binding, interface
 from ..dialects.model.layout import Layout, shared_dimensions
 from ..dialects.model.memory import MemoryReport
 from ..targets import Target
-from . import chip
-from .accuracy import describe_accuracy
 from .captures import Captures
-from .decode import decode
-from .device import Device, KeptOnChip
-from .global_memory import GlobalMemory, Windows, room_for
-from .host import Schedule, Tensor
-from .links import Links
-from .loading import Loader
-from .overflows import float_overflow_warnings, input_overflow_warnings
-from .race_check import RaceCheck
+from .checks.overflows import float_overflow_warnings, input_overflow_warnings
+from .checks.race_check import RaceCheck
+from .program.decode import decode
+from .program.host import Schedule, Tensor
+from .program.loading import Loader
+from .program.tasks import list_tasks
 from .recording.recorder import Recorder
-from .report import Report
 from .reporting import make_report
-from .routing import Routing
+from .reports.accuracy import describe_accuracy
+from .reports.report import Report
 from .simulation import OnProgress, Simulation
-from .tasks import list_tasks
-from .timing_run import TimingRun
+from .state import chip
+from .state.device import Device, KeptOnChip
+from .state.global_memory import GlobalMemory, Windows, room_for
+from .state.links import Links
+from .time_only.routing import Routing
+from .time_only.timing_run import TimingRun
 from .together import run_together
 
 CACHE_STATES = ("cold", "warm")

@@ -9,13 +9,13 @@ from xdsl.dialects import func
 from ..dialects import aicore, model
 from ..dialects.aicore.streams import ON_HOST
 from ..targets.loader import digest_of_constants
-from .bottleneck import find_bottleneck
-from .bounds import hbm_bound_us, needed_work
 from .engine import codes as c
-from .host import Schedule
-from .links import busiest_link_us, exposed_cycles
-from .report import Report, TaskLabel, busy_shares, kernel_rows
+from .program.host import Schedule
+from .reports.bottleneck import find_bottleneck
+from .reports.bounds import hbm_bound_us, needed_work
+from .reports.report import Report, TaskLabel, busy_shares, kernel_rows
 from .simulation import Simulation
+from .state.links import busiest_link_us, exposed_cycles
 
 
 @dataclass(frozen=True)

@@ -10,25 +10,25 @@ from ..dialects.aicore.capacity import check_blocks
 from ..dialects.aicore.streams import ON_HOST
 from ..dialects.common.elements import Array
 from ..targets import Target
-from . import chip
 from .captures import Captures
-from .decode import UNITS, Code
+from .checks.faults import FaultWriter
+from .checks.long_runs import LoopWatch
+from .checks.overflows import integer_overflow
+from .checks.race_check import RaceCheck
 from .engine import codes as c
 from .engine.jit import bound
 from .engine.records import Capture
 from .engine.timing.icache import LAUNCHED
 from .engine.timing.sequencer import run_launch
 from .engine.values.execution import execute_trace
-from .faults import FaultWriter
-from .global_memory import GlobalMemory
-from .host import Launch, Schedule, Tensor
-from .links import Links
-from .long_runs import LoopWatch
-from .overflows import integer_overflow
-from .race_check import RaceCheck
+from .program.decode import UNITS, Code
+from .program.host import Launch, Schedule, Tensor
+from .program.tasks import Task
 from .recording.recorder import Recorder
-from .report import cores_of
-from .tasks import Task
+from .reports.report import cores_of
+from .state import chip
+from .state.global_memory import GlobalMemory
+from .state.links import Links
 
 _STEPS_BETWEEN_PAUSES = 10**6
 _STEPS_BETWEEN_WATCHES = 2 * 10**7

@@ -8,8 +8,8 @@ import math
 from collections.abc import Sequence
 
 from ..dialects.common.diagnostics import Fault
-from .faults import peer_deadlock
-from .host import Schedule
+from .checks.faults import peer_deadlock
+from .program.host import Schedule
 from .simulation import Simulation
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from ..api.generation import Generation, Listener, generate
 from ..frontends.huggingface.families import Families
 from ..frontends.load import load_checkpoint
-from ..runtime.summary import counted
+from ..runtime.reports.summary import counted
 from .printing.summary import print_rows, standard_output
 from .progress import Status
 

@@ -23,7 +23,7 @@ from ..saving import text_of, without_weights
 
 if TYPE_CHECKING:
     from ...runtime.executable import Executable
-    from ...runtime.report import Report
+    from ...runtime.reports.report import Report
 
 PROGRAM = "program.mlir"
 _LISTING = "data.txt"

@@ -10,7 +10,7 @@ from ...dialects import aicore
 from ...dialects.common.elements import Array, Element
 from ...dialects.model import TensorType
 from ...errors import Fault, InputError
-from ...runtime.report import Report
+from ...runtime.reports.report import Report
 from ..compiler import compile
 from ..options import level_of
 from ..plugins import blaming_plugins

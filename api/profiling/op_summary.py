@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...runtime.engine import codes as c
-from ...runtime.report import cores_of
+from ...runtime.reports.report import cores_of
 from ..files import Cell
 from .runs import KernelRun
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from ...dialects.common.elements import Array
-from ...runtime.attribution import Attribution
+from ...runtime.checks.attribution import Attribution
 from ...runtime.recording.timeline import Timeline
 
 

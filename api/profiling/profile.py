@@ -12,7 +12,7 @@ from .settings import RunSettings
 
 if TYPE_CHECKING:
     from ...runtime.recording.recorder import Recorder
-    from ...runtime.report import Report
+    from ...runtime.reports.report import Report
     from ..recipe import Recipe
     from .advising.advice import Advice
     from .advising.subject import Subject

@@ -12,7 +12,7 @@ from ...runtime.engine import codes as c
 from ...runtime.recording.entries import CAUSES, LAUNCH
 from ...runtime.recording.recorder import Recorder
 from ...runtime.recording.timeline import Timeline
-from ...runtime.report import KernelReport, has_row, kernel_rows
+from ...runtime.reports.report import KernelReport, has_row, kernel_rows
 
 
 @dataclass(frozen=True)

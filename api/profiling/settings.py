@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ...dialects.common.elements import Array
 
 if TYPE_CHECKING:
-    from ...runtime.report import Report
+    from ...runtime.reports.report import Report
     from ..program import Program
 
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 from ...dialects.aicore import Pipe, Unit
 from ...errors import InputError
 from ...frontends.json_file import read_json
-from ...runtime.report import KernelReport, Report
+from ...runtime.reports.report import KernelReport, Report
 
 _NOTICEABLE = 0.05
 _NAMES_SHOWN = 3

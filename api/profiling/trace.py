@@ -13,7 +13,7 @@ from ...runtime.engine import instruction_set as isa
 from ...runtime.recording.entries import CAUSES, NO_SITE, PIPE_NAMES, SUMMARY
 from ...runtime.recording.recorder import Recorder
 from ...runtime.recording.timeline import Timeline
-from ...runtime.report import kernel_rows
+from ...runtime.reports.report import kernel_rows
 from .origins import Origins
 from .runs import lanes, tasks_with_rows
 

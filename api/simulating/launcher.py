@@ -25,7 +25,7 @@ from .our_route import Compiled
 from .recording import has_model_tensors, record
 
 if TYPE_CHECKING:
-    from ...runtime.report import Report
+    from ...runtime.reports.report import Report
 
 
 def simulate(

@@ -15,7 +15,7 @@ from ...frontends.loaded import Model
 from ...lowering.pipeline import SWITCHES, WITHIN_A_SUPERKERNEL, default_pipeline
 from ...passes import InlineFusionsPass, UnitFlagsPass
 from ...runtime.executable import Executable
-from ...runtime.report import Report
+from ...runtime.reports.report import Report
 from ...targets.loader import KEY_TYPES, build_target, constants_of
 from ..citation import citation
 from ..compiler import compile

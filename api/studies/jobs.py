@@ -162,6 +162,6 @@ def _target_file(text: str) -> Path:
 
 def can_be_checked(chips: int | None) -> bool:
     """Whether the race check covers a program on so many chips."""
-    from ...runtime.race_check import MAX_CHECKED_CHIPS  # numba is slow to import
+    from ...runtime.checks.race_check import MAX_CHECKED_CHIPS  # numba is slow to import
 
     return (chips or 1) <= MAX_CHECKED_CHIPS

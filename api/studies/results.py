@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from ...runtime.summary import html_table
+from ...runtime.reports.summary import html_table
 
 Row = dict[str, Any]
 _ROWS_SHOWN = 200

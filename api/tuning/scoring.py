@@ -14,7 +14,7 @@ from ...dialects import aicore, model
 from ...dialects.model import interface
 from ...errors import InputError
 from ...frontends.mlir import new_context
-from ...runtime.report import Report
+from ...runtime.reports.report import Report
 from .choices import Choices, KernelChoice
 
 

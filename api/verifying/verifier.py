@@ -24,7 +24,7 @@ from ...errors import Fault, InputError
 from ...frontends.mlir import parse
 from ...frontends.text_file import MAX_TEXT_BYTES, decoded
 from ...runtime.captures import Captures, Stores
-from ...runtime.host import Tensor
+from ...runtime.program.host import Tensor
 from ...targets import Target
 from .comparison import describe_difference, wrong_elements
 from .rounding import Estimate, error_of, storage_error

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...dialects.aicore import Pipe
 from ...dialects.common.elements import Array
-from ..decode import Code
 from ..engine import codes as c
 from ..engine import instruction_set as isa
 from ..engine.records import Occupancy
+from ..program.decode import Code
 
 SUMMARY = -3
 """The site of an entry that stands for many. It lasts from the first to the last of them."""

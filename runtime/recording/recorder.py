@@ -6,10 +6,10 @@ import numpy as np
 
 from ...dialects.common.elements import Array
 from ...targets import Target
-from ..decode import Code
 from ..engine import codes as c
 from ..engine.records import Machine, Occupancy
-from ..report import TaskLabel
+from ..program.decode import Code
+from ..reports.report import TaskLabel
 from .critical_path import STEP, LaunchStart, Window, merged, walk
 from .entries import ENTRY, NO_SITE, Sites
 from .timeline import MAX_DETAIL, Timeline

@@ -8,11 +8,11 @@ import numpy as np
 from ...dialects.aicore import Unit
 from ...dialects.common.elements import Array
 from ...targets import Target
-from ..decode import Code
 from ..engine import codes as c
 from ..engine import instruction_set as isa
 from ..engine.records import Machine
-from ..report import TaskLabel
+from ..program.decode import Code
+from ..reports.report import TaskLabel
 from .entries import ENTRY, NO_SITE, SUMMARY, Sites
 
 MAX_DETAIL = 200_000

@@ -16,7 +16,7 @@ from random_graphs import RandomGraph
 import sfumato
 from sfumato.api.profiling.settings import RunSettings
 from sfumato.runtime.recording.recorder import Recorder
-from sfumato.runtime.report import cores_of
+from sfumato.runtime.reports.report import cores_of
 from sfumato.targets import load_target
 
 CASES = {

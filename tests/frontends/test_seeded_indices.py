@@ -7,7 +7,7 @@ from graphs import graph_model
 
 import sfumato
 from sfumato.dialects.model import interface
-from sfumato.runtime.seeded import seeded_inputs
+from sfumato.runtime.time_only.seeded import seeded_inputs
 
 
 def onnx_model(inputs, body):

@@ -9,7 +9,7 @@ import pytest
 from paths import ROOT, STORED
 
 import sfumato
-from sfumato.runtime.accuracy import describe_accuracy
+from sfumato.runtime.reports.accuracy import describe_accuracy
 from sfumato.targets import load_target
 from sfumato.targets.validation import UnitErrors, load_validation
 

@@ -7,8 +7,8 @@ from typing import get_args
 
 import pytest
 
-from sfumato.runtime.report import Bottleneck
-from sfumato.runtime.summary import _BOTTLENECKS
+from sfumato.runtime.reports.report import Bottleneck
+from sfumato.runtime.reports.summary import _BOTTLENECKS
 from sfumato.targets.loader import KEY_TYPES
 
 FEW_REQUESTS = 32

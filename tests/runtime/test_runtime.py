@@ -8,7 +8,7 @@ import sfumato
 from sfumato.dialects import aicore
 from sfumato.dialects.common import scalars
 from sfumato.dialects.common.elements import Element
-from sfumato.runtime import long_runs
+from sfumato.runtime.checks import long_runs
 from sfumato.runtime.engine import codes, instruction_set
 
 X = np.arange(128, dtype=np.float32)

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...runtime.summary import counted
+from ...runtime.reports.summary import counted
 from .measurements import Measurement, Omission
 
 

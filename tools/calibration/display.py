@@ -14,7 +14,7 @@ from rich.text import Text
 
 from ...api import files
 from ...dialects.common.emitter import ceil_div
-from ...runtime.summary import counted
+from ...runtime.reports.summary import counted
 from .comparison import Comparison
 
 _WIDTH, _HEIGHT = 64, 16

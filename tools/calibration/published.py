@@ -21,7 +21,7 @@ from ...frontends.mlir import new_context
 from ...runtime.engine import codes as c
 from ...runtime.executable import Executable
 from ...runtime.recording.recorder import Recorder
-from ...runtime.report import cores_of
+from ...runtime.reports.report import cores_of
 from ...targets import Target, load_target
 
 FOLDER = Path(__file__).parents[2] / "benchmarks" / "published"

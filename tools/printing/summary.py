@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...runtime.report import Report
-from ...runtime.summary import KERNEL_HEADINGS, overview, slowest_kernels
+from ...runtime.reports.report import Report
+from ...runtime.reports.summary import KERNEL_HEADINGS, overview, slowest_kernels
 
 if TYPE_CHECKING:
     from ...api.verifying.verifier import Verification

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from ...api.tuner.tune import Outcome
 from ...api.tuning.file import Tuning
-from ...runtime.summary import counted
+from ...runtime.reports.summary import counted
 from .summary import print_rows, print_table
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 from ....dialects import aicore
 from ....dialects.common.elements import Array
 from ....dialects.common.traversal import repeats
-from ....runtime.bottleneck import find_bottleneck
 from ....runtime.engine import codes as c
 from ....runtime.recording.entries import CAUSES, LATENCY, LINK
-from ....runtime.report import cores_of
+from ....runtime.reports.bottleneck import find_bottleneck
+from ....runtime.reports.report import cores_of
 from ..runs import KernelRun
 
 Bound = Literal[

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....dialects.model.layout import Layout
 from ....runtime.recording.recorder import Recorder
-from ....runtime.report import Report
+from ....runtime.reports.report import Report
 from ....targets import Target
 from ...recipe import Recipe, Stages
 from ...tuning.tunables import Tunable, tunables

@@ -17,7 +17,7 @@ from ....runtime.engine import codes as c
 from ....runtime.engine import instruction_set as isa
 from ....runtime.recording.entries import CAUSES, PIPE_NAMES
 from ....runtime.recording.timeline import Timeline
-from ....runtime.report import Report
+from ....runtime.reports.report import Report
 from ..advising.advice import Advice
 from ..advising.diagnosis import diagnose
 from ..advising.subject import Subject

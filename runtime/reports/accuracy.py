@@ -1,7 +1,7 @@
 """Says how far a run's simulated time can be trusted."""
 
-from ..targets import Target
-from ..targets.validation import UnitErrors, fitted_rows, is_built_in_910b, load_validation
+from ...targets import Target
+from ...targets.validation import UnitErrors, fitted_rows, is_built_in_910b, load_validation
 from .report import Report
 
 _PUBLISHED_CUBE_CORES = 24

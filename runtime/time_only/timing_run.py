@@ -9,29 +9,29 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ..dialects import model
-from ..dialects.common import sizes
-from ..dialects.common.diagnostics import Fault, InputError
-from ..dialects.common.elements import Array
-from ..dialects.model import interface
-from ..targets import Target
-from . import chip
-from .decode import Code, decode
+from ...dialects import model
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import Fault, InputError
+from ...dialects.common.elements import Array
+from ...dialects.model import interface
+from ...targets import Target
+from ..checks.race_check import RaceCheck
+from ..program.decode import Code, decode
+from ..program.host import Schedule, Tensor
+from ..program.loading import Loader
+from ..program.tasks import Task, list_tasks
+from ..recording.recorder import Recorder
+from ..reporting import make_report
+from ..reports.report import Report
+from ..simulation import OnProgress, Simulation
+from ..state import chip
+from ..state.global_memory import GlobalMemory, Windows, room_for
+from ..state.links import Links
+from ..together import run_together
 from .extrapolation import Repeats, extrapolated, find_repeats, shortened
-from .global_memory import GlobalMemory, Windows, room_for
-from .host import Schedule, Tensor
-from .links import Links
-from .loading import Loader
-from .race_check import RaceCheck
-from .recording.recorder import Recorder
-from .report import Report
-from .reporting import make_report
 from .routing import Routing, counts_of, drawn_choices, with_busiest_first
 from .seeded import MAX_SEEDED_BYTES, seeded_array
-from .simulation import OnProgress, Simulation
 from .steering import Steering, find_steering
-from .tasks import Task, list_tasks
-from .together import run_together
 
 
 class TimingRun:

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 from xdsl.ir import BlockArgument, Operation
 
-from ..dialects import aicore
-from ..dialects.aicore import Memory, Pipe, Unit
-from ..dialects.aicore.instruction import field_range_message
-from ..dialects.common.diagnostics import Fault, place
-from ..dialects.common.elements import Array
-from ..dialects.common.syntax import ABSENT
-from ..dialects.common.traversal import users
-from ..errors import FaultKind
+from ...dialects import aicore
+from ...dialects.aicore import Memory, Pipe, Unit
+from ...dialects.aicore.instruction import field_range_message
+from ...dialects.common.diagnostics import Fault, place
+from ...dialects.common.elements import Array
+from ...dialects.common.syntax import ABSENT
+from ...dialects.common.traversal import users
+from ...errors import FaultKind
+from ..engine import codes as c
+from ..engine import instruction_set as isa
+from ..engine.records import Machine
+from ..program.decode import Code, fields_of
+from ..program.host import Tensor
+from ..program.tasks import Task
+from ..state.global_memory import GlobalMemory
 from .attribution import Attribution
-from .decode import Code, fields_of
-from .engine import codes as c
-from .engine import instruction_set as isa
-from .engine.records import Machine
-from .global_memory import GlobalMemory
-from .host import Tensor
-from .tasks import Task
 
 _MAX_LINES = 8
 _KINDS: dict[int, FaultKind] = {

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.elements import Array
-from ..dialects.common.emitter import aligned
-from ..targets import Target
+from ...dialects.common.elements import Array
+from ...dialects.common.emitter import aligned
+from ...targets import Target
+from ..engine import codes as c
+from ..engine import instruction_set as isa
+from ..engine import records
+from ..engine.timing.banks import REMEMBERED_SWEEPS, WORK_WORDS
+from ..engine.timing.memory_system import RECENT_LINES
+from ..engine.values import execution
+from ..engine.values.vector_unit import WORK_BYTES
+from ..program.decode import Code
 from .constants import constants_of, l2_sets
-from .decode import Code
-from .engine import codes as c
-from .engine import instruction_set as isa
-from .engine import records
-from .engine.timing.banks import REMEMBERED_SWEEPS, WORK_WORDS
-from .engine.timing.memory_system import RECENT_LINES
-from .engine.values import execution
-from .engine.values.vector_unit import WORK_BYTES
 from .global_memory import GlobalMemory, host_address
 from .links import Links
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
-from ..dialects.common.diagnostics import origin_names, place
-from .report import TaskLabel
+from ...dialects.common.diagnostics import origin_names, place
+from ..reports.report import TaskLabel
 
 
 class Attribution:

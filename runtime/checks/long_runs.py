@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dialects.common import scalars
-from ..dialects.common.control import early_exit
-from ..dialects.common.diagnostics import InputError, place
-from .decode import Code
-from .engine import codes as c
-from .engine.records import Machine
+from ...dialects.common import scalars
+from ...dialects.common.control import early_exit
+from ...dialects.common.diagnostics import InputError, place
+from ..engine import codes as c
+from ..engine.records import Machine
+from ..program.decode import Code
 
 MAX_INSTRUCTIONS = 2 * 10**9
 _MARGIN = 100

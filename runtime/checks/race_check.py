@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.aicore import Memory
-from ..errors import InputError
-from ..targets import Target
-from .chip import TRACE_LENGTH, core_count, sparse_zeros
-from .decode import Code
-from .engine import codes as c
-from .engine import instruction_set as isa
-from .engine.checking import accesses
-from .engine.checking.races import FLAGS_PER_CORE, check_trace
-from .engine.jit import bound
-from .engine.records import Instruction, Machine
-from .global_memory import GlobalMemory
+from ...dialects.aicore import Memory
+from ...errors import InputError
+from ...targets import Target
+from ..engine import codes as c
+from ..engine import instruction_set as isa
+from ..engine.checking import accesses
+from ..engine.checking.races import FLAGS_PER_CORE, check_trace
+from ..engine.jit import bound
+from ..engine.records import Instruction, Machine
+from ..program.decode import Code
+from ..state.chip import TRACE_LENGTH, core_count, sparse_zeros
+from ..state.global_memory import GlobalMemory
 
 MAX_CHECKED_CHIPS = 16
 """Every pipe keeps a clock for every other, so the check grows with the square of the chips."""

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.common import sizes
-from ..dialects.common.diagnostics import InputError
-from ..dialects.common.elements import Array
-from ..dialects.model import binding, interface
-from ..dialects.model.layout import Layout
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import InputError
+from ...dialects.common.elements import Array
+from ...dialects.model import binding, interface
+from ...dialects.model.layout import Layout
 
 MAX_SEEDED_BYTES = 2**33
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dialects.common import sizes
-from ..dialects.model import WorkOp
-from ..targets import Target
+from ...dialects.common import sizes
+from ...dialects.model import WorkOp
+from ...targets import Target
 
 
 @dataclass(frozen=True)

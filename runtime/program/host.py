@@ -9,14 +9,14 @@ from xdsl.dialects.builtin import IntegerAttr, i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from ..dialects import aicore, model
-from ..dialects.aicore.streams import BESIDE
-from ..dialects.common import scalars, sizes
-from ..dialects.common.diagnostics import error_at
-from ..dialects.common.elements import Element
-from ..dialects.common.syntax import Item
-from ..dialects.common.value_names import name_of
-from ..dialects.model import binding, interface
+from ...dialects import aicore, model
+from ...dialects.aicore.streams import BESIDE
+from ...dialects.common import scalars, sizes
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.elements import Element
+from ...dialects.common.syntax import Item
+from ...dialects.common.value_names import name_of
+from ...dialects.model import binding, interface
 
 MAX_HOST_STEPS = 10**7
 Kind = Literal["input", "state", "weight", "own", "placed", "window"]

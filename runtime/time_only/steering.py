@@ -7,8 +7,8 @@ same time as a run with all values.
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
-from .host import Tensor
-from .tasks import Task
+from ..program.host import Tensor
+from ..program.tasks import Task
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.diagnostics import Fault
-from ..dialects.common.elements import Array, Element
-from .engine import codes as c
-from .host import Tensor
-from .tasks import Task
+from ...dialects.common.diagnostics import Fault
+from ...dialects.common.elements import Array, Element
+from ..engine import codes as c
+from ..program.host import Tensor
+from ..program.tasks import Task
 
 
 def integer_overflow(tasks: Sequence[Task], records: Any) -> Fault | None:

@@ -7,8 +7,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from ..dialects.common.elements import Array
-from ..errors import InputError
+from ...dialects.common.elements import Array
+from ...errors import InputError
 
 _MAX_SKEW = 100
 _MOST_DRAWS = 31

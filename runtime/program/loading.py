@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..dialects import model
-from ..dialects.common.diagnostics import InputError
-from ..dialects.common.elements import Array, Element
-from ..dialects.model import interface
-from ..dialects.model.layout import Layout
-from ..dialects.model.weights import laid_out_weight
+from ...dialects import model
+from ...dialects.common.diagnostics import InputError
+from ...dialects.common.elements import Array, Element
+from ...dialects.model import interface
+from ...dialects.model.layout import Layout
+from ...dialects.model.weights import laid_out_weight
 from .host import Schedule, Searches, Tensor, run_host
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..dialects.common.elements import Array
-from ..targets.target import Scalar
-from .engine import codes as c
-from .engine import instruction_set as isa
+from ...dialects.common.elements import Array
+from ...targets.target import Scalar
+from ..engine import codes as c
+from ..engine import instruction_set as isa
 
 _DIVISIONS = (c.DIV, c.REM, c.FLOOR_DIV, c.CEIL_DIV)
 _BRANCHES = (c.JUMP, c.JUMP_UNLESS, c.EXIT_LOOP, c.CALL, c.RETURN)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..targets import Target
-from .engine import codes as c
+from ...targets import Target
+from ..engine import codes as c
 from .report import Bottleneck, TaskLabel, busy_shares, cores_of, has_row
 
 _SATURATED = 0.75

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.diagnostics import InputError
-from ..dialects.common.elements import Array
-from ..dialects.common.emitter import aligned
-from ..dialects.model.memory import MemoryReport, does_not_fit
-from ..targets import Target
+from ...dialects.common.diagnostics import InputError
+from ...dialects.common.elements import Array
+from ...dialects.common.emitter import aligned
+from ...dialects.model.memory import MemoryReport, does_not_fit
+from ...targets import Target
+from ..engine import codes as c
+from ..engine.records import Buffer
+from ..program.host import Schedule, Tensor
 from .device import Contents
-from .engine import codes as c
-from .engine.records import Buffer
-from .host import Schedule, Tensor
 
 Windows = dict[tuple[int, int], Contents]
 """By a window's place among the tensors, and the first chip of its group."""

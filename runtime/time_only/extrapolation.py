@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from ..dialects import aicore
-from ..dialects.common.emitter import ceil_div
-from ..dialects.common.traversal import walk
-from .engine import codes as c
-from .host import Launch, Schedule, Tensor
-from .reporting import Outcome
-from .simulation import Simulation
-from .tasks import Task
+from ...dialects import aicore
+from ...dialects.common.emitter import ceil_div
+from ...dialects.common.traversal import walk
+from ..engine import codes as c
+from ..program.host import Launch, Schedule, Tensor
+from ..program.tasks import Task
+from ..reporting import Outcome
+from ..simulation import Simulation
 
 _PLANS = ((2, 4), (1, 2), (1, 1))
 """How many periods warm the chip up and how many are measured, from the most thorough down.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..targets import Target
-from .engine import records
-from .report import TaskLabel
+from ...targets import Target
+from ..engine import records
+from ..reports.report import TaskLabel
 
 
 class Links:

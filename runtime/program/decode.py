@@ -10,25 +10,25 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, i1, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects import aicore
-from ..dialects.aicore import Memory, Pipe, Unit
-from ..dialects.aicore.encoding import operand_words
-from ..dialects.aicore.hardware import MAX_COUNT
-from ..dialects.aicore.instruction import Field
-from ..dialects.aicore.structure import unit_around
-from ..dialects.common import scalars
-from ..dialects.common.control import early_exit
-from ..dialects.common.diagnostics import error_at
-from ..dialects.common.elements import Array, Element
-from ..dialects.common.emitter import ceil_div
-from ..dialects.common.kernels import InvocationBase
-from ..dialects.common.syntax import ABSENT, Item
-from ..dialects.common.traversal import walk
-from ..dialects.model import interface
-from ..targets import Target
-from .engine import codes as c
-from .engine import instruction_set as isa
-from .engine.records import Site, Step
+from ...dialects import aicore
+from ...dialects.aicore import Memory, Pipe, Unit
+from ...dialects.aicore.encoding import operand_words
+from ...dialects.aicore.hardware import MAX_COUNT
+from ...dialects.aicore.instruction import Field
+from ...dialects.aicore.structure import unit_around
+from ...dialects.common import scalars
+from ...dialects.common.control import early_exit
+from ...dialects.common.diagnostics import error_at
+from ...dialects.common.elements import Array, Element
+from ...dialects.common.emitter import ceil_div
+from ...dialects.common.kernels import InvocationBase
+from ...dialects.common.syntax import ABSENT, Item
+from ...dialects.common.traversal import walk
+from ...dialects.model import interface
+from ...targets import Target
+from ..engine import codes as c
+from ..engine import instruction_set as isa
+from ..engine.records import Site, Step
 from .scalar_prices import step_cycles
 
 _PIPES = list(Pipe)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..dialects.common import sizes
-from ..dialects.common.diagnostics import InputError
-from ..dialects.common.elements import Array
-from .engine import codes as c
-from .host import Tensor
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import InputError
+from ...dialects.common.elements import Array
+from ..engine import codes as c
+from ..program.host import Tensor
 
 if TYPE_CHECKING:
     from .chip import Caches

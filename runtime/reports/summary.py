@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ..dialects.common.diagnostics import gibibytes
+from ...dialects.common.diagnostics import gibibytes
 
 if TYPE_CHECKING:
     from .report import Bottleneck, Report

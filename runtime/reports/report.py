@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..dialects.aicore import Pipe, Unit
-from ..dialects.common.elements import Array
-from ..dialects.model.memory import MemoryReport
-from ..targets import Target
-from .engine import codes as c
+from ...dialects.aicore import Pipe, Unit
+from ...dialects.common.elements import Array
+from ...dialects.model.memory import MemoryReport
+from ...targets import Target
+from ..engine import codes as c
 from .summary import report_html
 
 _COUNTS = ("instructions", "gm_bytes", "hbm_bytes", "macs", "vector_operations")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.aicore import Memory
-from ..dialects.common.elements import Element
-from ..targets import Target
-from .engine import codes as c
-from .engine import records
+from ...dialects.aicore import Memory
+from ...dialects.common.elements import Element
+from ...targets import Target
+from ..engine import codes as c
+from ..engine import records
 
 _LOAD_WINDOW_NS = 1000
 """How far back a resource's load looks."""

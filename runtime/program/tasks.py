@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from ..dialects.aicore import Unit
-from ..dialects.common.kernels import InvocationBase
+from ...dialects.aicore import Unit
+from ...dialects.common.kernels import InvocationBase
+from ..reports.report import TaskLabel
 from .decode import Code, Kernel
 from .host import Launch, Schedule, Tensor
-from .report import TaskLabel
 
 
 @dataclass(frozen=True)

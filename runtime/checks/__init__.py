@@ -1,0 +1,1 @@
+"""What may stop a run or warn about it, and the words that say why."""

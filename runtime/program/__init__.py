@@ -1,0 +1,1 @@
+"""The program in the form that the engine takes: its code, launches, tasks and data."""

@@ -1,0 +1,1 @@
+"""What a run measured, what bounds it, and how far to trust it."""
