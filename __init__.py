@@ -11,7 +11,7 @@ from .frontends.triton.no_device import allow_autotune_without_a_device
 if TYPE_CHECKING:
     from . import analysis, dialects, lowering, passes
     from .api.compiler import compile
-    from .api.generation import Generation, generate
+    from .api.generating.generation import Generation, generate
     from .api.pass_testing.judge_pass import judge_pass
     from .api.planning.plan import plan
     from .api.profiling.advising.advice import Advice
@@ -86,8 +86,8 @@ _HOMES = {
     "Advice": "api.profiling.advising.advice",
     "Result": "api.program",
     "Session": "api.program",
-    "Generation": "api.generation",
-    "generate": "api.generation",
+    "Generation": "api.generating.generation",
+    "generate": "api.generating.generation",
     "simulate": "api.simulating.launcher",
 }
 

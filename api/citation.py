@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from ..targets import Target
 from ..targets.loader import digest_of_constants
-from .plugins import Plugins
+from .compiling.plugins import Plugins
 
 
 @cache

@@ -25,20 +25,20 @@ from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass
 from ..targets import Target, TargetSource, load_target
-from .applying import PassRunner, PipelinePass
-from .default_pipeline import DefaultPipelinePass
-from .fitting import expect_weights_fit
-from .gc_thresholds import collecting_seldom
-from .inspection import Inspection, pass_text
-from .loading import described, loaded
-from .options import LEVELS, Options, choose, level_of
-from .pass_names import parse_pipeline
-from .pipeline import passes_for, target_for
-from .plugins import EditPipeline, Plugins, PluginSources, expect_passes
+from .compiling.applying import PassRunner, PipelinePass
+from .compiling.default_pipeline import DefaultPipelinePass
+from .compiling.fitting import expect_weights_fit
+from .compiling.gc_thresholds import collecting_seldom
+from .compiling.inspection import Inspection, pass_text
+from .compiling.loading import described, loaded
+from .compiling.options import LEVELS, Options, choose, level_of
+from .compiling.pass_names import parse_pipeline
+from .compiling.pipeline import passes_for, target_for
+from .compiling.plugins import EditPipeline, Plugins, PluginSources, expect_passes
 from .program import Program
 from .recipe import Recipe, Stages
-from .source_files import files_of_model
 from .specialising import Specialiser
+from .storage.source_files import files_of_model
 from .tuning.choices import Choices, first_choosing_pass
 from .tuning.file import Subject, Tuning, read_tuning
 from .tuning.given import GivenChoices, as_given

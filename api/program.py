@@ -16,11 +16,11 @@ from ..dialects.common.elements import Array
 from ..dialects.model import interface
 from ..errors import Fault, InputError
 from ..frontends.torch_tensors import as_arrays, like_inputs
-from . import files, npz
 from .citation import citation
 from .profiling.profile import Profile
 from .profiling.settings import RunSettings
-from .saving import save_program
+from .storage import files, npz
+from .storage.saving import save_program
 
 if TYPE_CHECKING:
     from ..dialects.model.memory import MemoryReport

@@ -12,8 +12,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 import onnx
 
-from ..api import files
 from ..api.compiler import compile
+from ..api.storage import files
 from ..dialects.common.elements import Array
 from ..errors import Fault, InputError
 from ..frontends.load import load

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO, cast
 
-from ..api import files
+from ..api.storage import files
 from ..errors import Fault, InputError
 
 

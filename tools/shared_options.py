@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..api import files
-from ..api.plugins import Plugins
+from ..api.compiling.plugins import Plugins
+from ..api.storage import files
 from ..errors import InputError
 from ..targets import load_target
 
 if TYPE_CHECKING:
-    from ..api.options import Options
+    from ..api.compiling.options import Options
     from ..api.program import Program
     from ..frontends.loaded import Model
     from .progress import Status
@@ -58,7 +58,7 @@ class Shared:
 
     @property
     def checked(self) -> Options:
-        from ..api.options import Options
+        from ..api.compiling.options import Options
 
         given = {name: value for name, value in self.options.items() if name != "plugins"}
         return Options.checked(**given, dims=None, to="aicore")
@@ -66,8 +66,8 @@ class Shared:
     def load(self, source: str, status: Status, is_baseline: bool = False) -> Model:
         """A baseline is only compared with, and need not use what `--operation` defines."""
         status.say(f"loading {source}")
-        from ..api.npz import read_arrays
-        from ..api.source_files import files_of_model
+        from ..api.storage.npz import read_arrays
+        from ..api.storage.source_files import files_of_model
         from ..frontends.custom import Definition, WithLibrary
         from ..frontends.load import load
 
@@ -89,7 +89,7 @@ class Shared:
 
     def protect(self, source: str) -> None:
         """Declare the inputs that are known before the model is loaded."""
-        from ..api.source_files import files_of_source
+        from ..api.storage.source_files import files_of_source
 
         files.protect(*files_of_source(source), *self.plugin_files or ())
         if self.target is not None:

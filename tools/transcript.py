@@ -9,7 +9,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from ..api.generation import Generation, Listener, generate
+from ..api.generating.generation import Generation, Listener, generate
 from ..frontends.huggingface.families import Families
 from ..frontends.load import load_checkpoint
 from ..runtime.reports.summary import counted

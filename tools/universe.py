@@ -4,7 +4,7 @@ from functools import partial
 
 from xdsl.universe import Universe
 
-from ..api.pass_names import PASSES, imported
+from ..api.compiling.pass_names import PASSES, imported
 
 DIALECTS = {"model": "Model", "graph": "Graph", "tile": "Tile", "aicore": "AICore"}
 

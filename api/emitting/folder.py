@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import InputError
-from .. import files
+from ..storage import files
 
 DIGESTS = "SHA256SUMS"
 _NAMES_SHOWN = 3

@@ -19,7 +19,7 @@ from ...errors import InputError
 from ...frontends.text_file import read_text
 from ...lowering.aicore_to_ascendc.host import size_labels, weight_operations
 from ...lowering.aicore_to_ascendc.sources import project_sources
-from ..saving import text_of, without_weights
+from ..storage.saving import text_of, without_weights
 
 if TYPE_CHECKING:
     from ...runtime.executable import Executable

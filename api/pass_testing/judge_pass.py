@@ -13,11 +13,11 @@ from ...dialects.model import binding, interface
 from ...errors import Fault, InputError
 from ...frontends.load import ModelSource
 from ...lowering import default_pipeline
-from .. import files
 from ..citation import citation
-from ..loading import name_of_model
-from ..plugins import PluginSources
-from ..saving import save_program
+from ..compiling.loading import name_of_model
+from ..compiling.plugins import PluginSources
+from ..storage import files
+from ..storage.saving import save_program
 from ..studies.progress import OnProgress
 from ..studies.results import Results, Row
 from ..studies.setup import Setup

@@ -12,8 +12,8 @@ from ...dialects.model import TensorType
 from ...errors import Fault, InputError
 from ...runtime.reports.report import Report
 from ..compiler import compile
-from ..options import level_of
-from ..plugins import blaming_plugins
+from ..compiling.options import level_of
+from ..compiling.plugins import blaming_plugins
 from ..program import Program
 from ..studies.setup import Setup
 from .case import Case

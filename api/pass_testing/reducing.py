@@ -17,7 +17,7 @@ from ...errors import Fault, InputError
 from ...frontends.loaded import Model
 from ...frontends.mlir import model_of_module, new_context
 from ..compiler import compile
-from ..options import level_of
+from ..compiling.options import level_of
 from .case import Case
 
 MAX_TRIES = 60

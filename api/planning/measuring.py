@@ -6,9 +6,9 @@ from functools import cache
 
 from ...dialects.model.memory import MemoryReport, does_not_fit
 from ...errors import InputError
-from ..decoding import replicas_of
-from ..fitting import StepBudget
-from ..options import Options
+from ..compiling.fitting import StepBudget
+from ..compiling.options import Options
+from ..generating.decoding import replicas_of
 from ..studies.jobs import Job, can_be_checked
 from .workload import Step, Workload
 

@@ -15,10 +15,10 @@ from ...frontends.load import load_checkpoint
 from ...frontends.loaded import Model
 from ...passes.graph.quantize_cache import parse_kv_dtype
 from ...targets import Target, load_target
-from .. import files
 from ..citation import citation
-from ..loading import described, name_of_model
-from ..options import choose
+from ..compiling.loading import described, name_of_model
+from ..compiling.options import choose
+from ..storage import files
 from ..studies.cluster import WorkerCount, Workers, connect
 from ..studies.jobs import Job, portable
 from ..studies.progress import OnProgress

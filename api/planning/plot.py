@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import files
+from ..storage import files
 from ..studies.results import Row
 
 _LABELS = ("target", "chips", "tp", "dtype", "quantize", "kv_dtype")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...errors import InputError
 from ...frontends.huggingface.decoder import Decoder
-from ..decoding import blocks_for
+from ..generating.decoding import blocks_for
 
 _MANY_STEPS = 16
 """After so many full steps, the share of a last and smaller one is not worth simulating."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...runtime.engine import codes as c
 from ...runtime.reports.report import cores_of
-from ..files import Cell
+from ..storage.files import Cell
 from .runs import KernelRun
 
 _TASK_TYPES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...dialects.common.elements import Array
-from .. import files
+from ..storage import files
 from .settings import RunSettings
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, TypeVar
 
 from ...errors import Fault, InputError
-from ..plugins import blaming_plugins
+from ..compiling.plugins import blaming_plugins
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 30

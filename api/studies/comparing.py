@@ -19,9 +19,9 @@ from ...runtime.reports.report import Report
 from ...targets.loader import KEY_TYPES, build_target, constants_of
 from ..citation import citation
 from ..compiler import compile
-from ..loading import described
-from ..options import choose, level_of
-from ..plugins import blaming_plugins
+from ..compiling.loading import described
+from ..compiling.options import choose, level_of
+from ..compiling.plugins import blaming_plugins
 from .jobs import can_be_checked
 from .progress import OnProgress
 from .results import Results

@@ -29,9 +29,9 @@ from ...passes.set_target import SetTargetPass
 from ...targets import Target
 from ...targets.loader import target_text
 from ..compiler import compile
-from ..files import write_text
-from ..plugins import Plugins
+from ..compiling.plugins import Plugins
 from ..program import Program
+from ..storage.files import write_text
 from .steering_weights import steering_weights
 
 

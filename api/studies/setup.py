@@ -11,11 +11,11 @@ from ...errors import InputError
 from ...frontends.load import ModelSource
 from ...frontends.loaded import Model
 from ...targets import Target, load_target
-from .. import files
-from ..loading import loaded
-from ..options import Options, choose
-from ..plugins import Plugins
-from ..source_files import files_of_model
+from ..compiling.loading import loaded
+from ..compiling.options import Options, choose
+from ..compiling.plugins import Plugins
+from ..storage import files
+from ..storage.source_files import files_of_model
 from .jobs import Bundle, Job, portable
 
 _DEFAULTS: dict[str, Any] = {

@@ -15,8 +15,8 @@ from ...lowering.pipeline import parse_switches
 from ...passes.graph.quantize import parse_scheme
 from ...targets import Target
 from ...targets.loader import changed_target, expect_key, value_for
-from ..files import Cell
-from ..options import DTYPES, choose
+from ..compiling.options import DTYPES, choose
+from ..storage.files import Cell
 from ..studies.jobs import Job, portable
 
 MAX_POINTS = 10_000

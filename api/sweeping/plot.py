@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import files
-from ..files import Cell
+from ..storage import files
+from ..storage.files import Cell
 from .grid import varying
 
 _LEGEND_LINES = 24

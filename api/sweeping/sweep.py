@@ -14,12 +14,12 @@ from ...errors import Fault, InputError
 from ...frontends.load import ModelSource
 from ...frontends.loaded import Model
 from ...targets import Target, load_target
-from .. import files
 from ..citation import citation
-from ..files import PLOT_FORMATS, Cell
-from ..loading import described, name_of_model
-from ..options import choose
-from ..plugins import Plugins
+from ..compiling.loading import described, name_of_model
+from ..compiling.options import choose
+from ..compiling.plugins import Plugins
+from ..storage import files
+from ..storage.files import PLOT_FORMATS, Cell
 from ..studies.cluster import WorkerCount, connect
 from ..studies.jobs import Job, can_be_checked
 from ..studies.progress import OnProgress

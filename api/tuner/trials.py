@@ -13,7 +13,7 @@ from ...dialects import tile
 from ...errors import Fault, InputError
 from ...frontends.loaded import Model
 from ..compiler import compile
-from ..options import level_of
+from ..compiling.options import level_of
 from ..studies.jobs import Job
 from ..tuning.choices import Choices, KernelChoice, first_choosing_pass
 from ..tuning.file import Trial

@@ -12,9 +12,9 @@ from ...errors import InputError
 from ...frontends.load import ModelSource
 from ...lowering.pipeline import WITHIN_A_SUPERKERNEL
 from ...targets import load_target
-from .. import files
 from ..citation import citation
-from ..loading import described
+from ..compiling.loading import described
+from ..storage import files
 from ..studies.cluster import WorkerCount, Workers, connect, expect_extra
 from ..studies.jobs import Job
 from ..studies.progress import OnProgress

@@ -15,7 +15,7 @@ from ...frontends.loaded import Model
 from ...lowering.pipeline import parse_switches
 from ...targets import BUILT_IN, Target
 from ...targets.loader import constants_of, digest_of_constants
-from .. import files
+from ..storage import files
 from .choices import Choices, KernelChoice
 
 FORMAT, VERSION = "sfumato-tuning", 1

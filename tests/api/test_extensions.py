@@ -9,7 +9,7 @@ import pytest
 from onnx_models import make_model, node, normal
 
 import sfumato
-from sfumato.api.plugins import Plugin
+from sfumato.api.compiling.plugins import Plugin
 
 SNAKE = """
 from typing import ClassVar

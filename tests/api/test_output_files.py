@@ -18,7 +18,7 @@ import pytest
 from saved_files import contents, factor_of, scaling_model
 
 import sfumato
-from sfumato.api import files
+from sfumato.api.storage import files
 from sfumato.api.tuning.file import read_tuning
 from sfumato.tools.exits import reporting_errors
 

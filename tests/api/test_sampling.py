@@ -5,7 +5,7 @@ import pytest
 from llamas import write_checkpoint
 
 import sfumato
-from sfumato.api.sampling import Sampling
+from sfumato.api.generating.sampling import Sampling
 
 SHARES = np.array([0.1, 0.4, 0.05, 0.25, 0.2])
 PROMPT = [3, 1, 4]

@@ -9,7 +9,7 @@ import pytest
 from onnx_models import make_model, node, normal
 
 import sfumato
-from sfumato.api import files, npz
+from sfumato.api.storage import files, npz
 from sfumato.targets import load_target
 from sfumato.targets.loader import target_text
 from sfumato.tools.calibration.measurements import read_measurements

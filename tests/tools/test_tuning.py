@@ -10,7 +10,7 @@ from paths import STORED
 from random_graphs import RandomGraph
 
 import sfumato
-from sfumato.api.plugins import Plugins
+from sfumato.api.compiling.plugins import Plugins
 from sfumato.api.studies.cluster import Workers
 from sfumato.api.studies.jobs import Bundle, Job
 from sfumato.api.tuner.search import KernelSpace

@@ -8,9 +8,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from ...api import files
 from ...api.citation import citation
-from ...api.options import choose
+from ...api.compiling.options import choose
+from ...api.storage import files
 from ...errors import InputError
 from ...targets import load_target
 from ...targets.loader import constants_of, target_text

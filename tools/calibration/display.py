@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...api import files
+from ...api.storage import files
 from ...dialects.common.emitter import ceil_div
 from ...runtime.reports.summary import counted
 from .comparison import Comparison

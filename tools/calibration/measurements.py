@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...api.files import readable
+from ...api.storage.files import readable
 from ...errors import InputError
 from ...frontends.text_file import read_bytes
 from .durations import decimal_mark, parse_duration

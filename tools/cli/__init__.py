@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from ...api import files
-from ...api.gc_thresholds import until_exit
-from ...api.plugins import blaming_plugins
+from ...api.compiling.gc_thresholds import until_exit
+from ...api.compiling.plugins import blaming_plugins
+from ...api.storage import files
 from ..exits import reporting_errors
 from .calibrate import calibrate_command
 from .compare import compare_command

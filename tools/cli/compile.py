@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...api import files
+from ...api.storage import files
 from ...dialects.common.dimensions import parse_dimensions
 from ...errors import InputError
 from ..shared_options import Shared

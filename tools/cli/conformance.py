@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...api import files
+from ...api.storage import files
 from ...targets import load_target
 from .options import Target
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...api import files
+from ...api.storage import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import Choose, Dims, Reset, Source, TuningFile, with_shared_options
@@ -28,8 +28,8 @@ def emit_command(
     reset: Reset = None,
 ) -> None:
     """Write Ascend C for a 910B, with a host program and a sample. --dim sizes the sample."""
-    from ...api import npz
     from ...api.emitting.folder import check_folder
+    from ...api.storage import npz
     from ...api.tuning.given import parse_flags
     from ...lowering.aicore_to_ascendc.sources import expect_back_end
     from ...targets import load_target

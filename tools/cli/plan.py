@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...api import files
+from ...api.storage import files
 from ..shared_options import Shared
 from .options import LocalWorkers, Scheduler, with_shared_options
 

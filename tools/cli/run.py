@@ -94,7 +94,7 @@ def run_command(
     time_passes: TimePasses = False,
 ) -> None:
     """Compile a model, then compute its values, check it for races and time it."""
-    from ...api.inspection import Inspection
+    from ...api.compiling.inspection import Inspection
     from ...api.tuning.given import parse_flags
     from ..running.baseline import choose_baseline
     from ..running.command import Outputs, Request, run

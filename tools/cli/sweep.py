@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...api import files
+from ...api.storage import files
 from ...errors import InputError
 from ..shared_options import Shared
 from .options import Cache, LocalWorkers, Scheduler, with_shared_options
@@ -67,7 +67,7 @@ def sweep_command(
     ] = False,
 ) -> None:
     """Time models at every point of a grid, into a table and a plot."""
-    from ...api.options import choose
+    from ...api.compiling.options import choose
     from ...api.sweeping.grid import values_of
     from ...api.sweeping.plot import default_plot, save_plot
     from ...api.sweeping.sweep import sweep

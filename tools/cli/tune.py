@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...api import files
+from ...api.storage import files
 from ...dialects.common.dimensions import parse_dimensions
 from ..shared_options import Shared
 from .options import Cache, Dims, LocalWorkers, Scheduler, Source, with_shared_options

@@ -1,8 +1,8 @@
 """The `sfumato-opt` command."""
 
-from ...api import files
-from ...api.gc_thresholds import until_exit
-from ...api.plugins import blaming_plugins
+from ...api.compiling.gc_thresholds import until_exit
+from ...api.compiling.plugins import blaming_plugins
+from ...api.storage import files
 from ..exits import reporting_errors
 
 

@@ -12,11 +12,11 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ...analysis.module_target import target_name_of, target_of
-from ...api import files
-from ...api.applying import PassRunner, verify_after
 from ...api.citation import version
-from ...api.inspection import Inspection
-from ...api.plugins import Plugins
+from ...api.compiling.applying import PassRunner, verify_after
+from ...api.compiling.inspection import Inspection
+from ...api.compiling.plugins import Plugins
+from ...api.storage import files
 from ...dialects.aicore import check_capacity
 from ...dialects.common.verification import verify
 from ...dialects.model import interface

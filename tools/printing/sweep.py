@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
-from ...api.files import Cell
+from ...api.storage.files import Cell
 from ...api.sweeping.grid import varying
 from .summary import print_table
 

@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...api import files, npz
-from ...api.fitting import StepBudget
-from ...api.inspection import Inspection
-from ...api.options import choose
+from ...api.compiling.fitting import StepBudget
+from ...api.compiling.inspection import Inspection
+from ...api.compiling.options import choose
 from ...api.profiling.profile import Profile
 from ...api.profiling.settings import RunSettings
 from ...api.profiling.side_by_side import OtherRun, SideBySide, other_run, side_by_side
 from ...api.program import Execution, Program, Result
+from ...api.storage import files, npz
 from ...api.tuning.file import read_tuning
 from ...api.tuning.given import GivenChoices
 from ...dialects.common.elements import Array

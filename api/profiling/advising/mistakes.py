@@ -10,7 +10,7 @@ from ....dialects.model import interface
 from ....passes.aicore.allocate import movable_buffers
 from ....passes.aicore.double_buffer import DoubleBufferPass
 from ....runtime.engine import codes as c
-from ...options import level_of
+from ...compiling.options import level_of
 from ...tuning.choices import KernelChoice, tile_text
 from ...tuning.tunables import Tunable
 from .edits import Edit, choose_flag

@@ -6,14 +6,14 @@ from typing import Literal, Self, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.common.traversal import walk
-from ..errors import InputError
-from ..lowering.pipeline import parse_switches
-from ..passes.graph.quantize import Scheme, parse_scheme
-from ..passes.graph.quantize_cache import parse_kv_dtype
-from ..passes.graph.shard import expect_counts
-from .tuning.choices import KernelChoice
-from .tuning.given import GivenChoices, checked_choices
+from ...dialects.common.traversal import walk
+from ...errors import InputError
+from ...lowering.pipeline import parse_switches
+from ...passes.graph.quantize import Scheme, parse_scheme
+from ...passes.graph.quantize_cache import parse_kv_dtype
+from ...passes.graph.shard import expect_counts
+from ..tuning.choices import KernelChoice
+from ..tuning.given import GivenChoices, checked_choices
 
 Dtype = Literal["f32", "f16", "bf16"]
 LEVELS = ("graph", "tile", "aicore")

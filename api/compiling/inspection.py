@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 from xdsl.utils.arg_spec import ArgSpec, ParameterType
 
-from ..errors import InputError
+from ...errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from ..errors import InputError
-from ..passes import CLASS_NAMES
+from ...errors import InputError
+from ...passes import CLASS_NAMES
 
 _PATHS = {
     **{name: f"passes.{class_name}" for name, class_name in CLASS_NAMES.items()},
-    "default-pipeline": "api.default_pipeline.DefaultPipelinePass",
+    "default-pipeline": "api.compiling.default_pipeline.DefaultPipelinePass",
     "convert-stablehlo-to-graph": "frontends.stablehlo.convert.StableHloToGraphPass",
     "convert-graph-to-tile": "lowering.graph_to_tile.convert.GraphToTilePass",
     "convert-tile-to-aicore": "lowering.tile_to_aicore.convert.TileToAICorePass",

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from ..errors import InputError
+from ...errors import InputError
 
 Cell = str | int | float | None
 PLOT_FORMATS = ("png", "svg", "pdf")

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.elements import Array
-from ..errors import InputError
-from ..frontends.huggingface.settings import Settings
+from ...dialects.common.elements import Array
+from ...errors import InputError
+from ...frontends.huggingface.settings import Settings
 
 
 @dataclass(frozen=True)

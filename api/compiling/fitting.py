@@ -7,20 +7,20 @@ from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 
-from .. import passes
-from ..analysis.module_target import target_of
-from ..dialects.common import sizes
-from ..dialects.common.diagnostics import gibibytes
-from ..dialects.common.elements import Element
-from ..dialects.common.emitter import ceil_div
-from ..dialects.model import WeightOp, binding, interface
-from ..dialects.model.layout import Layout
-from ..dialects.model.memory import MemoryReport, does_not_fit
-from ..errors import InputError
-from ..frontends.loaded import Model
-from ..frontends.mlir import new_context
-from ..passes.graph.shard.hints import MOST_FOR_WEIGHTS
-from ..targets import BUILT_IN, Target, load_target
+from ... import passes
+from ...analysis.module_target import target_of
+from ...dialects.common import sizes
+from ...dialects.common.diagnostics import gibibytes
+from ...dialects.common.elements import Element
+from ...dialects.common.emitter import ceil_div
+from ...dialects.model import WeightOp, binding, interface
+from ...dialects.model.layout import Layout
+from ...dialects.model.memory import MemoryReport, does_not_fit
+from ...errors import InputError
+from ...frontends.loaded import Model
+from ...frontends.mlir import new_context
+from ...passes.graph.shard.hints import MOST_FOR_WEIGHTS
+from ...targets import BUILT_IN, Target, load_target
 from .options import Options
 from .pipeline import passes_for, target_for
 

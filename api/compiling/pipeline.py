@@ -6,19 +6,19 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from .. import passes
-from ..analysis.graph.batches import batch_dimension
-from ..analysis.module_target import target_name_of
-from ..dialects.model import binding, interface
-from ..dialects.model.layout import shared_dimensions
-from ..errors import InputError
-from ..lowering import GraphToTilePass, TileToAICorePass, default_pipeline
-from ..passes.graph.shard import expect_split_as
-from ..passes.set_target import SetTargetPass
+from ... import passes
+from ...analysis.graph.batches import batch_dimension
+from ...analysis.module_target import target_name_of
+from ...dialects.model import binding, interface
+from ...dialects.model.layout import shared_dimensions
+from ...errors import InputError
+from ...lowering import GraphToTilePass, TileToAICorePass, default_pipeline
+from ...passes.graph.shard import expect_split_as
+from ...passes.set_target import SetTargetPass
+from ..tuning.choices import Choices, KernelChoice, first_choosing_pass
 from .late_options import refuse_late_options
 from .options import LEVELS, Options, level_of
 from .plugins import Plugins
-from .tuning.choices import Choices, KernelChoice, first_choosing_pass
 
 
 def target_for(

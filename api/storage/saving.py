@@ -17,14 +17,14 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.printer import Printer
 
-from ..dialects.common.elements import Array
-from ..dialects.model import WeightOp, interface
-from ..dialects.model.layout import Layout
-from ..dialects.model.weights import stored_arrays, weight_array
-from ..errors import InputError
-from ..frontends import weights_file
-from ..frontends.mlir import read_module_attributes
-from ..frontends.weights_file import WeightsFile
+from ...dialects.common.elements import Array
+from ...dialects.model import WeightOp, interface
+from ...dialects.model.layout import Layout
+from ...dialects.model.weights import stored_arrays, weight_array
+from ...errors import InputError
+from ...frontends import weights_file
+from ...frontends.mlir import read_module_attributes
+from ...frontends.weights_file import WeightsFile
 from . import files
 
 

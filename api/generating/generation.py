@@ -10,16 +10,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..dialects.common.elements import Array
-from ..errors import InputError
-from ..frontends.huggingface.checkpoint import Checkpoint
-from ..frontends.load import load_checkpoint
-from ..frontends.loaded import Model
-from ..runtime.reports.report import Report
-from .compiler import compile
+from ...dialects.common.elements import Array
+from ...errors import InputError
+from ...frontends.huggingface.checkpoint import Checkpoint
+from ...frontends.load import load_checkpoint
+from ...frontends.loaded import Model
+from ...runtime.reports.report import Report
+from ..compiler import compile
+from ..compiling.plugins import Plugins
+from ..program import Program
 from .decoding import Batch, blocks_for, replicas_of
-from .plugins import Plugins
-from .program import Program
 from .sampling import Sampling, choose_sampling
 
 DEFAULT_NEW_TOKENS = 32

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects.common.dimensions import parse_dimensions
+from ...dialects.common.dimensions import parse_dimensions
 from .applying import PipelinePass
 from .options import Options
 from .pipeline import passes_for

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ..dialects.common.emitter import ceil_div
-from ..dialects.model import interface
-from ..frontends.huggingface.step import BLOCK_TOKENS
-from .program import Program, Result
+from ...dialects.common.emitter import ceil_div
+from ...dialects.model import interface
+from ...frontends.huggingface.step import BLOCK_TOKENS
+from ..program import Program, Result
 
 
 def blocks_for(tokens: int) -> int:

@@ -2,12 +2,12 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..analysis.superkernel import sequence
-from ..dialects import aicore, model, tile
-from ..dialects.aicore.barriers import full
-from ..dialects.aicore.streams import ON_HOST
-from ..dialects.model import interface
-from ..errors import InputError
+from ...analysis.superkernel import sequence
+from ...dialects import aicore, model, tile
+from ...dialects.aicore.barriers import full
+from ...dialects.aicore.streams import ON_HOST
+from ...dialects.model import interface
+from ...errors import InputError
 from .options import Options
 
 

@@ -14,14 +14,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
-from ..errors import Fault, InputError
+from ...errors import Fault, InputError
 
 if TYPE_CHECKING:
     from xdsl.ir import Operation
     from xdsl.passes import ModulePass
 
-    from ..frontends.custom import Definition
-    from ..frontends.huggingface.decoder import Decoder
+    from ...frontends.custom import Definition
+    from ...frontends.huggingface.decoder import Decoder
 
 _Kind = TypeVar("_Kind")
 EditPipeline: TypeAlias = "Callable[[list[ModulePass]], Sequence[ModulePass]]"
@@ -55,7 +55,7 @@ class Plugin:
     @property
     def operations(self) -> dict[str, Definition]:
         """Its `OPERATIONS`, and each composite under its own name."""
-        from ..dialects.graph import CompositeOp
+        from ...dialects.graph import CompositeOp
 
         given = getattr(_executed(self), "OPERATIONS", {})
         if not isinstance(given, Mapping):
@@ -138,7 +138,7 @@ class Plugins:
 
     @property
     def families(self) -> list[type[Decoder]]:
-        from ..frontends.huggingface.decoder import Decoder
+        from ...frontends.huggingface.decoder import Decoder
 
         return [family for plugin in self.all for family in plugin.classes(Decoder)]
 

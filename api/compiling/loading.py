@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..frontends.custom import WithLibrary
-from ..frontends.load import ModelSource, load
-from ..frontends.loaded import Model
+from ...frontends.custom import WithLibrary
+from ...frontends.load import ModelSource, load
+from ...frontends.loaded import Model
 from .plugins import Plugins
 
 

@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
-from ..analysis.module_target import recording_assumptions
-from ..dialects.common.verification import verify
-from ..errors import InputError, first_line_of
+from ...analysis.module_target import recording_assumptions
+from ...dialects.common.verification import verify
+from ...errors import InputError, first_line_of
 from .inspection import Inspection
 
 

@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import InputError
-from ..frontends.json_file import read_json
-from ..frontends.loaded import Model
-from ..frontends.weights_file import WeightsFile
+from ...errors import InputError
+from ...frontends.json_file import read_json
+from ...frontends.loaded import Model
+from ...frontends.weights_file import WeightsFile
 
 _CHECKPOINT_FILES = (
     "config.json",

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.common.elements import Array
-from ..errors import InputError
+from ...dialects.common.elements import Array
+from ...errors import InputError
 from . import files
 
 

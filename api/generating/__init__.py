@@ -1,0 +1,1 @@
+"""Text from a language model, a token at a time."""

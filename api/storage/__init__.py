@@ -1,0 +1,1 @@
+"""The files that sfumato writes, and those that it must not write over."""
