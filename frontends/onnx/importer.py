@@ -21,17 +21,16 @@ from ...dialects.model.interface import Port
 from ...errors import InputError
 from ..indices import with_valid_range
 from ..loaded import Needs
-from . import (
+from . import doubles, microsoft
+from .converters import (
     attention,
     contractions,
     control_flow,
     copies,
-    doubles,
     elementwise,
     gathers,
     grid_sample,
     images,
-    microsoft,
     quantized,
     recurrent,
     reductions,

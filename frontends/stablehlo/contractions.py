@@ -9,8 +9,8 @@ import numpy as np
 from ...dialects.common import sizes
 from ...dialects.common.windows import WindowAxis, most_places
 from ...errors import InputError
-from ..onnx.contractions import multiply
-from ..onnx.images import convolve
+from ..onnx.converters.contractions import multiply
+from ..onnx.converters.images import convolve
 from ..onnx.values import Value, dtype_of, fixed, is_float, shape_of
 from .operation import Converter, Site, Tensor
 from .shapes import padded

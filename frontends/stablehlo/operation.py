@@ -12,7 +12,7 @@ from ...dialects.common import sizes
 from ...dialects.common.elements import Array
 from ...dialects.common.sizes import Shape, Size
 from ...errors import InputError
-from ..onnx.formula import Formula
+from ..onnx.converters.formula import Formula
 from ..onnx.importer import CONVERTERS as ONNX_CONVERTERS
 from ..onnx.node import Attributes, Node
 from ..onnx.values import Value, Values, is_constant, shape_of

@@ -7,7 +7,7 @@ import numpy as np
 from ...dialects.common import sizes
 from ...dialects.common.windows import WindowAxis, most_places
 from ...errors import InputError
-from ..onnx.images import pooled
+from ..onnx.converters.images import pooled
 from ..onnx.importer import CONVERTERS as ONNX_CONVERTERS
 from ..onnx.values import dtype_of, fixed, is_float, shape_of
 from .operation import Converter, Site, Tensor, name_of_op

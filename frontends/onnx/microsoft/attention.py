@@ -9,9 +9,9 @@ from ....dialects.common.elements import Element
 from ....dialects.common.sizes import Size
 from ....dialects.graph import attention
 from ....errors import InputError
-from ..attention import rotated_heads
-from ..contractions import multiply
-from ..formula import Formula
+from ..converters.attention import rotated_heads
+from ..converters.contractions import multiply
+from ..converters.formula import Formula
 from ..node import Converter, Node
 from ..refusals import Unsupported
 from ..values import Value, dtype_of, fixed, shape_of

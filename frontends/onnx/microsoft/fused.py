@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from ....dialects import graph
-from ..activations import DEFAULT_PARAMETERS, activate
-from ..contractions import gemm, multiply
-from ..formula import Formula
-from ..images import convolution
+from ..converters.activations import DEFAULT_PARAMETERS, activate
+from ..converters.contractions import gemm, multiply
+from ..converters.formula import Formula
+from ..converters.images import convolution
 from ..node import Converter, Node
 from ..values import Value, shape_of
 

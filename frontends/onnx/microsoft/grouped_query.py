@@ -8,8 +8,8 @@ from ....dialects.common.sizes import Size
 from ....dialects.graph import attention
 from ....dialects.graph.primitives import with_size
 from ....dialects.model import tensor_type
-from ..attention import rotated_heads
-from ..formula import Formula
+from ..converters.attention import rotated_heads
+from ..converters.formula import Formula
 from ..node import Converter, Node
 from ..values import Value, dtype_of, fixed, known_sizes, shape_of
 from .heads import HEADS_FIRST, attended, by_heads, refuse_inputs, scaled_scores

@@ -7,7 +7,7 @@ from ....dialects.common.sizes import Size
 from ....dialects.graph import attention
 from ....dialects.model import tensor_type
 from ....errors import InputError
-from ..attention import agreeing
+from ..converters.attention import agreeing
 from ..node import Node
 from ..refusals import Unsupported
 from ..values import Value, element_of, fixed, shape_of

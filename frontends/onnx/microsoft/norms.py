@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from ....dialects import graph
-from ..formula import Formula
+from ..converters.formula import Formula
+from ..converters.reductions import norm, norm_statistics
 from ..node import Converter, Node
-from ..reductions import norm, norm_statistics
 from ..values import Value, dtype_of, shape_of
 
 _EPSILON = 1e-12

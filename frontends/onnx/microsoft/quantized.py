@@ -10,9 +10,9 @@ from ....dialects.common.elements import Array
 from ....dialects.common.emitter import ceil_div
 from ....dialects.model import TensorType
 from ....errors import InputError
-from ..contractions import multiply
+from ..converters.contractions import multiply
+from ..converters.quantized import integer_product, quantized_dynamically
 from ..node import Converter, Node
-from ..quantized import integer_product, quantized_dynamically
 from ..refusals import Unsupported
 from ..values import Value, dtype_of, element_of, is_constant
 

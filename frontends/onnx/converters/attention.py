@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from ...dialects.common import sizes
-from ...dialects.common.elements import Element
-from ...dialects.common.sizes import Size
-from ...dialects.graph import attention
-from ...dialects.graph.composites import rotated
-from ...dialects.graph.primitives import with_size
-from ...dialects.model import tensor_type
-from ...errors import InputError
-from .node import Converter, Node, dtype_for
-from .size_arithmetic import UNBOUNDED
-from .values import Value, element_for, element_of, fixed, shape_of
+from ....dialects.common import sizes
+from ....dialects.common.elements import Element
+from ....dialects.common.sizes import Size
+from ....dialects.graph import attention
+from ....dialects.graph.composites import rotated
+from ....dialects.graph.primitives import with_size
+from ....dialects.model import tensor_type
+from ....errors import InputError
+from ..node import Converter, Node, dtype_for
+from ..size_arithmetic import UNBOUNDED
+from ..values import Value, element_for, element_of, fixed, shape_of
 
 _HEADS_FIRST = (0, 2, 1, 3)
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...dialects.common import sizes
-from ...dialects.common.sizes import Size
-from ...errors import InputError
+from ....dialects.common import sizes
+from ....dialects.common.sizes import Size
+from ....errors import InputError
+from ..node import Converter, Node
+from ..refusals import Unsupported
+from ..values import Value, dtype_of, is_float, known_sizes, shape_of
 from .formula import Formula
-from .node import Converter, Node
-from .refusals import Unsupported
-from .values import Value, dtype_of, is_float, known_sizes, shape_of
 
 _F32 = np.dtype(np.float32)
 _I32 = np.dtype(np.int32)

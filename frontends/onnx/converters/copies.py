@@ -5,11 +5,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...dialects.common.elements import Array
-from ...dialects.common.sizes import Size
-from ...errors import InputError
-from .node import Converter, Node, wrap_axis
-from .values import Value, element_of, expect_small, fixed, known_sizes, shape_of
+from ....dialects.common.elements import Array
+from ....dialects.common.sizes import Size
+from ....errors import InputError
+from ..node import Converter, Node, wrap_axis
+from ..values import Value, element_of, expect_small, fixed, known_sizes, shape_of
 
 
 def _pad(node: Node) -> Value:

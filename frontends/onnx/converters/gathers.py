@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from ...dialects.common import sizes
-from ...dialects.common.sizes import Shape, Size
-from ...errors import InputError
+from ....dialects.common import sizes
+from ....dialects.common.sizes import Shape, Size
+from ....errors import InputError
+from ..node import Converter, Node
+from ..values import Value, fixed, known_sizes, shape_of
 from .formula import Formula
-from .node import Converter, Node
-from .values import Value, fixed, known_sizes, shape_of
 
 _OUTSIDE = 2**27
 """A flat position past any small table. The sum of eight of them still fits 32 bits."""

@@ -10,14 +10,14 @@ import numpy as np
 import onnx
 from xdsl.ir import SSAValue
 
-from ...dialects.common import sizes
-from ...dialects.common.sizes import Size
-from ...errors import InputError
+from ....dialects.common import sizes
+from ....dialects.common.sizes import Size
+from ....errors import InputError
+from ..node import Converter, NeedsValue, Node, dtype_for, wrap_axis
+from ..refusals import NeedsSizes, Unsupported
+from ..size_arithmetic import UNBOUNDED
+from ..values import Value, Values, dtype_of, fixed, is_float, known_sizes, shape_of
 from .loops import Trip, repeat
-from .node import Converter, NeedsValue, Node, dtype_for, wrap_axis
-from .refusals import NeedsSizes, Unsupported
-from .size_arithmetic import UNBOUNDED
-from .values import Value, Values, dtype_of, fixed, is_float, known_sizes, shape_of
 
 MAX_UNROLLED_TRIPS = 1000
 _MAX_FOLDED_TRIPS = 64

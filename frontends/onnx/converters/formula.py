@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..formulas import Formulas
-from .node import Node
-from .values import Value, dtype_of, is_float
+from ...formulas import Formulas
+from ..node import Node
+from ..values import Value, dtype_of, is_float
 
 Operand = Value | float
 _F32 = np.dtype(np.float32)

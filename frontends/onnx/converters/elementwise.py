@@ -7,13 +7,13 @@ from functools import partial, reduce
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph
-from ...dialects.common.elements import Element
+from ....dialects import graph
+from ....dialects.common.elements import Element
+from ..node import Converter, Node
+from ..refusals import Unsupported
+from ..values import Value, dtype_of, element_of, is_float, is_symbolic, shape_of
 from . import float_remainder, integers
 from .formula import Formula
-from .node import Converter, Node
-from .refusals import Unsupported
-from .values import Value, dtype_of, element_of, is_float, is_symbolic, shape_of
 
 _F32 = np.dtype(np.float32)
 _I64 = np.dtype(np.int64)

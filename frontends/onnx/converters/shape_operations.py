@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects.common import sizes
-from ...dialects.common.sizes import Size
-from ...dialects.graph.primitives import broadcast_shape
-from ...errors import InputError
-from .bands import band
-from .node import Converter, Node, dtype_for, wrap_axis
-from .refusals import Unsupported
-from .size_arithmetic import UNBOUNDED
-from .values import Value, dtype_of, element_of, fixed, known_sizes, shape_of
+from ....dialects.common import sizes
+from ....dialects.common.sizes import Size
+from ....dialects.graph.primitives import broadcast_shape
+from ....errors import InputError
+from ..bands import band
+from ..node import Converter, Node, dtype_for, wrap_axis
+from ..refusals import Unsupported
+from ..size_arithmetic import UNBOUNDED
+from ..values import Value, dtype_of, element_of, fixed, known_sizes, shape_of
 
 _MAX_RANGE = 2**26
 

@@ -11,15 +11,15 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects.common.sizes import Size
-from ...errors import InputError
+from ....dialects.common.sizes import Size
+from ....errors import InputError
+from ..node import Converter, Node
+from ..refusals import Unsupported
+from ..values import Value, dtype_of, fixed, known_sizes, shape_of
 from .activations import DEFAULT_PARAMETERS, activate
 from .contractions import multiply
 from .formula import Formula
 from .loops import repeat
-from .node import Converter, Node
-from .refusals import Unsupported
-from .values import Value, dtype_of, fixed, known_sizes, shape_of
 
 _W, _R, _B, _LENGTHS, _FIRST_STATE, _P = 1, 2, 3, 4, 5, 7
 """ONNX's inputs: the weights for the input and for the state, the biases, and the peepholes."""

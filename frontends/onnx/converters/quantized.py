@@ -3,16 +3,16 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph
-from ...dialects.common import sizes
-from ...dialects.common.elements import Element
-from ...dialects.graph.primitives import broadcast_shape
-from ...dialects.model import TensorType
-from ...errors import InputError
+from ....dialects import graph
+from ....dialects.common import sizes
+from ....dialects.common.elements import Element
+from ....dialects.graph.primitives import broadcast_shape
+from ....dialects.model import TensorType
+from ....errors import InputError
+from ..node import Converter, Node, dtype_for
+from ..values import BYTES, Value, Values, element_for, element_of, fixed, shape_of
 from . import images
 from .contractions import multiply
-from .node import Converter, Node, dtype_for
-from .values import BYTES, Value, Values, element_for, element_of, fixed, shape_of
 
 
 def _scaled(

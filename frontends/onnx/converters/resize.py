@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ...dialects.common.elements import Array
-from ...dialects.common.sizes import Size
-from ...dialects.graph.primitives import with_size
-from ...errors import InputError
-from .node import Converter, Node, wrap_axis
-from .refusals import Unsupported
-from .values import Value, Values, dtype_of, expect_small, fixed, is_constant, is_float, shape_of
+from ....dialects.common.elements import Array
+from ....dialects.common.sizes import Size
+from ....dialects.graph.primitives import with_size
+from ....errors import InputError
+from ..node import Converter, Node, wrap_axis
+from ..refusals import Unsupported
+from ..values import Value, Values, dtype_of, expect_small, fixed, is_constant, is_float, shape_of
 
 _F32 = np.dtype(np.float32)
 _MAX_SEPARATE_SOURCES = 6

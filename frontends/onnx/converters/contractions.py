@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ...dialects.common import sizes
-from ...dialects.common.elements import Element
-from ...errors import InputError
-from .node import Converter, Node
-from .values import Value, element_of, shape_of
+from ....dialects.common import sizes
+from ....dialects.common.elements import Element
+from ....errors import InputError
+from ..node import Converter, Node
+from ..values import Value, element_of, shape_of
 
 Term = tuple[Value, list[str]]
 """An operand of an Einsum, with a label for each axis."""

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...dialects.common import sizes
-from ...dialects.common.emitter import ceil_div
-from ...dialects.common.windows import WindowAxis
-from ...errors import InputError
+from ....dialects.common import sizes
+from ....dialects.common.emitter import ceil_div
+from ....dialects.common.windows import WindowAxis
+from ....errors import InputError
+from ..node import Converter, Node
+from ..values import Value, dtype_of, fixed, shape_of
 from .images import axis_settings, convolve, filter_window
-from .node import Converter, Node
-from .values import Value, dtype_of, fixed, shape_of
 
 _MAX_PHASES = 256
 

@@ -10,19 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph
-from ...dialects.common import sizes
-from ...dialects.common.elements import Array, Element
-from ...dialects.common.functions import reduction_identity
-from ...dialects.common.sizes import Shape
-from ...dialects.model import ShapeAttr, tensor_type
-from ...errors import InputError
-from . import integers
-from .formula import Formula
-from .gathers import flat_positions, split_indices
-from .node import Converter, Node
-from .reductions import product_along
-from .values import (
+from ....dialects import graph
+from ....dialects.common import sizes
+from ....dialects.common.elements import Array, Element
+from ....dialects.common.functions import reduction_identity
+from ....dialects.common.sizes import Shape
+from ....dialects.model import ShapeAttr, tensor_type
+from ....errors import InputError
+from ..node import Converter, Node
+from ..values import (
     Value,
     Values,
     dtype_of,
@@ -32,6 +28,10 @@ from .values import (
     known_sizes,
     shape_of,
 )
+from . import integers
+from .formula import Formula
+from .gathers import flat_positions, split_indices
+from .reductions import product_along
 
 _I32 = np.dtype(np.int32)
 _REDUCTIONS = {"add": "sum", "max": "max", "min": "min"}

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ...errors import InputError
+from ....errors import InputError
+from ..values import Value
 from .formula import Formula
-from .values import Value
 
 DEFAULT_PARAMETERS: dict[str, tuple[float, ...]] = {
     "relu": (),

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ..long_remainder import long_remainder
+from ...long_remainder import long_remainder
+from ..values import Value, dtype_of, element_of
 from .formula import Formula
-from .values import Value, dtype_of, element_of
 
 _F32 = np.dtype(np.float32)
 

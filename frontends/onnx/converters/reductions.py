@@ -8,17 +8,26 @@ import numpy as np
 import onnx
 from xdsl.ir import SSAValue
 
-from ...dialects import graph
-from ...dialects.common import sizes
-from ...dialects.common.elements import Element
-from ...dialects.graph.primitives import with_size
-from ...dialects.model import TensorType
-from ...errors import InputError
+from ....dialects import graph
+from ....dialects.common import sizes
+from ....dialects.common.elements import Element
+from ....dialects.graph.primitives import with_size
+from ....dialects.model import TensorType
+from ....errors import InputError
+from ..node import Converter, Node, dtype_for, wrap_axis
+from ..refusals import Unsupported
+from ..values import (
+    Value,
+    dtype_of,
+    element_of,
+    fixed,
+    is_float,
+    is_symbolic,
+    known_sizes,
+    shape_of,
+)
 from . import integers
 from .formula import Formula
-from .node import Converter, Node, dtype_for, wrap_axis
-from .refusals import Unsupported
-from .values import Value, dtype_of, element_of, fixed, is_float, is_symbolic, known_sizes, shape_of
 
 _F32 = np.dtype(np.float32)
 _SHORT_SCAN = 64

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import graph
-from ...dialects.common import sizes
-from ...errors import InputError
-from . import size_arithmetic
+from ....dialects import graph
+from ....dialects.common import sizes
+from ....errors import InputError
+from .. import size_arithmetic
+from ..values import Value, dtype_of, element_of, is_symbolic, known_sizes, map_sizes, shape_of
+from ..wide_integers import INT32_MAX
 from .formula import Formula
-from .values import Value, dtype_of, element_of, is_symbolic, known_sizes, map_sizes, shape_of
-from .wide_integers import INT32_MAX
 
 _F32 = np.dtype(np.float32)
 _I32 = np.dtype(np.int32)

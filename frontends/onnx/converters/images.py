@@ -12,15 +12,15 @@ from functools import partial
 
 import numpy as np
 
-from ...dialects import graph
-from ...dialects.common import sizes
-from ...dialects.common.elements import Array
-from ...dialects.common.windows import WindowAxis
-from ...dialects.model import TensorType
-from ...errors import InputError
+from ....dialects import graph
+from ....dialects.common import sizes
+from ....dialects.common.elements import Array
+from ....dialects.common.windows import WindowAxis
+from ....dialects.model import TensorType
+from ....errors import InputError
+from ..node import Converter, Node
+from ..values import Value, Values, dtype_of, element_of, fixed, shape_of
 from .contractions import multiply
-from .node import Converter, Node
-from .values import Value, Values, dtype_of, element_of, fixed, shape_of
 
 _FEWEST_CHANNELS_TO_POOL_AT_ONCE = 8
 _WIDEST_WINDOW_TO_POOL_AT_ONCE = 16

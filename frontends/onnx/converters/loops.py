@@ -6,13 +6,13 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects import graph, model
-from ...dialects.common import sizes
-from ...dialects.common.sizes import Size
-from ...dialects.model import ShapeAttr, TensorType, interface, tensor_type
-from ...dialects.model.interface import Port
-from .refusals import Unsupported
-from .values import Value, Values, shape_of
+from ....dialects import graph, model
+from ....dialects.common import sizes
+from ....dialects.common.sizes import Size
+from ....dialects.model import ShapeAttr, TensorType, interface, tensor_type
+from ....dialects.model.interface import Port
+from ..refusals import Unsupported
+from ..values import Value, Values, shape_of
 
 Trip = Callable[[Size, Sequence[Value]], tuple[Sequence[Value], Sequence[tuple[Value, Size]]]]
 """From the trip's number, counted from 0, and the carried values. It gives the next ones, and the

@@ -1,0 +1,1 @@
+"""Converters for the standard ONNX operations, and the formulas that they share."""
