@@ -10,7 +10,7 @@ from typing import Any, cast
 from ...dialects.aicore import Pipe, Unit
 from ...errors import InputError
 from ...frontends.json_file import read_json
-from ...runtime.reports.report import KernelReport, Report
+from ...runtime.reports.report import KernelReport, Report, shares_of
 
 _NOTICEABLE = 0.05
 _NAMES_SHOWN = 3
@@ -102,20 +102,9 @@ def _kernel(row: dict[str, Any]) -> KernelReport:
     )
 
 
-def own_times(rows: Sequence[KernelReport]) -> list[float]:
-    """Time in which kernels overlap counts for the one that started first."""
-    times = [0.0] * len(rows)
-    reached = 0.0
-    for index in sorted(range(len(rows)), key=lambda n: rows[n].start_us):
-        end = rows[index].start_us + rows[index].time_us
-        times[index] = max(end - max(rows[index].start_us, reached), 0.0)
-        reached = max(reached, end)
-    return times
-
-
 def side_by_side(report: Report, other: OtherRun) -> SideBySide:
     rows = [*report.kernels, *other.kernels]
-    times = [*own_times(report.kernels), *own_times(other.kernels)]
+    times = [share.own_us for run in (report, other) for share in shares_of(run.kernels)]
     split = len(report.kernels)
 
     # Layers repeat, so matches between the same kernels make one line.

@@ -14,7 +14,7 @@ from ...dialects import aicore, model
 from ...dialects.model import interface
 from ...errors import InputError
 from ...frontends.mlir import new_context
-from ...runtime.reports.report import Report
+from ...runtime.reports.report import Report, shares_of
 from .choices import Choices, KernelChoice
 
 
@@ -58,14 +58,11 @@ def family_times(report: Report, module: ModuleOp) -> dict[str, float]:
     """The time of each family of kernels, with the barriers before them and no overlap twice."""
     kernels = (op for op in module.ops if isinstance(op, aicore.KernelOp))
     families = {kernel.reported_name: kernel.family_name for kernel in kernels}
-    shares: dict[str, float] = {}
-    reached = 0.0
-    for row in report.kernels:
-        end = max(row.start_us + row.time_us, reached)
+    times: dict[str, float] = {}
+    for row, share in zip(report.kernels, shares_of(report.kernels), strict=True):
         family = families[row.name]
-        shares[family] = shares.get(family, 0.0) + end - reached
-        reached = end
+        times[family] = times.get(family, 0.0) + share.idle_before_us + share.own_us
     if report.kernels:
         # The launch ends once its counters are reset, which follows the last kernel.
-        shares[families[report.kernels[-1].name]] += report.time_us - reached
-    return shares
+        times[families[report.kernels[-1].name]] += report.time_us - sum(times.values())
+    return times

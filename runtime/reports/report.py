@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,25 @@ class KernelReport:
     pipes: dict[str, float]
     macs: int = 0
     vector_operations: int = 0
+
+
+class Share(NamedTuple):
+    """The part of a run's time that counts for one kernel, so that no time counts twice."""
+
+    idle_before_us: float
+    own_us: float
+
+
+def shares_of(rows: Sequence[KernelReport]) -> list[Share]:
+    """Time in which kernels overlap counts for the one that started first."""
+    shares = [Share(0.0, 0.0)] * len(rows)
+    reached = 0.0
+    for index in sorted(range(len(rows)), key=lambda n: rows[n].start_us):
+        start = max(rows[index].start_us, reached)
+        end = max(rows[index].start_us + rows[index].time_us, reached)
+        shares[index] = Share(start - reached, end - start)
+        reached = end
+    return shares
 
 
 @dataclass(frozen=True)
@@ -86,11 +105,8 @@ class Report:
     @property
     def between_kernels_us(self) -> float:
         """The time in which no kernel runs: barriers, and the launch of a SuperKernel."""
-        idle = reached = 0.0
-        for row in sorted(self.kernels, key=lambda row: row.start_us):
-            idle += max(row.start_us - reached, 0.0)
-            reached = max(reached, row.start_us + row.time_us)
-        return idle + max(self.time_us - reached, 0.0)
+        busy_us = sum(share.own_us for share in shares_of(self.kernels))
+        return max(self.time_us - busy_us, 0.0)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
