@@ -25,7 +25,7 @@ from ..frontends.loaded import Model
 from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass
 from ..targets import Target, TargetSource, load_target
-from .compiling.applying import PassRunner, PipelinePass
+from .compiling.applying import PassRunner
 from .compiling.default_pipeline import DefaultPipelinePass
 from .compiling.fitting import expect_weights_fit
 from .compiling.gc_thresholds import collecting_seldom
@@ -220,23 +220,20 @@ class _Compilation:
     @collecting_seldom()
     def _stages(self, model: Model) -> Stages:
         module = model.module.clone()
-        pending = self._passes(model, module)[0]
+        runner = PassRunner(new_context())
         steps: list[ModulePass] = []
         graph = tile = None
-        while pending:
-            step = pending.pop(0)
-            if isinstance(step, PipelinePass):
-                pending[:0] = step.expand(module)
-                continue
+        for step in runner.expanded(self._passes(model, module)[0], module):
             steps.append(step)
             if isinstance(step, GraphToTilePass) and level_of(module) == "graph":
                 graph = module.clone()
                 step.choose(new_context(), graph)
             if isinstance(step, TileToAICorePass):
                 tile = module
-                break
-            PassRunner(new_context()).run([step], module)
-        return Stages([*steps, *pending], graph, tile)
+            # The program itself has the result of the lower passes, so those are only listed.
+            if tile is None:
+                runner.run([step], module)
+        return Stages(steps, graph, tile)
 
     def _cited(self, model: Model) -> dict[str, object]:
         cited = {**described(model), **vars(self.options), "target": self.chip.name}
