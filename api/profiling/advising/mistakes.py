@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ....analysis.graph.fusions import fusions_of
-from ....dialects import aicore, graph
+from ....dialects import aicore
 from ....dialects.common.emitter import aligned
 from ....dialects.model import interface
 from ....passes.aicore.allocate import movable_buffers
@@ -23,6 +23,9 @@ _FAR_OFF = 4
 _EXTRA_LINES = 1.15
 _MOST_PADDING = 1.125
 _WORTH_MENDING = 0.15
+
+_Mend = tuple[str, Edit | None]
+"""A remedy in words, and its edit. There is no edit if the user must change the source."""
 
 
 def mistakes(subject: Subject, kernel: Kernel) -> Iterator[Suggestion]:
@@ -119,53 +122,59 @@ def _few_cores(subject: Subject, kernel: Kernel) -> Suggestion | None:
     used, maximum = diagnosis.used_cores, diagnosis.max_cores
     if not 0 < 4 * used <= 3 * maximum or diagnosis.finding.bound == "hbm":
         return None
-    remedy, edit = _more_cores(subject, kernel)
-    if not remedy:
+    mend = _lifting_the_limit(subject, kernel) or _more_blocks(subject, kernel)
+    if mend is None:
         return None
+    remedy, edit = mend
     evidence = f"It uses too few cores: {used} of {maximum}."
     loss_us = kernel.time_us * (1 - used / maximum)
     gain_us = _gain_of(subject, kernel, edit)
     return Suggestion("few-cores", kernel, evidence, remedy, edit, loss_us, gain_us)
 
 
-def _more_cores(subject: Subject, kernel: Kernel) -> tuple[str, Edit | None]:
-    """The remedy is empty if nothing but the size of its work keeps the kernel on few cores."""
-    tunable = kernel.tunable
+def _lifting_the_limit(subject: Subject, kernel: Kernel) -> _Mend | None:
+    """None unless the whole program's limit on cores holds the kernel back."""
     diagnosis = kernel.diagnosis
     limit = subject.options.get("cores")
     chip = subject.target.chip
     source = subject.recipe and subject.recipe.source
     stored = source and interface.integer_of(source.attributes.get(interface.CORES))
-    # The limit holds it back only if it uses most of the cores that it may.
     allowed = (limit or stored or chip.cube_cores) * diagnosis.max_cores / chip.cube_cores
-    is_held_back = allowed / 2 <= diagnosis.used_cores and allowed < diagnosis.max_cores
-    if is_held_back and limit and not stored:
+    uses_most_of_them = allowed / 2 <= diagnosis.used_cores
+    if allowed >= diagnosis.max_cores or not uses_most_of_them:
+        return None
+    if limit and not stored:
         return "Leave --cores out.", Edit({"cores": None})
-    if is_held_back and subject.stages.graph is not None:
+    if subject.stages.graph is not None:
         remedy = f"Its file limits the cores, so give --cores {chip.cube_cores}."
         return remedy, Edit({"cores": chip.cube_cores})
-    if is_held_back:
-        return "Compile it again from its source, without --cores.", None
+    return "Compile it again from its source, without --cores.", None
+
+
+def _more_blocks(subject: Subject, kernel: Kernel) -> _Mend | None:
+    """None if nothing but the size of its work keeps the kernel on few cores."""
+    tunable = kernel.tunable
     if tunable is None:
-        # Only its author knows whether an aicore kernel is right on any number of blocks.
-        asks = any(isinstance(op, aicore.BlockCountOp) for op in kernel.typical.op.walk())
-        has_work = (
-            diagnosis.finding.bound != "waiting" and 2 * diagnosis.used_cores <= diagnosis.max_cores
-        )
-        is_given = subject.stages.tile is None
-        if asks and has_work and is_given:
-            return "Launch it on more blocks.", None
-        return "", None
-    schedule: graph.Schedule | None = tunable.schedule
-    if schedule is not None:
-        is_limited = schedule.cores == diagnosis.used_cores
-        return (_undoing(subject, tunable, "cores") if is_limited else None) or ("", None)
+        is_given_as_aicore = subject.stages.tile is None
+        could_gain = is_given_as_aicore and _could_use_more_blocks(kernel)
+        return ("Launch it on more blocks.", None) if could_gain else None
+    if tunable.schedule is not None:
+        is_limited = tunable.schedule.cores == kernel.diagnosis.used_cores
+        return _undoing(subject, tunable, "cores") if is_limited else None
     if "cores" in subject.options.get("choices", {}).get(tunable.name, {}):
-        return _undoing(subject, tunable, "cores") or ("", None)
+        return _undoing(subject, tunable, "cores")
     if kernel.typical.counters["grid"][0]:
         return "Launch more programs, each with a smaller block.", None
     choice = KernelChoice(cores=tunable.cores)
     return f"Add {choose_flag(tunable.name, choice)}.", Edit(choices={tunable.name: choice})
+
+
+def _could_use_more_blocks(kernel: Kernel) -> bool:
+    """Only its author knows whether an aicore kernel is right on any number of blocks."""
+    diagnosis = kernel.diagnosis
+    reads_the_count = any(isinstance(op, aicore.BlockCountOp) for op in kernel.typical.op.walk())
+    has_room = 2 * diagnosis.used_cores <= diagnosis.max_cores
+    return reads_the_count and has_room and diagnosis.finding.bound != "waiting"
 
 
 def _one_slot(subject: Subject, kernel: Kernel) -> Suggestion | None:

@@ -31,7 +31,6 @@ _SMALLEST_GAIN = 0.002
 @dataclass(frozen=True)
 class _Tried:
     suggestion: Suggestion
-    edit: Edit
     time_us: float
 
 
@@ -49,9 +48,11 @@ def try_advice(
 
     kept = trials.gaining(mends)
     # Schedules next to a mistake are not worth a search. The user tries again once it is mended.
+    schedules: list[Suggestion] = []
     if not kept:
-        kept = trials.gaining([*trials.better_schedules()[:_MAX_SCHEDULES], *smaller])
-    kept += trials.together(kept)
+        schedules = trials.better_schedules()
+        kept = trials.gaining([*schedules[:_MAX_SCHEDULES], *smaller])
+    kept += trials.together(kept, schedules[_MAX_SCHEDULES:])
     kept += trials.gaining(lossy)
     return [advice_for(subject, tried.suggestion, tried.time_us) for tried in kept]
 
@@ -79,7 +80,6 @@ class _Trials:
         self.planned = planned
         self.on_progress = on_progress
         self.started = 0
-        self.screened: list[Suggestion] = []
 
     def _start(self) -> None:
         self.started += 1
@@ -126,13 +126,13 @@ class _Trials:
             assert suggestion.edit is not None
             time_us = self._time(suggestion.edit)
             if time_us is not None and self._is_faster(time_us, self.subject.report.time_us):
-                found.append(_Tried(suggestion, suggestion.edit, time_us))
+                found.append(_Tried(suggestion, time_us))
         return sorted(found, key=lambda tried: tried.time_us)
 
-    def together(self, kept: Sequence[_Tried]) -> list[_Tried]:
-        """With the schedules that looked better, but were too many to be timed alone."""
-        edits = [tried.edit for tried in kept if tried.edit.keeps_the_model]
-        edits += [x.edit for x in self.screened[_MAX_SCHEDULES:] if x.edit is not None]
+    def together(self, kept: Sequence[_Tried], untried: Sequence[Suggestion]) -> list[_Tried]:
+        """`untried` are the schedules that looked better, but were too many to be timed alone."""
+        suggestions = [*(tried.suggestion for tried in kept), *untried]
+        edits = [x.edit for x in suggestions if x.edit is not None and x.edit.keeps_the_model]
         if len(edits) < 2:
             return []
         edit = reduce(Edit.then, edits)
@@ -143,7 +143,7 @@ class _Trials:
         evidence = "The gains of these edits add up."
         remedy = f"Make {len(edits)} edits together."
         suggestion = Suggestion("several", None, evidence, remedy, edit, 0.0, self.subject.room_us)
-        return [_Tried(suggestion, edit, time_us)]
+        return [_Tried(suggestion, time_us)]
 
     def better_schedules(self) -> list[Suggestion]:
         """Each round changes all kernels at once, and judges each by its own time."""
@@ -168,12 +168,11 @@ class _Trials:
                 if time_us < best[name][0]:
                     best[name] = time_us, choices[name]
         gains = {name: given.get(name, 0.0) - time_us for name, (time_us, _) in best.items()}
-        self.screened = [
+        return [
             self._schedule(*kernels[name], best[name][1])
             for name in sorted(gains, key=gains.__getitem__, reverse=True)
             if self._is_faster(0.0, gains[name])
         ]
-        return self.screened
 
     def _near(self, kernel: Kernel, tunable: Tunable, around: KernelChoice) -> list[KernelChoice]:
         # `neighbours` halves the most cores that it could use, but a small kernel uses fewer.
