@@ -152,6 +152,21 @@ def _settled_by(dims: Mapping[str, int], model: Model) -> Model:
     return model
 
 
+@collecting_seldom()
+def _stages(source: ModuleOp, steps: Sequence[ModulePass]) -> Stages:
+    """Repeats a compilation's passes down to the tile level."""
+    module = source.clone()
+    graph = None
+    for step in steps:
+        if isinstance(step, GraphToTilePass) and level_of(module) == "graph":
+            graph = module.clone()
+            step.choose(new_context(), graph)
+        if isinstance(step, TileToAICorePass):
+            return Stages(steps, graph, module)
+        PassRunner(new_context()).run([step], module)
+    return Stages(steps, graph, None)
+
+
 @dataclass(frozen=True)
 class _Compilation:
     """All that was asked for. A run of an ONNX model may need it again, for other operations."""
@@ -181,7 +196,8 @@ class _Compilation:
             passes.SetTargetPass(self.chip.name).apply(new_context(), module)
             return Program(module, {}, None, specialiser, sources, options=self._cited(model))
         with showing_source_of(sources):
-            warnings = self._apply_passes(model, module)
+            steps, warnings = self._passes(model, module)
+            applied = self._apply(steps, model, module)
             # A size may exceed an instruction's field. Our passes break no other rule, and the
             # IR is verified whole after any pass of the user's.
             verify_each(module, aicore.Instruction)
@@ -200,7 +216,7 @@ class _Compilation:
                 self.tuning,
                 self.plugins.only_edit_the_pipeline,
                 self.compile_again,
-                partial(self._stages, model),
+                partial(_stages, model.module, applied),
             ),
         )
 
@@ -217,24 +233,6 @@ class _Compilation:
         given = {name: value for name, value in keywords.items() if value}
         return given if self.pipeline is None else given | {"pipeline": list(self.pipeline)}
 
-    @collecting_seldom()
-    def _stages(self, model: Model) -> Stages:
-        module = model.module.clone()
-        runner = PassRunner(new_context())
-        steps: list[ModulePass] = []
-        graph = tile = None
-        for step in runner.expanded(self._passes(model, module)[0], module):
-            steps.append(step)
-            if isinstance(step, GraphToTilePass) and level_of(module) == "graph":
-                graph = module.clone()
-                step.choose(new_context(), graph)
-            if isinstance(step, TileToAICorePass):
-                tile = module
-            # The program itself has the result of the lower passes, so those are only listed.
-            if tile is None:
-                runner.run([step], module)
-        return Stages(steps, graph, tile)
-
     def _cited(self, model: Model) -> dict[str, object]:
         cited = {**described(model), **vars(self.options), "target": self.chip.name}
         cited |= {"plugins": self.plugins, "tuning": self.tuning_path}
@@ -243,18 +241,21 @@ class _Compilation:
             cited["pipeline"] = ",".join(map(pass_text, self.pipeline))
         return cited
 
-    def _apply_passes(self, model: Model, module: ModuleOp) -> list[str]:
-        """Gives the warnings that the program's reports should have."""
+    def _apply(
+        self, steps: Sequence[ModulePass], model: Model, module: ModuleOp
+    ) -> list[ModulePass]:
+        """Gives the passes that ran, in which each pipeline is spelt out."""
+        applied: list[ModulePass] = []
 
         def before_pass(step: ModulePass, module: ModuleOp) -> None:
+            applied.append(step)
             if self.on_pass is not None:
                 self.on_pass(step)
             if model.checkpoint is not None and isinstance(step, passes.DecomposePass):
                 expect_weights_fit(module, model, self.options)
 
-        steps, warnings = self._passes(model, module)
         PassRunner(new_context(), self.inspection, before_pass).run(steps, module)
-        return warnings
+        return applied
 
     def _passes(self, model: Model, module: ModuleOp) -> tuple[list[ModulePass], list[str]]:
         """All the passes, and warnings about the tuning file."""

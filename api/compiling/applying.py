@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.context import Context
@@ -28,7 +28,10 @@ class PipelinePass(ModulePass):
 
 
 def _verify_unless_built_in(step: ModulePass, module: ModuleOp) -> None:
-    """The next pass would trip over broken IR, with a message that misses the cause."""
+    """The next pass would trip over broken IR, with a message that misses the cause.
+
+    Verifying is slow on a large model, so the built-in passes are left to their tests.
+    """
     if not type(step).__module__.startswith("sfumato."):
         verify_after(step, module)
 
@@ -41,26 +44,21 @@ class PassRunner:
     after_pass: Callable[[ModulePass, ModuleOp], None] = _verify_unless_built_in
 
     def run(self, steps: Sequence[ModulePass], module: ModuleOp) -> None:
-        seconds = [(step.name, self._apply(step, module)) for step in self.expanded(steps, module)]
-        self.inspection.show_times(seconds)
-
-    def expanded(self, steps: Sequence[ModulePass], module: ModuleOp) -> Iterator[ModulePass]:
-        """Each pass in turn, with no pipelines among them.
-
-        What a pipeline stands for depends on the IR that the passes before it leave. So apply
-        each pass before you ask for the next.
-        """
         pending = deque(steps)
-        given: list[ModulePass] = []
+        applied: list[ModulePass] = []
+        seconds: list[tuple[str, float]] = []
+        # What a pipeline stands for depends on the IR that the passes before it leave.
         while any(isinstance(step, PipelinePass) for step in pending):
             step = pending.popleft()
             if isinstance(step, PipelinePass):
                 pending.extendleft(reversed(step.expand(module)))
             else:
-                given.append(step)
-                yield step
-        self.inspection.show_pipeline([*given, *pending])
-        yield from pending
+                applied.append(step)
+                seconds.append((step.name, self._apply(step, module)))
+        self.inspection.show_pipeline([*applied, *pending])
+        for step in pending:
+            seconds.append((step.name, self._apply(step, module)))
+        self.inspection.show_times(seconds)
 
     def _apply(self, step: ModulePass, module: ModuleOp) -> float:
         """Returns the seconds that the pass itself took."""
