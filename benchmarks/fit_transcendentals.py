@@ -1,4 +1,4 @@
-"""Fits the polynomials of passes/tile/expand_math.py, then measures each function as compiled."""
+"""Fits the polynomials of passes/tile/expand_math/, then measures each function as compiled."""
 
 import math
 

@@ -17,12 +17,12 @@ from ..targets import Target
 from .captures import Captures
 from .checks.overflows import float_overflow_warnings, input_overflow_warnings
 from .checks.race_check import RaceCheck
+from .outcome import make_report
 from .program.decode import decode
 from .program.host import Schedule, Tensor
 from .program.loading import Loader
 from .program.tasks import list_tasks
 from .recording.recorder import Recorder
-from .reporting import make_report
 from .reports.accuracy import describe_accuracy
 from .reports.report import Report
 from .simulation import OnProgress, Simulation

@@ -10,7 +10,7 @@ from typing import Any, cast
 from ...dialects.aicore import Pipe, Unit
 from ...errors import InputError
 from ...frontends.json_file import read_json
-from ...runtime.reports.report import KernelReport, Report, shares_of
+from ...runtime.reports.report import KernelReport, Report, own_times
 
 _NOTICEABLE = 0.05
 _NAMES_SHOWN = 3
@@ -104,7 +104,7 @@ def _kernel(row: dict[str, Any]) -> KernelReport:
 
 def side_by_side(report: Report, other: OtherRun) -> SideBySide:
     rows = [*report.kernels, *other.kernels]
-    times = [share.own_us for run in (report, other) for share in shares_of(run.kernels)]
+    times = [own.busy_us for run in (report, other) for own in own_times(run.kernels)]
     split = len(report.kernels)
 
     # Layers repeat, so matches between the same kernels make one line.

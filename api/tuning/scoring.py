@@ -14,7 +14,7 @@ from ...dialects import aicore, model
 from ...dialects.model import interface
 from ...errors import InputError
 from ...frontends.mlir import new_context
-from ...runtime.reports.report import Report, shares_of
+from ...runtime.reports.report import Report, own_times
 from .choices import Choices, KernelChoice
 
 
@@ -59,10 +59,11 @@ def family_times(report: Report, module: ModuleOp) -> dict[str, float]:
     kernels = (op for op in module.ops if isinstance(op, aicore.KernelOp))
     families = {kernel.reported_name: kernel.family_name for kernel in kernels}
     times: dict[str, float] = {}
-    for row, share in zip(report.kernels, shares_of(report.kernels), strict=True):
+    for row, own in zip(report.kernels, own_times(report.kernels), strict=True):
         family = families[row.name]
-        times[family] = times.get(family, 0.0) + share.idle_before_us + share.own_us
+        times[family] = times.get(family, 0.0) + own.idle_before_us + own.busy_us
     if report.kernels:
         # The launch ends once its counters are reset, which follows the last kernel.
-        times[families[report.kernels[-1].name]] += report.time_us - sum(times.values())
+        last = max(report.kernels, key=lambda row: row.start_us + row.time_us)
+        times[families[last.name]] += report.time_us - sum(times.values())
     return times

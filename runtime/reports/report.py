@@ -22,7 +22,7 @@ Bottleneck = Literal[
 
 @dataclass(frozen=True)
 class KernelReport:
-    """One run of a sub-kernel, from when a core is past the barrier to its last instruction."""
+    """One run of a kernel, from its launch or the end of its wait to its last instruction."""
 
     name: str
     nodes: list[str]
@@ -38,28 +38,28 @@ class KernelReport:
     vector_operations: int = 0
 
 
-class Share(NamedTuple):
-    """The part of a run's time that counts for one kernel, so that no time counts twice."""
+class OwnTime(NamedTuple):
+    """The part of `time_us` that counts for one row of kernels, so that no time counts twice."""
 
     idle_before_us: float
-    own_us: float
+    busy_us: float
 
 
-def shares_of(rows: Sequence[KernelReport]) -> list[Share]:
+def own_times(rows: Sequence[KernelReport]) -> list[OwnTime]:
     """Time in which kernels overlap counts for the one that started first."""
-    shares = [Share(0.0, 0.0)] * len(rows)
+    times = [OwnTime(0.0, 0.0)] * len(rows)
     reached = 0.0
     for index in sorted(range(len(rows)), key=lambda n: rows[n].start_us):
         start = max(rows[index].start_us, reached)
         end = max(rows[index].start_us + rows[index].time_us, reached)
-        shares[index] = Share(start - reached, end - start)
+        times[index] = OwnTime(start - reached, end - start)
         reached = end
-    return shares
+    return times
 
 
 @dataclass(frozen=True)
 class Report:
-    """docs/using.md gives the meaning of each attribute. They are also the keys of `--json`."""
+    """docs/using.md gives the meaning of each field. They are also the keys of `--json`."""
 
     time_us: float
     bound_us: float
@@ -105,7 +105,7 @@ class Report:
     @property
     def between_kernels_us(self) -> float:
         """The time in which no kernel runs: barriers, and the launch of a SuperKernel."""
-        busy_us = sum(share.own_us for share in shares_of(self.kernels))
+        busy_us = sum(own.busy_us for own in own_times(self.kernels))
         return max(self.time_us - busy_us, 0.0)
 
     def to_dict(self) -> dict[str, Any]:
@@ -147,7 +147,8 @@ class TaskLabel:
 
 def busy_shares(busy: Array, cycles: float, cores: Sequence[int]) -> dict[str, float]:
     """For each pipe, its mean over the cores of one kind; of the busier kind if both have it."""
-    shares = busy.reshape(-1, c.PIPES)[:2] / (np.maximum(cores, 1)[:, None] * max(cycles, 1.0))
+    cube_and_vector = busy.reshape(-1, c.PIPES)[:2]
+    shares = cube_and_vector / (np.maximum(cores, 1)[:, None] * max(cycles, 1.0))
     return {
         str(pipe): min(float(share), 1.0)
         for pipe, share in zip(Pipe, shares.max(axis=0), strict=False)

@@ -16,9 +16,9 @@ from ...dialects import aicore
 from ...dialects.common.emitter import ceil_div
 from ...dialects.common.traversal import walk
 from ..engine import codes as c
+from ..outcome import Outcome
 from ..program.host import Launch, Schedule, Tensor
 from ..program.tasks import Task
-from ..reporting import Outcome
 from ..simulation import Simulation
 
 _PLANS = ((2, 4), (1, 2), (1, 1))

@@ -16,12 +16,12 @@ from ...dialects.common.elements import Array
 from ...dialects.model import interface
 from ...targets import Target
 from ..checks.race_check import RaceCheck
+from ..outcome import make_report
 from ..program.decode import Code, decode
 from ..program.host import Schedule, Tensor
 from ..program.loading import Loader
 from ..program.tasks import Task, list_tasks
 from ..recording.recorder import Recorder
-from ..reporting import make_report
 from ..reports.report import Report
 from ..simulation import OnProgress, Simulation
 from ..state import chip

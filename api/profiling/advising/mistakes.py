@@ -139,9 +139,10 @@ def _lifting_the_limit(subject: Subject, kernel: Kernel) -> _Mend | None:
     chip = subject.target.chip
     source = subject.recipe and subject.recipe.source
     stored = source and interface.integer_of(source.attributes.get(interface.CORES))
+    # A limit counts cube cores, but the kernel may run on vector cores.
     allowed = (limit or stored or chip.cube_cores) * diagnosis.max_cores / chip.cube_cores
-    uses_most_of_them = allowed / 2 <= diagnosis.used_cores
-    if allowed >= diagnosis.max_cores or not uses_most_of_them:
+    uses_half_of_them = allowed / 2 <= diagnosis.used_cores
+    if allowed >= diagnosis.max_cores or not uses_half_of_them:
         return None
     if limit and not stored:
         return "Leave --cores out.", Edit({"cores": None})
@@ -152,25 +153,26 @@ def _lifting_the_limit(subject: Subject, kernel: Kernel) -> _Mend | None:
 
 
 def _more_blocks(subject: Subject, kernel: Kernel) -> _Mend | None:
-    """None if nothing but the size of its work keeps the kernel on few cores."""
+    """A remedy that changes this kernel alone, if there is one."""
     tunable = kernel.tunable
     if tunable is None:
         is_given_as_aicore = subject.stages.tile is None
         could_gain = is_given_as_aicore and _could_use_more_blocks(kernel)
+        # There is no edit, since only its author knows if it is right on any number of blocks.
         return ("Launch it on more blocks.", None) if could_gain else None
     if tunable.schedule is not None:
         is_limited = tunable.schedule.cores == kernel.diagnosis.used_cores
         return _undoing(subject, tunable, "cores") if is_limited else None
     if "cores" in subject.options.get("choices", {}).get(tunable.name, {}):
         return _undoing(subject, tunable, "cores")
-    if kernel.typical.counters["grid"][0]:
+    is_triton_launch = kernel.typical.counters["grid"][0] > 0
+    if is_triton_launch:
         return "Launch more programs, each with a smaller block.", None
     choice = KernelChoice(cores=tunable.cores)
     return f"Add {choose_flag(tunable.name, choice)}.", Edit(choices={tunable.name: choice})
 
 
 def _could_use_more_blocks(kernel: Kernel) -> bool:
-    """Only its author knows whether an aicore kernel is right on any number of blocks."""
     diagnosis = kernel.diagnosis
     reads_the_count = any(isinstance(op, aicore.BlockCountOp) for op in kernel.typical.op.walk())
     has_room = 2 * diagnosis.used_cores <= diagnosis.max_cores

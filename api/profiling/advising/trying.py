@@ -116,8 +116,12 @@ class _Trials:
             return True
         return False
 
+    @property
+    def _smallest_gain_us(self) -> float:
+        return _SMALLEST_GAIN * self.subject.report.time_us
+
     def _is_faster(self, time_us: float, than_us: float) -> bool:
-        return time_us < than_us - _SMALLEST_GAIN * self.subject.report.time_us
+        return than_us - time_us > self._smallest_gain_us
 
     def gaining(self, suggestions: Sequence[Suggestion]) -> list[_Tried]:
         """The fastest comes first."""
@@ -140,7 +144,7 @@ class _Trials:
         best_us = min([self.subject.report.time_us, *(tried.time_us for tried in kept)])
         if time_us is None or not self._is_faster(time_us, best_us):
             return []
-        evidence = "The gains of these edits add up."
+        evidence = "These edits gain more together than the best one does alone."
         remedy = f"Make {len(edits)} edits together."
         suggestion = Suggestion("several", None, evidence, remedy, edit, 0.0, self.subject.room_us)
         return [_Tried(suggestion, time_us)]
@@ -171,7 +175,7 @@ class _Trials:
         return [
             self._schedule(*kernels[name], best[name][1])
             for name in sorted(gains, key=gains.__getitem__, reverse=True)
-            if self._is_faster(0.0, gains[name])
+            if gains[name] > self._smallest_gain_us
         ]
 
     def _near(self, kernel: Kernel, tunable: Tunable, around: KernelChoice) -> list[KernelChoice]:

@@ -1,7 +1,7 @@
 // The part of the basic Ascend C API that sfumato emits, written from its documentation.
 //
 // Each call only records its arguments. Fields have their documented widths, so a value that is too
-// large for one is cut off here as it would be on the chip. read_back.py gives the calls a meaning.
+// large for one is cut off here as it would be on the chip. calls.py gives the calls a meaning.
 #pragma once
 #include <cstdint>
 
