@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from experts import QWEN2_SMALL, QWEN3_8B, QWEN3_14B, attention_us, span_us
@@ -128,6 +129,10 @@ def whole_models():
             f"{separate.exposed_communication_us / 1e3:.1f}",
             flush=True,
         )
+        totals = Counter()
+        for kernel in separate.kernels:
+            totals[kernel.name] += kernel.time_us / 1e3
+        print("  most ms:", *(f"{kernel} {ms:.1f}" for kernel, ms in totals.most_common(6)))
         if name == "Qwen3-14B":
             off, on = (attention_us(report, 1) for report in (separate, merged))
             errors.append(off / 233 - 1)

@@ -53,6 +53,11 @@ def span_us(first, last):
     return last.start_us + last.time_us - first.start_us
 
 
+def time_in(report, word):
+    """The time of the kernels whose names have that word."""
+    return sum(kernel.time_us for kernel in report.kernels if word in kernel.name)
+
+
 def needed_bytes(config, batch, past):
     """What a Qwen3 mixture must read in a step, in 16 bits, if its router has no favourites."""
     hidden = config["hidden_size"]
@@ -78,6 +83,10 @@ def streaming():
             f"{len(report.kernels)} kernels, {report.between_kernels_us:.0f} us between them",
             flush=True,
         )
+        layers = config_of(name)["num_hidden_layers"]
+        experts_us = time_in(report, "grouped")
+        share = experts_us / report.time_us
+        print(f"  a layer's experts take {experts_us / layers:.0f} us, or {share:.0%} of the step")
 
 
 def attention_us(report, layer=0):

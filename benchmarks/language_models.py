@@ -55,6 +55,7 @@ def chip():
         )
         rate = streamed_bytes(model) / step.time_us / 1e6
         print(f"  decode  {step.time_us:9.0f} us simulated, weights at {rate:.2f} TB/s", flush=True)
+        print(f"    {len(step.kernels)} kernels, and HBM is idle for {step.hbm_idle_us:.0f} us")
         batch = program.time({**DECODE, "batch": 32})
         print(f"  of 32   {batch.time_us:9.0f} us simulated", flush=True)
         start, prefill = time.perf_counter(), program.time(PREFILL)

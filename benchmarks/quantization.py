@@ -137,7 +137,11 @@ def chips():
         report = sfumato.compile(model, target, "f16").time(
             {"batch_size": 1, "sequence_length": 128}
         )
-        print(f"MiniLM 1 x 128 in f16 on {target}: {report.time_us:.0f} us simulated", flush=True)
+        print(
+            f"MiniLM 1 x 128 in f16 on {target}: {report.time_us:.0f} us simulated, of which a "
+            f"core waits between kernels for {report.barrier_wait_us:.0f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """What counters and fewer boundaries gain on whole models, and what they cost the tool.
 
-    python benchmarks/waits.py [chip] [tool]
+    python benchmarks/waits.py [chip] [sizes] [recompute] [tool]
 
 `chip` times the aicore IR of the first release and today's, both on today's clock. `tool` compares
-wall times with those of the last commit that had no counters. The trees take turns.
+wall times with counters and without them, in turns.
 """
 
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from language_models import CONFIGS, DECODE, SMOL
@@ -18,7 +19,6 @@ from trees import output_of, tree_at
 import sfumato
 
 FIRST_RELEASE = "6788386"
-BEFORE_COUNTERS = "4abf94d"
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 CASES = (
     (ENCODER, "f16", MINILM),
@@ -27,27 +27,20 @@ CASES = (
     (CONFIGS / "llama-3-8b", "bf16", DECODE),
 )
 PRINTER = "import sys, sfumato; print(sfumato.compile(sys.argv[1], dtype=sys.argv[2]).module)"
-TIMER = """
-import sys, time, sfumato
-model = sfumato.load(sys.argv[1])
-for _ in range(2):  # The first turn loads the simulator.
-    start = time.perf_counter()
-    program = sfumato.compile(model, dtype="f16")
-    compiled = time.perf_counter()
-    program.run(program.random_inputs({"batch_size": 1, "sequence_length": 128}))
-    ran = time.perf_counter()
-print(compiled - start, ran - compiled)
-"""
 RUNS = 5
 
 
-def chip(folder):
-    first = tree_at(FIRST_RELEASE, folder)
+def as_first_released(source, dtype):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "first.mlir")
+        path.write_text(output_of(PRINTER, tree_at(FIRST_RELEASE, folder), source, dtype))
+        return sfumato.compile(path)
+
+
+def chip():
     print(f"{'simulated us':24}{FIRST_RELEASE:>9}{'named':>9}{'fixed':>9}{'bound':>9}")
     for source, dtype, dims in CASES:
-        path = folder / "first.mlir"
-        path.write_text(output_of(PRINTER, first, source, dtype))
-        then = sfumato.compile(path).time(dims).time_us
+        then = as_first_released(source, dtype).time(dims).time_us
         named = sfumato.compile(source, dtype=dtype).time(dims)
         fixed = sfumato.compile(source, dtype=dtype, dims=dims).time().time_us
         now = named.time_us
@@ -59,16 +52,42 @@ def chip(folder):
         )
 
 
-def tool(folder):
-    trees = [tree_at(commit, folder) for commit in (BEFORE_COUNTERS, None)]
-    runs = [[output_of(TIMER, tree, ENCODER).split() for tree in trees] for _ in range(RUNS)]
+def sizes():
+    dims = {**MINILM, "batch_size": 8}
+    named = sfumato.compile(ENCODER, dtype="f16").time(dims).time_us
+    fixed = sfumato.compile(ENCODER, dtype="f16", dims=dims).time().time_us
+    print(f"MiniLM at 8 x 128: {named / fixed - 1:+.1%} against fixed sizes")
+
+
+def recompute():
+    with_it, without = (
+        sfumato.compile(SMOL, dtype="bf16", dims=DECODE, disable=off).time().time_us
+        for off in (["counter-sync"], ["counter-sync", "recompute"])
+    )
+    print(f"SmolLM2 with barriers and fixed sizes: recompute gains {without / with_it - 1:.1%}")
+
+
+def seconds_to_compile_and_run(model, disable):
+    start = time.perf_counter()
+    program = sfumato.compile(model, dtype="f16", disable=disable)
+    compiled = time.perf_counter()
+    program.run(program.random_inputs(MINILM))
+    return compiled - start, time.perf_counter() - compiled
+
+
+def tool():
+    model = sfumato.load(ENCODER)
+    seconds_to_compile_and_run(model, [])  # It loads the simulator.
+    runs = [
+        [seconds_to_compile_and_run(model, off) for off in (["counter-sync"], [])]
+        for _ in range(RUNS)
+    ]
     for at, name in enumerate(("compile", "run with values and check")):
-        before, after = (statistics.median(float(run[n][at]) for run in runs) for n in (0, 1))
-        print(f"MiniLM, {name}: {before:.2f} s before, {after:.2f} s now, {after / before:.2f}x")
+        without, with_them = (statistics.median(run[n][at] for run in runs) for n in (0, 1))
+        print(f"MiniLM, {name}: {without:.2f} s, and {with_them:.2f} s with counters")
 
 
 if __name__ == "__main__":
-    for part in (chip, tool):
+    for part in (chip, sizes, recompute, tool):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
-            with tempfile.TemporaryDirectory() as name:
-                part(Path(name))
+            part()
