@@ -26,7 +26,7 @@ from ..frontends.mlir import new_context
 from ..lowering import GraphToTilePass, TileToAICorePass
 from ..targets import Target, TargetSource, load_target
 from .compiling.applying import PassRunner
-from .compiling.default_pipeline import DefaultPipelinePass
+from .compiling.default_pipeline import DefaultPipelinePass, spelt_out
 from .compiling.fitting import expect_weights_fit
 from .compiling.gc_thresholds import collecting_seldom
 from .compiling.inspection import Inspection, pass_text
@@ -286,14 +286,22 @@ class _Compilation:
                         f"{self.tuning_path} has choices for {', '.join(dropped)}, which fit no "
                         "kernel that the model has now; they are left out, so tune it again"
                     )
-        return passes_for(module, options, self.pipeline, self.plugins, tuned), warnings
+        return self._passes_for(module, options, tuned), warnings
+
+    def _passes_for(
+        self, module: ModuleOp, options: Options, tuned: Choices | None
+    ) -> list[ModulePass]:
+        pipeline = self.pipeline
+        if pipeline is not None and self.plugins.edits_the_pipeline:
+            pipeline = spelt_out(pipeline, module, self.chip.name)
+        return passes_for(module, options, pipeline, self.plugins, tuned)
 
     def _fused(self, module: ModuleOp, options: Options, tuned: Choices) -> ModuleOp:
         """A copy of the module, just before its schedules are chosen."""
         fused = module.clone()
         switches_only = replace(tuned, kernels={})
         options = replace(options, choices={})
-        steps = passes_for(fused, options, self.pipeline, self.plugins, switches_only)
+        steps = self._passes_for(fused, options, switches_only)
         PassRunner(new_context()).run(steps[: first_choosing_pass(steps)], fused)
         return fused
 

@@ -1,9 +1,11 @@
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.common.dimensions import parse_dimensions
+from ...lowering import GraphToTilePass, TileToAICorePass
 from .applying import PipelinePass
 from .options import Options
 from .pipeline import passes_for
@@ -47,3 +49,17 @@ class DefaultPipelinePass(PipelinePass):
             tp=self.tp,
         )
         return passes_for(module, options)
+
+
+def spelt_out(steps: Sequence[ModulePass], module: ModuleOp, target: str) -> list[ModulePass]:
+    """Puts its passes in the place of `default-pipeline`, so that a plugin can edit them.
+
+    One that follows a lowering or another pipeline stays, since its passes depend on their result.
+    """
+    for at, step in enumerate(steps):
+        if isinstance(step, DefaultPipelinePass):
+            own = replace(step, target=step.target or target).expand(module)
+            return [*steps[:at], *own, *steps[at + 1 :]]
+        if isinstance(step, GraphToTilePass | TileToAICorePass):
+            break
+    return list(steps)

@@ -109,6 +109,27 @@ def test_a_pipeline_may_be_text_with_a_plugins_pass(tmp_path):
         sfumato.compile(model, pipeline="graph-fuze")
 
 
+@pytest.mark.parametrize("target", [None, "950"])
+def test_a_plugin_edits_the_passes_that_default_pipeline_stands_for(target):
+    def without_superkernel(steps):
+        steps.remove(next(step for step in steps if step.name == "superkernel-merge"))
+        return steps
+
+    ran = []
+    program = sfumato.compile(
+        sfumato.parse(TEXT, {"w": W}),
+        target,
+        pipeline="cse,default-pipeline",
+        edit_pipeline=without_superkernel,
+        on_pass=lambda step: ran.append(step.name),
+    )
+    assert {"cse", "convert-graph-to-tile"} <= set(ran)
+    assert "superkernel-merge" not in ran
+    result = program.run({"x": X})
+    assert result.report.target == (target or "910b2")
+    np.testing.assert_array_equal(result.outputs["y"], X + W)
+
+
 def test_the_memory_of_a_run_adds_up():
     memory = sfumato.compile(sfumato.parse(TEXT), "910b4").time({"rows": 1000}).memory
     assert (memory.weights, memory["states"], memory.capacity) == (W.nbytes, 0, 32 * 2**30)
