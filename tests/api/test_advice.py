@@ -134,3 +134,11 @@ def test_an_edit_that_outdates_a_tuning_file_leaves_it_out(tmp_path):
     sfumato.tune(model, trials=1, output=tmp_path / "t.json")
     (advice,) = sfumato.compile(model, tuning=tmp_path / "t.json").profile().advice
     assert advice.options == {"dtype": "f16"}
+
+
+def test_a_switch_that_an_earlier_pipeline_left_out_is_found():
+    pipeline = "default-pipeline{disable=double-buffer},default-pipeline"
+    program = sfumato.compile(ROOT / "examples/bias_gelu.mlir", pipeline=pipeline)
+    (advice,) = program.profile(dims={"rows": 4096}).advice
+    assert "The switch double-buffer is off." in advice.finding
+    assert (advice.remedy, advice.options) == ("Use the default pipeline.", {})

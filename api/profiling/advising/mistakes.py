@@ -16,7 +16,7 @@ from ...tuning.tunables import Tunable
 from .edits import Edit, choose_flag
 from .subject import Kernel, Subject
 from .suggestion import Suggestion
-from .switches import own_passes_left_out
+from .switches import can_turn_on, own_passes_left_out
 
 _FAR_OFF = 4
 """A tile is poor if its sides differ from the cost model's by this factor, all taken together."""
@@ -51,8 +51,9 @@ def schedule_text(kernel: Kernel) -> str:
     if tunable is None or tunable.schedule is None:
         return f"It runs on {cores}."
     tile = tile_text(tunable.schedule.tile)
-    if tunable.schedule.step == "auto" and tunable.tile != tunable.schedule.tile:
-        tile = f"at most {tile}, and about {tile_text(tunable.tile)} at these sizes"
+    shrunk = tuple(map(min, tunable.tile, tunable.schedule.tile))
+    if tunable.schedule.step == "auto" and shrunk != tunable.schedule.tile:
+        tile = f"at most {tile}, and about {tile_text(shrunk)} at these sizes"
     return f"Its tile is {tile}, on {cores}."
 
 
@@ -183,7 +184,7 @@ def _one_slot(subject: Subject, kernel: Kernel) -> Suggestion | None:
     """`switches.py` has the case that no kernel gets a second slot."""
     tunable = kernel.tunable
     share = kernel.diagnosis.idle_share
-    if not share or "double-buffer" in subject.options.get("disable", ()):
+    if not share or can_turn_on(subject, "double-buffer"):
         return None
     is_said = kernel.diagnosis.finding.bound == "no-double-buffering"
     evidence = "" if is_said else "Its buffers have one slot."

@@ -52,6 +52,11 @@ def cheaper_launches(subject: Subject) -> Iterator[Suggestion]:
         yield guess(f"Start fewer cores, with --cores {cores}.", cores=cores)
 
 
+def can_turn_on(subject: Subject, name: str) -> bool:
+    is_lowered_here = subject.stages.tile is not None
+    return is_lowered_here and _is_off(subject, name) and _undoing(subject, name) is not None
+
+
 def _is_off(subject: Subject, name: str) -> bool:
     """A pipeline of the user's own has a switch off if it has none of that switch's passes."""
     if name in subject.options.get("disable", ()):
