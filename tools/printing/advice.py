@@ -82,6 +82,9 @@ def _bound(advice: Advice) -> str:
 
 def _gain(advice: Advice, total_us: float) -> str:
     if advice.tried_us is None:
-        return f"at most {advice.max_gain_us:.2f} us"
+        ceiling = f"at most {advice.max_gain_us:.2f} us"
+        if advice.max_gain_us > advice.time_us:
+            return f"{ceiling}, with time outside this kernel"
+        return ceiling
     gain_us = total_us - advice.tried_us
     return f"{gain_us:.2f} us ({gain_us / total_us:.1%}): it took {advice.tried_us:.2f} us"
