@@ -12,7 +12,7 @@ def show(prompt_number, text):
 
 def main():
     print(f"Fetching {REPOSITORY} (270 MB, once), and compiling it.")
-    print("The first run also builds the simulator, which takes about a minute.\n")
+    print("The first run also builds the simulator, which takes a minute or two.\n")
     print(QUESTION, flush=True)
     try:
         generation = sfumato.generate(REPOSITORY, QUESTION, chat=True, on_text=show)

@@ -44,7 +44,7 @@ class Status:
         self._progress.update(self._task, description=text)
 
     def start_simulating(self) -> None:
-        self.say("starting the simulator (the first run builds it, in about a minute)")
+        self.say("starting the simulator (the first run builds it, in a minute or two)")
 
     def counting(self, what: str) -> Callable[[int, int], None]:
         def show(done: int, total: int) -> None:
