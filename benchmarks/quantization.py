@@ -133,13 +133,13 @@ def tokens():
 
 def chips():
     model = sfumato.load(MINILM)
-    for target in BUILT_IN:
-        report = sfumato.compile(model, target, "f16").time(
-            {"batch_size": 1, "sequence_length": 128}
-        )
+    dims = {"batch_size": 1, "sequence_length": 128}
+    reports = {target: sfumato.compile(model, target, "f16").time(dims) for target in BUILT_IN}
+    for target, report in reports.items():
+        ratio = report.time_us / reports["910b2"].time_us
         print(
-            f"MiniLM 1 x 128 in f16 on {target}: {report.time_us:.0f} us simulated, of which a "
-            f"core waits between kernels for {report.barrier_wait_us:.0f}",
+            f"MiniLM 1 x 128 in f16 on {target}: {report.time_us:.0f} us simulated, {ratio:.2f} of "
+            f"910b2's; a core waits between kernels for {report.barrier_wait_us:.0f} us",
             flush=True,
         )
 
