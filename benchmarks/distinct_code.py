@@ -35,8 +35,6 @@ def widening_blocks():
 def programs():
     yield "widening blocks", widening_blocks(), {}, None
     yield "SmolLM2, one token", sfumato.load(SMOL), {**DECODE, "past": 128}, "bf16"
-    minilm = sfumato.load("Xenova/all-MiniLM-L6-v2")
-    yield "MiniLM 1 x 128", minilm, {"batch_size": 1, "sequence_length": 128}, "f16"
 
 
 def times(model, dims, dtype, disable):
