@@ -11,8 +11,6 @@ from .suggestion import Suggestion
 
 
 def switches_that_are_off(subject: Subject) -> Iterator[Suggestion]:
-    if subject.stages.tile is None:
-        return
     off = [name for name in SWITCHES if _is_off(subject, name)]
     if "superkernel" in off:
         off = [name for name in off if name not in WITHIN_A_SUPERKERNEL]
@@ -53,12 +51,14 @@ def cheaper_launches(subject: Subject) -> Iterator[Suggestion]:
 
 
 def can_turn_on(subject: Subject, name: str) -> bool:
-    is_lowered_here = subject.stages.tile is not None
-    return is_lowered_here and _is_off(subject, name) and _undoing(subject, name) is not None
+    """Whether the switch is off, and an edit of the options would turn it on."""
+    return _is_off(subject, name) and _undoing(subject, name) is not None
 
 
 def _is_off(subject: Subject, name: str) -> bool:
     """A pipeline of the user's own has a switch off if it has none of that switch's passes."""
+    if subject.stages.tile is None:
+        return False  # A program that was given as aicore IR has no switches.
     if name in subject.options.get("disable", ()):
         return True
     with_it, without = ({*map(type, default_pipeline(disable=x))} for x in ((), [name]))
