@@ -30,17 +30,22 @@ PRINTER = "import sys, sfumato; print(sfumato.compile(sys.argv[1], dtype=sys.arg
 RUNS = 5
 
 
-def as_first_released(source, dtype):
+def first_released_programs():
+    """Each case, as the first release compiles it."""
+    programs = []
     with tempfile.TemporaryDirectory() as folder:
+        tree = tree_at(FIRST_RELEASE, folder)
         path = Path(folder, "first.mlir")
-        path.write_text(output_of(PRINTER, tree_at(FIRST_RELEASE, folder), source, dtype))
-        return sfumato.compile(path)
+        for source, dtype, _ in CASES:
+            path.write_text(output_of(PRINTER, tree, source, dtype))
+            programs.append(sfumato.compile(path))
+    return programs
 
 
 def chip():
     print(f"{'simulated us':24}{FIRST_RELEASE:>9}{'named':>9}{'fixed':>9}{'bound':>9}")
-    for source, dtype, dims in CASES:
-        then = as_first_released(source, dtype).time(dims).time_us
+    for (source, dtype, dims), first in zip(CASES, first_released_programs(), strict=True):
+        then = first.time(dims).time_us
         named = sfumato.compile(source, dtype=dtype).time(dims)
         fixed = sfumato.compile(source, dtype=dtype, dims=dims).time().time_us
         now = named.time_us
