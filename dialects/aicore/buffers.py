@@ -13,6 +13,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from ..common.operations import AllocatesResult, SlottedOp, item_at
+from ..common.scalar_facts import HasRange
 from ..common.syntax import (
     ABSENT,
     Item,
@@ -27,7 +28,7 @@ from .structure import is_in_mix_kernel, require_unit
 
 
 @irdl_op_definition
-class RotateOp(SlottedOp):
+class RotateOp(SlottedOp, HasRange):
     """Gives 0, 1, ... up to one below its period and then starts again, one step each time it runs.
 
     Each core counts for itself, from 0 at the start of the kernel.

@@ -1,7 +1,8 @@
 """The range and a divisor of a value in scalar code that exists already."""
 
 import math
-from typing import Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from functools import cache
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
@@ -14,10 +15,10 @@ from .traversal import child_blocks
 _MAX_PROOF_DEPTH = 7
 
 
-@runtime_checkable
-class HasRange(Protocol):
+class HasRange(ABC):
     """An operation that knows the lowest and the highest value of its result."""
 
+    @abstractmethod
     def result_range(self) -> tuple[float, float]: ...
 
 
@@ -27,11 +28,15 @@ class ScalarFacts:
     def __init__(self) -> None:
         self._emitter = Emitter(lambda op: None)
         self._known: dict[SSAValue, Int] = {}
+        # A proof meets the same pair on many paths through nested minimums.
+        self._proves = cache(self._prove)
 
     def of(self, item: Item) -> Int:
         """Use `bounds` and `divisor` on the result."""
         if isinstance(item, int):
             return item
+        if item in self._known:
+            return self._known[item]
         # Scalar code can be a chain that is longer than Python's stack is deep.
         pending = [item]
         while pending:
@@ -59,8 +64,11 @@ class ScalarFacts:
     def is_multiple(self, item: Item, of: int) -> bool:
         return all(divisor(x) % of == 0 for x in self.alternatives(item))
 
-    def is_at_most(self, a: Item, b: Item, depth: int = _MAX_PROOF_DEPTH) -> bool:
+    def is_at_most(self, a: Item, b: Item) -> bool:
         """Whether their ranges show that a <= b, or the minimums and maximums that they are."""
+        return self._proves(a, b, _MAX_PROOF_DEPTH)
+
+    def _prove(self, a: Item, b: Item, depth: int) -> bool:
         if a is b or bounds(self.of(a))[1] <= bounds(self.of(b))[0]:
             return True
         if depth == 0:
@@ -72,9 +80,7 @@ class ScalarFacts:
             (any, [(a, x) for x in _operands_if(b, "maxsi")]),
         ]
         return any(
-            join(self.is_at_most(x, y, depth - 1) for x, y in pairs)
-            for join, pairs in ways
-            if pairs
+            join(self._proves(x, y, depth - 1) for x, y in pairs) for join, pairs in ways if pairs
         )
 
     def _work_out(self, value: SSAValue) -> Int:
