@@ -233,6 +233,7 @@ def test_layers_that_share_their_kernels_keep_their_own_names(minilm_path, tmp_p
     assert in_batches.critical_path == pytest.approx(profile.critical_path)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("name", "chips"), [("experts", 2), ("llama", 1)])
 def test_a_step_of_a_language_model_is_explained(tmp_path, name, chips):
     program = sfumato.compile(ROOT / "api/pass_testing/configs" / name, chips=chips)

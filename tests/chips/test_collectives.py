@@ -171,6 +171,7 @@ def test_the_chunks_of_an_overlapped_matmul_are_right(from_text, target_with):
     np.testing.assert_array_equal(result.outputs["y"], 2 * x.astype(float) @ w.astype(float))
 
 
+@pytest.mark.slow
 def test_calibrate_finds_the_rate_of_a_link(run, from_text, target_with, tmp_path):
     slow = target_with(network__pair_gb_per_s=12)
     program = from_text(collective("all_reduce", 2, "f16[n]", "f16[n]"), target=slow, chips=2)

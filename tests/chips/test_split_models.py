@@ -24,9 +24,9 @@ def checkpoint(folder, name):
     return families.save_checkpoint(folder / name, config, families.random_tensors(config))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chips", "tp"), [(2, 2), (4, 1), (4, 4), (8, 2), (8, 8)])
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_moe", "deepseek_v3"])
-@pytest.mark.quick_cases(1)
 def test_several_chips_give_the_logits_of_one(tmp_path, name, chips, tp):
     model = sfumato.load(checkpoint(tmp_path, name))
     expected = sfumato.compile(model).run({"input_ids": IDS}, check=False).outputs

@@ -38,8 +38,8 @@ def test_a_users_attribute_may_stand_before_the_type():
     assert module.body.block.first_op.attributes["my.tag"] == IntegerAttr(1, i64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "dims"), PROGRAMS)
-@pytest.mark.quick_cases(1)
 def test_xdsls_cleanups_keep_the_values_after_every_pass(name, dims):
     cleanups = [CanonicalizePass(), CommonSubexpressionElimination(), DeadCodeElimination()]
     plain = sfumato.compile(EXAMPLES / name)

@@ -108,7 +108,7 @@ def test_torch_compile_agrees_with_eager(name):
     assert node in nodes_of(reports[1])
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_one_loaded_program_serves_every_size(name, is_saved, tmp_path):

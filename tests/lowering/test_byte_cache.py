@@ -32,7 +32,7 @@ def rounded_rows(x):
     return np.rint(x / scales) * scales.astype(np.float64)
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("heads", "kv_heads", "size", "width", "is_shared", "kv_dtype", "target"),
     [
@@ -70,6 +70,7 @@ def test_a_prefill_and_a_step_agree_with_numpy(
         np.testing.assert_allclose(found, expected[:, :, new], atol=5e-3 if kv_dtype else 1e-4)
 
 
+@pytest.mark.slow
 def test_bytes_speed_a_long_step_up():
     model = step_model(32, 8, 128, 128, is_shared=False)
     dims = {"b": 8, "s": 1, "entries": 16, "blocks": 128}

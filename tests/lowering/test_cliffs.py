@@ -71,6 +71,7 @@ def test_a_concat_of_many_inputs():
     assert_computes(make_model([node("Concat", " ".join(inputs), axis=1)], inputs), inputs)
 
 
+@pytest.mark.slow
 def test_tall_tiles_pass_verification(tmp_path):
     write_checkpoint(tmp_path / "llama", num_hidden_layers=1, intermediate_size=2048)
     program = sfumato.compile(tmp_path / "llama", dtype="bf16", cores=2)

@@ -125,6 +125,7 @@ def test_split_k(name, ta, tb):
     assert [kernel.unit for kernel in report.kernels] == ["cube", "vector"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("m", "n", "k", "tb", "units"),
     [
@@ -134,7 +135,6 @@ def test_split_k(name, ta, tb):
     ],
     ids=["split k", "padded copies", "wide tiles"],
 )
-@pytest.mark.quick_cases(1)
 def test_the_form_that_the_cost_model_picks_is_right_and_no_slower(m, n, k, tb, units):
     model = gemm(np.float16, 0, tb, "none", m, n, k)
     report = check(sfumato.compile(model), "f16", 0, tb, "none", m, n, k)

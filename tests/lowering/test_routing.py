@@ -113,7 +113,7 @@ def test_a_token_has_the_same_bits_in_any_batch(program):
     np.testing.assert_array_equal(alone, together[150:151])
 
 
-@pytest.mark.quick_cases(3)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("options", "error"),
     [

@@ -175,6 +175,7 @@ def test_the_example_that_counts_by_hand(examples):
     )
 
 
+@pytest.mark.slow
 def test_a_wait_of_one_pipe_does_not_cover_the_loads_of_another(tmp_path):
     """On a 950 an epilogue loads its scales while its vector pipe still waits for the cube."""
     write_checkpoint(tmp_path, hidden_size=64)

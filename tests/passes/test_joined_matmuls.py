@@ -28,9 +28,9 @@ def test_joined_projections_keep_the_logits(tmp_path, kind):
     np.testing.assert_allclose(logits(joined).ravel(), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["graph", "aicore"])
 @pytest.mark.parametrize("quantize", [None, "w8a16"])
-@pytest.mark.quick_cases(1)
 def test_joined_weights_are_saved_and_loaded(tmp_path, level, quantize):
     write_checkpoint(tmp_path / "llama", hidden_size=64)
     options = {"dtype": "f16", "quantize": quantize}

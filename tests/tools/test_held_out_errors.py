@@ -28,6 +28,7 @@ def measured(board):
     return compare(Path(), rows, load_target("910b2"), [], lambda *_: None)
 
 
+@pytest.mark.slow
 def test_other_families_reveal_a_boards_constants(target_with):
     comparisons = measured(load_target(target_with(launch__base_us=2.5)))
     assert min(abs(entry.error) for entry in comparisons) > 0.1

@@ -39,6 +39,7 @@ def test_the_printed_pipeline_gives_the_same_program(command, tmp_path):
     assert kernels(again.stdout) == kernels((tmp_path / "m.mlir").read_text())
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "words",
     [

@@ -121,6 +121,7 @@ def test_a_digest_of_the_first_release_passes_only_for_a_target_file():
         sfumato.compile(STORED / "model.mlir", "950", tuning=tuning)
 
 
+@pytest.mark.slow
 def test_a_resumed_search_keeps_its_best_choices_but_no_stale_times(run):
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
     line = "tune model.mlir --target board.toml --dim rows=40 --trials 2 -o tuned.json"
@@ -196,8 +197,8 @@ def test_a_tile_that_does_not_fit_spoils_no_other_kernels_trial(examples):
     assert sum(trial.kernels.values()) == pytest.approx(trial.time_us, rel=0.01)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.quick_cases(3)
 def test_any_choice_that_compiles_gives_right_values(seed):
     graph = RandomGraph(1000 + seed)
     model, dims = sfumato.load(graph.model), {"n": graph.symbolic} if graph.symbolic else {}

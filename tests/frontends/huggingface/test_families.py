@@ -30,7 +30,7 @@ def test_the_graph_has_the_logits_of_transformers(tmp_path, name):
     np.testing.assert_allclose(found, EXPECTED[name][0], atol=1e-4)
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", CONFIGS)
 def test_the_chip_has_them_over_a_prefill_and_decode_steps(tmp_path, name):
     found = logits_of(families.write_checkpoint(tmp_path, name))
@@ -183,6 +183,7 @@ def partly_rotated_logits(config, tensors):
     return norm(x, "norm")[-1] @ w["lm_head.weight"].T
 
 
+@pytest.mark.slow
 def test_decoding_reads_the_latent_cache_once_for_all_heads(examples, tmp_path):
     """It is loaded as keys and again as values, and the second load must find it in L2."""
     config = json.loads((examples / "configs/deepseek-v2-lite/config.json").read_text())

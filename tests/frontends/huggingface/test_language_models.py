@@ -308,6 +308,7 @@ def test_a_real_mixture_of_experts_writes_the_reference_tokens():
     assert {(step.launches, step.race_check) for step in generation.steps} == {(1, "clean")}
 
 
+@pytest.mark.slow
 def test_a_loaded_config_can_be_timed_after_its_file_is_gone(examples, tmp_path):
     config = json.loads((examples / "configs/llama-3.2-1b/config.json").read_text())
     path = tmp_path / "config.json"

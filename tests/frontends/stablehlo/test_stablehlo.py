@@ -21,6 +21,7 @@ def arrays_of(name):
     return dict(np.load(EXPORTED / f"{name.partition('-')[0]}.npz"))
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("path", sorted(EXPORTED.glob("*.mlir")), ids=lambda path: path.stem)
 def test_values_are_those_of_the_exporter_at_every_batch(path):
     arrays = arrays_of(path.stem)
@@ -145,6 +146,7 @@ def onnx_twin(name, arrays):
     return make_model(nodes, {"x": (np.float32, ("batch", *arrays["0/x"].shape[1:]))}, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mlp", "block", "cnn"])
 def test_a_model_takes_the_time_that_it_takes_through_onnx(name):
     arrays = arrays_of(name)
@@ -174,6 +176,7 @@ def test_a_file_as_windows_saves_it_runs_and_its_conversion_too(run, tmp_path):
     np.testing.assert_allclose(converted, direct, atol=1e-6)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_text_is_refused_without_a_traceback(seed):
     text = (EXPORTED / ("cnn.mlir", "torch-dynamic.mlir")[seed % 2]).read_text()

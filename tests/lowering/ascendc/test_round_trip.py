@@ -48,7 +48,9 @@ def assert_same_time(ratio):
         pytest.param("bias_gelu", [{"rows": 3}, {"rows": 500}], marks=slow),
         ("layer_norm_gelu", [{"batch": 1}, {"batch": 7}]),
         pytest.param("swiglu", [{"tokens": 1}, {"tokens": 150}], marks=slow),
-        ("causal_attention", [{"batch": 2, "tokens": 9}, {"batch": 1, "tokens": 200}]),
+        pytest.param(
+            "causal_attention", [{"batch": 2, "tokens": 9}, {"batch": 1, "tokens": 200}], marks=slow
+        ),
         pytest.param(
             "paged_attention",
             [{"batch": 1, "entries": 2, "blocks": 3}, {"batch": 3, "entries": 9, "blocks": 30}],
@@ -65,6 +67,7 @@ def test_examples(trip_of, tmp_path, name, sizes):
         assert_same_time(trip.check(dims))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("dtype", ["f16", pytest.param("bf16", marks=slow), "f32"])
 def test_a_matmul_with_tails_and_an_epilogue(trip_of, dtype):
     trip = trip_of(sfumato.compile(parse(MATMUL), dtype=dtype))
@@ -112,6 +115,7 @@ def test_a_layer_of_minilm_as_a_superkernel(trip_of, minilm_path):
         assert_same_time(trip.check({"batch_size": batch, "sequence_length": tokens}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "disable",
     [(), pytest.param("superkernel", marks=slow), pytest.param("tiling-sink", marks=slow)],
