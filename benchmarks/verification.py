@@ -1,6 +1,5 @@
 """What `--verify` and the search for overflows add to the wall time of a run of MiniLM."""
 
-import statistics
 import subprocess
 import sys
 import time
@@ -14,7 +13,7 @@ from sfumato.frontends.huggingface.repository import download
 from sfumato.runtime.state import chip
 
 DIMS = {"batch_size": 1, "sequence_length": 128}
-ROUNDS = 9
+ROUNDS = 15
 
 
 def without_the_search():
@@ -27,15 +26,15 @@ def without_the_search():
     return patch.object(chip, "OnChipMemories", not_searching)
 
 
-def median_seconds(jobs, rounds):
-    """The jobs take turns, so that a change in the machine's load falls on all alike."""
+def least_seconds(jobs, rounds):
+    """The jobs take turns. Other load on the machine only adds time, so each job's least counts."""
     times = [[] for _ in jobs]
     for _ in range(rounds):
         for job, own_times in zip(jobs, times, strict=True):
             start = time.perf_counter()
             job()
             own_times.append(time.perf_counter() - start)
-    return [statistics.median(own_times) for own_times in times]
+    return [min(own_times) for own_times in times]
 
 
 def measure(path, dtype):
@@ -53,11 +52,11 @@ def measure(path, dtype):
         program.run(inputs, verify=True)
 
     verified()
-    plain_s, unsearched_s, verified_s = median_seconds([plain, unsearched, verified], ROUNDS)
+    plain_s, unsearched_s, verified_s = least_seconds([plain, unsearched, verified], ROUNDS)
 
     command = [Path(sys.executable).with_name("sfumato"), "run", path, "--dtype", dtype]
     command += [f"--dim={name}={size}" for name, size in DIMS.items()]
-    command_s, verified_command_s = median_seconds(
+    command_s, verified_command_s = least_seconds(
         [
             lambda: subprocess.run(command, check=True, capture_output=True),
             lambda: subprocess.run([*command, "--verify"], check=True, capture_output=True),
