@@ -1,4 +1,4 @@
-"""Extrapolated times against full ones, and the wall time of each. Prints docs/using.md's table."""
+"""Extrapolated times against full ones, and the cost of each. Prints docs/using.md's table."""
 
 import sys
 import time
@@ -24,7 +24,7 @@ def timed(program, dims, extrapolate):
 
 
 def main(patterns):
-    print("| model | seq | full, us | time error | bytes error | full, s | extrapolated, s |")
+    print("| model | seq | full, us | time error | bytes error | processor time, times |")
     for source, sizes in CASES:
         name = str(source).rpartition("/")[2]
         if patterns and not any(pattern in name for pattern in patterns):
@@ -39,7 +39,7 @@ def main(patterns):
                 f"| {name} | {dims['seq']} | {full.time_us:.0f} "
                 f"| {short.time_us / full.time_us - 1:+.2%} "
                 f"| {short.hbm_bytes / full.hbm_bytes - 1:+.1%} "
-                f"| {full_seconds:.1f} | {short_seconds:.1f} |",
+                f"| {short_seconds / full_seconds:.1f} |",
                 flush=True,
             )
 
