@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...analysis.module_target import target_of
-from ...analysis.superkernel.sequence import SuperKernel, first_free_event, superkernels
+from ...analysis.superkernel.sequence import Step, SuperKernel, first_free_event, superkernels
 from ...dialects import aicore
 from ...dialects.aicore import Unit
 from ...dialects.aicore.hardware import EVENT_IDS
@@ -55,7 +55,7 @@ def _wait_for_all(body: Emitter, first: Int, blocks: Int) -> None:
 def _poll(merged: SuperKernel, cores: int) -> None:
     first = first_free_event(merged) + 1 - cores  # A first word of 0 would mean no wait.
     waiting_inside: set[aicore.KernelOp] = set()
-    callees = {step.call: step.callee for step in merged.steps}
+    steps = {step.call: step for step in merged.steps}
     for op in walk(merged.kernel):
         if isinstance(op, aicore.SetCrossFlagOp):
             first += cores
@@ -68,9 +68,9 @@ def _poll(merged: SuperKernel, cores: int) -> None:
             _replace(op, lambda body, op=op, first=first: _notify(body, op, first))
         elif isinstance(op, aicore.WaitCrossFlagOp):
             _replace(op, lambda body, first=first: _wait_for_all(body, first, _block_count(body)))
-        elif isinstance(op, aicore.CallOp) and callees[op].early_variant_of is not None:
-            waiting_inside.add(callees[op])
-            _pass_words(op, first)
+        elif isinstance(op, aicore.CallOp) and steps[op].callee.early_variant_of is not None:
+            waiting_inside.add(steps[op].callee)
+            _pass_words(merged, steps[op], first)
     for kernel in waiting_inside:
         body = kernel.body.block
         word = body.args[-1]
@@ -89,11 +89,10 @@ def _notify(body: Emitter, op: aicore.SetCrossFlagOp, first: int) -> None:
     body.emit(aicore.NotifyOp(op.pipe.data, item(own + first)))
 
 
-def _pass_words(call: aicore.CallOp, first: int) -> None:
+def _pass_words(merged: SuperKernel, step: Step, first: int) -> None:
     """Inside the call, the block count is the sub-kernel's own, so the launch's is passed too."""
+    call = step.call
     *arguments, waits = call.arguments
     before = Emitter(inserter_before(call), call.location)
     arguments += [item(_block_count(before)), first if waits else 0]
-    new = aicore.CallOp(call.callee.root_reference.data, arguments, call.blocks, call.node_names)
-    new.location = call.location
-    Rewriter.replace_op(call, new)
+    merged.replace_call(step, step.callee.sym_name.data, arguments, call.blocks, call.first_block)

@@ -1,5 +1,6 @@
 // RUN: sfumato-opt %s --split-input-file -p superkernel-merge,superkernel-poll-barriers | filecheck %s
 // RUN: sfumato-opt %s --split-input-file -p superkernel-merge,superkernel-early-start,superkernel-poll-barriers | filecheck %s --check-prefix=EARLY
+// RUN: sfumato-opt %s --split-input-file -p superkernel-merge,superkernel-place-calls,superkernel-early-start,superkernel-poll-barriers | filecheck %s --check-prefix=PLACED
 
 // Each core writes its own word and reads everyone's. The second barrier has other words.
 // CHECK-LABEL: aicore.kernel combined @superkernel
@@ -20,6 +21,22 @@ builtin.module attributes {model.target = "310p"} {
     aicore.launch @a() blocks 8
     aicore.launch @a() blocks 8
     aicore.launch @a() blocks 8
+    func.return
+  }
+}
+
+// -----
+
+// A call that waits inside keeps its cores.
+// PLACED-LABEL: aicore.kernel combined @narrow.early
+// PLACED: aicore.call @narrow.early(%{{.*}}, 1) blocks 2 from 2
+builtin.module attributes {model.target = "310p"} {
+  aicore.kernel combined @narrow() {
+  }
+  func.func @main() {
+    aicore.launch @narrow() blocks 2
+    aicore.launch @narrow() blocks 2
+    aicore.launch @narrow() blocks 8
     func.return
   }
 }
