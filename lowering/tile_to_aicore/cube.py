@@ -15,6 +15,7 @@ from ...dialects.aicore.hardware import (
     BLOCK_BYTES,
     FRACTAL_ROWS,
     MAX_ND2NZ_STRIDE,
+    SQUARE_SIDE,
 )
 from ...dialects.aicore.transfers import MAX_L1_GAP_BYTES, SumsTransfer
 from ...dialects.common.elements import Element
@@ -302,6 +303,10 @@ class Cube:
         along_rows = summed_side == int(tile.holds_transpose)
         offset = at * (BLOCK_BYTES if along_rows else tile.pitch * tile.element.size_bytes)
         rows, columns = swapped(extents) if tile.holds_transpose else extents
+        if along_rows and tile.element.size_bytes == 1 and divisor(columns) % SQUARE_SIDE:
+            # `aicore-legalize` widens this load to whole squares, if it can prove that they fit.
+            rows = self._with_its_limit(rows)
+            columns = self._with_its_limit(columns)
         self.core.issue(
             aicore.LoadFractalsOp,
             [tile.element],
@@ -311,6 +316,13 @@ class Cube:
             pitch=tile.pitch,
             transpose=int(tile.holds_transpose),
         )
+
+    def _with_its_limit(self, size: Int) -> Int:
+        """The same number, as a minimum with its highest value, which later passes can then see."""
+        if isinstance(size, int):
+            return size
+        low, high = bounds(size)
+        return minimum(self.core.index(size.value, low, multiple=divisor(size)), int(high))
 
     def finish(self, sums: Accumulator, way: FixpipeStore) -> Finished:
         element = Element.F16 if sums.type.element.is_float else Element.I8

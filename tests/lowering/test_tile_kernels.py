@@ -226,7 +226,7 @@ def test_an_aicore_constant_beyond_64_bits_is_refused(from_text, examples):
         from_text(text.replace("arith.constant 16 ", f"arith.constant {2**64} ", 1)).time()
 
 
-@pytest.mark.parametrize("seed", [*range(60), 381])
+@pytest.mark.parametrize("seed", [*range(60), 123, 326, 381])
 @pytest.mark.quick_cases(6)
 def test_a_random_kernel_agrees_with_the_tile_evaluator(seed, tmp_path):
     random_kernels.check(seed, tmp_path)
