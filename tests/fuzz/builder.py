@@ -39,6 +39,8 @@ class Tensor:
     runs: list[Range]
     has_signed_zeros: bool = True
     """Whether the sign of each zero is certain."""
+    summed_terms: int = 0
+    """For a sum of products, how many it has at most."""
 
     @property
     def shape(self):
@@ -218,13 +220,16 @@ class Builder:
         if op == "Cast" and dtype.kind == "f":
             evaluated["to"] = TensorProto.FLOAT
         compute = node_function(op, [x.runs[0].value.dtype for x in operands], evaluated)
+        terms = [x.summed_terms for x in operands]
         runs = [
-            self._evaluate(op, compute, [x.runs[run] for x in operands], attributes, dtype)
+            self._evaluate(op, compute, [x.runs[run] for x in operands], attributes, dtype, terms)
             for run in range(self.run_count)
         ]
         require(len({run.value.ndim for run in runs}) == 1)
         has_signed_zeros = op in KEEPS_SIGN_OF_ZERO and all(x.has_signed_zeros for x in operands)
-        result = Tensor(f"v{len(self.nodes)}", dtype, runs, has_signed_zeros)
+        result = Tensor(
+            f"v{len(self.nodes)}", dtype, runs, has_signed_zeros, _terms_of(op, operands)
+        )
         names = " ".join(x.name for x in operands)
         self.nodes.append(node(op, names, result.name, name=f"{op}_{result.name}", **attributes))
         return result
@@ -259,14 +264,14 @@ class Builder:
             return np.dtype(bool)
         return operands[1 if op == "Where" else 0].dtype
 
-    def _evaluate(self, op, compute, operands, attributes, dtype):
+    def _evaluate(self, op, compute, operands, attributes, dtype, terms):
         value = _held(compute(*(x.value for x in operands)))
         require(value.size <= MAX_ELEMENTS and value.ndim <= _MAX_RANK)
         result = Range.exactly(value)
         if any(x.is_float for x in operands):
             types = (self.storage, dtype if dtype.kind == "f" else np.float32)
             rounding = max(float(ml_dtypes.finfo(type).eps) for type in types) / 2
-            result = RULES[op](Call(compute, operands, attributes, result, rounding))
+            result = RULES[op](Call(compute, operands, attributes, result, rounding, terms))
         if dtype.kind == "i" and not self._allows_overflow:
             require(np.abs(value) < 2**31)
         if dtype.kind != "f":
@@ -276,3 +281,11 @@ class Builder:
         result = result.perhaps_rounded(dtype).perhaps_rounded(self.storage)
         require(result.is_narrow())
         return result
+
+
+def _terms_of(op, operands):
+    if op == "MatMul":
+        return max(run.value.shape[-1] for run in operands[0].runs)
+    if op == "Conv":
+        return max(math.prod(run.value.shape[1:]) for run in operands[1].runs)
+    return 0

@@ -45,7 +45,7 @@ def judge(trial, folder, compiling=nullcontext):
 
 def _can_be_saved(trial, model):
     """Saved IR is not compiled again, as an ONNX model is for the cases in docs/onnx.md."""
-    return model.needs is None and not any(x.is_ever_empty for x in trial.graph.inputs)
+    return all(model.suits(trial.graph.feeds(run), {}) for run in range(trial.graph.run_count))
 
 
 def _compile(model, options, **more):

@@ -27,6 +27,8 @@ class Call:
     """What onnxruntime gives, with no range around it yet."""
     rounding: float
     """The relative error of storing a float. An operation of several steps may store between."""
+    summed_terms: Sequence[int]
+    """For each operand, how many products it is the sum of, or 0."""
 
     def on_floats(self, choose):
         """The node's result when each float operand is replaced by `choose(operand)`."""
@@ -128,6 +130,15 @@ def _error_of_sum(terms):
     return (terms + 32) * F32_ROUNDING
 
 
+def addition(call):
+    """The cube starts its sum from a bias, so it rounds at the bias's size for each product."""
+    result = corners(call)
+    for terms, bias in zip(call.summed_terms, reversed(call.operands), strict=True):
+        if terms:
+            result = result.widened(terms * F32_ROUNDING * bias.magnitude)
+    return result
+
+
 def total(call, stores=1):
     """A sum or a mean."""
     x = call.operands[0]
@@ -210,12 +221,13 @@ KEEPS_SIGN_OF_ZERO = (*MOVES, "Abs", "Add", "Cast", "Div", "Mul", "Neg", "Recipr
 RULES = {
     **dict.fromkeys((*MOVES, "Clip", "Max", "Min", "Relu", "Where"), monotone),
     **dict.fromkeys(("Ceil", "Floor", "Round", "Sqrt"), monotone),
-    **dict.fromkeys(("Add", "IsInf", "IsNaN", "Mul", "Neg", "Shape", "Sub"), corners),
+    **dict.fromkeys(("IsInf", "IsNaN", "Mul", "Neg", "Shape", "Sub"), corners),
     **dict.fromkeys(("Erf", "Log", "Sigmoid", "Tanh"), function),
     **dict.fromkeys(("Elu", "LeakyRelu", "Softplus"), partial(function, stores=2)),
     **dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), comparison),
     **dict.fromkeys(("AveragePool", "ReduceL1", "ReduceMean", "ReduceSum"), total),
     "Abs": absolute,
+    "Add": addition,
     "ArgMax": partial(position_of_extreme, is_maximum=True),
     "ArgMin": partial(position_of_extreme, is_maximum=False),
     "Cast": cast,
