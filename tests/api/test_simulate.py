@@ -51,6 +51,19 @@ def test_two_programs_race_although_one_core_runs_both():
         launch(kernel, (49,), np.zeros(48, np.float32))
 
 
+def test_a_programs_own_load_does_not_hide_that_of_an_earlier_one_on_its_core():
+    @triton.jit
+    def kernel(x, y):
+        program = tl.program_id(0)
+        value = tl.load(x + program % 48)
+        tl.store(y + program, value)
+        if program == 96:
+            tl.store(x, value + 1)
+
+    with pytest.raises(sfumato.Fault, match=r"(?s)program \((0|48), 0, 0\).*program \(96, 0, 0\)"):
+        launch(kernel, (97,), np.zeros(48, np.float32), np.zeros(97, np.float32))
+
+
 @pytest.mark.parametrize(("short", "line"), [("x", "tl.load"), ("y", "tl.store")])
 def test_an_access_outside_its_array_is_a_fault(short, line):
     arrays = {name: floats(250 if name == short else 256) for name in "xy"}

@@ -21,6 +21,10 @@ PLANES = _OWN_PLANES + GUESTS
 
 That is the scalar unit, or a pipe of another core by a direct path."""
 _NONE = -1
+_MOST_READS_VISITED = 256
+"""Reads cannot race, so a read visits a line's reads only to keep their list short.
+
+If many cores read a line element by element, the list has thousands of entries even so."""
 # For each memory, the pipe whose accesses each plane holds.
 _PLANE_PIPES = (
     *[(_NONE,) * _OWN_PLANES] * 2,
@@ -219,7 +223,11 @@ def _visit_list(
     state = checker.state[0]
     previous = 0
     node = checker.heads[line, listed_writes]
-    while node:
+    only_tidies = not writes and listed_writes == 0
+    visited = 0
+    has_another_program = False
+    while node and not (only_tidies and visited == _MOST_READS_VISITED):
+        visited += 1
         following = nodes[node, NEXT]
         other = nodes[node, AGENT]
         start = nodes[node, BYTES] >> 16
@@ -245,7 +253,13 @@ def _visit_list(
         # An atomic store is not ordered after the others of its kind, so it cannot stand for them.
         follows_all = writes and not site.atomic
         is_own_kind = other == agent and listed_writes == int(writes)
-        if low <= start and stop <= high and (follows_all or is_own_kind):
+        is_replaced = low <= start and stop <= high and (follows_all or is_own_kind)
+        if is_replaced and are_two_programs:
+            # This program may yet write these bytes, and so race with the other. One such entry
+            # for these bytes is enough to show that.
+            is_replaced = has_another_program
+            has_another_program |= start == low and stop == high
+        if is_replaced:
             if previous:
                 nodes[previous, NEXT] = following
             else:
