@@ -40,7 +40,7 @@ def gather_cycles(target: Target, cores: int, picks: Picks) -> float:
 
 def lookup_cycles(target: Target, cores: int, picks: Picks) -> float:
     """Each tile loads its rows of the table, and takes an instruction for each row."""
-    parts = ceil_div(max(picks.entries, 1), table_columns(picks.entries))
+    parts = ceil_div(max(picks.entries, 1), table_columns(picks.entries, picks.element_bytes))
     rows = picks.tables * picks.run * ceil_div(picks.indices, _INDICES_IN_A_TILE)
     loading = picks.entries * picks.element_bytes * cycles_per_missed_byte(target)
     per_index = 1 / target.vector.gather_elements_per_cycle

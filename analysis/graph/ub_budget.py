@@ -17,14 +17,17 @@ _STAGGER_BYTES = 2 * REPEAT_BYTES
 _FRAGMENTATION = 1.1
 _NO_TILE = ("splat", "table")
 _MAX_TABLE_ENTRIES = 8192
+_MAX_WIDE_TABLE_ENTRIES = 2048
+"""Entries of 64 bits also need room for their narrowed copy."""
 _NAMED_TABLE_ENTRIES = 2048
 
 
-def table_columns(entries: Size) -> int:
+def table_columns(entries: Size, element_bytes: int) -> int:
     """How many entries of a table's row UB holds. A longer row is taken in parts."""
     if not isinstance(entries, int):
         return _NAMED_TABLE_ENTRIES
-    return max(evened(entries or 1, _MAX_TABLE_ENTRIES), 2)
+    most = _MAX_TABLE_ENTRIES if element_bytes <= 4 else _MAX_WIDE_TABLE_ENTRIES
+    return max(evened(entries or 1, most), 2)
 
 
 def _helper_tiles(space: Space, index: int) -> float:
@@ -115,7 +118,7 @@ class UbBudget:
 
     def _table_bytes(self, node: Node, rows: int) -> int:
         stride, entries = node.sizes
-        columns = table_columns(entries)
+        columns = table_columns(entries, node.element.size_bytes)
         rows = rows if self.axes[0] in node.access.axes else 1
         size = node.element.size_bytes
         loaded = rows * aligned(columns, 32) * size

@@ -33,7 +33,10 @@ def load_table(frame: Frame, table: Node, first: Int = 0) -> SSAValue:
         (frame.extent(0) if has_rows else 1, entries),
         (kernel.size(table.access.stride(rows)) if has_rows else 1, stride),
     )
-    shape = frame.shape[0] if has_rows else 1, table_columns(table.sizes[1])
+    shape = (
+        frame.shape[0] if has_rows else 1,
+        table_columns(table.sizes[1], table.element.size_bytes),
+    )
     loaded = frame.build.load(view, (0, first), shape)
     if table.element.size_bytes in (2, 4):
         return loaded
@@ -50,7 +53,7 @@ def look_up(frame: Frame, index: int) -> SSAValue:
     table_node, index_node = frame.space.nodes[index].arguments
     table = frame.space.nodes[table_node]
     entries = frame.kernel.size(table.sizes[1])
-    width = table_columns(table.sizes[1])
+    width = table_columns(table.sizes[1], table.element.size_bytes)
     shape = frame.shape_along(frame.space.axes_of[index])
     across = frame.space.axes_of[index_node] | (frame.space.axes_of[index] & {frame.axes[1]})
 

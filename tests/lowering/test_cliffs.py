@@ -66,6 +66,18 @@ def test_short_rows_leave_as_one_run(channels, dtype):
     np.testing.assert_array_equal(program.run(inputs).outputs["y"], inputs["x"].transpose(0, 2, 1))
 
 
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.int64, np.float16])
+def test_a_long_table_is_looked_up_in_parts(dtype):
+    entries = 16384
+    rng = np.random.default_rng(0)
+    table = rng.integers(-100, 100, (2, entries)).astype(dtype)
+    inputs = {"x": table, "at": rng.integers(-entries, entries, (2, 700))}
+    model = make_model([node("GatherElements", "x at", axis=1)], inputs)
+    result = sfumato.compile(model).run(inputs)
+    np.testing.assert_array_equal(result.outputs["y"], np.take_along_axis(table, inputs["at"], 1))
+
+
 def test_a_concat_of_many_inputs():
     inputs = {f"x{number}": normal(3, 1 + number % 5, seed=number) for number in range(70)}
     assert_computes(make_model([node("Concat", " ".join(inputs), axis=1)], inputs), inputs)
