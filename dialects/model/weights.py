@@ -106,8 +106,9 @@ def _converted(op: WeightOp, array: Array) -> Array:
     if np.can_cast(array.dtype, element.dtype) or np.isfinite(converted).all():
         return converted
     lost = array[np.isfinite(array) & ~np.isfinite(converted)].astype(np.float64)
-    is_mask = element is not Element.F8 and np.all((array == 0) | (array <= _MASKING))
-    if lost.size == 0 or is_mask:
+    if lost.size == 0:
+        return converted
+    if element is not Element.F8 and np.all((array == 0) | (array <= np.float32(_MASKING))):
         return converted
     largest = float(lost[np.abs(lost).argmax()])
     wider = [x for x in (Element.BF16, Element.F32) if np.isfinite(x.rounded(largest))]
