@@ -149,7 +149,7 @@ def _settled_by(dims: Mapping[str, int], model: Model) -> Model:
     if model.needs is not None and model.needs.dims and dims.keys() >= set(model.needs.dims):
         with suppress(InputError):  # What else it needs, a run will bring.
             return model.settled({}, dims)
-    return model
+    return model.with_sizes(dims)
 
 
 @collecting_seldom()

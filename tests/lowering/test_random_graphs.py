@@ -58,7 +58,9 @@ def test_evaluator_agrees_with_onnxruntime(seed):
         np.testing.assert_allclose(evaluated[name], expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", [*range(200), 551, 649, 679, 755, 1218, 2366, 2747])
+@pytest.mark.parametrize(
+    "seed", [*range(200), 551, 649, 679, 755, 1218, 1647, 1817, 2366, 2747, 3353]
+)
 @pytest.mark.quick_cases(16)
 def test_every_element_is_within_rounding_of_onnxruntime(seed, tmp_path):
     judge(draw_trial(seed), tmp_path)
