@@ -285,8 +285,11 @@ class Values:
             result = FUNCTIONS[function].reference(*known)
             return np.asarray(result, bool if is_comparison else known[-1].dtype)
         element = element_of(operands[-1])
-        is_short = all(x.size <= _MAX_SYMBOLIC_ELEMENTS for x in known)
-        if len(known) == len(operands) and function in ON_SIZES and is_short:
+        # On the chip, each symbolic element is a part of a concat.
+        is_short = (
+            len(known) == len(operands) and np.broadcast(*known).size <= _MAX_SYMBOLIC_ELEMENTS
+        )
+        if is_short and function in ON_SIZES:
             try:
                 return map_sizes(
                     ON_SIZES[function], known, Element.BOOL if is_comparison else element

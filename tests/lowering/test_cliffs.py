@@ -78,6 +78,14 @@ def test_a_long_table_is_looked_up_in_parts(dtype):
     np.testing.assert_array_equal(result.outputs["y"], np.take_along_axis(table, inputs["at"], 1))
 
 
+def test_positions_with_a_named_stride_are_computed_and_not_listed():
+    inputs = {"x": normal(33, 17, 5), "at": np.arange(33 * 17).reshape(33, 17, 1) % 5}
+    declared = {"x": (np.float32, [33, 17, "n"]), "at": (np.int64, [33, 17, 1])}
+    model = make_model([node("GatherND", "x at", batch_dims=2)], declared)
+    assert len(list(sfumato.load(model).module.walk())) < 300
+    assert_computes(model, inputs)
+
+
 def test_a_concat_of_many_inputs():
     inputs = {f"x{number}": normal(3, 1 + number % 5, seed=number) for number in range(70)}
     assert_computes(make_model([node("Concat", " ".join(inputs), axis=1)], inputs), inputs)
