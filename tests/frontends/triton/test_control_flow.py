@@ -110,7 +110,6 @@ def test_each_program_of_three_axes_gets_its_ids():
     np.testing.assert_array_equal(out, np.tensordot([100, 10, 1], np.indices(out.shape), 1))
 
 
-@pytest.mark.slow
 def test_a_long_unrolled_loop():
     @triton.jit
     def kernel(x, y):

@@ -171,7 +171,6 @@ def test_the_first_of_equal_elements_and_the_first_nan_win_argmax():
     np.testing.assert_array_equal(indices, x.argmax(1))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("descending", [False, True])
 def test_a_sort_and_a_flip(descending):
     @triton.jit

@@ -21,7 +21,6 @@ def case(request):
     return request.param
 
 
-@pytest.mark.quick_cases(17)
 def test_it_agrees_with_numpy_and_has_no_race(case):
     assert case.check(sfumato.simulate(case.kernel)).race_check == "clean"
 
@@ -33,7 +32,7 @@ def test_the_cases_of_the_vendors_route_agree_through_ours(other):
     assert other.check(sfumato.simulate(other.kernel)).race_check == "clean"
 
 
-@pytest.mark.quick_cases(3)
+@pytest.mark.quick_cases(6)
 def test_it_is_split_to_fit_a_chip_with_small_memories(case, target_with):
     target = target_with(memory__ub_bytes=32768, memory__l1_bytes=65536, memory__l0c_bytes=16384)
     assert case.check(sfumato.simulate(case.kernel, target=target)).race_check == "clean"

@@ -67,7 +67,6 @@ def test_examples(trip_of, tmp_path, name, sizes):
         assert_same_time(trip.check(dims))
 
 
-@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("dtype", ["f16", pytest.param("bf16", marks=slow), "f32"])
 def test_a_matmul_with_tails_and_an_epilogue(trip_of, dtype):
     trip = trip_of(sfumato.compile(parse(MATMUL), dtype=dtype))
