@@ -108,7 +108,8 @@ def _converted(op: WeightOp, array: Array) -> Array:
     lost = array[np.isfinite(array) & ~np.isfinite(converted)].astype(np.float64)
     if lost.size == 0:
         return converted
-    if element is not Element.F8 and np.all((array == 0) | (array <= np.float32(_MASKING))):
+    is_mask = element is not Element.F8 and np.all((array == 0) | (array <= _MASKING))
+    if is_mask:
         return converted
     largest = float(lost[np.abs(lost).argmax()])
     wider = [x for x in (Element.BF16, Element.F32) if np.isfinite(x.rounded(largest))]
