@@ -118,9 +118,9 @@ class UbBudget:
 
     def _table_bytes(self, node: Node, rows: int) -> int:
         stride, entries = node.sizes
-        columns = table_columns(entries, node.element.size_bytes)
-        rows = rows if self.axes[0] in node.access.axes else 1
         size = node.element.size_bytes
+        columns = table_columns(entries, size)
+        rows = rows if self.axes[0] in node.access.axes else 1
         loaded = rows * aligned(columns, 32) * size
         if stride != 1:
             is_transposed = rows > 1 and node.access.stride(self.axes[0]) == 1 and size < 8

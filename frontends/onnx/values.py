@@ -285,11 +285,9 @@ class Values:
             result = FUNCTIONS[function].reference(*known)
             return np.asarray(result, bool if is_comparison else known[-1].dtype)
         element = element_of(operands[-1])
-        # On the chip, each symbolic element is a part of a concat.
-        is_short = (
-            len(known) == len(operands) and np.broadcast(*known).size <= _MAX_SYMBOLIC_ELEMENTS
-        )
-        if is_short and function in ON_SIZES:
+        folds = len(known) == len(operands) and function in ON_SIZES
+        # A symbolic result that reaches the chip becomes a concat, with a part for each element.
+        if folds and np.broadcast(*known).size <= _MAX_SYMBOLIC_ELEMENTS:
             try:
                 return map_sizes(
                     ON_SIZES[function], known, Element.BOOL if is_comparison else element

@@ -33,11 +33,9 @@ def load_table(frame: Frame, table: Node, first: Int = 0) -> SSAValue:
         (frame.extent(0) if has_rows else 1, entries),
         (kernel.size(table.access.stride(rows)) if has_rows else 1, stride),
     )
-    shape = (
-        frame.shape[0] if has_rows else 1,
-        table_columns(table.sizes[1], table.element.size_bytes),
-    )
-    loaded = frame.build.load(view, (0, first), shape)
+    height = frame.shape[0] if has_rows else 1
+    width = table_columns(table.sizes[1], table.element.size_bytes)
+    loaded = frame.build.load(view, (0, first), (height, width))
     if table.element.size_bytes in (2, 4):
         return loaded
     return frame.build.cast(loaded, compute_element(table.element))
